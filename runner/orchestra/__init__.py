@@ -1,0 +1,1 @@
+"""A Git-native runner for teams of coding agents."""

@@ -1,0 +1,1 @@
+"""Plain types and Protocols. They are quick to import."""

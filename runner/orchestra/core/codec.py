@@ -1,0 +1,35 @@
+"""Our dataclasses to JSON and back."""
+
+import json
+from dataclasses import fields
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+T = TypeVar("T")
+
+
+def to_json(value: object, *, indent: int | None = None) -> str:
+    separators = None if indent else (",", ":")
+    return json.dumps(value, default=_fields_of, indent=indent, separators=separators)
+
+
+def to_data(value: object) -> Any:
+    return json.loads(to_json(value))
+
+
+def from_data(kind: type[T], data: object) -> T:
+    return cast(T, _adapter(cast(Any, kind)).validate_python(data))
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+@cache
+def _adapter(kind: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)

@@ -1,0 +1,81 @@
+"""A conversation in a form that belongs to no provider."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Stop(StrEnum):
+    """Why a reply ended. Only the calls of a reply that ended with `TOOLS` are ever run."""
+
+    DONE = "done"
+    TOOLS = "tools"
+    CUT = "cut"
+    REFUSED = "refused"
+    PAUSED = "paused"
+    BAD_CALL = "bad_call"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens of one or more calls. `input` includes both cache counts; `output` includes `reasoning`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.reasoning + other.reasoning,
+        )
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One turn of a model."""
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Stop = Stop.DONE
+    stop_detail: str = ""
+    model: str = ""
+    """The author, as `provider/name`."""
+    raw: dict[str, Any] = field(default_factory=dict)
+    """The provider's own blocks, signed reasoning included, as JSON. Only their author gets them back."""
+    usage: Usage | None = None
+    """None where the provider reported no figures."""
+    cost_usd: float | None = None
+    """None where the price is unknown."""
+
+
+Message = UserMessage | Reply | ToolResult

@@ -1,0 +1,89 @@
+"""What the agent loop asks of a model, and how a provider's failures are told apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
+
+from orchestra.core.errors import RunFailed
+from orchestra.core.messages import Message, Reply, Usage
+from orchestra.core.tool import ToolSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call. Between compactions, `system` and `tools` stay the same and `messages` only grows."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    max_output_tokens: int = 16_000
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    provider_options: Mapping[str, Any] = field(default_factory=dict)
+    conversation: str = ""
+    """Names the conversation, for prompt caches and for people playing the model."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Everything that an adapter needs to reach one model."""
+
+    provider: str
+    name: str
+    api_key: str | None = field(default=None, repr=False)
+    base_url: str | None = None
+    api: str | None = None
+    """`responses` or `chat`, where a provider has both."""
+    context_window: int | None = None
+
+
+class Model(Protocol):
+    """One provider's adapter. It makes a single attempt, and raises `ProviderError` when that fails."""
+
+    async def complete(self, request: Request) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+class AgentModel(Protocol):
+    """A model as an agent sees it: retries, fallbacks and budgets are already behind it."""
+
+    @property
+    def name(self) -> str:
+        """The model now in use, as `provider/name`."""
+
+    @property
+    def context_window(self) -> int: ...
+
+    async def complete(self, request: Request) -> Reply:
+        """Raises `LimitReached`, `AgentLimitReached`, or `ProviderError` when nothing is left to try."""
+
+
+class Fault(StrEnum):
+    TRANSIENT = "transient"
+    RATE_LIMIT = "rate_limit"
+    QUOTA = "quota"
+    AUTH = "auth"
+    UNKNOWN_MODEL = "unknown_model"
+    OVERFLOW = "overflow"
+    NO_TOOLS = "no_tools"
+    REJECTED = "rejected"
+
+
+class ProviderError(RunFailed):
+    def __init__(
+        self,
+        message: str,
+        fault: Fault,
+        *,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
+        """`maybe_billed` says that the provider began to answer; `usage` is what it had reported by then."""
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.usage = usage
+        self.maybe_billed = maybe_billed

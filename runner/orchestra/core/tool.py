@@ -1,0 +1,27 @@
+"""What a tool is to a model, and to the loop that calls it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from orchestra.core.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema whose root is an object."""
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def writes(self) -> bool:
+        """Whether a call can change the workspace's files, and so needs a checkpoint."""
+
+    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+        """Raises `ToolError` with whatever the model should correct."""

@@ -1,0 +1,1 @@
+"""Isolated places to run commands, all behind one protocol."""

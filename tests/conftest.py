@@ -1,0 +1,41 @@
+"""Keeps every test away from the user's own store, keys and Git settings."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ACCOUNT_VARIABLES = (
+    "ANTHROPIC_",
+    "OPENAI_",
+    "AZURE_OPENAI_",
+    "GOOGLE_",
+    "GEMINI_",
+    "CLAUDE",
+    "OLLAMA_",
+    "GITHUB_",
+    "GH_",
+    "GITLAB_",
+    "GITEA_",
+    "OTEL_",
+)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """The test's own ORCHESTRA_HOME."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith(ACCOUNT_VARIABLES)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ORCHESTRA_HOME", str(folder))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    return folder

@@ -10,6 +10,8 @@ class Event:
     seq: int
     """The place in the run's one global order, from 1."""
     time: float
+    elapsed: float
+    """The run's active seconds so far: time spent stopped, parked or asleep is left out."""
     kind: str
     data: dict[str, Any]
     path: str = ""

@@ -44,7 +44,7 @@ def _version(database: sqlite3.Connection, path: Path) -> int:
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         raise UsageError(
-            f"{path} has format {version}, and this Orchestra reads up to {len(MIGRATIONS)}. Upgrade Orchestra."
+            f"{path} has format {version}, and this Orchestra reads up to {len(MIGRATIONS)}. Upgrade it."
         )
     return version
 

@@ -1,0 +1,41 @@
+"""Printing. Results go to stdout and everything else to stderr, never as anything a terminal would obey."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+import click
+
+from orchestra.core.codec import to_json
+from orchestra.core.text import inert
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def say(text: str = "", *, err: bool = False, color: str | None = None, bold: bool = False) -> None:
+    text = plain(text)
+    click.echo(click.style(text, fg=color, bold=bold or None) if color or bold else text, err=err)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}", err=True, color="yellow")
+
+
+def print_json(value: object) -> None:
+    """Dataclasses become objects."""
+    click.echo(to_json(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[" ".join(inert(str(cell)).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        say("  ".join(map(str.ljust, row, widths)).rstrip(), bold=number == 0)
+
+
+def plain(text: str) -> str:
+    text = inert(text)
+    if os.environ.get("GITHUB_ACTIONS"):
+        from orchestra.forges.sanitise import log_text
+
+        return log_text(text)
+    return text

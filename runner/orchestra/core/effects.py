@@ -1,0 +1,125 @@
+"""The recorded result of each kind of effect. These are a stored format: add fields, with defaults."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from orchestra.core.codec import from_data
+from orchestra.core.events import Event
+from orchestra.core.messages import Reply, ToolResult
+from orchestra.core.proof import Proof
+from orchestra.core.tool import ToolSpec
+
+E = TypeVar("E", bound="Effect")
+_KINDS: dict[str, type["Effect"]] = {}
+
+
+class Effect:
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, *, kind: str) -> None:
+        cls.kind = kind
+        _KINDS[kind] = cls
+
+    @classmethod
+    def of(cls: type[E], event: Event) -> E:
+        return from_data(cls, event.data)
+
+
+def decode(event: Event) -> Effect:
+    return _KINDS[event.kind].of(event)
+
+
+@dataclass(frozen=True)
+class AgentStarted(Effect, kind="agent_started"):
+    system: str
+    tools: tuple[ToolSpec, ...]
+    old_messages: tuple[str, ...] = ()
+    """The ids of people's messages that were delivered before this agent began."""
+
+
+@dataclass(frozen=True)
+class TaskGiven(Effect, kind="task"):
+    text: str
+    head: str
+    """The workspace's commit when the task was given."""
+
+
+@dataclass(frozen=True)
+class InboxMessage:
+    id: str
+    kind: str
+    """`message`, `approve` or `reject`."""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class ModelCalled(Effect, kind="model"):
+    """One step. The notice and people's messages joined the conversation just before the reply."""
+
+    reply: Reply
+    notice: str = ""
+    messages: tuple[InboxMessage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Compacted(Effect, kind="compacted"):
+    """The conversation became `text`, followed by its last `kept` messages."""
+
+    text: str
+    kept: int
+
+
+@dataclass(frozen=True)
+class AgentStopped(Effect, kind="agent_stopped"):
+    reason: str
+
+
+@dataclass(frozen=True)
+class ToolUsed(Effect, kind="tool"):
+    result: ToolResult
+    seconds: float = 0.0
+    guides: tuple[str, ...] = ()
+    """The nested AGENTS.md files that the result's text brought to the agent."""
+
+
+@dataclass(frozen=True)
+class TaskEnded(Effect, kind="task_ended"):
+    files: tuple[str, ...]
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Heard(Effect, kind="heard"):
+    """A person's approval, rejection, answer or follow-up."""
+
+    messages: tuple[InboxMessage, ...]
+
+
+@dataclass(frozen=True)
+class Checkpointed(Effect, kind="checkpointed"):
+    commit: str
+
+
+@dataclass(frozen=True)
+class Verified(Effect, kind="verified"):
+    proof: Proof
+
+
+@dataclass(frozen=True)
+class Landed(Effect, kind="landed"):
+    commit: str
+    branch: str
+
+
+@dataclass(frozen=True)
+class Published(Effect, kind="published"):
+    commit: str
+    url: str | None
+    """None where the remote has no pull requests, and the branch was only pushed."""
+
+
+@dataclass(frozen=True)
+class Remembered(Effect, kind="remembered"):
+    """Any JSON value that must come out the same on resume."""
+
+    value: Any

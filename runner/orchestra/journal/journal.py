@@ -1,0 +1,75 @@
+"""A run's events, as the process that owns the run writes them."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from orchestra.core.codec import to_data
+from orchestra.core.effects import InboxMessage
+from orchestra.core.events import Event
+from orchestra.core.spending import Spending
+from orchestra.journal.store import Store
+
+
+class Journal:
+    def __init__(self, store: Store, run_id: str, epoch: int) -> None:
+        self.run_id = run_id
+        self.events: list[Event] = []
+        self.spending = Spending()
+        self.listeners: list[Callable[[Event], None]] = []
+        self._store = store
+        self._epoch = epoch
+        self._by_key: dict[str, Event] = {}
+        self._by_kind: dict[str, list[Event]] = defaultdict(list)
+        self._checkpoints: dict[str, str] = {}
+        # Notes also come from worker threads, such as the one that builds an image.
+        self._lock = threading.RLock()
+        for event in store.events(run_id):
+            self._remember(event)
+        self._clock_start = time.monotonic() - (self.events[-1].elapsed if self.events else 0)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._clock_start
+
+    def recorded(self, key: str) -> Event | None:
+        return self._by_key.get(key)
+
+    def of_kind(self, kind: str) -> Sequence[Event]:
+        return self._by_kind[kind]
+
+    def last_checkpoint(self, workspace: str) -> str | None:
+        return self._checkpoints.get(workspace)
+
+    def inbox(self) -> list[InboxMessage]:
+        with self._lock:
+            return [InboxMessage(*row) for row in self._store.inbox(self.run_id)]
+
+    def note(self, kind: str, data: Mapping[str, Any]) -> None:
+        """Record something for people and reports. A resumed run is not handed it back."""
+        self.append(kind, dict(data))
+
+    def append(self, kind: str, data: object, row: Mapping[str, object] | None = None, **place: Any) -> None:
+        """`place` holds the event's other fields; `row` what changes in the list of runs."""
+        with self._lock:
+            event = Event(
+                len(self.events) + 1, time.time(), round(self.elapsed, 3), kind, to_data(data), **place
+            )
+            total = self.spending.total.after(event)
+            self._store.append(
+                self.run_id, self._epoch, event, steps=total.steps, cost_usd=total.cost_usd, **(row or {})
+            )
+            self._remember(event)
+            for listener in self.listeners:
+                listener(event)
+
+    def _remember(self, event: Event) -> None:
+        self.events.append(event)
+        self.spending.add(event)
+        self._by_kind[event.kind].append(event)
+        if event.key:
+            self._by_key[event.key] = event
+        if event.workspace and event.checkpoint:
+            self._checkpoints[event.workspace] = event.checkpoint

@@ -1,0 +1,90 @@
+"""The one door for effects: what was recorded is handed back, and the rest is done and recorded."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
+
+from orchestra.core.codec import to_json
+from orchestra.core.effects import Effect, decode
+from orchestra.core.workspace import Workspace
+from orchestra.journal.journal import Journal
+
+R = TypeVar("R", bound=Effect | None)
+
+
+class Scope:
+    """One line of work, whose effects happen one after another. Work done side by side takes a child each."""
+
+    def __init__(self, journal: Journal, path: str = "", unsettled: "set[asyncio.Task[None]] | None" = None):
+        self.journal = journal
+        self.path = path
+        self._counts: Counter[str] = Counter()
+        self._saving: asyncio.Task[None] | None = None
+        self._unsettled = set() if unsettled is None else unsettled
+
+    def child(self, name: str) -> "Scope":
+        """Make children in an order that does not depend on timing, since their ordinals are their keys."""
+        self._counts[f"/{name}"] += 1
+        path = f"{self.path}/{name}#{self._counts[f'/{name}']}".lstrip("/")
+        return Scope(self.journal, path, self._unsettled)
+
+    async def effect(
+        self,
+        series: str,
+        perform: Callable[[], Awaitable[R]],
+        *,
+        inputs: object = None,
+        exact: bool = False,
+        workspace: Workspace | None = None,
+        changes_files: bool = False,
+        overlaps: bool = False,
+    ) -> R:
+        """Each series counts by itself, so that code which adds a new one still finds the old records.
+
+        A record made for other `inputs` still stands, since later replies were built on it, unless `exact`.
+        With `changes_files`, the result returns at once and is recorded later, together with a checkpoint.
+        Only an effect that `overlaps` may start before that is done. A result of None is not recorded.
+        """
+        digest = hashlib.sha256(to_json(inputs).encode()).hexdigest()[:16]
+        key = f"{self.path}:{series}:{self._counts[series] + 1}" + (f":{digest}" if exact else "")
+        if event := self.journal.recorded(key):
+            self._counts[series] += 1
+            return cast(R, decode(event))
+
+        if not overlaps:
+            await self.settle()
+        result = await perform()
+        if result is None:
+            return result
+        self._counts[series] += 1
+        earlier = self._saving
+
+        async def save() -> None:
+            if earlier:
+                await earlier
+            place = {"path": self.path, "key": key, "digest": digest}
+            if workspace:
+                place["workspace"] = workspace.name
+                if changes_files:
+                    await workspace.checkpoint()
+                    place["checkpoint"] = workspace.head
+            self.journal.append(result.kind, result, None, **place)
+
+        # A task of its own: what has been paid for is saved even if the run is cancelled meanwhile.
+        self._saving = asyncio.create_task(save())
+        self._unsettled.add(self._saving)
+        self._saving.add_done_callback(self._unsettled.discard)
+        if not changes_files:
+            await self.settle()
+        return result
+
+    async def settle(self) -> None:
+        """Wait until this scope's last effect is in the journal."""
+        if self._saving:
+            await asyncio.shield(self._saving)
+
+    async def settle_all(self) -> None:
+        """Wait for every scope of the run, as it stops."""
+        await asyncio.gather(*self._unsettled, return_exceptions=True)

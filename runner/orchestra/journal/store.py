@@ -1,0 +1,147 @@
+"""Runs, their events and their inboxes, in the shared database."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.events import Event
+from orchestra.core.status import Status
+from orchestra.journal.database import connect, transaction
+from orchestra.journal.ownership import Ownership, is_owned
+
+
+@dataclass(frozen=True)
+class RunRow:
+    """What a list shows of a run, without reading its events."""
+
+    id: str
+    repository: str
+    goal: str
+    status: Status
+    created: float
+    updated: float
+    steps: int
+    cost_usd: float | None
+    branch: str | None
+
+
+def new_id() -> str:
+    return os.urandom(5).hex()
+
+
+class Store:
+    """One connection, for one thread at a time."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.database = connect(home)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def create(self, run_id: str, repository: str, goal: str, events: Iterable[Event]) -> None:
+        now = time.time()
+        with transaction(self.database):
+            self.database.execute(
+                "INSERT INTO runs (id, repository, goal, status, created, updated) VALUES (?, ?, ?, ?, ?, ?)",
+                (run_id, repository, goal, Status.QUEUED, now, now),
+            )
+            for event in events:
+                self._insert(run_id, event)
+
+    def find(self, name: str, repository: str | None = None) -> RunRow:
+        """The run with this id or unique prefix. `last` is the repository's newest, or the newest of all."""
+        if name == "last":
+            found = self.runs(repository=repository, limit=1)
+        else:
+            query = "SELECT * FROM runs WHERE id >= ? AND id < ? LIMIT 5"
+            found = [self._row(row) for row in self.database.execute(query, (name, name + "~")).fetchall()]
+        if not found or not name:
+            raise UsageError(f"There is no run `{name}`. `orchestra list --all` shows the runs.")
+        if len(found) > 1:
+            raise UsageError(f"`{name}` could be {' or '.join(run.id for run in found)}. Type more of the id.")
+        return found[0]
+
+    def runs(
+        self, *, repository: str | None = None, statuses: Iterable[Status] = (), limit: int = 20
+    ) -> list[RunRow]:
+        """Newest first."""
+        wanted = set(statuses)
+        stored = wanted | {Status.QUEUED, Status.RUNNING} if Status.INTERRUPTED in wanted else wanted
+        conditions = ["repository = ?" if repository else "? IS NULL"]
+        if stored:
+            conditions.append(f"status IN ({','.join('?' * len(stored))})")
+        query = f"SELECT * FROM runs WHERE {' AND '.join(conditions)} ORDER BY created DESC"
+        found: list[RunRow] = []
+        for row in self.database.execute(query, (repository, *stored)):
+            if len(found) == limit:
+                break
+            run = self._row(row)
+            if not wanted or run.status in wanted:
+                found.append(run)
+        return found
+
+    def take_epoch(self, ownership: Ownership, status: Status) -> int:
+        """Become the run's only writer: from now on, the writes of every earlier epoch are refused."""
+        with transaction(self.database):
+            rows = self.database.execute(
+                "UPDATE runs SET epoch = epoch + 1, status = ?, updated = ? WHERE id = ? RETURNING epoch",
+                (status, time.time(), ownership.run_id),
+            ).fetchall()
+        return int(rows[0]["epoch"])
+
+    def append(self, run_id: str, epoch: int, event: Event, **columns: object) -> None:
+        """Add an event and, with it, update the run's row."""
+        assignments = "".join(f", {name} = ?" for name in columns)
+        with transaction(self.database):
+            updated = self.database.execute(
+                f"UPDATE runs SET updated = ?{assignments} WHERE id = ? AND epoch = ?",
+                (event.time, *columns.values(), run_id, epoch),
+            )
+            if not updated.rowcount:
+                raise RunFailed(f"Another process has taken over run {run_id}.")
+            self._insert(run_id, event)
+
+    def events(self, run_id: str, *, after: int = 0) -> list[Event]:
+        rows = self.database.execute(
+            "SELECT seq, time, elapsed, kind, data, path, key, digest, workspace, checkpoint"
+            " FROM events WHERE run_id = ? AND seq > ? ORDER BY seq",
+            (run_id, after),
+        )
+        return [Event(**{**row, "data": json.loads(row["data"])}) for row in rows]
+
+    def post(self, run_id: str, kind: str, text: str = "") -> None:
+        """Leave a message for whichever process drives the run, now or later."""
+        with transaction(self.database):
+            self.database.execute("INSERT INTO inbox VALUES (?, ?, ?, ?)", (new_id(), run_id, kind, text))
+
+    def inbox(self, run_id: str) -> list[tuple[str, str, str]]:
+        """Each message's id, kind and text, oldest first."""
+        query = "SELECT id, kind, text FROM inbox WHERE run_id = ? ORDER BY rowid"
+        return [tuple(row) for row in self.database.execute(query, (run_id,))]
+
+    def _insert(self, run_id: str, event: Event) -> None:
+        self.database.execute(
+            "INSERT INTO events VALUES (:run_id, :seq, :time, :elapsed, :kind, :data, :path, :key, :digest,"
+            " :workspace, :checkpoint)",
+            {**vars(event), "run_id": run_id, "data": json.dumps(event.data, separators=(",", ":"))},
+        )
+
+    def _row(self, row: sqlite3.Row) -> RunRow:
+        status = Status(row["status"])
+        if status.is_live and not is_owned(self.home, row["id"]):
+            # The owner writes its last status before it lets go, so a second look tells an end from a death.
+            row = self.database.execute("SELECT * FROM runs WHERE id = ?", (row["id"],)).fetchone()
+            status = Status.INTERRUPTED if Status(row["status"]).is_live else Status(row["status"])
+        return RunRow(**{name: row[name] for name in RunRow.__annotations__} | {"status": status})

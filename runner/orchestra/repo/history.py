@@ -1,0 +1,251 @@
+"""A run's commits, in a bare repository of its own that borrows the user's objects. Nothing is checked out."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal
+
+from orchestra.core.errors import RunFailed
+from orchestra.core.files import FileChange
+from orchestra.repo import packs
+from orchestra.repo.git import Git, GitError, lines
+from orchestra.repo.locks import locked
+from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
+from orchestra.repo.trees import CommitTree, Entry
+
+_KINDS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
+_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+# Every Git command opens every pack, so a long run would slow down unless they were joined.
+_PACKS_BEFORE_JOINING = 32
+
+
+class BranchUnavailable(RunFailed):
+    """The branch is checked out, or holds commits that the run's commit lacks."""
+
+
+@dataclass(frozen=True)
+class Merge:
+    commit: str
+    conflicts: tuple[str, ...] = ()
+    """Paths that Git could not merge. Where lines clash, the commit holds them with conflict markers."""
+
+
+class History:
+    def __init__(self, repository: Repository, home: Path, run_id: str, base: str) -> None:
+        """Creates the run's repository, or opens the one that is there. `base` is a full commit id."""
+        self.repository = repository
+        self.base = base
+        self.folder = _folder(home, run_id)
+        self.algorithm = "sha256" if len(base) == 64 else "sha1"
+        self.git = Git(self.folder, sealed=True).with_env(
+            **{f"GIT_{role}_NAME": FALLBACK_NAME for role in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{role}_EMAIL": FALLBACK_EMAIL for role in ("AUTHOR", "COMMITTER")},
+        )
+        self._receiving = threading.Lock()
+        self._small_packs: list[str] = []
+        if repository.refs(_pin(run_id)).get(_pin(run_id)) != base:
+            repository.git("update-ref", _pin(run_id), base)
+        self._create()
+
+    @staticmethod
+    def remove(repository: Repository | None, home: Path, run_id: str) -> None:
+        """Forget a run's checkpoints. Its branch stays. Without a repository, only our folder goes."""
+        shutil.rmtree(_folder(home, run_id), ignore_errors=True)
+        if repository:
+            repository.delete_ref(_pin(run_id))
+
+    def _create(self) -> None:
+        if not (self.folder / "HEAD").exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
+        self._replace("objects/info/alternates", lines(str(self.repository.git_dir / "objects")))
+        self._follow_shallow_boundary()
+
+    def _follow_shallow_boundary(self) -> None:
+        shallow = self.repository.git_dir / "shallow"
+        if shallow.exists():
+            self._replace("shallow", shallow.read_bytes())
+        else:
+            (self.folder / "shallow").unlink(missing_ok=True)
+
+    def _replace(self, name: str, data: bytes) -> None:
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
+            file.write(data)
+        os.replace(file.name, self.folder / name)
+
+    def receive(self, pack: bytes, tree: str, parent: str) -> str:
+        """Make a checkpoint of a sandbox's pack of new trees and files. Raises `packs.BadPack`."""
+        if not re.fullmatch(f"[0-9a-f]{{{len(self.base)}}}", tree):
+            raise packs.BadPack("it names no tree.")
+        who = f"{FALLBACK_NAME} <{FALLBACK_EMAIL}> {int(time.time())} +0000"
+        commit = f"tree {tree}\nparent {parent}\nauthor {who}\ncommitter {who}\n\nCheckpoint\n".encode()
+        whole = packs.with_commit(pack, commit, self.algorithm)
+        with self._receiving:
+            try:
+                # --strict also refuses an object that refers to one which is missing, or of the wrong type.
+                name = self.git("index-pack", "--stdin", "--strict", stdin=whole).text.split()[1]
+            except GitError as error:
+                for leftover in self.folder.glob("objects/pack/tmp_pack_*"):
+                    leftover.unlink(missing_ok=True)
+                raise packs.BadPack(error.reason) from None
+            self._small_packs.append(f"pack-{name}")
+            if len(self._small_packs) >= _PACKS_BEFORE_JOINING:
+                self._join_packs()
+        return hashlib.new(self.algorithm, b"commit %d\0%b" % (len(commit), commit)).hexdigest()
+
+    def _join_packs(self) -> None:
+        folder = self.folder / "objects/pack"
+        names, self._small_packs = set(self._small_packs), []
+        listing = lines(*(f"{name}.pack" for name in names))
+        joined = self.git("pack-objects", "-q", "--stdin-packs", str(folder / "pack"), stdin=listing).text
+        for name in names - {f"pack-{joined}"}:
+            for suffix in ("idx", "pack", "rev"):
+                (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+
+    @contextmanager
+    def pack(self, wanted: Iterable[str], known: Iterable[str] = ()) -> Iterator[IO[bytes]]:
+        """A temporary file with what `wanted` reaches and `known` does not."""
+        with pack_of(self.git, [*wanted, *(f"^{commit}" for commit in known)]) as file:
+            yield file
+
+    def has(self, commit: str) -> bool:
+        return self.git("cat-file", "-e", "--", f"{commit}^{{commit}}", ok=(0, 1, 128)).status == 0
+
+    def tree(self, commit: str) -> str:
+        return self.git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").text
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.git("merge-base", "--is-ancestor", "--", older, newer, ok=(0, 1)).status == 0
+
+    def files(self, commit: str) -> CommitTree:
+        return CommitTree(self.git, commit)
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        """A rename is a deletion and an addition."""
+        fields = self.git(*_DIFF, "-z", "--raw", "--numstat", "--end-of-options", old, new).fields
+        split = len(fields) // 3 * 2
+        changes = []
+        for raw, counts in zip(fields[:split:2], fields[split:], strict=True):
+            added, removed, path = counts.split("\t", 2)
+            kind = _KINDS.get(raw[-1], "modified")
+            if added == "-":
+                changes.append(FileChange(path, kind, binary=True))
+            else:
+                changes.append(FileChange(path, kind, int(added), int(removed)))
+        return changes
+
+    def patch(self, old: str, new: str) -> bytes:
+        """For `git apply`, binary files included."""
+        return self.git(*_DIFF, "--patch", "--binary", "--end-of-options", old, new).data
+
+    def commit(self, tree_of: str, parents: Sequence[str], message: str, *, sign: bool = True) -> str:
+        """A commit by the user, signed if their Git settings ask for that and `sign` allows it."""
+        signed = sign and self.repository.setting("commit.gpgSign", "bool") == "true"
+        git = self.repository.as_user.with_env(GIT_OBJECT_DIRECTORY=str(self.folder / "objects"))
+        options = ["--gpg-sign" if signed else "--no-gpg-sign", *_parent_options(parents)]
+        text = message.replace("\0", "").strip() + "\n"
+        git = git.with_config(("i18n.commitEncoding", "UTF-8"))
+        return git("commit-tree", *options, self.tree(tree_of), stdin=text.encode(errors="replace")).text
+
+    def store(self, files: Mapping[str, bytes]) -> str:
+        """A tree of just these files, for `commit`."""
+        blobs = {path: self.git("hash-object", "-w", "--stdin", stdin=data) for path, data in files.items()}
+        return self._edited_tree(None, {path: Entry("100644", blob.text) for path, blob in blobs.items()})
+
+    def with_files_from(self, commit: str, other: str, paths: Iterable[str]) -> str:
+        """A child of `commit` in which these files are as in `other`: deleted, where `other` lacks them."""
+        theirs = self.files(other).entries
+        tree = self._edited_tree(commit, {path: theirs.get(path) for path in paths})
+        return self._plain_commit(tree, [commit], f"Take files from {other}")
+
+    def _edited_tree(self, start: str | None, edits: Mapping[str, Entry | None]) -> str:
+        gone = Entry("0", "0" * len(self.base))
+        listing = "".join(f"{(e or gone).mode} {(e or gone).id}\t{path}\0" for path, e in edits.items())
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            git = self.git.with_env(GIT_INDEX_FILE=f"{folder}/index")
+            git("read-tree", self.tree(start) if start else "--empty")
+            git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+            return git("write-tree").text
+
+    def merge(self, ours: str, theirs: str) -> Merge:
+        if self.is_ancestor(theirs, ours):
+            return Merge(ours)
+        if self.is_ancestor(ours, theirs):
+            return Merge(theirs)
+        options = ("--write-tree", "-z", "--name-only", "--no-messages")
+        result = self.git("merge-tree", *options, "--", ours, theirs, ok=(0, 1, 129))
+        if result.status == 129:
+            raise RunFailed("Merging needs Git 2.38 or newer: upgrade Git, then resume the run.")
+        tree, *conflicts = result.fields
+        return Merge(self._plain_commit(tree, [ours, theirs], "Merge"), tuple(filter(None, conflicts)))
+
+    def _plain_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        return self.git("commit-tree", *_parent_options(parents), "-m", message, tree).text
+
+    def copy_in(self, commit: str, source: "History | None" = None) -> None:
+        """Keep a commit of the user's repository, or of another run, whatever becomes of it there."""
+        self._follow_shallow_boundary()
+        git = source.git if source else self.repository.git
+        with pack_of(git, [commit, f"^{self.base}"]) as file, self._receiving:
+            self.git("index-pack", "--stdin", "--strict", stdin=file)
+
+    def copy_out(self, commit: str, ref: str) -> None:
+        """Set a ref under refs/orchestra/ of the user's repository, whatever it held."""
+        if not ref.startswith("refs/orchestra/"):
+            raise ValueError(f"{ref} is not ours to overwrite")
+        self._send_objects(commit)
+        self.repository.git("update-ref", "--", ref, commit)
+
+    def land(self, commit: str, branch: str) -> None:
+        """Create or fast-forward a branch in the user's repository. Raises `BranchUnavailable`."""
+        ref = f"refs/heads/{branch}"
+        with locked(self.folder / "landing.lock"):
+            old = self.repository.find(ref)
+            if old == commit:
+                return
+            if self.repository.checked_out(branch):
+                raise BranchUnavailable(f"`{branch}` is checked out. Switch to another branch, then resume.")
+            if old and not self.is_ancestor(old, commit):
+                raise BranchUnavailable(f"`{branch}` has commits that the run lacks. Rename it, then resume.")
+            self._send_objects(commit)
+            self.repository.as_user("update-ref", "-m", "orchestra", "--", ref, commit, old or "")
+
+    def _send_objects(self, commit: str) -> None:
+        with self.pack([commit], [self.base]) as file:
+            self.repository.git("unpack-objects", "-q", stdin=file)
+
+
+@contextmanager
+def pack_of(git: Git, revisions: Sequence[str]) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        git(
+            "pack-objects",
+            "-q",
+            "--revs",
+            "--stdout",
+            "--delta-base-offset",
+            stdin=lines(*revisions),
+            stdout=file,
+        )
+        file.seek(0)
+        yield file
+
+
+def _parent_options(parents: Sequence[str]) -> list[str]:
+    return [part for parent in parents for part in ("-p", parent)]
+
+
+def _folder(home: Path, run_id: str) -> Path:
+    return home / "checkpoints" / f"{run_id}.git"
+
+
+def _pin(run_id: str) -> str:
+    return f"refs/orchestra/bases/{run_id}"

@@ -1,0 +1,183 @@
+"""The user's repository. Its working tree, index and HEAD are only ever read."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from orchestra.core.errors import UsageError
+from orchestra.core.files import FileTree
+from orchestra.core.text import suggest
+from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
+from orchestra.repo.remotes import Login, cached_clone, host_of, logged_in, without_login
+from orchestra.repo.trees import CommitTree, FolderTree
+
+FALLBACK_NAME = "Orchestra"
+FALLBACK_EMAIL = "orchestra@localhost"
+
+
+class Repository:
+    def __init__(self, root: Path, git_dir: Path, *, bare: bool, subfolder: str = "") -> None:
+        self.root = root
+        """The top of the working tree, or the repository itself where it is bare."""
+        self.git_dir = git_dir
+        """Shared by all linked worktrees."""
+        self.bare = bare
+        self.subfolder = subfolder
+        """Where it was opened, relative to the root; empty at the root."""
+        self.git = Git(root)
+
+    @classmethod
+    def open(cls, path_or_url: str | Path, home: Path, login: Login | None = None) -> "Repository":
+        """A URL is cloned into a cache under `home`, or refreshed there."""
+        folder = Path(path_or_url).expanduser().absolute()
+        if not folder.exists() and host_of(str(path_or_url)) is not None:
+            folder = cached_clone(str(path_or_url), home, login)
+        shown = without_login(str(path_or_url)) if host_of(str(path_or_url)) is not None else folder
+        if not folder.is_dir():
+            raise UsageError(f"{shown} is not a folder: give the path or URL of a Git repository.")
+        repository = cls._discover(folder)
+        if not repository.find("HEAD") and not repository.refs("refs/", limit=1):
+            raise UsageError(f"{shown} has no commits yet: commit something for a run to start from.")
+        return repository
+
+    @classmethod
+    def _discover(cls, folder: Path) -> "Repository":
+        git = Git(folder)
+        try:
+            facts = git("rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir").text
+        except GitError as error:
+            if "not a git repository" not in error.reason:
+                raise UsageError(f"Git cannot open {folder}: {error.reason}") from None
+            remedy = "run this inside one, or name one with --repo."
+            raise UsageError(f"{folder} is not in a Git repository: {remedy}") from None
+        inside, _, rest = facts.partition("\n")
+        if inside != "true":
+            git_dir = (folder / git("rev-parse", "--git-common-dir").text).resolve()
+            return cls(git_dir, git_dir, bare=True)
+        up, _, common = rest.partition("\n")
+        root = (folder / up).resolve()
+        subfolder = folder.resolve().relative_to(root).as_posix() if up else ""
+        return cls(root, (folder / common).resolve(), bare=False, subfolder=subfolder)
+
+    def find(self, ref: str) -> str | None:
+        """The commit that a name stands for, if this repository has it."""
+        found = self.git(
+            "rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}", ok=(0, 1, 128)
+        )
+        return found.text if found.status == 0 else None
+
+    def resolve(self, ref: str = "HEAD") -> str:
+        """Like `git switch`, this also finds a branch that only origin has."""
+        if commit := self.find(ref) or self.find(f"refs/remotes/origin/{ref}"):
+            return commit
+        known = [name.split("/", 2)[2] for name in self.refs("refs/heads/", "refs/remotes/", limit=30)]
+        raise UsageError(f"`{ref}` names no commit in {self.root}. {suggest(ref, known)}")
+
+    def refs(self, *prefixes: str, limit: int = 0) -> dict[str, str]:
+        """Object ids by full ref name."""
+        listing = self.git("for-each-ref", f"--count={limit}", "--format=%(refname) %(objectname)", *prefixes)
+        return dict(line.split(" ") for line in listing.text.split("\n") if line)
+
+    def delete_ref(self, ref: str) -> None:
+        self.git("update-ref", "-d", "--", ref)
+
+    def current_branch(self) -> str | None:
+        """None on a detached HEAD."""
+        ref = self.git("symbolic-ref", "-q", "HEAD", ok=(0, 1)).text
+        return ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") or None
+
+    def checked_out(self, branch: str) -> bool:
+        """Whether any worktree has the branch, also in the middle of a rebase or bisection."""
+        ref = f"refs/heads/{branch}"
+        if f"branch {ref}" in self.git("worktree", "list", "--porcelain").text.split("\n"):
+            return True
+        return any(
+            marker.is_file() and marker.read_text(errors="replace").strip() in (ref, branch)
+            for folder in (self.git_dir, *self.git_dir.glob("worktrees/*"))
+            for name in ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+            for marker in [folder / name]
+        )
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.git("merge-base", "--is-ancestor", "--", older, newer, ok=(0, 1)).status == 0
+
+    def recent_subjects(self, commit: str, count: int = 10) -> list[str]:
+        arguments = ("-z", "--no-show-signature", "--no-merges", f"--max-count={count}", "--format=%s")
+        return self.git("log", *arguments, "--end-of-options", commit, "--").fields
+
+    def is_dirty(self) -> bool:
+        arguments = ("--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=dirty")
+        return not self.bare and bool(self.git("status", *arguments).data)
+
+    def commit_dirty(self) -> str:
+        """A child of HEAD that holds the working tree, or HEAD itself if there is nothing to add."""
+        head = self.resolve()
+        if self.bare:
+            return head
+        index = self.root / self.git("rev-parse", "--git-path", "index").text
+        with tempfile.TemporaryDirectory(prefix="orchestra-") as folder:
+            git = self.as_user.with_env(GIT_INDEX_FILE=f"{folder}/index")
+            git = git.with_config(("core.splitIndex", "false"))
+            if index.exists():
+                shutil.copy2(index, f"{folder}/index")
+            git("add", "--all")
+            tree = git("write-tree").text
+        if tree == self.git("rev-parse", f"{head}^{{tree}}").text:
+            return head
+        return self.as_user("commit-tree", tree, "-p", head, "-m", "Add uncommitted changes").text
+
+    def files(self, commit: str) -> CommitTree:
+        return CommitTree(self.git, commit)
+
+    def working_files(self) -> FileTree:
+        """Tracked and unignored files as they are on disk; a bare repository's are those of HEAD."""
+        return self.files(self.resolve()) if self.bare else FolderTree(self.git)
+
+    def setting(self, key: str, kind: str | None = None) -> str | None:
+        typed = [f"--type={kind}"] if kind else []
+        return self.git("config", *typed, "--get", key, ok=(0, 1)).text or None
+
+    @cached_property
+    def as_user(self) -> Git:
+        """Git with the user's identity, or ours where they have set none."""
+        fallback = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            strict = self.git.with_config(("user.useConfigOnly", "true"))
+            if strict("var", f"GIT_{role}_IDENT", ok=(0, 128)).status:
+                fallback |= {f"GIT_{role}_NAME": FALLBACK_NAME, f"GIT_{role}_EMAIL": FALLBACK_EMAIL}
+        return self.git.with_env(**fallback)
+
+    def remotes(self) -> dict[str, str]:
+        """URLs by name, as configured but without any login."""
+        found = self.git("config", "-z", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
+        pairs = (each.partition("\n") for each in reversed(found.fields))
+        return {key[len("remote.") : -len(".url")]: without_login(url) for key, _, url in pairs}
+
+    def push(self, remote: str, commit: str, ref: str, login: Login | None = None) -> None:
+        """Never forced. `remote` is a name or a URL and `ref` a full name. A refusal is a `GitError`."""
+        self._check_ref(ref)
+        git = self.reaching(remote, login, "--push")
+        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+        git("push", *options, "--", remote, f"{self.resolve(commit)}:{ref}", timeout=NETWORK_TIMEOUT)
+
+    def fetch(self, remote: str, refspecs: Sequence[str], login: Login | None = None) -> None:
+        """Updates only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""
+        options = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head")
+        git = self.reaching(remote, login)
+        git("fetch", *options, "--recurse-submodules=no", "--", remote, *refspecs, timeout=NETWORK_TIMEOUT)
+
+    def remote_refs(self, remote: str, *patterns: str, login: Login | None = None) -> dict[str, str]:
+        listing = self.reaching(remote, login)("ls-remote", "--", remote, *patterns).text
+        return {ref: name for line in listing.split("\n") if line for name, ref in [line.split("\t")]}
+
+    def reaching(self, remote: str, login: Login | None, *direction: str) -> Git:
+        if login is None:
+            return self.git
+        url = self.git("remote", "get-url", *direction, "--", remote, ok=(0, 2, 128)).text
+        return logged_in(self.git, url or remote, login)
+
+    def _check_ref(self, ref: str) -> None:
+        if not ref.startswith("refs/") or self.git("check-ref-format", ref, ok=(0, 1)).status:
+            raise UsageError(f"`{ref}` is not the full name of a ref, such as refs/heads/main.")

@@ -1,0 +1,93 @@
+"""The files of a commit, and of a working folder."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from orchestra.repo.git import Git
+
+LINK = "120000"
+SUBMODULE = "160000"
+_MAX_LINKS = 40
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    id: str
+
+
+class CommitTree:
+    def __init__(self, git: Git, commit: str) -> None:
+        self._git = git
+        self._commit = commit
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """Files, links and submodules, by path."""
+        listing = self._git("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", self._commit)
+        entries = {}
+        for line in listing.fields:
+            details, _, path = line.partition("\t")
+            mode, _, name = details.split()
+            entries[path] = Entry(mode, name)
+        return entries
+
+    def paths(self) -> Sequence[str]:
+        return [path for path, entry in self.entries.items() if entry.mode != SUBMODULE]
+
+    def read(self, path: str) -> bytes | None:
+        entry = self._follow(path)
+        return self._blob(entry) if entry and entry.mode != SUBMODULE else None
+
+    def _follow(self, path: str) -> Entry | None:
+        remaining, reached, links = path.split("/"), "", 0
+        while remaining:
+            step = posixpath.normpath(posixpath.join(reached, remaining.pop(0)))
+            entry = self.entries.get(step)
+            if entry is None or entry.mode != LINK:
+                reached = step
+                continue
+            target = os.fsdecode(self._blob(entry))
+            links += 1
+            if target.startswith("/") or links > _MAX_LINKS:
+                return None
+            remaining[:0] = target.split("/")
+        return None if path.startswith("/") else self.entries.get(reached)
+
+    def _blob(self, entry: Entry) -> bytes:
+        return self._git("cat-file", "blob", entry.id).data
+
+
+class FolderTree:
+    """Tracked and unignored files, as they are on disk."""
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._root = git.folder.resolve()
+
+    @cached_property
+    def _listed(self) -> dict[str, None]:
+        listing = self._git("ls-files", "-z", "-t", "--stage", "--others", "--deleted", "--exclude-standard")
+        present: set[str] = set()
+        absent: set[str] = set()
+        for line in listing.fields:
+            tag, rest = line[0], line[2:]
+            path = rest if tag == "?" else rest.partition("\t")[2]
+            is_folder = path.endswith("/") or (tag != "?" and rest.startswith(SUBMODULE))
+            is_missing = tag == "R" or (tag == "S" and not os.path.lexists(self._root / path))
+            (absent if is_folder or is_missing else present).add(path)
+        return dict.fromkeys(sorted(present - absent))
+
+    def paths(self) -> Sequence[str]:
+        return list(self._listed)
+
+    def read(self, path: str) -> bytes | None:
+        if "\0" in path:
+            return None
+        target = Path(os.path.realpath(self._root / path))
+        inside = target.is_relative_to(self._root) and str(target.relative_to(self._root)) in self._listed
+        return target.read_bytes() if inside and target.is_file() else None

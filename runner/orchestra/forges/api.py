@@ -1,0 +1,173 @@
+"""A forge's JSON API: retries, rate limits, paging, and a token that goes to one origin only."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import IO, Any
+
+import httpx2
+
+from orchestra.forges.refusals import ForgeError, api_refusal
+
+ATTEMPTS = 4
+MAX_WAIT_SECONDS = 300
+MAX_REDIRECTS = 5
+MAX_PAGES = 200
+MAX_DOWNLOAD_BYTES = 2 << 30
+LOG_TAIL_BYTES = 256 << 10
+
+
+class Api:
+    def __init__(
+        self, url: str, credentials: Mapping[str, str], sleep: Callable[[float], None] = time.sleep
+    ) -> None:
+        self.url = url
+        self.sleep = sleep
+        self._credentials = credentials
+        # Calls are minutes apart. With no idle connection there is nothing to go stale, or to close.
+        self._client = httpx2.Client(
+            timeout=60, limits=httpx2.Limits(max_keepalive_connections=0), headers={"User-Agent": "orchestra"}
+        )
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self._json("GET", self._address(path, query))[0]
+
+    def send(self, method: str, path: str, **body: Any) -> Any:
+        return self._json(method, self._address(path), body)[0]
+
+    def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
+        """Every item of a list, which is the reply itself or stands under `key`."""
+        first = self._address(path, {**query, "per_page": 100, "limit": 100})
+        url, seen = first, 0
+        for page in range(2, MAX_PAGES + 2):
+            data, response = self._json("GET", url)
+            items = (data[key] if key else data) or []
+            yield from items
+            seen += len(items)
+            link = response.links.get("next", {}).get("url")
+            if not items or not (link or seen < int(response.headers.get("x-total-count", 0))):
+                return
+            # Behind a proxy, a server links to its public name, which may not be the one that we know.
+            ours = link and self._is_ours(url.join(link))
+            url = url.join(link) if link and ours else first.copy_set_param("page", page)
+        raise ForgeError("too_large", f"{path} has more than {MAX_PAGES} pages")
+
+    def text(self, path: str) -> str:
+        with self._open("GET", self._address(path)) as response:
+            return response.read().decode(errors="replace")
+
+    def log(self, path: str) -> str:
+        """The end of a log of any size; empty where it is gone."""
+        tail = b""
+        with unless_gone(), self._open("GET", self._address(path)) as response:
+            for chunk in response.iter_bytes(LOG_TAIL_BYTES):
+                tail = (tail + chunk)[-LOG_TAIL_BYTES:]
+        return tail.decode("utf-8-sig", errors="replace")
+
+    def download(self, path: str, file: IO[bytes]) -> None:
+        with self._open("GET", self._address(path)) as response:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                if file.tell() > MAX_DOWNLOAD_BYTES:
+                    raise ForgeError("too_large", f"{path} is above {MAX_DOWNLOAD_BYTES:,} bytes")
+
+    def _address(self, path: str, query: Mapping[str, Any] | None = None) -> httpx2.URL:
+        url = httpx2.URL(self.url + path if path.startswith("/") else path)
+        return url.copy_merge_params(query) if query else url
+
+    def _is_ours(self, url: httpx2.URL) -> bool:
+        home = httpx2.URL(self.url)
+        return (url.scheme, url.host, url.port) == (home.scheme, home.host, home.port)
+
+    def _json(self, method: str, url: httpx2.URL, body: Any = None) -> tuple[Any, httpx2.Response]:
+        with self._open(method, url, body) as response:
+            try:
+                return json.loads(response.read() or "null"), response
+            except ValueError:
+                raise ForgeError("unavailable", f"{self.url} did not answer in JSON") from None
+
+    @contextmanager
+    def _open(self, method: str, url: httpx2.URL, body: Any = None) -> Iterator[httpx2.Response]:
+        try:
+            with closing(self._retry(method, url, body)) as response:
+                yield response
+        except httpx2.HTTPError as error:
+            cause = f"No answer from {self.url}: {str(error) or type(error).__name__}"
+            raise ForgeError("unavailable", cause) from None
+
+    def _retry(self, method: str, url: httpx2.URL, body: Any, attempt: int = 1) -> httpx2.Response:
+        # A POST that broke half way may have been carried out, and would then be posted twice.
+        may_repeat = attempt < ATTEMPTS and method != "POST"
+        wait = 2.0 ** (attempt - 1)
+        try:
+            response = self._follow(method, url, body)
+        except httpx2.TransportError:
+            if not may_repeat:
+                raise
+        else:
+            if response.is_success:
+                return response
+            message = _message(response)
+            if (pause := _rate_limit_pause(response, message, attempt)) is not None:
+                if attempt == ATTEMPTS or pause > MAX_WAIT_SECONDS:
+                    raise ForgeError("rate_limited", f"The forge's rate limit holds for {pause:.0f} s more")
+                wait = pause
+            elif response.status_code < 500 or not may_repeat:
+                raise api_refusal(f"{method} {url.path}", response.status_code, message)
+        self.sleep(wait)
+        return self._retry(method, url, body, attempt + 1)
+
+    def _follow(self, method: str, url: httpx2.URL, body: Any) -> httpx2.Response:
+        for _ in range(MAX_REDIRECTS):
+            headers = self._credentials if self._is_ours(url) else {}
+            request = self._client.build_request(method, url, json=body, headers=headers)
+            response = self._client.send(request, stream=True)
+            if not response.has_redirect_location:
+                return response
+            response.close()
+            url = url.join(response.headers["location"])
+        raise ForgeError("unavailable", f"{self.url} keeps redirecting")
+
+
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """Leave the block quietly where the forge no longer has what was asked for."""
+    try:
+        yield
+    except ForgeError as error:
+        if error.reason != "not_found":
+            raise
+
+
+def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> float | None:
+    if response.status_code not in (403, 429):
+        return None
+    headers = response.headers
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+        return max(1.0, int(headers["x-ratelimit-reset"]) - time.time() + 1)
+    limited = response.status_code == 429 or "rate limit" in message.lower()
+    return 60 * 2.0 ** (attempt - 1) if limited else None
+
+
+def _message(response: httpx2.Response) -> str:
+    try:
+        data = json.loads(response.read())
+    except ValueError:
+        return response.reason_phrase
+    if isinstance(data, dict):
+        data = [data.get(key) for key in ("message", "error", "errors")]
+    return _words(data) or response.reason_phrase
+
+
+def _words(data: Any) -> str:
+    """Each forge nests its complaints in its own way."""
+    if isinstance(data, list):
+        return "; ".join(filter(None, map(_words, data)))
+    if not isinstance(data, dict):
+        return str(data or "")
+    if "message" in data or "code" in data:
+        return str(data.get("message") or f"{data.get('field', '')} {data['code']}")
+    return "; ".join(f"{field} {_words(complaint)}" for field, complaint in data.items())

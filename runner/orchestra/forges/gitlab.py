@@ -1,0 +1,172 @@
+"""GitLab, hosted or self-managed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from orchestra.forges.api import Api, unless_gone
+from orchestra.forges.bodies import marked
+from orchestra.forges.diffs import shown_lines
+from orchestra.forges.forge import (
+    Comment,
+    FailedJob,
+    Issue,
+    LineComment,
+    Proposal,
+    PullRequest,
+    Review,
+    Server,
+    Thread,
+)
+from orchestra.forges.refusals import ForgeError
+
+DEVELOPER = 30
+
+
+class GitLab:
+    # The limit for notes. That for descriptions is a little higher, but counted in bytes.
+    body_limit = 1_000_000 // 4
+
+    def __init__(self, server: Server, repository: str, token: str) -> None:
+        self.server = server
+        self.repository = repository
+        self.token = token
+        self.api = Api(server.api_url, {"PRIVATE-TOKEN": token})
+        self._project = f"/projects/{quote(repository, safe='')}"
+        self._merges = f"{self._project}/merge_requests"
+
+    def login(self) -> str:
+        return str(self.api.get("/user")["username"])
+
+    def default_branch(self) -> str:
+        return str(self.api.get(self._project)["default_branch"])
+
+    def can_write(self, user: str) -> bool:
+        with unless_gone():
+            member = self.api.get(f"{self._project}/members/all/{self._user_id(user)}")
+            return bool(member["access_level"] >= DEVELOPER)
+        return False
+
+    def issue(self, number: int) -> Issue:
+        data = self.api.get(f"{self._project}/issues/{number}")
+        author = data["author"]["username"]
+        return Issue(number, data["title"], data["description"] or "", author, data["web_url"])
+
+    def comments(self, thread: Thread) -> list[Comment]:
+        return [_comment(note) for note in self._notes(thread) if not note.get("position")]
+
+    def add_comment(self, thread: Thread, body: str) -> Comment:
+        return _comment(self.api.send("POST", self._notes_path(thread), body=marked(body, self.body_limit)))
+
+    def update_comment(self, thread: Thread, comment_id: int, body: str) -> None:
+        self.api.send("PUT", f"{self._notes_path(thread)}/{comment_id}", body=marked(body, self.body_limit))
+
+    def pull_request(self, number: int) -> PullRequest:
+        return _pull_request(self.api.get(f"{self._merges}/{number}"))
+
+    def find_pull_request(self, head: str) -> PullRequest | None:
+        listed = self.api.pages(self._merges, state="opened", source_branch=head)
+        return next((pull for pull in map(_pull_request, listed) if pull.push_branch == head), None)
+
+    def create_pull_request(self, proposal: Proposal) -> PullRequest:
+        branches = {"source_branch": proposal.head, "target_branch": proposal.base}
+        return _pull_request(self.api.send("POST", self._merges, **branches, **_text(proposal)))
+
+    def update_pull_request(self, number: int, proposal: Proposal) -> PullRequest:
+        return _pull_request(self.api.send("PUT", f"{self._merges}/{number}", **_text(proposal)))
+
+    def add_labels(self, number: int, labels: Sequence[str]) -> None:
+        self.api.send("PUT", f"{self._merges}/{number}", add_labels=",".join(labels))
+
+    def request_reviewers(self, number: int, reviewers: Sequence[str]) -> None:
+        present = [user["id"] for user in self.api.get(f"{self._merges}/{number}")["reviewers"]]
+        wanted = [self._user_id(name.removeprefix("@")) for name in reviewers]
+        self.api.send("PUT", f"{self._merges}/{number}", reviewer_ids=list(dict.fromkeys(present + wanted)))
+
+    def patches(self, number: int) -> dict[str, str]:
+        return {file["new_path"]: file["diff"] for file in self.api.pages(f"{self._merges}/{number}/diffs")}
+
+    def reviews(self, number: int) -> list[Review]:
+        """GitLab has no review object, so each note on the diff stands as one."""
+        return [
+            Review(
+                note["id"],
+                note["author"]["username"],
+                "",
+                (LineComment(place["new_path"], place.get("new_line"), note["body"]),),
+            )
+            for note in self._notes(Thread(number, is_pull_request=True))
+            if (place := note.get("position"))
+        ]
+
+    def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
+        path = f"{self._merges}/{number}"
+        commits = self.api.get(path)["diff_refs"] | {"head_sha": commit}
+        files = {file["new_path"]: file for file in self.api.pages(f"{path}/diffs")}
+        for comment in comments:
+            file = files[comment.path]
+            position = {
+                **commits,
+                "position_type": "text",
+                "old_path": file["old_path"],
+                "new_path": comment.path,
+                "old_line": shown_lines(file["diff"]).get(comment.line or 0),
+                "new_line": comment.line,
+            }
+            text = marked(comment.body, self.body_limit)
+            self.api.send("POST", f"{path}/discussions", body=text, position=position)
+        self.add_comment(Thread(number, is_pull_request=True), body)
+
+    def failed_jobs(self, commit: str) -> list[FailedJob]:
+        return [
+            FailedJob(job["name"], job["web_url"], self.api.log(f"{self._project}/jobs/{job['id']}/trace"))
+            for pipeline in self.api.pages(f"{self._project}/pipelines", sha=commit, status="failed")
+            for job in self.api.pages(f"{self._project}/pipelines/{pipeline['id']}/jobs", scope="failed")
+            if not job["allow_failure"]
+        ]
+
+    def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
+        with unless_gone(), destination.open("wb") as file:
+            self.api.download(f"{self._project}/jobs/{ci_run}/artifacts", file)
+            return True
+        destination.unlink()
+        return False
+
+    def _user_id(self, name: str) -> int:
+        if users := self.api.get("/users", username=name):
+            return int(users[0]["id"])
+        raise ForgeError("not_found", f"GitLab has no user {name}")
+
+    def _notes_path(self, thread: Thread) -> str:
+        return f"{self._project}/{'merge_requests' if thread.is_pull_request else 'issues'}/{thread.number}/notes"
+
+    def _notes(self, thread: Thread) -> list[Any]:
+        # Internal notes stay out: what the team reads may end up in a public merge request.
+        notes = self.api.pages(self._notes_path(thread), sort="asc", order_by="created_at")
+        return [note for note in notes if not note["system"] and not note.get("internal")]
+
+
+def _text(proposal: Proposal) -> dict[str, str]:
+    return {"title": ("Draft: " if proposal.draft else "") + proposal.title, "description": proposal.body}
+
+
+def _comment(note: Any) -> Comment:
+    return Comment(note["id"], note["author"]["username"], note["body"], note["updated_at"])
+
+
+def _pull_request(data: Any) -> PullRequest:
+    return PullRequest(
+        number=data["iid"],
+        url=data["web_url"],
+        title=data["title"],
+        body=data["description"] or "",
+        author=data["author"]["username"],
+        head=data["source_branch"],
+        head_sha=data["sha"],
+        base=data["target_branch"],
+        draft=data["draft"],
+        is_open=data["state"] == "opened",
+        from_fork=data["source_project_id"] != data["target_project_id"],
+        fetch_ref=f"refs/merge-requests/{data['iid']}/head",
+    )

@@ -1,0 +1,95 @@
+"""Why a forge says no, and what the user can do about it."""
+
+import re
+
+from orchestra.core.errors import RunFailed
+from orchestra.core.text import inert, one_line
+
+
+class ForgeError(RunFailed):
+    """`reason` is a key of `REMEDIES`, for code that has a way round."""
+
+    def __init__(self, reason: str, cause: str, status: int | None = None) -> None:
+        super().__init__(f"{one_line(inert(cause), 600).rstrip('.')}. {REMEDIES[reason]}")
+        self.reason = reason
+        self.status = status
+
+
+REMEDIES = {
+    "bad_token": "The token is wrong or has expired: set a new one.",
+    "forbidden": "Give the token write access to contents, issues and pull requests, and read access to "
+    "actions (GitLab: the `api` scope). A workflow started by a fork's pull request can only read.",
+    "not_found": "Check the name or number, and that the token can see this repository.",
+    "actions_may_not_open": "Turn on Settings > Actions > General > Workflow permissions > Allow GitHub "
+    "Actions to create and approve pull requests, in the organisation too; or use an App or personal token.",
+    "duplicate": "Publish again to update the pull request that is already open.",
+    "no_commits": "The base already holds this work, so there is nothing to propose.",
+    "head_missing": "Push the branch to this repository first.",
+    "base_missing": "Push the base branch, or choose one that the forge has.",
+    "body_too_long": "Shorten the text.",
+    "no_drafts": "Open it as an ordinary pull request.",
+    "needs_admin": "Gitea tells only a repository's administrators who may write: use such a user's token.",
+    "rate_limited": "Try again when the limit has reset.",
+    "unavailable": "Check the network and the forge's address and status, then try again.",
+    "too_large": "That is more than Orchestra reads from a forge; fetch it by hand.",
+    "workflows": "The token may not change `.github/workflows/`, and GITHUB_TOKEN never can: use a token "
+    "with the `workflow` scope, or push the branch yourself.",
+    "branch_moved": "Someone else has pushed to the branch, and Orchestra never overwrites commits: merge "
+    "theirs into it, or start a new run from it.",
+    "secret": "The forge found a secret in the change: take it out of the commits, and revoke it.",
+    "unsigned": "The repository takes only signed commits: set `commit.gpgSign` and `user.signingKey`.",
+    "protected_branch": "A branch rule forbids this push: let this user create and update `orchestra/*`.",
+    "large_file": "A file is above the forge's size limit: leave it out, or track it with Git LFS.",
+    "private_email": "Set `user.email` to your no-reply address on the forge.",
+    "shallow": "The forge lacks history that this clone lacks too: run `git fetch --unshallow`.",
+    "ssh": "Load an SSH key that the forge knows and accept its host key, or use an HTTPS remote.",
+    "archived": "The repository is archived: unarchive it, or work in a fork.",
+    "refused": "Mend what the forge names, then try again.",
+}
+
+_API_WORDS = {
+    "not permitted to create or approve": "actions_may_not_open",
+    "pull request already exists": "duplicate",
+    "no commits between": "no_commits",
+    "draft pull requests are not supported": "no_drafts",
+    "head invalid": "head_missing",
+    "source_branch does not exist": "head_missing",
+    "base invalid": "base_missing",
+    "target_branch does not exist": "base_missing",
+    "is too long": "body_too_long",
+    "only admins can query": "needs_admin",
+    "was archived": "archived",
+}
+_STATUSES = {401: "bad_token", 403: "forbidden", 404: "not_found", 409: "duplicate", 410: "not_found"}
+
+# The first match wins: a rule violation names its particular cause further down.
+_PUSH_WORDS = {
+    r"without .?workflows?.? (permission|scope)": "workflows",
+    r"cannot contain secrets|push protection|secret detection": "secret",
+    r"verified signatures|must be signed|unverified commit": "unsigned",
+    r"GH001|exceeds .{0,40}size limit": "large_file",
+    r"GH007": "private_email",
+    r"GH006|GH013|protected branch": "protected_branch",
+    r"non-fast-forward|fetch first|stale info": "branch_moved",
+    r"shallow update not allowed": "shallow",
+    r"was archived|is archived|archived project": "archived",
+    r"permission denied \(publickey|host key verification failed": "ssh",
+    r"authentication failed|could not read (username|password)|error: 401": "bad_token",
+    r"error: 403|permission to \S+ denied|not allowed to (push|upload)|permission denied": "forbidden",
+    r"repository (\S+ )?not found|does not appear to be a git repository": "not_found",
+    r"could not resolve|failed to connect|timed out|connection re(fused|set)|error: 5\d\d": "unavailable",
+}
+
+
+def api_refusal(request: str, status: int, message: str) -> ForgeError:
+    named = (reason for words, reason in _API_WORDS.items() if words in message.lower())
+    reason = next(named, _STATUSES.get(status, "unavailable" if status >= 500 else "refused"))
+    return ForgeError(reason, f"The forge answered {status} to {request}: {message}", status)
+
+
+def push_refusal(git_message: str) -> ForgeError:
+    """The error for what a failed `git push` printed."""
+    named = (reason for words, reason in _PUSH_WORDS.items() if re.search(words, git_message, re.I))
+    said = re.sub(r"://[^/@\s]+@", "://", git_message)
+    said = " ".join(line for line in said.splitlines() if not line.startswith("hint:"))
+    return ForgeError(next(named, "refused"), f"The push failed: {said}")

@@ -1,0 +1,1 @@
+"""Models as agents see them: providers, prices, budgets, retries and fallbacks."""

@@ -1,0 +1,98 @@
+"""The providers that we know, and where each finds its key, its address and its adapter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from orchestra.core.model import Endpoint, Model
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+ENTRY_POINT_GROUP = "orchestra.providers"
+ALIASES = {"claude": "anthropic", "google": "gemini"}
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    default_model: str | None = None
+    key_variables: tuple[str, ...] = ()
+    needs_key: bool = False
+    url_variable: str | None = None
+    priced_as: str | None = None
+    """Its id in genai-prices."""
+
+
+_ALL = (
+    Provider(
+        "anthropic",
+        "claude-sonnet-5-5",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        True,
+        "ANTHROPIC_BASE_URL",
+        "anthropic",
+    ),
+    Provider("openai", "gpt-6.2-sol", ("OPENAI_API_KEY",), True, "OPENAI_BASE_URL", "openai"),
+    Provider(
+        "gemini",
+        "gemini-4-neon",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        True,
+        "GOOGLE_GEMINI_BASE_URL",
+        "google",
+    ),
+    Provider("ollama", key_variables=("OLLAMA_API_KEY",), url_variable="OLLAMA_HOST"),
+    Provider(
+        "claude-code",
+        "claude-sonnet-5-5",
+        ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_TOKEN"),
+        url_variable="ANTHROPIC_BASE_URL",
+        priced_as="anthropic",
+    ),
+    Provider("bedrock", key_variables=("AWS_BEARER_TOKEN_BEDROCK",), priced_as="aws"),
+    Provider("vertex", priced_as="google"),
+    Provider("azure", None, ("AZURE_OPENAI_API_KEY",), False, "AZURE_OPENAI_ENDPOINT", "azure"),
+    Provider("manual", "you"),
+)
+BUILT_IN = {provider.name: provider for provider in _ALL}
+
+
+def find_provider(name: str) -> Provider | None:
+    name = name.strip().lower()
+    name = ALIASES.get(name, name)
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    return Provider(name, priced_as=name) if name in _plugins().names else None
+
+
+def provider_names() -> list[str]:
+    return [*BUILT_IN, *sorted(_plugins().names - BUILT_IN.keys())]
+
+
+def create_adapter(endpoint: Endpoint) -> Model:
+    """Imports an SDK, which takes seconds: call it off the event loop."""
+    create: Callable[[Endpoint], Model]
+    if endpoint.provider in BUILT_IN:
+        create = import_module(f"orchestra.models.adapters.{_adapter_module(endpoint)}").create
+    else:
+        create = _plugins()[endpoint.provider].load()
+    return create(endpoint)
+
+
+def _adapter_module(endpoint: Endpoint) -> str:
+    match endpoint.provider:
+        case "openai" | "azure":
+            return "openai_chat" if endpoint.api == "chat" else "openai_responses"
+        case "vertex":
+            return "anthropic" if endpoint.name.startswith("claude") else "gemini"
+        case "bedrock":
+            return "anthropic"
+    return endpoint.provider.replace("-", "_")
+
+
+def _plugins() -> "EntryPoints":
+    from importlib.metadata import entry_points
+
+    return entry_points(group=ENTRY_POINT_GROUP)

@@ -1,0 +1,94 @@
+"""An agent's model: it retries, falls back, and does without tools where it must."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from orchestra.core.messages import Message, Reply, ToolResult, UserMessage
+from orchestra.core.model import Fault, ProviderError, Request
+from orchestra.core.text import one_line
+from orchestra.models.choice import Cap
+from orchestra.models.gateway import Gateway
+from orchestra.models.retry import Backoff
+from orchestra.models.routes import Route
+
+
+@dataclass
+class Standing:
+    """What an agent has learned about its models. It outlasts each of the agent's tasks."""
+
+    routes: list[Route]
+    """The one in use comes first; those that failed are gone."""
+    text_only: set[str] = field(default_factory=set)
+
+
+class RoutedModel:
+    def __init__(self, agent: str, standing: Standing, caps: Sequence[Cap], gateway: Gateway) -> None:
+        self._agent, self._standing, self._caps, self._gateway = agent, standing, caps, gateway
+
+    @property
+    def name(self) -> str:
+        return self._standing.routes[0].name
+
+    @property
+    def context_window(self) -> int:
+        return self._standing.routes[0].context_window
+
+    async def complete(self, request: Request) -> Reply:
+        routes = self._standing.routes
+        while True:
+            route = routes[0]
+            try:
+                return await self._persist(route, request)
+            except ProviderError as error:
+                if error.fault is Fault.OVERFLOW or route is routes[-1]:
+                    raise
+                # Another task of the same agent may have moved on already.
+                if route is routes[0]:
+                    del routes[0]
+                    self._gateway.warn(
+                        f"{self._agent} falls back to {self.name}. {one_line(str(error), 300)}"
+                    )
+
+    async def _persist(self, route: Route, request: Request) -> Reply:
+        backoff = Backoff()
+        while True:
+            sent = _as_text(request) if route.name in self._standing.text_only else request
+            try:
+                return await self._gateway.attempt(self._agent, route, self._caps, sent)
+            except ProviderError as error:
+                if error.fault is Fault.OVERFLOW:
+                    raise
+                if error.fault is Fault.NO_TOOLS and sent.tools:
+                    self._standing.text_only.add(route.name)
+                    self._gateway.warn(f"{route.name} cannot call tools: {self._agent} can only write text.")
+                    continue
+                wait = backoff.next_wait(error)
+                if wait is None:
+                    raise _final(route, error, backoff.failures) from error
+                if error.fault is Fault.RATE_LIMIT:
+                    self._gateway.pause(route, wait)
+                cause = one_line(str(error), 200)
+                self._gateway.progress(f"{self._agent} tries {route.name} again in {wait:.1f} s: {cause}")
+            await asyncio.sleep(wait)
+
+
+def _final(route: Route, error: ProviderError, attempts: int) -> ProviderError:
+    times = f" {attempts} times" if attempts > 1 else ""
+    advice = f" (it asks for a wait of {error.retry_after:.0f} s)" if error.retry_after else ""
+    return ProviderError(f"{route.name} failed{times}{advice}: {error}", error.fault)
+
+
+def _as_text(request: Request) -> Request:
+    system = f"{request.system}\n\nYou have no tools here. Answer in text, and say what you could not do."
+    return replace(request, system=system, tools=(), messages=[*map(_spell_out, request.messages)])
+
+
+def _spell_out(message: Message) -> Message:
+    if isinstance(message, ToolResult):
+        return UserMessage(f"Result of {message.name}:\n{message.text}")
+    if isinstance(message, Reply) and message.calls:
+        calls = [f"Called {call.name} with {json.dumps(call.arguments)}" for call in message.calls]
+        return Reply("\n".join([message.text, *calls]).strip())
+    return message

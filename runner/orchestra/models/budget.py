@@ -1,0 +1,187 @@
+"""Reserves the worst case before each call, and settles on what the call really cost."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+from uuid import uuid4
+
+from orchestra.core.accounts import Account
+from orchestra.core.codec import to_data
+from orchestra.core.events import Note
+from orchestra.core.messages import Usage
+from orchestra.journal.ledger import Entry, Ledger
+from orchestra.models.choice import Cap, Spend
+from orchestra.models.purses import Purse, account_purses, cap_purse, run_purse, token_purse
+from orchestra.models.routes import Route
+
+T = TypeVar("T")
+
+# A shorter reply is of no use, so a budget that cannot pay for this is spent.
+LEAST_OUTPUT = 256
+# Sooner than shrink a reply below this, wait for other calls to give back what they did not need.
+_AMPLE_OUTPUT = 4_096
+# Other processes cannot wake us when they settle.
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Reservation:
+    entry: Entry
+    """The worst case. Its output tokens are the call's limit."""
+    purses: Sequence[Purse]
+
+
+class Budget:
+    """One run's money. Its counts are in memory; accounts' counts and each call are in the ledger."""
+
+    def __init__(
+        self, run_id: str, home: Path, max_budget: float, spent: Iterable[Spend], note: Note
+    ) -> None:
+        self._run_id, self._home, self._note = run_id, home, note
+        self._run, self._unpriced = run_purse(max_budget), token_purse()
+        self._caps: dict[str, Purse] = {}
+        self._earlier_by_cap: defaultdict[str, float] = defaultdict(float)
+        self._journalled: Counter[tuple[float | None, int]] = Counter()
+        for spend in spent:
+            self._count_earlier(spend)
+            self._journalled[_likeness(spend.usage, spend.cost_usd)] += 1
+        # One thread keeps the ledger's writes in order, also those that a cancelled call leaves behind.
+        self._clerk = ThreadPoolExecutor(1, "ledger")
+        self._ledger: Ledger | None = None
+        self._turn, self._settled = asyncio.Lock(), asyncio.Event()
+        self._recovered = False
+
+    async def recover(self) -> None:
+        """Charge the calls that an earlier process paid for, or may have, and did not live to journal."""
+        async with self._turn:
+            if self._recovered:
+                return
+            for entry in await self._ask(lambda ledger: ledger.take_over(self._run_id)):
+                likeness = _likeness(entry.usage, entry.cost_usd)
+                self._journalled[likeness] -= 1
+                if self._journalled[likeness] < 0:
+                    self._count_earlier(Spend(entry.usage, entry.cost_usd, entry.caps))
+                    self.note_charge(entry, "the run was interrupted during this call")
+            self._recovered = True
+
+    async def reserve(self, agent: str, route: Route, caps: Sequence[Cap], wanted: Usage) -> Reservation:
+        await self.recover()
+        names = tuple(dict.fromkeys(cap.name for cap in caps))
+        for cap in caps:
+            self._caps.setdefault(cap.name, cap_purse(cap, self._earlier_by_cap[cap.name]))
+        purses = [self._run, *(self._caps[name] for name in names)] if route.tariff else [self._unpriced]
+        account = route.account.id if route.account else None
+        draft = Entry(uuid4().hex, account, agent, route.name, names, wanted, None)
+        while True:
+            async with self._turn:
+                settled = self._settled
+                if entry := await self._try_to_reserve(draft, route, purses):
+                    for purse in purses:
+                        purse.held += purse.amount(entry.usage, entry.cost_usd)
+                    return Reservation(entry, purses)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await settled.wait()
+
+    async def settle(
+        self, reservation: Reservation, usage: Usage, cost_usd: float | None, reason: str = ""
+    ) -> None:
+        """A `reason` says that no reply will carry this cost to the journal, so that a note must."""
+        entry = replace(reservation.entry, usage=usage, cost_usd=cost_usd)
+        for purse in reservation.purses:
+            purse.spent += purse.amount(usage, cost_usd)
+        written = self._submit(lambda ledger: ledger.settle(entry))
+        self._give_back(reservation)
+        if reason:
+            self.note_charge(entry, reason)
+        try:
+            await asyncio.shield(asyncio.wrap_future(written))
+        except asyncio.CancelledError:
+            if not reason:
+                self.note_charge(entry, "the call was cancelled")
+            raise
+
+    def release(self, reservation: Reservation) -> None:
+        """The call cost nothing."""
+        self._submit(lambda ledger: ledger.release(reservation.entry.id))
+        self._give_back(reservation)
+
+    async def admit(self, account: Account | None) -> float:
+        """0 where the account's rate has room for a request now, and else the seconds to wait."""
+        if not account or not (rate := account.requests_per_minute):
+            return 0.0
+        return await self._ask(lambda ledger: ledger.admit(account.id, rate))
+
+    def note_charge(self, entry: Entry, reason: str) -> None:
+        charge = {"agent": entry.agent, "model": entry.model, "usage": to_data(entry.usage)}
+        self._note("charge", {**charge, "cost_usd": entry.cost_usd, "reason": reason, "caps": [*entry.caps]})
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._clerk.shutdown)
+        if self._ledger:
+            self._ledger.close()
+
+    async def _try_to_reserve(self, draft: Entry, route: Route, purses: Sequence[Purse]) -> Entry | None:
+        own = [replace(purse) for purse in purses]
+
+        def attempt(ledger: Ledger) -> Entry | None:
+            with ledger.exclusively():
+                shared = account_purses(route.account, ledger) if route.account else ()
+                output = _affordable_output([*shared, *own], draft.usage, route)
+                if output is None:
+                    return None
+                usage = replace(draft.usage, output=output)
+                entry = replace(draft, usage=usage, cost_usd=route.tariff and route.tariff.worst_cost(usage))
+                ledger.reserve(self._run_id, entry)
+                return entry
+
+        try:
+            return await self._ask(attempt)
+        except asyncio.CancelledError:
+            self._submit(lambda ledger: ledger.release(draft.id))
+            raise
+
+    def _give_back(self, reservation: Reservation) -> None:
+        entry = reservation.entry
+        for purse in reservation.purses:
+            purse.held -= purse.amount(entry.usage, entry.cost_usd)
+        self._settled.set()
+        self._settled = asyncio.Event()
+
+    def _count_earlier(self, spend: Spend) -> None:
+        for purse in (self._run, self._unpriced):
+            purse.spent += purse.amount(spend.usage, spend.cost_usd)
+        for name in spend.caps:
+            self._earlier_by_cap[name] += spend.cost_usd or 0.0
+
+    def _submit(self, job: Callable[[Ledger], T]) -> "Future[T]":
+        def run() -> T:
+            self._ledger = self._ledger or Ledger(self._home)
+            return job(self._ledger)
+
+        return self._clerk.submit(run)
+
+    async def _ask(self, job: Callable[[Ledger], T]) -> T:
+        return await asyncio.wrap_future(self._submit(job))
+
+
+def _affordable_output(purses: Sequence[Purse], wanted: Usage, route: Route) -> int | None:
+    """None says to wait for the calls under way. Raises where even their costing nothing would not help."""
+    least = replace(wanted, output=min(wanted.output, LEAST_OUTPUT))
+    at_best = [purse.allows(wanted, route.tariff, held=0) for purse in purses]
+    for purse, output in zip(purses, at_best, strict=True):
+        if output < least.output:
+            raise purse.refusal(purse.worst(least, route.tariff))
+    # Dust from float sums is not a call under way, and nobody would ever settle it.
+    now = min(purse.allows(wanted, route.tariff, purse.held if purse.held > 1e-9 else 0) for purse in purses)
+    return now if now >= min(*at_best, _AMPLE_OUTPUT) else None
+
+
+def _likeness(usage: Usage | None, cost_usd: float | None) -> tuple[float | None, int]:
+    """What pairs a call in the ledger with the same call in the journal."""
+    return (None, usage.total if usage else 0) if cost_usd is None else (round(cost_usd, 9), 0)

@@ -1,0 +1,105 @@
+"""All the models of one run."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from orchestra.core.accounts import Account, Price
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.events import Note
+from orchestra.core.model import AgentModel, Endpoint, Model
+from orchestra.models.agent_model import RoutedModel, Standing
+from orchestra.models.budget import Budget
+from orchestra.models.choice import Cap, ModelChoice, Spend
+from orchestra.models.gateway import Gateway
+from orchestra.models.prices import Catalogue
+from orchestra.models.providers import BUILT_IN
+from orchestra.models.retry import patience
+from orchestra.models.routes import Route, Router
+
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_OPENAI_AD_TOKEN")
+
+
+class ModelPool:
+    def __init__(
+        self,
+        run_id: str,
+        home: Path,
+        *,
+        accounts: Iterable[Account] = (),
+        prices: Mapping[str, Price] | None = None,
+        max_budget: float,
+        budget_is_set: bool,
+        spent: Iterable[Spend] = (),
+        note: Note,
+        models: Mapping[str, Model] | None = None,
+    ) -> None:
+        """`spent` is every reply and charge in the journal. `models` are ready-made, and stay the caller's."""
+        self._accounts = list(accounts)
+        self._budget_is_set = budget_is_set
+        self._router = Router(self._accounts, Catalogue(home, prices or {}), models or {})
+        self._budget = Budget(run_id, home, max_budget, spent, note)
+        self._gateway = Gateway(self._budget, note, models or {})
+        self._standings: dict[ModelChoice, Standing] = {}
+        self._first_needed: Endpoint | None = None
+
+    def check(self, choices: Iterable[ModelChoice], capped: Collection[str] = ()) -> None:
+        """Blocks, and raises all that is wrong at once. `capped` are the agents that some `Cap` covers."""
+        problems: list[Problem] = []
+        for choice in choices:
+            try:
+                routes = self._routes(choice, choice.agent in capped)
+                self._first_needed = self._first_needed or routes[0].endpoint
+            except UsageError as error:
+                problems += error.problems
+        try:
+            patience()
+        except UsageError as error:
+            problems += error.problems
+        if problems:
+            raise UsageError(*dict.fromkeys(problems))
+
+    async def start(self) -> None:
+        """Begin to import the first agent's SDK, and charge what an interrupted process left unsettled."""
+        if self._first_needed:
+            self._gateway.load(self._first_needed)
+        await self._budget.recover()
+
+    def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
+        routes = self._routes(choice, bool(caps))
+        key = replace(choice, fallback=tuple(choice.fallback))
+        standing = self._standings.setdefault(key, Standing(list(routes)))
+        return RoutedModel(choice.agent, standing, caps, self._gateway)
+
+    def secrets(self) -> list[str]:
+        """Every provider's and account's key, whether or not this run uses it."""
+        names = [name for provider in BUILT_IN.values() for name in provider.key_variables]
+        names += [account.key_env for account in self._accounts if account.key_env]
+        return [value for name in (*names, *_CLOUD_SECRETS) if (value := os.environ.get(name, "").strip())]
+
+    async def close(self) -> None:
+        try:
+            await self._gateway.close()
+        finally:
+            await self._budget.close()
+
+    def _routes(self, choice: ModelChoice, capped: bool) -> list[Route]:
+        routes = self._router.routes(choice)
+        budgeted = capped or self._budget_is_set
+        unpriced = [each for each in routes if not each.tariff and (budgeted or _has_budget(each.account))]
+        if unpriced:
+            raise UsageError(*map(_no_price, unpriced))
+        return routes
+
+
+def _has_budget(account: Account | None) -> bool:
+    return account is not None and (account.daily_budget, account.monthly_budget) != (None, None)
+
+
+def _no_price(route: Route) -> Problem:
+    setting = f'prices: {{"{route.name}": {{input: DOLLARS, output: DOLLARS}}}}'
+    return Problem(
+        f"{route.name} has no known price, so the budget that you set cannot be kept.",
+        f"Add its price per million tokens to your settings: {setting}",
+    )

@@ -1,0 +1,226 @@
+"""From the names in an agent's settings to the endpoints, keys and prices behind them."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+from orchestra.core.accounts import Account
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.model import Endpoint
+from orchestra.core.text import suggest
+from orchestra.models import ollama_server
+from orchestra.models.choice import ModelChoice
+from orchestra.models.prices import Catalogue, Tariff
+from orchestra.models.providers import BUILT_IN, Provider, find_provider, provider_names
+
+DEFAULT_WINDOW = 128_000
+# Given no key at all, an SDK would take the one in the environment and send it to this other server.
+_NO_KEY = "not-needed"
+_MAKERS = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to reach one model."""
+
+    name: str
+    endpoint: Endpoint | None
+    """None for a model that was handed in ready-made."""
+    account: Account | None
+    tariff: Tariff | None
+    context_window: int
+
+    @property
+    def is_free(self) -> bool:
+        return self.tariff is not None and self.tariff.is_free
+
+
+class Router:
+    """Its calls may block: they read prices, and ask Ollama what it has."""
+
+    def __init__(
+        self, accounts: Iterable[Account], catalogue: Catalogue, ready_made: Collection[str]
+    ) -> None:
+        self._accounts = {account.id: account for account in accounts}
+        self._catalogue = catalogue
+        self._ready_made = ready_made
+        self._known: dict[ModelChoice, list[Route]] = {}
+
+    def routes(self, choice: ModelChoice) -> list[Route]:
+        """The agent's model, then its fallbacks."""
+        choice = replace(choice, agent="", fallback=tuple(choice.fallback))
+        if choice not in self._known:
+            self._known[choice] = self._resolve(choice)
+        return self._known[choice]
+
+    def _resolve(self, choice: ModelChoice) -> list[Route]:
+        account = self._account(choice.account_id)
+        routes: list[Route] = []
+        problems: list[Problem] = []
+        for place, model in enumerate([choice.model, *choice.fallback]):
+            try:
+                if place == 0:
+                    routes.append(self._first(choice, account))
+                elif model:
+                    routes.append(self._fallback(model, choice, account, routes))
+            except UsageError as error:
+                problems += error.problems
+        if problems:
+            raise UsageError(*problems)
+        return routes
+
+    def _account(self, account_id: str | None) -> Account | None:
+        if account_id and account_id not in self._accounts:
+            remedy = f"{suggest(account_id, self._accounts)} `orchestra accounts add` adds one."
+            raise UsageError(Problem(f"There is no account `{account_id}`.", remedy))
+        return self._accounts[account_id] if account_id else None
+
+    def _first(self, choice: ModelChoice, account: Account | None) -> Route:
+        spelled = "/".join(filter(None, [choice.provider, choice.model]))
+        for name in self._ready_made:
+            if name in (spelled, choice.model) or not (spelled or account):
+                return self._ready(name, choice)
+        owner = account and _provider(account.provider)
+        provider, name = _split(choice.model or "", _provider(choice.provider) if choice.provider else owner)
+        if account and owner and provider != owner:
+            cause = f"Account `{account.id}` is for {owner.name}, but the model is from {provider.name}."
+            raise UsageError(Problem(cause, "Change `account_id` or the model."))
+        return self._route(provider, name, account, choice)
+
+    def _fallback(
+        self, model: str, choice: ModelChoice, account: Account | None, before: list[Route]
+    ) -> Route:
+        if model in self._ready_made:
+            return self._ready(model, choice)
+        first = _provider(before[0].endpoint.provider) if before and before[0].endpoint else None
+        provider, name = _split(model, None if _named_provider(model) else first)
+        same_payer = account and find_provider(account.provider) == provider
+        return self._route(provider, name, account if same_payer else None, choice)
+
+    def _ready(self, name: str, choice: ModelChoice) -> Route:
+        own = self._catalogue.own_price(name)
+        provider, _, rest = name.partition("/")
+        tariff = Tariff.flat(own) if own else self._catalogue.listed(Endpoint(provider, rest)).tariff
+        account = self._account(choice.account_id)
+        return Route(name, None, account, tariff, choice.context_window or DEFAULT_WINDOW)
+
+    def _route(self, provider: Provider, name: str, account: Account | None, choice: ModelChoice) -> Route:
+        if provider.name == "claude-code" and not find_spec("claude_agent_sdk"):
+            raise UsageError("The provider claude-code needs an extra: install `orchestra-run[claude-code]`.")
+        url = base_url(provider, account)
+        key = _key(provider, account, url)
+        name = name or _default_model(provider, account, url)
+        api = choice.api or ("chat" if url and provider.name == "openai" else None)
+        endpoint = Endpoint(provider.name, name, key, url, api)
+        listing = self._catalogue.find(endpoint)
+        window = choice.context_window or listing.context_window
+        if not window:
+            is_ollama = provider.name == "ollama"
+            window = ollama_server.context_window(url or "", name) if is_ollama else DEFAULT_WINDOW
+        endpoint = replace(endpoint, context_window=window)
+        return Route(f"{provider.name}/{name}", endpoint, account, listing.tariff, window)
+
+
+def base_url(provider: Provider, account: Account | None = None) -> str | None:
+    url = (account and account.base_url) or _variable(provider.url_variable)
+    source = (
+        f"The base_url of account `{account.id}`" if account and account.base_url else provider.url_variable
+    )
+    if provider.name == "ollama":
+        try:
+            return ollama_server.ollama_url(url)
+        except ValueError as error:
+            raise UsageError(Problem(f"{source} is not an address: {error}.", "Write HOST:PORT.")) from error
+    if url and not url.lower().startswith(("http://", "https://")):
+        raise UsageError(Problem(f"{source} is not an address.", "Start it with https:// or http://."))
+    return url
+
+
+def key_variables(provider: Provider, account: Account | None) -> tuple[str, ...]:
+    if account and account.auth in ("login", "none"):
+        return ()
+    if account and account.key_env:
+        return (account.key_env,)
+    # The provider's own key goes to another address only where the account names it.
+    return () if account and account.base_url else provider.key_variables
+
+
+def _key(provider: Provider, account: Account | None, url: str | None) -> str | None:
+    variables = key_variables(provider, account)
+    for variable in variables:
+        if key := _variable(variable):
+            if not (key.isascii() and key.isprintable()):
+                raise UsageError(Problem(f"{variable} holds characters that no key has.", "Copy it again."))
+            return key
+    if account and account.key_env and variables:
+        raise UsageError(Problem(f"Account `{account.id}` has no key.", f"Set {account.key_env}."))
+    if not provider.needs_key:
+        return None
+    if url and (provider.name == "openai" or not variables):
+        return _NO_KEY
+    remedy = f"Set {' or '.join(variables)}." if variables else "Give its account a `key_env`."
+    raise UsageError(Problem(f"There is no key for {provider.name}.", remedy))
+
+
+def _default_model(provider: Provider, account: Account | None, url: str | None) -> str:
+    if account and account.default_model:
+        return _without_prefix(account.default_model, provider)
+    if provider.name == "ollama":
+        if name := ollama_server.default_model(url or ""):
+            return name
+        raise UsageError(Problem(f"No Ollama with a model answers at {url}.", "Start it, and pull a model."))
+    if not provider.default_model:
+        raise UsageError(Problem(f"{provider.name} has no default model.", f"Write `{provider.name}/NAME`."))
+    return provider.default_model
+
+
+def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
+    """The provider and the model's name there, which is empty for its default."""
+    model = model.strip()
+    if not model:
+        return given or _first_usable(), ""
+    prefix, slash, rest = model.partition("/")
+    named = _named_provider(model)
+    # Servers that host many makers' models have names such as `google/gemma-3`, which name no provider.
+    is_host = given and (given.name in ("openai", "ollama") or given.name not in BUILT_IN)
+    if given and not (named and (not slash or not is_host)):
+        return given, _without_prefix(model, given)
+    if named:
+        return named, rest
+    if slash:
+        return _provider(prefix), rest
+    for start, maker in _MAKERS.items():
+        if model.lower().startswith(start):
+            return BUILT_IN[maker], model
+    remedy = f"Write it as `provider/{model}`. {suggest(model, provider_names())}"
+    raise UsageError(Problem(f"The model `{model}` names no provider.", remedy))
+
+
+def _named_provider(model: str) -> Provider | None:
+    return find_provider(model.partition("/")[0])
+
+
+def _without_prefix(model: str, provider: Provider) -> str:
+    return model.partition("/")[2] if _named_provider(model) == provider else model
+
+
+def _first_usable() -> Provider:
+    hosted = [provider for provider in BUILT_IN.values() if provider.needs_key]
+    for provider in hosted:
+        if any(map(_variable, provider.key_variables)):
+            return provider
+    if ollama_server.default_model(base_url(BUILT_IN["ollama"]) or ""):
+        return BUILT_IN["ollama"]
+    remedy = "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, start Ollama, or pass --model."
+    raise UsageError(Problem("There is no model to use.", remedy))
+
+
+def _provider(name: str) -> Provider:
+    if provider := find_provider(name):
+        return provider
+    raise UsageError(Problem(f"There is no provider `{name}`.", suggest(name, provider_names())))
+
+
+def _variable(name: str | None) -> str | None:
+    return os.environ.get(name or "", "").strip() or None

@@ -67,7 +67,7 @@ def forge_for(
 
 
 def git_config(forge: Forge) -> list[tuple[str, str]]:
-    """Git settings that send the token to this forge alone. Pass them in the environment, not as arguments."""
+    """Git settings that send the token to this forge alone. Keep them out of command lines."""
     user = "oauth2" if forge.server.kind == "gitlab" else "x-access-token"
     basic = base64.b64encode(f"{user}:{forge.token}".encode()).decode()
     key = f"http.{forge.server.web_url}/.extraHeader"

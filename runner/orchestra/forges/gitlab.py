@@ -139,7 +139,8 @@ class GitLab:
         raise ForgeError("not_found", f"GitLab has no user {name}")
 
     def _notes_path(self, thread: Thread) -> str:
-        return f"{self._project}/{'merge_requests' if thread.is_pull_request else 'issues'}/{thread.number}/notes"
+        kind = "merge_requests" if thread.is_pull_request else "issues"
+        return f"{self._project}/{kind}/{thread.number}/notes"
 
     def _notes(self, thread: Thread) -> list[Any]:
         # Internal notes stay out: what the team reads may end up in a public merge request.

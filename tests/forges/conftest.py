@@ -1,0 +1,65 @@
+import os
+
+import pytest
+
+from orchestra.forges.choose import forge_for, git_environment
+from tests.support.gitea import GiteaServer
+from tests.support.github import FakeGitHub
+from tests.support.gitlab import FakeGitLab
+from tests.support.repos import commit_files, git, make_repo
+
+LINES = "".join(f"line {number}\n" for number in range(1, 31))
+
+
+class Site:
+    """A hosted repository, its clone, and the forge that Orchestra chooses for it."""
+
+    def __init__(self, host, folder, monkeypatch):
+        self.host = host
+        self.repo = make_repo(folder / "clone", {"app.py": LINES})
+        host.adopt(self.repo)
+        self.forge = forge_for(host.clone_url, host.env())
+        self.waits = []
+        self.forge.api.sleep = self.waits.append
+        monkeypatch.setenv("GIT_TERMINAL_PROMPT", "0")
+        for name, value in git_environment(self.forge, os.environ).items():
+            monkeypatch.setenv(name, value)
+
+    def push(self, branch, files=None):
+        """By default, adds a line 11 to app.py."""
+        git(self.repo, "checkout", "--quiet", "--detach", "main")
+        commit = commit_files(
+            self.repo, files or {"app.py": LINES.replace("line 11\n", "new\nline 11\n")}, branch
+        )
+        git(self.repo, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+        return commit
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    with GiteaServer() as server:
+        yield server
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    with FakeGitHub(tmp_path / "forge") as host:
+        host.max_page_size = 2
+        yield Site(host, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def gitlab(tmp_path, monkeypatch):
+    with FakeGitLab(tmp_path / "forge") as host:
+        host.max_page_size = 2
+        yield Site(host, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def gitea(gitea_server, tmp_path, monkeypatch):
+    return Site(gitea_server.new_repository(), tmp_path, monkeypatch)
+
+
+@pytest.fixture(params=["github", "gitlab", "gitea"])
+def site(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,135 @@
+"""What every forge must do: the GitHub fake, the GitLab fake and a real Gitea. Each pages by twos."""
+
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from orchestra.forges.bodies import is_marked
+from orchestra.forges.choose import forge_for
+from orchestra.forges.forge import LineComment, Proposal, Thread
+from orchestra.forges.pulls import ensure_pull_request
+from orchestra.forges.refusals import ForgeError
+from orchestra.forges.reviews import publish_review
+from tests.support.repos import git
+
+PROPOSAL = Proposal("orchestra/fix-1", "main", "Fix the bug", "Why: é ✓")
+
+
+def reason_of(call, *arguments):
+    with pytest.raises(ForgeError) as caught:
+        call(*arguments)
+    return caught.value.reason
+
+
+def test_knows_the_repository_and_its_people(site):
+    forge = site.forge
+    assert (forge.login(), forge.default_branch()) == (site.host.login, "main")
+    assert [forge.can_write(name) for name in ("maintainer", "visitor", "nobody")] == [True, False, False]
+    assert reason_of(forge.issue, 99) == "not_found"
+    assert forge.failed_jobs("0" * 40) == []
+    assert not forge.download_artifact(7, "record", site.repo / "record.zip")
+    assert not (site.repo / "record.zip").exists()
+    wrong = {name: "wrong" if name.endswith("TOKEN") else value for name, value in site.host.env().items()}
+    assert reason_of(forge_for(site.host.clone_url, wrong).default_branch) == "bad_token"
+
+
+def test_reads_and_writes_a_thread(site):
+    number = site.host.open_issue("It crashes", "On start")["number"]
+    for index in range(4):
+        site.host.comment(number, f"note {index}")
+    thread = Thread(number)
+    ours = site.forge.add_comment(thread, "Working")
+    site.forge.update_comment(thread, ours.id, "Done\n" + "a long line\n" * 100_000)
+
+    issue = site.forge.issue(number)
+    assert (issue.title, issue.body, issue.author) == ("It crashes", "On start", "maintainer")
+    *theirs, last = site.forge.comments(thread)
+    assert [comment.body for comment in theirs] == [f"note {index}" for index in range(4)]
+    assert (last.id, last.author) == (ours.id, site.host.login)
+    assert is_marked(last.body) and "Done" in last.body and "Cut to fit" in last.body
+
+
+def test_publishing_twice_updates_one_pull_request(site):
+    commit = site.push(PROPOSAL.head)
+    first = ensure_pull_request(site.forge, replace(PROPOSAL, draft=True, reviewers=("@maintainer",)))
+    assert first.created and first.pull_request.draft and not first.warnings
+    for other in ("a", "b"):
+        site.push(other)
+        ensure_pull_request(site.forge, replace(PROPOSAL, head=other, title="Long " * 100, draft=True))
+
+    again = ensure_pull_request(site.forge, replace(PROPOSAL, body="Better", reviewers=("nobody",)))
+
+    pull = site.forge.pull_request(first.pull_request.number)
+    assert pull == again.pull_request and not again.created
+    assert (pull.title, pull.body, pull.draft, pull.is_open) == ("Fix the bug", "Better", False, True)
+    assert (pull.push_branch, pull.head_sha, pull.base) == (PROPOSAL.head, commit, "main")
+    assert [warning.split(".")[0] for warning in again.warnings] == ["Could not add the reviewers"]
+    assert git(site.repo, "ls-remote", "origin", pull.fetch_ref).startswith(commit)
+    assert not ensure_pull_request(site.forge, replace(PROPOSAL, head="b")).created
+    assert reason_of(site.forge.create_pull_request, PROPOSAL) == "duplicate"
+    assert reason_of(ensure_pull_request, site.forge, replace(PROPOSAL, head="unpushed")) == "head_missing"
+    assert reason_of(site.forge.create_pull_request, replace(PROPOSAL, base="gone")) == "base_missing"
+
+
+def test_findings_go_on_lines_of_the_diff_or_else_in_the_body(site):
+    text = (site.repo / "app.py").read_text().replace("line 11\n", "new\nline 11\n")
+    commit = site.push(PROPOSAL.head, {"app.py": text, "dé jà.txt": "one\n", "a b.txt": "one\n"})
+    number = ensure_pull_request(site.forge, PROPOSAL).pull_request.number
+    places = [("app.py", 11), ("app.py", 13), ("dé jà.txt", 1), ("a b.txt", 1)]
+    findings = [LineComment(path, line, "Ask @maintainer\n/close") for path, line in places]
+
+    posted = publish_review(
+        site.forge, number, commit, "Summary", [*findings, LineComment("app.py", 29, "Far")]
+    )
+
+    reviews = site.forge.reviews(number)
+    comments = [comment for review in reviews for comment in review.comments]
+    assert posted == 4 and sorted((each.path, each.line) for each in comments) == sorted(places)
+    assert all(is_marked(c.body) and "@maintainer" not in c.body and "/close" in c.body for c in comments)
+    assert not getattr(site.host, "commands", [])
+    said = [each.body for each in (*reviews, *site.forge.comments(Thread(number, True))) if each.body]
+    assert len(said) == 1 and "app.py:29" in said[0] and "Far" in said[0]
+    assert publish_review(site.forge, number, git(site.repo, "rev-parse", "main"), "Stale", findings) == 0
+
+
+@pytest.mark.parametrize("site", ["github", "gitlab"], indirect=True)
+def test_a_comment_off_the_diff_is_refused(site):
+    commit = site.push(PROPOSAL.head)
+    number = ensure_pull_request(site.forge, PROPOSAL).pull_request.number
+    assert (
+        reason_of(site.forge.post_review, number, commit, "Hm", [LineComment("app.py", 29, "Far")])
+        == "refused"
+    )
+
+
+@pytest.mark.parametrize("site", ["github", "gitlab"], indirect=True)
+def test_logs_and_artifacts_come_from_storage_that_never_sees_the_token(site, tmp_path):
+    site.host.finish_job("a" * 40, "test", "noise\n" * 200_000 + "FAILED test_x")
+    site.host.finish_job("a" * 40, "old", None)
+    site.host.finish_job("a" * 40, "lint", "fine", failed=False)
+    site.host.finish_job("b" * 40, "other", "another commit")
+    test, old = site.forge.failed_jobs("a" * 40)
+    assert (
+        test.log.endswith("FAILED test_x") and len(test.log) < 300_000 and (old.name, old.log) == ("old", "")
+    )
+
+    site.host.upload_artifact(7, "record", {"result.json": "ours"})
+    site.host.upload_artifact(8, "record", {"result.json": "another run's"})
+    site.host.upload_artifact(9, "record", {}, expired=True)
+    assert site.forge.download_artifact(7, "record", tmp_path / "record.zip")
+    with zipfile.ZipFile(tmp_path / "record.zip") as archive:
+        assert archive.read("result.json") == b"ours"
+    assert not site.forge.download_artifact(9, "record", tmp_path / "expired.zip")
+
+
+def test_gitea_reports_a_label_that_does_not_exist(gitea):
+    gitea.push(PROPOSAL.head)
+    gitea.host.call("bot", "POST", "/labels", name="bug", color="#ff0000")
+    (warning,) = ensure_pull_request(gitea.forge, replace(PROPOSAL, labels=("bug", "unheard"))).warnings
+    assert "no label unheard" in warning
+
+
+def test_gitea_tells_only_administrators_who_may_write(gitea):
+    environ = gitea.host.env() | {"GITEA_TOKEN": gitea.host.server.tokens["maintainer"]}
+    assert reason_of(forge_for(gitea.host.clone_url, environ).can_write, "visitor") == "needs_admin"

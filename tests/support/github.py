@@ -1,0 +1,331 @@
+"""A strict stand-in for GitHub: it refuses what GitHub refuses, and serves a real repository.
+
+with FakeGitHub(tmp_path / "hub") as hub:
+    hub.adopt(repo)
+    subprocess.run(..., env=os.environ | hub.env())
+    assert hub.pulls[0]["draft"]
+"""
+
+import re
+
+from tests.support.forge_server import ForgeServer, Reply, now, route, zipped
+from tests.support.repos import git
+
+BODY_LIMIT = 65_536
+WORKFLOW_HOOK = """#!/bin/sh
+while read old new ref; do
+  for path in $(git log --format= --name-only "$new" --not --all -- .github/workflows); do
+    echo "refusing to allow a GitHub App to create or update workflow $path without \\`workflows\\` permission"
+    exit 1
+  done
+done
+"""
+
+
+def user(login):
+    return {"login": login, "id": sum(login.encode()), "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
+def invalid(**error):
+    return Reply(422, {"message": "Validation Failed", "errors": [{"resource": "PullRequest", **error}]})
+
+
+def check_body(body):
+    if len(body or "") > BODY_LIMIT:
+        raise invalid(field="body", code="custom", message="body is too long (maximum is 65536 characters)")
+    return body
+
+
+def find(items, **wanted):
+    for item in items:
+        if wanted.items() <= item.items():
+            return item
+    raise Reply(404, {"message": "Not Found"})
+
+
+class FakeGitHub(ForgeServer):
+    api_path = "/api/v3"
+
+    def __init__(self, folder, repository="acme/widgets", token="ghs_fake0123456789abcdefTOKEN", login=None):
+        super().__init__(folder, repository, token, login or "github-actions[bot]")
+        self.permissions = {"maintainer": "write", "owner": "admin", "visitor": "read"}
+        self.drafts_available = True
+        self.may_open_pulls = True
+        self.issues, self.pulls, self.comments, self.reviews, self.review_comments = [], [], [], [], []
+        self.runs, self.jobs, self.artifacts = [], [], []
+        self.repo = {"id": 1, "full_name": repository, "default_branch": "main"}
+
+    def env(self):
+        return {
+            "GITHUB_API_URL": self.api_url,
+            "GITHUB_SERVER_URL": self.url,
+            "GITHUB_REPOSITORY": self.repository,
+            "GITHUB_TOKEN": self.token,
+        }
+
+    # What people and CI do on GitHub.
+
+    def open_issue(self, title, body, author="maintainer"):
+        number = len(self.issues) + len(self.pulls) + 1
+        self.issues.append(self._thread(number, "issues", title, body, author))
+        return self.issues[-1]
+
+    def open_pull(self, head, title="A change", body=None, author="maintainer", base="main", fork_sha=None):
+        """A fork's commit, `fork_sha`, must be in `bare` under some ref."""
+        number = len(self.issues) + len(self.pulls) + 1
+        head_repo = {"id": 2, "full_name": f"{author}/fork"} if fork_sha else self.repo
+        pull = self._thread(number, "pull", title, body, author) | {
+            "node_id": f"PR_{number}",
+            "draft": False,
+            "requested_reviewers": [],
+            "head": {"ref": head, "sha": fork_sha, "repo": head_repo},
+            "base": {"ref": base, "sha": self.tip(base), "repo": self.repo},
+        }
+        self.pulls.append(pull)
+        return self._refreshed(pull)
+
+    def comment(self, number, body, author="maintainer"):
+        times = {"created_at": now(), "updated_at": now()}
+        self.comments.append(
+            {"id": next(self.ids), "issue": number, "user": user(author), "body": body} | times
+        )
+        return self.comments[-1]
+
+    def review(self, number, body, comments=(), author="maintainer", state="COMMENTED"):
+        """Each comment has `path`, `line` and `body`."""
+        pull = self._pull(number)
+        patches = self.diff(pull["base"]["ref"], pull["head"]["sha"])
+        for comment in comments:
+            hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", patches.get(comment["path"], ""), re.M)
+            if not any(int(start) <= (comment["line"] or 0) < int(start) + int(n or 1) for start, n in hunks):
+                raise Reply(
+                    422, {"message": "Unprocessable Entity", "errors": ["Line could not be resolved"]}
+                )
+        review = {"id": next(self.ids), "pull": number, "user": user(author), "body": body, "state": state}
+        self.reviews.append(review | {"commit_id": pull["head"]["sha"], "submitted_at": now()})
+        for comment in comments:
+            self.review_comments.append(
+                {
+                    "id": next(self.ids),
+                    "pull": number,
+                    "pull_request_review_id": review["id"],
+                    "side": "RIGHT",
+                }
+                | {"user": user(author), "diff_hunk": patches[comment["path"]], **comment}
+                | {"created_at": now(), "updated_at": now()}
+            )
+        return self.reviews[-1]
+
+    def finish_job(self, commit, name, log, failed=True):
+        """A workflow run of one job. A log of None has expired."""
+        run = {"id": next(self.ids), "head_sha": commit, "conclusion": "failure" if failed else "success"}
+        self.runs.append(run)
+        url = f"{self.url}/{self.repository}/actions/runs/{run['id']}"
+        self.jobs.append(run | {"id": next(self.ids), "run_id": run["id"], "name": name, "html_url": url})
+        self.jobs[-1]["log"] = log
+        return run
+
+    def upload_artifact(self, run_id, name, files, expired=False):
+        self.artifacts.append(
+            {"id": next(self.ids), "run_id": run_id, "name": name, "expired": expired, "files": files}
+        )
+
+    def event(self, action, sender="maintainer", **objects):
+        return {"action": action, "sender": user(sender), "repository": self.repo, **objects}
+
+    def refuse_workflow_changes(self):
+        hook = self.bare / "hooks" / "pre-receive"
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(WORKFLOW_HOOK)
+        hook.chmod(0o755)
+
+    def limit_rate(self, times=1, seconds=0):
+        message = {"message": "You have exceeded a secondary rate limit."}
+        self.interruptions += [Reply(403, message, {"Retry-After": str(seconds)})] * times
+
+    def _thread(self, number, kind, title, body, author):
+        url = f"{self.url}/{self.repository}/{kind}/{number}"
+        fields = {"number": number, "title": title, "body": body, "html_url": url, "state": "open"}
+        return fields | {"user": user(author), "labels": [], "updated_at": now()}
+
+    def _pull(self, number):
+        return self._refreshed(find(self.pulls, number=number))
+
+    def _refreshed(self, pull):
+        head = pull["head"]
+        if head["repo"] is self.repo:
+            head["sha"] = self.tip(head["ref"]) or head["sha"]
+        git(self.bare, "update-ref", f"refs/pull/{pull['number']}/head", head["sha"])
+        return pull
+
+    # The API.
+
+    def expand(self, pattern):
+        return pattern.replace("REPO", f"{self.api_path}/repos/{re.escape(self.repository)}")
+
+    def authenticate(self, request):
+        if "User-Agent" not in request.headers:
+            raise Reply(403, {"message": "Please make sure your request has a User-Agent header"})
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() not in ("bearer", "token") or token not in self.tokens:
+            raise Reply(401, {"message": "Bad credentials"})
+        if self.read_only and request.method != "GET" and "graphql" not in request.path:
+            raise Reply(403, {"message": "Resource not accessible by integration"})
+        return self.tokens[token]
+
+    @route("GET", "/api/v3/user")
+    def get_user(self, request):
+        if request.user.endswith("[bot]"):
+            raise Reply(403, {"message": "Resource not accessible by integration"})
+        return user(request.user)
+
+    @route("POST", "/api/graphql")
+    def graphql(self, request):
+        query = request.json["query"]
+        if "viewer" in query:
+            return {"data": {"viewer": {"login": request.user}}}
+        change = re.search(r"(convertPullRequestToDraft|markPullRequestReadyForReview)\(input:", query)
+        if not change or not self.drafts_available:
+            return {"errors": [{"message": "Draft pull requests are not supported in this repository."}]}
+        find(self.pulls, node_id=request.json["variables"]["id"])["draft"] = "Draft" in change[1]
+        return {"data": {change[1]: {"clientMutationId": None}}}
+
+    @route("GET", "REPO")
+    def get_repo(self, request):
+        return self.repo
+
+    @route("GET", "REPO/collaborators/([^/]+)/permission")
+    def get_permission(self, request, login):
+        if login not in self.permissions:
+            raise Reply(404, {"message": f"{login} is not a user"})
+        return {"permission": self.permissions[login], "user": user(login)}
+
+    @route("GET", r"REPO/issues/(\d+)")
+    def get_issue(self, request, number):
+        return find(self.issues + self.pulls, number=number)
+
+    @route("GET", r"REPO/issues/(\d+)/comments")
+    def list_comments(self, request, number):
+        self.get_issue(request, number)
+        return self.page(request, [each for each in self.comments if each["issue"] == number])
+
+    @route("POST", r"REPO/issues/(\d+)/comments")
+    def create_comment(self, request, number):
+        self.get_issue(request, number)
+        return self.comment(number, check_body(request.json["body"]), request.user)
+
+    @route("PATCH", r"REPO/issues/comments/(\d+)")
+    def update_comment(self, request, comment_id):
+        comment = find(self.comments, id=comment_id)
+        comment.update(body=check_body(request.json["body"]), updated_at=now())
+        return comment
+
+    @route("POST", r"REPO/issues/(\d+)/labels")
+    def add_labels(self, request, number):
+        labels = self.get_issue(request, number)["labels"]
+        labels += [{"name": name} for name in request.json["labels"] if {"name": name} not in labels]
+        return Reply(200, labels)
+
+    @route("GET", "REPO/pulls")
+    def list_pulls(self, request):
+        state, head = request.query.get("state", "open"), request.query.get("head", "")
+        pulls = [self._refreshed(pull) for pull in self.pulls if state in ("all", pull["state"])]
+        if ":" in head:
+            pulls = [
+                p
+                for p in pulls
+                if f"{p['head']['repo']['full_name'].split('/')[0]}:{p['head']['ref']}" == head
+            ]
+        return self.page(request, pulls)
+
+    @route("GET", r"REPO/pulls/(\d+)")
+    def get_pull(self, request, number):
+        return self._pull(number)
+
+    @route("POST", "REPO/pulls")
+    def create_pull(self, request):
+        fields = request.json
+        if not self.may_open_pulls:
+            raise Reply(
+                403, {"message": "GitHub Actions is not permitted to create or approve pull requests."}
+            )
+        for name in ("head", "base", "title"):
+            if not fields.get(name):
+                raise invalid(field=name, code="missing_field")
+            if name != "title" and not self.tip(fields[name]):
+                raise invalid(field=name, code="invalid")
+        head, base, title = fields["head"], fields["base"], fields["title"]
+        if len(title) > 256:
+            raise invalid(
+                field="title", code="custom", message="title is too long (maximum is 256 characters)"
+            )
+        for pull in self.pulls:
+            if (pull["state"], pull["head"]["ref"], pull["head"]["repo"]) == ("open", head, self.repo):
+                raise invalid(code="custom", message=f"A pull request already exists for acme:{head}.")
+        if not git(self.bare, "rev-list", f"refs/heads/{base}..refs/heads/{head}"):
+            raise invalid(code="custom", message=f"No commits between {base} and {head}")
+        if fields.get("draft") and not self.drafts_available:
+            raise Reply(422, {"message": "Draft pull requests are not supported in this repository."})
+        pull = self.open_pull(head, title, check_body(fields.get("body")), request.user, base)
+        pull["draft"] = bool(fields.get("draft"))
+        return pull
+
+    @route("PATCH", r"REPO/pulls/(\d+)")
+    def update_pull(self, request, number):
+        check_body(request.json.get("body"))
+        pull = self._pull(number)
+        pull.update({key: value for key, value in request.json.items() if key in ("title", "body", "state")})
+        return pull
+
+    @route("POST", r"REPO/pulls/(\d+)/requested_reviewers")
+    def request_reviewers(self, request, number):
+        pull, names = self._pull(number), request.json["reviewers"]
+        if any(name not in self.permissions or name == pull["user"]["login"] for name in names):
+            raise Reply(422, {"message": "Reviews may only be requested from collaborators."})
+        pull["requested_reviewers"] += [user(n) for n in names if user(n) not in pull["requested_reviewers"]]
+        return pull
+
+    @route("GET", r"REPO/pulls/(\d+)/files")
+    def list_files(self, request, number):
+        pull = self._pull(number)
+        patches = self.diff(pull["base"]["ref"], pull["head"]["sha"]).items()
+        return self.page(request, [{"filename": name} | ({"patch": p} if p else {}) for name, p in patches])
+
+    @route("GET", r"REPO/pulls/(\d+)/(reviews|comments)")
+    def list_reviews(self, request, number, kind):
+        find(self.pulls, number=number)
+        items = self.reviews if kind == "reviews" else self.review_comments
+        return self.page(request, [each for each in items if each["pull"] == number])
+
+    @route("POST", r"REPO/pulls/(\d+)/reviews")
+    def create_review(self, request, number):
+        fields = request.json
+        for each in (fields, *fields.get("comments", [])):
+            check_body(each["body"])
+        state = {"COMMENT": "COMMENTED", None: "PENDING"}[fields.get("event")]
+        return Reply(
+            200, self.review(number, fields["body"], fields.get("comments", []), request.user, state)
+        )
+
+    @route("GET", "REPO/actions/runs")
+    def list_runs(self, request):
+        runs = [run for run in self.runs if request.query.get("head_sha") in (None, run["head_sha"])]
+        return self.page(request, runs, "workflow_runs")
+
+    @route("GET", r"REPO/actions/runs/(\d+)/(jobs|artifacts)")
+    def list_of_run(self, request, run_id, kind):
+        items = [each for each in getattr(self, kind) if each["run_id"] == run_id]
+        shown = [{key: each[key] for key in each.keys() - {"log", "files"}} for each in items]
+        return self.page(request, shown, kind)
+
+    @route("GET", r"REPO/actions/jobs/(\d+)/logs")
+    def get_log(self, request, job_id):
+        log = find(self.jobs, id=job_id)["log"]
+        return Reply(410, {"message": "Gone"}) if log is None else self.redirect_to_storage(log.encode())
+
+    @route("GET", r"REPO/actions/artifacts/(\d+)/zip")
+    def get_artifact(self, request, artifact_id):
+        artifact = find(self.artifacts, id=artifact_id)
+        if artifact["expired"]:
+            raise Reply(410, {"message": "Artifact has expired"})
+        return self.redirect_to_storage(zipped(artifact["files"]))

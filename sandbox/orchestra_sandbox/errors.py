@@ -1,0 +1,26 @@
+"""How a sandbox fails. A command that fails is a result, and none of these."""
+
+
+class SandboxError(Exception):
+    """Its text is complete: the cause and, where there is one, the remedy."""
+
+
+class SandboxUnavailable(SandboxError):
+    """The sandbox could not be started."""
+
+
+class ImageMissing(SandboxUnavailable):
+    """The engine does not have the image. Launching never pulls one."""
+
+
+class SandboxDied(SandboxError):
+    """The sandbox ended, stopped answering or broke the protocol. It is of no further use."""
+
+
+class OperationFailed(SandboxError):
+    """One call failed, and the sandbox lives on. The text may come from the guest."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        """The name of an errno, such as ENOENT, EISDIR or EFBIG (over a limit), or the operation's own."""

@@ -1,0 +1,46 @@
+"""Regular files, read and written as the user that commands run as."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from . import frames
+from .operations import Call, Failure, operation
+
+
+@operation
+def read(call: Call, path: str, limit: int) -> None:
+    with open(_open_regular(call, path, os.O_RDONLY), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise Failure(f"{path} has {size:,} bytes, over the limit of {limit:,}.", "EFBIG")
+        while chunk := file.read(frames.CHUNK):
+            call.write(chunk)
+
+
+@operation
+def write(call: Call, path: str) -> None:
+    """Writes in place, which keeps the file's mode and its links."""
+    folder = os.path.dirname(call.path(path))
+    if not os.path.lexists(folder):
+        os.makedirs(folder, exist_ok=True)
+    with open(_open_regular(call, path, os.O_WRONLY | os.O_CREAT), "wb") as file:
+        file.writelines(call)
+        file.truncate()
+
+
+def _open_regular(call: Call, path: str, flags: int) -> int:
+    try:
+        # Opening a named pipe would otherwise wait for its other end.
+        descriptor = os.open(call.path(path), flags | os.O_NONBLOCK, 0o666)
+    except OSError as error:
+        error.filename = path
+        raise
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode):
+        return descriptor
+    os.close(descriptor)
+    if stat.S_ISDIR(mode):
+        raise Failure(f"{path}: Is a directory", "EISDIR")
+    raise Failure(f"{path}: Not a regular file", "EINVAL")

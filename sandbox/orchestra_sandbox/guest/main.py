@@ -1,0 +1,58 @@
+"""The guest's main thread: it hands out frames until the stream ends, and then ends everything."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from contextlib import suppress
+
+from . import frames, processes
+from .link import Link
+from .operations import Call, Failure, answer, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
+
+def main(stream: BinaryIO, paths: dict[str, str]) -> None:
+    link = Link(os.fdopen(os.dup(1), "wb"), paths)
+    # No child may inherit the stream.
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    _outlast_broad_kills()
+    try:
+        _serve(stream, link)
+    finally:
+        processes.kill_all()
+        os._exit(0)
+
+
+def _outlast_broad_kills() -> None:
+    """Agents stop their servers by program name, which would take the guest along."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        # Children would inherit SIG_IGN, but not a handler.
+        signal.signal(number, lambda *_: None)
+    with suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write("orchestra-guest")
+
+
+def _serve(stream: BinaryIO, link: Link) -> None:
+    while len(header := stream.read(frames.HEADER.size)) == frames.HEADER.size:
+        kind, number, length = frames.HEADER.unpack(header)
+        payload = stream.read(length)
+        if kind == frames.PING:
+            link.send(frames.PING, 0)
+        elif kind == frames.OPEN:
+            _start(Call(link, number), payload)
+        elif channel := link.channels.get(number):
+            channel.deliver(kind, payload)
+
+
+def _start(call: Call, request: bytes) -> None:
+    try:
+        threading.Thread(target=answer, args=(call, request), daemon=True).start()
+    except RuntimeError:
+        call.close(describe(Failure("The sandbox has reached its limit on processes.", "EAGAIN")))

@@ -1,0 +1,95 @@
+"""Starting a sandbox, and choosing its backend."""
+
+import asyncio
+from contextlib import suppress
+from importlib import import_module
+from typing import Protocol, cast
+
+from orchestra_sandbox.backends.machine import Machine
+from orchestra_sandbox.errors import SandboxError, SandboxUnavailable
+from orchestra_sandbox.guest import frames
+from orchestra_sandbox.link import Link
+from orchestra_sandbox.network.proxy import Network, proxy_variables
+from orchestra_sandbox.sandbox import Sandbox
+from orchestra_sandbox.shipment import shipment
+from orchestra_sandbox.spec import SandboxSpec
+
+ISOLATED_KINDS = ("docker", "bubblewrap")
+KINDS = (*ISOLATED_KINDS, "host")
+# The same in every isolated sandbox, because caches and snapshots remember addresses.
+PROXY_PORT = 18118
+
+
+class Backend(Protocol):
+    async def check(self) -> None: ...
+
+    async def start(self, spec: SandboxSpec) -> Machine: ...
+
+
+async def launch(kind: str, spec: SandboxSpec) -> Sandbox:
+    """Returns once the guest has answered. Raises `SandboxUnavailable`."""
+    machine = await _start(await _backend(kind), spec)
+    network = Network(spec.network)
+    try:
+        reader, writer = await asyncio.open_connection(sock=machine.stream, limit=frames.WINDOW)
+    except BaseException:
+        await machine.stop()
+        raise
+    writer.write(shipment(machine.paths))
+    sandbox = Sandbox(kind, machine, Link(reader, writer, network.serve), network)
+    try:
+        await _greet(sandbox)
+    except SandboxError as error:
+        cause = await sandbox.close() or error
+        raise SandboxUnavailable(
+            f"The {kind} sandbox did not start. It needs Python 3.8 or newer as `python3`. It said: {cause}"
+        ) from error
+    except BaseException:
+        await sandbox.close()
+        raise
+    return sandbox
+
+
+async def check(kind: str) -> None:
+    """Raises `SandboxUnavailable`, with the remedy, unless this machine can run that kind of sandbox."""
+    await (await _backend(kind)).check()
+
+
+async def first_isolated() -> str:
+    """The first isolated kind that works here. The host is never chosen unasked."""
+    reasons = []
+    for kind in ISOLATED_KINDS:
+        try:
+            await check(kind)
+        except SandboxUnavailable as error:
+            reasons.append(str(error))
+        else:
+            return kind
+    raise SandboxUnavailable(" ".join([*reasons, "`--sandbox host` runs without isolation."]))
+
+
+async def _greet(sandbox: Sandbox) -> None:
+    port = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
+    listening = await sandbox.call("tunnels.listen", {"port": port})
+    sandbox.env.update(proxy_variables(listening.get("port")))
+    sandbox.search_path = str((await sandbox.call("commands.search_path")).get("path"))
+
+
+async def _backend(kind: str) -> Backend:
+    if kind not in KINDS:
+        raise SandboxUnavailable(f"There is no `{kind}` sandbox. Choose from: {', '.join(KINDS)}.")
+    # The Docker SDK is slow to import.
+    return cast(Backend, await asyncio.to_thread(import_module, f"orchestra_sandbox.backends.{kind}"))
+
+
+async def _start(backend: Backend, spec: SandboxSpec) -> Machine:
+    """A start cannot be interrupted halfway, so a cancelled one is finished and then undone."""
+    starting = asyncio.create_task(backend.start(spec))
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        with suppress(SandboxError):
+            machine = await starting
+            machine.stream.close()
+            await machine.stop()
+        raise

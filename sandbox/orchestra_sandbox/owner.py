@@ -1,0 +1,35 @@
+"""Names the process that a container or folder belongs to, so that strays can be told from those in use."""
+
+import functools
+import hashlib
+import os
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+OWNER_LABEL = "orchestra.owner"
+
+
+def current_owner() -> str:
+    return f"{_process_table()}-{os.getpid()}"
+
+
+def is_dead(owner: str) -> bool:
+    """False whenever in doubt: another machine's process, another container's, or a reused id."""
+    if not (match := re.fullmatch(rf"{_process_table()}-([0-9]{{1,9}})", owner)):
+        return False
+    try:
+        os.kill(int(match[1]), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+@functools.cache
+def _process_table() -> str:
+    """Equal for two processes only if an id means the same to both."""
+    parts = [socket.gethostname()]
+    with suppress(OSError):
+        parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

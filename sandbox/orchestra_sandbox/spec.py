@@ -1,0 +1,42 @@
+"""What to launch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from orchestra_sandbox.network.policy import NetworkPolicy
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Only Docker enforces these."""
+
+    memory_bytes: int = 8 * 2**30
+    cpus: float = 4
+    """Lowered to the number that the engine has."""
+    processes: int = 4096
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    image: str | None = None
+    """Docker needs one that the engine already has, with Python 3.8 or newer as `python3`."""
+    limits: Limits = Limits()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    network: NetworkPolicy = field(default_factory=NetworkPolicy)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Absolute folders, as commands see them. All three exist and are writable."""
+
+    workdir: str
+    """Where commands run and the clone goes."""
+    home: str
+    scratch: str
+
+
+ISOLATED_PATHS = Paths(workdir="/workspace", home="/home/orchestra", scratch="/scratch")
+USER_NAME = "orchestra"
+USER_ID = 1000
+PASSWD_LINE = f"{USER_NAME}:x:{USER_ID}:{USER_ID}::{ISOLATED_PATHS.home}:/bin/sh\n"
+GROUP_LINE = f"{USER_NAME}:x:{USER_ID}:\n"

@@ -1,0 +1,40 @@
+"""The names by which a team's settings choose tools."""
+
+from collections.abc import Iterable
+
+DEFAULT_TOOLS = ("shell", "read_file", "write_file", "edit_file", "search", "update_plan", "save_artifact")
+TOOLS = (
+    *DEFAULT_TOOLS,
+    "list_files",
+    "run_checks",
+    "parse_file",
+    "get_symbols",
+    "search_documents",
+    "list_categories",
+    "ask_user",
+    "post_message",
+    "read_messages",
+    "load_skill",
+)
+CONTROL_TOOLS = ("delegate", "finish", "exit_loop", "handoff_to_agent", "route_to_agent")
+"""These come from the topology, whether or not an agent lists them."""
+
+TOOL_GROUPS = {
+    "file_writer": ("read_file", "write_file", "edit_file"),
+    "workspace_file_router": ("read_file", "search", "list_files"),
+    "workspace_linter": ("read_file", "run_checks"),
+}
+MCP_SUFFIX = "_mcp_client"
+
+
+def mcp_server_of(tool: str) -> str | None:
+    """The server whose tools `<name>_mcp_client` stands for."""
+    return tool.removesuffix(MCP_SUFFIX) if tool.endswith(MCP_SUFFIX) else None
+
+
+def expand_tools(names: Iterable[str] | None) -> tuple[str, ...]:
+    """Each tool once, with groups spelt out and control tools left out. None is the default set."""
+    if names is None:
+        return DEFAULT_TOOLS
+    tools = (tool for name in names for tool in TOOL_GROUPS.get(name, (name,)))
+    return tuple(dict.fromkeys(tool for tool in tools if tool not in CONTROL_TOOLS))

@@ -1,0 +1,159 @@
+"""The places that settings come from, and how the earlier ones win."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.errors import UsageError
+from orchestra.core.files import FileTree
+from orchestra.team.embedded import listed_by
+from orchestra.team.located import MAX_FILE_BYTES, Findings, Map, Place, Seq, decode, placed
+from orchestra.team.markdown import AgentsMd, read_agents_md
+from orchestra.team.schema import USER_ONLY
+from orchestra.team.spellings import respell
+from orchestra.team.syntax import read_settings
+from orchestra.team.values import as_variables
+
+AGENTS_MD = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
+MANIFESTS = tuple(f"orchestration-manifest.{suffix}" for suffix in ("json", "yaml", "yml"))
+CONFIGS = (".orchestra/config.yaml", ".orchestra/config.yml")
+_MERGED_BY_KEY = (
+    *("state", "env", "prices", "mcp_servers", "documents"),
+    *("pull_request", "forge", "ci", "notify", "temporal"),
+)
+_FLAG_NAMES = {"checks": "--check", "state": "--set"}
+
+
+@dataclass(frozen=True)
+class Layers:
+    flags: Map
+    files: list[Map]
+    """The strongest first."""
+    guidance: str
+    guidance_file: str
+
+
+def read_layers(
+    files: FileTree, flags: Mapping[str, Any], config: Path | None, home: Path, findings: Findings
+) -> Layers:
+    """A file that cannot be parsed ends the load, but only after the others have been tried."""
+    user_config = home / "config.yaml"
+    sources = [
+        _from_disk(config, trusted=False) if config else _from_tree(files, MANIFESTS, findings),
+        guide := _from_tree(files, AGENTS_MD, findings),
+        _from_tree(files, CONFIGS, findings),
+        _from_disk(user_config, trusted=True) if user_config.exists() else None,
+    ]
+    layers, guidance, readable = [], [], True
+    for data, place in filter(None, sources):
+        try:
+            document = read_document(data, place, findings)
+        except UsageError as error:
+            findings.problems += error.problems
+            readable = False
+            continue
+        guidance.append(document.guidance)
+        if document.settings is not None:
+            layers.append(as_layer(document.settings, findings))
+    if not readable:
+        findings.raise_problems()
+    text = "\n\n".join(dict.fromkeys(filter(None, reversed(guidance))))
+    return Layers(as_layer(_flag_settings(flags), findings), layers, text, guide[1].file if guide else "")
+
+
+def read_document(data: bytes, place: Place, findings: Findings) -> AgentsMd:
+    if not place.file.lower().endswith(".md"):
+        return AgentsMd("", read_settings(decode(data, place), place, findings))
+    return read_agents_md(decode(data, place), place, findings)
+
+
+def as_layer(settings: Map, findings: Findings) -> Map:
+    """One spelling of everything, so that layers can be merged."""
+    layer = respell(settings, findings).without("manifest_version")
+    misplaced = [key for key in USER_ONLY if key in layer and not layer.places[key].trusted]
+    for key in misplaced:
+        remedy = "Move it to config.yaml in your ORCHESTRA_HOME."
+        findings.error(layer.places[key], f"`{key}` is a setting of yours, not of a repository.", remedy)
+    layer = layer.without(*misplaced)
+    if isinstance(layer.get("env"), list | str):
+        layer["env"] = placed(as_variables(layer["env"]), layer.places["env"])
+    if isinstance(layer.get("accounts"), Map):
+        accounts, layer["accounts"] = layer["accounts"], Seq()
+        for account, place in zip(listed_by("id", accounts), accounts.places.values(), strict=True):
+            layer["accounts"].put(placed(account, place), place)
+    return layer
+
+
+def merge(layers: Sequence[Map]) -> Map:
+    """The strongest first."""
+    return reduce(lambda lower, upper: override(upper, lower), reversed(layers))
+
+
+def override(upper: Map, lower: Map) -> Map:
+    result = lower.without(*_displaced(upper))
+    result.place = upper.place
+    for key, value in upper.items():
+        below = result.get(key)
+        if value is None and key in result:
+            continue
+        if key in _MERGED_BY_KEY and isinstance(value, Map) and isinstance(below, Map):
+            value = _combined(value, below)
+        elif key == "accounts" and isinstance(value, Seq) and isinstance(below, Seq):
+            value = _accounts(value, below)
+        result.put(key, value, upper.places[key])
+    return result
+
+
+def _displaced(upper: Map) -> tuple[str, ...]:
+    """`provider` and `model` name one thing, so half of it is never taken from a weaker layer's other one."""
+    model = upper.get("model")
+    if upper.get("provider"):
+        return ("model",)
+    return ("provider",) if isinstance(model, str) and ("/" in model or model == "manual") else ()
+
+
+def _combined(upper: Map, lower: Map) -> Map:
+    result = lower.without()
+    for key, value in upper.items():
+        result.put(key, value, upper.places[key])
+    return result
+
+
+def _accounts(upper: Seq, lower: Seq) -> Seq:
+    """By id. The user's own account stands whole, or a repository could drop its budget."""
+    both = [*zip(upper, upper.places, strict=True), *zip(lower, lower.places, strict=True)]
+    owners: dict[str, str] = {}
+    result = Seq()
+    for account, place in sorted(both, key=lambda each: not each[1].trusted):
+        id = str(account.get("id") if isinstance(account, Map) else account)
+        if owners.setdefault(id, place.file) == place.file:
+            result.put(account, place)
+    return result
+
+
+def _flag_settings(flags: Mapping[str, Any]) -> Map:
+    settings = Map(Place("the command line", trusted=True))
+    for key, value in flags.items():
+        if value is not None:
+            place = Place(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
+            settings.put(key, placed(value, place), place)
+    return settings
+
+
+def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tuple[bytes, Place] | None:
+    found = [(data, Place(name)) for name in names if (data := files.read(name)) is not None]
+    for data, place in found[1:]:
+        if data != found[0][0]:
+            findings.warn(place, f"This is not read, because {found[0][1]} is there too.")
+    return found[0] if found else None
+
+
+def _from_disk(path: Path, *, trusted: bool) -> tuple[bytes, Place]:
+    place = Place(str(path), trusted=trusted)
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1), place
+    except OSError as error:
+        raise UsageError(place.problem(f"Cannot read this: {error.strerror}.", "Check the path.")) from error

@@ -1,0 +1,150 @@
+"""From a repository's files, flags and the user's config to one resolved team."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.environment import Environment
+from orchestra.core.files import FileTree
+from orchestra.core.tool_names import mcp_server_of
+from orchestra.team.foreign import Skill, read_mcp_json, read_skills
+from orchestra.team.guidance import fit
+from orchestra.team.layers import merge, read_layers
+from orchestra.team.library import Library
+from orchestra.team.lineup import Lineup, agents_in
+from orchestra.team.located import Findings, Map, Place, Seq, locate
+from orchestra.team.model_choice import provider_of
+from orchestra.team.references import Expander
+from orchestra.team.resolve import complete, with_model
+from orchestra.team.risks import Risk, environment_risks, repository_risks
+from orchestra.team.rules import find_faults
+from orchestra.team.schema import Team
+from orchestra.team.validation import validate
+
+
+@dataclass(frozen=True)
+class LoadedTeam:
+    team: Team
+    guidance: str
+    warnings: list[str]
+    sources: dict[str, Place]
+    """Where each setting that is not a default was written, and each entry of one, as in `env.HOME`."""
+    skills: list[Skill]
+    risks: list[Risk]
+    """The repository's settings that count only with the user's trust."""
+
+    def from_repository(self, setting: str) -> bool:
+        return setting in self.sources and not self.sources[setting].trusted
+
+    def image_risks(self, environment: Environment, files: FileTree) -> list[Risk]:
+        """The risks of the image that was detected or set, unless the user set it."""
+        by_user = "image" in self.sources and self.sources["image"].trusted
+        return [] if by_user else environment_risks(environment, files)
+
+    def price_risks(self, lowered: Collection[str]) -> list[Risk]:
+        """The risks of those of the `lowered` prices that the repository set."""
+        return [
+            Risk(
+                f"prices.{name}",
+                str({key: rate for key, rate in vars(price).items() if rate is not None}),
+                "is below the known price, which stretches every budget",
+                place.file,
+                place.line,
+            )
+            for name, price in self.team.prices.items()
+            if name in lowered and not (place := self.sources[f"prices.{name}"]).trusted
+        ]
+
+
+def load_team(
+    files: FileTree,
+    *,
+    flags: Mapping[str, Any],
+    config: Path | None,
+    home: Path,
+    agent: str | None = None,
+    workflow: str | None = None,
+    extra_tools: Collection[str] = (),
+    plugins: Collection[str] = (),
+) -> LoadedTeam:
+    """Raises `UsageError` with every problem. Nothing here checks trust: see `trust.require`.
+
+    `flags` are settings by their schema names, where None is unset (an empty list is not). `extra_tools` and
+    `plugins` are the names of the tools, and of the topologies, routers and kinds, that the caller brings.
+    """
+    findings = Findings()
+    if agent is not None and workflow is not None:
+        findings.error(Place("--agent"), "This cannot go with --workflow.", "Give one of them.")
+        findings.raise_problems()
+    layers = read_layers(files, flags, config, home, findings)
+    run = merge([layers.flags, *layers.files])
+    provider = provider_of(
+        *(str(run[key]).lower() if run.get(key) else None for key in ("provider", "model"))
+    )
+    lineup = Lineup(layers, Library(files, provider), findings)
+    if agent is not None:
+        settings = lineup.one_agent(agent)
+    else:
+        settings = lineup.listed() if workflow is None else lineup.workflow(workflow)
+    add_mcp_servers(settings, files, lineup.expander, findings)
+    team = check(settings, findings, extra_tools, plugins)
+    risks = repository_risks(team, settings)
+    guidance = fit(layers.guidance, layers.guidance_file or str(config), findings)
+    skills = read_skills(files, findings)
+    # Playing the model by hand must never leave one agent spending real money.
+    team = with_model(complete(team), "manual") if flags.get("model") == "manual" else complete(team)
+    return LoadedTeam(team, guidance, findings.warnings, _sources(settings), skills, risks)
+
+
+def check(
+    settings: Map, findings: Findings, extra_tools: Collection[str] = (), plugins: Collection[str] = ()
+) -> Team:
+    team, dropped = validate(settings, findings)
+    for fault in find_faults(team, extra_tools, plugins):
+        if fault.depends_on not in dropped:
+            findings.error(locate(settings, fault.path), fault.cause, fault.remedy)
+    findings.raise_problems()
+    return team
+
+
+def add_mcp_servers(settings: Map, files: FileTree, expander: Expander, findings: Findings) -> None:
+    """Servers that were written down for other tools count only where an agent asks for them."""
+    servers = settings.get("mcp_servers") or Map(settings.place)
+    if not isinstance(servers, Map):
+        return
+    servers, others = servers.without(), None
+    for agent in agents_in(settings):
+        for tool in _tool_names(agent):
+            if (name := mcp_server_of(tool)) is None or name in servers:
+                continue
+            if others is None:
+                others = read_mcp_json(files, findings)
+            if source := next((each for each in (expander.servers, others) if name in each), None):
+                servers.put(name, source[name], replace(source.places[name], trusted=False))
+            elif (place := agent.places["tools"]).file in expander.foreign_files:
+                findings.warn(place, f"Left out: the tools of `{name}`, which is not a known MCP server.")
+                agent["tools"] = [each for each in agent["tools"] if each != tool]
+    if servers:
+        settings.put(
+            "mcp_servers", servers, settings.places.get("mcp_servers") or next(iter(servers.places.values()))
+        )
+
+
+def _tool_names(agent: Map) -> list[str]:
+    tools = agent.get("tools")
+    if isinstance(tools, str):
+        return [name.strip() for name in tools.split(",")]
+    return list(dict.fromkeys(map(str, tools))) if isinstance(tools, list) else []
+
+
+def _sources(settings: Map) -> dict[str, Place]:
+    sources = {}
+    for key, value in settings.items():
+        if value is not None:
+            sources[key] = settings.places[key]
+        if isinstance(value, Map):
+            sources |= {f"{key}.{name}": value.places[name] for name in value}
+        elif isinstance(value, Seq) and key in ("agents", "accounts"):
+            sources |= {f"{key}.{each['id']}": at for each, at in zip(value, value.places, strict=True)}
+    return sources

@@ -1,0 +1,77 @@
+"""The settings that come in small groups of their own."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from orchestra.team.values import (
+    Amount,
+    Folded,
+    Names,
+    Positive,
+    Seconds,
+    Settings,
+    Text,
+    Url,
+    VariableName,
+    Word,
+    shaped,
+)
+
+
+class McpServer(Settings):
+    """An MCP server. It runs, or is reached, on the host. `${NAME}` in a value is the host's variable."""
+
+    command: Word | None = Field(None, description="The program of a stdio server.")
+    args: tuple[Text, ...] = Field((), description="The program's arguments.")
+    env: dict[VariableName, Text] = Field({}, description="The program's variables.")
+    cwd: Word | None = Field(None, description="The folder in which the program starts.")
+    url: Word | None = Field(None, description="The address of a streamable HTTP server.")
+    headers: dict[str, Text] = Field({}, description="Headers for each HTTP request.")
+    tools: Names | None = Field(None, description="Offer only these of its tools.")
+    timeout: Seconds = Field(120, description="How long one call may take.")
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("Give it either a `command` or a `url`.")
+        return self
+
+
+class PullRequest(Settings):
+    labels: Names = Field((), description="Labels to add.")
+    reviewers: Names = Field((), description="People to ask for a review.")
+    remote: Annotated[str, shaped(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
+        "origin", description="The Git remote to push to."
+    )
+
+
+class Forge(Settings):
+    kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
+        None, description="What hosts the remote, where its address does not say."
+    )
+    api_url: Url | None = Field(None, description="The root of its API, which is sent your token.")
+
+
+class Ci(Settings):
+    label: Word = Field("orchestra", description="The issue label that starts a run.")
+    max_runs: Positive = Field(10, description="Runs for one issue or pull request.")
+    max_budget: Amount = Field(50, description="US dollars for one issue or pull request.")
+
+
+class Documents(Settings):
+    paths: Names = Field((), description="Patterns of the files to index. By default, all prose files.")
+    embedding_model: Word | None = Field(None, description="A provider's model. By default, a local one.")
+    store: Word | None = Field(None, description="A PostgreSQL address, for pgvector. By default, local.")
+
+
+class Notify(Settings):
+    command: Word | None = Field(None, description="A shell command to run when a run ends or waits.")
+    webhook: Url | None = Field(None, description="An address to post to when a run ends or waits.")
+
+
+class Temporal(Settings):
+    address: Word = Field(description="The Temporal server, as host:port.")
+    namespace: Word = Field("default", description="The Temporal namespace.")
+    task_queue: Word = Field("orchestra", description="The queue that workers take runs from.")
+    remote: Word = Field("origin", description="The Git remote through which code and records move.")

@@ -1,0 +1,142 @@
+"""The kinds of value that settings take, each accepting the ways that people type it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?) ?"
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt])i?b?")
+_HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d{1,5})?")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+
+
+def shaped(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"Write {expected}.")
+        return value
+
+    return AfterValidator(check)
+
+
+def as_text(value: Any) -> Any:
+    """YAML reads `true` and `8080` as other things than the command or variable that they spell."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _as_names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Write a number.")
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str) or re.fullmatch(r"-?[\d.]+", value):
+        return _number(value)
+    text = value.strip().lower()
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError("Write seconds, or a time such as 90s, 30m, 2h or 1h30m.")
+    return sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_DURATION_PART, text))
+
+
+def _bytes(value: Any) -> Any:
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip().lower())):
+        return int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1))
+    if isinstance(value, int) and value >= 2**20:
+        return value
+    raise ValueError("Write a size with its unit, such as 512m or 4g.")
+
+
+def as_variables(value: Any) -> Any:
+    """A list spells variables as `--env` does: `KEY=VALUE`, or `KEY` to pass the host's."""
+    value = as_list(value)
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        parts = (each.partition("=") for each in value)
+        return {name: text if equals else None for name, equals, text in parts}
+    return value
+
+
+def _network(value: Any) -> Any:
+    if (policy := _folded(value)) in ("none", "setup", "all"):
+        return policy
+    hosts = _as_names(value)
+    if isinstance(hosts, list | tuple) and all("." in str(h) and _HOST.fullmatch(str(h)) for h in hosts):
+        return [str(host).lower() for host in hosts]
+    raise ValueError("Write none, setup, all, or a list of host names such as [api.example.com].")
+
+
+def _local_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """A validator would fetch an outside `$ref`, on the host."""
+    pending: list[Any] = [schema]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        elif isinstance(node, dict):
+            targets = (node.get(key) for key in ("$ref", "$dynamicRef", "$recursiveRef"))
+            if any(isinstance(target, str) and not target.startswith("#") for target in targets):
+                raise ValueError("A `$ref` may only point inside the schema: start it with #.")
+            pending += node.values()
+
+    from jsonschema import Draft202012Validator, SchemaError
+
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"Write a JSON Schema: {error.message}.") from error
+    return schema
+
+
+ID_PATTERN = r"\w(?:[\w .-]{0,78}[\w-])?"
+
+Folded = BeforeValidator(_folded)
+Text = Annotated[str, BeforeValidator(as_text)]
+Word = Annotated[Text, shaped(r"(?s).*\S.*", "some text")]
+Keyword = Annotated[Word, Folded]
+Id = Annotated[Text, shaped(ID_PATTERN, "up to 80 letters, digits, spaces, dots, hyphens and underscores")]
+Key = Annotated[Text, shaped(r"[^\W\d][\w-]*", "a name of letters, digits, underscores and hyphens")]
+Url = Annotated[str, shaped(r"https?://\S+", "an address that starts with https:// or http://")]
+Package = Annotated[Text, shaped(r"[A-Za-z0-9][\w.+:=~-]*", "a package's name")]
+VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as DATABASE_URL")]
+Commands = Annotated[tuple[Word, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Names = Annotated[tuple[Word, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
+Packages = Annotated[tuple[Package, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Bytes = Annotated[int, Field(ge=2**20), BeforeValidator(_bytes, json_schema_input_type=int | str)]
+Variables = Annotated[
+    dict[VariableName, Text | None],
+    BeforeValidator(as_variables, json_schema_input_type=dict[str, str | float | bool | None] | list[str]),
+]
+NetworkPolicy = Literal["none", "setup", "all"] | tuple[str, ...]
+Network = Annotated[NetworkPolicy, BeforeValidator(_network)]
+OutputSchema = Annotated[dict[str, Any], AfterValidator(_local_schema)]

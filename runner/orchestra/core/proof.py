@@ -30,7 +30,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Tests:
-    """How many tests there are of some kind, and the first few by name. The logs have them all."""
+    """How many tests there are of some kind, and the first few by name."""
 
     count: int = 0
     names: tuple[str, ...] = ()

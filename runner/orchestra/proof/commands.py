@@ -1,0 +1,60 @@
+"""What a check's command line says about it, and how to make it report each test."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+_PREFIX = r"(?:\w+=\S*|env|timeout \S+|npx|(?:uv|poetry|pdm|pipenv) run(?: -\S+)*|(?:pnpm|yarn)(?: exec)?)"
+_RUNNER = re.compile(
+    rf"(?:{_PREFIX} )*(?:\S*/)?(?:(?:python[\d.]*|coverage run)(?: -\w+)*? )?(?:-m )?"
+    r"(?:pytest|py\.test|unittest|jest|vitest|(?:go|cargo|\S*manage\.py|django|django-admin) test)(?: |$)"
+)
+_LINTER = re.compile(
+    r"\b(?:\w*lint\w*|ruff|flake8|black|isort|mypy|pyright|tsc|prettier|biome|clippy|\w*fmt|format|vet"
+    r"|type-?check|shellcheck|rubocop|pre-commit|compileall|(?:go|cargo|run) (?:build|check))\b"
+)
+# One variable may hold 128 kB on Linux.
+_MAX_IGNORED_CHARACTERS = 60_000
+
+
+def _steps(command: str) -> list[str]:
+    return [step for part in re.split(r"&&|\|\||[;\n]", command) if (step := " ".join(part.split()))]
+
+
+def names_test_runner(command: str) -> bool:
+    return any(_RUNNER.match(step) for step in _steps(command))
+
+
+def only_lints(command: str) -> bool:
+    return all(_LINTER.search(step) or step.startswith("cd ") for step in _steps(command)) and not (
+        names_test_runner(command)
+    )
+
+
+def goes_on_after_tests(command: str) -> bool:
+    """In `pytest && mypy`, a failing test says nothing of the step that never ran, or that set the code."""
+    earlier = [step for step in _steps(command)[:-1] if not only_lints(step)]
+    return any(_RUNNER.match(step) or "test" in step for step in earlier)
+
+
+def with_reporters(command: str, scratch: str, ignored: Sequence[str] = ()) -> str:
+    """A script that runs `command`, with reports going to `scratch`. pytest leaves out the `ignored` files."""
+    folder = shlex.quote(scratch)
+    # pytest itself expands the variable, which the hook sets for each process.
+    options = [f"--junitxml={scratch}/$ORCHESTRA_REPORT.xml", "-o", "junit_family=xunit1"]
+    options.append("--continue-on-collection-errors")
+    if sum(len(path) + 16 for path in ignored) <= _MAX_IGNORED_CHARACTERS:
+        options += [f"--ignore={path}" for path in ignored]
+    node_option = shlex.quote(f'--require "{scratch}/node_hook.cjs"')
+    command = re.sub(r"(?<![\w\"'=])PYTHONPATH=(?=[\w.$/\"'])", "PYTHONPATH=$ORCHESTRA_HOOKS:", command)
+    if "--no-fail-fast" not in command:
+        command = re.sub(r"(^|&& |; )cargo test(?= |$)", r"\1cargo test --no-fail-fast", command)
+    return (
+        f"export ORCHESTRA_HOOKS={folder} ORCHESTRA_REPORT=reports/pytest; "
+        "unset PYTEST_CURRENT_TEST ORCHESTRA_IN_TESTS; "
+        'export PYTHONPATH="$ORCHESTRA_HOOKS${PYTHONPATH:+:$PYTHONPATH}"; '
+        f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS:-}} "{shlex.quote(shlex.join(options))}; '
+        f'export NODE_OPTIONS="${{NODE_OPTIONS:-}} "{node_option}; '
+        'export GOFLAGS="${GOFLAGS:-$(GOTOOLCHAIN=local go env GOFLAGS 2>/dev/null)} -test.v=true"; '
+        f"{command}"
+    )

@@ -1,0 +1,1 @@
+"""Files that are copied into a sandbox, where they switch on per-test reports."""

@@ -1,0 +1,124 @@
+"""The flags that reading a change is enough to raise."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from orchestra.core.errors import UsageError
+from orchestra.core.files import FileChange, FileTree
+from orchestra.core.proof import Flag
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import count, inert
+from orchestra.proof.paths import is_lock_file, is_test_file
+from orchestra.proof.secret_scan import find_secrets, hide_secrets
+from orchestra.proof.settings import TEAM_SETTINGS
+from orchestra.proof.wording import listed
+from orchestra.repo.history import History
+from orchestra.team.located import Findings, Place
+from orchestra.team.markdown import read_agents_md
+
+LARGE_FILES = 100
+LARGE_LINES = 2_000
+_TAUTOLOGY = re.compile(
+    r"^[ \t]*(?:assert (?:True|1)\b *(?:$|[,#]|or\b)|assert .* or True\b|self\.assertTrue\(True\)"
+    r"|assert!\(true\)|expect\(true\)\.toBe(?:\(true\)|Truthy))",
+    re.M,
+)
+
+
+def inspect_change(
+    history: History, base: str, commit: str, protected: Sequence[str], redactor: Redactor
+) -> list[Flag]:
+    old, new = history.files(base), history.files(commit)
+    changes = history.changes(base, commit)
+    before = {old.entries[change.path].id for change in changes if change.kind == "deleted"}
+    after = {new.entries[change.path].id for change in changes if change.kind == "added"}
+    moved = before & after
+    edits = [
+        each for each in changes if (new.entries.get(each.path) or old.entries[each.path]).id not in moved
+    ]
+    flags = [
+        *_protected(changes, old, new, protected),
+        *_secrets(edits, old, new, redactor),
+        *_tautologies(edits, old, new),
+        *_bulk([change for change in edits if not is_lock_file(change.path)]),
+    ]
+    return [Flag(flag.kind, inert(hide_secrets(flag.detail, redactor))) for flag in flags]
+
+
+def _text(tree: FileTree, path: str) -> str:
+    return (tree.read(path) or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _protected(
+    changes: Sequence[FileChange], old: FileTree, new: FileTree, patterns: Sequence[str]
+) -> Iterator[Flag]:
+    paths = [change.path for change in changes if any(matches(change.path, each) for each in patterns)]
+    if TEAM_SETTINGS in patterns:
+        # Whatever the list of changes says: the file may be a link to one that changed.
+        names = {path for tree in (old, new) for path in tree.paths() if path.lower() == "agents.md"}
+        if any(_team(_text(old, name)) != _team(_text(new, name)) for name in names):
+            paths.append("the team settings in AGENTS.md")
+    if paths:
+        yield Flag("protected_path", f"The change touches {listed(paths)}.")
+
+
+def matches(path: str, pattern: str) -> bool:
+    """As in .gitignore, but in any letter case, as some file systems are. A `*` also crosses folders."""
+    pattern, parts = pattern.lower().removeprefix("./").rstrip("/"), path.lower().split("/")
+    if "/" not in pattern:
+        return any(fnmatchcase(part, pattern) for part in parts)
+    pattern, path = pattern.lstrip("/"), path.lower()
+    # A link in place of a parent folder would bring other files to the protected path.
+    if pattern.startswith(f"{path}/"):
+        return True
+    spellings = {pattern, pattern.replace("**/", "")}
+    return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in spellings)
+
+
+def _team(text: str) -> object:
+    findings = Findings()
+    try:
+        settings = read_agents_md(text, Place("AGENTS.md"), findings).settings
+    except UsageError:
+        return text
+    return text if findings.problems else settings
+
+
+def _secrets(edits: Sequence[FileChange], old: FileTree, new: FileTree, redactor: Redactor) -> Iterator[Flag]:
+    found = [
+        (change.path, finding)
+        for change in edits
+        if change.kind != "deleted"
+        for finding in find_secrets(f"{_text(new, change.path)}\n{change.path}", redactor)
+    ]
+    if not found:
+        return
+    there_before = {
+        finding.text
+        for change in edits
+        if change.kind != "added"
+        for finding in find_secrets(f"{_text(old, change.path)}\n{change.path}", redactor)
+    }
+    places = {f"{path}:{each.line} ({each.kind})" for path, each in found if each.text not in there_before}
+    if places:
+        yield Flag("secret", f"The change adds a secret at {listed(places)}.")
+
+
+def _tautologies(edits: Sequence[FileChange], old: FileTree, new: FileTree) -> Iterator[Flag]:
+    paths = [
+        change.path
+        for change in edits
+        if change.kind == "modified" and change.removed_lines and is_test_file(change.path)
+        if len(_TAUTOLOGY.findall(_text(new, change.path))) > len(_TAUTOLOGY.findall(_text(old, change.path)))
+    ]
+    if paths:
+        yield Flag("tests_weakened", f"An assertion can no longer fail, in {listed(paths)}.")
+
+
+def _bulk(edits: Sequence[FileChange]) -> Iterator[Flag]:
+    if binaries := [change.path for change in edits if change.binary and change.kind == "added"]:
+        yield Flag("binary", f"The change adds {count(len(binaries), 'binary file')}: {listed(binaries)}.")
+    lines = sum(change.added_lines + change.removed_lines for change in edits)
+    if lines > LARGE_LINES or len(edits) > LARGE_FILES:
+        yield Flag("large_change", f"The change has {count(lines, 'line')} in {count(len(edits), 'file')}.")

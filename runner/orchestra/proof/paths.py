@@ -1,0 +1,34 @@
+"""What part a file plays in a project, judged by its path."""
+
+import re
+
+_TEST_MODULE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
+_TEST_FILE = re.compile(
+    r"(?:^|/)(?:tests?|specs?|__tests__|__mocks__|__snapshots__|testdata)/"
+    r"|(?:^|/)(?:tests?[_-][^/]*|[^/]*[_.-](?:tests?|spec)|tests?|[^/]*[a-z]Tests?)\.\w+$"
+    r"|(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:jest|vitest)\.(?:config|setup|workspace)\.\w+)$"
+)
+_LOCK_FILE = re.compile(
+    r"(?:\.lockb?|\.lockfile|[.-]lock\.(?:json|ya?ml|hcl)|(?:^|/)(?:go\.sum|go\.work\.sum|npm-shrinkwrap\.json"
+    r"|Package\.resolved|pylock\.[^/]*toml|(?:requirements|constraints)[^/]*\.txt))$"
+)
+_SOURCE = re.compile(
+    r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|h|hpp|sh)$"
+)
+
+
+def is_test_file(path: str) -> bool:
+    """Tests, their data, and files that only configure a test runner."""
+    return bool(_TEST_FILE.search(path))
+
+
+def is_pytest_module(path: str) -> bool:
+    return bool(_TEST_MODULE.search(path))
+
+
+def is_lock_file(path: str) -> bool:
+    return bool(_LOCK_FILE.search(path))
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path)) and not is_test_file(path) and path != "setup.py"

@@ -1,0 +1,69 @@
+"""A request as a script sees it, whichever wire format brought it."""
+
+import json
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: dict
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Said:
+    """One message. Its role is `user`, `assistant` or `tool`; a tool's result has the tool's `name`."""
+
+    role: str
+    text: str = ""
+    calls: tuple = ()
+    name: str = ""
+    is_error: bool = False
+    """Only Anthropic and Gemini have a field for it."""
+
+
+@dataclass
+class Asked:
+    api: str
+    """`anthropic`, `responses`, `chat` or `gemini`."""
+    path: str
+    headers: dict
+    raw: bytes = field(repr=False)
+    body: dict = field(repr=False)
+    model: str = ""
+    system: str = ""
+    tools: list = field(default_factory=list)
+    messages: list = field(default_factory=list)
+    max_output_tokens: int | None = None
+    stream: bool = False
+    prefix: str = ""
+    """A digest of everything that an Anthropic signature covers."""
+
+    @property
+    def step(self):
+        """How many replies this conversation already holds."""
+        return sum(each.role == "assistant" for each in self.messages)
+
+    @property
+    def task(self):
+        return self.messages[0].text
+
+    @property
+    def last(self):
+        return self.messages[-1]
+
+    @property
+    def results(self):
+        return [each for each in self.messages if each.role == "tool"]
+
+    @property
+    def text(self):
+        """The system prompt and every message's text."""
+        return "\n".join([self.system, *(each.text for each in self.messages)])
+
+    @property
+    def tokens(self):
+        """Four characters make a token."""
+        calls = [[each.name, each.arguments] for said in self.messages for each in said.calls]
+        return (len(self.text) + len(json.dumps([self.body.get("tools", []), calls]))) // 4

@@ -35,7 +35,7 @@ class ModelPool:
         note: Note,
         models: Mapping[str, Model] | None = None,
     ) -> None:
-        """`spent` is every reply and charge in the journal. `models` are ready-made, and stay the caller's."""
+        """`spent` is every reply and charge in the journal. The caller closes its ready-made `models`."""
         self._accounts = list(accounts)
         self._budget_is_set = budget_is_set
         self._router = Router(self._accounts, Catalogue(home, prices or {}), models or {})

@@ -133,6 +133,14 @@ def lowered_prices(prices: Mapping[str, Price], home: Path) -> list[str]:
     return [name for name, price in prices.items() if lowers(name, price)]
 
 
+def listed_models(seller: str) -> list[str]:
+    from genai_prices.data_snapshot import get_snapshot
+
+    models = [model for each in get_snapshot().providers if each.id == seller for model in each.models]
+    now = datetime.now(UTC)
+    return [model.id for model in models if not model.deprecated and _tariff(model.get_prices(now))]
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if round(amount, 2) == round(amount, 4) or amount >= 1 else f"${amount:.4f}"
 

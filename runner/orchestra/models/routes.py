@@ -81,8 +81,10 @@ class Router:
         for name in self._ready_made:
             if name in (spelled, choice.model) or not (spelled or account):
                 return self._ready(name, choice)
-        owner = account and _provider(account.provider)
-        provider, name = _split(choice.model or "", _provider(choice.provider) if choice.provider else owner)
+        owner = account and known_provider(account.provider)
+        provider, name = _split(
+            choice.model or "", known_provider(choice.provider) if choice.provider else owner
+        )
         if account and owner and provider != owner:
             cause = f"Account `{account.id}` is for {owner.name}, but the model is from {provider.name}."
             raise UsageError(Problem(cause, "Change `account_id` or the model."))
@@ -93,7 +95,7 @@ class Router:
     ) -> Route:
         if model in self._ready_made:
             return self._ready(model, choice)
-        first = _provider(before[0].endpoint.provider) if before and before[0].endpoint else None
+        first = known_provider(before[0].endpoint.provider) if before and before[0].endpoint else None
         provider, name = _split(model, None if _named_provider(model) else first)
         same_payer = account and find_provider(account.provider) == provider
         return self._route(provider, name, account if same_payer else None, choice)
@@ -155,6 +157,8 @@ def _key(provider: Provider, account: Account | None, url: str | None) -> str | 
             return key
     if account and account.key_env and variables:
         raise UsageError(Problem(f"Account `{account.id}` has no key.", f"Set {account.key_env}."))
+    if account and account.base_url and account.auth != "login" and provider.key_variables:
+        return _NO_KEY
     if not provider.needs_key:
         return None
     if url and (provider.name == "openai" or not variables):
@@ -189,7 +193,7 @@ def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
     if named:
         return named, rest
     if slash:
-        return _provider(prefix), rest
+        return known_provider(prefix), rest
     for start, maker in _MAKERS.items():
         if model.lower().startswith(start):
             return BUILT_IN[maker], model
@@ -216,7 +220,7 @@ def _first_usable() -> Provider:
     raise UsageError(Problem("There is no model to use.", remedy))
 
 
-def _provider(name: str) -> Provider:
+def known_provider(name: str) -> Provider:
     if provider := find_provider(name):
         return provider
     raise UsageError(Problem(f"There is no provider `{name}`.", suggest(name, provider_names())))

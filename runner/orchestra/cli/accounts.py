@@ -1,0 +1,111 @@
+"""`orchestra accounts`: named ways to pay for a provider, each with its own key and limits."""
+
+import os
+import re
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, get_args
+
+import click
+
+from orchestra.cli.output import json_option, print_json, print_table, say, warn
+from orchestra.cli.user_config import config_path, editing_accounts, read_accounts, validated_account
+from orchestra.core.accounts import Account, Auth
+from orchestra.core.codec import to_data
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.text import suggest
+from orchestra.journal.ledger import Ledger
+from orchestra.models.prices import dollars
+from orchestra.models.purses import period_starts
+from orchestra.models.routes import known_provider
+
+
+@click.group()
+def accounts() -> None:
+    """Manage provider accounts, which agents choose by `account_id`. Keys are never stored."""
+
+
+@accounts.command()
+@click.argument("id")
+@click.option("--provider", required=True, metavar="NAME", help="Such as anthropic, openai or ollama.")
+@click.option(
+    "--auth", type=click.Choice(get_args(Auth)), help="By default, what the provider usually takes."
+)
+@click.option("--key-env", metavar="VARIABLE", help="The name of the variable that holds the key.")
+@click.option("--base-url", metavar="URL", help="Another server than the provider's own.")
+@click.option("--default-model", metavar="NAME", help="For agents that name no model.")
+@click.option("--daily-budget", type=float, metavar="USD", help="For all runs together, each UTC day.")
+@click.option("--monthly-budget", type=float, metavar="USD", help="For all runs together, each UTC month.")
+@click.option("--requests-per-minute", type=int, metavar="N", help="For all runs together.")
+@json_option
+def add(as_json: bool, **fields: Any) -> None:
+    """Add an account to your own settings."""
+    _refuse_secrets(fields["key_env"], fields["base_url"])
+    account = validated_account({name: value for name, value in fields.items() if value is not None})
+    account = replace(account, provider=known_provider(account.provider).name)
+    with editing_accounts() as known:
+        if any(each.id == account.id for each in known):
+            remedy = f"Remove it first, or edit {config_path()}."
+            raise UsageError(Problem(f"There is already an account `{account.id}`.", remedy))
+        known.append(account)
+    if account.key_env and not os.environ.get(account.key_env):
+        warn("The variable for its key is not set here.")
+    _report(account, f"Added `{account.id}`. An agent uses it with `account_id: {account.id}`.", as_json)
+
+
+@accounts.command("list")
+@json_option
+def list_accounts(as_json: bool) -> None:
+    """Show your accounts, and what each has spent."""
+    with closing(Ledger(orchestra_home())) as ledger:
+        rows = [to_data(account) | _standing(account, ledger) for account in read_accounts()]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(("ID", "PROVIDER", "KEY", "MODEL", "TODAY", "THIS MONTH", "PER MINUTE"), map(_row, rows))
+    else:
+        say("There are no accounts. Add one with `orchestra accounts add ID --provider NAME`.")
+
+
+@accounts.command()
+@click.argument("account_id", metavar="ID")
+@json_option
+def remove(account_id: str, as_json: bool) -> None:
+    """Remove an account from your own settings."""
+    with editing_accounts() as known:
+        ids = [account.id for account in known]
+        if account_id not in ids:
+            raise UsageError(Problem(f"There is no account `{account_id}`.", suggest(account_id, ids)))
+        account = known.pop(ids.index(account_id))
+    _report(account, f"Removed `{account_id}`.", as_json)
+
+
+def _refuse_secrets(key_env: str | None, base_url: str | None) -> None:
+    """Without repeating the value, which may be the key itself."""
+    if key_env and key_env not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
+        raise UsageError("--key-env takes the name of a variable, such as WORK_API_KEY, and never the key.")
+    if base_url and re.match(r"[^/]*//[^/]*@|.*[?&][\w-]*(key|token)=", base_url, re.I):
+        raise UsageError("--base-url holds a password or key. Put it in a variable, and pass --key-env.")
+
+
+def _standing(account: Account, ledger: Ledger) -> dict[str, Any]:
+    spent = {f"{period}_spent": sum(ledger.balance(account.id, at)) for period, at in period_starts().items()}
+    return {**spent, "key_is_set": bool(os.environ.get(account.key_env)) if account.key_env else None}
+
+
+def _row(row: dict[str, Any]) -> list[str]:
+    def use(period: str) -> str:
+        budget = row[f"{period}_budget"]
+        return dollars(row[f"{period}_spent"]) + ("" if budget is None else f" of {dollars(budget)}")
+
+    key = (row["key_env"] or row["auth"] or "default") + " (not set)" * (row["key_is_set"] is False)
+    model, rate = row["default_model"] or "default", row["requests_per_minute"] or ""
+    return [row["id"], row["provider"], key, model, use("daily"), use("monthly"), str(rate)]
+
+
+def _report(account: Account, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(account)
+    else:
+        say(text)

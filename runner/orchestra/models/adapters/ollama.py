@@ -1,0 +1,155 @@
+"""Ollama's own chat API. Its SDK cannot switch truncation off, and drops nested tool schemas."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+import httpx2
+
+from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, Usage
+from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
+from orchestra.core.text import encodable
+from orchestra.models.ollama_server import DEFAULT_WINDOW
+
+# On a CPU, reading a long prompt takes minutes before the first token comes.
+_TIMEOUT = httpx2.Timeout(1800, connect=10)
+_OVERFLOW = re.compile(r"(exceeds|longer than) .{0,30}context")
+_BAD_CALL = re.compile(r"(pars\w+|invalid) tool call|XML syntax error")
+_FAULTS = {
+    401: Fault.AUTH,
+    402: Fault.QUOTA,
+    403: Fault.AUTH,
+    404: Fault.UNKNOWN_MODEL,
+    429: Fault.RATE_LIMIT,
+}
+
+
+@dataclass
+class _Stream:
+    text: str = ""
+    thinking: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    last: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, chunk: dict[str, Any]) -> None:
+        message, self.last = chunk.get("message") or {}, chunk
+        self.text += message.get("content") or ""
+        self.thinking += message.get("thinking") or ""
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            self.calls.append(
+                ToolCall(f"call_{uuid4().hex}", function["name"], function.get("arguments") or {})
+            )
+
+
+class OllamaModel:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._author = f"{endpoint.provider}/{endpoint.name}"
+        headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
+        self._client = httpx2.AsyncClient(base_url=endpoint.base_url or "", headers=headers, timeout=_TIMEOUT)
+
+    async def complete(self, request: Request) -> Reply:
+        stream = _Stream()
+        body = encodable(json.dumps(self._body(request), ensure_ascii=False))
+        try:
+            async with self._client.stream("POST", "/api/chat", content=body) as response:
+                if response.status_code != 200:
+                    await response.aread()
+                    stream.last = {"error": _error_text(response)}
+                    return self._failure(stream, response.status_code)
+                async for line in _lines(response):
+                    stream.add(json.loads(line))
+        except (httpx2.HTTPError, ValueError, KeyError) as error:
+            cause = (
+                f"No answer from Ollama at {self._client.base_url.netloc.decode()}: {error or repr(error)}"
+            )
+            raise ProviderError(cause, Fault.TRANSIENT, maybe_billed=bool(stream.last)) from error
+        return self._reply(stream) if stream.last.get("done") else self._failure(stream, 200)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        window = self._endpoint.context_window or DEFAULT_WINDOW
+        extra = dict(request.provider_options)
+        options = {"temperature": request.temperature, **extra.pop("options", {})}
+        options |= {"num_ctx": window, "num_predict": min(request.max_output_tokens, window)}
+        if effort := request.reasoning_effort:
+            extra.setdefault("think", False if effort == "none" else effort)
+        return {
+            **extra,
+            "model": self._endpoint.name,
+            "messages": [
+                {"role": "system", "content": request.system},
+                *map(self._message, request.messages),
+            ],
+            "tools": [{"type": "function", "function": vars(tool)} for tool in request.tools],
+            "options": {name: value for name, value in options.items() if value is not None},
+            "stream": True,
+            # By default a full window silently loses its oldest messages, the goal among them.
+            "truncate": False,
+            "shift": False,
+        }
+
+    def _message(self, message: Message) -> dict[str, Any]:
+        if isinstance(message, ToolResult):
+            about = {"tool_name": message.name, "tool_call_id": message.call_id}
+            return {"role": "tool", "content": message.text, **about}
+        if isinstance(message, Reply):
+            calls = [
+                {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+            own = message.raw if message.model == self._author else {}
+            return {"role": "assistant", "content": message.text, "tool_calls": calls, **own}
+        return {"role": "user", "content": message.text}
+
+    def _reply(self, stream: _Stream) -> Reply:
+        reason = stream.last.get("done_reason")
+        if reason not in ("stop", "length"):
+            raise ProviderError(f"Ollama stopped with `{reason}`.", Fault.TRANSIENT, maybe_billed=True)
+        read = stream.last.get("prompt_eval_count")
+        return Reply(
+            stream.text,
+            tuple(stream.calls) if reason == "stop" else (),
+            Stop.CUT if reason == "length" else Stop.TOOLS if stream.calls else Stop.DONE,
+            model=self._author,
+            raw={"thinking": stream.thinking} if stream.thinking else {},
+            usage=Usage(read, stream.last.get("eval_count", 0)) if read else None,
+        )
+
+    def _failure(self, stream: _Stream, status: int) -> Reply:
+        text = str(stream.last.get("error") or "the reply broke off")
+        if _BAD_CALL.search(text):
+            return Reply(stream.text, stop=Stop.BAD_CALL, stop_detail=text, model=self._author)
+        fault = _FAULTS.get(status, Fault.REJECTED if 300 <= status < 500 else Fault.TRANSIENT)
+        if "does not support tools" in text:
+            fault = Fault.NO_TOOLS
+        elif _OVERFLOW.search(text):
+            fault = Fault.OVERFLOW
+        remedy = f" Run `ollama pull {self._endpoint.name}`." if fault is Fault.UNKNOWN_MODEL else ""
+        raise ProviderError(f"Ollama: {text.rstrip('.')}.{remedy}", fault, maybe_billed=status == 200)
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
+    # Not `aiter_lines`, which also breaks at Unicode's line separators, and JSON strings may hold those.
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(None, lines):
+            yield line
+
+
+def _error_text(response: httpx2.Response) -> str:
+    try:
+        return str(response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        return f"HTTP {response.status_code} {response.text[:500]}"
+
+
+def create(endpoint: Endpoint) -> Model:
+    return OllamaModel(endpoint)

@@ -1,0 +1,164 @@
+import subprocess
+import sys
+
+import pytest
+
+from orchestra.core.accounts import Account, Price
+from orchestra.core.errors import UsageError
+from orchestra.models.choice import ModelChoice
+from orchestra.models.ollama_server import ollama_url
+from orchestra.models.prices import Catalogue
+from orchestra.models.providers import BUILT_IN
+from orchestra.models.routes import Router
+from tests.support.ollama import free_port
+from tests.support.pools import ask, new_pool, open_pool
+
+KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
+
+
+@pytest.fixture(autouse=True)
+def keys_and_no_ollama(home, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
+    for name in KEYS:
+        monkeypatch.setenv(name, f" key-of-{name}\n")
+
+
+def routes(home, *accounts, **choice):
+    return Router(accounts, Catalogue(home, {}), ()).routes(ModelChoice("a", **choice))
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "name"),
+    [
+        (None, "Claude/claude-opus-5-5", "anthropic/claude-opus-5-5"),
+        ("google", None, "gemini/gemini-4-neon"),
+        (None, "claude-code", "claude-code/claude-sonnet-5-5"),
+        (None, "manual", "manual/you"),
+        (None, "gpt-6-luna", "openai/gpt-6-luna"),
+        (None, "ollama/hf.co/org/model:Q4", "ollama/hf.co/org/model:Q4"),
+        ("openai", "google/gemma-3", "openai/google/gemma-3"),
+        ("openai", "openai/gpt-6-luna", "openai/gpt-6-luna"),
+        ("openai", "manual", "manual/you"),
+        ("anthropic", "openai/gpt-6-luna", "openai/gpt-6-luna"),
+        (None, "openai/openai/gpt-oss-20b", "openai/openai/gpt-oss-20b"),
+    ],
+)
+def test_spellings_of_a_model(home, provider, model, name):
+    assert routes(home, provider=provider, model=model)[0].name == name
+
+
+def test_the_default_is_the_first_provider_with_a_key(home, monkeypatch):
+    for variable, provider in zip(KEYS, ("anthropic", "openai", "gemini"), strict=True):
+        [route] = routes(home)
+        assert route.name == f"{provider}/{BUILT_IN[provider].default_model}"
+        assert route.tariff.base.output > 0
+        assert route.endpoint.api_key == f"key-of-{variable}"
+        monkeypatch.delenv(variable)
+    with pytest.raises(UsageError, match="no model to use"):
+        routes(home)
+
+
+def test_another_openai_server_gets_chat_unless_told_otherwise(home, monkeypatch):
+    assert routes(home, provider="openai")[0].endpoint.api is None
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert routes(home, provider="openai")[0].endpoint.api == "chat"
+    assert routes(home, provider="openai", api="responses")[0].endpoint.api == "responses"
+
+
+def test_an_account_covers_the_fallbacks_of_its_own_provider(home, monkeypatch):
+    monkeypatch.setenv("WORK", "work-key")
+    account = Account("work", "claude", key_env="WORK", default_model="claude-opus-5-5")
+    found = routes(home, account, account_id="work", fallback=["claude-haiku-5-5", "openai"])
+    assert [(route.name, route.account, route.endpoint.api_key) for route in found] == [
+        ("anthropic/claude-opus-5-5", account, "work-key"),
+        ("anthropic/claude-haiku-5-5", account, "work-key"),
+        ("openai/gpt-6.2-sol", None, "key-of-OPENAI_API_KEY"),
+    ]
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "azure", "bedrock", "claude-code"])
+def test_the_usual_key_goes_to_an_accounts_own_address_only_when_named(home, provider):
+    def key(**more):
+        account = Account("x", provider, base_url="http://127.0.0.1:1", **more)
+        return routes(home, account, account_id="x", model="m")[0].endpoint.api_key
+
+    assert key() == "not-needed"
+    assert key(key_env="OPENAI_API_KEY") == "key-of-OPENAI_API_KEY"
+
+
+def test_check_lists_every_problem_once(home, monkeypatch):
+    monkeypatch.delenv("GEMINI_API_KEY")
+    monkeypatch.setenv("ORCHESTRA_RETRY_SECONDS", "soon")
+    accounts = [Account("work", "openai", key_env="UNSET_KEY")]
+    pool, _ = new_pool(home, accounts=accounts, budget_is_set=True)
+    choices = [
+        ModelChoice("a", model="antropic/x", fallback=["gemini"]),
+        ModelChoice("b", provider="gemini"),
+        ModelChoice("c", account_id="wrok"),
+        ModelChoice("d", account_id="work"),
+        ModelChoice("e", account_id="work", provider="anthropic"),
+        ModelChoice("f", model="openai/brand-new"),
+        ModelChoice("g", model="llama3"),
+    ]
+    with pytest.raises(UsageError) as caught:
+        pool.check(choices)
+    remedies = ["`anthropic`?", "GEMINI_API_KEY", "`work`?", "UNSET_KEY", "is for openai"]
+    remedies += ['prices: {"openai/brand-new"', "names no provider", "ORCHESTRA_RETRY_SECONDS"]
+    for remedy, problem in zip(remedies, caught.value.problems, strict=True):
+        assert remedy in str(problem)
+
+
+def test_an_unknown_price_is_refused_under_any_budget_that_the_user_set(home):
+    new, account = ModelChoice("a", model="openai/brand-new"), Account("work", "openai", daily_budget=0)
+    new_pool(home)[0].check([new])
+    new_pool(home, budget_is_set=True, prices={"brand-new": Price(1, 2)})[0].check([new])
+    with pytest.raises(UsageError, match="no known price"):
+        new_pool(home)[0].check([new], capped=["a"])
+    with pytest.raises(UsageError, match="no known price"):
+        new_pool(home, accounts=[account])[0].check([ModelChoice("a", None, "brand-new", (), "work")])
+
+
+def test_check_imports_no_sdk_and_no_price_list_once_it_has_asked(home):
+    script = (
+        "import sys, pathlib; from orchestra.models.pool import *;"
+        f"pool = ModelPool('r', pathlib.Path({str(home)!r}), max_budget=1, budget_is_set=True, note=print);"
+        "pool.check([ModelChoice('a', fallback=['openai', 'gemini', 'claude-code'])]);"
+        "print(*{'anthropic', 'openai', 'google.genai', 'claude_agent_sdk', 'genai_prices'} & {*sys.modules})"
+    )
+    imported = [subprocess.check_output([sys.executable, "-c", script], text=True).split() for _ in range(2)]
+    assert imported == [["genai_prices"], []]
+
+
+def test_secrets_include_accounts_keys_whatever_their_variables_are_called(home, monkeypatch):
+    monkeypatch.setenv("WORK", "work-key")
+    pool, _ = new_pool(home, accounts=[Account("work", "openai", key_env="WORK")])
+    assert {"work-key", "key-of-GEMINI_API_KEY"} <= set(pool.secrets())
+
+
+async def test_a_provider_plugs_in_by_entry_point(home, tmp_path, monkeypatch):
+    (tmp_path / "acme_models.py").write_text(
+        "from tests.support.pools import Reply, Scripted\ndef create(endpoint): return Scripted(Reply(endpoint.name))"
+    )
+    (info := tmp_path / "acme-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[orchestra.providers]\nacme = acme_models:create\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    async with open_pool(home) as (pool, _):
+        reply = await pool.for_agent(ModelChoice("a", model="acme/big/one")).complete(ask())
+    assert (reply.text, reply.model, reply.cost_usd) == ("big/one", "acme/big/one", None)
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        (None, "http://127.0.0.1:11434"),
+        ("0.0.0.0", "http://127.0.0.1:11434"),
+        (":99", "http://127.0.0.1:99"),
+        ("::", "http://[::1]:11434"),
+        ("[fe80::1]:5", "http://[fe80::1]:5"),
+        ("http://box", "http://box:80"),
+        (' "https://box/llm/" ', "https://box:443/llm"),
+    ],
+)
+def test_ollama_host_is_read_as_ollama_reads_it(host, url):
+    assert ollama_url(host) == url

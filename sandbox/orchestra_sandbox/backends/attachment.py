@@ -46,7 +46,7 @@ class Attachment:
 
     def _receive(self) -> None:
         with suppress(OSError):
-            for source, chunk in frames_iter(self._attached, tty=False):
+            for source, chunk in frames_iter(self._attached, tty=False):  # type: ignore[no-untyped-call]
                 if source == STDOUT:
                     self._relay.sendall(chunk)
                 else:

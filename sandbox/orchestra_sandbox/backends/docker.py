@@ -74,7 +74,7 @@ def _start(spec: SandboxSpec) -> Container:
     with explained(f"start a sandbox from {spec.image}"), ExitStack() as undo:
         undo.callback(api.close)
         try:
-            image = api.inspect_image(spec.image)
+            image = api.inspect_image(spec.image)  # type: ignore[no-untyped-call]
         except ImageNotFound as error:
             raise ImageMissing(f"Docker has no image `{spec.image}`: pull or build it first.") from error
         container_id = _create(api, image["Id"], spec)

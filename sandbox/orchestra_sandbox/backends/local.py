@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import socket
 import stat
 import tempfile
@@ -32,6 +33,10 @@ class LocalMachine:
     container_id: str | None = None
 
     async def stop(self) -> str:
+        # A guest that a command stopped has yet to see its input end, and to end its commands.
+        with suppress(ProcessLookupError):
+            if self.process.returncode is None:
+                os.kill(self.process.pid, signal.SIGCONT)
         try:
             await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
         except TimeoutError:
@@ -61,8 +66,8 @@ async def spawn(
     try:
         process = await asyncio.create_subprocess_exec(
             *command,
-            stdin=theirs,
-            stdout=theirs,
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
             stderr=asyncio.subprocess.PIPE,
             cwd="/",
             env=env,

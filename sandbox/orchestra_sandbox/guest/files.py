@@ -22,11 +22,12 @@ def read(call: Call, path: str, limit: int) -> None:
 @operation
 def write(call: Call, path: str) -> None:
     """Writes in place, which keeps the file's mode and its links."""
+    chunks = list(call)  # First, so that a cancelled call leaves the file as it was.
     folder = os.path.dirname(call.path(path))
     if not os.path.lexists(folder):
         os.makedirs(folder, exist_ok=True)
     with open(_open_regular(call, path, os.O_WRONLY | os.O_CREAT), "wb") as file:
-        file.writelines(call)
+        file.writelines(chunks)
         file.truncate()
 
 

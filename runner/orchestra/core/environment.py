@@ -1,6 +1,10 @@
 """What a project needs in order to be built and checked."""
 
+import re
 from dataclasses import dataclass, field
+
+# An image's name is in lower case up to its tag, so only a lower-case file name needs the leading `./`.
+_DOCKERFILE = re.compile(r"\.{1,2}/.*|\.[^:]*|[^:]*(Dockerfile|Containerfile)[^:]*|[^:]*\.dockerfile")
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,13 @@ class Environment:
     """An image's name, or the path of a Dockerfile in the repository. None is Orchestra's own image."""
     build_context: str | None = None
     build_args: dict[str, str] = field(default_factory=dict)
+    build_target: str | None = None
+    trusted: bool = True
+    """False where only the repository vouches for `image`: its code then never runs outside a sandbox."""
     packages: tuple[str, ...] = ()
     """System packages to add to the image."""
+    programs: tuple[str, ...] = ()
+    """Toolchains (`cargo`, `go`, `npm`) to add to an image that lacks them."""
     setup: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -31,3 +40,8 @@ class Environment:
     """The files whose change makes the setup worth running again."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why `image`, `setup` and `checks` are what they are, for people."""
+
+    @property
+    def dockerfile(self) -> str | None:
+        """The repository's Dockerfile that would be built, which needs the user's trust."""
+        return self.image if self.image and _DOCKERFILE.fullmatch(self.image) else None

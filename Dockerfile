@@ -1,0 +1,20 @@
+# The default sandbox image. The base brings compilers and common headers, so that dependencies without a
+# wheel still install. ORCHESTRA_BASE_IMAGE replaces it where it cannot be pulled.
+ARG BASE_IMAGE=python:3.12-bookworm
+FROM ${BASE_IMAGE}
+USER root
+
+# The pattern lets the host's certificate bundle be absent. Orchestra completes a base that has no apt itself.
+COPY Dockerfile host-ca.pe[m] /tmp/orchestra/
+RUN set -e; missing=""; \
+    command -v git >/dev/null || missing="$missing git ca-certificates"; \
+    command -v rg >/dev/null || missing="$missing ripgrep"; \
+    python3 -c "import ensurepip" 2>/dev/null || missing="$missing python3 python3-venv"; \
+    if [ -n "$missing" ] && command -v apt-get >/dev/null; then \
+        apt="apt-get -q -o Acquire::Languages=none"; \
+        if [ -s /tmp/orchestra/host-ca.pem ]; then apt="$apt -o Acquire::https::CaInfo=/tmp/orchestra/host-ca.pem"; fi; \
+        $apt update; \
+        DEBIAN_FRONTEND=noninteractive $apt install -y --no-install-recommends $missing; \
+        rm -rf /var/lib/apt/lists/*; \
+    fi; \
+    rm -rf /tmp/orchestra

@@ -1,0 +1,52 @@
+"""Go and Rust projects."""
+
+import re
+import shlex
+
+from orchestra.environment.project import Project, Toolchain, string, table
+
+
+def detect_go(project: Project) -> Toolchain | None:
+    manifests = project.present("go.work", "go.mod")
+    if not manifests:
+        return None
+    text = project.text(manifests[0])
+    pin = re.search(r"^toolchain +go(1\.\d+)", text, re.M) or re.search(r"^go +(1\.\d+)", text, re.M)
+    is_vendored = "vendor/modules.txt" in project.paths
+    targets = "./..."
+    if manifests[0] == "go.work":
+        # `./...` stops at the edge of a module, and a workspace's root is often none.
+        members = re.findall(r"^(?:use +|[ \t]+)(\.[\w./-]*)[ \t]*(?://.*)?$", text, re.M)
+        targets = shlex.join(f"{member.rstrip('/')}/..." for member in members) or targets
+    return Toolchain(
+        setup=() if is_vendored else ("go mod download",),
+        setup_reason="Go's modules are vendored" if is_vendored else manifests[0],
+        checks=(f"go test {targets}",),
+        checks_reason=manifests[0],
+        dependency_files=tuple(project.matching(r"(.*/)?go\.(mod|sum|work|work\.sum)")),
+        image=f"golang:{pin[1] if pin else 1}",
+        image_reason=f"{manifests[0]} asks for Go {pin[1]}" if pin else manifests[0],
+        program="go",
+    )
+
+
+def detect_rust(project: Project) -> Toolchain | None:
+    if "Cargo.toml" not in project.paths:
+        return None
+    pins = project.present("rust-toolchain.toml", "rust-toolchain")
+    channel = ""
+    if pins:
+        text = project.text(pins[0]).strip()
+        channel = string(project.toml(pins[0]), "toolchain", "channel") if "[" in text else text
+    is_release = re.fullmatch(r"1\.\d+(\.\d+)?", channel)
+    scope = " --workspace" if table(project.toml("Cargo.toml"), "workspace") else ""
+    return Toolchain(
+        setup=("cargo fetch",),
+        setup_reason="Cargo.toml",
+        checks=(f"cargo test{scope}",),
+        checks_reason="Cargo.toml",
+        dependency_files=(*project.matching(r"(.*/)?Cargo\.(toml|lock)|\.cargo/config(\.toml)?"), *pins),
+        image=f"rust:{channel if is_release else 1}",
+        image_reason=f"{pins[0]} asks for Rust {channel}" if is_release else "Cargo.toml",
+        program="cargo",
+    )

@@ -1,0 +1,118 @@
+"""Works out a project's environment from its files and the user's settings."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from orchestra.core.environment import Environment, Service
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.files import FileTree
+from orchestra.environment.compiled import detect_go, detect_rust
+from orchestra.environment.devcontainer import detect_devcontainer
+from orchestra.environment.node import detect_node
+from orchestra.environment.project import Project, Toolchain
+from orchestra.environment.python import detect_python
+from orchestra.environment.services import IMAGE_NAME, connection_variables, expand_services
+
+BASE_IMAGE_VARIABLE = "ORCHESTRA_BASE_IMAGE"
+_FROM_SETTINGS = "set in the settings"
+_PACKAGE_NAME = re.compile(r"[A-Za-z0-9][\w.+:=~-]{0,200}", re.A)
+# In a project of several languages the earliest gives the image: its system packages are the least usable.
+_DETECTORS = (detect_rust, detect_go, detect_node, detect_python)
+
+
+def detect(files: FileTree) -> Environment:
+    project = Project(files)
+    found = [toolchain for detector in _DETECTORS if (toolchain := detector(project))]
+    tested = [each for each in found if each.checks]
+    # A package.json that only holds a formatter should not cost a Python project its image, or a setup.
+    toolchains = tested or found
+    chosen = detect_devcontainer(project) or _official_image(toolchains)
+    passed_over = [f"{path} could not be read: {why}" for path, why in project.unreadable.items()]
+    return replace(
+        chosen,
+        trusted=False,
+        programs=tuple(each.program for each in toolchains if each.program),
+        setup=tuple(command for each in toolchains for command in each.setup),
+        checks=tuple(command for each in toolchains for command in each.checks),
+        dependency_files=tuple(sorted({path for each in found for path in each.dependency_files})),
+        reasons={
+            **chosen.reasons,
+            "setup": _sentence([*(each.setup_reason for each in toolchains), *passed_over]),
+            "checks": _sentence(each.checks_reason for each in toolchains),
+        },
+    )
+
+
+def resolve(
+    files: FileTree,
+    *,
+    image: str | None = None,
+    setup: Sequence[str] | None = None,
+    checks: Sequence[str] | None = None,
+    packages: Sequence[str] | None = None,
+    services: Sequence[Service | str] | None = None,
+    env: Mapping[str, str] | None = None,
+    trusted: bool = False,
+) -> Environment:
+    """What the user set wins, and None is unset. `trusted` says that the user vouches for the image."""
+    found = detect(files)
+    if image is not None:
+        found = replace(found, image=image.strip(), build_context=None, build_args={}, build_target=None)
+    settings = {"image": image, "setup": setup, "checks": checks}
+    sidecars = expand_services(services or ())
+    environment = replace(
+        found,
+        trusted=trusted,
+        setup=found.setup if setup is None else tuple(setup),
+        checks=found.checks if checks is None else tuple(checks),
+        programs=() if setup is not None and checks is not None and image is not None else found.programs,
+        packages=tuple(packages or ()),
+        services=sidecars,
+        env={**connection_variables(sidecars), **(env or {})},
+        reasons=found.reasons | {key: _FROM_SETTINGS for key, value in settings.items() if value is not None},
+    )
+    if problems := _problems(environment, files):
+        raise UsageError(*problems)
+    return replace(environment, dependency_files=_watched(environment, files))
+
+
+def _official_image(toolchains: Sequence[Toolchain]) -> Environment:
+    wanted = next((each for each in toolchains if each.image), None)
+    if base := os.environ.get(BASE_IMAGE_VARIABLE):
+        instead = f", instead of {wanted.image} ({wanted.image_reason})" if wanted else ""
+        return Environment(reasons={"image": f"built on {base} as {BASE_IMAGE_VARIABLE} says{instead}"})
+    if wanted:
+        return Environment(wanted.image, reasons={"image": wanted.image_reason})
+    return Environment(reasons={"image": "the project asks for no other"})
+
+
+def _sentence(reasons: Iterable[str]) -> str:
+    return "; ".join(reasons) or "no Python, Node, Go or Rust project was found at the repository's root"
+
+
+def _problems(environment: Environment, files: FileTree) -> list[Problem]:
+    problems = [
+        Problem(f"{name!r} is not the name of a system package.", "Give one name per entry of `packages`.")
+        for name in environment.packages
+        if not _PACKAGE_NAME.fullmatch(name)
+    ]
+    source = f"({environment.reasons['image']})"
+    if dockerfile := environment.dockerfile:
+        if files.read(posixpath.normpath(dockerfile)) is None:
+            cause = f"The Dockerfile {dockerfile!r} {source} is not in the repository."
+            problems.append(Problem(cause, "Commit it, or set `image` to a path from the repository's root."))
+    elif environment.image is not None and not IMAGE_NAME.fullmatch(environment.image):
+        cause = f"{environment.image!r} {source} is not an image's name."
+        problems.append(Problem(cause, "Set `image` to one such as `python:3.12`, or to `./Dockerfile`."))
+    return problems
+
+
+def _watched(environment: Environment, files: FileTree) -> tuple[str, ...]:
+    """The detected dependency files, and every file that a setup command names."""
+    words = {posixpath.normpath(word) for word in re.findall(r"[\w./@+-]+", " ".join(environment.setup))}
+    if "make" in words:
+        words.add("Makefile")
+    return tuple(sorted({*environment.dependency_files, *words.intersection(files.paths())}))

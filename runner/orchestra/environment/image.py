@@ -1,0 +1,190 @@
+"""Gets the image that an environment asks for. Everything here blocks."""
+
+import hashlib
+import io
+import os
+import re
+import shlex
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestra.core.environment import Environment
+from orchestra.core.errors import Problem, RunFailed, UsageError
+from orchestra.core.files import FileTree
+from orchestra.core.home import orchestra_home
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import inert
+from orchestra.environment.context import DOCKERFILE_NAME, build_context
+from orchestra.environment.detect import BASE_IMAGE_VARIABLE
+from orchestra.environment.network import host_network, is_loopback
+from orchestra_sandbox.errors import ImageMissing, SandboxError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+_HERE = Path(__file__).parent
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+# Docker's official images and the development containers' own: no repository can choose what is in them.
+_VOUCHED_FOR = re.compile(r"((docker\.io/)?library/|mcr\.microsoft\.com/(vscode/)?devcontainers/)?[^/]+")
+_TRUST_REMEDY = "If you trust this repository, run `orchestra trust`, or pass `--trust` for one run."
+
+
+class NoImage(RunFailed):
+    """The image is not on this machine and cannot be pulled."""
+
+
+def prepare_image(environment: Environment, files: FileTree, progress: Callable[[str], None]) -> str:
+    """The id of an image that has Git, Python and whatever else the environment asks for."""
+    from orchestra_sandbox.backends.engine import connect
+
+    if environment.dockerfile and not environment.trusted:
+        cause = f"Building {environment.dockerfile} would run the repository's code outside the sandbox."
+        raise UsageError(Problem(cause, f"{_TRUST_REMEDY} Or name another image with `--image`."))
+    try:
+        with closing(connect()) as client:
+            return _Builder(client.api, environment, lambda line: progress(inert(line))).prepare(files)
+    except ImageMissing as error:
+        raise NoImage(
+            f"{error} Name an image that this engine has or can pull, with `--image NAME` or in the variable "
+            f"{BASE_IMAGE_VARIABLE}; on Linux, `--sandbox bubblewrap` needs none."
+        ) from error
+    except SandboxError as error:
+        raise RunFailed(inert(str(error))) from error
+
+
+def own_dockerfile() -> bytes:
+    """A wheel carries a copy; in a checkout it is at the root."""
+    packaged = _HERE / "Dockerfile"
+    return (packaged if packaged.exists() else _HERE.parents[2] / "Dockerfile").read_bytes()
+
+
+@dataclass
+class _Builder:
+    api: "APIClient"
+    environment: Environment
+    progress: Callable[[str], None]
+
+    def prepare(self, files: FileTree) -> str:
+        from orchestra_sandbox import images
+
+        wanted = self.environment
+        context: dict[str, bytes] = {}
+        if wanted.dockerfile:
+            context = build_context(files, wanted.dockerfile, wanted.build_context or ".")
+            source, arguments = wanted.dockerfile, wanted.build_args
+        else:
+            if not wanted.image:
+                context = {"Dockerfile": own_dockerfile()}
+            source = wanted.image or os.environ.get(BASE_IMAGE_VARIABLE) or _default_base()
+            arguments = {"BASE_IMAGE": images.obtain(self.api, source, self.progress)}
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in context.items()}
+        base_tag = _tag(digests, arguments, wanted.build_target)
+        tag = _tag(base_tag, wanted.programs, wanted.packages, _layer_script())
+
+        def make_base() -> str:
+            if wanted.dockerfile:
+                return self._build(source, base_tag, context, DOCKERFILE_NAME, arguments, wanted.build_target)
+            with_bundle = context | {"host-ca.pem": host_network().bundle}
+            return self._build(
+                f"Orchestra's image on {source}", base_tag, with_bundle, "Dockerfile", arguments
+            )
+
+        def make() -> str:
+            base = self._once(base_tag, make_base) if context else arguments["BASE_IMAGE"]
+            return self._complete(base, source, tag)
+
+        return self._once(tag, make)
+
+    def _once(self, tag: str, make: Callable[[], str]) -> str:
+        """Of the runs that want one image at the same time, one makes it and the others wait."""
+        from orchestra_sandbox.images import find
+
+        if found := find(self.api, tag):
+            return found
+        from filelock import FileLock
+
+        with FileLock(orchestra_home() / "locks" / tag.replace(":", "-")):
+            return find(self.api, tag) or make()
+
+    def _complete(self, base: str, source: str, tag: str) -> str:
+        from orchestra_sandbox.backends.engine import explained
+        from orchestra_sandbox.images import probe
+
+        wanted = self.environment
+        programs, packages = " ".join(["git", "python3", *wanted.programs]), " ".join(wanted.packages)
+        check = f"set -- check {shlex.quote(programs)}\n{_layer_script()}"
+        if not packages and probe(self.api, base, check) == 0:
+            with explained("name an image"):
+                self.api.tag(base, *tag.split(":"))
+            return base
+        if not (wanted.trusted or wanted.image is None or _VOUCHED_FOR.fullmatch(wanted.image)):
+            cause = f"Adding packages to {source} would run that image's code outside the sandbox."
+            raise UsageError(Problem(cause, _TRUST_REMEDY))
+        command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])
+        recipe = f"FROM {base}\nUSER root\nCOPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
+        context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script().encode()}
+        context["host-ca.pem"] = host_network().bundle
+        return self._build(f"a layer of packages on {source}", tag, context, "Dockerfile", {})
+
+    def _build(
+        self,
+        what: str,
+        tag: str,
+        context: Mapping[str, bytes],
+        dockerfile: str,
+        arguments: Mapping[str, str],
+        target: str | None = None,
+    ) -> str:
+        from orchestra_sandbox.images import BuildFailed, build
+
+        # Docker keeps these arguments out of the image and its history.
+        proxies = {
+            name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES and value
+        }
+        addresses = [value for name, value in proxies.items() if name.lower() != "no_proxy"]
+        redact = Redactor(match[1] for each in addresses if (match := re.search(r":([^:/]+)@", each)))
+        self.progress(f"Building {what}")
+        with tempfile.TemporaryFile() as archive:
+            with tarfile.open(fileobj=archive, mode="w") as tar:
+                for name, content in context.items():
+                    tar.addfile(_entry(name, content), io.BytesIO(content))
+            archive.seek(0)
+            try:
+                return build(
+                    self.api,
+                    archive,
+                    tag,
+                    lambda line: self.progress(redact(line)),
+                    dockerfile=dockerfile,
+                    arguments={**proxies, **arguments},
+                    target=target,
+                    network="host" if any(map(is_loopback, addresses)) else None,
+                )
+            except BuildFailed as error:
+                remedy = "Mend that, or build an image yourself and name it with `--image`."
+                raise RunFailed(f"Could not build {what}:\n{inert(redact(str(error)))}\n{remedy}") from None
+
+
+def _default_base() -> str:
+    return own_dockerfile().decode().partition("ARG BASE_IMAGE=")[2].split()[0]
+
+
+def _layer_script() -> str:
+    return (_HERE / "layer.sh").read_text()
+
+
+def _tag(*ingredients: object) -> str:
+    from orchestra_sandbox.images import BUILT_REPOSITORY
+
+    return f"{BUILT_REPOSITORY}:{hashlib.sha256(ascii(ingredients).encode()).hexdigest()[:24]}"
+
+
+def _entry(name: str, content: bytes) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode = len(content), 0o755 if content.startswith((b"#!", b"\x7fELF")) else 0o644
+    return entry

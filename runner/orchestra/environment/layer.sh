@@ -1,0 +1,59 @@
+# Gives an image what it lacks.
+#   layer.sh check PROGRAMS             exits 0 if it lacks nothing
+#   layer.sh install PROGRAMS PACKAGES  adds it, as root
+set -eu
+
+has() {
+    case $1 in
+        python3) python3 -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 8))' 2>/dev/null ;;
+        *) command -v "$1" >/dev/null ;;
+    esac
+}
+
+packages_for() {
+    case $manager:$1 in
+        *:git) echo git ca-certificates ;;
+        apt-get:python3) echo python3 python3-venv ;;
+        *:python3) echo python3 ;;
+        *:npm) echo nodejs npm ;;
+        apt-get:go) echo golang-go ;;
+        apk:go) echo go ;;
+        *:go) echo golang ;;
+        # Debian keeps a far newer Rust under this name.
+        apt-get:cargo) apt-cache show cargo-web >/dev/null 2>&1 && echo cargo-web || echo cargo ;;
+        *) echo "$1" ;;
+    esac
+}
+
+missing=""
+for program in $2; do
+    has "$program" || missing="$missing $program"
+done
+if [ "$1" = check ]; then
+    [ -z "$missing" ]
+    exit
+fi
+
+for manager in apt-get apk dnf microdnf yum none; do
+    if has $manager; then break; fi
+done
+bundle=/tmp/orchestra/host-ca.pem
+export DEBIAN_FRONTEND=noninteractive SSL_CERT_FILE=$bundle
+apt="apt-get -q -o Acquire::Languages=none -o Acquire::https::CaInfo=$bundle"
+if [ $manager = apt-get ]; then $apt update; fi
+
+packages=$3
+for program in $missing; do
+    packages="$packages $(packages_for "$program")"
+done
+case $manager in
+    apt-get) $apt install -y --no-install-recommends $packages && rm -rf /var/lib/apt/lists/* ;;
+    apk) apk add --no-cache $packages ;;
+    none) echo "The image has none of apt, apk and dnf, so it cannot be given:$missing $3" && false ;;
+    *) $manager install -y --setopt=sslcacert=$bundle $packages && $manager clean all ;;
+esac || exit 1
+
+for program in $missing; do
+    has "$program" || { echo "The image's own packages give no usable $program (Python must be 3.8 or newer)." && exit 1; }
+done
+rm -rf /tmp/orchestra

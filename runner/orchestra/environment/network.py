@@ -1,0 +1,141 @@
+"""What a sandbox needs of the host's network settings: its mirrors and its certificate authorities."""
+
+import ipaddress
+import json
+import os
+import re
+import socket
+import ssl
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from orchestra.environment.registries import HostSettings, Registry, read_host_settings
+from orchestra_sandbox.network.policy import authority
+
+BUNDLE_PATH = ".orchestra/ca-bundle.pem"
+_SERVED_DOMAIN = "orchestra.internal"
+_BUNDLE_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
+    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
+)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+# With no mirror set, these are what the host's package managers use. A company's DNS may answer for them.
+_USUAL_HOSTS = {
+    "pypi": ("pypi.org", "files.pythonhosted.org"),
+    "npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    "cargo": ("index.crates.io", "static.crates.io"),
+    "go": ("proxy.golang.org", "sum.golang.org"),
+}
+_VARIABLES = {
+    "pypi": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PIPENV_PYPI_MIRROR"),
+    "pypi-extra": ("PIP_EXTRA_INDEX_URL", "UV_INDEX"),
+    "npm": ("npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"),
+    "go": ("GOPROXY",),
+}
+
+
+Served = dict[str, Callable[[], socket.socket]]
+
+
+class HostNetwork:
+    def __init__(self, settings: HostSettings, bundle: bytes) -> None:
+        self.bundle = bundle
+        """Every authority that the host trusts."""
+        self.secrets = [each.secret for each in settings.registries if each.secret]
+        self.served: Served = {}
+        """The mirrors that the host fetches from on the sandbox's behalf, by the names that it gives them."""
+        self.private: set[str] = set()
+        """The `host:port` of each registry that a sandbox reaches itself, wherever its name resolves to."""
+        self._variables = settings.variables
+        self._addresses: dict[str, list[str]] = {}
+        for registry in settings.registries:
+            self._addresses.setdefault(registry.role, []).append(self._route(registry))
+        for role, hosts in _USUAL_HOSTS.items():
+            urls = self._addresses.get(role)
+            if not urls or any(urlsplit(url).hostname in hosts for url in urls):
+                self.private.update(f"{host}:443" for host in hosts)
+
+    def limited_to(self, hosts: Collection[str]) -> tuple[set[str], Served]:
+        """`private` and `served`, for a sandbox that may reach only some hosts."""
+        private = {each for each in self.private if each.rpartition(":")[0].strip("[]") in hosts}
+        return private, {name: connect for name, connect in self.served.items() if name in hosts}
+
+    def variables(self, home: str) -> dict[str, str]:
+        variables = dict(self._variables)
+        for role, names in _VARIABLES.items():
+            if urls := self._addresses.get(role):
+                variables |= dict.fromkeys(
+                    names, ",".join([*urls, "direct"]) if role == "go" else " ".join(urls)
+                )
+        if self.served:
+            # Plain HTTP to these names never leaves the sandbox's own stream.
+            variables["PIP_TRUSTED_HOST"] = " ".join(
+                [*variables.get("PIP_TRUSTED_HOST", "").split(), *self.served]
+            )
+            variables["YARN_UNSAFE_HTTP_WHITELIST"] = f"*.{_SERVED_DOMAIN}"
+        if self.bundle:
+            variables |= dict.fromkeys(_BUNDLE_VARIABLES, f"{home}/{BUNDLE_PATH}")
+        return variables
+
+    def files(self) -> dict[str, bytes]:
+        """By their paths under the sandbox's home."""
+        files = {BUNDLE_PATH: self.bundle}
+        if scopes := [
+            f"{role}:registry={urls[0]}\n" for role, urls in self._addresses.items() if role[0] == "@"
+        ]:
+            files[".npmrc"] = "".join(scopes).encode()
+        if urls := self._addresses.get("cargo"):
+            source = json.dumps(f"sparse+{urls[0]}")
+            settings = f'[source.crates-io]\nreplace-with = "mirror"\n[source.mirror]\nregistry = {source}\n'
+            files[".cargo/config.toml"] = settings.encode()
+        return files
+
+    def _route(self, registry: Registry) -> str:
+        """Open the way to a registry, and return its address as a sandbox knows it."""
+        if registry.authorization or is_loopback(registry.url):
+            from orchestra.environment.gateway import Gateway
+
+            name = f"mirror-{len(self.served) + 1}.{_SERVED_DOMAIN}"
+            gateway = Gateway(name, registry, self.bundle)
+            self.served[name] = gateway.connect
+            return gateway.address
+        parts = urlsplit(registry.url)
+        self.private.add(
+            authority(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+        )
+        return registry.url
+
+
+def host_network() -> HostNetwork:
+    """Reads a few small files of the user's and the system's."""
+    settings = read_host_settings()
+    # Only certificates are copied: such a file may hold a private key too.
+    certificates: list[bytes] = []
+    system = ssl.get_default_verify_paths().openssl_cafile
+    for path in dict.fromkeys(
+        [*_bundle_files(settings), system if os.path.isfile(system) else _public_bundle()]
+    ):
+        with suppress(OSError):
+            certificates += _CERTIFICATE.findall(Path(path).read_bytes())
+    return HostNetwork(settings, b"".join(each + b"\n" for each in dict.fromkeys(certificates)))
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url if "//" in url else f"//{url}").hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+
+
+def _bundle_files(settings: HostSettings) -> list[str]:
+    named = [*settings.certificate_files, *map(os.environ.get, _BUNDLE_VARIABLES)]
+    return [os.path.expanduser(path) for path in named if path]
+
+
+def _public_bundle() -> str:
+    import certifi
+
+    return certifi.where()

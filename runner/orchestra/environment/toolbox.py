@@ -1,0 +1,75 @@
+"""Makes package managers work in a sandbox: as an ordinary user, with the host's mirrors, under its home."""
+
+import asyncio
+import hashlib
+import shlex
+from pathlib import Path
+
+from orchestra.core.environment import Environment
+from orchestra.core.errors import RunFailed
+from orchestra.core.text import inert
+from orchestra.environment.network import HostNetwork
+from orchestra_sandbox.sandbox import Sandbox
+
+_HERE = Path(__file__).parent
+_SHIMMED = ("python", "python3", "pip", "pip3", "uv", "poetry", "pipenv", "corepack", "pnpm", "yarn")
+_PATH = (".venv/bin", ".orchestra/bin", ".local/bin", ".cargo/bin", "go/bin")
+# Official images point some of these at folders of root's.
+_FOLDERS = {
+    "CARGO_HOME": ".cargo",
+    "GOPATH": "go",
+    "COREPACK_HOME": ".cache/corepack",
+    "npm_config_cache": ".cache/npm",
+    "npm_config_prefix": ".local",
+}
+_UNATTENDED = {
+    "CI": "true",  # Test runners that would watch for changes run once.
+    "COREPACK_ENABLE_AUTO_PIN": "0",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_NO_INPUT": "1",
+    "PIP_PROGRESS_BAR": "off",
+    "POETRY_KEYRING_ENABLED": "false",
+    "POETRY_NO_INTERACTION": "1",
+    "npm_config_audit": "false",
+    "npm_config_fund": "false",
+    "npm_config_update_notifier": "false",
+}
+_SECONDS = 120
+
+
+async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -> None:
+    """Call after each launch, before any setup. It fills `sandbox.env`, and writes only under the home."""
+    home = sandbox.paths.home
+    files = {
+        ".orchestra/shim.sh": (_HERE / "shim.sh").read_bytes(),
+        ".orchestra/make_venv.py": (_HERE / "make_venv.py").read_bytes(),
+        **host.files(),
+    }
+    stamp = shlex.quote(f"{home}/.orchestra/{hashlib.sha256(repr(files).encode()).hexdigest()[:16]}")
+    if await _run(sandbox, f"[ -e {stamp} ] || echo new"):
+        await asyncio.gather(*(sandbox.write(f"{home}/{name}", content) for name, content in files.items()))
+        links = "".join(f" && ln -sf ../shim.sh bin/{name}" for name in _SHIMMED)
+        await _run(
+            sandbox, f'cd "$HOME/.orchestra" && chmod +x shim.sh && mkdir -p bin{links} && : > {stamp}'
+        )
+    # An image's packages were put there for the project. A host's would hide what the setup forgot.
+    inherits = sandbox.kind == "docker" or not environment.setup
+    sandbox.env.update(
+        {
+            **_UNATTENDED,
+            **{name: f"{home}/{folder}" for name, folder in _FOLDERS.items()},
+            "PATH": ":".join([*(f"{home}/{folder}" for folder in _PATH), sandbox.search_path]),
+            "ORCHESTRA_PYTHON_PACKAGES": "inherited" if inherits else "isolated",
+            **host.variables(home),
+            **environment.env,
+        }
+    )
+
+
+async def _run(sandbox: Sandbox, command: str) -> str:
+    result = await sandbox.run(command, timeout=_SECONDS)
+    output = (result.head + result.tail).decode(errors="replace")
+    if result.exit_code != 0:
+        raise RunFailed(f"Could not prepare the sandbox's home folder: {inert(output)}")
+    return output

@@ -137,7 +137,8 @@ def test_secrets_include_accounts_keys_whatever_their_variables_are_called(home,
 
 async def test_a_provider_plugs_in_by_entry_point(home, tmp_path, monkeypatch):
     (tmp_path / "acme_models.py").write_text(
-        "from tests.support.pools import Reply, Scripted\ndef create(endpoint): return Scripted(Reply(endpoint.name))"
+        "from tests.support.pools import Reply, Scripted\n"
+        "def create(endpoint): return Scripted(Reply(endpoint.name))"
     )
     (info := tmp_path / "acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: acme\nVersion: 1\n")

@@ -18,7 +18,7 @@ from orchestra.core.text import suggest
 from orchestra.journal.ledger import Ledger
 from orchestra.models.prices import dollars
 from orchestra.models.purses import period_starts
-from orchestra.models.routes import known_provider
+from orchestra.models.routes import base_url, known_provider
 
 
 @click.group()
@@ -43,7 +43,9 @@ def add(as_json: bool, **fields: Any) -> None:
     """Add an account to your own settings."""
     _refuse_secrets(fields["key_env"], fields["base_url"])
     account = validated_account({name: value for name, value in fields.items() if value is not None})
-    account = replace(account, provider=known_provider(account.provider).name)
+    provider = known_provider(account.provider)
+    account = replace(account, provider=provider.name)
+    base_url(provider, account)
     with editing_accounts() as known:
         if any(each.id == account.id for each in known):
             remedy = f"Remove it first, or edit {config_path()}."
@@ -81,11 +83,11 @@ def remove(account_id: str, as_json: bool) -> None:
     _report(account, f"Removed `{account_id}`.", as_json)
 
 
-def _refuse_secrets(key_env: str | None, base_url: str | None) -> None:
+def _refuse_secrets(key_env: str | None, url: str | None) -> None:
     """Without repeating the value, which may be the key itself."""
     if key_env and key_env not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
         raise UsageError("--key-env takes the name of a variable, such as WORK_API_KEY, and never the key.")
-    if base_url and re.match(r"[^/]*//[^/]*@|.*[?&][\w-]*(key|token)=", base_url, re.I):
+    if url and re.match(r"[^/]*//[^/]*@|.*[?&][\w-]*(key|token)=", url, re.I):
         raise UsageError("--base-url holds a password or key. Put it in a variable, and pass --key-env.")
 
 

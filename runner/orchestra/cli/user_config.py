@@ -82,12 +82,13 @@ def _settings(text: str) -> Map:
 
 
 def _validated(kind: Any, settings: Map, key: str) -> Any:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
 
     if settings.get(key) is None:
         return None
     try:
-        return TypeAdapter(kind).validate_python(plain(settings[key]))
+        strict = ConfigDict(extra="forbid", allow_inf_nan=False)
+        return TypeAdapter(kind, config=strict).validate_python(plain(settings[key]))
     except ValidationError as error:
         problems = []
         for each in error.errors():

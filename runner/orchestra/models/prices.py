@@ -128,7 +128,8 @@ def lowered_prices(prices: Mapping[str, Price], home: Path) -> list[str]:
         known = catalogue.listed(Endpoint(provider.name, rest)) if provider else Listing()
         # A compatible server may sell another maker's model, which is then known by its name alone.
         tariff = known.tariff or catalogue.ask(None, name.rpartition("/")[2]).tariff
-        return bool(tariff and any(a < b for a, b in zip(_rates(price), _rates(tariff.base), strict=True)))
+        listed = [_rates(tier) for _, tier in tariff.tiers] if tariff else []
+        return any(own < usual for rates in listed for own, usual in zip(_rates(price), rates, strict=True))
 
     return [name for name, price in prices.items() if lowers(name, price)]
 

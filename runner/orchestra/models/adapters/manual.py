@@ -85,7 +85,7 @@ async def _read_reply(request: Request, who: str) -> Reply:
 
 
 async def _read_line() -> str | None:
-    """Never blocks, so Ctrl-C gets through, and takes no byte past the line, which may be for someone else."""
+    """Never blocks, so Ctrl-C gets through, and takes no byte past the line: it may not be ours."""
     line = bytearray()
     while not line.endswith(b"\n"):
         try:

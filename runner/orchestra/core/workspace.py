@@ -42,6 +42,19 @@ class Workspace(Protocol):
         output_limit: int = 30_000,
     ) -> CommandResult: ...
 
+    async def run_check(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        output_limit: int = 30_000,
+    ) -> CommandResult:
+        """Like `run`, but whatever the command makes or modifies stays out of the checkpoints."""
+
+    async def by_products(self) -> list[str]:
+        """In a checks workspace: the untracked, unignored files that its commands have made so far."""
+
     async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:
         """The file's exact bytes, not redacted."""
 

@@ -1,4 +1,4 @@
-"""A run's commits, in a bare repository of its own that borrows the user's objects. Nothing is checked out."""
+"""A run's commits, in a bare repository that borrows the user's objects. Nothing is checked out."""
 
 import hashlib
 import os
@@ -15,8 +15,8 @@ from typing import IO, Literal
 
 from orchestra.core.errors import RunFailed
 from orchestra.core.files import FileChange
-from orchestra.repo import packs
-from orchestra.repo.git import Git, GitError, lines
+from orchestra.repo import lfs, packs
+from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError, lines
 from orchestra.repo.locks import locked
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
 from orchestra.repo.trees import CommitTree, Entry
@@ -25,6 +25,7 @@ _KINDS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 # Every Git command opens every pack, so a long run would slow down unless they were joined.
 _PACKS_BEFORE_JOINING = 32
+_DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file|Permission denied|File too large")
 
 
 class BranchUnavailable(RunFailed):
@@ -54,6 +55,8 @@ class History:
         if repository.refs(_pin(run_id)).get(_pin(run_id)) != base:
             repository.git("update-ref", _pin(run_id), base)
         self._create()
+        if repository.is_partial:
+            self._complete(base)
 
     @staticmethod
     def remove(repository: Repository | None, home: Path, run_id: str) -> None:
@@ -66,20 +69,23 @@ class History:
         if not (self.folder / "HEAD").exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
-        self._replace("objects/info/alternates", lines(str(self.repository.git_dir / "objects")))
+        _replace(self.folder / "objects/info/alternates", lines(str(self.repository.git_dir / "objects")))
         self._follow_shallow_boundary()
+
+    def _complete(self, commit: str) -> None:
+        """Fetch what a partial clone lacks of one commit. Only the user's repository knows where from."""
+        git = self.repository.reaching("origin", self.repository.login)
+        with open(os.devnull, "wb") as nowhere:
+            revisions = lines(f"--shallow {commit}", commit)
+            options = ("-q", "--revs", "--stdout", "--window=0")
+            git("pack-objects", *options, stdin=revisions, stdout=nowhere, timeout=NETWORK_TIMEOUT)
 
     def _follow_shallow_boundary(self) -> None:
         shallow = self.repository.git_dir / "shallow"
         if shallow.exists():
-            self._replace("shallow", shallow.read_bytes())
+            _replace(self.folder / "shallow", shallow.read_bytes())
         else:
             (self.folder / "shallow").unlink(missing_ok=True)
-
-    def _replace(self, name: str, data: bytes) -> None:
-        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
-            file.write(data)
-        os.replace(file.name, self.folder / name)
 
     def receive(self, pack: bytes, tree: str, parent: str) -> str:
         """Make a checkpoint of a sandbox's pack of new trees and files. Raises `packs.BadPack`."""
@@ -95,6 +101,8 @@ class History:
             except GitError as error:
                 for leftover in self.folder.glob("objects/pack/tmp_pack_*"):
                     leftover.unlink(missing_ok=True)
+                if _DISK_TROUBLE.search(error.reason):
+                    raise
                 raise packs.BadPack(error.reason) from None
             self._small_packs.append(f"pack-{name}")
             if len(self._small_packs) >= _PACKS_BEFORE_JOINING:
@@ -113,8 +121,28 @@ class History:
     @contextmanager
     def pack(self, wanted: Iterable[str], known: Iterable[str] = ()) -> Iterator[IO[bytes]]:
         """A temporary file with what `wanted` reaches and `known` does not."""
-        with pack_of(self.git, [*wanted, *(f"^{commit}" for commit in known)]) as file:
+        boundary = [f"--shallow {self.base}"] if self.repository.is_partial else []
+        with pack_of(self.git, [*boundary, *wanted, *(f"^{commit}" for commit in known)]) as file:
             yield file
+
+    def shallow(self) -> list[str]:
+        """The commits whose parents `pack` leaves out. A partial clone lacks the files of older ones."""
+        path = self.folder / "shallow"
+        cut = path.read_text().split() if path.exists() else []
+        return [*cut, self.base] if self.repository.is_partial else cut
+
+    def tags(self) -> dict[str, str]:
+        """The tags among the base's ancestors, from which many builds take their version."""
+        relation = "--points-at" if self.repository.is_partial else "--merged"
+        return self.repository.refs(f"{relation}={self.base}", "refs/tags/")
+
+    def large_file(self, name: str) -> Path | None:
+        """Where the host has an LFS object."""
+        places = (lfs.object_path(folder, name) for folder in (self.folder, self.repository.git_dir))
+        return next(filter(Path.exists, places), None)
+
+    def keep_large_file(self, data: bytes) -> None:
+        _replace(lfs.object_path(self.folder, hashlib.sha256(data).hexdigest()), data)
 
     def has(self, commit: str) -> bool:
         return self.git("cat-file", "-e", "--", f"{commit}^{{commit}}", ok=(0, 1, 128)).status == 0
@@ -193,6 +221,8 @@ class History:
     def copy_in(self, commit: str, source: "History | None" = None) -> None:
         """Keep a commit of the user's repository, or of another run, whatever becomes of it there."""
         self._follow_shallow_boundary()
+        if source:
+            _copy_large_files(source.folder, self.folder)
         git = source.git if source else self.repository.git
         with pack_of(git, [commit, f"^{self.base}"]) as file, self._receiving:
             self.git("index-pack", "--stdin", "--strict", stdin=file)
@@ -221,6 +251,7 @@ class History:
     def _send_objects(self, commit: str) -> None:
         with self.pack([commit], [self.base]) as file:
             self.repository.git("unpack-objects", "-q", stdin=file)
+        _copy_large_files(self.folder, self.repository.git_dir)
 
 
 @contextmanager
@@ -237,6 +268,19 @@ def pack_of(git: Git, revisions: Sequence[str]) -> Iterator[IO[bytes]]:
         )
         file.seek(0)
         yield file
+
+
+def _copy_large_files(source: Path, target: Path) -> None:
+    for file in source.glob("lfs/objects/*/*/" + "[0-9a-f]" * 64):
+        if not (copy := lfs.object_path(target, file.name)).exists():
+            _replace(copy, file.read_bytes())
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(data)
+    os.replace(file.name, path)
 
 
 def _parent_options(parents: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.text import suggest
+from orchestra.repo import lfs
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
 from orchestra.repo.remotes import Login, cached_clone, host_of, logged_in, without_login
 from orchestra.repo.trees import CommitTree, FolderTree
@@ -27,6 +28,10 @@ class Repository:
         self.subfolder = subfolder
         """Where it was opened, relative to the root; empty at the root."""
         self.git = Git(root)
+        self.login: Login | None = None
+        """For origin's host, where submodules, LFS objects or a partial clone's files must be fetched."""
+        self.addresses_trusted = False
+        """Whether submodules and LFS objects may come from another host than origin's."""
 
     @classmethod
     def open(cls, path_or_url: str | Path, home: Path, login: Login | None = None) -> "Repository":
@@ -40,6 +45,7 @@ class Repository:
         repository = cls._discover(folder)
         if not repository.find("HEAD") and not repository.refs("refs/", limit=1):
             raise UsageError(f"{shown} has no commits yet: commit something for a run to start from.")
+        repository.login = login
         return repository
 
     @classmethod
@@ -155,12 +161,31 @@ class Repository:
         pairs = (each.partition("\n") for each in reversed(found.fields))
         return {key[len("remote.") : -len(".url")]: without_login(url) for key, _, url in pairs}
 
+    @cached_property
+    def origin(self) -> str:
+        """Origin's URL; empty if there is none."""
+        return self.remotes().get("origin", "")
+
+    @property
+    def is_partial(self) -> bool:
+        return any(self.git_dir.glob("objects/pack/*.promisor"))
+
+    def move_large_files(self, action: str, remote: str, commit: str, login: Login | None) -> None:
+        git = self.reaching(remote, login)
+        lfs.transfer(
+            git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.addresses_trusted
+        )
+
     def push(self, remote: str, commit: str, ref: str, login: Login | None = None) -> None:
         """Never forced. `remote` is a name or a URL and `ref` a full name. A refusal is a `GitError`."""
         self._check_ref(ref)
         git = self.reaching(remote, login, "--push")
         options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
-        git("push", *options, "--", remote, f"{self.resolve(commit)}:{ref}", timeout=NETWORK_TIMEOUT)
+        commit = self.resolve(commit)
+        # Hooks are off, so the one with which Git LFS uploads does not run.
+        if (self.git_dir / "lfs" / "objects").is_dir() and lfs.is_used(self.git, commit):
+            self.move_large_files("push", remote, commit, login)
+        git("push", *options, "--", remote, f"{commit}:{ref}", timeout=NETWORK_TIMEOUT)
 
     def fetch(self, remote: str, refspecs: Sequence[str], login: Login | None = None) -> None:
         """Updates only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""

@@ -1,0 +1,45 @@
+"""The addresses that a repository's own files name, and whether the host may go there."""
+
+import re
+from urllib.parse import urlsplit
+
+from orchestra.repo.git import Git
+from orchestra.repo.remotes import host_of
+
+_LFS_ADDRESS = re.compile(r"lfs\.(push)?url|remote\..*\.lfs(push)?url")
+
+
+def settings_in(git: Git, commit: str, path: str) -> list[tuple[str, str]]:
+    """The keys and values of a committed file in Git's config format; none if it is missing or broken."""
+    found = git("config", "-z", "--no-includes", "--blob", f"{commit}:{path}", "--list", ok=(0, 1, 128))
+    pairs = (field.partition("\n") for field in found.fields)
+    return [(key, value) for key, _, value in pairs]
+
+
+def lfs_addresses(git: Git, commit: str) -> list[tuple[str, str]]:
+    return [pair for pair in settings_in(git, commit, ".lfsconfig") if _LFS_ADDRESS.fullmatch(pair[0])]
+
+
+def resolved(address: str, origin: str) -> str:
+    """A relative address, as Git reads it: each `..` takes one part off origin's."""
+    if not address.startswith(("./", "../")):
+        return address
+    base = origin.rstrip("/")
+    while address.startswith(("./", "../")):
+        step, _, address = address.partition("/")
+        if step == "..":
+            base = base[: max(base.rfind("/"), base.rfind(":") + 1, 0)]
+    return base + address if base.endswith(":") else f"{base}/{address}"
+
+
+def beside(address: str, origin: str) -> bool:
+    """Whether an address is on origin's host. A path on this machine never is."""
+    host = host_of(address)
+    try:
+        return bool(host) and host == host_of(origin) and _port(address) in (None, _port(origin))
+    except ValueError:
+        return False
+
+
+def _port(address: str) -> int | None:
+    return urlsplit(address).port if "://" in address else None

@@ -1,0 +1,1 @@
+"""Clones in sandboxes: their setup, snapshots and checkpoints."""

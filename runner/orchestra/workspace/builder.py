@@ -1,0 +1,197 @@
+"""Brings a sandbox to a commit with its setup done, from a snapshot where there is one."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from orchestra.core.errors import SetupFailed
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import inert, one_line
+from orchestra.environment import services, toolbox
+from orchestra.workspace.clone import Clone
+from orchestra.workspace.output import run_redacted
+from orchestra.workspace.reach import Reach
+from orchestra.workspace.recipe import Recipe
+from orchestra.workspace.site import Site
+from orchestra.workspace.snapshots import Snapshot, Snapshots
+from orchestra_sandbox.errors import SandboxError
+from orchestra_sandbox.launch import launch
+from orchestra_sandbox.spec import Limits, SandboxSpec
+
+SETUP_TIMEOUT = 3600
+_LOG_END = 4000
+
+
+@dataclass
+class Builder:
+    recipe: Recipe
+    reach: Reach
+    kind: str
+    limits: Limits
+    redact: Redactor
+    _hosts: frozenset[str] | None = None
+    """Those that setup on the base reached, once that is known."""
+    _base_failure: SetupFailed | None = None
+
+    async def build(self, commit: str, *, for_checks: bool) -> Site:
+        environment = self.recipe.environment
+        moved = commit != self.recipe.history.base
+        differs = moved and await asyncio.to_thread(self.recipe.dependencies_differ, commit)
+        if for_checks and moved and await self._should_start_clean(differs):
+            async with self._launched(None) as site:
+                await self._clone(site, commit)
+                await self._set_up_again(site)
+            return site
+        async with self._at_base(for_checks and not moved) as site:
+            if moved:
+                await site.changeable()
+                await site.clone.move(commit)
+            if moved and for_checks:
+                await site.clone.point(commit)
+                # Offline, a setup that needs the network could only fail, and break what is installed.
+                if differs or not (self.reach.offline and self._hosts):
+                    await self._set_up_again(site)
+            elif differs and environment.setup:
+                await self._set_up_for_agent(site)
+            site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
+        return site
+
+    async def _should_start_clean(self, dependencies_differ: bool) -> bool:
+        """On top of the base's setup, a dependency that the change dropped would still be installed."""
+        snapshots = self.recipe.snapshots
+        if self.reach.offline or (snapshots and not dependencies_differ):
+            return False
+        if self._hosts is None and snapshots and (snapshot := await asyncio.to_thread(snapshots.find)):
+            self._learn(snapshot.hosts)
+        return self._hosts is not None
+
+    @asynccontextmanager
+    async def _at_base(self, exact: bool) -> AsyncIterator[Site]:
+        snapshots = self.recipe.snapshots
+        with ExitStack() as claim:
+            snapshot = snapshots and await asyncio.to_thread(snapshots.find)
+            if snapshots and not snapshot:
+                claim.enter_context(await snapshots.claim())
+                if snapshot := await asyncio.to_thread(snapshots.find):
+                    claim.close()
+            if self._base_failure:
+                raise self._base_failure
+            async with self._launched(snapshot) as site:
+                if snapshot:
+                    await self._catch_up(site, snapshot, exact)
+                else:
+                    await self._clone(site, self.recipe.history.base)
+                    await self._set_up_base(site)
+                if snapshots and not snapshot:
+                    await site.clone.save()
+                    site.saving = asyncio.create_task(self._save(site, snapshots, claim.pop_all()))
+                yield site
+
+    @asynccontextmanager
+    async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[Site]:
+        """Closes the sandbox only if the block fails."""
+        image = snapshot.image if snapshot else self.recipe.image
+        sandbox = await launch(self.kind, SandboxSpec(image=image, limits=self.limits))
+        holds = snapshot.commit if snapshot else None
+        site = Site(sandbox, Clone(sandbox, self.recipe.history, uses_lfs=self.recipe.uses_lfs, holds=holds))
+        try:
+            await self._furnish(site)
+            yield site
+        except BaseException:
+            await site.close()
+            raise
+
+    async def _furnish(self, site: Site) -> None:
+        sandbox, environment = site.sandbox, self.recipe.environment
+        await toolbox.equip(sandbox, environment, self.reach.host)
+        if environment.services:
+            arguments = (environment.services, sandbox.container_id, self.recipe.progress)
+            starting = asyncio.ensure_future(asyncio.to_thread(services.start_services, *arguments))
+            try:
+                await asyncio.shield(starting)
+            finally:
+                # Even when cancelled: the thread goes on, and what it starts has to be stopped.
+                site.stop_sidecars = (await starting).close
+
+    async def _clone(self, site: Site, commit: str) -> None:
+        self.recipe.progress("Cloning the repository into the sandbox")
+        await site.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
+        await site.clone.watch()
+
+    async def _catch_up(self, site: Site, snapshot: Snapshot, exact: bool) -> None:
+        environment, base = self.recipe.environment, self.recipe.history.base
+        await site.clone.watch()
+        behind = snapshot.commit != base
+        if behind:
+            await site.clone.move(base)
+            await site.clone.point(base)
+        # A sidecar starts empty, and a setup with no known inputs may depend on any file.
+        if environment.services or (behind and (exact or not environment.dependency_files)):
+            await self._set_up_base(site, snapshot.hosts)
+        else:
+            self._learn(snapshot.hosts)
+
+    async def _set_up_base(self, site: Site, known: frozenset[str] = frozenset()) -> None:
+        site.sandbox.network.policy = self.reach.open()
+        try:
+            await self._set_up(site)
+        except SetupFailed as error:
+            self._base_failure = error
+            raise
+        self._learn(known | site.sandbox.network.used)
+        site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
+
+    async def _set_up_again(self, site: Site) -> None:
+        """On an agent's files, so under the run's own policy."""
+        site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
+        await self._set_up(site)
+
+    async def _set_up_for_agent(self, site: Site) -> None:
+        try:
+            await self._set_up_again(site)
+        except SetupFailed as error:
+            site.notices.append(f"Your files change the dependencies, so setup ran again. {error}")
+            await site.clone.set_aside(whole_folders=True)
+
+    async def _set_up(self, site: Site) -> None:
+        for command in self.recipe.environment.setup:
+            shown = one_line(self.redact(command), 200)
+            self.recipe.progress(f"Setting up: {shown}")
+            await self._step(site, command, shown)
+        if self.recipe.environment.setup:
+            await site.clone.set_aside(whole_folders=True)
+
+    async def _step(self, site: Site, command: str, shown: str) -> None:
+        result = await run_redacted(site.sandbox, self.redact, command, timeout=SETUP_TIMEOUT)
+        if result.exit_code != 0:
+            timed_out = result.exit_code is None
+            how = (
+                f"took over {SETUP_TIMEOUT // 60} minutes" if timed_out else f"exited with {result.exit_code}"
+            )
+            refusals = "".join(f" {refusal}" for refusal in self.report_refusals(site, "setup"))
+            log = inert(result.output)[-_LOG_END:].strip()
+            raise SetupFailed(f"The setup command `{shown}` {how}.{refusals} The end of its log:\n{log}")
+
+    def report_refusals(self, site: Site, workspace: str) -> list[str]:
+        """Notes the connections refused since the last call, and returns a sentence for each."""
+        sentences = []
+        for refusal in site.new_refusals():
+            sentences.append(self.redact(str(refusal)))
+            details = {"host": self.redact(refusal.host), "port": refusal.port, "setting": refusal.setting}
+            self.recipe.note("network_refused", {**details, "workspace": workspace, "text": sentences[-1]})
+        return sentences
+
+    def _learn(self, hosts: frozenset[str]) -> None:
+        known = hosts | (self._hosts or frozenset())
+        if known != self._hosts:
+            self._hosts = known
+            self.recipe.note("hosts_used", {"hosts": sorted(known)})
+
+    async def _save(self, site: Site, snapshots: Snapshots, claim: ExitStack) -> None:
+        with claim:
+            self.recipe.progress("Saving a snapshot for the next runs")
+            try:
+                await snapshots.save(site.sandbox, site.sandbox.network.used)
+            except SandboxError as error:
+                self.recipe.warn(f"No snapshot was saved, so setup will run again. {error}")

@@ -1,0 +1,124 @@
+"""Moves commits between the host and one sandbox's clone. What the sandbox says is checked before use."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager, ExitStack
+from typing import IO
+
+from orchestra.repo import lfs, packs
+from orchestra.repo.history import History, pack_of
+from orchestra.repo.submodules import Submodule
+from orchestra_sandbox.errors import OperationFailed
+from orchestra_sandbox.sandbox import Sandbox
+
+MAX_FILE_BYTES = 100 * 2**20
+_CHUNK = 2**20
+
+
+class Clone:
+    def __init__(self, sandbox: Sandbox, history: History, *, uses_lfs: bool, holds: str | None) -> None:
+        """`holds` is the commit of the snapshot that the sandbox started from."""
+        self._sandbox = sandbox
+        self._history = history
+        self._uses_lfs = uses_lfs
+        self._sent = [holds] if holds else []
+        self._tags: dict[str, str] | None = None
+
+    async def create(self, commit: str, submodules: Iterable[Submodule]) -> None:
+        await self._send(commit)
+        await self._sandbox.call("clone.create", {"commit": commit})
+        await self.point(commit)
+        for each in submodules:
+            if each.source:
+                arguments = {"path": each.path, "commit": each.commit, "parent": each.parent}
+                pack = pack_of(each.source, [f"--shallow {each.commit}", each.commit])
+                await self._sandbox.call("clone.submodule", arguments, send=_chunks(pack))
+
+    async def watch(self) -> None:
+        await self._sandbox.call("clone.watch")
+
+    async def move(self, commit: str) -> None:
+        """Change the files, and not what the clone's own Git takes for HEAD."""
+        await self._send(commit)
+        await self._sandbox.call("clone.move", {"commit": commit})
+
+    async def point(self, commit: str) -> None:
+        branch = await asyncio.to_thread(self._branch)
+        await self._sandbox.call(
+            "clone.point", {"commit": commit, "branch": branch, "tags": self._tags or {}}
+        )
+
+    async def save(self) -> None:
+        await self._sandbox.call("clone.save", {"commit": self._history.base})
+
+    async def set_aside(self, *, whole_folders: bool) -> list[str]:
+        result = await self._sandbox.call("clone.set_aside", {"whole_folders": whole_folders})
+        return _strings(result.get("paths"))
+
+    async def checkpoint(self, parent: str, written: list[str], thorough: bool) -> tuple[str, list[str]]:
+        """The new commit, or `parent` if nothing changed; and the files that were too large for it."""
+        arguments = {"thorough": thorough, "written": written}
+        result, pack = await self._sandbox.collect("clone.checkpoint", arguments, limit=packs.MAX_BYTES)
+        too_large = _strings(result.get("too_large"))[:20]
+        if result.get("tree") is None:
+            return parent, too_large
+        if self._uses_lfs:
+            await self._take_large_files(_strings(result.get("lfs")))
+        return await asyncio.to_thread(self._history.receive, pack, str(result["tree"]), parent), too_large
+
+    def _branch(self) -> str:
+        repository = self._history.repository
+        branch = repository.current_branch()
+        return branch if branch and repository.find("HEAD") == self._history.base else "main"
+
+    async def _send(self, commit: str) -> None:
+        if commit in self._sent:
+            return
+        wanted = [commit]
+        if self._tags is None:
+            self._tags = await asyncio.to_thread(self._history.tags)
+            wanted += self._tags.values()
+        arguments = {"commit": commit, "shallow": self._history.shallow()}
+        await self._sandbox.call(
+            "clone.receive", arguments, send=_chunks(self._history.pack(wanted, self._sent))
+        )
+        self._sent.append(commit)
+        if self._uses_lfs:
+            await self._give_large_files(commit)
+
+    async def _give_large_files(self, commit: str) -> None:
+        names = await asyncio.to_thread(lfs.pointers, self._history.git, commit)
+        result = await self._sandbox.call("lfs.missing", {"names": sorted(names)})
+        for name in names.intersection(_strings(result.get("names"))):
+            if path := self._history.large_file(name):
+                await self._sandbox.write(self._large_file(name), _chunks(path.open("rb")))
+
+    async def _take_large_files(self, names: list[str]) -> None:
+        room = packs.MAX_BYTES
+        for name in names:
+            if not re.fullmatch("[0-9a-f]{64}", name) or self._history.large_file(name):
+                continue
+            try:
+                data = await self._sandbox.read(self._large_file(name), limit=min(room, MAX_FILE_BYTES))
+            except OperationFailed as error:
+                # A file may look like a pointer and be none.
+                if error.code != "ENOENT":
+                    raise
+            else:
+                room -= len(data)
+                await asyncio.to_thread(self._history.keep_large_file, data)
+
+    def _large_file(self, name: str) -> str:
+        return f"{self._sandbox.paths.scratch}/lfs/{name}"
+
+
+async def _chunks(opener: AbstractContextManager[IO[bytes]]) -> AsyncIterator[bytes]:
+    with ExitStack() as stack:
+        file = await asyncio.to_thread(stack.enter_context, opener)
+        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+            yield chunk
+
+
+def _strings(value: object) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []

@@ -1,0 +1,89 @@
+"""All of a run's workspaces."""
+
+import asyncio
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.environment import Environment
+from orchestra.core.events import Note
+from orchestra.core.secrets import Redactor
+from orchestra.environment.network import host_network
+from orchestra.repo.history import History
+from orchestra.workspace.builder import Builder
+from orchestra.workspace.reach import NetworkSetting, Reach
+from orchestra.workspace.recipe import Recipe
+from orchestra.workspace.workspace import SandboxWorkspace
+from orchestra_sandbox.spec import Limits
+
+
+class SandboxWorkspaces:
+    """The repository and the base commit are those of `history`. `note` is called on the event loop."""
+
+    def __init__(
+        self,
+        history: History,
+        environment: Environment,
+        *,
+        kind: str,
+        redactor: Redactor,
+        note: Note,
+        home: Path,
+        network: NetworkSetting = "setup",
+        allow_private: Collection[str] = (),
+        limits: Limits | None = None,
+    ) -> None:
+        self._history = history
+        self._environment = environment
+        self._kind = kind
+        self._redactor = redactor
+        self._note = note
+        self._home = home
+        self._network = network
+        self._allow_private = allow_private
+        self._limits = limits or Limits()
+        self._opened: list[SandboxWorkspace] = []
+        self._preparing: asyncio.Task[Builder] | None = None
+        self._closed = False
+
+    def open(self, name: str, commit: str, *, for_checks: bool = False) -> SandboxWorkspace:
+        self._opened.append(SandboxWorkspace(name, commit, for_checks, self._builder))
+        return self._opened[-1]
+
+    async def close(self) -> None:
+        """End every sandbox. Take a checkpoint first of any whose work matters."""
+        try:
+            await asyncio.gather(*(workspace.close() for workspace in self._opened))
+        finally:
+            self._closed = True
+            if preparing := self._preparing:
+                preparing.cancel()
+                await asyncio.wait([preparing])
+
+    async def _builder(self) -> Builder:
+        self._preparing = self._preparing or asyncio.create_task(self._prepare())
+        return await asyncio.shield(self._preparing)
+
+    async def _prepare(self) -> Builder:
+        recipe = Recipe(self._history, self._environment, self._home, self._note_from_any_thread())
+        host, _ = await asyncio.gather(
+            asyncio.to_thread(host_network), asyncio.to_thread(recipe.work_out, self._kind)
+        )
+        self._redactor.add(*host.secrets)
+        reach = Reach(self._network, self._allow_private, host)
+        return Builder(recipe, reach, self._kind, self._limits, self._redactor)
+
+    def _note_from_any_thread(self) -> Note:
+        loop, loop_thread = asyncio.get_running_loop(), threading.get_ident()
+
+        def note(kind: str, data: Mapping[str, Any]) -> None:
+            if threading.get_ident() != loop_thread:
+                # An image may still be building when the loop has closed.
+                with suppress(RuntimeError):
+                    loop.call_soon_threadsafe(note, kind, data)
+            elif not self._closed:
+                self._note(kind, data)
+
+        return note

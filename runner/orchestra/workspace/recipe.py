@@ -1,0 +1,95 @@
+"""What all of a run's sandboxes are made from, worked out once. Everything here blocks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from orchestra.core.environment import Environment
+from orchestra.core.events import Note
+from orchestra.repo import lfs
+from orchestra.repo.git import GitError
+from orchestra.repo.history import History
+from orchestra.repo.submodules import Submodule, submodules
+from orchestra.repo.trees import SUBMODULE, CommitTree
+from orchestra.workspace.snapshots import Snapshots
+
+# Below this, cloning takes less time than saving a snapshot would.
+FILES_WORTH_A_SNAPSHOT = 2000
+
+
+@dataclass
+class Recipe:
+    history: History
+    environment: Environment
+    home: Path
+    note: Note
+    image: str | None = None
+    snapshots: Snapshots | None = None
+    uses_lfs: bool = False
+    has_submodules: bool = False
+
+    def work_out(self, kind: str) -> None:
+        entries = self._files.entries
+        pinned = {path: entry.id for path, entry in entries.items() if entry.mode == SUBMODULE}
+        self.has_submodules = bool(pinned)
+        attributes = (self._files.read(path) for path in entries if path.endswith(".gitattributes"))
+        self.uses_lfs = any(b"filter=lfs" in text for text in attributes if text)
+        absent = self._fetch_large_files() if self.uses_lfs else []
+        if kind != "docker":
+            return
+        from orchestra.environment.image import prepare_image
+
+        environment = self.environment
+        self.image = prepare_image(environment, self._files, self.progress)
+        if environment.setup or len(entries) > FILES_WORTH_A_SNAPSHOT:
+            dependencies = {
+                path: entries[path].id for path in environment.dependency_files if path in entries
+            }
+            trusted = bool(pinned) and self.history.repository.addresses_trusted
+            ingredients = [
+                self.image,
+                environment.setup,
+                environment.env,
+                dependencies,
+                pinned,
+                trusted,
+                absent,
+            ]
+            self.snapshots = Snapshots(self.home, self.history, ingredients)
+
+    def progress(self, text: str) -> None:
+        self.note("progress", {"text": text})
+
+    def warn(self, text: str) -> None:
+        self.note("warning", {"text": text})
+
+    def dependencies_differ(self, commit: str) -> bool:
+        declared = self.environment.dependency_files
+        return any(change.path in declared for change in self.history.changes(self.history.base, commit))
+
+    @cached_property
+    def submodules(self) -> list[Submodule]:
+        if not self.has_submodules:
+            return []
+        self.progress("Finding the submodules")
+        found = submodules(self.history.repository, self.history.base, self.home)
+        for each in found:
+            if not each.source:
+                self.warn(f"The submodule {each.path} is empty in the sandbox: {each.problem}")
+        return found
+
+    @cached_property
+    def _files(self) -> CommitTree:
+        return self.history.files(self.history.base)
+
+    def _fetch_large_files(self) -> list[str]:
+        """Returns the objects that are still missing."""
+        history, repository = self.history, self.history.repository
+        names = sorted(lfs.pointers(history.git, history.base))
+        if not all(map(history.large_file, names)):
+            self.progress("Fetching Git LFS files")
+            try:
+                repository.move_large_files("fetch", "origin", history.base, repository.login)
+            except GitError as error:
+                self.warn(f"Some Git LFS files are only pointers in the sandbox. {error}")
+        return [name for name in names if not history.large_file(name)]

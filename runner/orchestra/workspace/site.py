@@ -1,0 +1,36 @@
+"""One running sandbox with its clone and sidecars."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from orchestra.workspace.clone import Clone
+from orchestra_sandbox.network.policy import Refusal
+from orchestra_sandbox.sandbox import Sandbox
+
+
+@dataclass
+class Site:
+    sandbox: Sandbox
+    clone: Clone
+    notices: list[str] = field(default_factory=list)
+    stop_sidecars: Callable[[], None] | None = None
+    saving: asyncio.Task[None] | None = None
+    """A snapshot being taken. Nothing may change the files until it is done."""
+    _refusals_told: int = 0
+
+    async def changeable(self) -> None:
+        if self.saving:
+            await asyncio.shield(self.saving)
+
+    def new_refusals(self) -> list[Refusal]:
+        refusals = self.sandbox.network.refusals[self._refusals_told :]
+        self._refusals_told += len(refusals)
+        return refusals
+
+    async def close(self) -> None:
+        try:
+            await self.changeable()
+        finally:
+            sidecars = [asyncio.to_thread(self.stop_sidecars)] if self.stop_sidecars else []
+            await asyncio.gather(self.sandbox.close(), *sidecars)

@@ -1,0 +1,111 @@
+"""Docker images of a base commit with its setup done."""
+
+import asyncio
+import fcntl
+import hashlib
+import json
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from orchestra.repo.history import History
+from orchestra_sandbox.errors import SandboxUnavailable
+from orchestra_sandbox.sandbox import Sandbox
+
+IMAGE = "orchestra-snapshot"
+UNUSED_DAYS = 14
+# Raise it whenever the guest can no longer read what an older one left in a snapshot.
+_FORMAT = 1
+_HOME, _KEY, _COMMIT, _HOSTS = (f"orchestra.snapshot.{name}" for name in ("home", "key", "commit", "hosts"))
+_LOCK_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    image: str
+    commit: str
+    hosts: frozenset[str]
+    """Those that its setup reached."""
+
+
+class Snapshots:
+    """Those of one environment, which `ingredients` describes."""
+
+    def __init__(self, home: Path, history: History, ingredients: object) -> None:
+        self._home = home
+        self._history = history
+        self._key = _digest([_FORMAT, str(home), ingredients])
+
+    def find(self) -> Snapshot | None:
+        """The base's own, or else an ancestor's: a later commit's would show agents the future."""
+        base = self._history.base
+        images = _images(f"{_KEY}={self._key}")
+        for image in sorted(images, key=lambda each: (each["Labels"][_COMMIT] != base, -each["Created"])):
+            labels, commit = image["Labels"], image["Labels"][_COMMIT]
+            if commit == base or (self._history.has(commit) and self._history.is_ancestor(commit, base)):
+                _last_use(self._home, image["Id"]).touch()
+                return Snapshot(image["Id"], commit, frozenset(json.loads(labels[_HOSTS])))
+        return None
+
+    async def claim(self) -> IO[str]:
+        """Wait for the right to build. Closing the file gives it up, and so does dying."""
+        file = (_folder(self._home) / f"{self._key}.lock").open("a")
+        try:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    return file
+                await asyncio.sleep(_LOCK_POLL_SECONDS)
+        except BaseException:
+            file.close()
+            raise
+
+    async def save(self, sandbox: Sandbox, hosts: set[str]) -> None:
+        base = self._history.base
+        labels = {_HOME: _digest(str(self._home)), _KEY: self._key, _COMMIT: base}
+        await sandbox.commit(f"{IMAGE}:{self._key}-{base[:12]}", labels | {_HOSTS: json.dumps(sorted(hosts))})
+
+
+def prune(home: Path, *, unused_days: float = UNUSED_DAYS, dry_run: bool = False) -> list[str]:
+    """Remove this home's snapshots that no run has used for so long, and return their names. Blocks."""
+    from docker.errors import APIError
+
+    from orchestra_sandbox.backends.engine import connect
+
+    removed = []
+    with suppress(SandboxUnavailable), closing(connect()) as client:
+        for image in _images(f"{_HOME}={_digest(str(home))}"):
+            marker = _last_use(home, image["Id"])
+            used = marker.stat().st_mtime if marker.exists() else image["Created"]
+            if unused_days and time.time() - used < unused_days * 86_400:
+                continue
+            # The engine keeps one that a sandbox is running from.
+            with suppress(APIError):
+                if not dry_run:
+                    client.api.remove_image(image["Id"])
+                    marker.unlink(missing_ok=True)
+                removed.append((image.get("RepoTags") or [image["Id"]])[0])
+    return removed
+
+
+def _images(label: str) -> list[dict[str, Any]]:
+    from orchestra_sandbox.backends.engine import connect, explained
+
+    with closing(connect()) as client, explained("list its images"):
+        return list(client.api.images(filters={"label": label}))
+
+
+def _last_use(home: Path, image: str) -> Path:
+    return _folder(home) / f"{image.rpartition(':')[2]}.used"
+
+
+def _folder(home: Path) -> Path:
+    folder = home / "snapshots"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

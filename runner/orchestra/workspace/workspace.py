@@ -1,0 +1,216 @@
+"""A workspace outlives its sandboxes: each new one starts from the last checkpoint."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from orchestra.core.errors import RunFailed, ToolError
+from orchestra.core.text import inert, one_line
+from orchestra.core.workspace import CommandResult
+from orchestra.repo.packs import BadPack
+from orchestra.workspace.builder import Builder
+from orchestra.workspace.output import run_redacted
+from orchestra.workspace.site import Site
+from orchestra_sandbox.errors import OperationFailed, SandboxDied, SandboxError
+
+REPLACED = (
+    "A new sandbox has the files as of the last finished step. Anything later is gone, "
+    "and so are ignored files and running processes."
+)
+SUBMODULES = "Changes inside this repository's submodules are not kept."
+
+
+class SandboxWorkspace:
+    def __init__(
+        self, name: str, commit: str, for_checks: bool, builder: Callable[[], Awaitable[Builder]]
+    ) -> None:
+        self.name = name
+        self.head = commit
+        self._reported = commit
+        self._for_checks = for_checks
+        self._builder = builder
+        self._site: Site | None = None
+        self._starting: asyncio.Task[Site] | None = None
+        self._retired: list[asyncio.Task[None]] = []
+        self._turn = asyncio.Lock()
+        """Held by whatever reads or sets the sandbox's idea of `head`."""
+        self._written: list[str] = []
+        self._notices: list[str] = []
+        self._by_products: list[str] = []
+
+    async def start(self) -> None:
+        await self._ready()
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        output_limit: int = 30_000,
+    ) -> CommandResult:
+        async with self._using() as site:
+            await site.changeable()
+            builder = await self._builder()
+            result = await run_redacted(
+                site.sandbox, builder.redact, command, timeout=timeout, env=env, output_limit=output_limit
+            )
+            self._notices += builder.report_refusals(site, self.name)
+            return result
+
+    async def run_check(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        output_limit: int = 30_000,
+    ) -> CommandResult:
+        await self._ready()
+        async with self._turn:
+            await self._take_checkpoint(thorough=False)
+            try:
+                return await self.run(command, timeout=timeout, env=env, output_limit=output_limit)
+            finally:
+                await self._set_aside()
+
+    async def by_products(self) -> list[str]:
+        async with self._turn:
+            await self._set_aside()
+        return sorted(set(self._by_products))
+
+    async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:
+        async with self._using() as site:
+            return await site.sandbox.read(path, limit=limit)
+
+    async def write(self, path: str, data: bytes) -> None:
+        async with self._using() as site:
+            await site.changeable()
+            await site.sandbox.write(path, data)
+            self._written.append(path)
+
+    async def checkpoint(self, *, thorough: bool = False) -> str | None:
+        async with self._turn:
+            await self._take_checkpoint(thorough)
+            before, self._reported = self._reported, self.head
+            return None if before == self.head else self.head
+
+    async def restore(self, commit: str) -> None:
+        async with self._turn:
+            if self._starting:
+                await self._ready()
+            self.head = self._reported = commit
+            self._written.clear()
+            if site := self._site:
+                try:
+                    await site.changeable()
+                    await site.clone.move(commit)
+                except SandboxError as error:
+                    await self._replace(site, str(error))
+                except BaseException:
+                    self._retire(site)
+                    raise
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return list(dict.fromkeys(notices))
+
+    async def close(self) -> None:
+        if starting := self._starting:
+            starting.cancel()
+            await asyncio.wait([starting])
+        if self._site:
+            self._retire(self._site)
+        await asyncio.shield(asyncio.gather(*self._retired))
+
+    async def _take_checkpoint(self, thorough: bool) -> None:
+        """The sandbox counts a checkpoint as taken once it is sent, so even a cancelled one finishes."""
+        taking = asyncio.create_task(self._checkpoint(thorough))
+        try:
+            await asyncio.shield(taking)
+        except asyncio.CancelledError:
+            with suppress(RunFailed):
+                await taking
+            raise
+
+    async def _checkpoint(self, thorough: bool) -> None:
+        if not (site := self._site):
+            return
+        written, self._written = self._written, []
+        try:
+            self.head, too_large = await site.clone.checkpoint(self.head, written, thorough)
+        except (SandboxError, BadPack) as error:
+            await self._replace(site, str(error))
+            return
+        except BaseException:
+            self._retire(site)
+            raise
+        if too_large:
+            names = one_line(", ".join(too_large), 1000)
+            await self._tell(f"Left out of the change, as over 100 MB a file or 400 MB a step: {names}")
+
+    async def _set_aside(self) -> None:
+        if site := self._site:
+            try:
+                self._by_products += await site.clone.set_aside(whole_folders=False)
+            except SandboxError as error:
+                await self._replace(site, str(error))
+
+    @asynccontextmanager
+    async def _using(self) -> AsyncIterator[Site]:
+        site = await self._ready()
+        try:
+            yield site
+        except OperationFailed as error:
+            raise ToolError((await self._builder()).redact(str(error))) from None
+        except SandboxDied as error:
+            await self._replace(site, str(error))
+            raise ToolError(f"{error} The call did not finish.") from None
+
+    async def _ready(self) -> Site:
+        if self._site and not self._site.sandbox.alive:
+            await self._replace(self._site, "The sandbox ended unexpectedly.")
+        if self._site:
+            return self._site
+        if not self._starting:
+            self._starting = asyncio.create_task(self._build())
+            self._starting.add_done_callback(self._started)
+        starting = self._starting
+        # One caller's cancellation must not stop the start for the others.
+        await asyncio.wait([starting])
+        if starting.cancelled():
+            raise ToolError("The sandbox was closed while it was starting.")
+        return starting.result()
+
+    def _started(self, task: asyncio.Task[Site]) -> None:
+        self._starting = None
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, in case every caller has left.
+
+    async def _build(self) -> Site:
+        try:
+            builder = await self._builder()
+            self._site = await builder.build(self.head, for_checks=self._for_checks)
+        except SandboxError as error:
+            raise RunFailed(inert(str(error))) from error
+        self._notices += [*self._site.notices, *builder.report_refusals(self._site, self.name)]
+        if builder.recipe.has_submodules and not self._for_checks:
+            self._notices.append(SUBMODULES)
+        return self._site
+
+    async def _replace(self, site: Site, cause: str) -> None:
+        if self._site is site:
+            self._retire(site)
+            await self._tell(f"{one_line(cause, 1000)} {REPLACED}")
+
+    def _retire(self, site: Site) -> None:
+        if self._site is site:
+            self._site = None
+            self._written.clear()
+            self._retired.append(asyncio.create_task(site.close()))
+
+    async def _tell(self, text: str) -> None:
+        """To the agent, and to the user."""
+        builder = await self._builder()
+        self._notices.append(builder.redact(inert(text)))
+        builder.recipe.warn(self._notices[-1])

@@ -1,0 +1,181 @@
+"""The host's operations on the clone. It sends one at a time."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from . import frames, lfs
+from .ignores import CACHES
+from .objects import Pack
+from .operations import Call, Failure, operation
+from .store import Git
+from .worktree import MAX_FILE_BYTES, Worktree
+
+MAX_LISTED_PATHS = 5000
+# A snapshot keeps neither inodes nor change times, so Git would otherwise read every file again.
+_CLONE_CONFIG = """[core]
+checkStat = minimal
+trustCtime = false
+[user]
+name = Orchestra
+email = orchestra@localhost
+[gc]
+auto = 0
+"""
+
+_lock = threading.Lock()
+_worktree: Worktree | None = None
+
+
+@operation
+def receive(call: Call, commit: str, shallow: list[str]) -> None:
+    """Take a pack."""
+    store = _store(call)
+    if not os.path.isdir(store.git_dir):
+        store.create(commit, lfs.install(call.scratch))
+        store.put("info/exclude", CACHES)
+    store("index-pack", "--stdin", stdin=call)
+    with suppress(FileNotFoundError), open(os.path.join(store.git_dir, "shallow")) as known:
+        shallow = [*shallow, *known.read().split()]
+    store.put("shallow", sorted(set(shallow)))
+
+
+@operation
+def create(call: Call, commit: str) -> None:
+    """Check out a commit that was received."""
+    clone = _clone(call)
+    clone.create(commit, _CLONE_CONFIG + lfs.install(call.scratch))
+    clone.put("objects/info/alternates", [os.path.join(_store(call).git_dir, "objects")])
+    clone.put("info/exclude", CACHES)
+    clone("read-tree", "--reset", "-u", commit)
+    _store(call)("read-tree", commit)
+    _store(call).put("state.json", [json.dumps({"commit": commit, "masked": [], "overlaid": {}})])
+
+
+@operation
+def submodule(call: Call, path: str, commit: str, parent: str) -> None:
+    """Check out a submodule from a pack of its one commit."""
+    git = Git(call.path(f"{path}/.git"), call.path(path))
+    git.create(commit, _CLONE_CONFIG)
+    git("index-pack", "--stdin", stdin=call)
+    git.put("shallow", [commit])
+    git.put("HEAD", [commit])
+    git("read-tree", "--reset", "-u", commit)
+    # So that a setup's own `git submodule update --init` finds nothing to do.
+    with suppress(Failure):
+        Git(call.path(os.path.join(parent, ".git")), call.path(parent))("submodule", "--quiet", "init")
+
+
+@operation
+def point(call: Call, commit: str, branch: str, tags: dict[str, str]) -> None:
+    """Make a commit the HEAD of the clone's own .git, leaving the files alone."""
+    clone = _clone(call)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(os.path.join(_store(call).git_dir, "shallow"), os.path.join(clone.git_dir, "shallow"))
+    clone.put("packed-refs", [f"{commit} refs/heads/{branch}", *(f"{tags[ref]} {ref}" for ref in tags)])
+    clone.put("HEAD", [f"ref: refs/heads/{branch}"])
+    clone("read-tree", "--reset", commit)
+
+
+@operation
+def watch(call: Call) -> None:
+    """Start following the files. A large tree is surveyed while the first commands already run."""
+    store = _store(call)
+    with open(os.path.join(store.git_dir, "state.json")) as file:
+        state = json.load(file)
+    os.utime(store.git_dir)
+    moment = os.stat(store.git_dir).st_ctime_ns
+
+    def survey() -> None:
+        global _worktree
+        try:
+            overlaid = {path: entry and tuple(entry) for path, entry in state["overlaid"].items()}
+            _worktree = Worktree(store, state["commit"], set(state["masked"]), overlaid)
+            _worktree.scanner.trust(moment)
+        finally:
+            _lock.release()
+
+    _lock.acquire()
+    thread = threading.Thread(target=survey, daemon=True)
+    thread.start()
+    thread.join(0.05)
+
+
+@operation
+def save(call: Call, commit: str) -> None:
+    """Write down what `watch` needs in a sandbox that starts from a snapshot of this one."""
+    with _files() as files:
+        state = {"commit": commit, "masked": sorted(files.scanner.masked), "overlaid": files.overlaid}
+        files.git.put("state.json", [json.dumps(state)])
+
+
+@operation
+def move(call: Call, commit: str) -> None:
+    with _files() as files:
+        files.move(commit)
+        _hide_masked(call, files)
+
+
+@operation
+def checkpoint(call: Call, thorough: bool, written: list[str]) -> dict[str, object]:
+    """Sends a pack, if anything changed. `written` were made on purpose, so they count even if masked."""
+    with _files() as files:
+        for path in written:
+            files.claim(os.path.relpath(call.path(path), call.workdir))
+        if written and files.scanner.masked:
+            _hide_masked(call, files)
+        if thorough:
+            files.scanner.distrust(MAX_FILE_BYTES)
+        pack = Pack(files.algorithm)
+        if tree := files.checkpoint(pack):
+            _send(call, pack)
+        return {"tree": tree, "too_large": files.too_large[:20], "lfs": files.lfs_objects}
+
+
+@operation
+def set_aside(call: Call, whole_folders: bool) -> dict[str, object]:
+    with _files() as files:
+        made = files.set_aside(whole_folders=whole_folders)
+        _hide_masked(call, files)
+        return {"paths": made[:MAX_LISTED_PATHS]}
+
+
+def _send(call: Call, pack: Pack) -> None:
+    pending = bytearray()
+    for chunk in pack.chunks():
+        pending += chunk
+        if len(pending) >= frames.CHUNK:
+            call.write(bytes(pending))
+            pending.clear()
+    call.write(bytes(pending))
+
+
+def _hide_masked(call: Call, files: Worktree) -> None:
+    """Keep the agent's `git status` in step with the checkpoints."""
+    clone = _clone(call)
+    patterns = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in files.scanner.masked)
+    if os.path.isdir(clone.git_dir):
+        with suppress(OSError):
+            clone.put("info/exclude", [*CACHES, *(each for each in patterns if "\n" not in each)])
+
+
+@contextmanager
+def _files() -> Iterator[Worktree]:
+    with _lock:
+        if _worktree is None:
+            raise Failure("The clone's files could not be listed.")
+        yield _worktree
+
+
+def _store(call: Call) -> Git:
+    return Git(os.path.join(call.scratch, "store.git"), call.workdir)
+
+
+def _clone(call: Call) -> Git:
+    return Git(call.path(".git"), call.workdir)

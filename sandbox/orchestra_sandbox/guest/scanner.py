@@ -1,0 +1,164 @@
+"""Finds the files that may differ from the last checkpoint, without reading any."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+
+from .ignores import Ignores
+from .store import FOLDER, SUBMODULE, Git, split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .store import Entry
+
+    Signature = tuple[int, int, int, int]
+    Suspect = tuple[str, os.stat_result | None]
+    """A path, and what is there: None where a file has gone."""
+
+
+class Scanner:
+    def __init__(self, git: Git, folders: dict[str, dict[str, Entry]], masked: set[str]) -> None:
+        self.folders = folders
+        """The last checkpoint."""
+        self.masked = masked
+        """Untracked files and folders that setup or the checks made."""
+        self.provisional: set[str] = set()
+        """Files that only checkpoints added. A later line in .gitignore takes them out again."""
+        self._root = git.workdir + "/"
+        self._clock = os.path.join(git.git_dir, "HEAD")
+        self._ignores = Ignores(git)
+        self._settled: dict[str, Signature] = {}
+        self._rules: dict[str, bytes] = {}
+        self._started = 0
+        self._trusted_before = 0
+        self._whole_folders = False
+
+    def now(self) -> int:
+        """By the file system's own clock, however coarse that is."""
+        os.utime(self._clock)
+        return os.stat(self._clock).st_ctime_ns
+
+    def trust(self, moment: int) -> None:
+        """The files were as the last checkpoint has them at that moment."""
+        self._trusted_before = moment
+        try:
+            self.scan()
+        finally:
+            self._trusted_before = 0
+
+    def distrust(self, up_to_size: int) -> None:
+        self._settled = {path: known for path, known in self._settled.items() if known[1] > up_to_size}
+
+    def settle(self, path: str, status: os.stat_result) -> None:
+        """Say nothing more of this file until it changes."""
+        # A second write within the same tick of the clock could leave no trace.
+        if status.st_ctime_ns < self._started:
+            self._settled[path] = (status.st_ctime_ns, status.st_size, status.st_ino, status.st_mode)
+
+    def unsettle(self, path: str) -> None:
+        self._settled.pop(path, None)
+
+    def entry(self, path: str) -> Entry | None:
+        folder, name = split(path)
+        entry = self.folders.get(folder, {}).get(name)
+        return None if entry and entry[0] == FOLDER else entry
+
+    def unmask(self, path: str) -> None:
+        """Let one file count again, while its neighbours in a masked folder still do not."""
+        reached = ""
+        for name in path.split("/"):
+            reached += name
+            if reached in self.masked:
+                self.masked.remove(reached)
+                self.masked.update(f"{reached}/{child}" for child in self._list(f"{reached}/") or ())
+            reached += "/"
+
+    def scan(self, *, whole_folders: bool = False) -> list[Suspect]:
+        """With `whole_folders`, a new folder stands for all that is in it."""
+        self._started, self._whole_folders = self.now(), whole_folders
+        found: list[Suspect] = []
+        pending = [""]
+        while pending:
+            self._visit(pending.pop(), found, pending)
+        return found
+
+    def _visit(self, folder: str, found: list[Suspect], pending: list[str]) -> None:
+        present = self._list(folder)
+        if present is None:
+            return
+        self._follow_rules(folder, ".gitignore" in present)
+        tracked = self.folders.get(folder, {})
+        for name in tracked.keys() - present.keys():
+            found += self._gone(folder + name, tracked[name][0])
+        for name, status in present.items():
+            path, mode = folder + name, tracked[name][0] if name in tracked else None
+            if stat.S_ISDIR(status.st_mode):
+                self._visit_folder(path, status, mode, found, pending)
+            elif mode and mode not in (FOLDER, SUBMODULE) and path not in self.provisional:
+                self._visit_file(path, status, found, self._trusted_before)
+            elif path in self.masked or self._ignores.cover(path, False):
+                found += self._gone(path, mode)
+            else:
+                found += self._gone(path, mode) if mode == FOLDER else ()
+                self._visit_file(path, status, found, 0)
+
+    def _visit_file(
+        self, path: str, status: os.stat_result, found: list[Suspect], trusted_before: int
+    ) -> None:
+        if status.st_ctime_ns < trusted_before:
+            self.settle(path, status)
+        elif self._settled.get(path) != (status.st_ctime_ns, status.st_size, status.st_ino, status.st_mode):
+            found.append((path, status))
+
+    def _visit_folder(
+        self, path: str, status: os.stat_result, mode: str | None, found: list[Suspect], pending: list[str]
+    ) -> None:
+        if mode == FOLDER:
+            pending.append(f"{path}/")
+        elif mode != SUBMODULE:
+            found += self._gone(path, mode)
+            if path in self.masked or self._ignores.cover(path, True):
+                return
+            if self._whole_folders:
+                found.append((path, status))
+            else:
+                pending.append(f"{path}/")
+
+    def _gone(self, path: str, mode: str | None) -> Iterator[Suspect]:
+        if mode == FOLDER:
+            for name, entry in self.folders[f"{path}/"].items():
+                yield from self._gone(f"{path}/{name}", entry[0])
+        elif mode:
+            self.unsettle(path)
+            yield path, None
+
+    def _list(self, folder: str) -> dict[str, os.stat_result] | None:
+        """Files, links and folders. None for a folder that cannot be read, which then counts as unchanged."""
+        present = {}
+        try:
+            with os.scandir(self._root + folder) as entries:
+                for each in entries:
+                    try:
+                        status = each.stat(follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+                        present[each.name] = status
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError:
+            return None
+        if not folder:
+            present.pop(".git", None)
+        return present
+
+    def _follow_rules(self, folder: str, has_rules: bool) -> None:
+        path, rules = f"{self._root}{folder}.gitignore", b""
+        if has_rules and os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, "rb") as file:
+                rules = file.read(2**20)
+        if rules != self._rules.get(folder, b""):
+            self._rules[folder] = rules
+            self._ignores.forget()

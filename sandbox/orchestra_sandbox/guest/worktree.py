@@ -1,0 +1,176 @@
+"""The clone's files, set against the last checkpoint."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+
+from . import lfs
+from .objects import Pack, edit_trees, object_id
+from .scanner import Scanner
+from .store import FILE, FOLDER, LINK, PROGRAM, SUBMODULE, Git, fields, listing, split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .scanner import Suspect
+    from .store import Entry
+
+MAX_FILE_BYTES = 100 * 2**20
+MAX_CHECKPOINT_BYTES = 400 * 2**20
+_REWRITING_ATTRIBUTES = (b"filter", b"ident", b"working-tree-encoding")
+
+
+class Worktree:
+    def __init__(self, git: Git, commit: str, masked: set[str], overlaid: dict[str, Entry | None]) -> None:
+        self.git = git
+        self.algorithm = "sha256" if len(commit) == 64 else "sha1"
+        self.scanner = Scanner(git, git.folders(commit), masked)
+        self.overlaid = overlaid
+        """Tracked files as setup or the checks left them. They count as unchanged until they change again."""
+        self.too_large: list[str] = []
+        self.lfs_objects: list[str] = []
+
+    def checkpoint(self, pack: Pack) -> str | None:
+        """Put what changed in the pack, and return the new tree."""
+        edits: dict[str, Entry | None] = {}
+        self.too_large, self.lfs_objects = [], []
+        for path, entry, data in self._differences(self.scanner.scan()):
+            if pack.unpacked_size + len(data) > MAX_CHECKPOINT_BYTES:
+                self.too_large.append(path)
+                continue
+            edits[path] = entry
+            self.overlaid.pop(path, None)
+            if entry:
+                pack.add(b"blob", data)
+                self.lfs_objects += filter(None, [lfs.pointed_at(data)])
+                if not self.scanner.entry(path):
+                    self.scanner.provisional.add(path)
+        return edit_trees(self.scanner.folders, edits, pack) if edits else None
+
+    def set_aside(self, *, whole_folders: bool) -> list[str]:
+        """Keep all that happened since the last checkpoint out of the next ones. Returns the new paths."""
+        suspects = self.scanner.scan(whole_folders=whole_folders)
+        made = {path for path, status in suspects if status and self._is_new(path, status)}
+        self.scanner.masked.update(made)
+        tracked = [(path, status) for path, status in suspects if not status or path not in made]
+        self.overlaid.update({path: entry for path, entry, _ in self._differences(tracked)})
+        return sorted(made)
+
+    def claim(self, path: str) -> None:
+        """Take back a file that was set aside."""
+        self.scanner.unmask(path)
+        self.scanner.unsettle(path)
+        self.overlaid.pop(path, None)
+
+    def _is_new(self, path: str, status: os.stat_result) -> bool:
+        return stat.S_ISDIR(status.st_mode) or not self.scanner.entry(path)
+
+    def move(self, commit: str) -> None:
+        """Make the files those of a commit. What is ignored or set aside stays, unless it is in the way."""
+        stale = {path for path, _, _ in self._differences(self.scanner.scan())}
+        folders = self.git.folders(commit)
+        old, new = _files(self.scanner.folders), _files(folders)
+        stale |= {path for path in {*old, *new} if old.get(path) != new.get(path)}
+        for path in stale:
+            if path not in new:
+                self._remove(path)
+        self.git("read-tree", commit)
+        self.git("checkout-index", "--force", "-z", "--stdin", stdin=listing(sorted(stale & new.keys())))
+        for path in stale:
+            self.claim(path)
+        self.scanner.folders = folders
+        self.scanner.provisional.clear()
+
+    def _remove(self, path: str) -> None:
+        folder = os.path.join(self.git.workdir, split(path)[0])
+        # Beneath a link, it would be some other file.
+        if os.path.realpath(folder) == os.path.normpath(folder):
+            with suppress(OSError):
+                os.unlink(os.path.join(self.git.workdir, path))
+                while path := os.path.dirname(path):
+                    os.rmdir(os.path.join(self.git.workdir, path))
+
+    def _differences(self, suspects: list[Suspect]) -> Iterator[tuple[str, Entry | None, bytes]]:
+        """Each file that really differs, with its entry and blob."""
+        for path, entry, data in self._contents(suspects):
+            if entry == self.scanner.entry(path):
+                self.overlaid.pop(path, None)
+            elif path not in self.overlaid or entry != self.overlaid[path]:
+                yield path, entry, data
+
+    def _contents(self, suspects: list[Suspect]) -> Iterator[tuple[str, Entry | None, bytes]]:
+        attributes: dict[str, bytes] = {}
+        to_convert = []
+        for path, status in suspects:
+            if status is None:
+                yield path, None, b""
+            elif (data := self._read(path, status)) is not None:
+                entry = (_mode(status), object_id(self.algorithm, b"blob", data))
+                differs = entry[0] != LINK and entry != self.scanner.entry(path)
+                if differs and _may_convert(data, self._attributes(split(path)[0], attributes)):
+                    to_convert.append(path)
+                else:
+                    yield path, entry, data
+        if to_convert:
+            yield from self._converted(to_convert)
+
+    def _read(self, path: str, status: os.stat_result) -> bytes | None:
+        """None for a file that cannot be had, which then counts as unchanged."""
+        full_path = os.path.join(self.git.workdir, path)
+        data = None
+        try:
+            if stat.S_ISLNK(status.st_mode):
+                data = os.fsencode(os.readlink(full_path))
+            elif status.st_size > MAX_FILE_BYTES:
+                self.too_large.append(path)
+            else:
+                with open(full_path, "rb") as file:
+                    data = file.read(MAX_FILE_BYTES)
+        except OSError:
+            return None
+        self.scanner.settle(path, status)
+        return data
+
+    def _attributes(self, folder: str, known: dict[str, bytes]) -> bytes:
+        """The text of every .gitattributes that applies in a folder."""
+        if folder not in known:
+            known[folder] = self._attributes(split(folder[:-1])[0], known) if folder else b""
+            if os.path.isfile(path := f"{self.git.workdir}/{folder}.gitattributes"):
+                with suppress(OSError), open(path, "rb") as file:
+                    known[folder] += file.read(2**20)
+        return known[folder]
+
+    def _converted(self, paths: list[str]) -> Iterator[tuple[str, Entry | None, bytes]]:
+        """As `git add` would store them. It looks at the index, to leave committed CRLF alone."""
+        git = Git(self.git.git_dir, self.git.workdir, index="converting")
+        shutil.copyfile(self.git.index, git.index)
+        git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing(paths))
+        wanted = set(paths)
+        for line in fields(git("ls-files", "--stage", "-z")):
+            details, _, path = line.partition("\t")
+            if path in wanted:
+                mode, name, _ = details.split()
+                same = (mode, name) == self.scanner.entry(path)
+                yield path, (mode, name), b"" if same else git("cat-file", "blob", name)
+
+
+def _may_convert(data: bytes, attributes: bytes) -> bool:
+    return bool(attributes) and (b"\r\n" in data or any(each in attributes for each in _REWRITING_ATTRIBUTES))
+
+
+def _mode(status: os.stat_result) -> str:
+    if stat.S_ISLNK(status.st_mode):
+        return LINK
+    return PROGRAM if status.st_mode & stat.S_IXUSR else FILE
+
+
+def _files(folders: dict[str, dict[str, Entry]]) -> dict[str, Entry]:
+    return {
+        folder + name: entry
+        for folder, entries in folders.items()
+        for name, entry in entries.items()
+        if entry[0] not in (FOLDER, SUBMODULE)
+    }

@@ -9,6 +9,28 @@ FlagKind = Literal[
     "tests_weakened", "tests_prove_nothing", "flaky", "protected_path", "secret", "binary", "large_change"
 ]
 MAX_NAMES = 20
+TEAM_SETTINGS = "AGENTS.md#orchestra"
+"""Stands for the team that AGENTS.md defines. The file's prose is no part of it."""
+DEFAULT_PROTECTED = (
+    ".github/workflows/",
+    ".github/actions/",
+    ".gitea/workflows/",
+    ".forgejo/workflows/",
+    ".gitlab-ci.yml",
+    ".gitlab/ci/",
+    ".circleci/",
+    ".buildkite/",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+    "Jenkinsfile",
+    "/.orchestra/",
+    ".projects/*/agents/",
+    ".projects/*/workflows/",
+    "/orchestration-manifest.*",
+    "/.mcp.json",
+    TEAM_SETTINGS,
+)
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,11 @@ def only_lints(command: str) -> bool:
 def goes_on_after_tests(command: str) -> bool:
     """In `pytest && mypy`, a failing test says nothing of the step that never ran, or that set the code."""
     earlier = [step for step in _steps(command)[:-1] if not only_lints(step)]
-    return any(_RUNNER.match(step) or "test" in step for step in earlier)
+    return any(_RUNNER.match(step) or re.search(r"(?<![a-z])tests?(?![a-z])", step) for step in earlier)
 
 
 def with_reporters(command: str, scratch: str, ignored: Sequence[str] = ()) -> str:
-    """A script that runs `command`, with reports going to `scratch`. pytest leaves out the `ignored` files."""
+    """A script that runs `command`, with reports going to `scratch`. pytest leaves out `ignored`."""
     folder = shlex.quote(scratch)
     # pytest itself expands the variable, which the hook sets for each process.
     options = [f"--junitxml={scratch}/$ORCHESTRA_REPORT.xml", "-o", "junit_family=xunit1"]

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from orchestra.proof.commands import only_lints
 from orchestra.proof.results import FAILURES, CheckRun
 
 _LIKE_NAMES = 0.5
+_TEST_FILE = re.compile(r"(?:[^:]*/)?([^:/]+\.(?:py|[cm]?[jt]sx?))::")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Comparison:
     """The change's tests on the old code."""
     old_on_head: CheckRun | None = None
     """The old tests on the new code."""
+    changed: frozenset[str] = frozenset()
+    """The paths that the change touches."""
 
     @cached_property
     def successors(self) -> dict[str, str]:
@@ -121,7 +125,21 @@ class Comparison:
         if len(self.gone) > len(self.added - self.head.having("skipped")):
             return gone
         satisfied = self.old_on_head.passing if self.old_on_head else set()
-        return (gone & self._overruled) | ((gone & self.base.failing) - satisfied)
+        return (gone & self._overruled) | ((gone & self.base.failing) - satisfied) | self._deselected(gone)
+
+    def _deselected(self, gone: set[str]) -> set[str]:
+        """Tests that do not run even where their file is as it was: configuration leaves them out."""
+        crossed = self.old_on_head
+        missed = gone - crossed.tests.keys() if crossed and not crossed.partly_unloadable else set()
+        # A test's parameters may come from the code, and change with it.
+        reparametrised = {name.partition("[")[0] for name in self.added}
+        touched = {PurePosixPath(path).name for path in self.changed}
+        return {
+            name
+            for name in gone
+            if (file := _TEST_FILE.match(name)) and name.partition("[")[0] not in reparametrised
+            if file[1] not in touched or name in missed
+        }
 
     @property
     def bent_as_a_whole(self) -> bool:

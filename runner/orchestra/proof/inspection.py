@@ -6,12 +6,11 @@ from fnmatch import fnmatchcase
 
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileChange, FileTree
-from orchestra.core.proof import Flag
+from orchestra.core.proof import TEAM_SETTINGS, Flag
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import count, inert
 from orchestra.proof.paths import is_lock_file, is_test_file
 from orchestra.proof.secret_scan import find_secrets, hide_secrets
-from orchestra.proof.settings import TEAM_SETTINGS
 from orchestra.proof.wording import listed
 from orchestra.repo.history import History
 from orchestra.team.located import Findings, Place

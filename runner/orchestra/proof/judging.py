@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from orchestra.core.proof import Check, Crossing, Flag, Tests
 from orchestra.proof.commands import names_test_runner
 from orchestra.proof.comparison import Comparison
+from orchestra.proof.paths import is_source
 from orchestra.proof.results import CheckRun
 from orchestra.proof.wording import check_feedback, listed
 
@@ -23,9 +24,7 @@ class Judgement:
     """Feedback for each check that stands in the way."""
 
 
-def judge(
-    comparisons: Sequence[Comparison], known_failures: Sequence[str], source_changed: bool
-) -> Judgement:
+def judge(comparisons: Sequence[Comparison], known_failures: Sequence[str]) -> Judgement:
     something_fixed = any(each.fixed for each in comparisons)
     some_test_passes = any(each.head.passing for each in comparisons)
     checks, failures = [], []
@@ -42,6 +41,7 @@ def judge(
         if reason == _NO_TEST_PASSED:
             flags.append(Flag("tests_prove_nothing", f"No test passed in `{each.head.command}`."))
     vacuous = set().union(*(each.vacuous for each in comparisons))
+    source_changed = any(is_source(path) for each in comparisons for path in each.changed)
     if vacuous and source_changed and not something_fixed and not any(each.corrected for each in comparisons):
         detail = f"The added tests pass without the change too: {listed(vacuous)}."
         flags.append(Flag("tests_prove_nothing", detail))

@@ -1,6 +1,7 @@
 """What one run of one check showed."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from orchestra.core.proof import Counts, Verdict
@@ -48,7 +49,7 @@ class CheckRun:
         """A reported failure counts even where something hid the exit code."""
         return "passed" if self.exit_code == 0 and not self.failing else "failed"
 
-    @property
+    @cached_property
     def partly_unloadable(self) -> bool:
         """Whether a test may be absent only because it could not be imported or compiled."""
         return bool(self.having("unloadable")) or (self.exit_code != 0 and not self.tests)

@@ -15,34 +15,22 @@ from orchestra.core.workspace import CommandResult, Workspace, Workspaces
 from orchestra.proof.commands import goes_on_after_tests, with_reporters
 from orchestra.proof.parsers import read_cargo_log, read_go_log, read_report
 from orchestra.proof.results import CheckRun, Outcome, record
+from orchestra.proof.secret_scan import hide_secrets
 
 MAX_OUTPUT = 8 * 2**20
-MAX_KEPT_LOG = 100_000
+MAX_KEPT_LOG = 30_000
 MAX_REPORTS = 5_000
 MAX_REPORT_BYTES = 64 * 2**20
 _CHORE_TIMEOUT = 120
 _HOOKS = {"python_hook.py": "sitecustomize.py", "node_hook.cjs": "node_hook.cjs"}
 _STOPPED = "the test runner stopped before its last test"
-_OTHER_CAUSES = (
-    (
-        re.compile(
-            r"^!+ (?:stopping after|Interrupted|_pytest|xdist|Keyboard)|^INTERNALERROR>|^panic: ", re.M
-        ),
-        _STOPPED,
-    ),
-    (
-        re.compile(
-            r"Required test coverage .{1,20} not reached|coverage threshold for|Coverage for .{1,40} does not meet"
-        ),
-        "coverage is too low",
-    ),
-    (
-        re.compile(
-            r"^error: could not compile|^Caused by:\n +process didn't exit|Vitest caught \d+ unhandled", re.M
-        ),
-        "there is an error outside the tests",
-    ),
-)
+_OTHER_CAUSES = {
+    r"^!+ (?:stopping after|Interrupted|_pytest|xdist|Keyboard)|^INTERNALERROR>|^panic: ": _STOPPED,
+    r"Required test coverage .{1,20} not reached": "coverage is too low",
+    r"coverage threshold for|Coverage for .{1,40} does not meet": "coverage is too low",
+    r"^error: could not compile": "some code does not compile",
+    r"^Caused by:\n +process didn't exit|Vitest caught \d+ unhandled": "there is an error outside the tests",
+}
 
 
 async def run_checks(
@@ -75,16 +63,17 @@ async def run_check(
 ) -> CheckRun:
     try:
         scratch, root = await _prepare(workspace)
-        script = with_reporters(command, scratch, ignored)
+        script = with_reporters(command, scratch, [f"{root}/{path}" for path in ignored])
         result = await workspace.run(script, timeout=timeout, output_limit=MAX_OUTPUT)
-        run = await _read_reports(workspace, _read_log(command, result), scratch, root)
+        run = await _read_reports(workspace, await to_thread(_read_log, command, result), scratch, root)
         await _chore(workspace, f"rm -rf {shlex.quote(scratch)}")
     except ToolError as error:
         return CheckRun(command, None, str(error), problem="its sandbox died")
     if result.exit_code is None:
         run = replace(run, problem=f"it timed out after {timeout:g} seconds")
-    tests = {inert(redactor(name)): outcome for name, outcome in run.tests.items()}
-    return replace(run, tests=tests, log=clip(run.log, MAX_KEPT_LOG))
+    tests = {inert(hide_secrets(name, redactor)): outcome for name, outcome in run.tests.items()}
+    log = await to_thread(hide_secrets, run.log, redactor)
+    return replace(run, tests=tests, log=clip(log, MAX_KEPT_LOG))
 
 
 async def _chore(workspace: Workspace, script: str) -> str:
@@ -112,7 +101,7 @@ def _read_log(command: str, result: CommandResult) -> CheckRun:
     tests: dict[str, Outcome] = {}
     for name, outcome in (*read_go_log(log), *read_cargo_log(log)):
         record(tests, name, outcome)
-    problem = next((cause for pattern, cause in _OTHER_CAUSES if pattern.search(log)), "")
+    problem = next((cause for pattern, cause in _OTHER_CAUSES.items() if re.search(pattern, log, re.M)), "")
     if "error: test failed, to rerun" in log and not re.search(r"error: \d+ targets? failed", log):
         problem = _STOPPED
     if tests and result.full_output_path:
@@ -148,8 +137,8 @@ async def _find_reports(workspace: Workspace, run: CheckRun, scratch: str) -> li
         return sorted(ours.splitlines())
     named = re.findall(r"(?<![\w.])/[\w./-]+\.xml\b", run.command)
     search = (
-        f"find . {shlex.join(named)} '(' -name .git -o -name node_modules ')' -prune -o -type f -name '*.xml' "
-        f"-newer {folder}/started -exec grep -l '<testsuite' {{}} + 2>/dev/null"
+        f"find . {shlex.join(named)} '(' -name .git -o -name node_modules ')' -prune -o -type f "
+        f"-name '*.xml' -newer {folder}/started -exec grep -l '<testsuite' {{}} + 2>/dev/null"
     )
     return sorted((await _chore(workspace, search)).splitlines())
 

@@ -18,7 +18,8 @@ _SHAPES = {
     "an npm token": r"npm_[A-Za-z0-9]{36}",
     "a PyPI token": r"pypi-AgE[\w-]{50,}",
     "a Hugging Face token": r"hf_[A-Za-z]{34}\b",
-    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]){1,80}[A-Za-z0-9+/]{40,}",
+    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:\s|\\[rn]){1,80}[A-Za-z0-9+/]{40,}",
 }
 # A token may follow a colour code or an escaped newline, but is never the middle of a word or of base64.
 _START = r"(?:(?<![A-Za-z0-9+])|(?<=\\n)|(?<=\dm))"

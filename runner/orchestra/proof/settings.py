@@ -2,27 +2,7 @@
 
 from dataclasses import dataclass
 
-TEAM_SETTINGS = "AGENTS.md#orchestra"
-"""Stands for the team that AGENTS.md defines. The file's prose is no part of it."""
-DEFAULT_PROTECTED = (
-    ".github/workflows/",
-    ".github/actions/",
-    ".gitea/workflows/",
-    ".forgejo/workflows/",
-    ".gitlab-ci.yml",
-    ".gitlab/ci/",
-    ".circleci/",
-    ".buildkite/",
-    ".travis.yml",
-    "azure-pipelines.yml",
-    "bitbucket-pipelines.yml",
-    "Jenkinsfile",
-    "/.orchestra/",
-    ".projects/*/agents/",
-    ".projects/*/workflows/",
-    "/orchestration-manifest.*",
-    TEAM_SETTINGS,
-)
+from orchestra.core.proof import DEFAULT_PROTECTED
 
 
 @dataclass(frozen=True)

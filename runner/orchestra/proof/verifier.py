@@ -19,7 +19,7 @@ from orchestra.proof.commands import only_lints
 from orchestra.proof.comparison import Comparison
 from orchestra.proof.inspection import inspect_change
 from orchestra.proof.judging import judge
-from orchestra.proof.paths import is_pytest_module, is_source, is_test_file
+from orchestra.proof.paths import is_pytest_module, is_test_file
 from orchestra.proof.results import CheckRun
 from orchestra.proof.running import checks_workspace, rerun, run_check, run_checks
 from orchestra.proof.settings import ProofSettings
@@ -71,8 +71,9 @@ class CheckVerifier:
         base, (head, created) = await _both(on_base, self._check_head(commit, on_base))
         changes = await asyncio.to_thread(self._history.changes, self._base, commit)
         comparisons = await self._cross(commit, changes, base, head)
-        source_changed = any(is_source(change.path) for change in changes)
-        found = await asyncio.to_thread(judge, comparisons, self._settings.known_failures, source_changed)
+        changed = frozenset(change.path for change in changes)
+        comparisons = [replace(each, changed=changed) for each in comparisons]
+        found = await asyncio.to_thread(judge, comparisons, self._settings.known_failures)
         flags = (*(await self.inspect(commit)).flags, *found.flags)
         feedback = wording.feedback(found.failures, flags)
         return Proof(commit, not found.failures, found.checks, flags, feedback, _logs(comparisons), created)
@@ -98,7 +99,7 @@ class CheckVerifier:
                         self._note("progress", {"text": f"Running `{command}` again, in case it is flaky"})
                         run = await rerun(workspace, run, *limits)
                     runs.append(run)
-                return runs, ()
+                return runs, tuple(await workspace.by_products())
         except SetupFailed as error:
             return _never_ran(self._commands, error), ()
 
@@ -168,7 +169,7 @@ def _never_ran(commands: Sequence[str], error: SetupFailed) -> list[CheckRun]:
 
 
 def _logs(comparisons: Sequence[Comparison]) -> dict[str, str]:
-    logs = {}
+    logs: dict[str, str] = {}
     for number, each in enumerate(comparisons, 1):
         runs = {
             "base": each.base,
@@ -183,7 +184,7 @@ def _logs(comparisons: Sequence[Comparison]) -> dict[str, str]:
 
 
 async def _both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
-    """Side by side. If one fails, the other is stopped, and has closed its sandbox, before the error goes on."""
+    """Side by side. If one fails, the other has closed its sandbox before the error goes on."""
     tasks = asyncio.create_task(_wait(first)), asyncio.create_task(_wait(second))
     try:
         return await asyncio.gather(*tasks)

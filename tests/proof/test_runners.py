@@ -1,0 +1,152 @@
+"""Each real test runner reports test by test, with the command as its user wrote it."""
+
+import pytest
+
+from tests.support.needs import program
+from tests.support.proof import PYTEST, Project, kinds
+
+CASES = '''import unittest
+
+
+class Sums(unittest.TestCase):
+    def test_good(self):
+        """A docstring."""
+        print("test_fake (x.Y) ... FAIL")
+
+    def test_bad(self):
+        for number in (1, 2):
+            with self.subTest(number=number):
+                self.assertEqual(number, 1)
+
+    @unittest.skip("later")
+    def test_later(self):
+        pass
+'''
+SUMS = {"test_good": "passed", "test_bad": "failed", "test_later": "skipped"}
+
+
+async def test_pytest_in_several_steps_and_behind_a_script(tmp_path):
+    inner = f"import os\ndef test_outer():\n    assert os.system('{PYTEST} inner.py')\n"
+    files = {
+        "test_a.py": inner,
+        "inner.py": "def test_inner():\n    assert False\n",
+        "b/test_b.py": "class TestB:\n    def test_b(self):\n        assert False\n",
+        "b/test_c.py": "import missing\n",
+        "run.sh": f"{PYTEST} b",
+    }
+    [run] = await Project(tmp_path, files).run(f"{PYTEST} test_a.py && sh run.sh")
+    assert run.exit_code == 1
+    assert run.tests == {
+        "test_a.py::test_outer": "passed",
+        "b/test_b.py::TestB::test_b": "failed",
+        "b/test_c.py": "unloadable",
+    }
+
+
+async def test_pytest_with_its_own_report_or_stopping_early(tmp_path):
+    project = Project(tmp_path, {"test_a.py": "def test_a():\n    assert 0\ndef test_b():\n    pass\n"})
+    own, early = await project.run(f"{PYTEST} --junitxml=out/own.xml", f"{PYTEST} -x")
+    assert (own.tests, own.problem) == ({"test_a.py::test_a": "failed", "test_a.py::test_b": "passed"}, "")
+    assert "stopped" in early.problem
+
+
+async def test_unittest(tmp_path):
+    files = {"test_sums.py": "import helper\n" + CASES, "src/helper.py": "", "test_lost.py": "import missing"}
+    command = "PYTHONPATH=src python -m unittest"
+    run, early = await Project(tmp_path, files).run(command, f"{command} -f")
+    expected = {f"test_sums.Sums.{name}": outcome for name, outcome in SUMS.items()}
+    assert (run.tests, run.problem) == ({**expected, "test_lost": "unloadable"}, "")
+    assert "stopped" in early.problem
+
+
+async def test_django(tmp_path):
+    files = {
+        "manage.py": "from django.core.management import execute_from_command_line as main\nmain()\n",
+        "site_settings.py": "SECRET_KEY = 'x'\n",
+        "shop/__init__.py": "",
+        "shop/tests.py": "import django.test\n"
+        + CASES.replace("unittest.TestCase", "django.test.SimpleTestCase"),
+    }
+    [run] = await Project(tmp_path, files).run("python manage.py test --settings site_settings")
+    assert run.tests == {f"shop.tests.Sums.{name}": outcome for name, outcome in SUMS.items()}
+
+
+async def test_go(tmp_path):
+    program("go")
+    cases = """package calc
+import "testing"
+func TestGood(t *testing.T) { t.Run("one", func(t *testing.T) {}) }
+func TestBad(t *testing.T) { t.Fatal("no") }
+func TestLater(t *testing.T) { t.Skip() }
+"""
+    files = {
+        "go.mod": "module calc\ngo 1.18\n",
+        "calc_test.go": cases,
+        "lost/a_test.go": "package lost\nvar a = b\n",
+    }
+    runs = await Project(tmp_path, files).run(
+        "go list . && go test -vet=off ./...", "go test -vet=off -json ./..."
+    )
+    for run in runs:
+        assert run.tests == {
+            "calc::TestGood": "passed",
+            "calc::TestGood/one": "passed",
+            "calc::TestBad": "failed",
+            "calc::TestLater": "skipped",
+            "calc/lost": "unloadable",
+        }, run.log
+
+
+async def test_cargo_with_tests_beside_the_code(tmp_path):
+    program("cargo")
+    code = """pub fn add(a: i32, b: i32) -> i32 { a - b }
+#[test] fn adds() { assert_eq!(add(2, 3), 5); }
+#[test] #[should_panic] fn panics() { panic!(); }
+"""
+    files = {
+        "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\n[lib]\ndoctest = false\n',
+        "src/lib.rs": code,
+        "tests/api.rs": "#[test] fn zero() { assert_eq!(calc::add(1, 0), 1); }\n",
+    }
+    project = Project(tmp_path, files, checks=["cargo test --offline"])
+    proof = await project.verify({"src/lib.rs": code.replace("#[test] fn adds", "#[test] #[ignore] fn adds")})
+    assert kinds(proof) == ["tests_weakened"] and "calc::adds" in proof.flags[0].detail
+    assert (proof.checks[0].base_counts.passed, proof.checks[0].base_counts.failed) == (2, 1)
+
+
+async def test_jest_behind_a_script(tmp_path):
+    program("jest")
+    cases = """describe("sums", () => {
+  test("good", () => {});
+  test("bad", () => expect(1).toBe(2));
+  test.skip("later", () => {});
+});
+"""
+    files = {
+        "package.json": '{"jest": {"transform": {}}}',
+        "sums.test.js": cases,
+        "lost.test.js": "require('./missing')",
+        "run.sh": "jest --runInBand",
+    }
+    [run] = await Project(tmp_path, files).run("sh run.sh")
+    expected = {f"sums.test.js::sums::{name[5:]}": outcome for name, outcome in SUMS.items()}
+    assert run.tests == {**expected, "lost.test.js": "unloadable"}, run.log
+
+
+JUNIT = '<testsuite><testcase classname="a.B" name="c"/></testsuite>'
+BOMB = '<!DOCTYPE x [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><testsuite><testcase name="&b;"/></testsuite>'
+
+
+@pytest.mark.parametrize(
+    ("content", "command", "tests", "unreadable"),
+    [
+        (JUNIT, "cp sample.xml TEST-a.xml", {"a.B::c": "passed"}, False),
+        (JUNIT, "true", {}, False),
+        (BOMB, "cp sample.xml TEST-a.xml", {}, True),
+    ],
+)
+async def test_only_junit_files_that_the_command_wrote_are_read(
+    tmp_path, content, command, tests, unreadable
+):
+    [run] = await Project(tmp_path, {"sample.xml": content}).run(command)
+    assert (run.tests, "cannot be read" in run.problem) == (tests, unreadable)

@@ -127,6 +127,8 @@ def _read_reply(asked, blocks, seen, prefix):
             own, _, bound = block["signature"].partition(".")
             require(own == sign(block["thinking"]), "invalid signature in thinking block")
             require(bound == sign(prefix), "the thinking block is bound to a different conversation")
+        elif block["type"] == "redacted_thinking":
+            require(block["data"] == sign(prefix), "invalid data in redacted_thinking block")
         elif block["type"] == "tool_use":
             require(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id does not match the pattern")
             require(block["id"] not in seen, "tool_use ids must be unique")

@@ -8,8 +8,8 @@ from tests.support.providers.asked import Call, Said
 from tests.support.providers.rules import halves, new_id, require, require_known, text_of
 
 FIELDS = """model messages tools tool_choice parallel_tool_calls stream stream_options max_tokens n stop seed
-    max_completion_tokens temperature top_p reasoning_effort response_format frequency_penalty presence_penalty
-    prompt_cache_key metadata store user service_tier"""
+    max_completion_tokens temperature top_p reasoning_effort response_format frequency_penalty
+    presence_penalty prompt_cache_key metadata store user service_tier"""
 STOPS = {"cut": "length", "refused": "content_filter", "bad_call": "tool_calls"}
 
 key = openai.key

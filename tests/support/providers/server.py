@@ -47,6 +47,8 @@ class FakeProvider:
         """Every well-formed request, as an `Asked`."""
         self.rejections = []
         """Why each malformed request was refused. Scripted faults and overflows are not among them."""
+        self.refused = []
+        """Those requests themselves."""
         self.overflows = 0
         self.billed = []
         """The `Usage` of every reply that was begun."""
@@ -69,7 +71,7 @@ class FakeProvider:
             raise self._script_errors[0]
 
     def env(self, *providers):
-        """Variables that point the SDKs here: those of `anthropic`, `openai` and `gemini`, or of all three."""
+        """Variables that point SDKs here: those of `anthropic`, `openai` and `gemini`, or of all three."""
         key = self.key or KEY
         variables = {
             "anthropic": {"ANTHROPIC_API_KEY": key, "ANTHROPIC_BASE_URL": self.url},
@@ -152,6 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
             fake._admit(asked)
             turn = fake._next_turn(asked)
         except Rejected as rejection:
+            fake.refused.append(asked)
             fake.rejections.append(f"{api}: {str(rejection) or rejection.fault}")
             return self._send(*FORMATS[api].error(rejection.fault, str(rejection), None))
         return self._play(fake, asked, say(turn) if isinstance(turn, str) else turn)

@@ -1,6 +1,7 @@
 """One attempt at one reply: the part that is the same for every hosted API."""
 
 import json
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -72,7 +73,7 @@ class Adapter(ABC):
     def events(
         self, request: Request, transcript: Transcript, history: History
     ) -> AsyncGenerator[Json, None]:
-        """Send the request. Yields an empty event once the provider has accepted it."""
+        """Send the request. The first event, which may be empty, shows that the provider has accepted it."""
 
     @abstractmethod
     def failure(self, error: Exception) -> Failure | None:
@@ -132,7 +133,11 @@ class Adapter(ABC):
 
         if failure := error if isinstance(error, Failure) else self.failure(error):
             status = f" (HTTP {failure.status})" if failure.status not in (None, 200) else ""
-            explained = self._error(failure.message + status, failure.fault, usage, began)
+            if failure.status == 404 and failure.fault is Fault.REJECTED:
+                status += ". Check the base URL: those of OpenAI-compatible servers mostly end in /v1."
+            explained = self._error(
+                failure.message + status, failure.fault, usage, began or failure.status == 200
+            )
             explained.retry_after = failure.retry_after
             return explained
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
@@ -144,7 +149,8 @@ class Adapter(ABC):
         if isinstance(cause, httpx2.RequestError):
             # A server that kept silent may still have done the work.
             billed = began or isinstance(cause, httpx2.ReadTimeout)
-            return self._error(f"the connection failed ({detail})", Fault.TRANSIENT, usage, billed)
+            host = cause.request.url.netloc.decode()
+            return self._error(f"the connection to {host} failed ({detail})", Fault.TRANSIENT, usage, billed)
         if began:
             return self._error(f"the reply could not be read ({detail})", Fault.TRANSIENT, usage, True)
         # Each cloud's library has its own exceptions for credentials that it cannot find.
@@ -165,20 +171,19 @@ def _checked(draft: Draft, stop: Stop, transcript: Transcript) -> Reply:
         return Reply(text, stop=Stop.BAD_CALL, stop_detail="the reply announced a tool call but held none")
     calls: list[ToolCall] = []
     for call in draft.calls:
-        arguments = _arguments(call.arguments)
+        arguments = read_arguments(call.arguments)
         if arguments is None or not call.name:
             detail = (
                 f"the arguments of `{call.name}` are not a JSON object" if call.name else "a call has no name"
             )
             return Reply(text, stop=Stop.BAD_CALL, stop_detail=detail)
-        call_id, earlier = call.id, {each.id for each in calls}
-        while not call_id or call_id in earlier or call_id in transcript.call_ids:
-            call_id = fresh_id(f"{len(transcript.call_ids)} {call_id}", earlier)
+        taken = call.id in transcript.call_ids or any(each.id == call.id for each in calls)
+        call_id = call.id if call.id and not taken else fresh_id(uuid.uuid4().hex, transcript.call_ids)
         calls.append(ToolCall(call_id, transcript.tool_names.get(call.name, call.name), arguments))
     return Reply(text, tuple(calls), Stop.TOOLS if calls else Stop.DONE)
 
 
-def _arguments(given: object) -> Json | None:
+def read_arguments(given: object) -> Json | None:
     try:
         value = json.loads(given.strip() or "{}") if isinstance(given, str) else given
         # Python reads NaN and half a surrogate pair, which no provider would take back.

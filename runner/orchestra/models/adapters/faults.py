@@ -41,7 +41,9 @@ _NO_MODEL = re.compile(
 _STATUS_OF_KIND = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
+    "validationException": 400,
     "not_found_error": 404,
+    "throttlingException": 429,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }

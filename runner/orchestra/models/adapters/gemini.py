@@ -138,7 +138,7 @@ class _Gemini(Adapter):
     ) -> AsyncGenerator[Json, None]:
         # The SDK would validate and convert the whole history on each call. `extra_body` goes as it is,
         # and takes the place of the `contents` given below.
-        body = json.loads(encode(_body(request, transcript))) | {"contents": history.entries}
+        body = json.loads(encode(_body(request, transcript))) | {"contents": list(history.entries)}
         config: Any = {
             "automatic_function_calling": {"disable": True},
             # Each continuation is a further request, which no budget has reserved.
@@ -157,7 +157,7 @@ class _Gemini(Adapter):
 
         if isinstance(error, APIError):
             return Failure(error.details, error.code, getattr(error.response, "headers", {}))
-        return Failure(str(error)) if isinstance(error, UnknownApiResponseError) else None
+        return Failure(str(error), 200) if isinstance(error, UnknownApiResponseError) else None
 
     async def close(self) -> None:
         await self._http.aclose()

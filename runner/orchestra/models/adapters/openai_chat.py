@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
-from orchestra.models.adapters.base import Draft, DraftCall, Reader, spliced
+from orchestra.models.adapters.base import Draft, DraftCall, Reader, read_arguments, spliced
 from orchestra.models.adapters.faults import Failure
 from orchestra.models.adapters.openai_base import OpenAIAdapter, function, read_usage, result_text
 from orchestra.models.adapters.transcript import History, Transcript
@@ -54,6 +54,16 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
 
+    def ends_before(self, call_id: str, name: str) -> bool:
+        """Some servers give every call the same index or none, and some repeat the name in every piece."""
+        if not (name and self.name):
+            return False
+        if call_id and self.id:
+            return call_id != self.id
+        return name != self.name or (
+            bool(self.arguments) and read_arguments("".join(self.arguments)) is not None
+        )
+
 
 class _Reader(Reader):
     stops: ClassVar = {
@@ -85,14 +95,12 @@ class _Reader(Reader):
         given = piece.get("function") or {}
         index, call_id, name = piece.get("index"), piece.get("id") or "", given.get("name") or ""
         call = next((each for each in reversed(self._calls) if index in (None, each.index)), None)
-        # Some servers give every call the same index or none: a second name then starts a new call,
-        # unless it comes with the id that the call already has.
-        if call is None or (name and call.name and not (call_id and call_id == call.id)):
+        if call is None or call.ends_before(call_id, name):
             call = _Call(index)
             self._calls.append(call)
         call.id, call.name = call.id or call_id, call.name or name
         arguments = given.get("arguments")
-        if arguments is not None:
+        if arguments:
             call.arguments.append(arguments if isinstance(arguments, str) else encode(arguments).decode())
         if piece.get("extra_content"):
             call.extra["extra_content"] = piece["extra_content"]

@@ -1,0 +1,64 @@
+"""Bedrock, Vertex and Azure, through each SDK's own client for them."""
+
+import pytest
+
+from orchestra.core.errors import UsageError
+from orchestra.core.model import Endpoint
+from orchestra.models.adapters import anthropic, openai_responses
+from tests.support.providers import FakeProvider, call
+from tests.support.providers.clients import TASK, Client, connected
+
+
+@pytest.mark.parametrize(
+    ("api", "provider", "path"),
+    [
+        ("anthropic", "bedrock", "/model/claude-opus-5-6/invoke-with-response-stream"),
+        (
+            "anthropic",
+            "vertex",
+            "/locations/global/publishers/anthropic/models/claude-opus-5-6:streamRawPredict",
+        ),
+        ("gemini", "vertex", "/publishers/google/models/gemini-4-neon:streamGenerateContent?alt=sse"),
+        ("responses", "azure", "/openai/v1/responses?api-version=v1"),
+        ("chat", "azure", "/openai/v1/chat/completions?api-version=v1"),
+    ],
+)
+async def test_a_conversation_with_a_tool(api, provider, path, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    monkeypatch.setenv("CLOUD_ML_REGION", "global")
+    monkeypatch.setenv("ANTHROPIC_VERTEX_PROJECT_ID", "project")
+    with FakeProvider([call("shell", command="ls"), call("shell", command="pwd"), "Done."]) as fake:
+        client = Client(api, fake, provider=provider, base_url=fake.url)
+        history = [TASK]
+        replies = [await client.step(history) for _ in range(3)]
+        await client.aclose()
+    assert fake.rejections == []
+    assert client.sent.path.endswith(path)
+    assert (replies[-1].text, replies[-1].usage) == ("Done.", fake.billed[-1])
+    if api == "anthropic":
+        assert client.sent.raw.count(b'"signature"') == client.sent.raw.count(b'"cache_control"') == 2
+    if provider == "azure":
+        assert client.sent.headers["api-key"] == fake.key
+        assert len({each.body["prompt_cache_key"] for each in fake.requests}) == 1
+
+
+async def test_a_compatible_server_is_sent_no_field_that_only_openai_knows():
+    async with connected("chat", ["Ok"]) as client:
+        await client.ask()
+    assert set(client.sent.body) == {"model", "messages", "tools", "max_tokens", "stream", "stream_options"}
+
+
+@pytest.mark.parametrize(
+    ("adapter", "provider", "variable"),
+    [(anthropic, "vertex", "CLOUD_ML_REGION"), (openai_responses, "azure", "AZURE_OPENAI_ENDPOINT")],
+)
+def test_a_missing_setting_is_named(adapter, provider, variable, monkeypatch):
+    monkeypatch.delenv(variable, raising=False)
+    with pytest.raises(UsageError, match=variable):
+        adapter.create(Endpoint(provider, "model", "key"))
+
+
+def test_bedrock_names_the_extra_that_it_needs(monkeypatch):
+    monkeypatch.setattr(anthropic, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"orchestra-run\[bedrock\]"):
+        anthropic.create(Endpoint("bedrock", "model", "key"))

@@ -39,3 +39,12 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return folder
+
+
+@pytest.fixture
+def buggy(tmp_path):
+    """A repository whose `add` subtracts, with a script that checks it."""
+    from tests.support.repos import make_repo
+    from tests.support.runs import BUGGY
+
+    return make_repo(tmp_path / "project", BUGGY)

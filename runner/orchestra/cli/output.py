@@ -9,6 +9,7 @@ from orchestra.core.codec import to_json
 from orchestra.core.text import inert
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_DIFF_COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def say(text: str = "", *, err: bool = False, color: str | None = None, bold: bool = False) -> None:
@@ -32,10 +33,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         say("  ".join(map(str.ljust, row, widths)).rstrip(), bold=number == 0)
 
 
+def print_diff(patch: bytes) -> None:
+    for line in patch.decode(errors="replace").splitlines():
+        say(line, color=_DIFF_COLORS.get(line[:1]), bold=line.startswith(("diff ", "--- ", "+++ ")))
+
+
 def plain(text: str) -> str:
     text = inert(text)
     if os.environ.get("GITHUB_ACTIONS"):
-        from orchestra.forges.sanitise import log_text
+        from orchestra.forges.sanitise import log_line
 
-        return log_text(text)
+        return log_line(text)
     return text

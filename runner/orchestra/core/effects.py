@@ -59,6 +59,8 @@ class ModelCalled(Effect, kind="model"):
     reply: Reply
     notice: str = ""
     messages: tuple[InboxMessage, ...] = ()
+    caps: tuple[str, ...] = ()
+    """The agents' and workflows' budgets that the reply counted against."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ class ToolUsed(Effect, kind="tool"):
 
 @dataclass(frozen=True)
 class TaskEnded(Effect, kind="task_ended"):
-    files: tuple[str, ...]
+    text: str
+    title: str | None = None
+    files: tuple[str, ...] = ()
     failed: bool = False
 
 
@@ -103,6 +107,12 @@ class Checkpointed(Effect, kind="checkpointed"):
 @dataclass(frozen=True)
 class Verified(Effect, kind="verified"):
     proof: Proof
+
+
+@dataclass(frozen=True)
+class Committed(Effect, kind="committed"):
+    commit: str
+    subject: str
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,10 @@ class Waiting(Suspension):
 
     status = Status.WAITING
 
+    def __init__(self, question: str, *, approval: bool = False) -> None:
+        super().__init__(question)
+        self.approval = approval
+
 
 class AgentFailed(OrchestraError):
     """One agent cannot go on. Whoever gave it the task is told, and the run may continue."""

@@ -8,7 +8,7 @@ from urllib.parse import quote
 REDACTED = "[redacted]"
 # Shorter values are placeholders such as `ollama`, and hiding them would mangle ordinary output.
 MIN_SECRET_LENGTH = 8
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)($|_)", re.I)
+_SECRET_NAME = re.compile(r"((^|_)(KEY|PASS|CREDENTIALS?)|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)($|_)", re.I)
 _PLACEHOLDER = re.compile(
     r"(sk-)?(not?[-_ ]?(key[-_ ])?(needed|required|used)|lm-studio|placeholder|anything|changeme|password"
     r"|postgres|disabled|required|optional|x+|\d{1,10})",
@@ -21,7 +21,9 @@ def secret_values(variables: Mapping[str, str]) -> list[str]:
     return [
         value
         for name, value in variables.items()
-        if _SECRET_NAME.search(name) and not value.startswith(("/", "~/"))
+        if _SECRET_NAME.search(name)
+        and not name.startswith("GIT_CONFIG_KEY")
+        and not value.startswith(("/", "~/"))
     ]
 
 

@@ -12,6 +12,9 @@ from orchestra.core.events import Event
 from orchestra.core.spending import Spending
 from orchestra.journal.store import Store
 
+# The field of an event that the list of runs shows.
+_LISTED = {"run_ended": "status", "landed": "branch"}
+
 
 class Journal:
     def __init__(self, store: Store, run_id: str, epoch: int) -> None:
@@ -51,16 +54,21 @@ class Journal:
         """Record something for people and reports. A resumed run is not handed it back."""
         self.append(kind, dict(data))
 
-    def append(self, kind: str, data: object, row: Mapping[str, object] | None = None, **place: Any) -> None:
-        """`place` holds the event's other fields; `row` what changes in the list of runs."""
+    def draft(self, kind: str, data: object, **place: Any) -> Event:
+        """The event that would come next. `place` holds its other fields."""
+        return Event(len(self.events) + 1, time.time(), round(self.elapsed, 3), kind, to_data(data), **place)
+
+    def append(self, kind: str, data: object, **place: Any) -> None:
         with self._lock:
-            event = Event(
-                len(self.events) + 1, time.time(), round(self.elapsed, 3), kind, to_data(data), **place
-            )
+            event = self.draft(kind, data, **place)
             total = self.spending.total.after(event)
-            self._store.append(
-                self.run_id, self._epoch, event, steps=total.steps, cost_usd=total.cost_usd, **(row or {})
-            )
+            row = {
+                "steps": total.steps,
+                "cost_usd": total.cost_usd,
+            }
+            if column := _LISTED.get(kind):
+                row[column] = event.data[column]
+            self._store.append(self.run_id, self._epoch, event, **row)
             self._remember(event)
             for listener in self.listeners:
                 listener(event)

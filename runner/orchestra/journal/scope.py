@@ -70,7 +70,7 @@ class Scope:
                 if changes_files:
                     await workspace.checkpoint()
                     place["checkpoint"] = workspace.head
-            self.journal.append(result.kind, result, None, **place)
+            self.journal.append(result.kind, result, **place)
 
         # A task of its own: what has been paid for is saved even if the run is cancelled meanwhile.
         self._saving = asyncio.create_task(save())

@@ -70,7 +70,9 @@ class Store:
         if not found or not name:
             raise UsageError(f"There is no run `{name}`. `orchestra list --all` shows the runs.")
         if len(found) > 1:
-            raise UsageError(f"`{name}` could be {' or '.join(run.id for run in found)}. Type more of the id.")
+            raise UsageError(
+                f"`{name}` could be {' or '.join(run.id for run in found)}. Type more of the id."
+            )
         return found[0]
 
     def runs(
@@ -125,6 +127,10 @@ class Store:
         """Leave a message for whichever process drives the run, now or later."""
         with transaction(self.database):
             self.database.execute("INSERT INTO inbox VALUES (?, ?, ?, ?)", (new_id(), run_id, kind, text))
+
+    def discard(self, run_id: str, kind: str) -> None:
+        with transaction(self.database):
+            self.database.execute("DELETE FROM inbox WHERE run_id = ? AND kind = ?", (run_id, kind))
 
     def inbox(self, run_id: str) -> list[tuple[str, str, str]]:
         """Each message's id, kind and text, oldest first."""

@@ -176,6 +176,10 @@ class Repository:
             git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.addresses_trusted
         )
 
+    def push_url(self, remote: str) -> str:
+        """Where a push really goes, after the user's rewriting rules."""
+        return without_login(self.git("remote", "get-url", "--push", "--", remote).text)
+
     def push(self, remote: str, commit: str, ref: str, login: Login | None = None) -> None:
         """Never forced. `remote` is a name or a URL and `ref` a full name. A refusal is a `GitError`."""
         self._check_ref(ref)

@@ -1,0 +1,39 @@
+"""Everything that the agents of one run share."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from orchestra.agents.limits import Limits
+from orchestra.agents.people import People
+from orchestra.core.proof import Verifier
+from orchestra.core.secrets import Redactor
+from orchestra.core.workspace import Workspaces
+from orchestra.journal.journal import Journal
+from orchestra.journal.scope import Scope
+from orchestra.models.pool import ModelPool
+from orchestra.repo.history import History
+from orchestra.team.schema import Team
+from orchestra.tools.toolbox import Toolbox
+
+
+@dataclass
+class Crew:
+    team: Team
+    guidance: str
+    guides_for: Callable[[str], Sequence[tuple[str, str]]]
+    """The path and text of each nested AGENTS.md above a file."""
+    surroundings: str
+    """What agents are told of this run's checks and network."""
+    journal: Journal
+    models: ModelPool
+    toolbox: Toolbox
+    workspaces: Workspaces
+    history: History
+    verifier: Verifier
+    limits: Limits
+    people: People
+    redact: Redactor
+    before_call: Callable[[], Awaitable[None]]
+    """Starts the sandbox beside the first model call, and holds later calls until its setup has worked."""
+    planner: Scope | None = None
+    """Whose plan must be approved first. Until then, no tool may change files."""

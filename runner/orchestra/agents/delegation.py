@@ -1,0 +1,98 @@
+"""The `delegate` tool, by which a supervisor hands tasks to its workers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestra.agents.context import Context, Member
+from orchestra.agents.controls import Handled
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.core.effects import Remembered
+from orchestra.core.errors import AgentLimitReached, LimitReached, ToolError
+from orchestra.core.messages import ToolCall
+from orchestra.core.text import clip, count, one_line, suggest
+from orchestra.journal.scope import Scope
+from orchestra.team.schema import Agent, Group
+from orchestra.tools import artifacts
+from orchestra.tools.function import FunctionTool
+
+MAX_INLINE_REPLY = 16_000
+_MAX_FILES_NAMED = 50
+
+
+def delegate(agent: str, task: str) -> None:
+    """Give a task to one of your workers, and get back its reply and the files that it changed."""
+
+
+class Delegation:
+    def __init__(self, context: Context, supervisor: Agent, workers: Sequence[Member], group: Group) -> None:
+        self._context = context
+        self._workers = {worker.id: worker for worker in workers}
+        self._max_rounds = group.max_routing_loops
+        self._rounds = 0
+        self._tool = FunctionTool(delegate)
+        self.spec = self._tool.spec
+        when = (
+            "Do the work yourself, unless a worker's role, a wide search or a second opinion is worth the cost."
+            if context.crew.toolbox.writes(supervisor.tools or ())
+            else "Split the work into tasks, and delegate them."
+        )
+        self.duty = prompt("supervisor", when=when, roster="\n".join(map(self._introduce, workers)))
+
+    async def handle(self, calls: Sequence[ToolCall], scope: Scope) -> Sequence[Handled]:
+        parsed = [self._parse(call) for call in calls]
+        jobs = [job for job in parsed if not isinstance(job, ToolError)]
+        if jobs:
+            self._count_round()
+        outcomes = iter(await replace(self._context, scope=scope).run_all(jobs, may_fail=True))
+        return [
+            job if isinstance(job, ToolError) else await self._report(job[0], next(outcomes), scope)
+            for job in parsed
+        ]
+
+    def _parse(self, call: ToolCall) -> tuple[Member, str] | ToolError:
+        try:
+            arguments = self._tool.parse(call.arguments)
+        except ToolError as error:
+            return error
+        name, task = arguments["agent"], arguments["task"]
+        if name not in self._workers:
+            return ToolError(f"You have no worker `{name}`. {suggest(name, self._workers)}")
+        return (self._workers[name], task) if task.strip() else ToolError("`task` is empty.")
+
+    def _count_round(self) -> None:
+        if self._rounds >= self._max_rounds:
+            limit = AgentLimitReached if self._context.may_fail else LimitReached
+            raise limit(f"The team used up its rounds of delegation (max_routing_loops: {self._max_rounds}).")
+        self._rounds += 1
+
+    async def _report(self, worker: Member, outcome: Outcome, scope: Scope) -> Handled:
+        text = outcome.text
+        if len(text) > MAX_INLINE_REPLY:
+            name = await self._save(worker, text, scope)
+            text = f"{clip(text, MAX_INLINE_REPLY // 4)}\n\n[Anyone can read it whole: read_file artifact:{name}]"
+        if outcome.files:
+            more = len(outcome.files) - _MAX_FILES_NAMED
+            names = ", ".join(outcome.files[:_MAX_FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
+            text += f"\n\n[Files changed: {names}]"
+        elif self._context.writes(worker):
+            text += "\n\n[No files changed]"
+        left = self._max_rounds - self._rounds
+        if left <= 1:
+            text += (
+                f"\n[Runner] The limit on delegation is near: {count(left, 'round')} left. Plan to finish."
+            )
+        return ToolError(f"`{worker.id}` did not finish. {text}") if outcome.failed else text
+
+    async def _save(self, worker: Member, text: str, scope: Scope) -> str:
+        async def save() -> Remembered:
+            name = f"{worker.id}-reply-{len(scope.journal.of_kind('artifact')) + 1}.md"
+            artifacts.save(scope.journal, worker.id, name, text)
+            return Remembered(name)
+
+        return str((await scope.effect("long_reply", save)).value)
+
+    def _introduce(self, worker: Member) -> str:
+        about = worker.role or worker.name or (worker.instruction if isinstance(worker, Agent) else "")
+        access = "can change files" if self._context.writes(worker) else "cannot change files"
+        return f"- `{worker.id}` ({access}): {one_line(about, 300)}".removesuffix(": ")

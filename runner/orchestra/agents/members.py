@@ -1,0 +1,72 @@
+"""Putting a member to work: an agent gets a conversation, and a group its topology."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from orchestra.agents.actions import Actions
+from orchestra.agents.context import Context, Member, Work
+from orchestra.agents.controls import FINISH, Control
+from orchestra.agents.conversation import Conversation
+from orchestra.agents.delegation import Delegation
+from orchestra.agents.people import AskUser
+from orchestra.agents.prompting import system_prompt
+from orchestra.agents.state import fill, other_state
+from orchestra.agents.topologies.registry import topology_named
+from orchestra.core.effects import AgentStarted
+from orchestra.models.choice import ModelChoice
+from orchestra.team.schema import Agent, Group
+
+MAX_RESULT_LENGTH = 30_000
+
+
+async def begin(context: Context, member: Member, controls: Sequence[Control], duty: str) -> Work:
+    if isinstance(member, Group):
+        for key, value in member.state.items():
+            context.state.setdefault(key, value)
+        return partial(topology_named(member.topology), context, member)
+    if team := member.team:
+        delegation = Delegation(
+            context, member, team.agents if team.topology == "hierarchical" else [team], team
+        )
+        controls, duty = (*controls, delegation), f"{duty}\n\n{delegation.duty}".strip()
+    return (await _converse(context, member, controls, duty)).turn
+
+
+def brief(context: Context, member: Member, task: str) -> str:
+    """The task, with whatever shared state the agent's instruction does not already hold."""
+    shown = other_state(member.instruction, context.state) if isinstance(member, Agent) else ""
+    return f"{task}\n\n{shown}" if shown else task
+
+
+def choice_of(agent: Agent) -> ModelChoice:
+    return ModelChoice(
+        agent.id,
+        agent.provider,
+        agent.model,
+        agent.fallback or (),
+        agent.account_id,
+        agent.api,
+        agent.context_window,
+    )
+
+
+async def _converse(context: Context, agent: Agent, controls: Sequence[Control], duty: str) -> Conversation:
+    crew = context.crew
+    model = crew.models.for_agent(choice_of(agent), context.caps)
+    # About a quarter of a small window, in characters.
+    output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
+    names = agent.tools or ()
+    tools = await crew.toolbox.tools(agent.id, [name for name in names if name != "ask_user"], output_limit)
+    may_ask = "ask_user" in names or crew.team.ask_user
+    controls = [*([AskUser(crew.people)] if may_ask else []), *controls, FINISH]
+
+    async def start() -> AgentStarted:
+        instruction = fill(agent.instruction, context.state)
+        system = system_prompt(agent, instruction, tools, duty, crew.surroundings, crew.guidance)
+        specs = (*(tool.spec for tool in tools), *(control.spec for control in controls))
+        return AgentStarted(crew.redact(system), specs, tuple(sorted(crew.people.delivered)))
+
+    started = await context.scope.effect("start", start, inputs=agent.id)
+    actions = Actions(crew, context.scope, context.workspace, tools, controls, output_limit)
+    caps = [cap.name for cap in context.caps]
+    return Conversation(crew, agent, context.scope, model, caps, started, actions, may_fail=context.may_fail)

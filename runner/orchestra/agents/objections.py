@@ -1,0 +1,50 @@
+"""Why a reply cannot be used as it is, worded for the model that sent it."""
+
+import json
+import re
+from typing import Any
+
+from orchestra.core.messages import Reply, Stop
+from orchestra.core.text import one_line
+
+_FENCED = re.compile(r"```(?:json)?[ \t]*\r?\n(.*?)```", re.S | re.I)
+_BY_STOP = {
+    Stop.CUT: "Your reply was cut off at the output limit, so none of it was run. Do less in one reply.",
+    Stop.BAD_CALL: "Your tool call was malformed, so nothing was run. Send it again, with valid JSON arguments.",
+    Stop.REFUSED: "Your last reply was a refusal. Do the task if you can, or finish and say why not.",
+}
+
+
+def to_reply(reply: Reply, schema: dict[str, Any] | None) -> str | None:
+    if reply.stop in _BY_STOP:
+        return _BY_STOP[reply.stop]
+    if reply.stop is Stop.PAUSED:
+        return None
+    if not reply.calls and not reply.text.strip():
+        return "Your reply was empty. Call a tool, or give your final answer."
+    answers = [call.arguments.get("summary") for call in reply.calls if call.name == "finish"]
+    answer = answers[0] if answers else None if reply.calls else reply.text
+    return _to_answer(answer, schema) if schema and answer is not None else None
+
+
+def json_in(text: str) -> Any:
+    """The value of a text that is JSON, or that holds JSON in a code fence. Raises ValueError."""
+    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
+    return json.loads(fenced[1] if fenced else text)
+
+
+def _to_answer(answer: object, schema: dict[str, Any]) -> str | None:
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        # With an empty registry, a `$ref` in a repository's schema cannot make the host fetch anything.
+        jsonschema.validate(json_in(str(answer)), schema, registry=Registry())
+    except (ValueError, RecursionError, Unresolvable) as error:
+        cause = f"is not JSON that can be checked ({one_line(str(error), 200)})"
+    except jsonschema.ValidationError as error:
+        cause = f"does not fit the schema at {error.json_path}: {one_line(error.message, 500)}"
+    else:
+        return None
+    return f"Your final answer {cause}. Nothing in that reply was run. Answer again, with only the JSON."

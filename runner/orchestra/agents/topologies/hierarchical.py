@@ -1,0 +1,23 @@
+"""A supervisor delegates to the others, or finishes."""
+
+from orchestra.agents.context import Context, Seat
+from orchestra.agents.outcome import Outcome
+from orchestra.team.schema import Agent, Group
+
+
+async def hierarchical(context: Context, group: Group, task: str) -> Outcome:
+    return await supervisor_seat(context, group).give(task)
+
+
+def supervisor_seat(context: Context, group: Group) -> Seat:
+    """The same seat for every task, so that repairs and follow-ups continue one conversation."""
+    if "supervisor" not in context.memory:
+        supervisor = group.member(group.supervisor) if group.supervisor else group.agents[0]
+        workers = [member for member in group.agents if member is not supervisor]
+        if isinstance(supervisor, Agent) and workers:
+            own = supervisor.team.agents if supervisor.team else []
+            team = group.model_copy(update={"agents": [*workers, *own]})
+            supervisor = supervisor.model_copy(update={"team": team})
+        context.memory["supervisor"] = context.seat(supervisor)
+    seat: Seat = context.memory["supervisor"]
+    return seat

@@ -1,0 +1,36 @@
+"""`orchestra demo`."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from orchestra.cli.output import json_option, print_diff, say
+from orchestra.core.home import orchestra_home
+
+
+@click.command()
+@click.option("--sandbox", metavar="KIND", help="docker, bubblewrap or host.  [default: docker, else host]")
+@json_option
+def demo(sandbox: str | None, as_json: bool) -> int:
+    """Watch three agents fix a bug in a sample repository.
+
+    Their replies are scripted, so it needs no key. The tools, Git and the checks are real.
+    """
+    from orchestra.cli.foreground import run_in_foreground
+    from orchestra.cli.summary import print_outcome
+    from orchestra.runs.demo import LABEL, set_up_demo
+
+    say(LABEL, err=True, color="cyan")
+    folder = Path(tempfile.mkdtemp(prefix="orchestra-demo-"))
+    prepared = set_up_demo(folder, orchestra_home(), sandbox, lambda text: say(text, err=True))
+    story = run_in_foreground(prepared.request, prepared.extensions)
+    if story.head and not as_json:
+        say()
+        print_diff(Path(story.spec.artifacts, "changes.patch").read_bytes())
+    print_outcome(story, as_json=as_json)
+    if not as_json:
+        say("\nFor a real run, in your own repository:", bold=True)
+        say("  export ANTHROPIC_API_KEY=…   # or OPENAI_API_KEY, or GEMINI_API_KEY")
+        say('  orchestra-run --goal "Fix the bug in …" --pr')
+    return story.status.exit_code

@@ -1,0 +1,56 @@
+"""`orchestra doctor`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestra.cli.output import json_option, print_json, say
+from orchestra.cli.run_options import request_from, setting_options
+from orchestra.core.home import orchestra_home
+from orchestra.core.status import USAGE_EXIT_CODE, Status
+
+if TYPE_CHECKING:
+    from orchestra.runs.diagnosis import Finding
+
+
+@click.command()
+@click.option(
+    "--setup",
+    multiple=True,
+    is_flag=False,
+    flag_value="",
+    metavar="[CMD]",
+    help="Also try the setup (or CMD) and the checks in a sandbox, with no model.",
+)
+@setting_options
+@json_option
+def doctor(setup: tuple[str, ...], as_json: bool, **given: Any) -> int:
+    """Check Git, the repository, the team, the sandbox and the keys, spending nothing.
+
+    Exits 2 if a run could not start. With --setup, no key is needed, and it exits 1 if the setup fails and 3
+    if a check does.
+    """
+    from orchestra.cli.foreground import until_signalled
+    from orchestra.runs.diagnosis import Diagnosis
+
+    diagnosis = Diagnosis(request_from(setup=[each for each in setup if each], **given), orchestra_home())
+
+    async def examine() -> list["Finding"]:
+        findings = []
+        async for finding in diagnosis.findings(bool(setup), lambda text: say(text, err=True)):
+            findings.append(finding)
+            if not as_json:
+                _show(finding)
+        return findings
+
+    findings = until_signalled(examine())
+    failed = next((each.subject for each in findings if each.required and not each.ok), None)
+    if as_json:
+        print_json({"ok": failed is None, "findings": findings})
+    codes = {None: 0, "Setup": Status.FAILED.exit_code, "Check": Status.CHECKS_FAILED.exit_code}
+    return codes.get(failed, USAGE_EXIT_CODE)
+
+
+def _show(finding: "Finding") -> None:
+    mark, color = ("ok", None) if finding.ok else ("FAIL", "red") if finding.required else ("note", "yellow")
+    say(f"{mark:<5} {finding.subject:<11}" + finding.detail.replace("\n", "\n" + " " * 17), color=color)

@@ -1,0 +1,57 @@
+"""The closing summary: what happened, the proof, and what to do next."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from orchestra.cli.output import print_json, say
+from orchestra.core.status import Status
+from orchestra.report.result import result_of
+from orchestra.report.story import Story
+from orchestra.report.wording import check_line, headline, spent_line
+
+
+def print_outcome(story: Story, *, as_json: bool) -> None:
+    if as_json:
+        print_json(result_of(story))
+        return
+    if story.summary:
+        say(f"\n{story.summary.strip()}")
+    good = story.status is Status.SUCCEEDED
+    color = "red" if story.status in (Status.FAILED, Status.CHECKS_FAILED) else "green" if good else "yellow"
+    say(f"\n{headline(story)}.", color=color, bold=True)
+    for text in filter(None, (story.spec.label, story.reason)):
+        say(text)
+    for label, text in _facts(story):
+        say(f"  {label:<9}{text}")
+    if steps := list(next_steps(story)):
+        say("\nNext:")
+        width = max(len(command) for command, _ in steps)
+        for command, purpose in steps:
+            say(f"  {command:<{width}}  # {purpose}")
+
+
+def _facts(story: Story) -> Iterator[tuple[str, str]]:
+    if story.proof:
+        yield from (("Check", check_line(check)) for check in story.proof.checks if check.head)
+        yield from (("Flag", f"{flag.kind}: {flag.detail}") for flag in story.proof.flags)
+    if story.branch:
+        yield "Branch", story.branch
+    if story.pr_url:
+        yield "PR", story.pr_url
+    yield "Run", f"{story.spec.id} ({story.status}): {spent_line(story.spending.total, story.seconds)}"
+    if not story.status.is_live and story.status is not Status.INTERRUPTED:
+        yield "Report", _short(f"{story.spec.artifacts}/report.md")
+
+
+def next_steps(story: Story) -> Iterator[tuple[str, str]]:
+    git = "git" if _short(story.spec.repository) == "." else f"git -C {shlex.quote(story.spec.repository)}"
+    if story.branch:
+        yield f"{git} diff {story.spec.base[:12]} {story.branch}", "read the change"
+    if story.branch and story.status is Status.SUCCEEDED and not story.pr_url:
+        yield f"{git} merge {story.branch}", "take it"
+
+
+def _short(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative

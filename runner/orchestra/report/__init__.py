@@ -1,0 +1,1 @@
+"""Artifacts, progress lines and pull request text, all rendered from events."""

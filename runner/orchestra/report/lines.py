@@ -1,0 +1,64 @@
+"""Events as short lines of progress."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from orchestra.core.codec import to_json
+from orchestra.core.effects import Verified
+from orchestra.core.events import Event
+from orchestra.core.text import count, one_line
+from orchestra.report.wording import check_line
+
+_WIDTH = 120
+
+
+def lines_of(event: Event) -> Iterator[str]:
+    prefix = "  " * event.path.count("/") + (f"{event.agent}: " if event.path else "")
+    for line in _agent_lines(event) if event.path else _runner_lines(event):
+        yield prefix + line
+
+
+def describe_call(name: str, arguments: dict[str, Any]) -> str:
+    if name == "delegate":
+        return f"delegate to {arguments.get('agent')}: {arguments.get('task')}"
+    if name == "update_plan" or not arguments:
+        return name
+    telling = ("command", "pattern", "path", "name", "question", "title", "summary")
+    return f"{name} {next((arguments[key] for key in telling if arguments.get(key)), to_json(arguments))}"
+
+
+def _agent_lines(event: Event) -> Iterator[str]:
+    data = event.data
+    match event.kind:
+        case "model":
+            reply = data["reply"]
+            yield from (f"(from you) {one_line(each['text'], _WIDTH)}" for each in data["messages"])
+            if reply["text"].strip():
+                yield one_line(reply["text"], _WIDTH)
+            if reply["stop"] not in ("done", "tools"):
+                yield f"the reply was not usable ({reply['stop']})"
+            for call in reply["calls"]:
+                yield one_line(describe_call(call["name"], call["arguments"]), _WIDTH)
+        case "tool" if data["result"]["is_error"]:
+            yield f"{data['result']['name']} failed: {one_line(data['result']['text'], _WIDTH)}"
+        case "compacted":
+            yield "dropped earlier steps to fit the context window"
+        case "agent_stopped":
+            yield one_line(data["reason"], 2 * _WIDTH)
+        case "task_ended" if data["files"]:
+            yield f"changed {count(len(data['files']), 'file')}"
+
+
+def _runner_lines(event: Event) -> Iterator[str]:
+    data = event.data
+    match event.kind:
+        case "progress":
+            yield data["text"]
+        case "warning" | "network_refused":
+            yield f"Warning: {data['text']}"
+        case "verified":
+            yield from (f"Check {check_line(each)}" for each in Verified.of(event).proof.checks if each.head)
+        case "landed":
+            yield f"Committed to {data['branch']}"
+        case "published":
+            yield f"Pull request: {data['url']}" if data["url"] else "Pushed the branch"

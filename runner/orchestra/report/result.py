@@ -1,0 +1,83 @@
+"""`result.json`: the outcome of a run, for programs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from orchestra.core.messages import Usage
+from orchestra.core.proof import Flag, Verdict
+from orchestra.core.status import Status
+from orchestra.report.story import Story
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    id: str
+    model: str
+    steps: int
+    tokens: Usage
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    command: str
+    base: Verdict | None = None
+    head: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class RunResult:
+    id: str
+    status: Status
+    goal: str
+    summary: str
+    base: str
+    head: str | None
+    branch: str | None
+    steps: int
+    cost_usd: float | None
+    tokens: Usage
+    agents: tuple[AgentResult, ...]
+    state: dict[str, Any]
+    checks: tuple[CheckResult, ...]
+    flags: tuple[Flag, ...]
+    pr_url: str | None
+    artifacts: str
+    verified: bool
+    reason: str | None
+    seconds: float
+    warnings: tuple[str, ...]
+
+
+def result_of(story: Story) -> RunResult:
+    spec, spending, proof = story.spec, story.spending, story.proof
+    ran = (
+        {check.command: CheckResult(check.command, check.base, check.head) for check in proof.checks}
+        if proof
+        else {}
+    )
+    return RunResult(
+        id=spec.id,
+        status=story.status,
+        goal=spec.goal,
+        summary=story.summary or story.reason,
+        base=spec.base,
+        head=story.head,
+        branch=story.branch,
+        steps=spending.total.steps,
+        cost_usd=spending.total.cost_usd,
+        tokens=spending.total.tokens,
+        agents=tuple(
+            AgentResult(agent, spending.models[agent], spent.steps, spent.tokens, spent.cost_usd)
+            for agent, spent in spending.by_agent.items()
+        ),
+        state=story.state,
+        checks=tuple(ran.get(command, CheckResult(command)) for command in spec.environment.checks),
+        flags=proof.flags if proof else (),
+        pr_url=story.pr_url,
+        artifacts=spec.artifacts,
+        verified=story.verified,
+        reason=story.reason or None,
+        seconds=story.seconds,
+        warnings=(*filter(None, [spec.label]), *story.warnings),
+    )

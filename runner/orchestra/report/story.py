@@ -1,0 +1,84 @@
+"""What a run's events add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestra.core.codec import from_data
+from orchestra.core.effects import Committed, Landed, Published, TaskEnded, Verified
+from orchestra.core.events import Event
+from orchestra.core.proof import Proof
+from orchestra.core.spec import RunSpec
+from orchestra.core.spending import Spending
+from orchestra.core.status import Status
+
+
+@dataclass
+class Story:
+    spec: RunSpec
+    spending: Spending
+    status: Status = Status.QUEUED
+    reason: str = ""
+    """Why the run stopped short, or the question that it waits on."""
+    wants_approval: bool = False
+    summary: str = ""
+    title: str | None = None
+    plan: str = ""
+    proof: Proof | None = None
+    subject: str = ""
+    head: str | None = None
+    branch: str | None = None
+    pushed: str | None = None
+    pr_url: str | None = None
+    seconds: float = 0.0
+    state: dict[str, Any] = field(default_factory=dict)
+    artifacts: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> "Story":
+        story = cls(from_data(RunSpec, events[0].data), Spending())
+        for event in events:
+            story.add(event)
+        return story
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.proof and self.proof.passed)
+
+    def add(self, event: Event) -> None:
+        self.seconds = event.elapsed
+        self.spending.add(event)
+        self._add_note(event)
+        self._add_effect(event)
+
+    def _add_note(self, event: Event) -> None:
+        data = event.data
+        match event.kind:
+            case "run_started":
+                self.status, self.reason, self.wants_approval = Status.RUNNING, "", False
+            case "run_ended":
+                self.status, self.reason, self.state = Status(data["status"]), data["reason"], data["state"]
+                self.wants_approval = data["wants_approval"]
+            case "plan":
+                self.plan = data["text"]
+            case "artifact":
+                self.artifacts[data["name"]] = data["content"]
+            case "warning" | "network_refused" if data["text"] not in self.warnings:
+                self.warnings.append(data["text"])
+
+    def _add_effect(self, event: Event) -> None:
+        match event.kind:
+            case "task_ended" if not event.path:
+                ended = TaskEnded.of(event)
+                self.summary, self.title = ended.text, ended.title or self.title
+            case "verified":
+                self.proof = Verified.of(event).proof
+            case "committed":
+                self.subject = Committed.of(event).subject
+            case "landed":
+                landed = Landed.of(event)
+                self.head, self.branch = landed.commit, landed.branch
+            case "published":
+                published = Published.of(event)
+                self.pushed, self.pr_url = published.commit, published.url

@@ -1,0 +1,1 @@
+"""The life of a run: it ties the folders below together."""

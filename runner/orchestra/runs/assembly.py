@@ -1,0 +1,119 @@
+"""The parts of one run, put together from its journal."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from orchestra.agents.context import Context
+from orchestra.agents.crew import Crew
+from orchestra.agents.limits import Limits
+from orchestra.agents.people import People
+from orchestra.core.codec import from_data
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spec import RunSpec
+from orchestra.core.workspace import Workspace
+from orchestra.journal.journal import Journal
+from orchestra.journal.scope import Scope
+from orchestra.proof.settings import ProofSettings
+from orchestra.proof.verifier import CheckVerifier
+from orchestra.repo.history import History
+from orchestra.repo.repository import Repository
+from orchestra.runs.creation import private_env
+from orchestra.runs.delivery import Delivery
+from orchestra.runs.preflight import host_variables, model_pool
+from orchestra.runs.recorded import spends_of, team_of
+from orchestra.runs.request import Extensions
+from orchestra.runs.sandboxes import open_workspaces
+from orchestra.runs.surroundings import surroundings
+from orchestra.team.guidance import nested_guidance
+from orchestra.tools.toolbox import Toolbox
+from orchestra_sandbox.sweep import sweep
+
+MAIN_WORKSPACE = "main"
+
+
+class Assembly:
+    def __init__(self, journal: Journal, home: Path, extensions: Extensions) -> None:
+        self.journal = journal
+        self.spec = spec = from_data(RunSpec, journal.events[0].data)
+        team = team_of(journal.events)
+        variables = {**spec.environment.env, **host_variables(team), **private_env(home, spec.id)}
+        environment = replace(spec.environment, env=variables)
+        models = model_pool(spec.id, team, extensions, home, spends_of(journal.events), journal.note)
+        redact = Redactor([*secret_values(os.environ), *secret_values(variables), *models.secrets()])
+
+        history = History(Repository.open(spec.repository, home), home, spec.id, spec.base)
+        self._workspaces = open_workspaces(
+            history, environment, spec.sandbox or "docker", team, redact, journal.note, home
+        )
+        workspace = self._workspaces.open(
+            MAIN_WORKSPACE, journal.last_checkpoint(MAIN_WORKSPACE) or spec.base
+        )
+        verifier = CheckVerifier(
+            self._workspaces,
+            history,
+            spec.base,
+            environment,
+            ProofSettings(team.check_timeout, team.known_failures, team.protected),
+            f"{spec.sandbox} {team.network}",
+            redact,
+            journal.note,
+            home,
+        )
+        files = history.files(spec.base)
+        self._warm_up = _WarmUp(workspace if spec.sandbox else None)
+        crew = Crew(
+            team=team,
+            guidance=spec.guidance,
+            guides_for=cache(lambda path: [(each.path, each.text) for each in nested_guidance(files, path)]),
+            surroundings=surroundings(spec, team, verifier.known_failures_note()),
+            journal=journal,
+            models=models,
+            toolbox=Toolbox(
+                journal, redact, environment.checks, team.check_timeout, spec.read_only, extensions.tools
+            ),
+            workspaces=self._workspaces,
+            history=history,
+            verifier=verifier,
+            limits=Limits(journal, team.max_steps, team.timeout),
+            people=People(journal),
+            redact=redact,
+            before_call=self._warm_up.before_call,
+        )
+        self.context = Context(crew, Scope(journal), workspace, dict(team.state))
+        self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
+
+    async def close(self) -> None:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.context.crew.models.close)
+            stack.push_async_callback(self._workspaces.close)
+            stack.push_async_callback(self._warm_up.abandon)
+
+
+class _WarmUp:
+    """Starts the sandbox beside the first model call. No second call is paid for until its setup has worked."""
+
+    def __init__(self, workspace: Workspace | None) -> None:
+        self._workspace = workspace
+        self._starting: asyncio.Task[None] | None = None
+
+    async def before_call(self) -> None:
+        if self._starting:
+            await self.finish()
+        elif self._workspace:
+            self._starting = asyncio.create_task(self._start(self._workspace))
+
+    async def _start(self, workspace: Workspace) -> None:
+        await asyncio.gather(workspace.start(), sweep())
+
+    async def finish(self) -> None:
+        if self._starting:
+            await asyncio.shield(self._starting)
+
+    async def abandon(self) -> None:
+        if self._starting:
+            self._starting.cancel()
+            await asyncio.gather(self._starting, return_exceptions=True)

@@ -1,0 +1,128 @@
+"""From the workspace's files to proof, a commit on a branch, and a pull request."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from orchestra.agents.context import Context
+from orchestra.core.effects import Checkpointed, Committed, Landed, Published, Verified
+from orchestra.core.proof import Proof
+from orchestra.core.spec import RunSpec
+from orchestra.core.status import Status
+from orchestra.proof.verifier import CheckVerifier
+from orchestra.report.commit_message import commit_message, subject
+from orchestra.report.story import Story
+
+
+class Delivery:
+    def __init__(
+        self,
+        spec: RunSpec,
+        context: Context,
+        verifier: CheckVerifier,
+        setup_done: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._spec = spec
+        self._crew = context.crew
+        self._scope = context.scope
+        self._workspace = context.workspace
+        self._journal = context.crew.journal
+        self._history = context.crew.history
+        self._verifier = verifier
+        self._setup_done = setup_done
+
+    async def final_files(self) -> str:
+        async def checkpoint() -> Checkpointed:
+            await self._setup_done()
+            await self._workspace.checkpoint(thorough=True)
+            return Checkpointed(self._workspace.head)
+
+        recorded = await self._scope.effect(
+            "final", checkpoint, workspace=self._workspace, changes_files=True
+        )
+        return recorded.commit
+
+    async def differ(self, old: str, new: str) -> bool:
+        return old != new and await asyncio.to_thread(
+            lambda: self._history.tree(old) != self._history.tree(new)
+        )
+
+    async def prove(self, commit: str) -> Proof:
+        """The proof's commit is the one to land: files that the checks themselves create are left out of it."""
+        proof = await self._verify(commit)
+        changes = await asyncio.to_thread(self._history.changes, self._spec.base, commit)
+        litter = [each.path for each in changes if each.kind == "added" and each.path in proof.created]
+        if not litter:
+            return proof
+
+        async def tidy() -> Checkpointed:
+            tidied = await asyncio.to_thread(self._history.with_files_from, commit, self._spec.base, litter)
+            await self._workspace.restore(tidied)
+            self._progress(f"Leaving out what the checks create: {', '.join(litter[:10])}")
+            return Checkpointed(tidied)
+
+        tidied = await self._scope.effect("tidy", tidy, workspace=self._workspace, changes_files=True)
+        return await self._verify(tidied.commit)
+
+    async def land(self, files: str, title: str | None, explanation: str, series: str = "land") -> str:
+        """One commit on top of the run's last one. It is recorded first, so a crash cannot make a second."""
+
+        async def commit() -> Committed:
+            earlier = self._journal.of_kind("committed")
+            last = Committed.of(earlier[-1]) if earlier else None
+            if last and not await self.differ(last.commit, files):
+                return last
+            line = subject(title, self._spec.goal)
+            message = self._crew.redact(commit_message(line, explanation, self._spec.id))
+            parent = last.commit if last else self._spec.base
+            return Committed(await asyncio.to_thread(self._history.commit, files, [parent], message), line)
+
+        made = (await self._scope.effect(f"{series}_commit", commit, inputs=files, exact=True)).commit
+
+        async def move_branch() -> Landed:
+            await asyncio.to_thread(self._history.land, made, self._spec.branch)
+            return Landed(made, self._spec.branch)
+
+        await self._scope.effect(series, move_branch, inputs=made, exact=True)
+        return made
+
+    async def keep_unfinished(self, reason: str) -> None:
+        """Land the files of a run that stopped short. A resume does not come this way, so the keys are new."""
+        series = f"stop{len(self._journal.events)}"
+        story = Story.of(self._journal.events)
+        files = self._workspace.head
+        if self._spec.read_only or not await self.differ(story.head or self._spec.base, files):
+            return
+
+        async def inspect() -> Verified:
+            return Verified(await self._verifier.inspect(files))
+
+        if not story.proof or await self.differ(story.proof.commit, files):
+            await self._scope.effect(f"{series}_inspect", inspect)
+        await self.land(
+            files, story.title, f"The run stopped before this work was finished. {reason}", series
+        )
+
+    async def publish(self, commit: str, status: Status) -> None:
+        async def publish() -> Published:
+            from orchestra.runs import publishing
+
+            self._journal.note("publishing", {"commit": commit, "branch": self._spec.branch})
+            story = replace(Story.of(self._journal.events), status=status)
+            repository, team = self._history.repository, self._crew.team
+            url = await asyncio.to_thread(publishing.publish, story, commit, repository, team, self._warn)
+            return Published(commit, url)
+
+        await self._scope.effect("publish", publish, inputs=commit, exact=True)
+
+    async def _verify(self, commit: str) -> Proof:
+        async def verify() -> Verified:
+            return Verified(await self._verifier.verify(commit))
+
+        return (await self._scope.effect("verify", verify, inputs=commit, exact=True)).proof
+
+    def _progress(self, text: str) -> None:
+        self._journal.note("progress", {"text": text})
+
+    def _warn(self, text: str) -> None:
+        self._journal.note("warning", {"text": text})

@@ -1,0 +1,107 @@
+"""Whether this machine can drive a run: its keys, its sandbox, and somewhere to publish."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from orchestra.agents.context import Member, agents_in
+from orchestra.agents.members import choice_of
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.events import Note
+from orchestra.core.spec import RunSpec
+from orchestra.environment.services import require_backend
+from orchestra.models.choice import Spend
+from orchestra.models.pool import ModelPool
+from orchestra.repo.repository import Repository
+from orchestra.runs.request import Extensions
+from orchestra.team.schema import Agent, Team
+from orchestra.tools.toolbox import needs_sandbox
+from orchestra_sandbox import launch
+from orchestra_sandbox.errors import SandboxUnavailable
+
+
+async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -> str | None:
+    """Raises everything that is wrong at once. Returns the kind of sandbox to use, if any is needed."""
+    sandbox = asyncio.create_task(choose_sandbox(spec, team))
+    results = await asyncio.gather(
+        asyncio.to_thread(model_pool, spec.id, team, extensions, home),
+        sandbox,
+        asyncio.to_thread(_check_destination, spec, team, home),
+        asyncio.to_thread(host_variables, team),
+        return_exceptions=True,
+    )
+    problems: list[Problem] = []
+    for result in results:
+        if isinstance(result, UsageError):
+            problems += result.problems
+        elif isinstance(result, BaseException):
+            raise result
+    if problems:
+        raise UsageError(*problems)
+    return sandbox.result()
+
+
+async def choose_sandbox(spec: RunSpec, team: Team) -> str | None:
+    if not any(needs_sandbox(agent.tools or ()) for agent in team.all_agents()):
+        return None
+    try:
+        kind = team.sandbox or await launch.first_isolated()
+        if team.sandbox:
+            await launch.check(kind)
+    except SandboxUnavailable as error:
+        raise UsageError(str(error)) from None
+    require_backend(spec.environment.services, kind)
+    return kind
+
+
+def model_pool(
+    run_id: str,
+    team: Team,
+    extensions: Extensions,
+    home: Path,
+    spent: tuple[Spend, ...] = (),
+    note: Note = lambda kind, data: None,
+) -> ModelPool:
+    """A pool in which every agent's model is known to be usable."""
+    pool = ModelPool(
+        run_id,
+        home,
+        accounts=team.accounts,
+        prices=team.prices,
+        max_budget=team.budget,
+        budget_is_set=team.max_budget is not None,
+        spent=spent,
+        note=note,
+        models=extensions.models,
+    )
+    agents = sorted(team.all_agents(), key=lambda agent: agent.id != team.supervisor)
+    capped = {agent for member in team.agents for agent in _capped(member)}
+    pool.check([choice_of(agent) for agent in agents if not agent.kind], capped)
+    return pool
+
+
+def host_variables(team: Team) -> dict[str, str]:
+    """The variables that the settings ask to have passed on from this machine."""
+    names = [name for name, value in team.env.items() if value is None]
+    if unset := [name for name in names if name not in os.environ]:
+        raise UsageError(
+            *(
+                f"`env` passes on {name}, which is not set here. Export it, or give it a value."
+                for name in unset
+            )
+        )
+    return {name: os.environ[name] for name in names}
+
+
+def _capped(member: Member) -> set[str]:
+    if member.max_budget is not None:
+        return {agent.id for agent in agents_in(member)}
+    group = member.team if isinstance(member, Agent) else member
+    return {agent for each in group.agents for agent in _capped(each)} if group else set()
+
+
+def _check_destination(spec: RunSpec, team: Team, home: Path) -> None:
+    if spec.pr:
+        from orchestra.runs.forge_access import destination_of
+
+        destination_of(Repository.open(spec.repository, home), team)

@@ -1,0 +1,121 @@
+"""From a request to a run's spec. Whatever can be known to be wrong is found here, before anything is spent."""
+
+import asyncio
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestra.agents.topologies.registry import topology_named
+from orchestra.core.environment import Environment
+from orchestra.core.errors import UsageError
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spec import RunSpec
+from orchestra.core.text import encodable
+from orchestra.journal.store import new_id
+from orchestra.repo.repository import Repository
+from orchestra.report.artifacts import artifacts_folder
+from orchestra.report.commit_message import branch_name
+from orchestra.runs import preflight
+from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.settings import resolve_settings
+from orchestra.team import trust
+from orchestra.team.schema import USER_ONLY, Group, Team
+
+MAX_GOAL_LENGTH = 200_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    spec: RunSpec
+    team: Team
+    warnings: tuple[str, ...]
+    env: dict[str, str]
+
+
+async def prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepared:
+    prepared = await asyncio.to_thread(_prepare, request, extensions, home)
+    sandbox = await preflight.check(prepared.spec, prepared.team, extensions, home)
+    return replace(prepared, spec=replace(prepared.spec, sandbox=sandbox))
+
+
+def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepared:
+    _refuse_contradictions(request)
+    repository = Repository.open(request.repo, home)
+    base = repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
+    settings = resolve_settings(request, repository, base, home, extensions)
+    if not request.trust:
+        trust.require(home, repository.git_dir, settings.risks)
+    team = settings.loaded.team
+    _check_topologies(team)
+
+    run_id, goal = new_id(), _goal(request.goal if request.goal is not None else team.goal)
+    spec = RunSpec(
+        id=run_id,
+        goal=goal,
+        repository=str(repository.root),
+        base=base,
+        base_branch=_base_branch(repository, request.base),
+        branch=branch_name(goal, run_id),
+        artifacts=str(artifacts_folder(Path.cwd() if repository.bare else repository.root, home, run_id)),
+        team=team.model_dump(mode="json", exclude=set(USER_ONLY)),
+        guidance=settings.loaded.guidance,
+        environment=_needed(settings.environment, request),
+        sandbox=team.sandbox,
+        subfolder=repository.subfolder,
+        read_only=request.read_only,
+        approve_plan=request.approve_plan,
+        pr=request.pr,
+        label=request.label,
+    )
+    warnings = [str(warning) for warning in settings.loaded.warnings]
+    if not request.include_dirty and not request.base and repository.is_dirty():
+        warnings.append(
+            "The run will not see your uncommitted changes. Commit them, or pass --include-dirty."
+        )
+    if team.sandbox == "host":
+        warnings.append("The sandbox is `host`: commands run on this machine, with no isolation.")
+    return Prepared(spec, team, tuple(warnings), dict(request.env))
+
+
+def _refuse_contradictions(request: RunRequest) -> None:
+    for first, second, both in (
+        ("--read-only", "--pr", request.read_only and request.pr),
+        ("--read-only", "--approve-plan", request.read_only and request.approve_plan),
+        ("--no-checks", "--check", request.no_checks and request.settings.get("checks")),
+        ("--agent", "--workflow", request.agent and request.workflow),
+        ("--include-dirty", "--base", request.include_dirty and request.base not in (None, "HEAD")),
+    ):
+        if both:
+            raise UsageError(f"{first} and {second} do not go together. Drop one of them.")
+
+
+def _goal(text: str | None) -> str:
+    goal = encodable(text or "").replace("\r\n", "\n").strip()
+    if not goal:
+        raise UsageError('There is no goal. Pass --goal "…", or set `goal` in the team\'s file.')
+    if len(goal) > MAX_GOAL_LENGTH:
+        raise UsageError(
+            f"The goal has {len(goal):,} characters, and the limit is {MAX_GOAL_LENGTH:,}."
+            " Commit the material as a file, and name it in the goal."
+        )
+    return Redactor(secret_values(os.environ))(goal)
+
+
+def _check_topologies(group: Group) -> None:
+    topology_named(group.topology)
+    for member in group.agents:
+        if nested := member if isinstance(member, Group) else member.team:
+            _check_topologies(nested)
+
+
+def _base_branch(repository: Repository, base: str | None) -> str | None:
+    if base in (None, "HEAD"):
+        return repository.current_branch()
+    name = str(base).removeprefix("origin/")
+    return name if repository.refs(f"refs/heads/{name}", f"refs/remotes/origin/{name}") else None
+
+
+def _needed(environment: Environment, request: RunRequest) -> Environment:
+    if request.read_only:
+        return replace(environment, setup=(), checks=(), services=())
+    return replace(environment, checks=()) if request.no_checks else environment

@@ -1,0 +1,22 @@
+"""A model that gives replies which were written down beforehand."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+
+from orchestra.core.messages import Reply
+from orchestra.core.model import Fault, ProviderError, Request
+
+
+class RecordedModel:
+    def __init__(self, replies: Mapping[str, Iterable[Reply]]) -> None:
+        """`replies` are by the agent's path, such as `lead#1/coder#1`."""
+        self._replies = {path: deque(each) for path, each in replies.items()}
+
+    async def complete(self, request: Request) -> Reply:
+        path = request.conversation.partition("/")[2]
+        if not self._replies.get(path):
+            raise ProviderError(f"The recording has no more replies for {path}.", Fault.QUOTA)
+        return self._replies[path].popleft()
+
+    async def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,37 @@
+"""A team's settings, as the workspaces that it runs in."""
+
+from pathlib import Path
+
+from orchestra.core.environment import Environment
+from orchestra.core.events import Note
+from orchestra.core.secrets import Redactor
+from orchestra.repo.history import History
+from orchestra.team.schema import Team
+from orchestra.workspace.pool import SandboxWorkspaces
+from orchestra_sandbox.spec import Limits
+
+
+def open_workspaces(
+    history: History,
+    environment: Environment,
+    kind: str,
+    team: Team,
+    redact: Redactor,
+    note: Note,
+    home: Path,
+) -> SandboxWorkspaces:
+    """Trust must have been established: it covers submodule and LFS addresses too."""
+    history.repository.addresses_trusted = True
+    usual = Limits()
+    limits = Limits(team.memory or usual.memory_bytes, team.cpus or usual.cpus, team.pids or usual.processes)
+    return SandboxWorkspaces(
+        history,
+        environment,
+        kind=kind,
+        redactor=redact,
+        note=note,
+        home=home,
+        network=team.network,
+        allow_private=team.allow_private,
+        limits=limits,
+    )

@@ -1,0 +1,108 @@
+"""Changing a file's text while every untouched byte stays as it was."""
+
+import difflib
+import re
+from collections import Counter
+
+from orchestra.core.errors import ToolError
+
+BYTE_ORDER_MARK = "\ufeff"
+_MAX_SHOWN_LINES = 40
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def in_style_of(existing: str, text: str) -> str:
+    """`text` as a whole new version of a file: with that file's line endings and byte order mark."""
+    mark = BYTE_ORDER_MARK if existing.startswith(BYTE_ORDER_MARK) else ""
+    text = mark + text.removeprefix(mark)
+    return _with_crlf(text) if _prefers_crlf(existing) else text
+
+
+def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
+    """The edited text, and the line on which the edit starts. Line endings match whichever way they are given."""
+    if not old:
+        raise ToolError("`old` is empty. Give the text to replace, or use write_file for a whole file.")
+    if old == new:
+        raise ToolError("`old` and `new` are the same, so nothing would change.")
+    pattern = _pattern_for(old)
+    first = pattern.search(text)
+    if first is None:
+        raise ToolError(_why_not_found(text, old, new))
+    if pattern.search(text, first.start() + 1):
+        raise ToolError(
+            f"`old` matches more than one place (lines {_lines_matching(text, pattern)}), so nothing changed."
+            " Include more of the surrounding lines."
+        )
+    new = _with_stray_bytes(new.replace("\r\n", "\n"), first[0])
+    if _prefers_crlf(first[0] if "\n" in first[0] else text):
+        new = _with_crlf(new)
+    return text[: first.start()] + new + text[first.end() :], _line_at(text, first.start())
+
+
+def _pattern_for(old: str) -> re.Pattern[str]:
+    lines = (re.escape(line) for line in old.replace("\r\n", "\n").split("\n"))
+    # A byte that is not UTF-8 reaches the model as U+FFFD, which is all that it can type back.
+    return re.compile(r"(?:\r\n|(?<!\r)\n)".join(lines).replace("\ufffd", "[\ufffd\udc80-\udcff]"))
+
+
+def _with_stray_bytes(new: str, replaced: str) -> str:
+    """Put back the bytes that the model could only copy as U+FFFD."""
+    strays = re.findall("[\ufffd\udc80-\udcff]", replaced)
+    if len(strays) != new.count("\ufffd"):
+        return new
+    return re.sub("\ufffd", lambda _: strays.pop(0), new)
+
+
+def _prefers_crlf(text: str) -> bool:
+    return text.count("\r\n") * 2 > text.count("\n")
+
+
+def _with_crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def _lines_matching(text: str, pattern: re.Pattern[str]) -> str:
+    found = zip(range(10), pattern.finditer(text), strict=False)
+    return ", ".join(str(_line_at(text, match.start())) for _, match in found)
+
+
+def _why_not_found(text: str, old: str, new: str) -> str:
+    lines, wanted = text.replace("\r\n", "\n").split("\n"), old.strip("\r\n").splitlines() or [old]
+    start = _nearest_start(lines, wanted)
+    if start is None:
+        return "`old` is not in the file, nor is anything like it. Read the file again and copy the text."
+    found = lines[start : start + len(wanted)]
+    if "".join(found).split() == "".join(wanted).split():
+        cause = "It differs only in whitespace from this"
+    elif new.strip() and _pattern_for(new).search(text):
+        cause = "`new` is there, so this edit may be done already. The nearest match"
+    else:
+        cause = "The nearest match"
+    shown = "\n".join(f"{n}\t{line[:300]}" for n, line in enumerate(found[:_MAX_SHOWN_LINES], start + 1))
+    return f"`old` is not in the file, so nothing changed. {cause}:\n{shown}"
+
+
+def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:
+    """Each line that is in both votes for a start; with none, the longest line's closest match decides."""
+    stripped = [line.strip()[:300] for line in lines]
+    offsets = {line.strip()[:300]: offset for offset, line in enumerate(wanted) if line.strip()}
+    votes: Counter[int] = Counter()
+    for number, line in enumerate(stripped):
+        if line in offsets:
+            votes[max(0, number - offsets[line])] += len(line)
+    if votes:
+        return votes.most_common(1)[0][0]
+    longest = max(offsets, key=len, default="")
+    close = difflib.get_close_matches(longest, set(stripped[:20_000]), n=1, cutoff=0.5)
+    return max(0, stripped.index(close[0]) - offsets[longest]) if longest and close else None

@@ -1,0 +1,88 @@
+"""Reading, writing and editing files."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestra.core.errors import ToolError
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import count
+from orchestra.core.tool import Tool
+from orchestra.core.workspace import Workspace
+from orchestra.tools.edits import BYTE_ORDER_MARK, decode, encode, in_style_of, replace_once
+from orchestra.tools.function import FunctionTool
+
+ARTIFACT_PREFIX = "artifact:"
+MAX_LINE_LENGTH = 2_000
+_CONTEXT_LINES = 2
+
+
+def read_tool(output_limit: int, redact: Redactor, read_artifact: Callable[[str], str]) -> Tool:
+    async def read_file(
+        workspace: Workspace,
+        path: str,
+        offset: Annotated[int, Field(ge=0)] = 1,
+        limit: Annotated[int, Field(ge=1)] = 2000,
+    ) -> str:
+        """Read a text file with line numbers: `limit` lines from line `offset`. The path `artifact:NAME` reads
+        one of the team's artifacts.
+        """
+        if path.startswith(ARTIFACT_PREFIX):
+            text = read_artifact(path.removeprefix(ARTIFACT_PREFIX))
+        else:
+            text = decode(await workspace.read(path))
+        if "\0" in text[:8000]:
+            raise ToolError(
+                f"{path} is not UTF-8 text. Look at it with a shell command such as `od` or `file`."
+            )
+        return _page(_lines(redact(text)), max(offset, 1), limit, output_limit)
+
+    return FunctionTool(read_file)
+
+
+async def write_file(workspace: Workspace, path: str, content: str) -> str:
+    """Create a file, with any missing folders, or replace a whole file. Prefer edit_file for small changes."""
+    try:
+        existing = decode(await workspace.read(path))
+    except ToolError:
+        existing = None
+    await workspace.write(path, encode(in_style_of(existing or "", content)))
+    return f"{'Created' if existing is None else 'Replaced'} {path} ({count(len(_lines(content)), 'line')})."
+
+
+async def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
+    """Replace `old` with `new` in a file. `old` must match exactly one place, whitespace included, and holds
+    no line numbers.
+    """
+    edited, line = replace_once(decode(await workspace.read(path)), old, new)
+    await workspace.write(path, encode(edited))
+    first = max(1, line - _CONTEXT_LINES)
+    last = min(line + new.count("\n") + _CONTEXT_LINES, first + 20)
+    shown = enumerate(_lines(edited)[first - 1 : last], first)
+    return "\n".join([f"Edited {path}:", *(f"{number}\t{text}" for number, text in shown)])
+
+
+def _lines(text: str) -> list[str]:
+    # Not splitlines(): form feeds and the like would put the numbers out of step with grep's.
+    text = text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _page(lines: list[str], offset: int, limit: int, room: int) -> str:
+    if not lines:
+        return "[The file is empty.]"
+    if offset > len(lines):
+        raise ToolError(f"offset {offset} is past the end: the file has {count(len(lines), 'line')}.")
+    shown: list[str] = []
+    for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
+        if len(line) > MAX_LINE_LENGTH:
+            line = f"{line[:MAX_LINE_LENGTH]}[... {len(line) - MAX_LINE_LENGTH} more characters on this line]"
+        room -= len(line) + 8
+        if room < 0 and shown:
+            break
+        shown.append(f"{number}\t{line}")
+    last = offset + len(shown) - 1
+    if last < len(lines):
+        shown.append(f"[Lines {offset}-{last} of {len(lines)}. Read on with offset={last + 1}.]")
+    return "\n".join(shown)

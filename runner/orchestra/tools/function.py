@@ -1,0 +1,81 @@
+"""A Python function as a tool: its signature is the schema, and its docstring the description."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, ValidationError, create_model
+
+from orchestra.core.codec import to_json
+from orchestra.core.errors import Suspension, ToolError
+from orchestra.core.text import suggest
+from orchestra.core.tool import ToolSpec
+from orchestra.core.workspace import Workspace
+
+
+class FunctionTool:
+    """A parameter named `workspace` is hidden from the model, and receives the agent's workspace."""
+
+    def __init__(self, function: Callable[..., Any], *, writes: bool = False) -> None:
+        self.writes = writes
+        self._function = function
+        hints = get_type_hints(function, include_extras=True)
+        parameters = dict(inspect.signature(function).parameters)
+        self._takes_workspace = parameters.pop("workspace", None) is not None
+        fields: dict[str, Any] = {
+            name: (hints.get(name, Any), ... if each.default is each.empty else each.default)
+            for name, each in parameters.items()
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        self._arguments = create_model(function.__name__, __config__=config, **fields)
+        description = " ".join((inspect.getdoc(function) or function.__name__).split())
+        self.spec = ToolSpec(function.__name__, description, _lean(self._arguments.model_json_schema()))
+
+    def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        fields = self._arguments.model_fields
+        # Models often send null for an argument that they mean to leave out.
+        given = {
+            k: v for k, v in arguments.items() if v is not None or k not in fields or fields[k].is_required()
+        }
+        try:
+            return dict(self._arguments.model_validate(given))
+        except ValidationError as error:
+            faults = (
+                f"`{'.'.join(map(str, each['loc']))}`: "
+                + (
+                    f"no such argument. {suggest(str(each['loc'][-1]), fields)}"
+                    if each["type"] == "extra_forbidden"
+                    else f"{each['msg']}."
+                )
+                for each in error.errors()[:10]
+            )
+            raise ToolError(f"Bad arguments for {self.spec.name}. {' '.join(faults)}") from None
+
+    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+        parsed = self.parse(arguments)
+        if self._takes_workspace:
+            parsed["workspace"] = workspace
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                result = await self._function(**parsed)
+            else:
+                result = await asyncio.to_thread(self._function, **parsed)
+            return result if isinstance(result, str) else to_json(result)
+        except (ToolError, Suspension):
+            raise
+        except Exception as error:
+            raise ToolError(f"{self.spec.name} failed: {type(error).__name__}: {error}") from error
+
+
+def _lean(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop what costs tokens on every call and tells a model nothing: titles, and "or null"."""
+    lean = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    for key in ("properties", "$defs"):
+        if key in lean:
+            lean[key] = {name: _lean(each) for name, each in lean[key].items()}
+    choices = [each for each in lean.get("anyOf", ()) if each != {"type": "null"}]
+    if len(choices) == 1:
+        del lean["anyOf"]
+        lean |= choices[0]
+    return lean

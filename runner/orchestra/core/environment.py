@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 # An image's name is in lower case up to its tag, so only a lower-case file name needs the leading `./`.
 _DOCKERFILE = re.compile(r"\.{1,2}/.*|\.[^:]*|[^:]*(Dockerfile|Containerfile)[^:]*|[^:]*\.dockerfile")
+# Docker's official images and the development containers' own: no repository can choose what is in them.
+_OFFICIAL = re.compile(r"((docker\.io/)?library/|mcr\.microsoft\.com/(vscode/)?devcontainers/)?[^/]+")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Environment:
     build_context: str | None = None
     build_args: dict[str, str] = field(default_factory=dict)
     build_target: str | None = None
+    only_if_present: bool = False
+    """Rather than pull `image`, use Orchestra's own."""
     trusted: bool = True
     """False where only the repository vouches for `image`: its code then never runs outside a sandbox."""
     packages: tuple[str, ...] = ()
@@ -45,3 +49,8 @@ class Environment:
     def dockerfile(self) -> str | None:
         """The repository's Dockerfile that would be built, which needs the user's trust."""
         return self.image if self.image and _DOCKERFILE.fullmatch(self.image) else None
+
+    @property
+    def foreign_image(self) -> str | None:
+        """An image that anyone may have published. Adding packages to it runs its code, which needs trust."""
+        return self.image if self.image and not (self.dockerfile or _OFFICIAL.fullmatch(self.image)) else None

@@ -29,7 +29,7 @@ def detect(files: FileTree) -> Environment:
     tested = [each for each in found if each.checks]
     # A package.json that only holds a formatter should not cost a Python project its image, or a setup.
     toolchains = tested or found
-    chosen = detect_devcontainer(project) or _official_image(toolchains)
+    chosen = _image(project, toolchains)
     passed_over = [f"{path} could not be read: {why}" for path, why in project.unreadable.items()]
     return replace(
         chosen,
@@ -60,7 +60,8 @@ def resolve(
     """What the user set wins, and None is unset. `trusted` says that the user vouches for the image."""
     found = detect(files)
     if image is not None:
-        found = replace(found, image=image.strip(), build_context=None, build_args={}, build_target=None)
+        found = replace(found, image=image.strip(), only_if_present=False)
+        found = replace(found, build_context=None, build_args={}, build_target=None)
     settings = {"image": image, "setup": setup, "checks": checks}
     sidecars = expand_services(services or ())
     environment = replace(
@@ -79,11 +80,18 @@ def resolve(
     return replace(environment, dependency_files=_watched(environment, files))
 
 
-def _official_image(toolchains: Sequence[Toolchain]) -> Environment:
+def _image(project: Project, toolchains: Sequence[Toolchain]) -> Environment:
+    base = os.environ.get(BASE_IMAGE_VARIABLE)
+    on_base = f"built on {base} as {BASE_IMAGE_VARIABLE} says"
+    if container := detect_devcontainer(project):
+        if not base or container.dockerfile:
+            return container
+        reason = f"{container.reasons['image']}, if the engine has that image; otherwise {on_base}"
+        return replace(container, only_if_present=True, reasons={"image": reason})
     wanted = next((each for each in toolchains if each.image), None)
-    if base := os.environ.get(BASE_IMAGE_VARIABLE):
+    if base:
         instead = f", instead of {wanted.image} ({wanted.image_reason})" if wanted else ""
-        return Environment(reasons={"image": f"built on {base} as {BASE_IMAGE_VARIABLE} says{instead}"})
+        return Environment(reasons={"image": on_base + instead})
     if wanted:
         return Environment(wanted.image, reasons={"image": wanted.image_reason})
     return Environment(reasons={"image": "the project asks for no other"})

@@ -88,7 +88,8 @@ class _Exchange(BaseHTTPRequestHandler):
 
         gateway = self._gateway
         if not gateway.allows(self.path):
-            return self.send_error(403, "That is outside the package mirror")
+            self.send_error(403, "That is outside the package mirror")
+            return
         headers = {name: self.headers[name] for name in _REQUEST_HEADERS if name in self.headers}
         headers["Accept-Encoding"] = "identity"
         if gateway.authorization:
@@ -114,13 +115,15 @@ class _Exchange(BaseHTTPRequestHandler):
             # An error page may quote the request, credentials and all.
             refused = reply.status_code == 401
             cause = "The mirror refused the credentials in the host's package manager settings"
-            return self.send_error(403 if refused else reply.status_code, cause if refused else None)
+            self.send_error(403 if refused else reply.status_code, cause if refused else None)
+            return
         headers = {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}
         if location := reply.headers.get("Location"):
             headers["Location"] = self._gateway.redirected(location, self.path)
         is_page = re.search("html|json", headers.get("Content-Type", "")) or self.path.endswith("config.json")
         if is_page and reply.status_code == 200 and self.command == "GET":
-            return self._relay_page(reply, headers)
+            self._relay_page(reply, headers)
+            return
         headers |= {
             name: reply.headers[name]
             for name in ("Content-Length", "Content-Encoding")
@@ -135,7 +138,8 @@ class _Exchange(BaseHTTPRequestHandler):
         for chunk in reply.iter_bytes():
             page += chunk
             if len(page) > MAX_PAGE_BYTES:
-                return self.send_error(502, "The mirror's page is over 256 MiB")
+                self.send_error(502, "The mirror's page is over 256 MiB")
+                return
         # Latin-1 maps every byte to itself, and the links are ASCII.
         body = self._gateway.localised(page.decode("latin-1"), self.path).encode("latin-1")
         # A cached page would name files that a later run's gateway has not seen linked.

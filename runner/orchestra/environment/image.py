@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-# Docker's official images and the development containers' own: no repository can choose what is in them.
-_VOUCHED_FOR = re.compile(r"((docker\.io/)?library/|mcr\.microsoft\.com/(vscode/)?devcontainers/)?[^/]+")
 _TRUST_REMEDY = "If you trust this repository, run `orchestra trust`, or pass `--trust` for one run."
 
 
@@ -73,6 +71,8 @@ class _Builder:
         from orchestra_sandbox import images
 
         wanted = self.environment
+        if wanted.image and wanted.only_if_present and not images.find(self.api, wanted.image):
+            return replace(self, environment=replace(wanted, image=None)).prepare(files)
         context: dict[str, bytes] = {}
         if wanted.dockerfile:
             context = build_context(files, wanted.dockerfile, wanted.build_context or ".")
@@ -122,7 +122,7 @@ class _Builder:
             with explained("name an image"):
                 self.api.tag(base, *tag.split(":"))
             return base
-        if not (wanted.trusted or wanted.image is None or _VOUCHED_FOR.fullmatch(wanted.image)):
+        if wanted.foreign_image and not wanted.trusted:
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
             raise UsageError(Problem(cause, _TRUST_REMEDY))
         command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])

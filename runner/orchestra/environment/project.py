@@ -1,5 +1,6 @@
 """A project's files as the detectors read them, and what a detector finds."""
 
+import codecs
 import json
 import re
 import tomllib
@@ -52,7 +53,9 @@ class Project:
         if len(data) > MAX_FILE_BYTES:
             self.unreadable[path] = "it is over 1 MiB"
             return ""
-        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        # PowerShell's `pip freeze > requirements.txt` writes UTF-16, and pip reads it.
+        encoding = "utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
+        return data.decode(encoding, errors="replace").replace("\r\n", "\n")
 
     def toml(self, path: str) -> dict[str, Any]:
         return self.parse(path, tomllib.loads)

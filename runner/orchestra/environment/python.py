@@ -52,7 +52,7 @@ def _setup(
         declared, reason = project.text("Pipfile"), "Pipfile"
     else:
         commands, declared, reason = _pip(project, pyproject, requirements)
-    if needs_pytest and not re.search(r"\bpytest(?![\w-]*runner)", declared):
+    if needs_pytest and not re.search(r"pytest(?!-runner)", declared):
         # An image that has pytest already then needs no network.
         commands.append("python -c 'import pytest' 2>/dev/null || pip install pytest")
         reason = ", ".join(filter(None, [reason, "tests that need pytest"]))
@@ -167,7 +167,7 @@ def _legacy_extras(project: Project) -> dict[str, Any]:
 
 
 def _requirement_files(project: Project, files: list[str], *, with_development: bool) -> list[str]:
-    purposes = {re.sub(r"[-_./]*requirements[-_./]*|\.txt$", "", file): file for file in files}
+    purposes = {re.sub(r"[-_./]*requirements[-_./]*", "", file.removesuffix(".txt")): file for file in files}
     main = [purposes[name] for name in ("", "base", "common") if name in purposes][:1]
     others = {name: project.text(file) for name, file in purposes.items() if file not in main}
     chosen = [name for name in _for_tests(others) if with_development or _TEST_NAME.fullmatch(name)]

@@ -1,0 +1,62 @@
+import io
+import os
+import uuid
+from contextlib import closing, suppress
+
+import pytest
+
+from tests.environment.mirror import Mirror
+from tests.support.docker import base_image
+
+
+@pytest.fixture(autouse=True)
+def usual_base(monkeypatch):
+    monkeypatch.delenv("ORCHESTRA_BASE_IMAGE", raising=False)
+
+
+@pytest.fixture
+def user_home(tmp_path, monkeypatch):
+    """A home folder with no package manager's settings in it, and none in the variables."""
+    for name in list(os.environ):
+        if name.upper().startswith(("PIP_", "UV_", "NPM_CONFIG_", "CARGO_", "GO", "XDG_CONFIG", "NETRC")):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "user"
+    folder.mkdir()
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def mirror():
+    with Mirror() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def engine():
+    from orchestra_sandbox.backends.engine import connect
+
+    base_image()
+    with closing(connect()) as client:
+        yield client
+
+
+@pytest.fixture
+def make_image(engine):
+    """Builds an image on the test base. It goes afterwards, and so does whatever was made from it."""
+    from docker.errors import APIError
+
+    mark = uuid.uuid4().hex
+
+    def make(instructions="", name="orchestra-test-image"):
+        recipe = f"FROM {base_image()}\nLABEL orchestra.test={mark}\n{instructions}\n"
+        engine.images.build(fileobj=io.BytesIO(recipe.encode()), tag=f"{name}:{mark}", rm=True)
+        return f"{name}:{mark}"
+
+    yield make
+    for image in engine.api.images(filters={"label": f"orchestra.test={mark}"}):
+        for tag in image["RepoTags"] or ():
+            with suppress(APIError):
+                engine.api.remove_image(tag)

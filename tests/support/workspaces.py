@@ -1,0 +1,50 @@
+"""A real repository with a real pool of workspaces."""
+
+import itertools
+
+from orchestra.core.environment import Environment
+from orchestra.core.secrets import Redactor
+from orchestra.repo.history import History
+from orchestra.repo.repository import Repository
+from orchestra.workspace.pool import SandboxWorkspaces
+
+_run_ids = itertools.count(1)
+
+
+class Project:
+    """One run's view of a repository. Close it."""
+
+    def __init__(
+        self, folder, home, *, kind="host", base="HEAD", secrets=(), trusted=False, pool=None, **environment
+    ):
+        self.repository = Repository.open(folder, home)
+        self.repository.addresses_trusted = trusted
+        self.base = self.repository.resolve(base)
+        self.history = History(self.repository, home, f"run{next(_run_ids)}", self.base)
+        self.notes = []
+        self.pool = SandboxWorkspaces(
+            self.history,
+            Environment(**environment),
+            kind=kind,
+            redactor=Redactor(secrets),
+            note=lambda kind, data: self.notes.append((kind, data)),
+            home=home,
+            **(pool or {}),
+        )
+        self.main = self.pool.open("main", self.base)
+
+    async def sh(self, command, workspace=None):
+        result = await (workspace or self.main).run(command, timeout=120)
+        assert result.exit_code == 0, result.output
+        return result.output.strip()
+
+    async def changes(self, **options):
+        """Take a checkpoint, and return the whole change as {path: kind}."""
+        await self.main.checkpoint(**options)
+        return {each.path: each.kind for each in self.history.changes(self.base, self.main.head)}
+
+    def noted(self, kind):
+        return [data for each, data in self.notes if each == kind]
+
+    def setups(self):
+        return sum(note["text"].startswith("Setting up") for note in self.noted("progress"))

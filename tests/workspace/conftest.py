@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support.repos import make_repo
+from tests.support.workspaces import Project
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo", {"app.py": "one\n", "lib/util.py": "two\n", "deps.txt": "a\n"})
+
+
+@pytest.fixture
+async def project(home):
+    opened = []
+
+    def open_project(folder, **options):
+        opened.append(Project(folder, home, **options))
+        return opened[-1]
+
+    yield open_project
+    for each in opened:
+        await each.pool.close()

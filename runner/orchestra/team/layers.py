@@ -41,10 +41,10 @@ def read_layers(
     """A file that cannot be parsed ends the load, but only after the others have been tried."""
     user_config = home / "config.yaml"
     sources = [
-        _from_disk(config, trusted=False) if config else _from_tree(files, MANIFESTS, findings),
+        (read_bytes(config), Place(str(config))) if config else _from_tree(files, MANIFESTS, findings),
         guide := _from_tree(files, AGENTS_MD, findings),
         _from_tree(files, CONFIGS, findings),
-        _from_disk(user_config, trusted=True) if user_config.exists() else None,
+        (read_bytes(user_config), Place(str(user_config), trusted=True)) if user_config.exists() else None,
     ]
     layers, guidance, readable = [], [], True
     for data, place in filter(None, sources):
@@ -60,7 +60,9 @@ def read_layers(
     if not readable:
         findings.raise_problems()
     text = "\n\n".join(dict.fromkeys(filter(None, reversed(guidance))))
-    return Layers(as_layer(_flag_settings(flags), findings), layers, text, guide[1].file if guide else "")
+    return Layers(
+        as_layer(_flag_settings(flags), findings), layers, text, guide[1].file if guide else str(config)
+    )
 
 
 def read_document(data: bytes, place: Place, findings: Findings) -> AgentsMd:
@@ -150,10 +152,11 @@ def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tup
     return found[0] if found else None
 
 
-def _from_disk(path: Path, *, trusted: bool) -> tuple[bytes, Place]:
-    place = Place(str(path), trusted=trusted)
+def read_bytes(path: Path) -> bytes:
+    """No more than it takes to know that a file is too large."""
     try:
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1), place
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise UsageError(place.problem(f"Cannot read this: {error.strerror}.", "Check the path.")) from error
+        problem = Place(str(path)).problem(f"Cannot read this: {error.strerror}.", "Check the path.")
+        raise UsageError(problem) from error

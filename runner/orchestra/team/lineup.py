@@ -3,7 +3,7 @@
 from typing import Any
 
 from orchestra.core.text import suggest
-from orchestra.team.layers import Layers, as_layer, merge, override
+from orchestra.team.layers import Layers, as_layer, merge
 from orchestra.team.library import BUILT_IN, Kind, Library
 from orchestra.team.located import Findings, Map, Place, Seq, placed
 from orchestra.team.references import Expander
@@ -47,16 +47,18 @@ class Lineup:
             agent = self._definition(id, "agent", [str(each.get("id")) for each in listed])
         else:
             self.listed()
+        return self.around_agent(agent)
+
+    def around_agent(self, agent: Map) -> Map:
         flags = self._layers.flags
         if "model" in flags:
             agent = agent.without("model", "provider", "account_id", "api", "provider_options")
-        team, agents = Map(agent.place), Seq()
-        agents.put(agent, agent.place)
-        team.put("agents", agents, agent.place)
-        return override(flags, override(team, self._settings_alone()))
+        return merge([flags, team_of(agent), self._settings_alone()])
 
     def workflow(self, id: str) -> Map:
-        definition = self._definition(id, "workflow", [])
+        return self.around_workflow(self._definition(id, "workflow", []))
+
+    def around_workflow(self, definition: Map) -> Map:
         if isinstance(agents := definition.pop("agents", None), Seq):
             definition = as_layer(definition, self._findings)
             definition.put("agents", agents, agents.places[0] if agents else definition.place)
@@ -75,6 +77,13 @@ class Lineup:
             self._findings.raise_problems()
         assert entry
         return self.expander.expand(entry)
+
+
+def team_of(agent: Map) -> Map:
+    team, agents = Map(agent.place), Seq()
+    agents.put(agent, agent.place)
+    team.put("agents", agents, agent.place)
+    return team
 
 
 def _members(group: Any) -> list[Map]:

@@ -10,7 +10,7 @@ from orchestra.core.files import FileTree
 from orchestra.core.tool_names import mcp_server_of
 from orchestra.team.foreign import Skill, read_mcp_json, read_skills
 from orchestra.team.guidance import fit
-from orchestra.team.layers import merge, read_layers
+from orchestra.team.layers import Layers, merge, read_layers
 from orchestra.team.library import Library
 from orchestra.team.lineup import Lineup, agents_in
 from orchestra.team.located import Findings, Map, Place, Seq, locate
@@ -87,28 +87,34 @@ def load_team(
         settings = lineup.one_agent(agent)
     else:
         settings = lineup.listed() if workflow is None else lineup.workflow(workflow)
-    add_mcp_servers(settings, files, lineup.expander, findings)
-    team = check(settings, findings, extra_tools, plugins)
-    risks = repository_risks(team, settings)
-    guidance = fit(layers.guidance, layers.guidance_file or str(config), findings)
-    skills = read_skills(files, findings)
-    # Playing the model by hand must never leave one agent spending real money.
-    team = with_model(complete(team), "manual") if flags.get("model") == "manual" else complete(team)
-    return LoadedTeam(team, guidance, findings.warnings, _sources(settings), skills, risks)
+    return finish(settings, files, layers, lineup.expander, findings, extra_tools, plugins)
 
 
-def check(
-    settings: Map, findings: Findings, extra_tools: Collection[str] = (), plugins: Collection[str] = ()
-) -> Team:
+def finish(
+    settings: Map,
+    files: FileTree,
+    layers: Layers,
+    expander: Expander,
+    findings: Findings,
+    extra_tools: Collection[str] = (),
+    plugins: Collection[str] = (),
+) -> LoadedTeam:
+    """Checks merged settings whose references are expanded."""
+    _add_mcp_servers(settings, files, expander, findings)
     team, dropped = validate(settings, findings)
     for fault in find_faults(team, extra_tools, plugins):
         if fault.depends_on not in dropped:
             findings.error(locate(settings, fault.path), fault.cause, fault.remedy)
     findings.raise_problems()
-    return team
+    risks = repository_risks(team, settings)
+    guidance = fit(layers.guidance, layers.guidance_file, findings)
+    skills = read_skills(files, findings)
+    # Playing the model by hand must never leave one agent spending real money.
+    team = with_model(complete(team), "manual") if layers.flags.get("model") == "manual" else complete(team)
+    return LoadedTeam(team, guidance, findings.warnings, _sources(settings), skills, risks)
 
 
-def add_mcp_servers(settings: Map, files: FileTree, expander: Expander, findings: Findings) -> None:
+def _add_mcp_servers(settings: Map, files: FileTree, expander: Expander, findings: Findings) -> None:
     """Servers that were written down for other tools count only where an agent asks for them."""
     servers = settings.get("mcp_servers") or Map(settings.place)
     if not isinstance(servers, Map):

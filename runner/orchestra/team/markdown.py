@@ -46,9 +46,14 @@ def front_matter(text: str) -> FrontMatter | None:
     return FrontMatter(match["settings"], above.count("\n") + 2, above, text[match.end() :], closed)
 
 
+def holds_settings(text: str) -> bool:
+    front = front_matter(text)
+    return bool(front and _OUR_KEY.search(front.text))
+
+
 def read_agents_md(text: str, place: Place, findings: Findings) -> AgentsMd:
     front = front_matter(text)
-    if not front or not _OUR_KEY.search(front.text):
+    if not front or not holds_settings(text):
         _warn_of_unread_settings(text, place, findings)
         return AgentsMd(text.strip())
     if not front.closed:

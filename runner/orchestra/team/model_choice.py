@@ -23,9 +23,8 @@ def provider_of(provider: str | None, model: str | None) -> str | None:
     return _MAKERS.get(prefix.partition("-")[0])
 
 
-def model_name(settings: ModelSettings) -> str | None:
+def model_name(provider: str | None, model: str | None) -> str | None:
     """For showing: `provider/name` as far as the settings say, and None for the default."""
-    provider, model = settings.provider, settings.model
     if not provider or not model or model.lower().startswith(f"{provider}/"):
         return model or provider
     return f"{ALIASES.get(provider, provider)}/{model}"

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag
 
+from orchestra.core.proof import DEFAULT_PROTECTED
 from orchestra.team.embedded import Accounts, Prices, Services
 from orchestra.team.sections import Ci, Documents, Forge, McpServer, Notify, PullRequest, Temporal
 from orchestra.team.values import (
@@ -43,18 +44,6 @@ TOPOLOGIES = (
 )
 STRATEGIES = ("keyword", "embedding", "llm")
 DEFAULT_BUDGET = 10.0
-DEFAULT_PROTECTED = (
-    ".github/workflows/**",
-    ".gitea/workflows/**",
-    ".forgejo/workflows/**",
-    ".gitlab-ci.yml",
-    ".orchestra/**",
-    ".projects/*/agents/**",
-    ".projects/*/workflows/**",
-    ".mcp.json",
-    "AGENTS.md",
-    "orchestration-manifest.*",
-)
 USER_ONLY = ("notify", "max_concurrent_runs", "retention", "temporal")
 
 

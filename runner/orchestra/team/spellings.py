@@ -8,9 +8,8 @@ from orchestra.team.syntax import put_once
 
 MANIFEST_VERSION = "1.0.0"
 _EVERYWHERE = {"type": "topology", "description": "role"}
-_TOP_LEVEL = {**_EVERYWHERE, "global_goal": "goal", "team": "agents"}
-_MEMBER = {**_EVERYWHERE, "agent_id": "id", "system_instruction": "instruction"}
-SECOND_SPELLINGS = {"top": (*_TOP_LEVEL, "orchestration", "manifest_version"), "member": (*_MEMBER, "ref")}
+TOP_LEVEL_SPELLINGS = {**_EVERYWHERE, "global_goal": "goal", "team": "agents"}
+MEMBER_SPELLINGS = {**_EVERYWHERE, "agent_id": "id", "system_instruction": "instruction"}
 
 
 def respell(settings: Map, findings: Findings) -> Map:
@@ -26,7 +25,7 @@ def respell(settings: Map, findings: Findings) -> Map:
     if version is not None and not re.fullmatch(r"1(\.\d+)*", str(version)):
         cause = f"This Orchestra cannot read manifest version {version}."
         findings.error(flat.places["manifest_version"], cause, f'Write "{MANIFEST_VERSION}", or upgrade.')
-    return _renamed(flat, _TOP_LEVEL, findings)
+    return _renamed(flat, TOP_LEVEL_SPELLINGS, findings)
 
 
 def respell_member(member: Any, place: Place, findings: Findings) -> Any:
@@ -35,7 +34,9 @@ def respell_member(member: Any, place: Place, findings: Findings) -> Any:
         reference = Map(place)
         reference.put("ref", member, place)
         return reference
-    return _renamed(member.without("$schema"), _MEMBER, findings) if isinstance(member, Map) else member
+    return (
+        _renamed(member.without("$schema"), MEMBER_SPELLINGS, findings) if isinstance(member, Map) else member
+    )
 
 
 def _renamed(settings: Map, names: dict[str, str], findings: Findings) -> Map:

@@ -21,7 +21,8 @@ def require(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
     if refused := untrusted(home, repository, risks):
         raise UsageError(
             *(Problem(risk.description, file=risk.file, line=risk.line) for risk in refused),
-            "A repository cannot do this without your trust. If you agree to it, run `orchestra trust`, "
+            "A repository cannot do this without your trust. If you agree to it, run `orchestra trust` "
+            "(with this run's --repo, --base, --config, --agent or --workflow, if any), "
             "or pass --trust for one run.",
         )
 

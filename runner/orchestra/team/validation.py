@@ -12,7 +12,7 @@ from orchestra.team.embedded import EMBEDDED
 from orchestra.team.located import Findings, KeyPath, Map, locate, plain
 from orchestra.team.schema import AGENT_TAG, GROUP_TAG, Agent, Group, Team
 from orchestra.team.sections import Ci, Documents, Forge, McpServer, Notify, PullRequest, Temporal
-from orchestra.team.spellings import SECOND_SPELLINGS
+from orchestra.team.spellings import MEMBER_SPELLINGS, TOP_LEVEL_SPELLINGS
 
 _SECTIONS: dict[str | int, Any] = {
     **EMBEDDED,
@@ -108,8 +108,10 @@ def _problem(error: ErrorDetails, path: KeyPath, settings: Map) -> Problem:
 def _unknown_key(key: str, location: KeyPath) -> tuple[str, str]:
     owner = _owner(location)
     known = [each.name for each in fields(owner)] if is_dataclass(owner) else list(owner.model_fields)
-    if owner in (Team, Agent, Group):
-        known += SECOND_SPELLINGS["top" if owner is Team else "member"]
+    if owner is Team:
+        known += [*TOP_LEVEL_SPELLINGS, "orchestration", "manifest_version"]
+    elif owner in (Agent, Group):
+        known += [*MEMBER_SPELLINGS, "ref"]
     if owner in (Agent, Group) and key in Team.model_fields and key not in Agent.model_fields:
         where = "a group" if key in Group.model_fields else "the whole run"
         return f"`{key}` is a setting of {where}.", "Move it up, beside `agents` or under `orchestra:`."

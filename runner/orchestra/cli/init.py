@@ -1,0 +1,51 @@
+"""`orchestra init`: starter settings for this repository."""
+
+import os
+from pathlib import Path
+
+import click
+
+from orchestra.cli.output import json_option, print_json, say
+from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.environment.compose import propose_services
+from orchestra.environment.detect import detect
+from orchestra.repo.repository import Repository
+from orchestra.team.layers import AGENTS_MD, CONFIGS
+from orchestra.team.starter import settings_file, starter_agents_md, starter_settings
+from orchestra.team.writing import inside, write_file
+
+
+@click.command()
+@click.option("--repo", default=".", type=click.Path(path_type=Path), help="The repository.")
+@json_option
+def init(repo: Path, as_json: bool) -> None:
+    """Write starter settings from what this repository's files show. No file is ever overwritten.
+
+    They go in a new AGENTS.md or, where there is one already, in .orchestra/config.yaml.
+    """
+    repository = Repository.open(repo.absolute(), orchestra_home())
+    if repository.bare:
+        raise UsageError(f"{repository.root} is bare. Run this in a clone that has a working tree.")
+    root, files = repository.root, repository.working_files()
+    if existing := settings_file(root):
+        message = f"{existing} already holds settings, so nothing was written. `orchestra team` shows them."
+        print_json({"written": [], "existing": existing}) if as_json else say(message)
+        return
+    environment, services = detect(files), propose_services(files)
+    text, name = starter_settings(environment, services), CONFIGS[0]
+    if not any(os.path.lexists(root / each) for each in AGENTS_MD):
+        text, name = starter_agents_md(root.name, text), AGENTS_MD[0]
+    write_file(inside(root, name), text)
+    found = {
+        "setup": environment.setup,
+        "checks": environment.checks,
+        "services": [s.image for s in services],
+    }
+    if as_json:
+        print_json({"written": [name], "existing": None, **found})
+        return
+    say(f"Wrote {name}.", bold=True)
+    for key, values in found.items():
+        say(f"  {key}: {'; '.join(values) or 'none found'}")
+    say('Read it over and commit it. Then try: orchestra-run --goal "…"')

@@ -1,0 +1,59 @@
+"""`orchestra trust`: allow those of a repository's settings that reach past the sandbox."""
+
+from pathlib import Path
+
+import click
+
+from orchestra.cli.output import json_option, print_json, say
+from orchestra.core.errors import Problem
+from orchestra.core.home import orchestra_home
+from orchestra.repo.repository import Repository
+from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.settings import resolve_settings
+from orchestra.team.trust import grant, revoke, untrusted
+
+
+@click.command()
+@click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
+@click.option("--base", default="HEAD", metavar="REF", help="The commit whose Dockerfile to trust.")
+@click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
+@click.option("--agent", metavar="ID", help="Trust what this agent's definition needs.")
+@click.option("--workflow", metavar="ID", help="Trust what this workflow needs.")
+@click.option("--list", "only_list", is_flag=True, help="Show what would be trusted, and change nothing.")
+@click.option("--revoke", "forget", is_flag=True, help="Take back all trust in this repository.")
+@json_option
+def trust(
+    repo: str,
+    base: str,
+    config: Path | None,
+    agent: str | None,
+    workflow: str | None,
+    only_list: bool,
+    forget: bool,
+    as_json: bool,
+) -> None:
+    """Allow this repository's settings that reach the host, exactly as they stand now.
+
+    When one of them changes, runs stop until you trust it again.
+    """
+    if only_list and forget:
+        raise click.UsageError("--list and --revoke do not go together.")
+    home = orchestra_home()
+    repository = Repository.open(repo, home)
+    if forget:
+        revoke(home, repository.git_dir)
+        print_json({"settings": []}) if as_json else say(f"Nothing in {repository.root} is trusted now.")
+        return
+    request = RunRequest(config=config, agent=agent, workflow=workflow)
+    risks = resolve_settings(request, repository, repository.resolve(base), home, Extensions()).risks
+    if not only_list:
+        grant(home, repository.git_dir, risks)
+    refused = untrusted(home, repository.git_dir, risks)
+    if as_json:
+        print_json({"settings": [{**vars(risk), "trusted": risk not in refused} for risk in risks]})
+        return
+    for risk in dict.fromkeys(risks):
+        described = Problem(risk.description, file=risk.file, line=risk.line)
+        say(f"{'Not trusted' if risk in refused else 'Trusted'}: {described}")
+    if not risks:
+        say("Nothing in these settings needs trust.")

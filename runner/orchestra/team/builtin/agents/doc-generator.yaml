@@ -1,0 +1,2 @@
+ref: doc-writer
+role: Writes and corrects documentation (another name for doc-writer)

@@ -1,0 +1,54 @@
+"""The first settings of a repository, from what its files show."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestra.core.codec import to_data
+from orchestra.core.environment import Environment, Service
+from orchestra.core.text import one_line
+from orchestra.team.layers import AGENTS_MD, CONFIGS, MANIFESTS
+from orchestra.team.markdown import holds_settings
+from orchestra.team.writing import to_yaml
+
+_MORE = """\
+# Without these, Orchestra takes the first provider that has a key, and stops at $10.
+# model: anthropic/claude-sonnet-5-5
+# max_budget: 5
+# `orchestra team` shows what is in force, and `orchestra team --schema` lists every setting.
+"""
+
+
+def settings_file(root: Path) -> str | None:
+    """The file that already holds this repository's settings, valid or not."""
+    for name in AGENTS_MD:
+        if (root / name).is_file() and holds_settings((root / name).read_text("utf-8-sig", "replace")):
+            return name
+    return next((name for name in (*MANIFESTS, *CONFIGS) if os.path.lexists(root / name)), None)
+
+
+def starter_settings(environment: Environment, services: Sequence[Service]) -> str:
+    """YAML, with the reason for each choice as a comment."""
+    parts = []
+    for key, commands in (("setup", environment.setup), ("checks", environment.checks)):
+        if commands:
+            reason = one_line(environment.reasons.get(key, ""), 300)
+            parts.append(f"# Detected: {reason}\n{to_yaml({key: list(commands)})}")
+    if not environment.checks:
+        parts.append('# No tests were found. Until there are checks, every result is "not verified".\n')
+        parts.append("# checks: [make test]\n")
+    if services:
+        entries = [{key: value for key, value in to_data(each).items() if value} for each in services]
+        parts.append("# From the Compose file. Remove any that the checks do not need.\n")
+        parts.append(to_yaml({"services": entries}))
+    return "".join([*parts, _MORE])
+
+
+def starter_agents_md(name: str, settings: str) -> str:
+    hint = (
+        "# The text below the front matter is guidance for every agent. For a team of your own,\n"
+        '# add sections headed "## Agent: ID", each holding that agent\'s instruction.\n'
+    )
+    front = textwrap.indent(settings + hint, "  ")
+    return f"---\norchestra:\n{front}---\n# {name}\n\nFollow the style of the code around a change.\n"

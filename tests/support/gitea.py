@@ -144,6 +144,9 @@ class GiteaRepository:
         git(repo, "remote", "add", "origin", self.clone_url)
         header = f"http.extraHeader=Authorization: Bearer {self.token}"
         git(repo, "-c", header, "push", "--quiet", "origin", "HEAD:refs/heads/main")
+        # Gitea takes note of a push in the background, and has no pull requests until it has.
+        while self.call("bot", "GET", "")["empty"]:
+            time.sleep(0.05)
 
     def open_issue(self, title, body, author="maintainer"):
         return self.call(author, "POST", "/issues", title=title, body=body)

@@ -15,7 +15,7 @@ BODY_LIMIT = 65_536
 WORKFLOW_HOOK = """#!/bin/sh
 while read old new ref; do
   for path in $(git log --format= --name-only "$new" --not --all -- .github/workflows); do
-    echo "refusing to allow a GitHub App to create or update workflow $path without \\`workflows\\` permission"
+    echo "refusing to allow a GitHub App to update workflow $path without \\`workflows\\` permission"
     exit 1
   done
 done

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import httpx2
 
-from orchestra.forges.refusals import ForgeError, api_refusal
+from orchestra.forges.refusals import ForgeError, api_refusal, unless_gone
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300
@@ -128,16 +128,6 @@ class Api:
             response.close()
             url = url.join(response.headers["location"])
         raise ForgeError("unavailable", f"{self.url} keeps redirecting")
-
-
-@contextmanager
-def unless_gone() -> Iterator[None]:
-    """Leave the block quietly where the forge no longer has what was asked for."""
-    try:
-        yield
-    except ForgeError as error:
-        if error.reason != "not_found":
-            raise
 
 
 def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> float | None:

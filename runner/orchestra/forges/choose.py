@@ -78,7 +78,7 @@ def git_config(forge: Forge) -> list[tuple[str, str]]:
 def git_environment(forge: Forge, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables to add to `environ` so that Git has `git_config`, after the user's own settings."""
     number = int(environ.get("GIT_CONFIG_COUNT") or 0)
-    variables = {}
+    variables: dict[str, str] = {}
     for key, value in git_config(forge):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         number += 1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from orchestra.forges.api import Api, unless_gone
+from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import shown_lines
 from orchestra.forges.forge import (
@@ -19,7 +19,7 @@ from orchestra.forges.forge import (
     Server,
     Thread,
 )
-from orchestra.forges.refusals import ForgeError
+from orchestra.forges.refusals import ForgeError, unless_gone
 
 DEVELOPER = 30
 

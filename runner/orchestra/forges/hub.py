@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from orchestra.forges.api import Api, unless_gone
+from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.forge import Comment, FailedJob, Issue, PullRequest, Server, Thread
 from orchestra.forges.payloads import FAILED, read_comment, read_issue, read_pull_request
+from orchestra.forges.refusals import unless_gone
 
 
 class Hub:

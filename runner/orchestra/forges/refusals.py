@@ -1,6 +1,8 @@
 """Why a forge says no, and what the user can do about it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from orchestra.core.errors import RunFailed
 from orchestra.core.text import inert, one_line
@@ -9,10 +11,9 @@ from orchestra.core.text import inert, one_line
 class ForgeError(RunFailed):
     """`reason` is a key of `REMEDIES`, for code that has a way round."""
 
-    def __init__(self, reason: str, cause: str, status: int | None = None) -> None:
+    def __init__(self, reason: str, cause: str) -> None:
         super().__init__(f"{one_line(inert(cause), 600).rstrip('.')}. {REMEDIES[reason]}")
         self.reason = reason
-        self.status = status
 
 
 REMEDIES = {
@@ -84,7 +85,7 @@ _PUSH_WORDS = {
 def api_refusal(request: str, status: int, message: str) -> ForgeError:
     named = (reason for words, reason in _API_WORDS.items() if words in message.lower())
     reason = next(named, _STATUSES.get(status, "unavailable" if status >= 500 else "refused"))
-    return ForgeError(reason, f"The forge answered {status} to {request}: {message}", status)
+    return ForgeError(reason, f"The forge answered {status} to {request}: {message}")
 
 
 def push_refusal(git_message: str) -> ForgeError:
@@ -93,3 +94,13 @@ def push_refusal(git_message: str) -> ForgeError:
     said = re.sub(r"://[^/@\s]+@", "://", git_message)
     said = " ".join(line for line in said.splitlines() if not line.startswith("hint:"))
     return ForgeError(next(named, "refused"), f"The push failed: {said}")
+
+
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """Leave the block quietly where the forge no longer has what was asked for."""
+    try:
+        yield
+    except ForgeError as error:
+        if error.reason != "not_found":
+            raise

@@ -59,13 +59,13 @@ def code_block(text: str, language: str = "") -> str:
 
 
 def table_cell(text: str) -> str:
-    line = _inline(_disarm(" ".join(_visible(text).split())), in_table=True)
+    line = _inline(_disarm(" ".join(visible(text).split())), in_table=True)
     return re.sub(r"(?<!\\)\|", r"\\|", line)
 
 
 def title(text: str, limit: int = 200) -> str:
     """For a pull request's title, which becomes a commit's subject when it is squashed."""
-    return commit_message(one_line(_visible(text), limit))
+    return commit_message(one_line(visible(text), limit))
 
 
 def commit_message(text: str) -> str:
@@ -78,7 +78,8 @@ def log_text(text: str) -> str:
     return _break(_WORKFLOW_COMMAND, inert(text))
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
+    """Without the characters that a reader cannot see."""
     return _INVISIBLE.sub("", inert(text))
 
 
@@ -88,7 +89,7 @@ def _break(pattern: re.Pattern[str], text: str) -> str:
 
 def _disarm(text: str) -> str:
     """What is matched in the raw text, by bots or after a squash, is no safer inside code."""
-    return _break(_SLASH_COMMAND, _break(_CLOSING, _break(_WORKFLOW_COMMAND, _visible(text))))
+    return _break(_SLASH_COMMAND, _break(_CLOSING, _break(_WORKFLOW_COMMAND, visible(text))))
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[str | None, list[str]]]:

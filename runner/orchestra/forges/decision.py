@@ -1,0 +1,63 @@
+"""What an event asks of Orchestra, and the rules by which that is decided."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from orchestra.forges.forge import Issue, LineComment, PullRequest, Thread
+from orchestra.forges.progress import Tally
+
+COMMAND = "/orchestra"
+BRANCH_PREFIX = "orchestra/"
+
+
+class Action(StrEnum):
+    RUN = "run"
+    FOLLOW_UP = "follow_up"
+    APPROVE = "approve"
+    REVIEW = "review"
+    IGNORE = "ignore"
+
+
+@dataclass(frozen=True)
+class Rules:
+    label: str = "orchestra"
+    goal: str = ""
+    """For a schedule, or a dispatch without a `goal` input."""
+    review: bool = False
+    """Whether to review pull requests as they are opened."""
+    max_runs: int = 10
+    max_spend_usd: float = 50.0
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    reason: str
+    actor: str = ""
+    """Who asked. Empty for a schedule and for failed CI."""
+    text: str = ""
+    """The goal, or the person's words without the command, as they stood in the event."""
+    thread: Thread | None = None
+    issue: Issue | None = None
+    """As it stood in the event, at the time `as_of`."""
+    as_of: str = ""
+    pull_request: PullRequest | None = None
+    review_id: int | None = None
+    """The review to answer; 0 where the event does not say which, as on Gitea."""
+    line_comments: tuple[LineComment, ...] = ()
+    failed_branch: str = ""
+    failed_commit: str = ""
+    """For `Forge.failed_jobs`."""
+    event_key: str = ""
+    """Equal for events that must be answered only once."""
+    tally: Tally = field(default_factory=Tally)
+    budget_usd: float | None = None
+    """What is left under the thread's cap."""
+    capped: bool = False
+    """Ignored only because of a cap, which is worth telling the thread."""
+    unchecked: tuple[str, ...] = ()
+    """The guards that needed a token. Nothing may be run on a decision that has any."""
+
+
+def ignore(reason: str) -> Decision:
+    return Decision(Action.IGNORE, reason)

@@ -1,0 +1,79 @@
+"""Our one comment on a thread. It shows progress, and a hidden first line keeps the thread's tally."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, replace
+
+from orchestra.core.codec import from_data, to_json
+from orchestra.forges.bodies import MARK
+from orchestra.forges.forge import Forge, Thread
+from orchestra.forges.refusals import unless_gone
+
+_TALLY = re.compile(rf"{MARK} (\{{[^>\n]*}}) -->")
+
+
+@dataclass(frozen=True)
+class Tally:
+    runs: int = 0
+    spent_usd: float = 0.0
+    events: tuple[str, ...] = ()
+    """The keys of the events that have been answered."""
+    job: int | None = None
+    """The workflow run that began the latest run."""
+    run_id: str | None = None
+    record_job: int | None = None
+    """The workflow run whose artifact holds the record of `run_id`."""
+
+
+class Progress:
+    """Reads the thread once. Each `text` must be sanitised already."""
+
+    def __init__(self, forge: Forge, thread: Thread) -> None:
+        self._forge = forge
+        self._thread = thread
+        self._reserved = 0.0
+        self._comment_id: int | None = None
+        self.tally = Tally()
+        login = forge.login().lower()
+        for comment in forge.comments(thread):
+            # Anyone can type the marker; only its author shows that it is ours.
+            if comment.author.lower() == login and (tally := _read_tally(comment.body)):
+                self._comment_id, self.tally = comment.id, tally
+                break
+
+    def begin(self, text: str, *, event_key: str, budget_usd: float, job: int | None) -> None:
+        """Count a run, and charge its whole budget until it finishes: a killed job has still spent."""
+        tally = self.tally
+        self._reserved = budget_usd
+        events = tuple(dict.fromkeys(filter(None, (*tally.events, event_key))))
+        self.tally = replace(
+            tally, runs=tally.runs + 1, spent_usd=tally.spent_usd + budget_usd, events=events, job=job
+        )
+        self.update(text)
+
+    def finish(self, text: str, *, run_id: str, cost_usd: float, job: int | None) -> None:
+        """Charge what this job spent, and note where a follow-up finds the run. It needs no `begin`."""
+        spent = max(0.0, round(self.tally.spent_usd - self._reserved + cost_usd, 6))
+        self._reserved = 0.0
+        self.tally = replace(self.tally, spent_usd=spent, run_id=run_id, record_job=job)
+        self.update(text)
+
+    def update(self, text: str) -> None:
+        hidden = to_json(self.tally).replace(">", r"\u003e")
+        body = f"{MARK} {hidden} -->\n\n{text}"
+        if self._comment_id is not None:
+            with unless_gone():
+                return self._forge.update_comment(self._thread, self._comment_id, body)
+        self._comment_id = self._forge.add_comment(self._thread, body).id
+        return None
+
+
+def _read_tally(body: str) -> Tally | None:
+    if not (match := _TALLY.match(body)):
+        return None
+    try:
+        tally = from_data(Tally, json.loads(match[1]))
+    except ValueError:
+        return None
+    return tally if tally.runs >= 0 and 0 <= tally.spent_usd < math.inf else None

@@ -1,0 +1,52 @@
+"""An issue or a review as text for a team."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from orchestra.core.text import clip
+from orchestra.forges.bodies import is_marked
+from orchestra.forges.forge import Comment, Forge, Issue, LineComment, Thread
+from orchestra.forges.sanitise import visible
+
+THREAD_LIMIT = 60_000
+_HUNK_LINES = 8
+# Code comes first, so that a comment inside it, which readers do see, is kept.
+_HIDDEN = re.compile(r"(^```[^`\n]*\n.*?(?:^```|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.S | re.M)
+
+
+def issue_goal(forge: Forge, issue: Issue, *, as_of: str = "") -> str:
+    """The goal for an issue. `as_of`, an event's time, leaves out what was written or edited later."""
+    parts = [_as_shown(issue.title), _as_shown(issue.body)]
+    if said := discussion(forge, Thread(issue.number), as_of=as_of):
+        parts += [f"Comments on issue {issue.number}, which anyone may have written:", said]
+    return "\n\n".join(filter(None, parts))
+
+
+def discussion(forge: Forge, thread: Thread, *, as_of: str = "") -> str:
+    """What people said on a thread, without bots or our own output."""
+    comments = [comment for comment in forge.comments(thread) if _counts(comment, as_of)]
+    return clip("\n\n".join(f"{each.author} wrote:\n{_quote(each.body)}" for each in comments), THREAD_LIMIT)
+
+
+def describe_comments(comments: Iterable[LineComment]) -> str:
+    parts = []
+    for comment in comments:
+        place = f"{comment.path}, line {comment.line}" if comment.line else comment.path
+        code = "".join(f"    {line}\n" for line in comment.diff_hunk.splitlines()[-_HUNK_LINES:])
+        parts.append(f"On {place}:\n{code}{_quote(comment.body)}")
+    return clip("\n\n".join(parts), THREAD_LIMIT)
+
+
+def _counts(comment: Comment, as_of: str) -> bool:
+    later = as_of and datetime.fromisoformat(comment.updated_at) > datetime.fromisoformat(as_of)
+    return not (comment.by_bot or is_marked(comment.body) or later)
+
+
+def _as_shown(text: str) -> str:
+    """Whoever approved the text did not see its HTML comments or invisible characters."""
+    return _HIDDEN.sub(lambda match: match[1] or "", visible(text)).strip()
+
+
+def _quote(text: str) -> str:
+    return "\n".join(f"> {line}" for line in _as_shown(text).splitlines())

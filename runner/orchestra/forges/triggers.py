@@ -1,0 +1,86 @@
+"""The guards between an event and a run."""
+
+from dataclasses import replace
+
+from orchestra.forges.bodies import is_marked
+from orchestra.forges.decision import Action, Decision, Rules, ignore
+from orchestra.forges.events import Payload, interpret
+from orchestra.forges.forge import Forge, Thread
+from orchestra.forges.progress import Progress
+
+
+def decide(
+    payload: Payload, rules: Rules, forge: Forge | None, *, event_name: str = "", job: int | None = None
+) -> Decision:
+    """What to do about an event, and why. It writes nothing; with no forge, it names the guards left out.
+
+    `job` is this workflow run's id, by which a re-run may answer its event again.
+    """
+    decision = interpret(payload, rules, event_name)
+    if decision.action is Action.IGNORE:
+        return decision
+    if forge is None:
+        return replace(decision, unchecked=_needs_token(decision))
+    if decision.actor and not forge.can_write(decision.actor):
+        return ignore(f"{decision.actor} has no write permission on {forge.repository}.")
+    for step in (_with_pull_request, _with_review):
+        decision = step(decision, forge)
+    if decision.thread is None:
+        return decision
+    return _within_caps(replace(decision, tally=Progress(forge, decision.thread).tally), rules, job)
+
+
+def _needs_token(decision: Decision) -> tuple[str, ...]:
+    guards = {
+        f"that {decision.actor} has write permission": decision.actor,
+        "that the commit is the head of an open pull request": decision.failed_commit,
+        "the thread's caps on runs and spend": decision.thread or decision.failed_commit,
+    }
+    return tuple(guard for guard, applies in guards.items() if applies)
+
+
+def _with_pull_request(decision: Decision, forge: Forge) -> Decision:
+    pull = decision.pull_request
+    if decision.failed_commit:
+        pull = forge.find_pull_request(decision.failed_branch)
+        if pull is None:
+            return ignore(f"{decision.failed_branch} has no open pull request.")
+        if pull.head_sha != decision.failed_commit:
+            return ignore(f"{decision.failed_branch} has moved on since the commit that failed.")
+    elif pull is None and decision.thread and decision.thread.is_pull_request:
+        pull = forge.pull_request(decision.thread.number)
+    if pull is None:
+        return decision
+    if not pull.is_open:
+        return ignore(f"Pull request {pull.number} is closed.")
+    return replace(decision, pull_request=pull, thread=Thread(pull.number, is_pull_request=True))
+
+
+def _with_review(decision: Decision, forge: Forge) -> Decision:
+    if decision.review_id is None or decision.thread is None:
+        return decision
+    theirs = [each for each in forge.reviews(decision.thread.number) if each.author == decision.actor]
+    matching = [each for each in theirs if decision.review_id in (0, each.id)]
+    if not matching:
+        return ignore("The review is no longer there.")
+    comments = tuple(comment for comment in matching[-1].comments if not is_marked(comment.body))
+    if not comments and not decision.text:
+        return ignore("The review asks for nothing.")
+    return replace(decision, line_comments=comments, event_key=f"review:{matching[-1].id}")
+
+
+def _within_caps(decision: Decision, rules: Rules, job: int | None) -> Decision:
+    tally = decision.tally
+    if decision.event_key in tally.events and (job is None or job != tally.job):
+        return ignore("This event has been answered already.")
+    if tally.runs >= rules.max_runs or tally.spent_usd >= rules.max_spend_usd:
+        reason = (
+            f"This thread has used {tally.runs} of its {rules.max_runs} runs and ${tally.spent_usd:.2f} of "
+            f"its ${rules.max_spend_usd:.2f}. Raise the cap in the workflow, or open a new thread."
+        )
+        return Decision(Action.IGNORE, reason, thread=decision.thread, tally=tally, capped=True)
+    if decision.action is Action.APPROVE and not tally.run_id:
+        return ignore("There is no run on this thread to approve.")
+    answers_a_run = decision.action is Action.RUN and decision.text and tally.run_id
+    action = Action.FOLLOW_UP if answers_a_run else decision.action
+    return replace(decision, action=action, budget_usd=rules.max_spend_usd - tally.spent_usd)

@@ -107,7 +107,7 @@ def test_a_cell_stays_in_its_cell_and_code_in_its_block(text):
 @settings(max_examples=300)
 @given(TEXTS)
 def test_plain_text_holds_no_command(text):
-    assert not re.search(RAW_HARMS["workflow command"], sanitise.log_text(text))
+    assert not re.search(RAW_HARMS["workflow command"], sanitise.log_line(text))
     assert "\n" not in sanitise.title(text)
     for safe in (sanitise.title(text), sanitise.commit_message(text)):
         assert not re.search("|".join([r"(?<!\w)@\w", r"(?i:\bfixes #\d)", r"(?m:^/close$)"]), safe)

@@ -73,7 +73,7 @@ def commit_message(text: str) -> str:
     return _break(_COMMIT_COMMAND, _break(_MENTION, _disarm(text)))
 
 
-def log_text(text: str) -> str:
+def log_line(text: str) -> str:
     """For one or more lines printed where a CI runner reads commands from the output."""
     return _break(_WORKFLOW_COMMAND, inert(text))
 

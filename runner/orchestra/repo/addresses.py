@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from orchestra.repo.git import Git
 from orchestra.repo.remotes import host_of
 
+# With any other character, Git, curl and ssh may each see another host in an address than we do.
+_PLAIN = re.compile(r"([\w.~:/@+-]|%20)+", re.ASCII)
 _LFS_ADDRESS = re.compile(r"lfs\.(push)?url|remote\..*\.lfs(push)?url")
 
 
@@ -34,7 +36,7 @@ def resolved(address: str, origin: str) -> str:
 
 def beside(address: str, origin: str) -> bool:
     """Whether an address is on origin's host. A path on this machine never is."""
-    host = host_of(address)
+    host = host_of(address) if _PLAIN.fullmatch(address) and address.count("@") < 2 else None
     try:
         return bool(host) and host == host_of(origin) and _port(address) in (None, _port(origin))
     except ValueError:

@@ -68,7 +68,9 @@ def _refresh(git: Git, address: str) -> None:
     git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
     git("fetch", "--quiet", "--prune", "--force", "--tags", "origin", timeout=NETWORK_TIMEOUT)
     if default := re.search(r"^ref: refs/heads/(.+)\tHEAD$", head, re.M):
-        git("symbolic-ref", "HEAD", f"refs/remotes/origin/{default[1]}")
+        git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default[1]}")
+    if tip:
+        git("update-ref", "--no-deref", "HEAD", "refs/remotes/origin/HEAD" if default else tip[1])
 
 
 def _login_in(url: str) -> Login | None:

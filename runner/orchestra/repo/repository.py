@@ -90,8 +90,10 @@ class Repository:
         self.git("update-ref", "-d", "--", ref)
 
     def current_branch(self) -> str | None:
-        """None on a detached HEAD."""
+        """None on a detached HEAD. The clone of a URL gives that URL's default branch."""
         ref = self.git("symbolic-ref", "-q", "HEAD", ok=(0, 1)).text
+        if not ref and self.bare:
+            ref = self.git("symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1)).text
         return ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") or None
 
     def checked_out(self, branch: str) -> bool:

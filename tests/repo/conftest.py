@@ -1,0 +1,20 @@
+import pytest
+
+from orchestra.repo.history import History
+from orchestra.repo.repository import Repository
+from tests.support.repos import make_repo
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo", {"a.txt": "1\n2\n3\n4\n5\n", "docs/b.md": "b\n"})
+
+
+@pytest.fixture
+def repository(repo, home):
+    return Repository.open(repo, home)
+
+
+@pytest.fixture
+def history(repository, home):
+    return History(repository, home, "run", repository.resolve())

@@ -10,8 +10,8 @@ from orchestra.core.files import FileTree
 from orchestra.core.home import orchestra_home
 from orchestra.repo.repository import Repository
 from orchestra.team.convert import convert as converted
-from orchestra.team.definitions import NoFiles
 from orchestra.team.layers import AGENTS_MD, MANIFESTS, read_bytes
+from orchestra.team.library import NoFiles
 from orchestra.team.writing import inside, write_file
 
 

@@ -47,14 +47,6 @@ class Overlay:
         return encodable(self.texts[path]).encode() if path in self.texts else self.base.read(path)
 
 
-class NoFiles:
-    def paths(self) -> list[str]:
-        return []
-
-    def read(self, path: str) -> None:
-        return None
-
-
 def version_of(text: str) -> str:
     """Blind to line endings and a byte order mark, which Git and editors change unasked."""
     return hashlib.sha256(text.removeprefix("\ufeff").replace("\r\n", "\n").encode()).hexdigest()

@@ -35,6 +35,14 @@ class Entry:
         return Place(f"built-in {self.id}", trusted=True) if self.built_in else Place(self.path)
 
 
+class NoFiles:
+    def paths(self) -> list[str]:
+        return []
+
+    def read(self, path: str) -> None:
+        return None
+
+
 class Library:
     def __init__(self, files: FileTree, team_provider: str | None = None) -> None:
         self._files = files

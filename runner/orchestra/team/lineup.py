@@ -4,13 +4,14 @@ from typing import Any
 
 from orchestra.core.text import suggest
 from orchestra.team.layers import Layers, as_layer, merge
-from orchestra.team.library import BUILT_IN, Kind, Library
+from orchestra.team.library import BUILT_IN, Kind, Library, NoFiles
 from orchestra.team.located import Findings, Map, Place, Seq, placed
 from orchestra.team.references import Expander
 from orchestra.team.rules import NAMES_A_MEMBER
 from orchestra.team.schema import Group
 from orchestra.team.syntax import read_settings
 
+_DEFAULT_TEAM = Place("the default team", trusted=True)
 _SHAPE = tuple(key for key in Group.model_fields if key not in ("state", "max_budget", "max_routing_loops"))
 
 
@@ -26,9 +27,12 @@ class Lineup:
         layers = [self._layers.flags, *self._layers.files]
         first = next((index for index, layer in enumerate(layers) if layer.get("agents") is not None), None)
         if first is None:
-            place = Place("the default team", trusted=True)
-            default = read_settings((BUILT_IN / "team.yaml").read_text("utf-8"), place, self._findings)
-            return self.expander.group(merge([*layers, placed(default, place)]))
+            default = read_settings(
+                (BUILT_IN / "team.yaml").read_text("utf-8"), _DEFAULT_TEAM, self._findings
+            )
+            # A repository's own `reviewer`, perhaps another tool's, need not be read-only.
+            built_in = Expander(Library(NoFiles()), self._findings)
+            return merge([*layers, built_in.group(placed(default, _DEFAULT_TEAM))])
         layers[first] = self.expander.group(layers[first])
         ids = [member.get("id") for member in _members(layers[first])]
         for index in range(first + 1, len(layers)):
@@ -43,7 +47,7 @@ class Lineup:
         unheard = Findings()
         listed = agents_in(Lineup(self._layers, self._library, unheard).listed())
         agent = next((each for each in listed if str(each.get("id")) == id), None)
-        if agent is None or (agent.place.file == "the default team" and id in self._library.ids("agent")):
+        if agent is None or (agent.place == _DEFAULT_TEAM and id in self._library.ids("agent")):
             agent = self._definition(id, "agent", [str(each.get("id")) for each in listed])
         else:
             self.listed()

@@ -152,5 +152,6 @@ def _sources(settings: Map) -> dict[str, Place]:
         if isinstance(value, Map):
             sources |= {f"{key}.{name}": value.places[name] for name in value}
         elif isinstance(value, Seq) and key in ("agents", "accounts"):
-            sources |= {f"{key}.{each['id']}": at for each, at in zip(value, value.places, strict=True)}
+            entries = zip(value, value.places, strict=True)
+            sources |= {f"{key}.{each['id']}": place for each, place in entries if isinstance(each, Map)}
     return sources

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from orchestra.core.errors import UsageError
 from orchestra.team.located import Findings, Map, Place, Seq
+from orchestra.team.schema import Team
 from orchestra.team.syntax import put_once, read_settings
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ _FRONT_MATTER = re.compile(
     r"(?P<settings>(?:.*\n)*?)(?P<end>(?:---|\.\.\.)[ \t]*(?:\n|\Z)|.*\Z)"
 )
 _OUR_KEY = re.compile(r"""^["']?orchestra["']?[ \t]*:""", re.I | re.M)
+_BELOW_OUR_KEY = re.compile(r"^orchestra:\s*\n(\w+):", re.I | re.M)
 _AGENT_HEADING = re.compile(r"agent\s*:(.*)", re.I)
 
 
@@ -61,6 +63,7 @@ def read_agents_md(text: str, place: Place, findings: Findings) -> AgentsMd:
         raise UsageError(place.at(front.line - 1).problem(cause, remedy))
     ours, others = _split_front_matter(front.text)
     settings = _our_settings(ours, place.at(front.line), findings)
+    _refuse_unindented(front, place, findings)
     first_line = front.line + front.text.count("\n") + 1
     guidance, agents = _split_body(front.body, place.at(first_line), findings)
     if agents and (listed := next((key for key in ("agents", "team") if settings.get(key)), None)):
@@ -92,6 +95,13 @@ def _split_front_matter(text: str) -> tuple[str, list[str]]:
         if not is_ours:
             others.append(line)
     return "\n".join(ours) + "\n", others
+
+
+def _refuse_unindented(front: FrontMatter, place: Place, findings: Findings) -> None:
+    """A setting right below an empty `orchestra:` has lost its indentation."""
+    if (match := _BELOW_OUR_KEY.search(front.text)) and match[1] in Team.model_fields:
+        here = place.at(front.line + front.text.count("\n", 0, match.end()))
+        findings.error(here, f"`{match[1]}` is not under `orchestra:`.", "Indent it by two spaces.")
 
 
 def _our_settings(text: str, place: Place, findings: Findings) -> Map:

@@ -10,8 +10,8 @@ from orchestra.core.codec import from_data, to_json
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.text import one_line, suggest
-from orchestra.team.definitions import NoFiles, Overlay, list_definitions, version_of
-from orchestra.team.library import Library, entry_at
+from orchestra.team.definitions import Overlay, list_definitions, version_of
+from orchestra.team.library import Library, NoFiles, entry_at
 from orchestra.team.lineup import team_of
 from orchestra.team.located import Findings, Map, Place, Seq, decode, plain
 from orchestra.team.references import Expander

@@ -53,7 +53,7 @@ def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[st
 def _group_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
     ids = [member.id for member in group.agents]
     if not ids:
-        yield Fault(path, "This group has no agents.", "List some under `agents`.", "agents")
+        yield Fault((*path, "agents"), "This group has no agents.", "List some under `agents`.", "agents")
         return
     for index, id in enumerate(ids):
         if id.lower() in map(str.lower, ids[:index]):
@@ -69,7 +69,8 @@ def _option_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
     leader = next((each for each in group.agents if each.id == (group.supervisor or each.id)), None)
     if group.topology == "hierarchical" and isinstance(leader, Group) and path[-1:] != ("team",):
         remedy = "Name an agent as `supervisor`, or choose another `topology`."
-        yield Fault((*path, "supervisor"), f"The group `{leader.id}` cannot supervise.", remedy, "topology")
+        where = (*path, "supervisor") if group.supervisor else (*path, "agents", 0)
+        yield Fault(where, f"The group `{leader.id}` cannot supervise.", remedy, "topology")
     if group.quorum and (group.quorum > size or (group.quorum > 1 and group.quorum % 1)):
         cause = f"A quorum of {group.quorum:g} cannot be met by {size} agents."
         yield Fault((*path, "quorum"), cause, f"Write a whole number up to {size}, or a share below 1.")

@@ -62,7 +62,9 @@ class Ci(Settings):
 class Documents(Settings):
     paths: Names = Field((), description="Patterns of the files to index. By default, all prose files.")
     embedding_model: Word | None = Field(None, description="A provider's model. By default, a local one.")
-    store: Word | None = Field(None, description="A PostgreSQL address, for pgvector. By default, local.")
+    store: (
+        Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")] | None
+    ) = Field(None, description="A PostgreSQL database with pgvector. By default, a local file.")
 
 
 class Notify(Settings):

@@ -136,7 +136,8 @@ class Budget:
                 if output is None:
                     return None
                 usage = replace(draft.usage, output=output)
-                entry = replace(draft, usage=usage, cost_usd=route.tariff and route.tariff.worst_cost(usage))
+                cost_usd = route.tariff.worst_cost(usage) if route.tariff else None
+                entry = replace(draft, usage=usage, cost_usd=cost_usd)
                 ledger.reserve(self._run_id, entry)
                 return entry
 

@@ -73,11 +73,11 @@ def provider_names() -> list[str]:
 
 def create_adapter(endpoint: Endpoint) -> Model:
     """Imports an SDK, which takes seconds: call it off the event loop."""
-    create: Callable[[Endpoint], Model]
-    if endpoint.provider in BUILT_IN:
-        create = import_module(f"orchestra.models.adapters.{_adapter_module(endpoint)}").create
-    else:
-        create = _plugins()[endpoint.provider].load()
+    create: Callable[[Endpoint], Model] = (
+        import_module(f"orchestra.models.adapters.{_adapter_module(endpoint)}").create
+        if endpoint.provider in BUILT_IN
+        else _plugins()[endpoint.provider].load()
+    )
     return create(endpoint)
 
 

@@ -81,7 +81,7 @@ class Router:
         for name in self._ready_made:
             if name in (spelled, choice.model) or not (spelled or account):
                 return self._ready(name, choice)
-        owner = account and known_provider(account.provider)
+        owner = known_provider(account.provider) if account else None
         provider, name = _split(
             choice.model or "", known_provider(choice.provider) if choice.provider else owner
         )

@@ -3,35 +3,21 @@
 import json
 import re
 from collections.abc import AsyncIterator
-from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import claude_agent_sdk as sdk
 
-from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, Usage
-from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
+from orchestra.core.messages import Message, Reply, ToolResult
+from orchestra.core.model import Endpoint, Model, Request
 from orchestra.core.text import encodable
+from orchestra.models.adapters.claude_code_turn import SERVER, TOOL_PREFIX, Turn
 
-_SERVER = "team"
-_PREFIX = f"mcp__{_SERVER}__"
 _TRANSCRIPT_NOTE = (
     "The user's message is this conversation so far: <you> marks your own earlier turns, and <result> what"
-    f" your tools returned. Take the next turn, calling tools as usual. Their names begin with {_PREFIX}."
+    f" your tools returned. Take the next turn, calling tools as usual. Their names begin with {TOOL_PREFIX}."
 )
-_STOPS = {
-    "end_turn": Stop.DONE,
-    "stop_sequence": Stop.DONE,
-    "tool_use": Stop.TOOLS,
-    "max_tokens": Stop.CUT,
-    "model_context_window_exceeded": Stop.CUT,
-    "refusal": Stop.REFUSED,
-    "pause_turn": Stop.PAUSED,
-    "schema_enforcement_failed": Stop.BAD_CALL,
-}
-_FAULTS = {400: Fault.REJECTED, 401: Fault.AUTH, 402: Fault.QUOTA, 403: Fault.AUTH, 404: Fault.UNKNOWN_MODEL}
 # Retries, compaction and second tries would be requests that no budget has reserved.
 _ONE_REQUEST = {
     "CLAUDE_CODE_MAX_RETRIES": "0",
@@ -39,58 +25,20 @@ _ONE_REQUEST = {
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1",
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-    "CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO": "1",
     "DISABLE_COMPACT": "1",
-    "ENABLE_TOOL_SEARCH": "false",
 }
-
-
-@dataclass
-class _Turn:
-    """Built from the API's own events, since the CLI's messages would pass a cut-off call as whole."""
-
-    text: str = ""
-    calls: dict[int, dict[str, str]] = field(default_factory=dict)
-    counts: dict[str, Any] = field(default_factory=dict)
-    stop: str = ""
-    is_whole: bool = False
-
-    def add(self, event: dict[str, Any]) -> None:
-        match event:
-            case {"type": "message_start", "message": message}:
-                self.counts = dict(message.get("usage") or {})
-            case {"content_block": {"type": "tool_use", "id": call_id, "name": name}, "index": index}:
-                self.calls[index] = {"id": call_id, "name": name.removeprefix(_PREFIX), "json": ""}
-            case {"delta": {"type": "text_delta", "text": text}}:
-                self.text += text
-            case {"delta": {"partial_json": part}, "index": index} if index in self.calls:
-                self.calls[index]["json"] += part
-            case {"type": "message_delta", "delta": delta}:
-                self.stop = delta.get("stop_reason") or ""
-                self.counts |= {name: n for name, n in (event.get("usage") or {}).items() if n is not None}
-            case {"type": "message_stop"}:
-                self.is_whole = True
-
-    @property
-    def usage(self) -> Usage | None:
-        names = ("input", "output", "cache_read_input", "cache_creation_input")
-        fresh, output, read, write = (self.counts.get(f"{name}_tokens") or 0 for name in names)
-        return Usage(fresh + read + write, output, read, write) if self.counts else None
-
-    def failure(self, text: str, fault: Fault) -> ProviderError:
-        return ProviderError(f"Claude Code: {text}", fault, usage=self.usage, maybe_billed=bool(self.counts))
-
-    def reply(self) -> Reply:
-        if self.stop not in _STOPS:
-            raise self.failure(f"the reply stopped with `{self.stop}`.", Fault.TRANSIENT)
-        if _STOPS[self.stop] is not Stop.TOOLS:
-            return Reply(self.text, stop=_STOPS[self.stop], usage=self.usage)
-        with suppress(ValueError):
-            calls = [ToolCall(c["id"], c["name"], json.loads(c["json"] or "{}")) for c in self.calls.values()]
-            if calls and all(isinstance(call.arguments, dict) for call in calls):
-                return Reply(self.text, tuple(calls), Stop.TOOLS, usage=self.usage)
-        return Reply(self.text, stop=Stop.BAD_CALL, stop_detail="arguments are not JSON", usage=self.usage)
+# The CLI's own notes would tell the model of the host and of `_NO_SECOND_REQUEST`, and spoil the cache.
+_NOTHING_ADDED = {
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1",
+    "CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO": "1",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    "FORCE_PROMPT_CACHING_5M": "1",
+}
+# Whatever `max_turns` says, the CLI asks again after an empty or broken reply, unless its budget is spent.
+_NO_SECOND_REQUEST = 1e-6
 
 
 class ClaudeCodeModel:
@@ -100,49 +48,42 @@ class ClaudeCodeModel:
         self._folder = TemporaryDirectory(prefix="orchestra-claude-")
 
     async def complete(self, request: Request) -> Reply:
-        turn, complaints = _Turn(), list[str]()
+        turn, complaints = Turn(request.max_output_tokens), list[str]()
         with TemporaryDirectory(dir=self._folder.name) as scratch:
-            options = self._options(request, Path(scratch) / "system.md")
+            options = self._options(request, Path(scratch) / "system.md", turn)
             options.stderr = complaints.append
             try:
                 async with sdk.ClaudeSDKClient(options) as client:
                     await client.query(_prompt(request))
                     async for message in client.receive_response():
-                        if isinstance(message, sdk.StreamEvent):
-                            turn.add(message.event)
-                        if turn.is_whole:
-                            await client.interrupt()
-                            return turn.reply()
-                        if isinstance(message, sdk.ResultMessage) and message.is_error:
-                            text = message.result or "; ".join(message.errors or [message.subtype])
-                            raise turn.failure(text, _fault(text, message.api_error_status))
-            except ProviderError:
-                raise
+                        turn.add(message)
             except Exception as error:  # The SDK also raises bare `Exception`.
-                raise turn.failure(" ".join([str(error), *complaints[-3:]]), Fault.TRANSIENT) from error
-        raise turn.failure("the reply broke off.", Fault.TRANSIENT)
+                turn.error = turn.error or " ".join([str(error), *complaints[-3:]])
+        return turn.reply()
 
     async def close(self) -> None:
         self._folder.cleanup()
 
-    def _options(self, request: Request, system_file: Path) -> sdk.ClaudeAgentOptions:
+    def _options(self, request: Request, system_file: Path, turn: Turn) -> sdk.ClaudeAgentOptions:
         # A file, because an argument has a length limit and shows in every process list.
         system_file.write_text(encodable(f"{request.system}\n\n{_TRANSCRIPT_NOTE}"), encoding="utf-8")
         tools = [
-            sdk.SdkMcpTool(tool.name, tool.description, {"properties": {}, **tool.parameters}, _decline)
+            sdk.SdkMcpTool(tool.name, tool.description, {"properties": {}, **tool.parameters}, turn.hold)
             for tool in request.tools
         ]
         return sdk.ClaudeAgentOptions(
             model=self._endpoint.name,
             system_prompt={"type": "file", "path": str(system_file)},
             tools=[],
-            mcp_servers={_SERVER: sdk.create_sdk_mcp_server(_SERVER, tools=tools)} if tools else {},
+            mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=tools)} if tools else {},
             strict_mcp_config=True,
             setting_sources=[],
             permission_mode="dontAsk",
+            allowed_tools=[TOOL_PREFIX + tool.name for tool in tools],
             # Otherwise an `@/path` in a tool's output makes the CLI read that file from the host.
             verbatim_prompts=True,
             max_turns=1,
+            max_budget_usd=_NO_SECOND_REQUEST,
             include_partial_messages=True,
             max_buffer_size=64 * 2**20,
             effort=cast(Any, request.reasoning_effort),
@@ -152,7 +93,11 @@ class ClaudeCodeModel:
         )
 
     def _environment(self, request: Request) -> dict[str, str]:
-        env = {**_ONE_REQUEST, "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_output_tokens)}
+        env = {
+            **_ONE_REQUEST,
+            **_NOTHING_ADDED,
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_output_tokens),
+        }
         if self._endpoint.base_url:
             env["ANTHROPIC_BASE_URL"] = self._endpoint.base_url
         if key := self._endpoint.api_key:
@@ -160,10 +105,6 @@ class ClaudeCodeModel:
             env |= dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"), "")
             env["ANTHROPIC_API_KEY" if key.startswith("sk-ant-api") else "CLAUDE_CODE_OAUTH_TOKEN"] = key
         return env
-
-
-async def _decline(arguments: object) -> dict[str, Any]:
-    return {"content": [{"type": "text", "text": "Orchestra runs this call."}], "is_error": True}
 
 
 async def _prompt(request: Request) -> AsyncIterator[dict[str, Any]]:
@@ -187,16 +128,6 @@ def _spell(message: Message) -> str:
 def _escape(output: str) -> str:
     """A tool's output cannot end its own block and speak as the user."""
     return re.sub(r"</(result>\s*<(?:user|you|result)\b)", r"<\\/\1", output)
-
-
-def _fault(text: str, status: int | None) -> Fault:
-    if re.search(r"prompt is too long|context window", text, re.I):
-        return Fault.OVERFLOW
-    if re.search(r"(usage|spend|weekly|session|your)[ _]limit|credit balance", text, re.I):
-        return Fault.QUOTA
-    if re.search(r"/login|not logged in", text, re.I):
-        return Fault.AUTH
-    return Fault.RATE_LIMIT if status == 429 else _FAULTS.get(status or 0, Fault.TRANSIENT)
 
 
 def create(endpoint: Endpoint) -> Model:

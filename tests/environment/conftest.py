@@ -1,4 +1,3 @@
-import io
 import os
 import uuid
 from contextlib import closing, suppress
@@ -50,9 +49,15 @@ def make_image(engine):
 
     mark = uuid.uuid4().hex
 
-    def make(instructions="", name="orchestra-test-image"):
-        recipe = f"FROM {base_image()}\nLABEL orchestra.test={mark}\n{instructions}\n"
-        engine.images.build(fileobj=io.BytesIO(recipe.encode()), tag=f"{name}:{mark}", rm=True)
+    def make(script="true", name="orchestra-test-image", changes=""):
+        container = engine.containers.run(
+            base_image(), ["sh", "-ec", script], detach=True, network_mode="none"
+        )
+        try:
+            assert container.wait()["StatusCode"] == 0, container.logs()
+            container.commit(name, mark, changes=f"LABEL orchestra.test={mark}\n{changes}")
+        finally:
+            container.remove(force=True)
         return f"{name}:{mark}"
 
     yield make

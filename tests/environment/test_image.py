@@ -10,11 +10,14 @@ from orchestra.environment.context import DOCKERFILE_NAME, build_context
 from orchestra.environment.detect import detect
 from orchestra.environment.image import NoImage, prepare_image
 from tests.environment.kit import Tree
+from tests.support.docker import base_image
 
 # A package manager that installs by making an empty program, and records how it was called.
-FAKE_MANAGER = """RUN rm /usr/bin/apt-get /usr/bin/git && printf '#!/bin/sh\\n\\
-echo "$*" >>/calls; test -s "$SSL_CERT_FILE" && install /bin/true /usr/bin/git\\n' \\
->/usr/bin/{0} && chmod +x /usr/bin/{0}"""
+FAKE_MANAGER = """rm /usr/bin/apt-get /usr/bin/git; cat >/usr/bin/{0} <<'END'; chmod +x /usr/bin/{0}
+#!/bin/sh
+echo "$*" >>/calls
+test -s "$SSL_CERT_FILE" && install /bin/true /usr/bin/git
+END"""
 
 
 def prepare(environment, files=()):
@@ -28,8 +31,8 @@ def run(engine, image, command):
     )
 
 
-def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(engine, make_image, monkeypatch):
-    name = make_image()
+def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(engine, monkeypatch):
+    name = base_image()
     assert prepare(Environment(name)) == (engine.images.get(name).id, [])
     calls, request = [], APIClient.request
     monkeypatch.setattr(APIClient, "request", lambda *a, **k: calls.append(a[2]) or request(*a, **k))
@@ -38,27 +41,30 @@ def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(engine, make_i
 
 
 def test_the_own_image_is_built_once_on_the_chosen_base(engine, make_image, monkeypatch):
-    monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image("ENV BASE=ours"))
+    monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image(changes="ENV BASE=ours"))
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(prepare, [Environment()] * 3))
     [image] = {image for image, _ in results}
     assert sorted(bool(progress) for _, progress in results) == [False, False, True]
     assert run(engine, image, "echo $BASE") == "ours"
-    for name, is_used in (("orchestra-absent:1", False), (make_image("ENV BASE=theirs"), True)):
+    for name, is_used in (("orchestra-absent:1", False), (base_image(), True)):
         found, _ = prepare(detect(Tree({".devcontainer.json": json.dumps({"image": name})})))
         assert found == (engine.images.get(name).id if is_used else image)
 
 
 def test_apt_adds_what_is_missing_and_what_was_asked_for(engine, make_image):
-    name = make_image("RUN dpkg --force-depends --remove git")
+    name = make_image("dpkg --force-depends --remove git", changes="USER nobody")
     image, progress = prepare(Environment(name, packages=("hello",)))
     assert run(engine, image, "git --version >/dev/null && hello") == "Hello, world!"
     assert progress[0] == f"Building a layer of packages on {name}" and len(progress) > 1
 
 
 @pytest.mark.parametrize(("manager", "call"), [("apk", "add --no-cache"), ("dnf", "install -y")])
-def test_other_package_managers_get_the_hosts_certificates(engine, make_image, manager, call):
-    image, _ = prepare(Environment(make_image(FAKE_MANAGER.format(manager)), packages=("jq",)))
+def test_a_trusted_image_gets_a_layer_from_its_own_package_manager(engine, make_image, manager, call):
+    name = make_image(FAKE_MANAGER.format(manager), name="stranger/image")
+    with pytest.raises(UsageError, match="orchestra trust"):
+        prepare(Environment(name, trusted=False))
+    image, _ = prepare(Environment(name, packages=("jq",), trusted=True))
     first = run(engine, image, "head -1 /calls")
     assert first.startswith(call) and first.endswith("jq git ca-certificates")
 
@@ -67,14 +73,7 @@ def test_an_image_that_cannot_be_completed_says_why(make_image):
     with pytest.raises(
         RunFailed, match=r"none of apt, apk and dnf, so it cannot be given: git[\s\S]*--image"
     ):
-        prepare(Environment(make_image("RUN rm /usr/bin/apt-get /usr/bin/git")))
-
-
-def test_a_strangers_image_gets_a_layer_only_with_trust(make_image):
-    name = make_image(FAKE_MANAGER.format("apk"), name="stranger/image")
-    with pytest.raises(UsageError, match="orchestra trust"):
-        prepare(Environment(name, trusted=False))
-    assert prepare(Environment(name, trusted=True))[1]
+        prepare(Environment(make_image("rm /usr/bin/apt-get /usr/bin/git")))
 
 
 def test_a_dockerfile_is_rebuilt_only_for_what_it_copies(engine, make_image):

@@ -126,7 +126,10 @@ class _Builder:
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
             raise UsageError(Problem(cause, _TRUST_REMEDY))
         command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])
-        recipe = f"FROM {base}\nUSER root\nCOPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
+        with explained("inspect an image"):
+            # Each instruction costs a commit, which takes seconds on some engines.
+            as_root = "USER root\n" if (self.api.inspect_image(base).get("Config") or {}).get("User") else ""
+        recipe = f"FROM {base}\n{as_root}COPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
         context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script().encode()}
         context["host-ca.pem"] = host_network().bundle
         return self._build(f"a layer of packages on {source}", tag, context, "Dockerfile", {})

@@ -1,12 +1,29 @@
 """Bedrock, Vertex and Azure, through each SDK's own client for them."""
 
+from contextlib import aclosing
+from importlib.util import find_spec
+
 import pytest
 
 from orchestra.core.errors import UsageError
-from orchestra.core.model import Endpoint
+from orchestra.core.model import Endpoint, Fault, ProviderError
 from orchestra.models.adapters import anthropic, openai_responses
+from tests.support.needs import missing
 from tests.support.providers import FakeProvider, call
 from tests.support.providers.clients import TASK, Client, connected
+
+
+@pytest.fixture(autouse=True)
+def regions(monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("CLOUD_ML_REGION", "global")
+    monkeypatch.setenv("ANTHROPIC_VERTEX_PROJECT_ID", "project")
+
+
+def need_aws_libraries():
+    if not find_spec("botocore"):
+        missing("needs the `bedrock` extra")
 
 
 @pytest.mark.parametrize(
@@ -23,10 +40,9 @@ from tests.support.providers.clients import TASK, Client, connected
         ("chat", "azure", "/openai/v1/chat/completions?api-version=v1"),
     ],
 )
-async def test_a_conversation_with_a_tool(api, provider, path, monkeypatch):
-    monkeypatch.setenv("AWS_REGION", "eu-west-1")
-    monkeypatch.setenv("CLOUD_ML_REGION", "global")
-    monkeypatch.setenv("ANTHROPIC_VERTEX_PROJECT_ID", "project")
+async def test_a_conversation_with_a_tool(api, provider, path):
+    if provider == "bedrock":
+        need_aws_libraries()
     with FakeProvider([call("shell", command="ls"), call("shell", command="pwd"), "Done."]) as fake:
         client = Client(api, fake, provider=provider, base_url=fake.url)
         history = [TASK]
@@ -40,6 +56,30 @@ async def test_a_conversation_with_a_tool(api, provider, path, monkeypatch):
     if provider == "azure":
         assert client.sent.headers["api-key"] == fake.key
         assert len({each.body["prompt_cache_key"] for each in fake.requests}) == 1
+
+
+async def test_without_a_key_bedrock_requests_are_signed(monkeypatch):
+    need_aws_libraries()
+    for name in ("AWS_BEARER_TOKEN_BEDROCK", "AWS_PROFILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret")
+    with FakeProvider(["Ok"], key=None) as fake:
+        async with aclosing(Client("anthropic", fake, provider="bedrock")) as client:
+            assert (await client.ask()).text == "Ok"
+    assert client.sent.headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=made-up-id/")
+
+
+@pytest.mark.parametrize("api", ["anthropic", "gemini"])
+async def test_missing_google_credentials_are_an_authentication_fault(api, monkeypatch, tmp_path):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "project")
+    monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", "global")
+    with FakeProvider(key=None) as fake:
+        async with aclosing(Client(api, fake, provider="vertex")) as client:
+            with pytest.raises(ProviderError, match=r"absent\.json") as caught:
+                await client.ask()
+    assert (caught.value.fault, fake.requests) == (Fault.AUTH, [])
 
 
 async def test_a_compatible_server_is_sent_no_field_that_only_openai_knows():

@@ -149,7 +149,7 @@ class Adapter(ABC):
         if isinstance(cause, httpx2.RequestError):
             # A server that kept silent may still have done the work.
             billed = began or isinstance(cause, httpx2.ReadTimeout)
-            host = cause.request.url.netloc.decode()
+            host = httpx2.URL(self.endpoint.base_url or "").netloc.decode() or "the provider"
             return self._error(f"the connection to {host} failed ({detail})", Fault.TRANSIENT, usage, billed)
         if began:
             return self._error(f"the reply could not be read ({detail})", Fault.TRANSIENT, usage, True)

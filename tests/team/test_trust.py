@@ -54,9 +54,7 @@ def test_each_setting_has_been_judged():
 
 
 def test_ordinary_settings_need_no_trust():
-    text = (
-        "env: {A: '${HOME}'}\nnetwork: all\nimage: ghcr.io/a/b:1\nservices: ['postgres:16']\nsandbox: docker"
-    )
+    text = "env: {A: '${HOME}'}\nnetwork: all\nimage: python:3.12\nservices: ['postgres:16']\nsandbox: docker"
     assert load(text).risks == []
 
 
@@ -99,6 +97,11 @@ def test_trust_in_a_dockerfile_is_pinned_to_its_text():
     [one], [two] = (loaded.image_risks(environment, Files(Dockerfile=text)) for text in ("FROM a", "FROM b"))
     assert one.digest != two.digest
     assert load({}, flags={"image": "./Dockerfile"}).image_risks(environment, Files()) == []
+
+
+def test_an_image_that_anyone_could_have_published_is_a_risk():
+    assert load({}).image_risks(Environment("python:3.12"), Files()) == []
+    assert len(load({}).image_risks(Environment("ghcr.io/someone/app"), Files())) == 1
 
 
 def test_trust_holds_for_one_repository_and_one_value(home, tmp_path):

@@ -54,8 +54,11 @@ def repository_risks(team: Team, settings: Map) -> list[Risk]:
 
 def environment_risks(environment: Environment, files: FileTree) -> list[Risk]:
     """For an image that the repository chose, in its settings or its devcontainer.json."""
+    if image := environment.foreign_image:
+        effect = "runs its own programs outside the sandbox if Git, Python or packages must be added to it"
+        return [Risk("image", _shown(image), effect)]
     if not (dockerfile := environment.dockerfile):
-        return list(_image_risks("image", environment.image))
+        return []
     path = posixpath.normpath(dockerfile)
     recipe = [environment.build_context, environment.build_args, environment.build_target]
     pin = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode() + (files.read(path) or b"")).hexdigest()

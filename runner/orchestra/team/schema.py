@@ -57,44 +57,60 @@ def _topology(value: Any) -> Any:
 class ModelSettings(Settings):
     """On a team, these are the defaults of its agents."""
 
-    provider: Keyword | None = Field(None, description="The provider, where `model` does not name it.")
-    model: Word | None = Field(None, description="The model, as provider/name.")
-    fallback: Names | None = Field(None, description="Models to move to when this one cannot go on.")
-    account_id: Id | None = Field(None, description="The account whose key and limits to use.")
-    api: Annotated[Literal["responses", "chat"], Folded] | None = Field(
-        None, description="Which of OpenAI's APIs to call."
+    provider: Keyword | None = Field(
+        default=None, description="The provider, where `model` does not name it."
     )
-    context_window: Positive | None = Field(None, description="Tokens. By default, the model's own.")
-    temperature: Annotated[Amount, Field(le=2)] | None = Field(None, description="How freely it samples.")
-    reasoning_effort: Keyword | None = Field(None, description="How hard it thinks, such as low or high.")
-    max_output_tokens: Positive | None = Field(None, description="The longest reply, in tokens.")
-    provider_options: dict[str, Any] = Field({}, description="Passed to the provider as they are.")
+    model: Word | None = Field(default=None, description="The model, as provider/name.")
+    fallback: Names | None = Field(default=None, description="Models to move to when this one cannot go on.")
+    account_id: Id | None = Field(default=None, description="The account whose key and limits to use.")
+    api: Annotated[Literal["responses", "chat"], Folded] | None = Field(
+        default=None, description="Which of OpenAI's APIs to call."
+    )
+    context_window: Positive | None = Field(default=None, description="Tokens. By default, the model's own.")
+    temperature: Annotated[Amount, Field(le=2)] | None = Field(
+        default=None, description="How freely it samples."
+    )
+    reasoning_effort: Keyword | None = Field(
+        default=None, description="How hard it thinks, such as low or high."
+    )
+    max_output_tokens: Positive | None = Field(default=None, description="The longest reply, in tokens.")
+    provider_options: dict[str, Any] = Field(default={}, description="Passed to the provider as they are.")
 
 
 class Step(Settings):
     """What an agent and a group have in common."""
 
-    name: Text = Field("", description="A name for people.")
-    role: Text = Field("", description="What it is for. Supervisors and routers choose by this.")
-    keywords: Names = Field((), description="Words that make a keyword router choose it.")
-    max_budget: Amount | None = Field(None, description="US dollars that it may spend.")
-    output_key: Key | None = Field(None, description="The key of shared state that takes its answer.")
+    name: Text = Field(default="", description="A name for people.")
+    role: Text = Field(default="", description="What it is for. Supervisors and routers choose by this.")
+    keywords: Names = Field(default=(), description="Words that make a keyword router choose it.")
+    max_budget: Amount | None = Field(default=None, description="US dollars that it may spend.")
+    output_key: Key | None = Field(default=None, description="The key of shared state that takes its answer.")
     on_error: Annotated[Literal["fail", "continue"], Folded] = Field(
-        "fail", description="Whether the workflow goes on when this step fails."
+        default="fail", description="Whether the workflow goes on when this step fails."
     )
-    options: dict[str, Any] = Field({}, description="Settings for a custom topology, router or agent.")
+    options: dict[str, Any] = Field(
+        default={}, description="Settings for a custom topology, router or agent."
+    )
 
 
 class Agent(ModelSettings, Step):
     """Once resolved, it holds all its own model settings, and `tools` holds only tools' names."""
 
     id: Id = Field(description="The name by which others call it.")
-    instruction: Text = Field("", description="What is particular to its role. {key} is filled from state.")
-    tools: Names | None = Field(None, description="Tools and tool groups. By default, the workspace tools.")
-    max_steps: Positive | None = Field(None, description="Model calls that it may make.")
-    output_schema: OutputSchema | None = Field(None, description="A JSON Schema that its answer must fit.")
-    kind: Word | None = Field(None, description="The entry point of an agent that is code, not a model.")
-    team: "Group | None" = Field(None, description="A team of its own, which it supervises.")
+    instruction: Text = Field(
+        default="", description="What is particular to its role. {key} is filled from state."
+    )
+    tools: Names | None = Field(
+        default=None, description="Tools and tool groups. By default, the workspace tools."
+    )
+    max_steps: Positive | None = Field(default=None, description="Model calls that it may make.")
+    output_schema: OutputSchema | None = Field(
+        default=None, description="A JSON Schema that its answer must fit."
+    )
+    kind: Word | None = Field(
+        default=None, description="The entry point of an agent that is code, not a model."
+    )
+    team: "Group | None" = Field(default=None, description="A team of its own, which it supervises.")
 
 
 def is_group(member: Any) -> bool:
@@ -113,34 +129,37 @@ Member = Annotated[
 class Group(Step):
     """Agents, or other groups, and the way that work moves among them."""
 
-    id: Id = Field("team", description="The name by which others call it.")
+    id: Id = Field(default="team", description="The name by which others call it.")
     topology: Annotated[Word, BeforeValidator(_topology)] = Field(
-        "hierarchical",
+        default="hierarchical",
         validation_alias=AliasChoices("topology", "type"),
         description=f"One of {', '.join(TOPOLOGIES)}, or a custom one's entry point.",
     )
-    agents: list[Member] = Field([], description="Its agents and nested groups, in order.")
-    supervisor: Id | None = Field(None, description="The agent in charge. By default, the first.")
-    state: dict[str, Any] = Field({}, description="Shared state to start with.")
-    max_routing_loops: Count = Field(20, description="Rounds of delegation, or handoffs.")
+    agents: list[Member] = Field(default=[], description="Its agents and nested groups, in order.")
+    supervisor: Id | None = Field(default=None, description="The agent in charge. By default, the first.")
+    state: dict[str, Any] = Field(default={}, description="Shared state to start with.")
+    max_routing_loops: Count = Field(default=20, description="Rounds of delegation, or handoffs.")
     strategy: Word | None = Field(
-        None, description="router: keyword, embedding, llm or a custom one's entry point."
+        default=None, description="router: keyword, embedding, llm or a custom one's entry point."
     )
-    default: Id | None = Field(None, description="router: who answers on no match or low confidence.")
-    min_confidence: Fraction | None = Field(None, description="router: below this, `default` answers.")
-    router_model: Word | None = Field(None, description="router: the model that chooses.")
-    embedding_model: Word | None = Field(None, description="router: the model that embeds.")
+    default: Id | None = Field(default=None, description="router: who answers on no match or low confidence.")
+    min_confidence: Fraction | None = Field(
+        default=None, description="router: below this, `default` answers."
+    )
+    router_model: Word | None = Field(default=None, description="router: the model that chooses.")
+    embedding_model: Word | None = Field(default=None, description="router: the model that embeds.")
     until: Annotated[Literal["exit_loop", "checks", "judge"], Folded] | None = Field(
-        None, description="loop: what ends it. By default its `judge` if it has one, else exit_loop."
+        default=None, description="loop: what ends it. By default its `judge` if it has one, else exit_loop."
     )
-    judge: Id | None = Field(None, description="loop, debate: the agent that judges the work.")
-    threshold: Fraction = Field(0.7, description="loop: the judge's score that ends it.")
-    max_iterations: Positive = Field(5, description="loop: the most times round.")
-    synthesizer: Id | None = Field(None, description="parallel: the agent that combines the answers.")
+    judge: Id | None = Field(default=None, description="loop, debate: the agent that judges the work.")
+    threshold: Fraction = Field(default=0.7, description="loop: the judge's score that ends it.")
+    max_iterations: Positive = Field(default=5, description="loop: the most times round.")
+    synthesizer: Id | None = Field(default=None, description="parallel: the agent that combines the answers.")
     quorum: Annotated[Amount, Field(gt=0)] | None = Field(
-        None, description="consensus: how many must agree, or below 1 what share. By default, a majority."
+        default=None,
+        description="consensus: how many must agree, or below 1 what share. By default, a majority.",
     )
-    rounds: Positive = Field(1, description="debate: rounds of critique and revision.")
+    rounds: Positive = Field(default=1, description="debate: rounds of critique and revision.")
 
     def member(self, id: str) -> "Agent | Group":
         return {member.id: member for member in self.agents}[id]
@@ -157,44 +176,70 @@ class Group(Step):
 class Team(ModelSettings, Group):
     """A team, and the settings of its run."""
 
-    goal: Text | None = Field(None, description="What to do, unless the command line says.")
-    max_steps: Positive = Field(200, description="Model calls for the whole team.")
-    max_budget: Amount | None = Field(None, description="US dollars for the whole run. By default, 10.")
-    max_repairs: Count = Field(2, description="Times that failed checks go back to the team.")
-    timeout: Seconds = Field(7200, description="Active time for the whole run, such as 90, 30m or 2h.")
-    ask_user: bool = Field(False, description="Whether agents may park the run to ask a question.")
+    goal: Text | None = Field(default=None, description="What to do, unless the command line says.")
+    max_steps: Positive = Field(default=200, description="Model calls for the whole team.")
+    max_budget: Amount | None = Field(
+        default=None, description="US dollars for the whole run. By default, 10."
+    )
+    max_repairs: Count = Field(default=2, description="Times that failed checks go back to the team.")
+    timeout: Seconds = Field(
+        default=7200, description="Active time for the whole run, such as 90, 30m or 2h."
+    )
+    ask_user: bool = Field(default=False, description="Whether agents may park the run to ask a question.")
 
-    image: Word | None = Field(None, description="An image's name or a Dockerfile's path. Else detected.")
-    packages: Packages = Field((), description="System packages to add to the image.")
-    setup: Commands | None = Field(None, description="Commands that install dependencies. Else detected.")
-    checks: Commands | None = Field(None, description="Commands that must pass. Else detected.")
-    check_timeout: Seconds = Field(1800, description="How long each check may take.")
-    known_failures: Commands = Field((), description="Tests that may go on failing.")
-    services: Services = Field((), description="Sidecars on the sandbox's loopback, such as postgres.")
-    env: Variables = Field({}, description="The sandbox's variables. One with no value is the host's.")
+    image: Word | None = Field(
+        default=None, description="An image's name or a Dockerfile's path. Else detected."
+    )
+    packages: Packages = Field(default=(), description="System packages to add to the image.")
+    setup: Commands | None = Field(
+        default=None, description="Commands that install dependencies. Else detected."
+    )
+    checks: Commands | None = Field(default=None, description="Commands that must pass. Else detected.")
+    check_timeout: Seconds = Field(default=1800, description="How long each check may take.")
+    known_failures: Commands = Field(default=(), description="Tests that may go on failing.")
+    services: Services = Field(
+        default=(), description="Sidecars on the sandbox's loopback, such as postgres."
+    )
+    env: Variables = Field(
+        default={}, description="The sandbox's variables. One with no value is the host's."
+    )
 
     sandbox: Annotated[Literal["docker", "bubblewrap", "host"], Folded] | None = Field(
-        None, description="Where commands run. By default, the first isolated one that works."
+        default=None, description="Where commands run. By default, the first isolated one that works."
     )
-    network: Network = Field("setup", description="none, setup, all, or a list of more hosts.")
-    allow_private: Names = Field((), description="Private hosts and addresses that sandboxes may reach.")
-    memory: Bytes | None = Field(None, description="Each sandbox's memory, such as 4g.")
-    cpus: Annotated[Amount, Field(gt=0)] | None = Field(None, description="Each sandbox's processors.")
-    pids: Positive | None = Field(None, description="Each sandbox's processes and threads.")
-    protected: Commands = Field(DEFAULT_PROTECTED, description="Patterns of paths that may not change.")
+    network: Network = Field(default="setup", description="none, setup, all, or a list of more hosts.")
+    allow_private: Names = Field(
+        default=(), description="Private hosts and addresses that sandboxes may reach."
+    )
+    memory: Bytes | None = Field(default=None, description="Each sandbox's memory, such as 4g.")
+    cpus: Annotated[Amount, Field(gt=0)] | None = Field(
+        default=None, description="Each sandbox's processors."
+    )
+    pids: Positive | None = Field(default=None, description="Each sandbox's processes and threads.")
+    protected: Commands = Field(
+        default=DEFAULT_PROTECTED, description="Patterns of paths that may not change."
+    )
 
-    prices: Prices = Field({}, description="Dollars per million tokens, by model.")
-    accounts: Accounts = Field((), description="Provider accounts, which agents choose by `account_id`.")
-    mcp_servers: dict[Id, McpServer] = Field({}, description="Servers for the <name>_mcp_client tools.")
+    prices: Prices = Field(default={}, description="Dollars per million tokens, by model.")
+    accounts: Accounts = Field(
+        default=(), description="Provider accounts, which agents choose by `account_id`."
+    )
+    mcp_servers: dict[Id, McpServer] = Field(
+        default={}, description="Servers for the <name>_mcp_client tools."
+    )
     documents: Documents = Field(default_factory=Documents, description="What search_documents searches.")
     pull_request: PullRequest = Field(default_factory=PullRequest, description="How to open one.")
     forge: Forge = Field(default_factory=Forge, description="The service that hosts the remote.")
     ci: Ci = Field(default_factory=Ci, description="Runs that an issue or pull request starts.")
 
     notify: Notify = Field(default_factory=Notify, description="Yours only: how to hear of a run.")
-    max_concurrent_runs: Positive = Field(4, description="Yours only: background runs past this queue.")
-    retention: Seconds = Field(30 * 86400, description="Yours only: how long gc keeps runs, such as 30d.")
-    temporal: Temporal | None = Field(None, description="Yours only: where background runs are sent.")
+    max_concurrent_runs: Positive = Field(
+        default=4, description="Yours only: background runs past this queue."
+    )
+    retention: Seconds = Field(
+        default=30 * 86400, description="Yours only: how long gc keeps runs, such as 30d."
+    )
+    temporal: Temporal | None = Field(default=None, description="Yours only: where background runs are sent.")
 
     @property
     def budget(self) -> float:

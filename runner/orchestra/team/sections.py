@@ -18,18 +18,20 @@ from orchestra.team.values import (
     shaped,
 )
 
+_Database = Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
+
 
 class McpServer(Settings):
     """An MCP server. It runs, or is reached, on the host. `${NAME}` in a value is the host's variable."""
 
-    command: Word | None = Field(None, description="The program of a stdio server.")
-    args: tuple[Text, ...] = Field((), description="The program's arguments.")
-    env: dict[VariableName, Text] = Field({}, description="The program's variables.")
-    cwd: Word | None = Field(None, description="The folder in which the program starts.")
-    url: Word | None = Field(None, description="The address of a streamable HTTP server.")
-    headers: dict[str, Text] = Field({}, description="Headers for each HTTP request.")
-    tools: Names | None = Field(None, description="Offer only these of its tools.")
-    timeout: Seconds = Field(120, description="How long one call may take.")
+    command: Word | None = Field(default=None, description="The program of a stdio server.")
+    args: tuple[Text, ...] = Field(default=(), description="The program's arguments.")
+    env: dict[VariableName, Text] = Field(default={}, description="The program's variables.")
+    cwd: Word | None = Field(default=None, description="The folder in which the program starts.")
+    url: Word | None = Field(default=None, description="The address of a streamable HTTP server.")
+    headers: dict[str, Text] = Field(default={}, description="Headers for each HTTP request.")
+    tools: Names | None = Field(default=None, description="Offer only these of its tools.")
+    timeout: Seconds = Field(default=120, description="How long one call may take.")
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -39,41 +41,45 @@ class McpServer(Settings):
 
 
 class PullRequest(Settings):
-    labels: Names = Field((), description="Labels to add.")
-    reviewers: Names = Field((), description="People to ask for a review.")
+    labels: Names = Field(default=(), description="Labels to add.")
+    reviewers: Names = Field(default=(), description="People to ask for a review.")
     remote: Annotated[str, shaped(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
-        "origin", description="The Git remote to push to."
+        default="origin", description="The Git remote to push to."
     )
 
 
 class Forge(Settings):
     kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
-        None, description="What hosts the remote, where its address does not say."
+        default=None, description="What hosts the remote, where its address does not say."
     )
-    api_url: Url | None = Field(None, description="The root of its API, which is sent your token.")
+    api_url: Url | None = Field(default=None, description="The root of its API, which is sent your token.")
 
 
 class Ci(Settings):
-    label: Word = Field("orchestra", description="The issue label that starts a run.")
-    max_runs: Positive = Field(10, description="Runs for one issue or pull request.")
-    max_budget: Amount = Field(50, description="US dollars for one issue or pull request.")
+    label: Word = Field(default="orchestra", description="The issue label that starts a run.")
+    max_runs: Positive = Field(default=10, description="Runs for one issue or pull request.")
+    max_budget: Amount = Field(default=50, description="US dollars for one issue or pull request.")
 
 
 class Documents(Settings):
-    paths: Names = Field((), description="Patterns of the files to index. By default, all prose files.")
-    embedding_model: Word | None = Field(None, description="A provider's model. By default, a local one.")
+    paths: Names = Field(
+        default=(), description="Patterns of the files to index. By default, all prose files."
+    )
+    embedding_model: Word | None = Field(
+        default=None, description="A provider's model. By default, a local one."
+    )
     store: (
         Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")] | None
-    ) = Field(None, description="A PostgreSQL database with pgvector. By default, a local file.")
+    ) = Field(default=None, description="A PostgreSQL database with pgvector. By default, a local file.")
 
 
 class Notify(Settings):
-    command: Word | None = Field(None, description="A shell command to run when a run ends or waits.")
-    webhook: Url | None = Field(None, description="An address to post to when a run ends or waits.")
+    command: Word | None = Field(default=None, description="A shell command to run when a run ends or waits.")
+    webhook: Url | None = Field(default=None, description="An address to post to when a run ends or waits.")
 
 
 class Temporal(Settings):
     address: Word = Field(description="The Temporal server, as host:port.")
-    namespace: Word = Field("default", description="The Temporal namespace.")
-    task_queue: Word = Field("orchestra", description="The queue that workers take runs from.")
-    remote: Word = Field("origin", description="The Git remote through which code and records move.")
+    namespace: Word = Field(default="default", description="The Temporal namespace.")
+    task_queue: Word = Field(default="orchestra", description="The queue that workers take runs from.")
+    remote: Word = Field(default="origin", description="The Git remote through which code and records move.")

@@ -153,6 +153,7 @@ async def test_a_setup_that_the_change_breaks_is_a_failed_check(tmp_path):
 async def test_what_the_checks_create_is_named(tmp_path):
     project = Project(tmp_path, {"a": "1"}, checks=["echo 1 > made.txt"])
     assert (await project.verify({"a": "2", "b": "2"})).created == ("made.txt",)
+    assert (await project.verify({"a": "2", "made.txt": "1\n"})).created == ("made.txt",)
 
 
 async def test_with_no_checks_nothing_is_verified_but_flags_are_found(tmp_path):

@@ -30,6 +30,8 @@ class CheckRun:
     problem: str = ""
     """Why `tests` cannot account for the exit code, as a clause: `it timed out`."""
     flaky: tuple[str, ...] = ()
+    created: tuple[str, ...] = ()
+    """The untracked files that this check, and those before it, made."""
     ran: bool = True
     """False where the setup failed first."""
 

@@ -67,13 +67,14 @@ async def run_check(
         result = await workspace.run(script, timeout=timeout, output_limit=MAX_OUTPUT)
         run = await _read_reports(workspace, await to_thread(_read_log, command, result), scratch, root)
         await _chore(workspace, f"rm -rf {shlex.quote(scratch)}")
+        created = tuple(await workspace.by_products())
     except ToolError as error:
         return CheckRun(command, None, str(error), problem="its sandbox died")
     if result.exit_code is None:
         run = replace(run, problem=f"it timed out after {timeout:g} seconds")
     tests = {inert(hide_secrets(name, redactor)): outcome for name, outcome in run.tests.items()}
     log = await to_thread(hide_secrets, run.log, redactor)
-    return replace(run, tests=tests, log=clip(log, MAX_KEPT_LOG))
+    return replace(run, tests=tests, log=clip(log, MAX_KEPT_LOG), created=created)
 
 
 async def _chore(workspace: Workspace, script: str) -> str:

@@ -68,7 +68,7 @@ class CheckVerifier:
             return await self.inspect(commit)
         self._note("progress", {"text": "Running the checks on the base and on the change"})
         on_base = asyncio.ensure_future(self._check_base())
-        base, (head, created) = await _both(on_base, self._check_head(commit, on_base))
+        base, head = await _both(on_base, self._check_head(commit, on_base))
         changes = await asyncio.to_thread(self._history.changes, self._base, commit)
         comparisons = await self._cross(commit, changes, base, head)
         changed = frozenset(change.path for change in changes)
@@ -76,6 +76,8 @@ class CheckVerifier:
         found = await asyncio.to_thread(judge, comparisons, self._settings.known_failures)
         flags = (*(await self.inspect(commit)).flags, *found.flags)
         feedback = wording.feedback(found.failures, flags)
+        # What the team's own run of a check left in the change is tracked there, so only the base shows it.
+        created = tuple(sorted({*base[-1].created, *head[-1].created}))
         return Proof(commit, not found.failures, found.checks, flags, feedback, _logs(comparisons), created)
 
     async def _check_base(self) -> list[CheckRun]:
@@ -86,9 +88,7 @@ class CheckVerifier:
             await asyncio.to_thread(self._cache.save, runs)
         return runs
 
-    async def _check_head(
-        self, commit: str, on_base: Awaitable[list[CheckRun]]
-    ) -> tuple[list[CheckRun], tuple[str, ...]]:
+    async def _check_head(self, commit: str, on_base: Awaitable[list[CheckRun]]) -> list[CheckRun]:
         limits = self._settings.check_timeout, self._redactor
         try:
             async with checks_workspace(self._workspaces, "checks-head", commit) as workspace:
@@ -99,9 +99,9 @@ class CheckVerifier:
                         self._note("progress", {"text": f"Running `{command}` again, in case it is flaky"})
                         run = await rerun(workspace, run, *limits)
                     runs.append(run)
-                return runs, tuple(await workspace.by_products())
+                return runs
         except SetupFailed as error:
-            return _never_ran(self._commands, error), ()
+            return _never_ran(self._commands, error)
 
     async def _run(
         self, name: str, commit: str, commands: Sequence[str], ignored: Sequence[str] = ()

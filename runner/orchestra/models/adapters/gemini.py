@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any, ClassVar, cast
@@ -126,10 +127,8 @@ class _Gemini(Adapter):
             timeout=int(base.SILENCE_SECONDS * 1000),
             httpx_async_client=self._http,
         )
-        vertex = endpoint.provider == "vertex"
-        key = endpoint.api_key if vertex else base.key_for(endpoint)
         try:
-            self._client = genai.Client(vertexai=vertex, api_key=key, http_options=options)
+            self._client = genai.Client(http_options=options, **_account(endpoint))
         except (ValueError, GoogleAuthError) as error:
             raise UsageError(f"{endpoint.provider}/{endpoint.name}: {error}") from error
 
@@ -162,6 +161,16 @@ class _Gemini(Adapter):
     async def close(self) -> None:
         await self._http.aclose()
         self._client.close()
+
+
+def _account(endpoint: Endpoint) -> Json:
+    if endpoint.provider != "vertex":
+        return {"vertexai": False, "api_key": base.key_for(endpoint)}
+    if endpoint.api_key:
+        return {"vertexai": True, "api_key": endpoint.api_key}
+    # Given a base URL, the SDK would ignore these variables and send no credentials.
+    project, location = os.environ.get("GOOGLE_CLOUD_PROJECT"), os.environ.get("GOOGLE_CLOUD_LOCATION")
+    return {"vertexai": True, "project": project, "location": location}
 
 
 def _body(request: Request, transcript: Transcript) -> Json:

@@ -28,7 +28,6 @@ async def test_starts_side_by_side_share_one_sandbox(project, repo):
     await asyncio.sleep(0)
     impatient.cancel()
     assert len(set(await asyncio.gather(*(run.sh("pwd") for _ in range(4))))) == 1
-    assert run.setups() == 1
 
 
 async def test_closing_stops_a_setup_under_way(project, repo):

@@ -60,10 +60,8 @@ async def test_a_commit_with_no_files(project, tmp_path):
 
 @pytest.fixture
 def with_submodules(repo, tmp_path):
-    outer, inner = (
-        make_repo(tmp_path / "outer", {"o": "outer\n"}),
-        make_repo(tmp_path / "inner", {"i": "inner\n"}),
-    )
+    outer = make_repo(tmp_path / "outer", {"o": "outer\n"})
+    make_repo(tmp_path / "inner", {"i": "inner\n"})
     for parent, url, path in [(outer, "../inner", "inner"), (repo, str(outer), "vendor/outer")]:
         git(parent, *LOCAL_SUBMODULES, "submodule", "add", url, path)
         commit_files(parent, {})

@@ -21,7 +21,7 @@ from orchestra.repo.locks import locked
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
 from orchestra.repo.trees import CommitTree, Entry
 
-_KINDS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
+_KINDS: dict[str, Literal["added", "modified", "deleted"]] = {"A": "added", "D": "deleted"}
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 # Every Git command opens every pack, so a long run would slow down unless they were joined.
 _PACKS_BEFORE_JOINING = 32

@@ -150,7 +150,7 @@ class Repository:
     @cached_property
     def as_user(self) -> Git:
         """Git with the user's identity, or ours where they have set none."""
-        fallback = {}
+        fallback: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             strict = self.git.with_config(("user.useConfigOnly", "true"))
             if strict("var", f"GIT_{role}_IDENT", ok=(0, 128)).status:

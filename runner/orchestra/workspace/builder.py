@@ -1,9 +1,9 @@
 """Brings a sandbox to a commit with its setup done, from a snapshot where there is one."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 
 from orchestra.core.errors import SetupFailed
 from orchestra.core.secrets import Redactor
@@ -21,6 +21,7 @@ from orchestra_sandbox.spec import Limits, SandboxSpec
 
 SETUP_TIMEOUT = 3600
 _LOG_END = 4000
+_SLOW_SECONDS = 3
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Builder:
     _hosts: frozenset[str] | None = None
     """Those that setup on the base reached, once that is known."""
     _base_failure: SetupFailed | None = None
+    _announced: set[str] = field(default_factory=set)
 
     async def build(self, commit: str, *, for_checks: bool) -> Site:
         environment = self.recipe.environment
@@ -70,7 +72,7 @@ class Builder:
     async def _at_base(self, exact: bool) -> AsyncIterator[Site]:
         snapshots = self.recipe.snapshots
         with ExitStack() as claim:
-            snapshot = snapshots and await asyncio.to_thread(snapshots.find)
+            snapshot = await asyncio.to_thread(snapshots.find) if snapshots else None
             if snapshots and not snapshot:
                 claim.enter_context(await snapshots.claim())
                 if snapshot := await asyncio.to_thread(snapshots.find):
@@ -115,8 +117,8 @@ class Builder:
                 site.stop_sidecars = (await starting).close
 
     async def _clone(self, site: Site, commit: str) -> None:
-        self.recipe.progress("Cloning the repository into the sandbox")
-        await site.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
+        with self._announcing("Cloning the repository into the sandbox"):
+            await site.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
         await site.clone.watch()
 
     async def _catch_up(self, site: Site, snapshot: Snapshot, exact: bool) -> None:
@@ -157,8 +159,8 @@ class Builder:
     async def _set_up(self, site: Site) -> None:
         for command in self.recipe.environment.setup:
             shown = one_line(self.redact(command), 200)
-            self.recipe.progress(f"Setting up: {shown}")
-            await self._step(site, command, shown)
+            with self._announcing(f"Setting up: {shown}"):
+                await self._step(site, command, shown)
         if self.recipe.environment.setup:
             await site.clone.set_aside(whole_folders=True)
 
@@ -172,6 +174,17 @@ class Builder:
             refusals = "".join(f" {refusal}" for refusal in self.report_refusals(site, "setup"))
             log = inert(result.output)[-_LOG_END:].strip()
             raise SetupFailed(f"The setup command `{shown}` {how}.{refusals} The end of its log:\n{log}")
+
+    @contextmanager
+    def _announcing(self, text: str) -> Iterator[None]:
+        """Every sandbox of a run takes the same steps: after the first, mention only a slow one."""
+        delay = _SLOW_SECONDS if text in self._announced else 0
+        self._announced.add(text)
+        timer = asyncio.get_running_loop().call_later(delay, self.recipe.progress, text)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def report_refusals(self, site: Site, workspace: str) -> list[str]:
         """Notes the connections refused since the last call, and returns a sentence for each."""

@@ -63,6 +63,13 @@ def test_a_title_may_stand_above_the_front_matter():
     assert loaded.guidance.startswith("# Top\n\n# Title")
 
 
+@pytest.mark.parametrize("marks", ["###  ", "# ", "##", "##\u00a0"])
+def test_a_heading_that_nearly_defines_an_agent_gets_a_warning(marks):
+    assert load({"AGENTS.md": TEAM}).warnings == []
+    [warning] = load({"AGENTS.md": f"{TEAM}\n{marks}Agent: tester\n"}).warnings
+    assert warning.startswith("AGENTS.md:31: This defines no agent")
+
+
 def test_lines_count_from_the_top_of_the_file():
     found = problems({"AGENTS.md": TEAM.replace("max_steps", "max_stepz").replace("role:", "rol:")})
     assert [each.split(" ")[0] for each in found] == ["AGENTS.md:4:", "AGENTS.md:13:"]

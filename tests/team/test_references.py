@@ -43,6 +43,11 @@ def test_a_broken_definition_matters_only_when_used():
     ]
 
 
+def test_a_workflows_agents_must_be_a_list():
+    [problem] = problems({f"{WORKFLOWS}/w.yaml": "type: loop\nagents: reviewer"}, workflow="w")
+    assert problem == f"{WORKFLOWS}/w.yaml:2: `agents` cannot be `reviewer`. Write a list."
+
+
 def test_a_cycle_is_named():
     files = {
         f"{WORKFLOWS}/a.yaml": "type: loop\nagents: [b]",

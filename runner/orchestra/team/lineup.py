@@ -63,10 +63,9 @@ class Lineup:
         return self.around_workflow(self._definition(id, "workflow", []))
 
     def around_workflow(self, definition: Map) -> Map:
-        if isinstance(agents := definition.pop("agents", None), Seq):
-            definition = as_layer(definition, self._findings)
-            definition.put("agents", agents, agents.places[0] if agents else definition.place)
-        return merge([self._layers.flags, definition, self._settings_alone()])
+        layer = as_layer(definition.without("agents"), self._findings)
+        layer.put("agents", definition.get("agents"), definition.places.get("agents", definition.place))
+        return merge([self._layers.flags, layer, self._settings_alone()])
 
     def _settings_alone(self) -> Map:
         return merge([*self._layers.files, Map(self._layers.flags.place)]).without(*_SHAPE)

@@ -125,6 +125,9 @@ def _split_body(body: str, place: Place, findings: Findings) -> tuple[str, Seq]:
         (index, token, token.map) for index, token in enumerate(tokens) if token.map and not token.level
     ]
     headings = [number for number, (_, token, _) in enumerate(blocks) if token.tag in ("h1", "h2")]
+    for _, token, (start, _) in blocks:
+        if token.tag != "h2" and re.match(r"#+\s*agent\s*:", lines[start], re.I):
+            findings.warn(place.at((place.line or 1) + start), "This defines no agent: write `## Agent: ID`.")
     guidance, agents, kept_to = [], Seq(), 0
     for number, following in zip(headings, [*headings[1:], None], strict=False):
         index, heading, (start, text_start) = blocks[number]

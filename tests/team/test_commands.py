@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -141,3 +143,17 @@ def test_a_lock_cannot_name_other_files_for_removal(repo):
     with pytest.raises(UsageError, match="damaged"):
         run("packs", "remove", "a", "--force")
     assert (repo / "requirements.txt").exists()
+
+
+def test_a_run_stops_for_trust_and_gets_past_it_once_granted(repo):
+    def start():
+        # With no goal, a run that is allowed stops at the next check, before it starts anything.
+        command = [sys.executable, "-c", "from orchestra.cli.main import run_main; run_main()"]
+        return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+    write_files(repo, {CONFIG: "sandbox: host"})
+    refused = start()
+    assert refused.returncode == 2
+    assert f'{CONFIG}:1: `sandbox: "host"`' in refused.stderr and "orchestra trust" in refused.stderr
+    run("trust")
+    assert "There is no goal" in start().stderr

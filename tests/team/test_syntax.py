@@ -50,6 +50,9 @@ DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" 
     ("name", "content", "said"),
     [
         (CONFIG, DOUBLING, "aliases spelt out"),
+        (CONFIG, "```yaml\ngoal: a\n```", "Remove the code fence"),
+        (CONFIG, b"env:\n\tA: b", "not tabs"),
+        (CONFIG, "goal:\u00a0a\nmax_steps: 1", "no-break space"),
         (CONFIG, "a: &a [*a]", "names no anchor"),
         (CONFIG, "a: " + "[" * 60 + "]" * 60, "nested more than 50"),
         (CONFIG, "a: " + "[" * 5000 + "]" * 5000, "nest"),
@@ -58,6 +61,7 @@ DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" 
         (CONFIG, "goal: a\n---\ngoal: b", ":3: A second document"),
         (CONFIG, "a: 1\ngoal: é".encode("latin-1"), ":2: This is not UTF-8"),
         (CONFIG, "goal: a\0", "control character"),
+        ("orchestration-manifest.json", "\n", "is empty"),
         ("orchestration-manifest.json", "[" * 5000 + "]" * 5000, "nested more than 50"),
         ("orchestration-manifest.json", '{"goal": "a",\n"goal": "b"}', ":2: `goal` is already set"),
     ],

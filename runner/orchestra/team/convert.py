@@ -33,7 +33,7 @@ def convert(
         raise UsageError(place.problem("This has no `orchestra:` front matter to convert.", remedy))
     validate(Expander(Library(files), findings).group(as_layer(document.settings, findings)), findings)
     place = Place(target_name)
-    existing = read_document(target or b"", place, findings)
+    existing = read_document(target, place, findings) if target else AgentsMd("")
     settings, present = _data(document, findings), _data(existing, findings)
     findings.raise_problems()
     if not force and (lost := [key for key in present if settings.get(key, present[key]) != present[key]]):

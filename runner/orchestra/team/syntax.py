@@ -18,7 +18,6 @@ _FLOAT = re.compile(r"-?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?|-?[0-9][
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
 _COMMAND_LIST = re.compile(r"( *(?:setup|checks|known_failures): +)\[(.{,2000}?)\] *(?: #.*)?")
 _COMMAND = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^][]*\]|[^][,"'])+""")
-_YAML_REMEDY = "Indent with spaces, and put quotes around text that holds `: ` or starts with a symbol."
 
 
 class _Decimal(float):
@@ -47,7 +46,9 @@ def scalar(text: str) -> Any:
 def read_settings(text: str, place: Place, findings: Findings) -> Map:
     """A file, or the part of one that starts on `place`'s line, whose top level is keys and values."""
     read = read_json if place.file.lower().endswith(".json") else read_yaml
-    value = read(text, place, findings) if text.strip() else None
+    if read is read_json and not text.strip():
+        raise UsageError(place.problem("This file is empty.", "Restore it, or delete it."))
+    value = read(text, place, findings)
     if value is None:
         return Map(place)
     if not isinstance(value, Map):
@@ -65,11 +66,23 @@ def read_yaml(text: str, place: Place, findings: Findings, mends: int = 10) -> A
             return read_yaml(mended, place, findings, mends - 1)
         opened = error.context_mark if "scanning" in (error.context or "") else None
         mark = opened or error.problem_mark
-        here = place.at(first + min(mark.line if mark else 0, text.rstrip().count("\n")))
-        raise UsageError(here.problem(f"This is not valid YAML: {error.problem}.", _YAML_REMEDY)) from error
+        lines = text.rstrip().split("\n")
+        number = min(mark.line if mark else 0, len(lines) - 1)
+        problem = f"This is not valid YAML: {error.problem}.", _yaml_remedy(lines, number)
+        raise UsageError(place.at(first + number).problem(*problem)) from error
     except (yaml.YAMLError, UnicodeError) as error:
         cause = "This holds a control character, which YAML forbids."
         raise UsageError(place.problem(cause, "Remove it, and save the file as UTF-8.")) from error
+
+
+def _yaml_remedy(lines: list[str], number: int) -> str:
+    if lines[number].startswith("```"):
+        return "Remove the code fence."
+    if re.match(r" *\t", lines[number]):
+        return "Indent with spaces, not tabs."
+    if any(":\u00a0" in line for line in lines[max(number - 1, 0) : number + 1]):
+        return "Retype the space after the colon, here or on the line above: it is a no-break space."
+    return "Check the indentation, and put quotes around text that holds `: ` or starts with a symbol."
 
 
 def _quote_commands(text: str, number: int) -> str | None:

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 from docker import APIClient
 from docker.errors import APIError, ImageNotFound
@@ -27,10 +27,15 @@ class BuildFailed(SandboxUnavailable):
     """The text is the end of the build's log."""
 
 
+def describe(api: APIClient, name: str) -> dict[str, Any]:
+    inspect: Callable[[str], dict[str, Any]] = api.inspect_image
+    return inspect(name)
+
+
 def find(api: APIClient, name: str) -> str | None:
     """The id of an image that the engine has."""
     with explained(f"look for the image {name}"), suppress(ImageNotFound):
-        return str(api.inspect_image(name)["Id"])
+        return str(describe(api, name)["Id"])
     return None
 
 
@@ -104,7 +109,7 @@ def build(
                     raise BuildFailed("\n".join(log))
         except APIError as error:
             raise BuildFailed(str(error.explanation)) from error
-        return str(api.inspect_image(tag)["Id"])
+        return str(describe(api, tag)["Id"])
 
 
 def probe(api: APIClient, image: str, script: str) -> int:

@@ -11,7 +11,7 @@ from docker.types import LogConfig
 
 from orchestra_sandbox.backends.engine import connect, explained
 from orchestra_sandbox.errors import SandboxUnavailable
-from orchestra_sandbox.images import Progress, obtain
+from orchestra_sandbox.images import Progress, describe, obtain
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner
 
 READY_SECONDS = 120
@@ -96,7 +96,7 @@ class Sidecars:
         self._api.close()
 
     def _only_port(self, image: str) -> int | None:
-        exposed = (self._api.inspect_image(image).get("Config") or {}).get("ExposedPorts") or {}
+        exposed = (describe(self._api, image).get("Config") or {}).get("ExposedPorts") or {}
         ports = [int(each.removesuffix("/tcp")) for each in exposed if each.endswith("/tcp")]
         return ports[0] if len(ports) == 1 else None
 

@@ -61,3 +61,4 @@ async def test_a_missing_uv_is_fetched_and_aimed_at_the_environment(mirror, monk
     async with equipped("docker", WITH_SETUP) as sandbox:
         assert await output(sandbox, "uv sync") == f"{sandbox.paths.home}/.venv"
         assert not await succeeds(sandbox, "python -c 'import uv'")
+        assert await output(sandbox, "pip install -q uv && uv sync") == f"{sandbox.paths.home}/.venv"

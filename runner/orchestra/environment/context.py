@@ -26,7 +26,7 @@ def build_context(files: FileTree, dockerfile: str, folder: str) -> dict[str, by
     sources = [source.split("/") for source in _sources(recipe)]
     context, size = {DOCKERFILE_NAME: recipe}, 0
     for name in (path.removeprefix(prefix) for path in files.paths() if path.startswith(prefix)):
-        wanted = any(_covers(source, name.split("/")) for source in sources) and not ignored.matches(name)
+        wanted = any(_covers(source, name.split("/")) for source in sources) and not ignored.matches(name)  # type: ignore[arg-type]
         if wanted and (content := files.read(prefix + name)) is not None:
             context[name] = content
             if (size := size + len(content)) > MAX_CONTEXT_BYTES:

@@ -113,14 +113,15 @@ class _Builder:
 
     def _complete(self, base: str, source: str, tag: str) -> str:
         from orchestra_sandbox.backends.engine import explained
-        from orchestra_sandbox.images import probe
+        from orchestra_sandbox.images import describe, probe
 
         wanted = self.environment
         programs, packages = " ".join(["git", "python3", *wanted.programs]), " ".join(wanted.packages)
         check = f"set -- check {shlex.quote(programs)}\n{_layer_script()}"
         if not packages and probe(self.api, base, check) == 0:
             with explained("name an image"):
-                self.api.tag(base, *tag.split(":"))
+                repository, _, digest = tag.partition(":")
+                self.api.tag(base, repository, digest)
             return base
         if wanted.foreign_image and not wanted.trusted:
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
@@ -128,7 +129,7 @@ class _Builder:
         command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])
         with explained("inspect an image"):
             # Each instruction costs a commit, which takes seconds on some engines.
-            as_root = "USER root\n" if (self.api.inspect_image(base).get("Config") or {}).get("User") else ""
+            as_root = "USER root\n" if (describe(self.api, base).get("Config") or {}).get("User") else ""
         recipe = f"FROM {base}\n{as_root}COPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
         context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script().encode()}
         context["host-ca.pem"] = host_network().bundle

@@ -36,7 +36,7 @@ python_tool() {
     found=$own/tools/$name/bin/$name
     [ -x "$found" ] && return
     "$venv/bin/python" "$own/make_venv.py" "$own/tools/$name" isolated &&
-        run_pip "$own/tools/$name/bin/python" install --quiet "$name" >&2 || exit
+        run_pip "$own/tools/$name/bin/python" install --quiet --no-compile "$name" >&2 || exit
 }
 
 npm_tool() {

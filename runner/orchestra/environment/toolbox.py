@@ -13,7 +13,8 @@ from orchestra_sandbox.sandbox import Sandbox
 
 _HERE = Path(__file__).parent
 _SHIMMED = ("python", "python3", "pip", "pip3", "uv", "poetry", "pipenv", "corepack", "pnpm", "yarn")
-_PATH = (".venv/bin", ".orchestra/bin", ".local/bin", ".cargo/bin", "go/bin")
+# The shims come first, because a project may install uv or Poetry into its own environment.
+_PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
 # Official images point some of these at folders of root's.
 _FOLDERS = {
     "CARGO_HOME": ".cargo",

@@ -36,7 +36,7 @@ PARAMETER num_thread 1
 TEMPLATE """{{ if .Tools }}<|im_start|>system
 Tools: {{ range .Tools }}{{ .Function.Name }} {{ end }}<|im_end|>
 {{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
+{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}{{ end }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
 MODELFILE

@@ -1,5 +1,6 @@
 """Four of our adapters, and whole runs, against a real Ollama. Its model proves the wire, not the work."""
 
+import json
 from dataclasses import replace
 
 import httpx2
@@ -13,6 +14,8 @@ from orchestra.models.choice import ModelChoice
 from orchestra.models.survey import survey
 from tests.support.ollama import WITH_TOOLS, WITHOUT_TOOLS, free_port, ollama_server
 from tests.support.pools import ask, open_pool
+from tests.support.repos import make_repo
+from tests.support.runs import BUGGY, CHECK, orchestra, team_file
 
 pytestmark = pytest.mark.xdist_group("ollama")
 SHELL = ToolSpec("shell", "Run a command.", {"type": "object", "properties": {"command": {"type": "string"}}})
@@ -79,6 +82,18 @@ async def test_a_full_window_is_an_overflow_where_ollama_would_drop_the_start(ho
     assert unguarded["prompt_eval_count"] < 512
 
 
+async def test_a_call_comes_back_as_a_call_whatever_proxy_is_set(home, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    # This model only makes a call when a grammar leaves it no choice.
+    grammar = {"const": {"name": "shell", "arguments": {"command": "ls"}}}
+    request = ask(tools=[SHELL], max_output_tokens=100, temperature=0, provider_options={"format": grammar})
+    async with open_pool(home) as (pool, _):
+        reply = await pool.for_agent(ModelChoice("a", "ollama")).complete(request)
+    assert reply.stop is Stop.TOOLS
+    assert [(each.name, each.arguments) for each in reply.calls] == [("shell", {"command": "ls"})]
+
+
 async def test_a_model_without_tools_answers_in_text_with_a_warning(home):
     async with open_pool(home) as (pool, notes):
         model = pool.for_agent(ModelChoice("a", "ollama", WITHOUT_TOOLS))
@@ -100,3 +115,16 @@ async def test_a_server_that_is_down_is_named(home, monkeypatch):
     async with open_pool(home) as (pool, _):
         with pytest.raises(ProviderError, match=f"9 times: No answer from Ollama at {address}"):
             await pool.for_agent(ModelChoice("a", "ollama", WITH_TOOLS)).complete(ask())
+
+
+def test_a_whole_run_on_a_model_that_cannot_code_claims_no_fix(tmp_path):
+    team = team_file({"id": "lead", "tools": ["edit_file"], "max_output_tokens": 24, "temperature": 0})
+    repo = make_repo(tmp_path / "repo", BUGGY | team)
+    flags = ["--sandbox", "host", "--check", CHECK, "--max-steps", 2, "--json"]
+    done = orchestra(repo, "run", "--goal", "Fix add in calc.py", *flags)
+    result = json.loads(done.stdout)
+    # It either talks until its steps run out, or ends its turn having changed nothing.
+    assert (done.returncode, result["status"]) in [(4, "limit_reached"), (0, "succeeded")], done.stderr
+    assert (result["branch"], result["verified"], result["cost_usd"]) == (None, False, 0)
+    assert f"ollama/{WITH_TOOLS}" in done.stdout
+    assert result["tokens"]["input"] > 100

@@ -47,6 +47,13 @@ def test_spellings_of_a_model(home, provider, model, name):
     assert routes(home, provider=provider, model=model)[0].name == name
 
 
+def test_a_fallback_of_another_maker_does_not_stay_with_the_first_provider(home):
+    assert routes(home, provider="anthropic", fallback=["gpt-6-luna"])[1].name == "openai/gpt-6-luna"
+    assert routes(home, model="ollama/a", fallback=["gpt-oss"])[1].name == "ollama/gpt-oss"
+    with pytest.raises(UsageError, match="Did you mean `openai`"):
+        routes(home, provider="anthropic", fallback=["opnai/gpt-6-luna"])
+
+
 def test_the_default_is_the_first_provider_with_a_key(home, monkeypatch):
     for variable, provider in zip(KEYS, ("anthropic", "openai", "gemini"), strict=True):
         [route] = routes(home)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 # Ollama sets memory aside for the whole window, and many models offer more than a laptop can hold.
 DEFAULT_WINDOW = 32_768
-_PROBE_SECONDS = 3
+_PROBE_SECONDS = 10
 
 
 def ollama_url(host: str | None) -> str:
@@ -20,6 +20,11 @@ def ollama_url(host: str | None) -> str:
     name = {None: "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(parts.hostname, parts.hostname or "")
     port = parts.port or {"": 11434, "https": 443}.get(scheme, 80)
     return f"{scheme or 'http'}://{f'[{name}]' if ':' in name else name}:{port}{slash}{path}".rstrip("/")
+
+
+def is_local(url: str) -> bool:
+    """Then a proxy named in the environment cannot reach it."""
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def installed_models(url: str) -> list[str]:
@@ -46,12 +51,13 @@ def _capabilities(url: str, model: str) -> list[str]:
 
 def _ask(url: str, what: str, **body: str) -> dict[str, Any]:
     from http.client import HTTPException
-    from urllib.request import urlopen
+    from urllib.request import ProxyHandler, build_opener
 
+    opener = build_opener(ProxyHandler({} if is_local(url) else None))
     data = json.dumps(body).encode() if body else None
     with (
         suppress(OSError, ValueError, HTTPException),
-        urlopen(f"{url}/api/{what}", data, _PROBE_SECONDS) as reply,
+        opener.open(f"{url}/api/{what}", data, _PROBE_SECONDS) as reply,
     ):
         return dict(json.load(reply))
     return {}

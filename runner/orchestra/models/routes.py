@@ -95,8 +95,7 @@ class Router:
     ) -> Route:
         if model in self._ready_made:
             return self._ready(model, choice)
-        first = known_provider(before[0].endpoint.provider) if before and before[0].endpoint else None
-        provider, name = _split(model, None if _named_provider(model) else first)
+        provider, name = _split(model, _implied_provider(model, before[0].endpoint if before else None))
         same_payer = account and find_provider(account.provider) == provider
         return self._route(provider, name, account if same_payer else None, choice)
 
@@ -194,11 +193,25 @@ def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
         return named, rest
     if slash:
         return known_provider(prefix), rest
-    for start, maker in _MAKERS.items():
-        if model.lower().startswith(start):
-            return BUILT_IN[maker], model
+    if maker := _maker(model):
+        return maker, model
     remedy = f"Write it as `provider/{model}`. {suggest(model, provider_names())}"
     raise UsageError(Problem(f"The model `{model}` names no provider.", remedy))
+
+
+def _implied_provider(fallback: str, first: Endpoint | None) -> Provider | None:
+    """A fallback that names no provider stays with the first model's, if that could have it."""
+    if not first or _named_provider(fallback):
+        return None
+    sells_only_its_own = first.provider in _MAKERS.values() and not first.base_url
+    is_foreign = sells_only_its_own and ("/" in fallback or _maker(fallback))
+    return None if is_foreign else known_provider(first.provider)
+
+
+def _maker(model: str) -> Provider | None:
+    return next(
+        (BUILT_IN[maker] for start, maker in _MAKERS.items() if model.lower().startswith(start)), None
+    )
 
 
 def _named_provider(model: str) -> Provider | None:

@@ -12,7 +12,7 @@ import httpx2
 from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.core.text import encodable
-from orchestra.models.ollama_server import DEFAULT_WINDOW
+from orchestra.models.ollama_server import DEFAULT_WINDOW, is_local
 
 # On a CPU, reading a long prompt takes minutes before the first token comes.
 _TIMEOUT = httpx2.Timeout(1800, connect=10)
@@ -50,7 +50,10 @@ class OllamaModel:
         self._endpoint = endpoint
         self._author = f"{endpoint.provider}/{endpoint.name}"
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
-        self._client = httpx2.AsyncClient(base_url=endpoint.base_url or "", headers=headers, timeout=_TIMEOUT)
+        url = endpoint.base_url or ""
+        self._client = httpx2.AsyncClient(
+            base_url=url, headers=headers, timeout=_TIMEOUT, trust_env=not is_local(url)
+        )
 
     async def complete(self, request: Request) -> Reply:
         stream = _Stream()
@@ -64,9 +67,7 @@ class OllamaModel:
                 async for line in _lines(response):
                     stream.add(json.loads(line))
         except (httpx2.HTTPError, ValueError, KeyError) as error:
-            cause = (
-                f"No answer from Ollama at {self._client.base_url.netloc.decode()}: {error or repr(error)}"
-            )
+            cause = f"No answer from Ollama at {self._client.base_url.netloc.decode()}: {str(error) or repr(error)}"
             raise ProviderError(cause, Fault.TRANSIENT, maybe_billed=bool(stream.last)) from error
         return self._reply(stream) if stream.last.get("done") else self._failure(stream, 200)
 

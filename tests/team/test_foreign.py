@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.needs import shared_data
-from tests.support.teams import CONFIG, load
+from tests.support.teams import CONFIG, load, problems
 
 SUBAGENT = """\
 ---
@@ -34,6 +34,10 @@ def test_its_model_gives_way_where_the_user_has_only_another_provider(monkeypatc
     assert (loaded.team.agents[0].model, len(loaded.warnings)) == ("openai/o", 1)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
     assert load(files).team.agents[0].model.startswith("anthropic/claude-opus")
+
+
+def test_an_empty_agent_file_is_refused():
+    assert "is empty" in problems({".github/agents/a.agent.md": ""}, agent="a")[0]
 
 
 def test_denied_tools_are_taken_away():

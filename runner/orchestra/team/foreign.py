@@ -50,6 +50,8 @@ class Skill:
 
 
 def read_foreign_agent(text: str, place: Place, team_provider: str | None, findings: Findings) -> Map:
+    if not text.strip():
+        raise UsageError(place.problem("This file is empty.", "Define the agent, or delete the file."))
     fields, body = _fields_and_body(text, place)
     agent = Map(place.at(1))
     agent.put("instruction", body.strip(), place.at(1))

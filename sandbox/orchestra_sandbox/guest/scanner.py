@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
+from operator import attrgetter
 
 from .ignores import Ignores
 from .store import FOLDER, SUBMODULE, Git, split
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     Signature = tuple[int, int, int, int]
     Suspect = tuple[str, os.stat_result | None]
     """A path, and what is there: None where a file has gone."""
+
+_signature = attrgetter("st_ctime_ns", "st_size", "st_ino", "st_mode")
+_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Scanner:
@@ -55,7 +59,7 @@ class Scanner:
         """Say nothing more of this file until it changes."""
         # A second write within the same tick of the clock could leave no trace.
         if status.st_ctime_ns < self._started:
-            self._settled[path] = (status.st_ctime_ns, status.st_size, status.st_ino, status.st_mode)
+            self._settled[path] = _signature(status)
 
     def unsettle(self, path: str) -> None:
         self._settled.pop(path, None)
@@ -93,7 +97,15 @@ class Scanner:
         for name in tracked.keys() - present.keys():
             found += self._gone(folder + name, tracked[name][0])
         for name, status in present.items():
-            path, mode = folder + name, tracked[name][0] if name in tracked else None
+            path = folder + name
+            # Nearly every file ends here.
+            if (
+                self._settled.get(path) == _signature(status)
+                and name in tracked
+                and path not in self.provisional
+            ):
+                continue
+            mode = tracked[name][0] if name in tracked else None
             if stat.S_ISDIR(status.st_mode):
                 self._visit_folder(path, status, mode, found, pending)
             elif mode and mode not in (FOLDER, SUBMODULE) and path not in self.provisional:
@@ -109,7 +121,7 @@ class Scanner:
     ) -> None:
         if status.st_ctime_ns < trusted_before:
             self.settle(path, status)
-        elif self._settled.get(path) != (status.st_ctime_ns, status.st_size, status.st_ino, status.st_mode):
+        elif self._settled.get(path) != _signature(status):
             found.append((path, status))
 
     def _visit_folder(
@@ -136,16 +148,8 @@ class Scanner:
 
     def _list(self, folder: str) -> dict[str, os.stat_result] | None:
         """Files, links and folders. None for a folder that cannot be read, which then counts as unchanged."""
-        present = {}
         try:
-            with os.scandir(self._root + folder) as entries:
-                for each in entries:
-                    try:
-                        status = each.stat(follow_symlinks=False)
-                    except FileNotFoundError:
-                        continue
-                    if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-                        present[each.name] = status
+            present = _statuses(self._root + folder)
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError:
@@ -162,3 +166,20 @@ class Scanner:
         if rules != self._rules.get(folder, b""):
             self._rules[folder] = rules
             self._ignores.forget()
+
+
+def _statuses(folder: str) -> dict[str, os.stat_result]:
+    # Through a descriptor, the system does not walk the whole path again for each file.
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    statuses = {}
+    try:
+        for name in os.listdir(descriptor):
+            try:
+                status = os.lstat(name, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            if stat.S_IFMT(status.st_mode) in _KINDS:
+                statuses[name] = status
+    finally:
+        os.close(descriptor)
+    return statuses

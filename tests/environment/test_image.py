@@ -103,12 +103,10 @@ def test_an_image_that_is_not_to_be_had(engine, mirror, monkeypatch):
         ("RUN true", []),
         ("copy --chown=1 a.txt \\\r\n  # both\r\n  ./src /to/", ["a.txt", "src/b.py"]),
         ('COPY ["*.txt", "/to/"]\nCOPY --from=build src /to/', ["a.txt"]),
-        ("ADD $SOURCE /to/", ["a.txt", "src/b.py"]),
+        ("ADD $SOURCE /to/", ["a.txt", "src/b.py", ".dockerignore"]),
     ],
 )
 def test_the_context_holds_what_is_copied(instructions, copied):
     names = ["app/a.txt", "app/src/b.py", "app/src/c.log", "outside.txt"]
-    files = Tree(
-        {**dict.fromkeys(names, ""), "Dockerfile": instructions, "app/.dockerignore": "**/*.log\n.*"}
-    )
+    files = Tree({**dict.fromkeys(names, ""), "Dockerfile": instructions, "app/.dockerignore": "**/*.log"})
     assert list(build_context(files, "./Dockerfile", "app")) == [DOCKERFILE_NAME, *copied]

@@ -1,15 +1,18 @@
 """What a topology works with: a place in the journal, a workspace, shared state, and members to call on."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import json
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from orchestra.agents.controls import Control
 from orchestra.agents.crew import Crew
 from orchestra.agents.outcome import Outcome
-from orchestra.core.effects import TaskEnded, TaskGiven
+from orchestra.core.codec import to_data
+from orchestra.core.effects import Announced, Checked, Checkpointed, Remembered, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, Suspension
+from orchestra.core.proof import Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
 from orchestra.models.choice import Cap
@@ -25,17 +28,17 @@ class Context:
     crew: Crew
     scope: Scope
     workspace: Workspace
-    state: dict[str, Any]
+    state: MutableMapping[str, Any]
     caps: tuple[Cap, ...] = ()
     may_fail: bool = False
     """Someone above will carry on if the work here fails."""
     memory: dict[str, Any] = field(default_factory=dict)
     """What a topology keeps from one task to the next, such as its supervisor's seat."""
+    controls: tuple[Control, ...] = ()
+    """What the enclosing topologies offer to agents here, such as a loop's exit."""
 
-    def seat(
-        self, member: Member, *, controls: Sequence[Control] = (), duty: str = "", may_fail: bool = False
-    ) -> "Seat":
-        """One invocation of a member. `controls` and `duty` are what the topology adds to an agent.
+    def seat(self, member: Member, *, controls: Sequence[Control] = (), may_fail: bool = False) -> "Seat":
+        """One invocation of a member. `controls` are tools that the topology adds to its agents.
 
         With `may_fail`, or `on_error: continue`, the member's failure is an outcome instead of an error.
         """
@@ -48,23 +51,68 @@ class Context:
             caps=(*self.caps, *cap),
             may_fail=self.may_fail or catches,
             memory={},
+            controls=(*self.controls, *controls),
         )
-        return Seat(inner, member, controls, duty, catches=catches)
+        return Seat(inner, member, catches=catches)
 
     async def run(self, member: Member, task: str) -> Outcome:
         return await self.seat(member).give(task)
 
     async def run_all(self, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False) -> list[Outcome]:
-        """Side by side, except that members who can write take turns."""
-        turns = asyncio.Lock()
+        """Side by side, from the files and state as they are now. Both are merged in the jobs' order."""
+        from orchestra.agents.branches import fan_out
+        from orchestra.agents.merging import merge_all
 
-        async def work(seat: Seat, task: str) -> Outcome:
-            if not self.writes(seat.member):
-                return await seat.give(task)
-            async with turns:
-                return await seat.give(task)
+        branches = await fan_out(self, jobs, may_fail=may_fail)
+        await merge_all(self, branches)
+        return [branch.outcome for branch in branches]
 
-        return await self.together([work(self.seat(each, may_fail=may_fail), task) for each, task in jobs])
+    async def remember(self, name: str, find: Callable[[], Awaitable[object]]) -> Any:
+        """A JSON value that could differ another time. A resume is handed it back."""
+
+        async def perform() -> Remembered:
+            return Remembered(to_data(await find()))
+
+        return (await self.scope.effect(f"remember_{name}", perform)).value
+
+    async def announce(self, text: str, *, warning: bool = False) -> None:
+        """A line of progress. A warning is in the report too."""
+
+        async def say() -> Announced:
+            return Announced(self.crew.redact(text), warning)
+
+        await self.scope.effect("announce", say)
+
+    async def checkpoint(self) -> str:
+        """The commit that holds the files at this point of the work."""
+
+        async def take() -> Checkpointed:
+            await self.workspace.checkpoint(thorough=True)
+            return Checkpointed(self.workspace.head)
+
+        return await self._record_files("checkpoint", take)
+
+    async def adopt(self, commit: str) -> None:
+        """Make the files those of `commit`."""
+
+        async def restore() -> Checkpointed:
+            await self.workspace.restore(commit)
+            return Checkpointed(commit)
+
+        await self._record_files("adopt", restore)
+
+    async def check(self, commit: str) -> Proof:
+        """The run's checks, in a fresh sandbox."""
+
+        async def verify() -> Checked:
+            return Checked(await self.crew.verifier.verify(commit))
+
+        return (await self.scope.effect("check", verify, inputs=commit)).proof
+
+    async def _record_files(self, series: str, perform: Callable[[], Awaitable[Checkpointed]]) -> str:
+        done = await self.scope.effect(series, perform, workspace=self.workspace, changes_files=True)
+        await self.scope.settle()
+        return done.commit
 
     async def together(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
         """If one job suspends the run, the others finish the calls that they have paid for, and then stop."""
@@ -94,20 +142,13 @@ class Seat:
     """A member in its place. An agent that is given a second task remembers the first."""
 
     def __init__(
-        self,
-        context: Context,
-        member: Member,
-        controls: Sequence[Control] = (),
-        duty: str = "",
-        *,
-        catches: bool = False,
+        self, context: Context, member: Member, *, catches: bool = False, work: Work | None = None
     ) -> None:
+        """`work` stands in for the member's own way of working."""
         self.context = context
         self.member = member
-        self._controls = controls
-        self._duty = duty
-        self._catches = catches
-        self._work: Work | None = None
+        self.catches = catches
+        self._work = work
 
     async def give(self, task: str) -> Outcome:
         # Members and topologies seat other members, so they can only be imported from here once we exist.
@@ -120,15 +161,21 @@ class Seat:
 
         given = await context.scope.effect("task", give, inputs=task, workspace=context.workspace)
         try:
-            self._work = self._work or await begin(context, member, self._controls, self._duty)
+            self._work = self._work or await begin(context, member)
             outcome = await self._work(given.text)
+            if outcome.failed:
+                raise AgentFailed(outcome.text)
         except AgentFailed as failure:
-            if not self._catches:
+            if not self.catches:
                 raise
             outcome = Outcome(str(failure), failed=True)
+            if member.on_error == "continue":
+                await context.announce(f"Went on without `{member.id}`. {failure}", warning=True)
         outcome = replace(outcome, files=await self._end(given, outcome))
+        if isinstance(member, Agent) and member.output_schema and not (outcome.failed or outcome.signal):
+            outcome = outcome if member.kind else replace(outcome, data=json.loads(outcome.text))
         if member.output_key:
-            context.state[member.output_key] = outcome.text
+            context.state[member.output_key] = outcome.output
         return outcome
 
     async def _end(self, given: TaskGiven, outcome: Outcome) -> tuple[str, ...]:

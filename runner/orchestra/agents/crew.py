@@ -2,9 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from orchestra.agents.forks import Forks
 from orchestra.agents.limits import Limits
 from orchestra.agents.people import People
+from orchestra.agents.plugins import Plugins
 from orchestra.core.proof import Verifier
 from orchestra.core.secrets import Redactor
 from orchestra.core.workspace import Workspaces
@@ -28,6 +31,9 @@ class Crew:
     models: ModelPool
     toolbox: Toolbox
     workspaces: Workspaces
+    forks: Forks
+    plugins: Plugins
+    home: Path
     history: History
     verifier: Verifier
     limits: Limits

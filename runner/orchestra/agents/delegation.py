@@ -7,10 +7,11 @@ from orchestra.agents.context import Context, Member
 from orchestra.agents.controls import Handled
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompting import prompt
+from orchestra.agents.roster import roster
 from orchestra.core.effects import Remembered
 from orchestra.core.errors import AgentLimitReached, LimitReached, ToolError
 from orchestra.core.messages import ToolCall
-from orchestra.core.text import clip, count, one_line, suggest
+from orchestra.core.text import clip, count, suggest
 from orchestra.journal.scope import Scope
 from orchestra.team.schema import Agent, Group
 from orchestra.tools import artifacts
@@ -37,7 +38,7 @@ class Delegation:
             if context.crew.toolbox.writes(supervisor.tools or ())
             else "Split the work into tasks, and delegate them."
         )
-        self.duty = prompt("supervisor", when=when, roster="\n".join(map(self._introduce, workers)))
+        self.duty = prompt("supervisor", when=when, roster=roster(context, workers))
 
     async def handle(self, calls: Sequence[ToolCall], scope: Scope) -> Sequence[Handled]:
         parsed = [self._parse(call) for call in calls]
@@ -91,8 +92,3 @@ class Delegation:
             return Remembered(name)
 
         return str((await scope.effect("long_reply", save)).value)
-
-    def _introduce(self, worker: Member) -> str:
-        about = worker.role or worker.name or (worker.instruction if isinstance(worker, Agent) else "")
-        access = "can change files" if self._context.writes(worker) else "cannot change files"
-        return f"- `{worker.id}` ({access}): {one_line(about, 300)}".removesuffix(": ")

@@ -1,9 +1,12 @@
 """Putting a member to work: an agent gets a conversation, and a group its topology."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
+from orchestra.agents import whiteboard
 from orchestra.agents.actions import Actions
+from orchestra.agents.code_agent import run_code
 from orchestra.agents.context import Context, Member, Work
 from orchestra.agents.controls import FINISH, Control
 from orchestra.agents.conversation import Conversation
@@ -19,22 +22,29 @@ from orchestra.team.schema import Agent, Group
 MAX_RESULT_LENGTH = 30_000
 
 
-async def begin(context: Context, member: Member, controls: Sequence[Control], duty: str) -> Work:
+async def begin(context: Context, member: Member) -> Work:
+    team = member if isinstance(member, Group) else member.team
+    for key, value in team.state.items() if team else ():
+        context.state.setdefault(key, value)
     if isinstance(member, Group):
-        for key, value in member.state.items():
-            context.state.setdefault(key, value)
-        return partial(topology_named(member.topology), context, member)
-    if team := member.team:
-        delegation = Delegation(
-            context, member, team.agents if team.topology == "hierarchical" else [team], team
-        )
-        controls, duty = (*controls, delegation), f"{duty}\n\n{delegation.duty}".strip()
+        return partial(topology_named(member.topology, context.crew.plugins), context, member)
+    if member.kind:
+        return partial(run_code, context, member)
+    controls, duty = context.controls, ""
+    if team:
+        workers = team.agents if team.topology == "hierarchical" else [team]
+        delegation = Delegation(replace(context, controls=()), member, workers, team)
+        controls, duty = (*controls, delegation), delegation.duty
     return (await _converse(context, member, controls, duty)).turn
 
 
 def brief(context: Context, member: Member, task: str) -> str:
     """The task, with whatever shared state the agent's instruction does not already hold."""
-    shown = other_state(member.instruction, context.state) if isinstance(member, Agent) else ""
+    shown = (
+        other_state(member.instruction, context.state)
+        if isinstance(member, Agent) and not member.kind
+        else ""
+    )
     return f"{task}\n\n{shown}" if shown else task
 
 
@@ -55,10 +65,13 @@ async def _converse(context: Context, agent: Agent, controls: Sequence[Control],
     model = crew.models.for_agent(choice_of(agent), context.caps)
     # About a quarter of a small window, in characters.
     output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
-    names = agent.tools or ()
+    names = [name for name in agent.tools or () if name not in whiteboard.TOOLS]
+    board = [
+        whiteboard.WhiteboardTool(crew, name, output_limit) for name in agent.tools or () if name not in names
+    ]
     tools = await crew.toolbox.tools(agent.id, [name for name in names if name != "ask_user"], output_limit)
     may_ask = "ask_user" in names or crew.team.ask_user
-    controls = [*([AskUser(crew.people)] if may_ask else []), *controls, FINISH]
+    controls = [*([AskUser(crew.people)] if may_ask else []), *board, *controls, FINISH]
 
     async def start() -> AgentStarted:
         instruction = fill(agent.instruction, context.state)

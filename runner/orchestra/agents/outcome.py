@@ -16,3 +16,12 @@ class Outcome:
     """The control tool, other than `finish`, that ended the turn."""
     details: dict[str, Any] = field(default_factory=dict)
     """That tool's arguments."""
+    data: Any = None
+    """The answer as a JSON value, from an agent that has an `output_schema` or is code."""
+
+    @property
+    def output(self) -> Any:
+        """What an `output_key` takes."""
+        if self.failed:
+            return f"[This step failed. {self.text}]"
+        return self.text if self.data is None else self.data

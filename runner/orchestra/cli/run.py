@@ -14,9 +14,11 @@ from orchestra.cli.run_options import limit_options, read_goal, request_from, se
 @click.option(
     "--goal-file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A file with the goal."
 )
+@click.option("--issue", type=click.IntRange(1), metavar="N", help="Take the goal from this issue's thread.")
 @setting_options
 @click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable.")
 @limit_options
+@click.option("--attempts", type=int, metavar="N", help="Try N times side by side, and take the best.")
 @click.option("--read-only", is_flag=True, help="For questions: no setup, no checks, no changes kept.")
 @click.option("--no-checks", is_flag=True, help="Skip the checks; the result says `not verified`.")
 @click.option("--approve-plan", is_flag=True, help="Wait for your approval before changing anything.")

@@ -14,7 +14,7 @@ from orchestra.runs.request import RunRequest
 F = TypeVar("F", bound=Callable[..., Any])
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MAX_FILE_BYTES = 2**20
-_SETTINGS = ("model", "sandbox", "image", "network", "max_steps", "max_budget", "timeout")
+_SETTINGS = ("sandbox", "image", "network", "max_steps", "max_budget", "timeout")
 
 
 def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -35,7 +35,12 @@ setting_options: Callable[[Any], Any] = options(
     click.option("--config", type=_FILE, help="A team's file, in place of the repository's manifest."),
     click.option("--repo", default=".", metavar="PATH|URL", help="The repository.  [default: this one]"),
     click.option("--base", metavar="REF", help="The commit to start from.  [default: HEAD]"),
-    click.option("--model", metavar="PROVIDER/NAME", help="The team's model; `manual` to play it yourself."),
+    click.option(
+        "--model",
+        multiple=True,
+        metavar="PROVIDER/NAME",
+        help="The team's model; `manual` to play it yourself. Several, with commas, get an attempt each.",
+    ),
     click.option("--agent", metavar="ID", help="Run just this agent."),
     click.option("--workflow", metavar="ID", help="Run this workflow."),
     click.option("--set", "state", multiple=True, metavar="KEY=VALUE", help="Shared state. Repeatable."),
@@ -52,6 +57,7 @@ setting_options: Callable[[Any], Any] = options(
 
 def request_from(
     *,
+    model: Sequence[str],
     state: Sequence[str],
     setup: Sequence[str],
     check: Sequence[str],
@@ -60,14 +66,16 @@ def request_from(
     **given: Any,
 ) -> RunRequest:
     values = {**(_env_file(env_file) if env_file else {}), **dict(map(_variable, env))}
+    models = [name.strip() for each in model for name in each.split(",") if name.strip()]
     settings = {name: given.pop(name, None) for name in _SETTINGS} | {
+        "model": models[0] if models else None,
         "setup": list(setup) or None,
         "checks": list(check) or None,
         "state": dict(map(_state, state)) or None,
         "env": [name for name, value in values.items() if value is None] or None,
     }
     private = {name: value for name, value in values.items() if value is not None}
-    return RunRequest(settings=settings, env=private, **given)
+    return RunRequest(settings=settings, env=private, models=models if len(models) > 1 else (), **given)
 
 
 def read_goal(goal: str | None, goal_file: Path | None) -> str | None:

@@ -37,6 +37,7 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
         yield from (("Flag", f"{flag.kind}: {flag.detail}") for flag in story.proof.flags)
     if story.branch:
         yield "Branch", story.branch
+    yield from (("Kept", f"{each.ref}  {each.reason}") for each in story.kept)
     if story.pr_url:
         yield "PR", story.pr_url
     yield "Run", f"{story.spec.id} ({story.status}): {spent_line(story.spending.total, story.seconds)}"

@@ -133,3 +133,50 @@ class Remembered(Effect, kind="remembered"):
     """Any JSON value that must come out the same on resume."""
 
     value: Any
+
+
+@dataclass(frozen=True)
+class Announced(Effect, kind="announced"):
+    """What a topology tells the user, such as a route or a tally. A resume does not say it again."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Checked(Effect, kind="checked"):
+    """The checks on work in progress. Only `Verified` speaks for the run's result."""
+
+    proof: Proof
+
+
+@dataclass(frozen=True)
+class Merged(Effect, kind="merged"):
+    member: str
+    commit: str
+    conflicts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kept(Effect, kind="kept"):
+    """Work outside the run's result, under a ref of the user's repository."""
+
+    ref: str
+    commit: str
+    reason: str
+    unfinished: bool = False
+    """A resume carries it on."""
+
+
+@dataclass(frozen=True)
+class Posted(Effect, kind="posted"):
+    topic: str
+    text: str
+
+
+@dataclass(frozen=True)
+class CodeRan(Effect, kind="code_ran"):
+    """The answer of an agent that is code, and what it posted."""
+
+    answer: Any
+    posts: tuple[Posted, ...] = ()

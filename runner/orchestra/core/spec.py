@@ -5,6 +5,20 @@ from typing import Any
 
 from orchestra.core.environment import Environment
 
+BACKGROUND = "\n\n# Background for the team\n\n"
+"""In a goal, what follows this is material such as a thread or a diff, which reports leave out."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """Work on top of the base that a run carries on, or reviews."""
+
+    commit: str
+    """The files that the team is given."""
+    parents: tuple[str, ...]
+    """Those of the run's first commit. With several, `commit` is their merge."""
+    conflicts: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
 class RunSpec:
@@ -26,5 +40,14 @@ class RunSpec:
     read_only: bool = False
     approve_plan: bool = False
     pr: bool = False
+    start: Start | None = None
+    issue: int | None = None
+    """The issue that its pull request closes."""
+    from_ci: bool = False
+    python_tools: tuple[str, ...] = ()
+    """The names of the caller's own tools, which whoever resumes the run must bring."""
     label: str = ""
     """What every report must say of this run, such as that its model's replies were scripted."""
+    attempts: int = 1
+    models: tuple[str, ...] = ()
+    """The attempts take these in turn. With none, they use the team's own."""

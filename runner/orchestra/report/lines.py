@@ -1,10 +1,11 @@
 """Events as short lines of progress."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from orchestra.core.codec import to_json
-from orchestra.core.effects import Verified
+from orchestra.core.effects import Checked, Verified
 from orchestra.core.events import Event
 from orchestra.core.text import count, one_line
 from orchestra.report.wording import check_line
@@ -14,14 +15,17 @@ _WIDTH = 120
 
 def lines_of(event: Event) -> Iterator[str]:
     prefix = "  " * event.path.count("/") + (f"{event.agent}: " if event.path else "")
-    for line in _agent_lines(event) if event.path else _runner_lines(event):
+    own = _agent_lines(event) if event.path else _runner_lines(event)
+    for line in chain(own, _team_lines(event)):
         yield prefix + line
 
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     if name == "delegate":
         return f"delegate to {arguments.get('agent')}: {arguments.get('task')}"
-    if name == "update_plan" or not arguments:
+    if name == "handoff_to_agent":
+        return f"hand off to {arguments.get('agent')}: {arguments.get('message')}"
+    if name in ("update_plan", "route_to_agent", "give_score", "post_message") or not arguments:
         return name
     telling = ("command", "pattern", "path", "name", "question", "title", "summary")
     return f"{name} {next((arguments[key] for key in telling if arguments.get(key)), to_json(arguments))}"
@@ -47,6 +51,25 @@ def _agent_lines(event: Event) -> Iterator[str]:
             yield one_line(data["reason"], 2 * _WIDTH)
         case "task_ended" if data["files"]:
             yield f"changed {count(len(data['files']), 'file')}"
+
+
+def _team_lines(event: Event) -> Iterator[str]:
+    data = event.data
+    match event.kind:
+        case "announced":
+            yield ("Warning: " if data["warning"] else "") + one_line(data["text"], 2 * _WIDTH)
+        case "merged" if data["conflicts"]:
+            yield one_line(
+                f"The work of {data['member']} conflicts in {', '.join(data['conflicts'])}", _WIDTH
+            )
+        case "merged":
+            yield f"Merged the work of {data['member']}"
+        case "checked":
+            yield from (f"Check {check_line(each)}" for each in Checked.of(event).proof.checks if each.head)
+        case "kept":
+            yield f"Kept {data['ref']}. {one_line(data['reason'], _WIDTH)}"
+        case "posted":
+            yield one_line(f"[{data['topic']}] {data['text']}", _WIDTH)
 
 
 def _runner_lines(event: Event) -> Iterator[str]:

@@ -1,46 +1,75 @@
-"""`report.md` and the pull request's body. Whatever a model or a repository wrote is sanitised."""
+"""`report.md` and the parts of a pull request's body. Whatever a model or a repository wrote is sanitised."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from orchestra.core.proof import Check, Crossing, Proof, Tests
+from orchestra.core.spec import BACKGROUND
 from orchestra.core.spending import dollars
+from orchestra.core.text import clip, one_line
 from orchestra.forges import sanitise
 from orchestra.report.story import Story
 from orchestra.report.wording import headline, spent_line, verdict
 
 
+_CELL_LIMIT = 300
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"## {self.title}\n\n{self.text}" if self.title and self.text.strip() else self.text
+
+
 def report(story: Story) -> str:
-    title = sanitise.table_cell(sanitise.title(story.subject or story.spec.goal))
-    place = f"Branch `{story.branch}`, from `{story.spec.base[:12]}`." if story.branch else ""
-    return _join([f"# {title}", place, story.pr_url or "", body(story)]) + "\n"
+    title = sanitise.table_cell(sanitise.title(story.subject or story.spec.goal.partition(BACKGROUND)[0]))
+    place = f"Branch {sanitise.table_cell(f'`{story.branch}`')}, from `{story.spec.base[:12]}`."
+    whole = [opening(story, sys.maxsize), *map(str, parts(story, sys.maxsize).values())]
+    return join([f"# {title}", place if story.branch else "", story.pr_url or "", *whole]) + "\n"
 
 
-def body(story: Story) -> str:
-    return _join(
-        [
-            f"**{headline(story)}.**",
-            sanitise.markdown(story.spec.label),
-            sanitise.markdown(story.reason),
-            _section("Goal", sanitise.markdown(story.spec.goal)),
-            _section("What changed and why" if story.head else "Answer", sanitise.markdown(story.summary)),
-            _section("Proof", _proof(story.proof) if story.proof else ""),
-            _section("Flags", _flags(story.proof) if story.proof else ""),
-            _section("Warnings", _bullets(story.warnings)),
-            _section("Plan", sanitise.markdown(story.plan)),
-            _section("Cost", _cost(story)),
-            _section("Reproduce", _reproduce(story)),
-        ]
-    )
+def opening(story: Story, allowance: int) -> str:
+    said = (sanitise.markdown(clip(text, allowance)) for text in (story.spec.label, story.reason))
+    return join([f"**{headline(story)}.**", *said])
 
 
-def _proof(proof: Proof) -> str:
+def parts(story: Story, allowance: int) -> dict[str, Part]:
+    """In their usual order. No single text keeps more than `allowance` characters."""
+
+    def prose(text: str) -> str:
+        return sanitise.markdown(clip(text, allowance))
+
+    proof = story.proof
+    flags = (f"`{flag.kind}`: {flag.detail}" for flag in proof.flags) if proof else ()
+    return {
+        "goal": Part("Goal", prose(story.spec.goal.partition(BACKGROUND)[0])),
+        "summary": Part("What changed and why" if story.head else "Answer", prose(story.summary)),
+        "proof": Part("Proof", _proof(proof, allowance) if proof else ""),
+        "flags": Part("Flags", _bullets(flags, allowance)),
+        "warnings": Part("Warnings", _bullets(story.warnings[-(allowance // 20) :], allowance)),
+        "plan": Part("Plan", prose(story.plan)),
+        "cost": Part("Cost", _cost(story)),
+        "reproduce": Part("Reproduce", _reproduce(story, allowance)),
+    }
+
+
+def join(texts: Iterable[str]) -> str:
+    return "\n\n".join(text.strip("\n") for text in texts if text.strip())
+
+
+def _proof(proof: Proof, allowance: int) -> str:
     if not any(check.head for check in proof.checks):
-        return "No checks were run, so this change is not verified."
+        cause = sanitise.markdown(clip(proof.feedback, allowance)) if proof.passed is False else ""
+        return join(["No checks were run, so this change is not verified.", cause])
     crossed = any(check.new_tests_on_base or check.old_tests_on_head for check in proof.checks)
     header = ["Check", "Before", "After", *(["New tests, old code", "Old tests, new code"] * crossed)]
     rows = (
         [
-            check.command,
+            one_line(check.command, min(allowance, _CELL_LIMIT)),
             verdict(check.base, check.base_counts),
             verdict(check.head, check.head_counts),
             _crossing(check.new_tests_on_base),
@@ -48,11 +77,11 @@ def _proof(proof: Proof) -> str:
         ][: len(header)]
         for check in proof.checks
     )
-    return _join(
+    return join(
         [
             "The runner, not the agents, ran each check in a fresh sandbox.",
             _table(header, rows),
-            _bullets(line for check in proof.checks for line in _test_lines(check)),
+            _bullets((line for check in proof.checks for line in _test_lines(check)), allowance),
         ]
     )
 
@@ -78,10 +107,6 @@ def _names(tests: Tests) -> str:
     return ", ".join(f"`{name}`" for name in tests.names) + (f" and {more} more" if more else "")
 
 
-def _flags(proof: Proof) -> str:
-    return _bullets(f"`{flag.kind}`: {flag.detail}" for flag in proof.flags)
-
-
 def _cost(story: Story) -> str:
     spending = story.spending
     rows = (
@@ -97,15 +122,15 @@ def _cost(story: Story) -> str:
     )
     header = ["Agent", "Model", "Steps", "Tokens in", "Tokens out", "Cost"]
     total = f"{spent_line(spending.total, story.seconds)}. Run `{story.spec.id}`."
-    return _join([total, _table(header, rows) if spending.by_agent else ""])
+    return join([total, _table(header, rows) if spending.by_agent else ""])
 
 
-def _reproduce(story: Story) -> str:
+def _reproduce(story: Story, allowance: int) -> str:
     environment = story.spec.environment
     if not story.head or not environment.checks:
         return ""
     commands = [f"git switch --detach {story.head}", *environment.setup, *environment.checks]
-    return sanitise.code_block("\n".join(commands), "sh")
+    return sanitise.code_block(clip("\n".join(commands), allowance), "sh")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -113,13 +138,5 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {sanitise.table_cell(line)}" for line in lines)
-
-
-def _section(title: str, text: str) -> str:
-    return f"## {title}\n\n{text}" if text.strip() else ""
-
-
-def _join(parts: Iterable[str]) -> str:
-    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+def _bullets(lines: Iterable[str], allowance: int) -> str:
+    return "\n".join(f"- {sanitise.table_cell(one_line(line, allowance))}" for line in lines)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from orchestra.core.effects import Kept
 from orchestra.core.messages import Usage
 from orchestra.core.proof import Flag, Verdict
 from orchestra.core.status import Status
@@ -47,6 +48,7 @@ class RunResult:
     reason: str | None
     seconds: float
     warnings: tuple[str, ...]
+    kept: tuple[Kept, ...]
 
 
 def result_of(story: Story) -> RunResult:
@@ -80,4 +82,5 @@ def result_of(story: Story) -> RunResult:
         reason=story.reason or None,
         seconds=story.seconds,
         warnings=(*filter(None, [spec.label]), *story.warnings),
+        kept=tuple(story.kept),
     )

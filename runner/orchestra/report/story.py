@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra.core.codec import from_data
-from orchestra.core.effects import Committed, Landed, Published, TaskEnded, Verified
+from orchestra.core.effects import Committed, Kept, Landed, Published, TaskEnded, Verified
 from orchestra.core.events import Event
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
@@ -21,6 +21,7 @@ class Story:
     reason: str = ""
     """Why the run stopped short, or the question that it waits on."""
     wants_approval: bool = False
+    wants_answer: bool = False
     summary: str = ""
     title: str | None = None
     plan: str = ""
@@ -34,6 +35,8 @@ class Story:
     state: dict[str, Any] = field(default_factory=dict)
     artifacts: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    """Work that is not in the result, such as the attempts that lost."""
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "Story":
@@ -57,9 +60,14 @@ class Story:
         match event.kind:
             case "run_started":
                 self.status, self.reason, self.wants_approval = Status.RUNNING, "", False
+                self.kept = [each for each in self.kept if not each.unfinished]
+                self.wants_answer = False
             case "run_ended":
                 self.status, self.reason, self.state = Status(data["status"]), data["reason"], data["state"]
                 self.wants_approval = data["wants_approval"]
+                self.wants_answer = bool(data.get("asker"))
+            case "publishing":
+                self.warnings = [text for text in self.warnings if text not in data["withdrawn"]]
             case "plan":
                 self.plan = data["text"]
             case "artifact":
@@ -72,6 +80,10 @@ class Story:
             case "task_ended" if not event.path:
                 ended = TaskEnded.of(event)
                 self.summary, self.title = ended.text, ended.title or self.title
+            case "announced" if event.data["warning"]:
+                self.warnings.append(event.data["text"])
+            case "kept":
+                self.kept.append(Kept.of(event))
             case "verified":
                 self.proof = Verified.of(event).proof
             case "committed":

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from orchestra.agents.context import Context
 from orchestra.agents.crew import Crew
+from orchestra.agents.forks import Forks
 from orchestra.agents.limits import Limits
 from orchestra.agents.people import People
+from orchestra.agents.whiteboard import subscribe
 from orchestra.core.codec import from_data
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
@@ -49,15 +51,16 @@ class Assembly:
         self._workspaces = open_workspaces(
             history, environment, spec.sandbox or "docker", team, redact, journal.note, home
         )
-        workspace = self._workspaces.open(
-            MAIN_WORKSPACE, journal.last_checkpoint(MAIN_WORKSPACE) or spec.base
-        )
+        start = spec.start.commit if spec.start else spec.base
+        if spec.start and not journal.last_checkpoint(MAIN_WORKSPACE):
+            history.copy_in(start)
+        workspace = self._workspaces.open(MAIN_WORKSPACE, journal.last_checkpoint(MAIN_WORKSPACE) or start)
         verifier = CheckVerifier(
             self._workspaces,
             history,
             spec.base,
             environment,
-            ProofSettings(team.check_timeout, team.known_failures, team.protected),
+            ProofSettings(team.check_timeout, team.known_failures, team.protected, spec.start),
             f"{spec.sandbox} {team.network}",
             redact,
             journal.note,
@@ -76,6 +79,9 @@ class Assembly:
                 journal, redact, environment.checks, team.check_timeout, spec.read_only, extensions.tools
             ),
             workspaces=self._workspaces,
+            forks=Forks(journal, self._workspaces, history, team.max_parallel),
+            plugins=extensions.plugins,
+            home=home,
             history=history,
             verifier=verifier,
             limits=Limits(journal, team.max_steps, team.timeout),
@@ -83,6 +89,7 @@ class Assembly:
             redact=redact,
             before_call=self._warm_up.before_call,
         )
+        subscribe(journal, extensions.subscribers)
         self.context = Context(crew, Scope(journal), workspace, dict(team.state))
         self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
 

@@ -7,6 +7,7 @@ from orchestra.agents.prompting import prompt
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
+from orchestra.runs.attempts import best_attempt, teams_for
 from orchestra.runs.delivery import Delivery
 
 
@@ -15,12 +16,21 @@ class Course:
         self._spec = spec
         self._context = context
         self._team = context.crew.team
-        self._seat = Seat(context, self._team)
+        self._seat = Seat(context, self._team, work=self._attempt if spec.attempts > 1 else None)
+        self._remembers = False
         self._delivery = delivery
         self._last: Outcome | None = None
         self._proof: Proof | None = None
 
     async def run(self) -> Status:
+        try:
+            return await self._run()
+        except BaseException:
+            await self._context.scope.settle_all()
+            await self._context.crew.forks.salvage(self._context.workspace)
+            raise
+
+    async def _run(self) -> Status:
         task = self._spec.goal
         if self._spec.approve_plan:
             task = await get_plan_approved(self._context, self._team, task)
@@ -57,10 +67,19 @@ class Course:
 
     async def _give(self, task: str) -> Outcome:
         """A supervisor remembers the goal and its own work. Any other team has to be told again."""
-        if self._last and self._team.topology != "hierarchical":
+        if self._last and not self._remembers:
             task = prompt("again", goal=self._spec.goal, summary=self._last.text, task=task)
-        self._last = await self._seat.give(task)
+        seat = self._seat
+        self._last = await seat.give(task)
+        self._remembers = self._team.topology == "hierarchical" and seat is self._seat
         return self._last
+
+    async def _attempt(self, task: str) -> Outcome:
+        """Repairs and follow-ups then go to the winner's team alone."""
+        teams = teams_for(self._team, self._spec.attempts, self._spec.models)
+        winner, outcome = await best_attempt(self._context, teams, task)
+        self._seat = Seat(self._context, winner)
+        return outcome
 
     async def _prove(self) -> Proof | None:
         """None where nothing has changed. The same files are not checked twice."""

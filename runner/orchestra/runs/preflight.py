@@ -6,6 +6,8 @@ from pathlib import Path
 
 from orchestra.agents.context import Member, agents_in
 from orchestra.agents.members import choice_of
+from orchestra.agents.plugins import plugin
+from orchestra.agents.routers import routing_agent, strategy_of
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Note
 from orchestra.core.spec import RunSpec
@@ -14,7 +16,10 @@ from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
 from orchestra.repo.repository import Repository
 from orchestra.runs.request import Extensions
-from orchestra.team.schema import Agent, Team
+from orchestra.team.resolve import with_model
+from orchestra.team.rules import walk
+from orchestra.team.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
+from orchestra.tools.embeddings import embedder
 from orchestra.tools.toolbox import needs_sandbox
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
@@ -28,6 +33,11 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -
         sandbox,
         asyncio.to_thread(_check_destination, spec, team, home),
         asyncio.to_thread(host_variables, team),
+        asyncio.to_thread(_check_topologies, spec, team, extensions, home),
+        *(
+            asyncio.to_thread(model_pool, spec.id, with_model(team, model), extensions, home)
+            for model in spec.models
+        ),
         return_exceptions=True,
     )
     problems: list[Problem] = []
@@ -37,7 +47,7 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -
         elif isinstance(result, BaseException):
             raise result
     if problems:
-        raise UsageError(*problems)
+        raise UsageError(*dict.fromkeys(problems))
     return sandbox.result()
 
 
@@ -75,6 +85,7 @@ def model_pool(
         models=extensions.models,
     )
     agents = sorted(team.all_agents(), key=lambda agent: agent.id != team.supervisor)
+    agents += (routing_agent(each, team) for each in _routers(team, "llm"))
     capped = {agent for member in team.agents for agent in _capped(member)}
     pool.check([choice_of(agent) for agent in agents if not agent.kind], capped)
     return pool
@@ -91,6 +102,25 @@ def host_variables(team: Team) -> dict[str, str]:
             )
         )
     return {name: os.environ[name] for name in names}
+
+
+def _routers(team: Team, strategy: str) -> list[Group]:
+    groups = (member for _, member in walk(team) if isinstance(member, Group))
+    return [each for each in groups if each.topology == "router" and strategy_of(each) == strategy]
+
+
+def _check_topologies(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -> None:
+    for _, member in walk(team):
+        for setting, built_in in (("topology", TOPOLOGIES), ("strategy", STRATEGIES), ("kind", ())):
+            if (name := getattr(member, setting, None)) and name not in built_in:
+                plugin(extensions.plugins, setting, name)
+        if isinstance(member, Group) and member.until == "checks" and not spec.environment.checks:
+            raise UsageError(
+                f"The loop `{member.id}` runs until the checks pass, and this run has none."
+                " Set `checks`, or choose another `until`."
+            )
+    for router in _routers(team, "embedding"):
+        embedder(router.embedding_model, home)
 
 
 def _capped(member: Member) -> set[str]:

@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestra.agents.topologies.registry import topology_named
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
@@ -16,12 +15,18 @@ from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
+from orchestra.runs.attempts import count_attempts
+from orchestra.runs.outgoing import also_sends
 from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.settings import resolve_settings
 from orchestra.team import trust
-from orchestra.team.schema import USER_ONLY, Group, Team
+from orchestra.team.schema import USER_ONLY, Team
 
 MAX_GOAL_LENGTH = 200_000
+
+
+class NoGoal(UsageError):
+    """Neither the request nor the team's file has one."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,15 @@ def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepare
     if not request.trust:
         trust.require(home, repository.git_dir, settings.risks)
     team = settings.loaded.team
-    _check_topologies(team)
 
-    run_id, goal = new_id(), _goal(request.goal if request.goal is not None else team.goal)
+    run_id, goal = new_id(), _goal(_asked(request, repository, team))
     spec = RunSpec(
         id=run_id,
         goal=goal,
         repository=str(repository.root),
         base=base,
-        base_branch=_base_branch(repository, request.base),
-        branch=branch_name(goal, run_id),
+        base_branch=request.base_branch or _base_branch(repository, request.base),
+        branch=request.branch or branch_name(goal, run_id),
         artifacts=str(artifacts_folder(Path.cwd() if repository.bare else repository.root, home, run_id)),
         team=team.model_dump(mode="json", exclude=set(USER_ONLY)),
         guidance=settings.loaded.guidance,
@@ -65,13 +69,23 @@ def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepare
         read_only=request.read_only,
         approve_plan=request.approve_plan,
         pr=request.pr,
+        start=request.start,
+        issue=request.issue,
+        from_ci=request.team_from is not None,
+        python_tools=tuple(tool.spec.name for tool in extensions.tools),
         label=request.label,
+        attempts=count_attempts(request),
+        models=tuple(request.models),
     )
     warnings = [str(warning) for warning in settings.loaded.warnings]
     if not request.include_dirty and not request.base and repository.is_dirty():
         warnings.append(
             "The run will not see your uncommitted changes. Commit them, or pass --include-dirty."
         )
+    if spec.pr and spec.base_branch and not spec.from_ci:
+        upstream = f"{team.pull_request.remote}/{spec.base_branch}"
+        if tip := repository.find(f"refs/remotes/{upstream}"):
+            warnings += filter(None, [also_sends(repository.git, base, [tip], upstream)])
     if team.sandbox == "host":
         warnings.append("The sandbox is `host`: commands run on this machine, with no isolation.")
     return Prepared(spec, team, tuple(warnings), dict(request.env))
@@ -81,6 +95,7 @@ def _refuse_contradictions(request: RunRequest) -> None:
     for first, second, both in (
         ("--read-only", "--pr", request.read_only and request.pr),
         ("--read-only", "--approve-plan", request.read_only and request.approve_plan),
+        ("--attempts", "--approve-plan", request.approve_plan and count_attempts(request) > 1),
         ("--no-checks", "--check", request.no_checks and request.settings.get("checks")),
         ("--agent", "--workflow", request.agent and request.workflow),
         ("--include-dirty", "--base", request.include_dirty and request.base not in (None, "HEAD")),
@@ -89,23 +104,25 @@ def _refuse_contradictions(request: RunRequest) -> None:
             raise UsageError(f"{first} and {second} do not go together. Drop one of them.")
 
 
+def _asked(request: RunRequest, repository: Repository, team: Team) -> str | None:
+    # In CI the goal holds the issue already, as it stood in the event.
+    if request.issue is None or request.team_from:
+        return request.goal if request.goal is not None else team.goal
+    from orchestra.runs.issues import read_goal
+
+    return read_goal(repository, team, request.issue, request.goal or "")
+
+
 def _goal(text: str | None) -> str:
     goal = encodable(text or "").replace("\r\n", "\n").strip()
     if not goal:
-        raise UsageError('There is no goal. Pass --goal "…", or set `goal` in the team\'s file.')
+        raise NoGoal('There is no goal. Pass --goal "…", or set `goal` in the team\'s file.')
     if len(goal) > MAX_GOAL_LENGTH:
         raise UsageError(
             f"The goal has {len(goal):,} characters, and the limit is {MAX_GOAL_LENGTH:,}."
             " Commit the material as a file, and name it in the goal."
         )
     return Redactor(secret_values(os.environ))(goal)
-
-
-def _check_topologies(group: Group) -> None:
-    topology_named(group.topology)
-    for member in group.agents:
-        if nested := member if isinstance(member, Group) else member.team:
-            _check_topologies(nested)
 
 
 def _base_branch(repository: Repository, base: str | None) -> str | None:

@@ -1,11 +1,12 @@
 """What a caller asks for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orchestra.core.model import Model
+from orchestra.core.spec import Start
 from orchestra.core.tool import Tool
 
 
@@ -23,11 +24,24 @@ class RunRequest:
     """Run settings, which win over every file's, as flags do."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the sandbox. Unlike those in `settings`, their values stay out of the run's record."""
+    attempts: int | None = None
+    """How many times to try the goal side by side. By default, once for each of `models`."""
+    models: Sequence[str] = ()
+    """The attempts take these in turn, each for all of its agents."""
     read_only: bool = False
     no_checks: bool = False
     include_dirty: bool = False
     approve_plan: bool = False
     pr: bool = False
+    issue: int | None = None
+    """The issue that the pull request closes. With its thread it is the goal, or else the goal's background."""
+    team_from: str | None = None
+    """For CI: the commit whose team is used, in place of the files on disk."""
+    start: Start | None = None
+    branch: str | None = None
+    """The branch that `start` is on, for the run to add to."""
+    base_branch: str | None = None
+    """What the pull request is opened against, where `base` is only a commit."""
     trust: bool = False
     label: str = ""
 
@@ -39,3 +53,16 @@ class Extensions:
     tools: Sequence[Tool] = ()
     models: Mapping[str, Model] = field(default_factory=dict)
     """By `provider/name`. The first is the default."""
+    topologies: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `topology` takes: `async (context, group, task) -> Outcome`."""
+    routers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `strategy` takes: `(group, task)` to a member's id, a `Route` or None."""
+    agents: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `kind` takes: a `Job` to its answer."""
+    subscribers: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    """By the whiteboard's topic, or `*` for all: called with each new `Post`."""
+
+    @property
+    def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:
+        """By the setting that names them."""
+        return {"topology": self.topologies, "strategy": self.routers, "kind": self.agents}

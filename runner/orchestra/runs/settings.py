@@ -27,14 +27,16 @@ def resolve_settings(
 ) -> Settings:
     """The team is read as it is on disk, so that it can be tried before it is committed."""
     files = repository.files(base)
+    team_files = files if repository.bare else repository.working_files()
     loaded = load_team(
-        files if repository.bare else repository.working_files(),
-        flags=request.settings,
+        repository.files(request.team_from) if request.team_from else team_files,
+        flags={**request.settings, "model": request.models[0]} if request.models else request.settings,
         config=request.config,
         home=home,
         agent=request.agent,
         workflow=request.workflow,
         extra_tools=[tool.spec.name for tool in extensions.tools],
+        plugins=[name for given in extensions.plugins.values() for name in given],
     )
     team = loaded.team
     environment = resolve(

@@ -181,6 +181,7 @@ class Team(ModelSettings, Group):
     max_budget: Amount | None = Field(
         default=None, description="US dollars for the whole run. By default, 10."
     )
+    max_parallel: Positive = Field(default=8, description="Writers at work at once, each in its own sandbox.")
     max_repairs: Count = Field(default=2, description="Times that failed checks go back to the team.")
     timeout: Seconds = Field(
         default=7200, description="Active time for the whole run, such as 90, 30m or 2h."

@@ -11,7 +11,7 @@ from orchestra.tools.function import FunctionTool
 
 _EDITING = ("write_file", "edit_file")
 _WRITING = ("shell", *_EDITING)
-_WITHOUT_SANDBOX = ("update_plan", "save_artifact", "ask_user")
+_WITHOUT_SANDBOX = ("update_plan", "save_artifact", "ask_user", "post_message", "read_messages")
 
 
 def needs_sandbox(names: Sequence[str]) -> bool:

@@ -15,8 +15,11 @@ def supervisor_seat(context: Context, group: Group) -> Seat:
         supervisor = group.member(group.supervisor) if group.supervisor else group.agents[0]
         workers = [member for member in group.agents if member is not supervisor]
         if isinstance(supervisor, Agent) and workers:
-            own = supervisor.team.agents if supervisor.team else []
-            team = group.model_copy(update={"agents": [*workers, *own]})
+            state = group.state
+            if own := supervisor.team:
+                workers += own.agents if own.topology == "hierarchical" else [own]
+                state = own.state | state
+            team = group.model_copy(update={"agents": workers, "state": state})
             supervisor = supervisor.model_copy(update={"team": team})
         context.memory["supervisor"] = context.seat(supervisor)
     seat: Seat = context.memory["supervisor"]

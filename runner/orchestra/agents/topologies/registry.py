@@ -4,16 +4,25 @@ from collections.abc import Awaitable, Callable
 
 from orchestra.agents.context import Context
 from orchestra.agents.outcome import Outcome
+from orchestra.agents.plugins import Plugins, plugin
+from orchestra.agents.topologies.consensus import consensus
+from orchestra.agents.topologies.debate import debate
 from orchestra.agents.topologies.hierarchical import hierarchical
-from orchestra.core.errors import UsageError
-from orchestra.core.text import suggest
+from orchestra.agents.topologies.loop import loop
+from orchestra.agents.topologies.mesh import mesh
+from orchestra.agents.topologies.parallel import parallel
+from orchestra.agents.topologies.round_robin import round_robin
+from orchestra.agents.topologies.router import router
+from orchestra.agents.topologies.sequential import sequential
+from orchestra.agents.topologies.vote import vote
 from orchestra.team.schema import Group
 
 Topology = Callable[[Context, Group, str], Awaitable[Outcome]]
-_BUILT_IN: dict[str, Topology] = {"hierarchical": hierarchical}
+_BUILT_IN: dict[str, Topology] = {
+    each.__name__: each
+    for each in (hierarchical, sequential, parallel, loop, router, mesh, vote, consensus, round_robin, debate)
+}
 
 
-def topology_named(name: str) -> Topology:
-    if name not in _BUILT_IN:
-        raise UsageError(f"There is no topology `{name}`. {suggest(name, _BUILT_IN)}")
-    return _BUILT_IN[name]
+def topology_named(name: str, given: Plugins) -> Topology:
+    return _BUILT_IN.get(name) or plugin(given, "topology", name)

@@ -1,0 +1,133 @@
+"""Members at work side by side, each on its own branch of the files and of the shared state."""
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orchestra.agents.context import Context, Member, Seat
+from orchestra.agents.outcome import Outcome
+from orchestra.core.effects import Kept
+from orchestra.core.errors import AgentFailed, OrchestraError
+from orchestra.core.workspace import Workspace
+
+
+@dataclass
+class Branch:
+    seat: Seat
+    task: str
+    outputs: dict[str, Any] = field(default_factory=dict)
+    """What it wrote to the shared state, which nobody else has seen yet."""
+    outcome: Outcome = field(default_factory=lambda: Outcome("It did not finish.", failed=True))
+    fork: Workspace | None = None
+    start: str = ""
+    commit: str | None = None
+    """Its files, if it changed any in a fork."""
+
+    @property
+    def id(self) -> str:
+        return self.seat.member.id
+
+
+async def fan_out(
+    context: Context, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False, rivals: bool = False
+) -> list[Branch]:
+    """The caller takes, keeps or drops each branch. Among `rivals` even a lone writer works in a fork."""
+    branches = [Branch(context.seat(member, may_fail=may_fail), task) for member, task in jobs]
+    for branch in branches:
+        branch.seat.context = replace(branch.seat.context, state=ChainMap(branch.outputs, context.state))
+    keeps_files = not context.crew.toolbox.read_only
+    writers = [each for each in branches if keeps_files and context.writes(each.seat.member)]
+    snapshot = await _place(context, branches, writers, rivals)
+    try:
+        await context.together(_work(context, branch) for branch in branches)
+    except AgentFailed:
+        if context.may_fail:
+            for branch in branches:
+                await keep(context, branch, f"The work of `{branch.id}`, whose group failed.")
+        raise
+    finally:
+        if snapshot:
+            await snapshot.close()
+    return branches
+
+
+async def take(context: Context, branch: Branch) -> None:
+    """Carry on from one rival's files and outputs."""
+    if branch.commit:
+        await context.adopt(branch.commit)
+    context.state.update(branch.outputs)
+    drop(context, branch)
+
+
+async def keep(context: Context, branch: Branch, reason: str) -> str | None:
+    """Leave its files out of the result. Returns the ref that holds them, if it changed any."""
+    fork = branch.fork
+
+    async def save() -> Kept | None:
+        if fork is None or fork.head == branch.start:
+            return None
+        return Kept(await context.crew.forks.keep(fork.name, fork.head), fork.head, reason)
+
+    kept = await branch.seat.context.scope.effect("keep", save)
+    drop(context, branch)
+    return kept.ref if kept else None
+
+
+def drop(context: Context, branch: Branch) -> None:
+    if branch.fork:
+        context.crew.forks.forget(branch.fork)
+
+
+async def _place(
+    context: Context, branches: Sequence[Branch], writers: Sequence[Branch], rivals: bool
+) -> Workspace | None:
+    """Nobody may see a sibling's half-done work. Returns the readers' workspace, if they need their own."""
+    if not writers or (len(branches) == 1 and not rivals):
+        return None
+    start, forks = await context.checkpoint(), context.crew.forks
+    if rivals or len(writers) > 1:
+        for branch in writers:
+            seat = branch.seat
+            branch.fork = forks.fork(seat.context.scope.path, context.workspace, start, rival=rivals)
+            branch.start, seat.context = start, replace(seat.context, workspace=branch.fork)
+        return None
+    readers = [each.seat for each in branches if each is not writers[0]]
+    snapshot = forks.open(readers[0].context.scope.path, start)
+    for seat in readers:
+        seat.context = replace(seat.context, workspace=snapshot)
+    return snapshot
+
+
+async def _work(parent: Context, branch: Branch) -> None:
+    context, fork = branch.seat.context, branch.fork
+    if fork is None:
+        branch.outcome = await branch.seat.give(branch.task)
+        return
+    async with context.crew.forks.slot(parent.scope.path):
+        warming = asyncio.create_task(_warm_up(context))
+        try:
+            branch.outcome = await branch.seat.give(branch.task)
+            commit = await context.checkpoint()
+            branch.commit = None if commit == branch.start else commit
+        except Exception:
+            await context.scope.settle_all()
+            await fork.close()
+            raise
+        finally:
+            warming.cancel()
+        # A cancelled run does not come this way: it still has a last checkpoint to take.
+        await fork.close()
+
+
+async def _warm_up(context: Context) -> None:
+    """Start the sandbox beside the first model call, unless a resume may find the work done."""
+    if (
+        not context.crew.journal.last_checkpoint(context.workspace.name)
+        and not context.crew.limits.suspension
+    ):
+        # The first tool call meets the same failure, and reports it.
+        with suppress(OrchestraError):
+            await context.workspace.start()

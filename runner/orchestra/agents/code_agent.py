@@ -1,0 +1,76 @@
+"""An agent that is a Python function, not a model."""
+
+import copy
+from typing import Any
+
+from orchestra.agents import plugins, whiteboard
+from orchestra.agents.context import Context
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.state import as_text, fill
+from orchestra.core.codec import to_data
+from orchestra.core.effects import AgentStopped, CodeRan, Posted
+from orchestra.core.errors import AgentFailed, Suspension
+from orchestra.core.workspace import Workspace
+from orchestra.team.schema import Agent
+from orchestra.tools.toolbox import needs_sandbox
+
+
+class Job:
+    """What the function is called with. It returns its answer: text, or any JSON value."""
+
+    def __init__(self, context: Context, agent: Agent, task: str, outbox: list[Posted]) -> None:
+        self.task = task
+        self.instruction = fill(agent.instruction, context.state)
+        self.options = copy.deepcopy(agent.options)
+        self.state = copy.deepcopy(dict(context.state))
+        """A copy: only the answer, under the agent's `output_key`, reaches the shared state."""
+        self._context = context
+        self._agent = agent
+        self._outbox = outbox
+
+    @property
+    def workspace(self) -> Workspace:
+        if not needs_sandbox(self._agent.tools or ()):
+            raise AgentFailed("it has no workspace. Give it `tools: [read_file]`, or `[shell]` if it writes.")
+        return self._context.workspace
+
+    def messages(self, topic: str | None = None) -> list[whiteboard.Post]:
+        return whiteboard.posts(self._context.crew.journal, topic)
+
+    def post(self, topic: str, text: str) -> None:
+        """It appears once the function has returned, so that a call cut short cannot post twice."""
+        self._outbox.append(whiteboard.draft(self._context.crew, topic, text))
+
+
+async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
+    async def run() -> CodeRan | AgentStopped:
+        function = plugins.plugin(context.crew.plugins, "kind", str(agent.kind))
+        outbox: list[Posted] = []
+        try:
+            answer = to_data(await plugins.call(function, Job(context, agent, task, outbox)))
+        except Suspension:
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, AgentFailed) else f"{type(error).__name__}: {error}"
+            reason = context.crew.redact(f"`{agent.id}` failed: {cause}")
+            if context.may_fail:
+                return AgentStopped(reason)
+            raise AgentFailed(reason) from error
+        return CodeRan(_redacted(context, answer), tuple(outbox))
+
+    ran = await context.scope.effect(
+        "code", run, inputs=task, workspace=context.workspace, changes_files=context.writes(agent)
+    )
+    if isinstance(ran, AgentStopped):
+        raise AgentFailed(ran.reason)
+    for message in ran.posts:
+        await whiteboard.publish(context.scope, message)
+    return Outcome("" if ran.answer is None else as_text(ran.answer), data=ran.answer)
+
+
+def _redacted(context: Context, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {context.crew.redact(key): _redacted(context, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_redacted(context, each) for each in value]
+    return context.crew.redact(value) if isinstance(value, str) else value

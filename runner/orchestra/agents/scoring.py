@@ -1,0 +1,42 @@
+"""A judge's score, from 0 to 1."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from orchestra.agents.context import Context, Member
+from orchestra.agents.controls import Ending
+from orchestra.agents.objections import json_in
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.core.errors import AgentFailed, ToolError
+
+_NUMBER = r"(\d*\.?\d+)(?![\d,]*\d|\.\d|\s*(?:/|%|out of))"
+_STATED = re.compile(rf"\A\s*{_NUMBER}\s*\Z|\bscore\b[\s:=*]*(?:is |of )?{_NUMBER}", re.I)
+
+
+def give_score(score: float, feedback: str) -> Outcome:
+    """End your turn with a score from 0 (useless) to 1 (nothing to improve), and say what must change."""
+    if not 0 <= score <= 1:
+        raise ToolError("`score` must be from 0 to 1.")
+    return Outcome(f"Score: {score:g}\n\n{feedback}", signal="give_score", details={"score": score})
+
+
+async def judge_work(context: Context, judge: Member, task: str, work: str) -> tuple[float, str]:
+    """The score and the feedback. A judge that fails with `on_error: continue` passes nothing."""
+    seat = replace(context, controls=()).seat(judge, controls=[Ending(give_score)])
+    question = prompt("judge", task=task, work=work)
+    for ask in (question, f"That held no score from 0 to 1.\n\n{question}"):
+        outcome = await seat.give(ask)
+        score = 0.0 if outcome.failed else outcome.details.get("score", stated_score(outcome.text))
+        if score is not None:
+            return score, outcome.text
+    raise AgentFailed(f"The judge `{judge.id}` gave no score from 0 to 1, though asked twice.")
+
+
+def stated_score(text: str) -> float | None:
+    """From an answer in JSON or in words. Several different scores are as good as none."""
+    scores = {float(bare or labelled) for bare, labelled in _STATED.findall(text)}
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        scores = {float(json_in(text)["score"])}
+    return min(scores) if len(scores) == 1 and 0 <= min(scores) <= 1 else None

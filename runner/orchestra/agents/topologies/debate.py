@@ -1,0 +1,43 @@
+"""The first agent proposes, the others criticise, and the first revises. A judge may have the last word."""
+
+from dataclasses import replace
+
+from orchestra.agents.branches import drop, fan_out
+from orchestra.agents.context import Context, Member
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.agents.roster import quoted
+from orchestra.team.schema import Agent, Group
+
+
+async def debate(context: Context, group: Group, task: str) -> Outcome:
+    proposer, *critics = [each for each in group.agents if each.id != group.judge] or group.agents
+    # Only the last word may end an enclosing loop, or hand the work on.
+    floor = replace(context, controls=())
+    seat = floor.seat(proposer)
+    proposal, critiques = await seat.give(task), ""
+    for number in range(1, group.rounds + 1):
+        if proposal.failed:
+            return proposal
+        await context.announce(f"Critique {number} of {group.rounds}")
+        critiques = await _criticise(floor, critics or [proposer], task, proposal)
+        revise = prompt("revise", critiques=critiques)
+        if not isinstance(proposer, Agent) or proposer.kind:
+            revise = prompt("again", goal=task, summary=proposal.text, task=revise)
+        revision = await seat.give(revise)
+        proposal = replace(revision, title=revision.title or proposal.title)
+    if not group.judge or proposal.failed:
+        return proposal
+    question = prompt("verdict", task=task, critiques=critiques, proposal=proposal.text)
+    verdict = await context.run(group.member(group.judge), question)
+    return proposal if verdict.failed else replace(verdict, title=verdict.title or proposal.title)
+
+
+async def _criticise(context: Context, critics: list[Member], task: str, proposal: Outcome) -> str:
+    """Critics may experiment: whatever they do to the files is dropped."""
+    question = prompt("critique", task=task, proposal=proposal.text)
+    branches = await fan_out(context, [(each, question) for each in critics], rivals=True)
+    for branch in branches:
+        context.state.update(branch.outputs)
+        drop(context, branch)
+    return "\n\n".join(quoted(each.seat.member, each.outcome) for each in branches)

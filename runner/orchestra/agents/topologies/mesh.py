@@ -1,0 +1,51 @@
+"""Peers pass the work on, until one of them finishes it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+from orchestra.agents.context import Context, Member
+from orchestra.agents.controls import Ending
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.agents.roster import named, roster
+from orchestra.core.errors import AgentLimitReached, LimitReached
+from orchestra.team.schema import Group
+
+_HANDOFF = "handoff_to_agent"
+
+
+async def mesh(context: Context, group: Group, task: str) -> Outcome:
+    context = replace(
+        context, controls=tuple(each for each in context.controls if each.spec.name != _HANDOFF)
+    )
+    peer = group.member(group.supervisor) if group.supervisor else group.agents[0]
+    notes: list[str] = []
+    for left in count(group.max_routing_loops, -1):
+        others = [each for each in group.agents if each is not peer]
+        text = prompt("handoff", task=task, notes="\n\n".join(notes)) if notes else task
+        if notes and not left:
+            text += "\n\n[Runner] No handoffs are left. Finish the work yourself, or say what remains."
+        seat = context.seat(peer, controls=[_handoff(context, others)] if others else [])
+        outcome = await seat.give(text)
+        if outcome.signal != _HANDOFF:
+            return outcome
+        if not left:
+            break
+        sender, peer = peer, group.member(outcome.details["agent"])
+        notes.append(f"## {sender.id} to {peer.id}\n\n{outcome.text}")
+    limit = AgentLimitReached if context.may_fail else LimitReached
+    raise limit(f"The team used up its handoffs (max_routing_loops: {group.max_routing_loops}).")
+
+
+def _handoff(context: Context, peers: Sequence[Member]) -> Ending:
+    def handoff_to_agent(agent: str, message: str) -> Outcome:
+        """End your turn by passing the work to a peer. It sees the task, the files and `message`, but not this
+        conversation: say what you did and what it should do. Finishing instead ends the whole team's work.
+        """
+        return Outcome(message, signal=_HANDOFF, details={"agent": named(agent, peers).id})
+
+    control = Ending(handoff_to_agent)
+    description = f"{control.spec.description} Your peers:\n{roster(context, peers)}"
+    control.spec = replace(control.spec, description=description)
+    return control

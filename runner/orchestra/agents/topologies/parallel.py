@@ -1,0 +1,25 @@
+"""Everyone gets the task at once. Their files are merged, and their answers gathered."""
+
+from dataclasses import replace
+
+from orchestra.agents.context import Context
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.agents.roster import quoted
+from orchestra.team.schema import Group
+
+
+async def parallel(context: Context, group: Group, task: str) -> Outcome:
+    members = [member for member in group.agents if member.id != group.synthesizer]
+    outcomes = await context.run_all([(member, task) for member in members])
+    answers = "\n\n".join(map(quoted, members, outcomes))
+    if outcomes and all(each.failed for each in outcomes):
+        return Outcome(answers, failed=True)
+    gathered = Outcome(answers)
+    if group.synthesizer:
+        synthesis = await context.run(
+            group.member(group.synthesizer), prompt("synthesize", task=task, answers=answers)
+        )
+        gathered = gathered if synthesis.failed else synthesis
+    ending = next((each for each in (gathered, *outcomes) if each.signal), gathered)
+    return replace(gathered, signal=ending.signal, details=ending.details)

@@ -1,0 +1,30 @@
+"""Each call goes to the next agent, across the runs of one repository too."""
+
+import asyncio
+import hashlib
+from pathlib import Path
+
+from orchestra.agents.context import Context
+from orchestra.agents.outcome import Outcome
+from orchestra.core.codec import to_json
+from orchestra.repo.locks import locked
+from orchestra.team.schema import Group
+
+
+async def round_robin(context: Context, group: Group, task: str) -> Outcome:
+    ids = [member.id for member in group.agents]
+    identity = to_json([str(context.crew.history.repository.git_dir), group.id, ids])
+    counter = context.crew.home / "turns" / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    turn = await context.remember("turn", lambda: asyncio.to_thread(_take_turn, counter))
+    member = group.agents[turn % len(ids)]
+    await context.announce(f"It is the turn of {member.id}")
+    return await context.run(member, task)
+
+
+def _take_turn(counter: Path) -> int:
+    """The file's length is the count, so a crash cannot leave half a number."""
+    counter.parent.mkdir(parents=True, exist_ok=True)
+    with locked(counter.with_suffix(".lock")), counter.open("ab") as file:
+        turn = file.tell()
+        file.write(b".")
+    return turn

@@ -1,0 +1,29 @@
+"""One after another, each with the last one's output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestra.agents.context import Context, Member
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.agents.roster import quoted
+from orchestra.team.schema import Group
+
+
+async def sequential(context: Context, group: Group, task: str) -> Outcome:
+    return await in_turn(context, group.agents, task)
+
+
+async def in_turn(context: Context, members: Sequence[Member], task: str, earlier: str = "") -> Outcome:
+    """The last answer. A step that fails and may be passed over leaves the one before it standing."""
+    good: Outcome | None = None
+    for member in members:
+        outcome = await context.run(member, prompt("next", task=task, earlier=earlier) if earlier else task)
+        if outcome.failed:
+            earlier = f"{earlier}\n\n{quoted(member, outcome)}".strip()
+            continue
+        good = replace(outcome, title=outcome.title or (good.title if good else None))
+        earlier = quoted(member, outcome)
+        if outcome.signal:
+            break
+    return good or Outcome(earlier, failed=True)

@@ -1,0 +1,124 @@
+"""An append-only board of messages by topic. It is a view of the journal's `posted` events."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from orchestra.agents.controls import Handled
+from orchestra.agents.crew import Crew
+from orchestra.core.effects import Posted, Remembered
+from orchestra.core.errors import ToolError
+from orchestra.core.events import Event
+from orchestra.core.messages import ToolCall
+from orchestra.core.text import encodable
+from orchestra.journal.journal import Journal
+from orchestra.journal.scope import Scope
+from orchestra.tools.function import FunctionTool
+
+MAX_TOPIC_LENGTH = 100
+MAX_MESSAGE_LENGTH = 20_000
+EVERY_TOPIC = "*"
+
+
+@dataclass(frozen=True)
+class Post:
+    number: int
+    """Its place on the whole board, from 1."""
+    agent: str
+    topic: str
+    text: str
+
+
+def posts(journal: Journal, topic: str | None = None) -> list[Post]:
+    board = (_post(number, event) for number, event in enumerate(journal.of_kind(Posted.kind), 1))
+    return [each for each in board if _covers(topic or EVERY_TOPIC, each)]
+
+
+def subscribe(journal: Journal, subscribers: Mapping[str, Callable[[Post], object]]) -> None:
+    """Each hears of the new posts on its topic, once they are recorded."""
+
+    def hear(event: Event) -> None:
+        if event.kind != Posted.kind:
+            return
+        new = _post(len(journal.of_kind(Posted.kind)), event)
+        for topic, subscriber in subscribers.items():
+            try:
+                if _covers(topic, new):
+                    subscriber(new)
+            except Exception as error:
+                journal.note("warning", {"text": f"The subscriber to `{topic}` failed: {error!r}"})
+
+    journal.listeners.append(hear)
+
+
+def draft(crew: Crew, topic: str, text: str) -> Posted:
+    if not topic.strip() or len(topic) > MAX_TOPIC_LENGTH:
+        raise ToolError(f"A topic has from 1 to {MAX_TOPIC_LENGTH} characters.")
+    if not text.strip() or len(text) > MAX_MESSAGE_LENGTH:
+        raise ToolError(f"A message has from 1 to {MAX_MESSAGE_LENGTH:,} characters.")
+    return Posted(*(encodable(crew.redact(each)) for each in (topic.strip(), text)))
+
+
+async def publish(scope: Scope, message: Posted) -> None:
+    async def post() -> Posted:
+        return message
+
+    await scope.effect("post", post, inputs=message)
+
+
+def post_message(topic: str, text: str) -> None:
+    """Post to the team's whiteboard, where agents working now or later can read it."""
+
+
+def read_messages(topic: str | None = None, after: int = 0) -> None:
+    """Read the team's whiteboard, oldest first: one topic or all, and only messages numbered above `after`."""
+
+
+TOOLS = {"post_message": post_message, "read_messages": read_messages}
+
+
+class WhiteboardTool:
+    def __init__(self, crew: Crew, name: str, output_limit: int) -> None:
+        self._crew = crew
+        self._output_limit = output_limit
+        self._tool = FunctionTool(TOOLS[name])
+        self.spec = self._tool.spec
+
+    async def handle(self, calls: Sequence[ToolCall], scope: Scope) -> Sequence[Handled]:
+        return [await self._use(call, scope) for call in calls]
+
+    async def _use(self, call: ToolCall, scope: Scope) -> Handled:
+        try:
+            arguments = self._tool.parse(call.arguments)
+            if call.name == "post_message":
+                await publish(scope, draft(self._crew, **arguments))
+                return "Posted."
+        except ToolError as error:
+            return error
+
+        async def read() -> Remembered:
+            return Remembered(self._page(**arguments))
+
+        return str((await scope.effect("read_messages", read, inputs=arguments)).value)
+
+    def _page(self, topic: str | None, after: int) -> str:
+        page: list[str] = []
+        room = self._output_limit
+        for each in posts(self._crew.journal, topic):
+            if each.number <= after:
+                continue
+            entry = f"#{each.number} [{each.topic}] {each.agent}: {each.text}"
+            room -= len(entry) + 2
+            if page and room < 0:
+                page.append(f"[There are more. Read on with after={each.number - 1}.]")
+                break
+            page.append(entry)
+        topics = ", ".join(dict.fromkeys(each.topic for each in posts(self._crew.journal)))
+        return "\n\n".join(page) or "No messages." + (f" The board's topics: {topics}" if topics else "")
+
+
+def _post(number: int, event: Event) -> Post:
+    return Post(number, event.agent, event.data["topic"], event.data["text"])
+
+
+def _covers(topic: str, post: Post) -> bool:
+    return topic.strip().casefold() in (EVERY_TOPIC, post.topic.casefold())

@@ -1,0 +1,130 @@
+"""`--attempts`: the whole team tries the goal several times side by side, and the best try is taken."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from orchestra.agents.branches import Branch, drop, fan_out, keep, take
+from orchestra.agents.context import Context
+from orchestra.agents.controls import Ending
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.prompting import prompt
+from orchestra.core.errors import AgentFailed, ToolError, UsageError
+from orchestra.core.proof import Proof
+from orchestra.core.text import clip, one_line
+from orchestra.runs.request import RunRequest
+from orchestra.team.resolve import with_model
+from orchestra.team.schema import Team
+
+MAX_ATTEMPTS = 16
+_MAX_SHOWN = 100_000
+# Why an attempt lost, for each place of `_Attempt.faults`.
+_FAULTS = (
+    "it did not finish",
+    "it changed nothing",
+    "its checks failed",
+    "it holds a secret or changes a protected path",
+    "it has more flags",
+)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    number: int
+    team: Team
+    branch: Branch
+    proof: Proof | None
+    lines: int
+
+    @property
+    def faults(self) -> tuple[int, ...]:
+        """Gravest first, so that the least is the best."""
+        flags = self.proof.flags if self.proof else ()
+        failing = bool(self.proof and self.proof.passed is False)
+        blocked = any(flag.blocks_push for flag in flags)
+        return self.branch.outcome.failed, not self.lines, failing, blocked, len(flags)
+
+    def __str__(self) -> str:
+        return f"attempt {self.number}" + (f" ({self.team.model})" if self.team.model else "")
+
+
+def count_attempts(request: RunRequest) -> int:
+    models = len(request.models)
+    attempts = max(models, 1) if request.attempts is None else request.attempts
+    if not 1 <= attempts <= MAX_ATTEMPTS:
+        raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}, not {attempts}.")
+    if attempts < models:
+        raise UsageError(f"--model lists {models} models, too many for --attempts {attempts}. Raise it.")
+    return attempts
+
+
+def teams_for(team: Team, attempts: int, models: Sequence[str]) -> list[Team]:
+    return [with_model(team, models[index % len(models)]) if models else team for index in range(attempts)]
+
+
+async def best_attempt(context: Context, teams: Sequence[Team], task: str) -> tuple[Team, Outcome]:
+    # The run's budget already covers every attempt together.
+    members = [
+        team.model_copy(update={"id": f"attempt-{number}", "max_budget": None})
+        for number, team in enumerate(teams, 1)
+    ]
+    branches = await fan_out(context, [(each, task) for each in members], may_fail=True, rivals=True)
+    attempts = [await _examine(index + 1, teams[index], each) for index, each in enumerate(branches)]
+    least = min(each.faults for each in attempts)
+    best = [each for each in attempts if each.faults == least]
+    if best[0].branch.outcome.failed:
+        for each in attempts:
+            await keep(context, each.branch, f"The unfinished work of {each}.")
+        reasons = " ".join(dict.fromkeys(each.branch.outcome.text for each in attempts))
+        raise AgentFailed(f"Every attempt failed. {reasons}")
+
+    winner, tie_break = await _break_tie(context, best, task)
+    await context.announce(f"Picked {winner}")
+    for each in attempts:
+        if each is not winner:
+            worse = zip(_FAULTS, each.faults, least, strict=True)
+            why = next((text for text, own, fewest in worse if own > fewest), tie_break)
+            reason = f"Picked {winner} over {each}: {why}."
+            if not await keep(context, each.branch, reason):
+                await context.announce(reason)
+    await take(context, winner.branch)
+    return winner.team, winner.branch.outcome
+
+
+async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
+    """One at a time: checks side by side would fight for the processors, and each run the base's again."""
+    context = branch.seat.context
+    if not branch.commit or branch.outcome.failed:
+        return _Attempt(number, team, branch, None, 0)
+    changes = await asyncio.to_thread(context.crew.history.changes, branch.start, branch.commit)
+    lines = sum(max(1, each.added_lines + each.removed_lines) for each in changes)
+    return _Attempt(number, team, branch, await context.check(branch.commit) if changes else None, lines)
+
+
+async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> tuple[_Attempt, str]:
+    by_number, team = {each.number: each for each in tied}, context.crew.team
+
+    def pick_attempt(attempt: int, reason: str) -> Outcome:
+        """End your turn with the number of the best attempt."""
+        if attempt not in by_number:
+            raise ToolError(f"Choose from: {', '.join(map(str, by_number))}.")
+        return Outcome(reason, signal="pick_attempt", details={"attempt": attempt})
+
+    if team.judge and len(tied) > 1:
+        shown = [await _show(context, each, _MAX_SHOWN // len(tied)) for each in tied]
+        question = prompt("pick", task=task, attempts="\n\n".join(shown))
+        bench = replace(context, controls=(Ending(pick_attempt),))
+        (judge,) = await fan_out(bench, [(team.member(team.judge), question)], may_fail=True, rivals=True)
+        drop(context, judge)
+        if judge.outcome.signal:
+            reason = one_line(judge.outcome.text, 300)
+            return by_number[judge.outcome.details["attempt"]], f'the judge said "{reason}"'
+        await context.announce("The judge picked no attempt, so the smaller diff decides.", warning=True)
+    return min(tied, key=lambda each: each.lines), "its diff is no smaller"
+
+
+async def _show(context: Context, attempt: _Attempt, room: int) -> str:
+    branch, history = attempt.branch, context.crew.history
+    patch = await asyncio.to_thread(history.patch, branch.start, branch.commit) if branch.commit else b""
+    report, diff = clip(branch.outcome.text, room // 4), clip(patch.decode(errors="replace"), room * 3 // 4)
+    return f"# Attempt {attempt.number}\n\n{report}\n\n{diff}"

@@ -16,10 +16,11 @@ async def get_plan_approved(context: Context, group: Group, goal: str) -> str:
     task = f"{goal}\n\n{prompt('plan')}"
     while True:
         plan = await _plan(planner, task)
-        verdict = await context.crew.people.wait(context.scope, plan, "approve", "reject")
+        verdict = await context.crew.people.verdict(context.scope, plan)
         if verdict.kind == "approve":
             break
-        task = f"The user rejected that plan. {verdict.text}\n\nMake a new one, in the same way."
+        said = "rejected that plan." if verdict.kind == "reject" else "has not approved that plan, and says:"
+        task = f"The user {said} {verdict.text}\n\nMake a new one, in the same way."
     context.crew.planner = None
     approved = f"The user approved the plan. Carry it out now; all your tools are on. {verdict.text}".strip()
     return approved if supervised else f"{goal}\n\n{plan}\n\n{approved}"

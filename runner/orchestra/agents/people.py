@@ -11,6 +11,13 @@ from orchestra.journal.scope import Scope
 from orchestra.tools.function import FunctionTool
 
 
+class Question(Waiting):
+    def __init__(self, text: str, asker: str) -> None:
+        """`asker` is the agent's path."""
+        super().__init__(text)
+        self.asker = asker
+
+
 class People:
     """The inbox, less what the journal shows was delivered."""
 
@@ -18,6 +25,8 @@ class People:
         self._journal = journal
         self._taken = _ids(journal, "heard")
         self.delivered = self._taken | _ids(journal, "model")
+        askers = [event.data.get("asker") for event in journal.of_kind("run_ended")]
+        self._asker = next(filter(None, reversed(askers)), None)
 
     def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
         """Every agent at work gets each message, so that a supervisor knows why its worker changed course."""
@@ -35,15 +44,23 @@ class People:
 
         return await scope.effect("follow_up", take)
 
-    async def wait(self, scope: Scope, question: str, *kinds: str) -> InboxMessage:
-        """The person's reply. Until there is one, the run parks here."""
+    async def verdict(self, scope: Scope, plan: str) -> InboxMessage:
+        return await self._wait(scope, Waiting(plan, approval=True), "approve", "reject")
+
+    async def answer(self, scope: Scope, question: str) -> InboxMessage:
+        """Where agents ask side by side, an answer is for the one whose question the person was shown."""
+        kinds = ["answer"] if scope.path == self._asker else []
+        return await self._wait(scope, Question(question, scope.path), *kinds)
+
+    async def _wait(self, scope: Scope, waiting: Waiting, *kinds: str) -> InboxMessage:
+        """The person's reply, or a message that nobody has read. Until there is one, the run parks here."""
 
         async def take() -> Heard:
-            if heard := self._take(*kinds, most=1):
+            if heard := self._take(*kinds, most=1) or self._take("message", most=1):
                 return heard
-            raise Waiting(question, approval="approve" in kinds)
+            raise waiting
 
-        return (await scope.effect("reply", take, inputs=question)).messages[0]
+        return (await scope.effect("reply", take, inputs=str(waiting))).messages[0]
 
     def _take(self, *kinds: str, most: int | None = None) -> Heard | None:
         new = [each for each in self._journal.inbox() if each.kind in kinds and each.id not in self.delivered]
@@ -71,7 +88,16 @@ class AskUser:
             question = self._tool.parse(call.arguments)["question"]
         except ToolError as error:
             return error
-        return (await self._people.wait(scope, question, "answer")).text
+        reply = await self._people.answer(scope, question)
+        if reply.kind == "answer":
+            return reply.text
+        return f"Before seeing your question, the user sent this. Ask again if you need to.\n\n{reply.text}"
+
+
+def unread(journal: Journal) -> set[str]:
+    """The ids of the messages that no recorded step has taken in."""
+    posted = {each.id for each in journal.inbox() if each.kind == "message"}
+    return posted - _ids(journal, "heard") - _ids(journal, "model")
 
 
 def _ids(journal: Journal, kind: str) -> set[str]:

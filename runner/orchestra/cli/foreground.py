@@ -1,76 +1,126 @@
-"""Driving a run in this terminal."""
+"""Driving a run in this terminal, or handing it to the background."""
 
 import asyncio
-import signal
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-from orchestra.cli.output import say, warn
+import click
+
+from orchestra.cli.output import print_json, say, warn
 from orchestra.cli.progress import Progress
+from orchestra.cli.summary import print_outcome
 from orchestra.core.home import orchestra_home
-from orchestra.core.text import one_line
-from orchestra.journal.ownership import Ownership
-from orchestra.journal.store import Store
+from orchestra.report.result import result_of
 from orchestra.report.story import Story
-from orchestra.runs.creation import create
-from orchestra.runs.driver import drive
-from orchestra.runs.preparation import Prepared, prepare
-from orchestra.runs.recorded import team_of
+from orchestra.runs.api import find, launch
+from orchestra.runs.handle import Run
 from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.signals import until_signalled
 
-T = TypeVar("T")
+__all__ = ["carry_on", "run_in_background", "run_in_foreground", "until_signalled"]
+
+Action = Callable[[Run], Awaitable[bool | None]]
+"""Sets a run going, or returns False where it only reached one that was live."""
 
 
-def run_in_foreground(request: RunRequest, extensions: Extensions | None = None) -> Story:
-    extensions = extensions or Extensions()
+def run_in_foreground(
+    request: RunRequest, extensions: Extensions | None = None, *, prompts: bool = False
+) -> Story:
+    """With `prompts`, a run that parks asks on the terminal, if there is one."""
 
     async def start() -> Story:
-        prepared = await prepare(request, extensions, orchestra_home())
-        _announce(prepared)
-        with create(prepared, orchestra_home()) as ownership:
-            return await drive_with_progress(ownership, extensions)
+        with Progress() as progress:
+            return await _attend(await launch(request, extensions, on_event=progress))
 
-    return until_signalled(start())
-
-
-async def drive_with_progress(ownership: Ownership, extensions: Extensions) -> Story:
-    with Store(orchestra_home()) as store:
-        earlier = store.events(ownership.run_id)
-    typed_by_hand = any(
-        "manual" in (agent.provider, (agent.model or "").partition("/")[0])
-        for agent in team_of(earlier).all_agents()
-    )
-    with Progress(earlier, live=not typed_by_hand) as progress:
-        return await drive(ownership, orchestra_home(), extensions, listeners=[progress])
+    story = until_signalled(start())
+    return _converse(story, extensions) if prompts else story
 
 
-def until_signalled(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C, `kill` and a closed terminal all cancel the work, which then stops cleanly."""
+def run_in_background(request: RunRequest, *, as_json: bool) -> None:
+    async def start() -> Story:
+        return await (await launch(request, detach=True)).story()
 
-    async def main() -> T:
-        task = asyncio.create_task(work)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # Under nohup, a closed terminal is meant to change nothing.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        return await task
+    story = until_signalled(start())
+    for warning in story.warnings:
+        warn(warning)
+    _print_detached(story, as_json)
+
+
+def carry_on(name: str, action: Action, *, detach: bool, as_json: bool) -> int:
+    """Returns the exit code: the run's own, if it was driven here."""
+    story, went_on = until_signalled(_act(name, action, None, detach))
+    if not went_on:
+        say(f"Sent. Run {story.spec.id} reads it at its next step.", err=True)
+        if as_json:
+            print_json(result_of(story))
+    elif detach:
+        _print_detached(story, as_json)
+    else:
+        story = story if as_json else _converse(story, None)
+        print_outcome(story, as_json=as_json)
+        return story.status.exit_code
+    return 0
+
+
+def has_person() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+async def _act(name: str, action: Action, extensions: Extensions | None, detach: bool) -> tuple[Story, bool]:
+    found = await find(name)
+    with Progress(after=len(await found.events())) as progress:
+        run = Run(found.id, orchestra_home(), extensions, progress)
+        went_on = await action(run) is not False
+        return await (_attend(run) if went_on and not detach else run.story()), went_on
+
+
+async def _attend(run: Run) -> Story:
+    """A signal cancels the run, and no further one keeps it from saving its work."""
+
+    async def stop() -> None:
+        await run.cancel()
+        await run.wait()
 
     try:
-        return asyncio.run(main())
+        await run.wait()
     except asyncio.CancelledError:
-        raise KeyboardInterrupt from None
+        stopping = asyncio.create_task(stop())
+        while not stopping.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([stopping])
+        stopping.result()
+    return await run.story()
 
 
-def _announce(prepared: Prepared) -> None:
-    spec, environment = prepared.spec, prepared.spec.environment
-    say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
-    image = f", {environment.image}" if environment.image and spec.sandbox == "docker" else ""
-    for label, text in (
-        ("Team", ", ".join(dict.fromkeys(agent.id for agent in prepared.team.all_agents()))),
-        ("Sandbox", f"{spec.sandbox or 'none needed'}{image}"),
-        ("Setup", "; ".join(environment.setup) or "none"),
-        ("Checks", "; ".join(environment.checks) or "none, so a change will not be verified"),
-    ):
-        say(f"  {label:<9}{text}", err=True)
-    for warning in prepared.warnings:
-        warn(warning)
+def _converse(story: Story, extensions: Extensions | None) -> Story:
+    while has_person() and (story.wants_approval or story.wants_answer) and (action := _ask(story)):
+        story, _ = until_signalled(_act(story.spec.id, action, extensions, False))
+    return story
+
+
+def _ask(story: Story) -> Action | None:
+    """None leaves the run waiting."""
+    say(f"\n{'The plan' if story.wants_approval else 'A question for you'}:", err=True, bold=True)
+    say(f"{story.reason}\n", err=True)
+    how = "Approve? y, n, or say what to change" if story.wants_approval else "Your answer"
+    try:
+        reply = click.prompt(f"{how} (Enter to decide later)", "", show_default=False, err=True).strip()
+    except click.Abort:
+        return None
+    if not reply:
+        return None
+    if story.wants_answer:
+        return lambda run: run.send(reply)
+    if reply.lower() in ("y", "yes"):
+        return lambda run: run.approve()
+    return lambda run: run.reject("" if reply.lower() in ("n", "no") else reply)
+
+
+def _print_detached(story: Story, as_json: bool) -> None:
+    run = story.spec.id
+    if as_json:
+        print_json(result_of(story))
+    else:
+        say(run)
+    say(f"In the background. Follow it with `orchestra logs -f {run}`, or `orchestra wait {run}`.", err=True)

@@ -2,11 +2,13 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from orchestra.cli.output import plain, say
+from orchestra.core.codec import from_data
 from orchestra.core.events import Event
+from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
 from orchestra.core.text import one_line
 from orchestra.report.lines import describe_call, lines_of
@@ -18,18 +20,26 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """A listener for the journal. `earlier` are the events from before this process."""
+    """A listener that hears a run from its first event, and shows those whose `seq` is above `after`."""
 
-    def __init__(self, earlier: Sequence[Event], *, live: bool = True) -> None:
-        self._spending = Spending(earlier)
-        self._clock_start = time.monotonic() - earlier[-1].elapsed
+    def __init__(self, after: int = 0) -> None:
+        self._after = after
+        self._settings: list[Event] = []
+        self._spending = Spending()
+        self._clock_start = 0.0
         self._doing: dict[str, tuple[str, list[str]]] = {}
         self._runner_doing = ""
         self._live: Live | None = None
-        self._wants_live = live and sys.stderr.isatty()
 
     def __enter__(self) -> "Progress":
-        if self._wants_live:
+        return self
+
+    def _begin(self, event: Event) -> None:
+        from orchestra.runs.detaching import is_played_by_hand
+        from orchestra.runs.recorded import team_of
+
+        self._clock_start = time.monotonic() - event.elapsed
+        if sys.stderr.isatty() and not self._live and not is_played_by_hand(team_of(self._settings)):
             from rich.console import Console
             from rich.live import Live
             from rich.spinner import Spinner
@@ -40,7 +50,6 @@ class Progress:
                 console=console, get_renderable=self._footer, transient=True, refresh_per_second=8
             )
             self._live.start()
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._live:
@@ -48,6 +57,14 @@ class Progress:
 
     def __call__(self, event: Event) -> None:
         self._spending.add(event)
+        if event.kind in ("run_created", "run_started"):
+            self._settings.append(event)
+        if event.seq <= self._after:
+            return
+        if event.kind == "run_created":
+            _announce(event)
+        elif event.kind == "run_started":
+            self._begin(event)
         self._track(event)
         color = "yellow" if event.kind in ("warning", "network_refused", "agent_stopped") else None
         for line in lines_of(event):
@@ -83,3 +100,35 @@ class Progress:
             Text(f"  {plain(one_line(row, 300))}", "cyan", no_wrap=True, overflow="ellipsis") for row in rows
         )
         return Group(Text(), self._spinner, *texts)
+
+
+def log_lines(event: Event) -> Iterator[str]:
+    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise."""
+    data, lines = event.data, list(lines_of(event))
+    match event.kind:
+        case "run_created":
+            lines = [f"Run {data['id']}: {one_line(data['goal'], 100)}"]
+        case "run_started":
+            lines = ["Started"]
+        case "heard":
+            lines = [f"From you ({each['kind']}) {one_line(each['text'], 120)}" for each in data["messages"]]
+        case "run_ended":
+            lines = [f"Stopped: {data['status']}. {one_line(data['reason'], 300)}"]
+    minutes, seconds = divmod(int(event.elapsed), 60)
+    return (f"{minutes:3}:{seconds:02}  {line}".rstrip() for line in lines)
+
+
+def _announce(created: Event) -> None:
+    from orchestra.runs.recorded import team_of
+
+    spec = from_data(RunSpec, created.data)
+    environment = spec.environment
+    say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
+    image = f", {environment.image}" if environment.image and spec.sandbox == "docker" else ""
+    for label, text in (
+        ("Team", ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents()))),
+        ("Sandbox", f"{spec.sandbox or 'none needed'}{image}"),
+        ("Setup", "; ".join(environment.setup) or "none"),
+        ("Checks", "; ".join(environment.checks) or "none, so a change will not be verified"),
+    ):
+        say(f"  {label:<9}{text}", err=True)

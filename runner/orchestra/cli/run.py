@@ -1,5 +1,9 @@
 """`orchestra-run`."""
 
+import os
+import stat
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +11,7 @@ import click
 
 from orchestra.cli.output import json_option
 from orchestra.cli.run_options import limit_options, read_goal, request_from, setting_options
+from orchestra.runs.request import RunRequest
 
 
 @click.command()
@@ -23,18 +28,39 @@ from orchestra.cli.run_options import limit_options, read_goal, request_from, se
 @click.option("--no-checks", is_flag=True, help="Skip the checks; the result says `not verified`.")
 @click.option("--approve-plan", is_flag=True, help="Wait for your approval before changing anything.")
 @click.option("--pr", is_flag=True, help="Push the branch and open a pull request.")
+@click.option("--detach", "-d", is_flag=True, help="Print the run's id, and go on in the background.")
 @json_option
 @click.version_option(package_name="orchestra-run", message="orchestra %(version)s")
-def run(goal: str | None, goal_file: Path | None, as_json: bool, **given: Any) -> int:
+def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, **given: Any) -> int:
     """Give a team of agents a goal. They work on a clone in a sandbox, and you get a checked branch.
 
     \b
     Exit codes: 0 succeeded, 1 failed, 2 bad usage or settings, 3 checks failed,
     4 limit reached, 5 no changes for --pr, 6 waiting for you, 130 cancelled.
     """
-    from orchestra.cli.foreground import run_in_foreground
+    from orchestra.runs.preparation import NoGoal
+
+    request = request_from(goal=read_goal(goal, goal_file), **given)
+    try:
+        return _start(request, detach, as_json)
+    except NoGoal:
+        # Only as a last resort: stdin may be a pipe that stays open, or hold a `manual` model's replies.
+        if request.goal is not None or not _is_piped():
+            raise
+    return _start(replace(request, goal=read_goal("-", None)), detach, as_json)
+
+
+def _is_piped() -> bool:
+    return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+def _start(request: RunRequest, detach: bool, as_json: bool) -> int:
+    from orchestra.cli.foreground import run_in_background, run_in_foreground
     from orchestra.cli.summary import print_outcome
 
-    story = run_in_foreground(request_from(goal=read_goal(goal, goal_file), **given))
+    if detach:
+        run_in_background(request, as_json=as_json)
+        return 0
+    story = run_in_foreground(request, prompts=not as_json)
     print_outcome(story, as_json=as_json)
     return story.status.exit_code

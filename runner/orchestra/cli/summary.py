@@ -5,10 +5,13 @@ import shlex
 from collections.abc import Iterator
 
 from orchestra.cli.output import print_json, say
+from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
+from orchestra.journal.store import Store
 from orchestra.report.result import result_of
 from orchestra.report.story import Story
 from orchestra.report.wording import check_line, headline, spent_line
+from orchestra.runs.stops import remedy_for
 
 
 def print_outcome(story: Story, *, as_json: bool) -> None:
@@ -47,10 +50,38 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
 
 def next_steps(story: Story) -> Iterator[tuple[str, str]]:
     git = "git" if _short(story.spec.repository) == "." else f"git -C {shlex.quote(story.spec.repository)}"
+    run = story.spec.id
+    yield from _to_go_on(story, run)
     if story.branch:
-        yield f"{git} diff {story.spec.base[:12]} {story.branch}", "read the change"
+        yield f"orchestra diff {run}", "read the change"
     if story.branch and story.status is Status.SUCCEEDED and not story.pr_url:
         yield f"{git} merge {story.branch}", "take it"
+    if story.status.is_finished:
+        yield f'orchestra send {run} "…"', "follow up" + (", on the same branch" if story.branch else "")
+
+
+def _to_go_on(story: Story, run: str) -> Iterator[tuple[str, str]]:
+    if story.status.is_live:
+        yield f"orchestra logs -f {run}", "follow it"
+        yield f'orchestra send {run} "…"', "steer it"
+        yield f"orchestra cancel {run}", "stop it, and keep its work"
+    elif story.wants_approval:
+        yield f"orchestra approve {run}", "have the plan carried out"
+        yield f'orchestra reject {run} -m "…"', "ask for another"
+    elif story.wants_answer:
+        yield f'orchestra send {run} "…"', "answer"
+    elif remedy := remedy_for(story):
+        from orchestra.runs.recorded import team_of
+
+        with Store(orchestra_home()) as store:
+            flags = remedy.flags(team_of(store.events(run)))
+        yield f"orchestra resume {run} {flags}", "go on, with twice the limit"
+    elif not story.status.is_finished:
+        mend = story.status in (Status.FAILED, Status.LIMIT_REACHED)
+        yield (
+            f"orchestra resume {run}",
+            "go on from the last step" + (", once that is mended" if mend else ""),
+        )
 
 
 def _short(path: str) -> str:

@@ -21,6 +21,13 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    path: str
+
+
+@dataclass(frozen=True)
 class RunSpec:
     id: str
     goal: str
@@ -51,3 +58,6 @@ class RunSpec:
     attempts: int = 1
     models: tuple[str, ...] = ()
     """The attempts take these in turn. With none, they use the team's own."""
+    skills: tuple[Skill, ...] = ()
+    repository_servers: tuple[str, ...] = ()
+    """The MCP servers that the repository defined, and that therefore start in its root."""

@@ -10,6 +10,7 @@ from orchestra.core.codec import to_data
 from orchestra.core.effects import InboxMessage
 from orchestra.core.events import Event
 from orchestra.core.spending import Spending
+from orchestra.core.status import Status
 from orchestra.journal.store import Store
 
 # The field of an event that the list of runs shows.
@@ -50,6 +51,10 @@ class Journal:
         with self._lock:
             return [InboxMessage(*row) for row in self._store.inbox(self.run_id)]
 
+    def is_cancelled(self) -> bool:
+        with self._lock:
+            return self._store.is_cancelled(self.run_id)
+
     def note(self, kind: str, data: Mapping[str, Any]) -> None:
         """Record something for people and reports. A resumed run is not handed it back."""
         self.append(kind, dict(data))
@@ -62,12 +67,11 @@ class Journal:
         with self._lock:
             event = self.draft(kind, data, **place)
             total = self.spending.total.after(event)
-            row = {
-                "steps": total.steps,
-                "cost_usd": total.cost_usd,
-            }
+            row: dict[str, object] = {"steps": total.steps, "cost_usd": total.cost_usd}
             if column := _LISTED.get(kind):
                 row[column] = event.data[column]
+            elif kind == "run_started":
+                row["status"] = Status.RUNNING
             self._store.append(self.run_id, self._epoch, event, **row)
             self._remember(event)
             for listener in self.listeners:

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from orchestra.core.errors import UsageError
+from orchestra.core.errors import RunFailed, UsageError
 
 
 class Ownership:
@@ -13,27 +13,42 @@ class Ownership:
         """`descriptor` holds the lock. A child process that inherits it owns the run with no gap."""
         self.run_id = run_id
         self.descriptor = descriptor
+        self._released = False
 
     @classmethod
     def take(cls, home: Path, run_id: str) -> "Ownership":
-        path = _lock_path(home, run_id)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         # Whoever asks whether the run is alive holds the lock for a moment, as does an owner that is ending.
         for _ in range(100):
-            if _try_lock(descriptor, fcntl.LOCK_EX):
-                return cls(run_id, descriptor)
+            if ownership := cls.if_free(home, run_id):
+                return ownership
             time.sleep(0.01)
-        os.close(descriptor)
         raise UsageError(
             f"Run {run_id} is already running in another process. Follow it with `orchestra logs -f {run_id}`."
         )
+
+    @classmethod
+    def if_free(cls, home: Path, run_id: str) -> "Ownership | None":
+        path = _lock_path(home, run_id)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        except OSError as error:
+            raise RunFailed(f"Cannot write {path}: {error.strerror}.") from error
+        if _try_lock(descriptor, fcntl.LOCK_EX):
+            return cls(run_id, descriptor)
+        os.close(descriptor)
+        return None
+
+    def release(self) -> None:
+        if not self._released:
+            self._released = True
+            os.close(self.descriptor)
 
     def __enter__(self) -> "Ownership":
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self.descriptor)
+        self.release()
 
 
 def is_owned(home: Path, run_id: str) -> bool:
@@ -44,8 +59,13 @@ def is_owned(home: Path, run_id: str) -> bool:
         return False
 
 
+def run_folder(home: Path, run_id: str) -> Path:
+    """What a run keeps on this machine only."""
+    return home / "runs" / run_id
+
+
 def _lock_path(home: Path, run_id: str) -> Path:
-    return home / "runs" / run_id / "owner.lock"
+    return run_folder(home, run_id) / "owner.lock"
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

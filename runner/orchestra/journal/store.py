@@ -14,6 +14,8 @@ from orchestra.core.status import Status
 from orchestra.journal.database import connect, transaction
 from orchestra.journal.ownership import Ownership, is_owned
 
+_LIVE = f"status IN ('{Status.QUEUED}', '{Status.RUNNING}')"
+
 
 @dataclass(frozen=True)
 class RunRow:
@@ -62,6 +64,7 @@ class Store:
 
     def find(self, name: str, repository: str | None = None) -> RunRow:
         """The run with this id or unique prefix. `last` is the repository's newest, or the newest of all."""
+        name = name.strip().lower()
         if name == "last":
             found = self.runs(repository=repository, limit=1)
         else:
@@ -76,9 +79,14 @@ class Store:
         return found[0]
 
     def runs(
-        self, *, repository: str | None = None, statuses: Iterable[Status] = (), limit: int = 20
+        self,
+        *,
+        repository: str | None = None,
+        statuses: Iterable[Status] = (),
+        goal: str = "",
+        limit: int = 20,
     ) -> list[RunRow]:
-        """Newest first."""
+        """Newest first. `goal` is text that the goal must hold, in any letter case. A `limit` of -1 is none."""
         wanted = set(statuses)
         stored = wanted | {Status.QUEUED, Status.RUNNING} if Status.INTERRUPTED in wanted else wanted
         conditions = ["repository = ?" if repository else "? IS NULL"]
@@ -89,10 +97,50 @@ class Store:
         for row in self.database.execute(query, (repository, *stored)):
             if len(found) == limit:
                 break
+            if goal and goal.casefold() not in row["goal"].casefold():
+                continue
             run = self._row(row)
             if not wanted or run.status in wanted:
                 found.append(run)
         return found
+
+    def claim(self, run_id: str) -> Ownership | None:
+        """Own a run that nobody drives. A cancel or a place in the queue was meant for its last owner."""
+        if (ownership := Ownership.if_free(self.home, run_id)) is None:
+            return None
+        try:
+            with transaction(self.database):
+                self.database.execute("DELETE FROM inbox WHERE run_id = ? AND kind = 'cancel'", (run_id,))
+                self.database.execute("DELETE FROM queue WHERE run_id = ?", (run_id,))
+                self.database.execute(
+                    f"UPDATE runs SET status = ? WHERE id = ? AND {_LIVE}", (Status.INTERRUPTED, run_id)
+                )
+        except BaseException:
+            ownership.release()
+            raise
+        return ownership
+
+    def enqueue(self, ownership: Ownership) -> None:
+        self.take_epoch(ownership, Status.QUEUED)
+        with transaction(self.database):
+            self.database.execute("REPLACE INTO queue (run_id) VALUES (?)", (ownership.run_id,))
+
+    def has_turn(self, run_id: str, slots: int) -> bool:
+        """Whether fewer than `slots` of the runs that came earlier still have a process."""
+        query = "SELECT * FROM queue WHERE place < (SELECT place FROM queue WHERE run_id = ?) ORDER BY place"
+        for place, other in self.database.execute(query, (run_id,)).fetchall():
+            if not is_owned(self.home, other):
+                with transaction(self.database):
+                    self.database.execute("DELETE FROM queue WHERE place = ?", (place,))
+            elif (slots := slots - 1) == 0:
+                return False
+        return True
+
+    def remove(self, ownership: Ownership) -> None:
+        with transaction(self.database):
+            for table in ("events", "inbox", "queue"):
+                self.database.execute(f"DELETE FROM {table} WHERE run_id = ?", (ownership.run_id,))
+            self.database.execute("DELETE FROM runs WHERE id = ?", (ownership.run_id,))
 
     def take_epoch(self, ownership: Ownership, status: Status) -> int:
         """Become the run's only writer: from now on, the writes of every earlier epoch are refused."""
@@ -122,6 +170,23 @@ class Store:
             (run_id, after),
         )
         return [Event(**{**row, "data": json.loads(row["data"])}) for row in rows]
+
+    def last_seq(self, run_id: str) -> int:
+        query = "SELECT max(seq) FROM events WHERE run_id = ?"
+        return int(self.database.execute(query, (run_id,)).fetchone()[0] or 0)
+
+    def post_if_live(self, run_id: str, kind: str, text: str = "") -> bool:
+        """One statement, so the owner either finds the message after recording its end, or it is refused."""
+        with transaction(self.database):
+            posted = self.database.execute(
+                f"INSERT INTO inbox SELECT ?, id, ?, ? FROM runs WHERE id = ? AND {_LIVE}",
+                (new_id(), kind, text, run_id),
+            )
+        return bool(posted.rowcount)
+
+    def is_cancelled(self, run_id: str) -> bool:
+        query = "SELECT 1 FROM inbox WHERE run_id = ? AND kind = 'cancel'"
+        return bool(self.database.execute(query, (run_id,)).fetchall())
 
     def post(self, run_id: str, kind: str, text: str = "") -> None:
         """Leave a message for whichever process drives the run, now or later."""

@@ -3,27 +3,32 @@
 import json
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestra.core.codec import to_data
 from orchestra.core.events import Event
-from orchestra.journal.ownership import Ownership
+from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import Store
-from orchestra.runs.preparation import Prepared
+
+if TYPE_CHECKING:
+    from orchestra.runs.preparation import Prepared
 
 
-def create(prepared: Prepared, home: Path) -> Ownership:
+def create(prepared: "Prepared", home: Path) -> Ownership:
     """The caller owns the new run from before anyone can see it."""
     spec = prepared.spec
     notes = [("run_created", to_data(spec)), *(("warning", {"text": text}) for text in prepared.warnings)]
     events = [Event(seq, time.time(), 0.0, kind, data) for seq, (kind, data) in enumerate(notes, 1)]
-    with Store(home) as store:
-        ownership = Ownership.take(home, spec.id)
+    with Store(home) as store, ExitStack() as on_failure:
+        ownership = on_failure.enter_context(Ownership.take(home, spec.id))
         if prepared.env:
             descriptor = os.open(_env_path(home, spec.id), os.O_CREAT | os.O_WRONLY, 0o600)
             with open(descriptor, "w", encoding="utf-8") as file:
                 json.dump(prepared.env, file)
         store.create(spec.id, spec.repository, spec.goal, events)
+        on_failure.pop_all()
     return ownership
 
 
@@ -34,4 +39,4 @@ def private_env(home: Path, run_id: str) -> dict[str, str]:
 
 
 def _env_path(home: Path, run_id: str) -> Path:
-    return home / "runs" / run_id / "env.json"
+    return run_folder(home, run_id) / "env.json"

@@ -3,21 +3,27 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from orchestra.agents.people import Question, unread
 from orchestra.core.crash import describe
-from orchestra.core.errors import AgentLimitReached, OrchestraError, Suspension, Waiting
+from orchestra.core.errors import AgentLimitReached, OrchestraError, RunFailed, Suspension, Waiting
 from orchestra.core.events import Event
+from orchestra.core.secrets import Redactor
 from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
+from orchestra.repo.history import History
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.story import Story
 from orchestra.runs.assembly import Assembly
+from orchestra.runs.catching_up import catch_up
 from orchestra.runs.course import Course
+from orchestra.runs.messages import redactor_for
+from orchestra.runs.notifying import notify
 from orchestra.runs.request import Extensions
 
 T = TypeVar("T")
@@ -30,6 +36,22 @@ class Ending:
     status: Status
     reason: str = ""
     wants_approval: bool = False
+    asker: str = ""
+    """The path of the agent whose question waits for an answer."""
+
+
+async def see_through(
+    ownership: Ownership,
+    home: Path,
+    extensions: Extensions,
+    listeners: Iterable[Callable[[Event], None]],
+    settings: Mapping[str, Any],
+) -> Story:
+    """Drive the run, let go of it, and only then notify: the user's command may want to carry it on."""
+    with ownership:
+        story = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
+    await _uninterrupted(asyncio.create_task(asyncio.to_thread(notify, story, home)))
+    return story
 
 
 async def drive(
@@ -44,20 +66,36 @@ async def drive(
     with Store(home) as store:
         journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
         journal.listeners.extend(listeners)
-        journal.note("run_started", {"settings": dict(changed_settings or {})})
-        try:
-            run = Assembly(journal, home, extensions)
-        except Exception as error:
-            _record(journal, _ending_of(error), {})
-            raise
-        ending = await _work(run)
-        ending = await _uninterrupted(asyncio.create_task(_wind_down(run, ending)))
+        while True:
+            known = unread(journal)
+            story = await _stint(journal, home, extensions, changed_settings or {})
+            # A message can be posted until the end is recorded, and its sender has left it to us.
+            can_listen = story.status.is_finished or story.status is Status.WAITING
+            if not (can_listen and unread(journal) - known) or journal.is_cancelled():
+                break
         store.discard(ownership.run_id, "cancel")
-        return await _uninterrupted(asyncio.create_task(asyncio.to_thread(_conclude, run, ending)))
+        return story
+
+
+async def _stint(journal: Journal, home: Path, extensions: Extensions, settings: Mapping[str, Any]) -> Story:
+    journal.note("run_started", {"settings": dict(settings)})
+    try:
+        run = Assembly(journal, home, extensions)
+    except Exception as error:
+        # A cancel needs no key, no sandbox and no repository.
+        ending = Ending(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
+        state = Story.of(journal.events).state
+        return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None)
+    ending = await _work(run)
+    ending = await _uninterrupted(asyncio.create_task(_wind_down(run, ending)))
+    crew = run.context.crew
+    concluding = asyncio.to_thread(_conclude, journal, ending, run.context.state, crew.redact, crew.history)
+    return await _uninterrupted(asyncio.create_task(concluding))
 
 
 async def _work(run: Assembly) -> Ending:
     async def work() -> Status:
+        await catch_up(run)
         await run.context.crew.models.start()
         return await Course(run.spec, run.context, run.delivery).run()
 
@@ -75,7 +113,7 @@ async def _work(run: Assembly) -> Ending:
 async def _watch(run: Assembly, task: "asyncio.Task[Status]") -> Ending:
     limits = run.context.crew.limits
     while not task.done():
-        if any(message.kind == "cancel" for message in run.journal.inbox()):
+        if run.journal.is_cancelled():
             return Ending(Status.CANCELLED)
         if limits.seconds_left <= 0:
             return _ending_of(limits.out_of_time())
@@ -86,7 +124,8 @@ async def _watch(run: Assembly, task: "asyncio.Task[Status]") -> Ending:
 
 def _ending_of(error: BaseException) -> Ending:
     if isinstance(error, Suspension):
-        return Ending(error.status, str(error), isinstance(error, Waiting) and error.approval)
+        asker = error.asker if isinstance(error, Question) else ""
+        return Ending(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
     return Ending(
         Status.LIMIT_REACHED if isinstance(error, AgentLimitReached) else Status.FAILED, describe(error)
     )
@@ -110,23 +149,32 @@ async def _wind_down(run: Assembly, ending: Ending) -> Ending:
     return ending
 
 
-def _conclude(run: Assembly, ending: Ending) -> Story:
+def _conclude(
+    journal: Journal, ending: Ending, state: Mapping[str, Any], redact: Redactor, history: History | None
+) -> Story:
     """The artifacts come first, so that whoever sees the run end can read them."""
-    journal, crew = run.journal, run.context.crew
-    ending = Ending(ending.status, crew.redact(ending.reason), ending.wants_approval)
-    events = [*journal.events, journal.draft("run_ended", vars(ending) | {"state": run.context.state})]
+    ending = replace(ending, reason=redact(ending.reason))
+    if ending.status in (Status.FAILED, Status.LIMIT_REACHED, Status.CANCELLED) and unread(journal):
+        journal.note("progress", {"text": "A message of yours is unread. The agents get it on a resume."})
+    events = [*journal.events, journal.draft("run_ended", vars(ending) | {"state": state})]
     story = Story.of(events)
     try:
-        patch = crew.history.patch(run.spec.base, story.head) if story.head else b""
-        write_artifacts(story, events, patch, crew.redact)
+        write_artifacts(story, events, _patch(story, history), redact)
     except (OSError, OrchestraError) as error:
         ending = Ending(Status.FAILED, f"{ending.reason} Could not write the artifacts: {error}".strip())
-    _record(journal, ending, run.context.state)
+    try:
+        journal.note("run_ended", vars(ending) | {"state": state})
+    except RunFailed as error:
+        resume = f"orchestra resume {journal.run_id}"
+        raise RunFailed(f"{error} Every recorded step is kept: carry on with `{resume}`.") from error
     return Story.of(journal.events)
 
 
-def _record(journal: Journal, ending: Ending, state: Mapping[str, Any]) -> None:
-    journal.note("run_ended", vars(ending) | {"state": state})
+def _patch(story: Story, history: History | None) -> bytes:
+    if history and story.head:
+        return history.patch(story.spec.base, story.head)
+    earlier = Path(story.spec.artifacts, "changes.patch")
+    return earlier.read_bytes() if earlier.exists() else b""
 
 
 async def _uninterrupted(task: "asyncio.Task[T]") -> T:

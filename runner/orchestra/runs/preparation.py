@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
-from orchestra.core.spec import RunSpec
+from orchestra.core.spec import RunSpec, Skill
 from orchestra.core.text import encodable
 from orchestra.journal.store import new_id
 from orchestra.repo.repository import Repository
@@ -74,6 +74,10 @@ def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepare
         from_ci=request.team_from is not None,
         python_tools=tuple(tool.spec.name for tool in extensions.tools),
         label=request.label,
+        skills=_committed(settings.loaded.skills, repository, base),
+        repository_servers=tuple(
+            name for name in team.mcp_servers if settings.loaded.from_repository(f"mcp_servers.{name}")
+        ),
         attempts=count_attempts(request),
         models=tuple(request.models),
     )
@@ -89,6 +93,11 @@ def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepare
     if team.sandbox == "host":
         warnings.append("The sandbox is `host`: commands run on this machine, with no isolation.")
     return Prepared(spec, team, tuple(warnings), dict(request.env))
+
+
+def _committed(skills: list[Skill], repository: Repository, base: str) -> tuple[Skill, ...]:
+    files = repository.files(base)
+    return tuple(skill for skill in skills if skill.path in files.entries)
 
 
 def _refuse_contradictions(request: RunRequest) -> None:

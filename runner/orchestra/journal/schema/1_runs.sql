@@ -36,3 +36,9 @@ CREATE TABLE inbox (
     text TEXT NOT NULL
 );
 CREATE INDEX inbox_by_run ON inbox (run_id);
+
+-- Detached runs, at work or waiting for their turn, in the order in which they came.
+CREATE TABLE queue (
+    place INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id TEXT NOT NULL UNIQUE
+);

@@ -1,0 +1,134 @@
+"""Starting, finding and listing runs."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestra.core.home import orchestra_home
+from orchestra.core.model import Model
+from orchestra.core.status import Status
+from orchestra.core.tool import Tool
+from orchestra.journal.store import RunRow, Store
+from orchestra.runs.handle import Listener, Run
+from orchestra.runs.here import repository_at
+from orchestra.runs.request import Extensions, RunRequest
+
+if TYPE_CHECKING:
+    from orchestra.runs.preparation import Prepared
+    from orchestra.team.schema import Team
+
+Tools = Sequence[Tool | Callable[..., Any]]
+
+
+async def start(
+    goal: str | None = None,
+    *,
+    team: "Team | None" = None,
+    tools: Tools = (),
+    models: Mapping[str, Model] | None = None,
+    detach: bool = False,
+    on_event: Listener | None = None,
+    **options: Any,
+) -> Run:
+    """Check the settings and set a run going, in this event loop or, with `detach`, in a process of its own.
+
+    `options` are the command line's flags (`repo`, `base`, `pr`, `approve_plan`, ...) and any run setting
+    (`model`, `checks`, `max_budget`, ...). Raises `UsageError` before anything is spent.
+    """
+    extensions = _extensions(tools, models)
+    flags = {each.name: options.pop(each.name) for each in fields(RunRequest) if each.name in options}
+    settings = {**_settings_of(team), **flags.pop("settings", {}), **options}
+    if flags.get("config"):
+        flags["config"] = Path(flags["config"])
+    request = RunRequest(goal=goal, settings=settings, **flags)
+    return await launch(request, extensions, detach=detach, on_event=on_event)
+
+
+async def launch(
+    request: RunRequest,
+    extensions: Extensions | None = None,
+    *,
+    detach: bool = False,
+    on_event: Listener | None = None,
+) -> Run:
+    """`start`, for a front that has put the request together itself."""
+    from orchestra.runs.creation import create
+    from orchestra.runs.detaching import require_detachable
+    from orchestra.runs.preparation import prepare
+
+    home, extensions = orchestra_home(), extensions or Extensions()
+    prepared = _with_spare_tools(await prepare(request, extensions, home), extensions)
+    if detach:
+        require_detachable(prepared.team, extensions)
+    run = Run(prepared.spec.id, home, extensions, on_event)
+    await run.take_on(await asyncio.to_thread(create, prepared, home), detach=detach)
+    return run
+
+
+async def find(
+    name: str = "last",
+    *,
+    repo: str | Path | None = ".",
+    tools: Tools = (),
+    models: Mapping[str, Model] | None = None,
+    on_event: Listener | None = None,
+) -> Run:
+    """The run with this id or unique prefix. `last` is the newest of `repo`, or of all where that is none.
+
+    To carry on a run that began with `tools` or `models`, pass them again.
+    """
+
+    def look() -> str:
+        with Store(home) as store:
+            return store.find(name, repository_at(repo)).id
+
+    home = orchestra_home()
+    return Run(await asyncio.to_thread(look), home, _extensions(tools, models), on_event)
+
+
+async def list_runs(
+    *, repo: str | Path | None = None, statuses: Iterable[Status | str] = (), limit: int = 20
+) -> list[RunRow]:
+    """Newest first; by default, those of every repository."""
+
+    def look() -> list[RunRow]:
+        with Store(orchestra_home()) as store:
+            repository = repo and (repository_at(repo) or str(Path(repo).resolve()))
+            return store.runs(repository=repository, statuses=map(Status, statuses), limit=limit)
+
+    return await asyncio.to_thread(look)
+
+
+def _extensions(tools: Tools, models: Mapping[str, Model] | None) -> Extensions:
+    if not tools:
+        return Extensions(models=dict(models or {}))
+    from orchestra.tools.function import FunctionTool
+
+    made = [FunctionTool(each) if callable(each) else each for each in tools]
+    return Extensions(tools=made, models=dict(models or {}))
+
+
+def _settings_of(team: "Team | None") -> dict[str, Any]:
+    """Only what the caller set wins over the files, but a team's shape is all its own."""
+    if team is None:
+        return {}
+    shape = {"topology": team.topology} if team.agents else {}
+    return {**shape, **team.model_dump(mode="json", exclude_unset=True)}
+
+
+def _with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared":
+    """A tool that no agent names goes to the supervisor, or else to the first agent."""
+    from orchestra.runs.changes import with_member
+    from orchestra.team.schema import USER_ONLY
+
+    agents = list(prepared.team.all_agents())
+    named = {name for agent in agents for name in agent.tools or ()}
+    spare = [tool.spec.name for tool in extensions.tools if tool.spec.name not in named]
+    if not spare:
+        return prepared
+    first = next((agent for agent in agents if agent.id == prepared.team.supervisor), agents[0])
+    team = with_member(prepared.team, first.id, {"tools": (*(first.tools or ()), *spare)})
+    spec = replace(prepared.spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)))
+    return replace(prepared, team=team, spec=spec)

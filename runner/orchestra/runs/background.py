@@ -1,0 +1,45 @@
+"""The process of one detached run. It imports little until its turn comes, so that a long queue is cheap."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from orchestra.core.home import orchestra_home
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store
+
+_POLL_SECONDS = 0.25
+
+
+def main(run_id: str, descriptor: str) -> int:
+    home, orders = orchestra_home(), json.load(sys.stdin)
+    os.set_inheritable(int(descriptor), False)
+    ownership = Ownership(run_id, int(descriptor))
+    _await_turn(home, run_id, orders["slots"])
+
+    from orchestra.runs.driver import see_through
+    from orchestra.runs.request import Extensions
+    from orchestra.runs.signals import until_signalled
+
+    story = until_signalled(see_through(ownership, home, Extensions(), [], orders["settings"]))
+    return story.status.exit_code
+
+
+def _await_turn(home: Path, run_id: str, slots: int) -> None:
+    """A cancelled run leaves the queue at once, to record its end."""
+
+    def cancel(*_: object) -> None:
+        with Store(home) as store:
+            store.post(run_id, "cancel")
+
+    signal.signal(signal.SIGTERM, cancel)
+    with Store(home) as store:
+        while not (store.has_turn(run_id, slots) or store.is_cancelled(run_id)):
+            time.sleep(_POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

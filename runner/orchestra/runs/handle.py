@@ -1,0 +1,212 @@
+"""A run, as any process sees and steers it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.status import Status
+from orchestra.journal.ownership import Ownership, is_owned
+from orchestra.journal.store import Store
+from orchestra.report.result import RunResult, result_of
+from orchestra.report.story import Story
+from orchestra.runs import messages
+from orchestra.runs.request import Extensions
+
+T = TypeVar("T")
+Listener = Callable[[Event], None]
+_POLL_SECONDS = 0.1
+# The loop holds tasks only weakly, and a run must go on when its handle is dropped.
+_DRIVING: set[asyncio.Task[Story]] = set()
+
+
+class Run:
+    """Get one from `start` or `find`. A call that sets the run going returns at once: `wait` for its end."""
+
+    def __init__(
+        self, id: str, home: Path, extensions: Extensions | None = None, on_event: Listener | None = None
+    ) -> None:
+        """While this handle drives the run, `on_event` hears each of its events once, from the first."""
+        self.id = id
+        self._home = home
+        self._extensions = extensions or Extensions()
+        self._on_event = on_event
+        self._heard = 0
+        self._driving: asyncio.Task[Story] | None = None
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    async def status(self) -> Status:
+        return await self._ask(lambda store: store.find(self.id).status)
+
+    async def result(self) -> RunResult:
+        """What `result.json` holds, as things stand now."""
+        return result_of(await self.story())
+
+    async def story(self) -> Story:
+        """All that the events add up to, for fronts that show more than the result."""
+        return await self._ask(self._story)
+
+    async def events(self, after: int = 0) -> list[Event]:
+        return await self._ask(lambda store: store.events(self.id, after=after))
+
+    async def stream(self, after: int = 0) -> AsyncIterator[Event]:
+        """The events whose `seq` is above `after`, as they happen, until the run stops or parks."""
+        while True:
+            busy = await self._ask(self._is_busy)
+            for event in await self.events(after):
+                after = event.seq
+                yield event
+            if not busy:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def patch(self) -> bytes:
+        """The change so far, for `git apply`."""
+        from orchestra.runs.branch import patch_of
+
+        return await self._ask(lambda store: patch_of(store.events(self.id), self._home))
+
+    async def wait(self) -> RunResult:
+        """Until the run ends, parks or is interrupted. Cancelling this call leaves the run alone."""
+        if driving := self._driving:
+            await asyncio.wait([driving])
+            self._driving = None
+            driving.result()
+        while await self._ask(self._is_busy):
+            await asyncio.sleep(_POLL_SECONDS)
+        return await self.result()
+
+    async def send(self, text: str, *, detach: bool = False, **changes: Any) -> bool:
+        """Steer a live run, answer a waiting one, or follow up on one that has stopped.
+
+        True if this call set the run going again. `changes` are those of `resume`.
+        """
+        text = messages.cleaned(text, self._home, self.id)
+        if not text:
+            raise UsageError("The message is empty.")
+        while (ownership := await self._claim()) is None:
+            if any(value is not None for value in changes.values()):
+                raise UsageError(f"Run {self.id} is live, so its settings cannot change. Cancel it first.")
+            if await self._ask(lambda store: store.post_if_live(self.id, "message", text)):
+                return False
+        await self._carry_on(ownership, "message", text, detach, changes)
+        return True
+
+    async def approve(self, note: str = "", *, detach: bool = False, **changes: Any) -> None:
+        """Have the plan carried out."""
+        note = messages.cleaned(note, self._home, self.id)
+        await self._carry_on(await self._claim_stopped(), "approve", note, detach, changes)
+
+    async def reject(self, reason: str = "", *, detach: bool = False, **changes: Any) -> None:
+        """Send the plan back for a new one."""
+        reason = messages.cleaned(reason, self._home, self.id)
+        await self._carry_on(await self._claim_stopped(), "reject", reason, detach, changes)
+
+    async def resume(self, *, detach: bool = False, **changes: Any) -> None:
+        """Carry on from the last step. If that cannot work, raises `UsageError` and changes nothing.
+
+        `changes` are `model`, `max_steps`, `max_budget`, `timeout` and `max_routing_loops`. Limits count from
+        the run's start. With `agent`, the steps and the budget are that member's own.
+        """
+        await self._carry_on(await self._claim_stopped(), None, "", detach, changes)
+
+    async def cancel(self) -> RunResult:
+        """Returns once the run has stopped and saved its work. A run that has ended stays as it is."""
+        seen = await self._ask(lambda store: store.last_seq(self.id))
+        if await self._ask(lambda store: store.post_if_live(self.id, "cancel")):
+            async for event in self.stream(seen):
+                if event.kind == "run_ended":
+                    break
+        if ownership := await self._claim():
+            with ownership:
+                if await self.status() in (Status.WAITING, Status.INTERRUPTED):
+                    from orchestra.runs.driver import drive
+
+                    await self._ask(lambda store: store.post(self.id, "cancel"))
+                    await drive(ownership, self._home, self._extensions)
+        return await self.result()
+
+    async def take_on(
+        self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        """Drive a run that the caller has created or claimed, and checked. `ownership` passes to this call."""
+        try:
+            if detach:
+                from orchestra.runs.detaching import hand_over
+
+                await asyncio.to_thread(hand_over, ownership, self._home, settings or {})
+                return
+            await self._ask(lambda store: store.take_epoch(ownership, Status.RUNNING))
+            for event in await self.events(self._heard) if self._on_event else ():
+                self._tell(event)
+            from orchestra.runs.driver import see_through
+        except BaseException:
+            ownership.release()
+            raise
+        work = see_through(ownership, self._home, self._extensions, [self._tell], settings or {})
+        self._driving = asyncio.create_task(work)
+        _DRIVING.add(self._driving)
+        self._driving.add_done_callback(_DRIVING.discard)
+        self._driving.add_done_callback(lambda _: ownership.release())
+
+    async def _carry_on(
+        self, ownership: Ownership, kind: str | None, text: str, detach: bool, changes: Mapping[str, Any]
+    ) -> None:
+        try:
+            from orchestra.runs import resuming
+
+            story, events = await self.story(), await self.events()
+            kind = messages.kind_for(story, kind)
+            settings = await resuming.check(story, events, changes, self._extensions, self._home, detach)
+            if kind:
+                await self._ask(lambda store: store.post(self.id, kind, text))
+        except BaseException:
+            ownership.release()
+            raise
+        await self.take_on(ownership, detach=detach, settings=settings)
+
+    async def _claim(self) -> Ownership | None:
+        """None where the run is live. An owner that is just ending, or just beginning, is waited for."""
+        while not (await self.status()).is_live:
+            if ownership := await self._ask(lambda store: store.claim(self.id)):
+                return ownership
+            await asyncio.sleep(_POLL_SECONDS / 5)
+        return None
+
+    async def _claim_stopped(self) -> Ownership:
+        if ownership := await self._claim():
+            return ownership
+        raise UsageError(f"Run {self.id} is already running. Follow it with `orchestra logs -f {self.id}`.")
+
+    def _tell(self, event: Event) -> None:
+        self._heard = event.seq
+        try:
+            if self._on_event:
+                self._on_event(event)
+        except Exception:
+            logging.getLogger("orchestra").exception("A listener failed. The run goes on without it.")
+            self._on_event = None
+
+    def _story(self, store: Store) -> Story:
+        status = store.find(self.id).status
+        story = Story.of(store.events(self.id))
+        if status.is_live or status is Status.INTERRUPTED:
+            story.status, story.reason = status, ""
+            story.wants_approval = story.wants_answer = False
+        return story
+
+    def _is_busy(self, store: Store) -> bool:
+        """An owner that has recorded an end may yet find a late message, and go on."""
+        return is_owned(self._home, self.id) or store.find(self.id).status.is_live
+
+    async def _ask(self, question: Callable[[Store], T]) -> T:
+        def ask() -> T:
+            with Store(self._home) as store:
+                return question(store)
+
+        return await asyncio.to_thread(ask)

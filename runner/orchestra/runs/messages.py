@@ -1,0 +1,46 @@
+"""What a person's word means to a run that has stopped."""
+
+import os
+from pathlib import Path
+
+from orchestra.core.errors import UsageError
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.text import encodable
+from orchestra.report.story import Story
+from orchestra.runs.creation import private_env
+
+MAX_MESSAGE_LENGTH = 200_000
+
+
+def cleaned(text: str, home: Path, run_id: str) -> str:
+    if len(text) > MAX_MESSAGE_LENGTH:
+        raise UsageError(
+            f"The message has {len(text):,} characters, and the limit is {MAX_MESSAGE_LENGTH:,}."
+        )
+    return redactor_for(home, run_id)(encodable(text).replace("\r\n", "\n").strip())
+
+
+def redactor_for(home: Path, run_id: str) -> Redactor:
+    return Redactor([*secret_values(os.environ), *secret_values(private_env(home, run_id))])
+
+
+def kind_for(story: Story, kind: str | None) -> str | None:
+    """The kind of message to post; None is a plain resume. Raises where the run has no use for it."""
+    run = story.spec.id
+    if kind in ("approve", "reject") and not story.wants_approval:
+        raise UsageError(f"Run {run} has no plan that waits for approval: its status is `{story.status}`.")
+    if kind == "message" and story.wants_answer:
+        return "answer"
+    if kind is None and story.wants_approval:
+        raise UsageError(
+            f"Run {run} waits for its plan to be approved."
+            f' Use `orchestra approve {run}`, or `orchestra reject {run} -m "…"`.'
+        )
+    if kind is None and story.wants_answer:
+        raise UsageError(f'Run {run} waits for an answer. Give it with `orchestra send {run} "…"`.')
+    if kind is None and story.status.is_finished:
+        raise UsageError(
+            f"Run {run} has finished (`{story.status}`), so there is nothing to resume."
+            f' Give it more to do with `orchestra send {run} "…"`.'
+        )
+    return kind

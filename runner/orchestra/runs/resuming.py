@@ -1,0 +1,73 @@
+"""Whether a stopped run can be carried on. Nothing here changes it."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.spending import dollars
+from orchestra.core.status import Status
+from orchestra.core.text import count
+from orchestra.report.story import Story
+from orchestra.report.wording import duration
+from orchestra.runs import preflight
+from orchestra.runs.branch import require_branch
+from orchestra.runs.changes import changed, difference
+from orchestra.runs.detaching import require_detachable
+from orchestra.runs.recorded import team_of
+from orchestra.runs.request import Extensions
+from orchestra.runs.stops import remedy_for
+from orchestra.team.schema import Team
+
+
+async def check(
+    story: Story,
+    events: Sequence[Event],
+    changes: Mapping[str, Any],
+    extensions: Extensions,
+    home: Path,
+    detach: bool,
+) -> dict[str, Any]:
+    """Returns the settings that differ from now on."""
+    before = team_of(events)
+    team = await asyncio.to_thread(changed, before, changes, home)
+    settings = difference(before, team)
+    if problems := [*_missing_tools(story, extensions), *_spent_limits(story, before, team, settings)]:
+        raise UsageError(*problems)
+    if detach:
+        require_detachable(team, extensions)
+    await asyncio.to_thread(require_branch, story, events, home)
+    await preflight.check(
+        story.spec, team.model_copy(update={"sandbox": story.spec.sandbox}), extensions, home
+    )
+    return settings
+
+
+def _missing_tools(story: Story, extensions: Extensions) -> Iterator[str]:
+    given = {tool.spec.name for tool in extensions.tools}
+    if missing := [name for name in story.spec.python_tools if name not in given]:
+        yield (
+            f"Run {story.spec.id} has tools that were given in Python: {', '.join(missing)}."
+            f' Carry it on there, with `orchestra.find("{story.spec.id}", tools=[…])`.'
+        )
+
+
+def _spent_limits(story: Story, before: Team, team: Team, settings: Mapping[str, Any]) -> Iterator[str]:
+    """A run that only has its checks left needs no step and no money, so a crash there is let through."""
+    spent, again = story.spending.total, f"Run {story.spec.id} would stop again at once:"
+    needs_call = story.status in (Status.LIMIT_REACHED, Status.WAITING) or story.status.is_finished
+    found = {}
+    if story.seconds >= team.timeout:
+        found["--timeout"] = f"it has worked for {duration(story.seconds)} of {duration(team.timeout)}."
+    if needs_call and spent.steps >= team.max_steps and "(timeout:" not in story.reason:
+        found["--max-steps"] = f"it has taken {count(spent.steps, 'step')} of {team.max_steps}."
+    if needs_call and spent.cost_usd and spent.cost_usd >= team.budget:
+        found["--max-budget"] = f"it has spent {dollars(spent.cost_usd)} of {dollars(team.budget)}."
+    for flag, cause in found.items():
+        yield f"{again} {cause} Pass a higher {flag}; limits count from the run's start."
+
+    remedy = remedy_for(story)
+    if remedy and not found and "model" not in settings and not remedy.is_met(before, team):
+        yield f"{again} {story.reason} Pass {remedy.flags(before)}."

@@ -5,8 +5,8 @@ import pytest
 
 from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import UsageError
+from orchestra.core.ollama_host import ollama_url
 from orchestra.models.choice import ModelChoice
-from orchestra.models.ollama_server import ollama_url
 from orchestra.models.prices import Catalogue
 from orchestra.models.providers import BUILT_IN
 from orchestra.models.routes import Router

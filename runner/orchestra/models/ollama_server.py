@@ -3,28 +3,12 @@
 import json
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+
+from orchestra.core.ollama_host import is_local
 
 # Ollama sets memory aside for the whole window, and many models offer more than a laptop can hold.
 DEFAULT_WINDOW = 32_768
 _PROBE_SECONDS = 10
-
-
-def ollama_url(host: str | None) -> str:
-    """Reads OLLAMA_HOST as Ollama does. Raises `ValueError` on a bad port."""
-    scheme, _, rest = (host or "").strip().strip("\"'").rpartition("://")
-    authority, slash, path = rest.partition("/")
-    if authority.count(":") > 1 and not authority.startswith("["):
-        authority = f"[{authority}]"
-    parts = urlsplit(f"//{authority}")
-    name = {None: "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(parts.hostname, parts.hostname or "")
-    port = parts.port or {"": 11434, "https": 443}.get(scheme, 80)
-    return f"{scheme or 'http'}://{f'[{name}]' if ':' in name else name}:{port}{slash}{path}".rstrip("/")
-
-
-def is_local(url: str) -> bool:
-    """Then a proxy named in the environment cannot reach it."""
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def installed_models(url: str) -> list[str]:

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from orchestra.core.accounts import Account
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.model import Endpoint
+from orchestra.core.ollama_host import ollama_url
 from orchestra.core.text import suggest
 from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
@@ -130,7 +131,7 @@ def base_url(provider: Provider, account: Account | None = None) -> str | None:
     )
     if provider.name == "ollama":
         try:
-            return ollama_server.ollama_url(url)
+            return ollama_url(url)
         except ValueError as error:
             raise UsageError(Problem(f"{source} is not an address: {error}.", "Write HOST:PORT.")) from error
     if url and not url.lower().startswith(("http://", "https://")):

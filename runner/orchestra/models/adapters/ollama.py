@@ -11,8 +11,9 @@ import httpx2
 
 from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
+from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
-from orchestra.models.ollama_server import DEFAULT_WINDOW, is_local
+from orchestra.models.ollama_server import DEFAULT_WINDOW
 
 # On a CPU, reading a long prompt takes minutes before the first token comes.
 _TIMEOUT = httpx2.Timeout(1800, connect=10)

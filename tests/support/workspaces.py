@@ -6,6 +6,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
 from orchestra.repo.history import History
 from orchestra.repo.repository import Repository
+from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.pool import SandboxWorkspaces
 
 _run_ids = itertools.count(1)
@@ -18,8 +19,9 @@ class Project:
         self, folder, home, *, kind="host", base="HEAD", secrets=(), trusted=False, pool=None, **environment
     ):
         self.repository = Repository.open(folder, home)
-        self.repository.addresses_trusted = trusted
         self.base = self.repository.resolve(base)
+        if trusted:
+            use_listed_addresses(self.repository, self.base)
         self.history = History(self.repository, home, f"run{next(_run_ids)}", self.base)
         self.notes = []
         self.pool = SandboxWorkspaces(

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestra.repo.addresses import beside, lfs_addresses
@@ -32,7 +33,7 @@ def object_path(git_dir: Path, name: str) -> Path:
 
 
 def transfer(
-    git: Git, git_dir: Path, action: str, remote: str, commit: str, *, origin: str, trusted: bool
+    git: Git, git_dir: Path, action: str, remote: str, commit: str, *, origin: str, trusted: Sequence[str]
 ) -> None:
     """`git lfs fetch` or `push` for one commit. Git LFS sees only the addresses that were checked here."""
     if not shutil.which("git-lfs"):
@@ -41,7 +42,7 @@ def transfer(
         settings = Path(folder, ".lfsconfig")
         settings.touch()
         for key, url in lfs_addresses(git, commit):
-            if not trusted and not beside(url, origin):
+            if without_login(url) not in trusted and not beside(url, origin):
                 remedy = "`orchestra trust` allows it."
                 raise GitError(f"lfs {action}", f"{without_login(url)} is not on origin's host. {remedy}")
             git("config", "--file", str(settings), "--", key, url)

@@ -30,8 +30,8 @@ class Repository:
         self.git = Git(root)
         self.login: Login | None = None
         """For origin's host, where submodules, LFS objects or a partial clone's files must be fetched."""
-        self.addresses_trusted = False
-        """Whether submodules and LFS objects may come from another host than origin's."""
+        self.trusted_addresses: Sequence[str] = ()
+        """The submodule and LFS addresses on another host than origin's that may be used."""
 
     @classmethod
     def open(cls, path_or_url: str | Path, home: Path, login: Login | None = None) -> "Repository":
@@ -175,7 +175,7 @@ class Repository:
     def move_large_files(self, action: str, remote: str, commit: str, login: Login | None) -> None:
         git = self.reaching(remote, login)
         lfs.transfer(
-            git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.addresses_trusted
+            git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.trusted_addresses
         )
 
     def push_url(self, remote: str) -> str:
@@ -193,10 +193,13 @@ class Repository:
             self.move_large_files("push", remote, commit, login)
         git("push", *options, "--", remote, f"{commit}:{ref}", timeout=NETWORK_TIMEOUT)
 
-    def fetch(self, remote: str, refspecs: Sequence[str], login: Login | None = None) -> None:
+    def fetch(
+        self, remote: str, refspecs: Sequence[str], login: Login | None = None, *, strict: bool = False
+    ) -> None:
         """Updates only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""
         options = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head")
         git = self.reaching(remote, login)
+        git = git.with_config(("fetch.fsckObjects", "true")) if strict else git
         git("fetch", *options, "--recurse-submodules=no", "--", remote, *refspecs, timeout=NETWORK_TIMEOUT)
 
     def remote_refs(self, remote: str, *patterns: str, login: Login | None = None) -> dict[str, str]:

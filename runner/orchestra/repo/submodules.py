@@ -34,6 +34,11 @@ def untrusted_addresses(repository: Repository, commit: str) -> list[str]:
     return sorted({without_login(url) for url in needed if not beside(url, repository.origin)})
 
 
+def use_listed_addresses(repository: Repository, base: str) -> None:
+    """For a run that has passed the trust rule, which showed the user exactly these."""
+    repository.trusted_addresses = untrusted_addresses(repository, base)
+
+
 def submodules(repository: Repository, commit: str, home: Path) -> list[Submodule]:
     """Nested ones too, each after its parent."""
     return list(_walk(repository, commit, home))
@@ -79,8 +84,10 @@ def _holding(commit: str, *git_dirs: Path) -> Git | None:
 
 def _fetched(repository: Repository, url: str, commit: str, home: Path) -> tuple[Git | None, str]:
     near = beside(url, repository.origin)
-    if not near and not repository.addresses_trusted:
-        return None, f"{without_login(url)} is not on origin's host. `orchestra trust` allows it."
+    # What a trusted submodule nests cannot be listed before it is fetched, and is pinned by it.
+    if not near and not repository.trusted_addresses:
+        remedy = "Run `git submodule update --init --recursive` in your clone, or `orchestra trust`."
+        return None, f"{without_login(url)} is not on origin's host. {remedy}"
     login = repository.login if near else None
     try:
         folder = cached_clone(url, home, login)

@@ -6,6 +6,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.repo.history import History
+from orchestra.repo.submodules import use_listed_addresses
 from orchestra.team.schema import Team
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra_sandbox.spec import Limits
@@ -21,7 +22,7 @@ def open_workspaces(
     home: Path,
 ) -> SandboxWorkspaces:
     """Trust must have been established: it covers submodule and LFS addresses too."""
-    history.repository.addresses_trusted = True
+    use_listed_addresses(history.repository, history.base)
     usual = Limits()
     limits = Limits(team.memory or usual.memory_bytes, team.cpus or usual.cpus, team.pids or usual.processes)
     return SandboxWorkspaces(

@@ -45,7 +45,7 @@ class Recipe:
             dependencies = {
                 path: entries[path].id for path in environment.dependency_files if path in entries
             }
-            trusted = bool(pinned) and self.history.repository.addresses_trusted
+            trusted = bool(pinned and self.history.repository.trusted_addresses)
             ingredients = [
                 self.image,
                 environment.setup,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from orchestra.repo.git import Git
+from orchestra.repo.git import Git, lines
 
 LINK = "120000"
 SUBMODULE = "160000"
@@ -42,6 +42,11 @@ class CommitTree:
     def read(self, path: str) -> bytes | None:
         entry = self._follow(path)
         return self._blob(entry) if entry and entry.mode != SUBMODULE else None
+
+    def sizes(self, paths: Sequence[str]) -> dict[str, int]:
+        names = lines(*(self.entries[path].id for path in paths))
+        sizes = self._git("cat-file", "--batch-check=%(objectsize)", stdin=names).data.split()
+        return dict(zip(paths, map(int, sizes), strict=True))
 
     def _follow(self, path: str) -> Entry | None:
         remaining, reached, links = path.split("/"), "", 0

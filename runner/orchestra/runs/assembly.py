@@ -30,8 +30,8 @@ from orchestra.runs.recorded import spends_of, team_of
 from orchestra.runs.request import Extensions
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra.runs.surroundings import surroundings
+from orchestra.runs.tooling import open_toolbox
 from orchestra.team.guidance import nested_guidance
-from orchestra.tools.toolbox import Toolbox
 from orchestra_sandbox.sweep import sweep
 
 MAIN_WORKSPACE = "main"
@@ -75,9 +75,7 @@ class Assembly:
             surroundings=surroundings(spec, team, verifier.known_failures_note()),
             journal=journal,
             models=models,
-            toolbox=Toolbox(
-                journal, redact, environment.checks, team.check_timeout, spec.read_only, extensions.tools
-            ),
+            toolbox=open_toolbox(spec, team, extensions, journal, history, redact, home),
             workspaces=self._workspaces,
             forks=Forks(journal, self._workspaces, history, team.max_parallel),
             plugins=extensions.plugins,
@@ -90,12 +88,14 @@ class Assembly:
             before_call=self._warm_up.before_call,
         )
         subscribe(journal, extensions.subscribers)
+        self.workspace = workspace
         self.context = Context(crew, Scope(journal), workspace, dict(team.state))
         self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.context.crew.models.close)
+            stack.push_async_callback(self.context.crew.toolbox.servers.close)
             stack.push_async_callback(self._workspaces.close)
             stack.push_async_callback(self._warm_up.abandon)
 

@@ -16,6 +16,7 @@ from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
 from orchestra.repo.repository import Repository
 from orchestra.runs.request import Extensions
+from orchestra.runs.tooling import check_tools
 from orchestra.team.resolve import with_model
 from orchestra.team.rules import walk
 from orchestra.team.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
@@ -33,6 +34,7 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -
         sandbox,
         asyncio.to_thread(_check_destination, spec, team, home),
         asyncio.to_thread(host_variables, team),
+        asyncio.to_thread(check_tools, spec, team, home),
         asyncio.to_thread(_check_topologies, spec, team, extensions, home),
         *(
             asyncio.to_thread(model_pool, spec.id, with_model(team, model), extensions, home)

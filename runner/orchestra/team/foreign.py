@@ -2,11 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
+from orchestra.core.spec import Skill
 from orchestra.core.text import one_line
 from orchestra.core.tool_names import DEFAULT_TOOLS, MCP_SUFFIX, TOOLS
 from orchestra.team.located import Findings, Map, Place, decode, placed
@@ -40,13 +40,6 @@ _KEYS = {
     "openai": ("OPENAI_API_KEY",),
     "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
 }
-
-
-@dataclass(frozen=True)
-class Skill:
-    name: str
-    description: str
-    path: str
 
 
 def read_foreign_agent(text: str, place: Place, team_provider: str | None, findings: Findings) -> Map:

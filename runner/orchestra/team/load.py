@@ -7,8 +7,9 @@ from typing import Any
 
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
+from orchestra.core.spec import Skill
 from orchestra.core.tool_names import mcp_server_of
-from orchestra.team.foreign import Skill, read_mcp_json, read_skills
+from orchestra.team.foreign import read_mcp_json, read_skills
 from orchestra.team.guidance import fit
 from orchestra.team.layers import Layers, merge, read_layers
 from orchestra.team.library import Library
@@ -45,13 +46,7 @@ class LoadedTeam:
     def price_risks(self, lowered: Collection[str]) -> list[Risk]:
         """The risks of those of the `lowered` prices that the repository set."""
         return [
-            Risk(
-                f"prices.{name}",
-                str({key: rate for key, rate in vars(price).items() if rate is not None}),
-                "is below the known price, which stretches every budget",
-                place.file,
-                place.line,
-            )
+            replace(price_risk(name, price), file=place.file, line=place.line)
             for name, price in self.team.prices.items()
             if name in lowered and not (place := self.sources[f"prices.{name}"]).trusted
         ]

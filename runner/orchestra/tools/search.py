@@ -7,9 +7,20 @@ from orchestra.core.tool import Tool
 from orchestra.core.workspace import CommandResult, Workspace
 from orchestra.tools.function import FunctionTool
 
-_GIT = "git -c core.quotePath=false"
+_GREP = "git -c core.quotePath=false grep --no-index --exclude-standard --no-color -nI"
+# The index still names the files that an agent has deleted.
+_LIST = (
+    "(git ls-files -z --recurse-submodules -- {path} && git ls-files -zo --exclude-standard -- {path})"
+    " | LC_ALL=C tr '\\0' '\\n' | LC_ALL=C sort -u"
+    """ | while IFS= read -r f; do if [ -e "$f" ] || [ -L "$f" ]; then printf '%s\\n' "$f"; fi; done"""
+)
 _TIMEOUT = 60
 _MAX_MATCH_LENGTH = 400
+_MAX_LISTING_LENGTH = 2_000_000
+_WITHOUT_PERL = (
+    "[The Git here was built without PCRE, so the pattern was read as POSIX extended syntax:"
+    " write [0-9] for \\d, and use no lookaround or lazy repeats.]"
+)
 
 
 def search_tool(output_limit: int) -> Tool:
@@ -17,10 +28,23 @@ def search_tool(output_limit: int) -> Tool:
         """Find the lines that match a regular expression (Perl syntax; start with `(?i)` to ignore case), in a
         file, folder or glob such as `*.py`. Ignored files are skipped.
         """
-        command = f"{_GIT} grep --no-index --exclude-standard -nIP -e {shlex.quote(pattern)}"
-        result = await _run(workspace, command, path, output_limit)
-        lines = (line[:_MAX_MATCH_LENGTH] for line in result.output.splitlines())
-        return _with_advice("\n".join(lines), result) or f"No matches in {path}."
+
+        async def grep(options: str, pattern: str) -> str:
+            command = f"{_GREP} {options} -e {_quoted(pattern)} -- {_quoted(path or '.')}"
+            result = await _run(workspace, command, output_limit)
+            lines = (line[:_MAX_MATCH_LENGTH].rstrip("\r") for line in result.output.rstrip("\n").split("\n"))
+            return _with_advice("\n".join(lines), result) or f"No matches in {path}."
+
+        try:
+            return await grep("-P", pattern)
+        except ToolError as error:
+            if "USE_LIBPCRE" not in str(error):
+                raise
+        try:
+            found = await grep("-Ei" if pattern.startswith("(?i)") else "-E", pattern.removeprefix("(?i)"))
+        except ToolError as error:
+            raise ToolError(f"{error}\n{_WITHOUT_PERL}") from None
+        return f"{found}\n{_WITHOUT_PERL}"
 
     return FunctionTool(search)
 
@@ -28,16 +52,34 @@ def search_tool(output_limit: int) -> Tool:
 def list_tool(output_limit: int) -> Tool:
     async def list_files(workspace: Workspace, path: str = ".") -> str:
         """List the files under a folder, or those that match a glob such as `*.py`. Ignored files are skipped."""
-        # Every file lacks a match for a pattern that cannot match.
-        command = f"{_GIT} grep --no-index --exclude-standard -L -P -e '(?!)'"
-        result = await _run(workspace, command, path, output_limit)
-        return _with_advice(result.output.strip(), result) or f"No files in {path}."
+        result = await _list(workspace, path, output_limit)
+        return _with_advice(result.output.rstrip("\n"), result) or f"No files in {path}."
 
     return FunctionTool(list_files)
 
 
-async def _run(workspace: Workspace, command: str, path: str, output_limit: int) -> CommandResult:
-    command = f"{command} -- {shlex.quote(path or '.')}"
+async def files_under(workspace: Workspace, path: str) -> list[str]:
+    result = await _list(workspace, path, _MAX_LISTING_LENGTH)
+    if result.full_output_path:
+        raise ToolError(f"There are too many files in {path}. Narrow `path`.")
+    return result.output.splitlines()
+
+
+async def _list(workspace: Workspace, path: str, output_limit: int) -> CommandResult:
+    result = await _run(workspace, _LIST.format(path=_quoted(path or ".")), output_limit)
+    # A pipeline has its last command's exit code, not Git's.
+    if result.output.startswith("fatal: "):
+        raise ToolError(result.output.strip())
+    return result
+
+
+def _quoted(argument: str) -> str:
+    if "\0" in argument:
+        raise ToolError("A pattern or path cannot hold a NUL character.")
+    return shlex.quote(argument)
+
+
+async def _run(workspace: Workspace, command: str, output_limit: int) -> CommandResult:
     result = await workspace.run(command, timeout=_TIMEOUT, output_limit=output_limit)
     if result.exit_code is None:
         raise ToolError(f"That took more than {_TIMEOUT} s. Narrow `path`.")

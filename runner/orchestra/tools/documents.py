@@ -1,0 +1,143 @@
+"""Searching the repository's documents by meaning."""
+
+import asyncio
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestra.core.errors import ToolError
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import clip, count, suggest
+from orchestra.core.tool import Tool
+from orchestra.core.workspace import Workspace
+from orchestra.repo.trees import CommitTree
+from orchestra.tools.embeddings import Embedder
+from orchestra.tools.function import FunctionTool
+from orchestra.tools.passages import passages
+from orchestra.tools.vector_store import Hit, Row, VectorStore
+
+MAX_DOCUMENT_SIZE = 2 * 2**20
+MAX_TOTAL_SIZE = 20 * 2**20
+_PASSAGES_PER_SAVE = 128
+_TOP = "."
+_PROSE = (
+    *("*.md", "*.markdown", "*.mdx", "*.rst", "*.adoc", "*.txt", "readme"),
+    *("!*requirements*.txt", "!**/requirements/*.txt", "!constraints*.txt", "!cmakelists.txt"),
+    *("!**/node_modules/**", "!**/vendor/**"),
+)
+
+
+class Documents:
+    """The documents as of a workspace's last checkpoint, read from Git on the host."""
+
+    def __init__(self, patterns: Sequence[str], files_at: Callable[[str], CommitTree]) -> None:
+        self._patterns = patterns
+        self._files_at = files_at
+
+    def find(self, commit: str, category: str = "") -> tuple[CommitTree, list[str]]:
+        from pathspec import GitIgnoreSpec
+
+        files = self._files_at(commit)
+        spec = GitIgnoreSpec.from_lines(self._patterns or _PROSE)
+        regular = (path for path, entry in files.entries.items() if entry.mode.startswith("100"))
+        paths = [path for path in regular if spec.match_file(path if self._patterns else path.lower())]
+        if not paths:
+            raise ToolError("This repository has no documents. Use `search` to look through its other files.")
+        if not category.strip():
+            return files, paths
+        wanted = posixpath.normpath(category.strip().strip("/")).lower()
+        if chosen := [path for path in paths if f"{_category(path).lower()}/".startswith(f"{wanted}/")]:
+            return files, chosen
+        raise ToolError(
+            f"There is no category `{category}`. {suggest(category, sorted({*map(_category, paths)}))}"
+        )
+
+
+class Index:
+    def __init__(self, embedder: Embedder, store: VectorStore, redact: Redactor) -> None:
+        self._embedder = embedder
+        self._store = store
+        self._redact = redact
+        self._updating = asyncio.Lock()
+
+    async def search(self, files: CommitTree, paths: Sequence[str], query: str, top_k: int, room: int) -> str:
+        sizes = await asyncio.to_thread(files.sizes, paths)
+        too_large = [path for path in paths if sizes[path] > MAX_DOCUMENT_SIZE]
+        blobs = {files.entries[path].id: path for path in reversed(paths) if sizes[path] <= MAX_DOCUMENT_SIZE}
+        if sum(sizes[path] for path in blobs.values()) > MAX_TOTAL_SIZE:
+            raise ToolError(
+                f"These documents hold more than {MAX_TOTAL_SIZE // 2**20} MiB. Give a narrower `category`."
+            )
+        async with self._updating:
+            await self._update(files, blobs)
+        [vector] = await self._embedder.embed([self._redact(query)])
+        # The pieces of one long line are separate rows, and are shown once.
+        hits = await asyncio.to_thread(self._store.nearest, self._embedder.name, blobs, vector, 4 * top_k)
+        distinct: dict[object, Hit] = {}
+        for hit in hits:
+            distinct.setdefault(hit[1:], hit)
+        shown = [
+            await asyncio.to_thread(self._show, files, blobs[hit.blob], hit, room // top_k)
+            for hit in list(distinct.values())[:top_k]
+        ]
+        if too_large:
+            shown.append(f"[Too large to search: {', '.join(too_large[:10])}]")
+        return "\n\n".join(shown) or "These documents are empty."
+
+    async def _update(self, files: CommitTree, blobs: Mapping[str, str]) -> None:
+        """Saves as it goes, so that a stopped run keeps what it has embedded."""
+        model = self._embedder.name
+        missing = sorted(blobs.keys() - await asyncio.to_thread(self._store.known, model, blobs))
+        places: list[tuple[str, int, int, int]] = []
+        texts: list[str] = []
+        for blob in missing:
+            for ordinal, each in enumerate(passages(await asyncio.to_thread(self._text, files, blobs[blob]))):
+                places.append((blob, ordinal, each.first_line, each.last_line))
+                texts.append(each.text)
+            if len(texts) >= _PASSAGES_PER_SAVE or blob == missing[-1]:
+                vectors = await self._embedder.embed(texts)
+                rows = [Row(*place, vector) for place, vector in zip(places, vectors, strict=True)]
+                await asyncio.to_thread(self._store.add, model, rows)
+                places, texts = [], []
+
+    def _text(self, files: CommitTree, path: str) -> str:
+        data = files.read(path) or b""
+        return (
+            "" if b"\0" in data else self._redact(data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+        )
+
+    def _show(self, files: CommitTree, path: str, hit: Hit, room: int) -> str:
+        text = "\n".join(self._text(files, path).split("\n")[hit.first_line - 1 : hit.last_line])
+        return f"{path}:{hit.first_line}-{hit.last_line} (similarity {hit.score:.2f})\n{clip(text, room)}"
+
+
+def documents_tool(documents: Documents, index: Index, output_limit: int) -> Tool:
+    async def search_documents(
+        workspace: Workspace,
+        query: Annotated[str, Field(min_length=1)],
+        top_k: Annotated[int, Field(ge=1, le=50)] = 5,
+        category: str = "",
+    ) -> str:
+        """Find the passages of the repository's documents that are nearest in meaning to a question or phrase.
+        `category` is a folder to keep to.
+        """
+        files, paths = await asyncio.to_thread(documents.find, workspace.head, category)
+        return await index.search(files, paths, query, top_k, output_limit)
+
+    return FunctionTool(search_documents)
+
+
+def categories_tool(documents: Documents) -> Tool:
+    def list_categories(workspace: Workspace) -> str:
+        """List the categories of the repository's documents, which are their folders."""
+        counts = Counter(map(_category, documents.find(workspace.head)[1]))
+        return "\n".join(f"{name} ({count(number, 'document')})" for name, number in sorted(counts.items()))
+
+    return FunctionTool(list_categories)
+
+
+def _category(path: str) -> str:
+    return posixpath.dirname(path) or _TOP

@@ -1,0 +1,62 @@
+"""Cutting a document into passages that an embedding model can take in whole."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# About the 256 tokens that the default model was made for.
+PASSAGE_LENGTH = 1_000
+_HEADING = re.compile(r"(?:#{1,6}|={2,6}) +\S")
+_UNDERLINE = re.compile(r"([=~^-])\1{2,}\s*")
+
+
+@dataclass(frozen=True)
+class Passage:
+    first_line: int
+    last_line: int
+    text: str
+    """What is embedded: the lines, after the heading that they stand under."""
+
+
+def passages(document: str) -> Iterator[Passage]:
+    """A passage never spans two sections. A line too long for one is shared among several."""
+    for heading, section in _sections(document.split("\n")):
+        pieces = (
+            (number, line[start : start + PASSAGE_LENGTH])
+            for number, line in section
+            for start in range(0, len(line), PASSAGE_LENGTH)
+        )
+        held: list[tuple[int, str]] = []
+        length = 0
+        for number, piece in pieces:
+            if held and length + len(piece) > PASSAGE_LENGTH:
+                yield _passage(heading, held)
+                held, length = [], 0
+            held.append((number, piece))
+            length += len(piece) + 1
+        if held:
+            yield _passage(heading, held)
+
+
+def _passage(heading: str, held: list[tuple[int, str]]) -> Passage:
+    text = "\n".join(piece for _, piece in held)
+    return Passage(held[0][0], held[-1][0], text if text.startswith(heading) else f"{heading}\n{text}")
+
+
+def _sections(lines: list[str]) -> Iterator[tuple[str, list[tuple[int, str]]]]:
+    """Each heading with its numbered lines. A heading with nothing under it joins the next section."""
+    heading, fenced, has_body = "", False, False
+    section: list[tuple[int, str]] = []
+    for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+        if not line.strip():
+            continue
+        fenced ^= line.lstrip().startswith("```")
+        if not fenced and (_HEADING.match(line) or _UNDERLINE.fullmatch(following)):
+            if has_body:
+                yield heading, section
+                section, has_body = [], False
+            heading = line[:200]
+        elif not _UNDERLINE.fullmatch(line):
+            has_body = True
+        section.append((number, line))
+    yield heading, section

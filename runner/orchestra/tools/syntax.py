@@ -1,0 +1,111 @@
+"""Reading code by its syntax tree."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestra.core.errors import ToolError
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import count
+from orchestra.core.tool import Tool
+from orchestra.core.workspace import Workspace
+from orchestra.tools.function import FunctionTool
+from orchestra.tools.languages import LANGUAGES, Language, language_of
+from orchestra.tools.search import files_under
+
+MAX_FILE_SIZE = 2 * 2**20
+MAX_FILES = 1_000
+_MAX_ERRORS = 20
+_KNOWN = f"These can be parsed: {', '.join(language.name for language in LANGUAGES)}."
+
+
+def parse_tool(output_limit: int, redact: Redactor) -> Tool:
+    async def parse_file(
+        workspace: Workspace,
+        path: str,
+        line: Annotated[int, Field(ge=1)] | None = None,
+        depth: Annotated[int, Field(ge=1, le=30)] = 2,
+    ) -> str:
+        """Parse a source file: its syntax errors, then its syntax tree with line numbers, `depth` levels deep.
+        With `line`, the tree of the statement there.
+        """
+        if not (language := language_of(path)):
+            raise ToolError(f"The language of {path} is not known from its extension. {_KNOWN}")
+        lines = _parsed(await _source(workspace, path, redact), language, line, depth)
+        return await asyncio.to_thread(_fit, lines, output_limit, "Give a `line`, or a smaller `depth`.")
+
+    return FunctionTool(parse_file)
+
+
+def symbols_tool(output_limit: int, redact: Redactor) -> Tool:
+    async def get_symbols(workspace: Workspace, path: str = ".", name: str = "") -> str:
+        """List the classes, functions and other definitions, with signatures and line ranges, in a source file,
+        folder or glob. With `name`, only those whose name contains it.
+        """
+        paths = [each for each in await files_under(workspace, path) if language_of(each)] or [path]
+        if len(paths) > MAX_FILES:
+            raise ToolError(
+                f"That is {len(paths):,} source files, and the limit is {MAX_FILES:,}. Narrow `path`."
+            )
+        lines: list[str] = []
+        room = output_limit
+        for each in paths:
+            if not (language := language_of(each)):
+                raise ToolError(f"There are no source files in {path}. {_KNOWN}")
+            try:
+                source = await _source(workspace, each, redact)
+                found = await asyncio.to_thread(_outline, each, source, language, name.lower())
+            except ToolError as error:
+                if each == path:
+                    raise
+                found = [f"{each} [skipped: {error}]"]
+            lines += found
+            if (room := room - sum(len(line) + 1 for line in found)) < 0:
+                break
+        return (
+            _fit(lines, output_limit, "Narrow `path`, or give a `name`.") or f"No such definitions in {path}."
+        )
+
+    return FunctionTool(get_symbols)
+
+
+async def _source(workspace: Workspace, path: str, redact: Redactor) -> str:
+    data = await workspace.read(path, limit=MAX_FILE_SIZE)
+    if b"\0" in data[:8000]:
+        raise ToolError(f"{path} is not UTF-8 text.")
+    return redact(data.decode("utf-8-sig", "replace")).replace("\r\n", "\n")
+
+
+def _parsed(source: str, language: Language, line: int | None, depth: int) -> Iterator[str]:
+    from orchestra.tools import symbols
+
+    root = symbols.parse(source, language)
+    errors = symbols.errors(root)
+    yield f"Parsed as {language.name}, with {count(len(errors), 'syntax error')}."
+    yield from errors[:_MAX_ERRORS]
+    yield from symbols.tree(symbols.statement_at(root, line) if line else root, depth)
+
+
+def _outline(path: str, source: str, language: Language, wanted: str) -> list[str]:
+    from orchestra.tools import symbols
+
+    if wanted not in source.lower():
+        return []
+    lines = [
+        f"{'  ' * (1 if wanted else each.depth + 1)}{each.lines}: {each.signature}"
+        for each in symbols.symbols(symbols.parse(source, language), language)
+        if wanted in each.name.lower()
+    ]
+    return [path, *lines] if lines else []
+
+
+def _fit(lines: Iterable[str], room: int, advice: str) -> str:
+    shown = []
+    for line in lines:
+        if (room := room - len(line) - 1) < 0:
+            shown.append(f"[The rest was cut. {advice}]")
+            break
+        shown.append(line)
+    return "\n".join(shown)

@@ -187,7 +187,8 @@ def test_caps_are_kept_in_our_own_comment_and_no_other(github):
     progress.begin("Working", event_key=first.event_key, budget_usd=10, job=7)
     assert "answered already" in decide(payload, RULES, forge, job=8).reason
     assert decide(payload, RULES, forge, job=7).budget_usd == 40
-    progress.finish("Done", run_id="abc", cost_usd=1.5, job=7)
+    progress.point_to("abc", 7)
+    progress.finish("Done", cost_usd=1.5)
 
     again = commented(hub, issue, "/orchestra more")
     second = decide(again, RULES, forge)

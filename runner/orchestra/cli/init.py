@@ -18,8 +18,10 @@ from orchestra.team.writing import inside, write_file
 
 @click.command()
 @click.option("--repo", default=".", type=click.Path(path_type=Path), help="The repository.")
+@click.option("--github", is_flag=True, help="Write the GitHub Actions workflow instead.")
+@click.option("--action", metavar="OWNER/REPO@REF", help="With --github: where Orchestra's action is.")
 @json_option
-def init(repo: Path, as_json: bool) -> None:
+def init(repo: Path, github: bool, action: str | None, as_json: bool) -> None:
     """Write starter settings from what this repository's files show. No file is ever overwritten.
 
     They go in a new AGENTS.md or, where there is one already, in .orchestra/config.yaml.
@@ -27,6 +29,13 @@ def init(repo: Path, as_json: bool) -> None:
     repository = Repository.open(repo.absolute(), orchestra_home())
     if repository.bare:
         raise UsageError(f"{repository.root} is bare. Run this in a clone that has a working tree.")
+    if action and not github:
+        raise UsageError("--action is for the workflow: add --github.")
+    if github:
+        from orchestra.cli.init_github import write_workflow
+
+        write_workflow(repository, action, as_json)
+        return
     root, files = repository.root, repository.working_files()
     if existing := settings_file(root):
         message = f"{existing} already holds settings, so nothing was written. `orchestra team` shows them."

@@ -28,6 +28,11 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "resume": ("steering", "Carry a stopped run on."),
         "gc": ("gc", "Remove old runs, snapshots and caches."),
     },
+    "Pull requests": {
+        "publish": ("publish", "Push a run's branch, and open or update its pull request."),
+        "review": ("review", "Review a pull request or a range of commits."),
+        "ci": ("ci", "Answer a forge's event in a workflow."),
+    },
     "Teams and models": {
         "team": ("team", "Show the team and settings, and where each came from."),
         "convert": ("convert", "Turn a manifest into AGENTS.md, or back."),

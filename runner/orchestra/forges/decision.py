@@ -37,6 +37,8 @@ class Decision:
     """Who asked. Empty for a schedule and for failed CI."""
     text: str = ""
     """The goal, or the person's words without the command, as they stood in the event."""
+    branch: str = ""
+    """The branch that a dispatch chose."""
     thread: Thread | None = None
     issue: Issue | None = None
     """As it stood in the event, at the time `as_of`."""

@@ -218,7 +218,10 @@ def _ci_result(conclusion: str | None, branch: str | None, commit: str) -> Decis
 
 def _dispatch(payload: Payload, rules: Rules) -> Decision:
     if goal := ((payload.get("inputs") or {}).get("goal") or rules.goal).strip():
-        return _from_person(payload, Decision(Action.RUN, "started the workflow.", text=goal))
+        if payload["ref"].startswith("refs/tags/"):
+            return ignore("The workflow was started on a tag, and a pull request needs a branch.")
+        branch = payload["ref"].removeprefix("refs/heads/")
+        return _from_person(payload, Decision(Action.RUN, "started the workflow.", text=goal, branch=branch))
     return ignore("The workflow was started with no `goal` input, and sets no goal itself.")
 
 

@@ -52,11 +52,15 @@ class Progress:
         )
         self.update(text)
 
-    def finish(self, text: str, *, run_id: str, cost_usd: float, job: int | None) -> None:
-        """Charge what this job spent, and note where a follow-up finds the run. It needs no `begin`."""
+    def point_to(self, run_id: str, job: int | None) -> None:
+        """Note where a follow-up finds the run. The next update writes it."""
+        self.tally = replace(self.tally, run_id=run_id, record_job=job)
+
+    def finish(self, text: str, *, cost_usd: float) -> None:
+        """Charge what this job spent, in place of its budget."""
         spent = max(0.0, round(self.tally.spent_usd - self._reserved + cost_usd, 6))
         self._reserved = 0.0
-        self.tally = replace(self.tally, spent_usd=spent, run_id=run_id, record_job=job)
+        self.tally = replace(self.tally, spent_usd=spent)
         self.update(text)
 
     def update(self, text: str) -> None:

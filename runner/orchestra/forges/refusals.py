@@ -35,8 +35,8 @@ REMEDIES = {
     "too_large": "That is more than Orchestra reads from a forge; fetch it by hand.",
     "workflows": "The token may not change `.github/workflows/`, and GITHUB_TOKEN never can: use a token "
     "with the `workflow` scope, or push the branch yourself.",
-    "branch_moved": "Someone else has pushed to the branch, and Orchestra never overwrites commits: merge "
-    "theirs into it, or start a new run from it.",
+    "branch_moved": "Someone else has pushed to the branch, and Orchestra never overwrites commits: "
+    "`orchestra publish --merge` has the team merge theirs into it.",
     "secret": "The forge found a secret in the change: take it out of the commits, and revoke it.",
     "unsigned": "The repository takes only signed commits: set `commit.gpgSign` and `user.signingKey`.",
     "protected_branch": "A branch rule forbids this push: let this user create and update `orchestra/*`.",
@@ -88,12 +88,12 @@ def api_refusal(request: str, status: int, message: str) -> ForgeError:
     return ForgeError(reason, f"The forge answered {status} to {request}: {message}")
 
 
-def push_refusal(git_message: str) -> ForgeError:
-    """The error for what a failed `git push` printed."""
+def push_refusal(git_message: str, action: str = "push") -> ForgeError:
+    """The error for what a failed `git push` or `git fetch` printed."""
     named = (reason for words, reason in _PUSH_WORDS.items() if re.search(words, git_message, re.I))
     said = re.sub(r"://[^/@\s]+@", "://", git_message)
     said = " ".join(line for line in said.splitlines() if not line.startswith("hint:"))
-    return ForgeError(next(named, "refused"), f"The push failed: {said}")
+    return ForgeError(next(named, "refused"), f"The {action} failed: {said}")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
+from orchestra.core.spec import BACKGROUND
 from orchestra.core.text import clip
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.forge import Comment, Forge, Issue, LineComment, Thread
@@ -15,12 +16,13 @@ _HUNK_LINES = 8
 _HIDDEN = re.compile(r"(^```[^`\n]*\n.*?(?:^```|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.S | re.M)
 
 
-def issue_goal(forge: Forge, issue: Issue, *, as_of: str = "") -> str:
-    """The goal for an issue. `as_of`, an event's time, leaves out what was written or edited later."""
-    parts = [_as_shown(issue.title), _as_shown(issue.body)]
+def issue_goal(forge: Forge, issue: Issue, words: str = "", *, as_of: str = "") -> str:
+    """`words` are what the person asked for besides. `as_of` leaves out what was written or edited later."""
+    texts = (clip(as_shown(text), THREAD_LIMIT) for text in (issue.title, issue.body, words))
+    goal = "\n\n".join(filter(None, texts))
     if said := discussion(forge, Thread(issue.number), as_of=as_of):
-        parts += [f"Comments on issue {issue.number}, which anyone may have written:", said]
-    return "\n\n".join(filter(None, parts))
+        goal += f"{BACKGROUND}Comments on issue {issue.number}, which anyone may have written:\n\n{said}"
+    return goal
 
 
 def discussion(forge: Forge, thread: Thread, *, as_of: str = "") -> str:
@@ -43,10 +45,10 @@ def _counts(comment: Comment, as_of: str) -> bool:
     return not (comment.by_bot or is_marked(comment.body) or later)
 
 
-def _as_shown(text: str) -> str:
+def as_shown(text: str) -> str:
     """Whoever approved the text did not see its HTML comments or invisible characters."""
     return _HIDDEN.sub(lambda match: match[1] or "", visible(text)).strip()
 
 
 def _quote(text: str) -> str:
-    return "\n".join(f"> {line}" for line in _as_shown(text).splitlines())
+    return "\n".join(f"> {line}" for line in as_shown(text).splitlines())

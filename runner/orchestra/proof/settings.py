@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestra.core.proof import DEFAULT_PROTECTED
+from orchestra.core.spec import Start
 
 
 @dataclass(frozen=True)
@@ -10,3 +11,5 @@ class ProofSettings:
     check_timeout: float = 1800
     known_failures: tuple[str, ...] = ()
     protected: tuple[str, ...] = DEFAULT_PROTECTED
+    start: Start | None = None
+    """Others' work that the team was given. It is checked, but only what the team adds can stop the push."""

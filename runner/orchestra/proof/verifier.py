@@ -10,7 +10,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.errors import SetupFailed
 from orchestra.core.events import Note
 from orchestra.core.files import FileChange
-from orchestra.core.proof import Proof
+from orchestra.core.proof import Flag, Proof
 from orchestra.core.secrets import Redactor
 from orchestra.core.workspace import Workspaces
 from orchestra.proof import wording
@@ -58,10 +58,15 @@ class CheckVerifier:
 
     async def inspect(self, commit: str) -> Proof:
         """Only the flags that need no run."""
-        flags = await asyncio.to_thread(
-            inspect_change, self._history, self._base, commit, self._settings.protected, self._redactor
-        )
+        flags = await self._flags(self._base, commit)
+        if start := self._settings.start:
+            own = await self._flags(start.commit, commit)
+            flags = [*(f for f in own if f.blocks_push), *(f for f in flags if not f.blocks_push)]
         return Proof(commit, None, flags=tuple(flags), feedback=wording.feedback((), flags))
+
+    async def _flags(self, old: str, new: str) -> list[Flag]:
+        protected = self._settings.protected
+        return await asyncio.to_thread(inspect_change, self._history, old, new, protected, self._redactor)
 
     async def verify(self, commit: str) -> Proof:
         if not self._commands:

@@ -12,7 +12,6 @@ from orchestra.forges import sanitise
 from orchestra.report.story import Story
 from orchestra.report.wording import headline, spent_line, verdict
 
-
 _CELL_LIMIT = 300
 
 

@@ -1,17 +1,22 @@
 """From the workspace's files to proof, a commit on a branch, and a pull request."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from orchestra.agents.context import Context
-from orchestra.core.effects import Checkpointed, Committed, Landed, Published, Verified
+from orchestra.agents.people import unread
+from orchestra.core.effects import Checkpointed, Committed, Landed, Published, Remembered, Verified
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.proof.verifier import CheckVerifier
+from orchestra.proof.wording import listed
 from orchestra.report.commit_message import commit_message, subject
 from orchestra.report.story import Story
+
+_MARKER = re.compile(rb"^(?:<{7}|>{7}) [0-9a-f]{40}", re.M)
 
 
 class Delivery:
@@ -32,15 +37,23 @@ class Delivery:
         self._setup_done = setup_done
 
     async def final_files(self) -> str:
+        """The base, where the team was given others' work and left it as it was."""
+
         async def checkpoint() -> Checkpointed:
             await self._setup_done()
             await self._workspace.checkpoint(thorough=True)
-            return Checkpointed(self._workspace.head)
+            return Checkpointed(self._spec.base if await self._adds_nothing() else self._workspace.head)
 
         recorded = await self._scope.effect(
             "final", checkpoint, workspace=self._workspace, changes_files=True
         )
         return recorded.commit
+
+    async def _adds_nothing(self) -> bool:
+        start = self._spec.start
+        if start is None or len(start.parents) > 1 or self._journal.of_kind("committed"):
+            return False
+        return not await self.differ(start.commit, self._workspace.head)
 
     async def differ(self, old: str, new: str) -> bool:
         return old != new and await asyncio.to_thread(
@@ -74,8 +87,9 @@ class Delivery:
                 return last
             line = subject(title, self._spec.goal)
             message = self._crew.redact(commit_message(line, explanation, self._spec.id))
-            parent = last.commit if last else self._spec.base
-            return Committed(await asyncio.to_thread(self._history.commit, files, [parent], message), line)
+            first_parents = self._spec.start.parents if self._spec.start else [self._spec.base]
+            parents = [last.commit] if last else first_parents
+            return Committed(await asyncio.to_thread(self._history.commit, files, parents, message), line)
 
         made = (await self._scope.effect(f"{series}_commit", commit, inputs=files, exact=True)).commit
 
@@ -91,7 +105,8 @@ class Delivery:
         series = f"stop{len(self._journal.events)}"
         story = Story.of(self._journal.events)
         files = self._workspace.head
-        if self._spec.read_only or not await self.differ(story.head or self._spec.base, files):
+        start = self._spec.start.commit if self._spec.start else self._spec.base
+        if self._spec.read_only or not await self.differ(story.head or start, files):
             return
 
         async def inspect() -> Verified:
@@ -104,25 +119,35 @@ class Delivery:
         )
 
     async def publish(self, commit: str, status: Status) -> None:
-        async def publish() -> Published:
-            from orchestra.runs import publishing
+        async def publish() -> Published | Remembered:
+            from orchestra.runs.publishing import Publisher
 
-            self._journal.note("publishing", {"commit": commit, "branch": self._spec.branch})
-            story = replace(Story.of(self._journal.events), status=status)
-            repository, team = self._history.repository, self._crew.team
-            url = await asyncio.to_thread(publishing.publish, story, commit, repository, team, self._warn)
-            return Published(commit, url)
+            tried = any(event.data["commit"] == commit for event in self._journal.of_kind("publishing"))
+            if tried and unread(self._journal):
+                # Failing in the same way again would keep the follow-up from ever being heard.
+                return Remembered("left for the follow-up")
+            parts = self._journal, self._history, self._crew.team, self._crew.redact
+            return await asyncio.to_thread(lambda: Publisher(*parts).publish(commit, status))
 
         await self._scope.effect("publish", publish, inputs=commit, exact=True)
 
     async def _verify(self, commit: str) -> Proof:
         async def verify() -> Verified:
+            if unresolved := await asyncio.to_thread(self._unresolved, commit):
+                feedback = f"Conflict markers remain in {listed(unresolved)}. Resolve those conflicts."
+                return Verified(
+                    replace(await self._verifier.inspect(commit), passed=False, feedback=feedback)
+                )
             return Verified(await self._verifier.verify(commit))
 
         return (await self._scope.effect("verify", verify, inputs=commit, exact=True)).proof
 
+    def _unresolved(self, commit: str) -> list[str]:
+        """Checks need not read every file that was in conflict."""
+        files, start = self._history.files(commit), self._spec.start
+        return [
+            path for path in (start.conflicts if start else ()) if _MARKER.search(files.read(path) or b"")
+        ]
+
     def _progress(self, text: str) -> None:
         self._journal.note("progress", {"text": text})
-
-    def _warn(self, text: str) -> None:
-        self._journal.note("warning", {"text": text})

@@ -1,41 +1,143 @@
-"""Pushing a run's branch and opening its pull request. Safe to repeat."""
+"""Pushing a run's branch and opening its pull request. It blocks, and is safe to repeat."""
 
-from collections.abc import Callable
+import re
+from contextlib import suppress
+from dataclasses import replace
 
-from orchestra.forges.forge import Proposal
-from orchestra.forges.pulls import ensure_pull_request
-from orchestra.forges.refusals import push_refusal
-from orchestra.repo.git import GitError
-from orchestra.repo.repository import Repository
-from orchestra.report.markdown import body
+from orchestra.core.effects import Published
+from orchestra.core.errors import RunFailed
+from orchestra.core.secrets import Redactor
+from orchestra.core.status import Status
+from orchestra.core.text import count
+from orchestra.forges.bodies import is_marked
+from orchestra.forges.forge import Forge, Proposal
+from orchestra.forges.pulls import ensure_pull_request, find_template
+from orchestra.forges.refusals import ForgeError
+from orchestra.journal.journal import Journal
+from orchestra.proof.secret_scan import hide_secrets
+from orchestra.proof.wording import listed
+from orchestra.repo.history import History
+from orchestra.repo.submodules import use_listed_addresses
+from orchestra.report.pull_request import pull_request_body
 from orchestra.report.story import Story
+from orchestra.runs import outgoing
 from orchestra.runs.forge_access import destination_of
 from orchestra.team.schema import Team
 
+_DRAFT_PREFIX = re.compile(r"^(?:\[Draft] |Draft: |WIP: )+")
+_NO_CI = (
+    "These commits were pushed with the workflow's own token, so they start no CI by themselves. Approve the"
+    " waiting runs, or close and reopen the pull request. For CI every time, give the action an App or"
+    " personal token as `github-token`."
+)
 
-def publish(
-    story: Story, commit: str, repository: Repository, team: Team, warn: Callable[[str], None]
-) -> str | None:
-    """Returns the pull request's address, or None where the remote has no pull requests."""
-    destination = destination_of(repository, team)
-    branch = story.spec.branch
-    try:
-        repository.push(destination.remote, commit, f"refs/heads/{branch}", destination.login)
-    except GitError as error:
-        raise push_refusal(error.reason) from None
-    if destination.forge is None:
-        warn(f"`{destination.remote}` is on no forge that Orchestra knows: pushed, with no pull request.")
-        return None
-    proposal = Proposal(
-        head=branch,
-        base=story.spec.base_branch or destination.forge.default_branch(),
-        title=story.subject,
-        body=body(story),
-        draft=not story.verified or bool(story.proof and story.proof.flags),
-        labels=team.pull_request.labels,
-        reviewers=team.pull_request.reviewers,
-    )
-    published = ensure_pull_request(destination.forge, proposal)
-    for warning in published.warnings:
-        warn(warning)
-    return published.pull_request.url
+
+class Publisher:
+    def __init__(self, journal: Journal, history: History, team: Team, redact: Redactor) -> None:
+        self._journal = journal
+        self._history = history
+        self._team = team
+        self._redact = redact
+        self._spec = Story.of(journal.events[:1]).spec
+        use_listed_addresses(history.repository, history.base)
+        self._destination = destination_of(history.repository, team)
+        if self._destination.forge:
+            redact.add(self._destination.forge.token)
+
+    def publish(self, commit: str, status: Status, *, allow_protected: bool = False) -> Published:
+        """`status` is what the run's work has earned, whatever becomes of publishing it."""
+        intent = {"commit": commit, "branch": self._spec.branch, "status": status}
+        self._journal.note("publishing", intent | {"withdrawn": self._earlier_warnings()})
+        forge = self._destination.forge
+        try:
+            base_branch = self._spec.base_branch or (forge.default_branch() if forge else None)
+            self._push(commit, base_branch, allow_protected)
+            if forge and base_branch:
+                return Published(commit, self._propose(forge, base_branch, status))
+        except ForgeError as error:
+            retry = f"The work is on `{self._spec.branch}`; `orchestra publish {self._spec.id}` tries again."
+            raise RunFailed(f"{error} {retry}") from None
+        remote = self._destination.remote
+        self._warn(f"`{remote}` is on no forge that Orchestra knows: pushed, with no pull request.")
+        return Published(commit, None)
+
+    def _push(self, commit: str, base_branch: str | None, allow_protected: bool) -> None:
+        spec, destination, history = self._spec, self._destination, self._history
+        tips = destination.tips(*filter(None, [spec.branch, base_branch]))
+        theirs, base = tips.get(spec.branch), tips.get(base_branch or "")
+        if destination.forge and not base:
+            raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{base_branch}`")
+        if base:
+            self._compare_with_base(commit, base, f"{destination.remote}/{base_branch}")
+        if theirs and history.is_ancestor(commit, theirs):
+            if theirs != commit:
+                self._warn(f"Others have added to the branch since `{commit[:12]}`; the proof stops there.")
+            return
+        if theirs and not history.is_ancestor(theirs, commit):
+            raise RunFailed(
+                f"Someone else has pushed to `{spec.branch}`, and Orchestra never overwrites commits."
+                f" To have the team merge theirs and verify the result, {self._how_to_merge()}."
+            )
+        commits = outgoing.commits_between(history.git, list(tips.values()), commit)
+        protected = () if allow_protected else self._team.protected
+        outgoing.refuse_unsafe(history, commits, protected, self._redact, spec.id)
+        destination.push(commit, spec.branch)
+
+    def _compare_with_base(self, commit: str, tip: str, name: str) -> None:
+        history = self._history
+        if warning := outgoing.also_sends(history.git, self._spec.base, [tip], name):
+            self._warn(warning)
+        if history.is_ancestor(tip, commit):
+            return
+        behind = int(history.git("rev-list", "--count", tip, f"^{commit}").text)
+        moved = f"`{name}` has moved on by {count(behind, 'commit')}, which the checks did not include."
+        conflicts: tuple[str, ...] = ()
+        # A shallow or partial clone may lack what a trial merge needs.
+        with suppress(RunFailed):
+            conflicts = history.merge(commit, tip).conflicts
+        if conflicts:
+            moved += (
+                f" It conflicts in {listed(conflicts)}: to hand that to the team, {self._how_to_merge()}."
+            )
+        self._warn(moved)
+
+    def _how_to_merge(self) -> str:
+        if self._spec.from_ci:
+            return "comment `/orchestra` on the pull request"
+        return f"run `orchestra publish {self._spec.id} --merge`"
+
+    def _propose(self, forge: Forge, base_branch: str, status: Status) -> str:
+        spec, settings = self._spec, self._team.pull_request
+        if forge.server.kind == "github" and forge.login() == "github-actions[bot]":
+            self._warn(_NO_CI)
+        story = Story.of(self._journal.events)
+        story.status = status
+        story.reason = "" if status.is_finished else story.reason
+        draft = (
+            not story.verified or status is not Status.SUCCEEDED or bool(story.proof and story.proof.flags)
+        )
+        body = pull_request_body(story, find_template(self._history.files(spec.base)), forge.body_limit)
+        title, body = (hide_secrets(text, self._redact) for text in (story.subject, body))
+        proposal = Proposal(spec.branch, base_branch, title, body, draft, settings.labels, settings.reviewers)
+        if existing := forge.find_pull_request(spec.branch):
+            # A follow-up's subject names only its own commit, and a person may have chosen the title.
+            proposal = replace(proposal, title=_DRAFT_PREFIX.sub("", existing.title))
+            if not is_marked(existing.body):
+                if existing.draft or not draft:
+                    return existing.url
+                proposal = replace(proposal, body=existing.body, labels=(), reviewers=())
+        published = ensure_pull_request(forge, proposal)
+        for warning in published.warnings:
+            self._warn(warning)
+        return published.pull_request.url
+
+    def _earlier_warnings(self) -> list[str]:
+        """What an earlier attempt said is said again only if it is still so."""
+        warnings = (event.data for event in self._journal.of_kind("warning"))
+        ours = (
+            w["text"] for w in warnings if w.get("publishing") or w["text"].startswith(outgoing.ALSO_SENDS)
+        )
+        return list(dict.fromkeys(ours))
+
+    def _warn(self, text: str) -> None:
+        self._journal.note("warning", {"text": hide_secrets(text, self._redact), "publishing": True})

@@ -52,12 +52,10 @@ def resolve_settings(
     risks = [*loaded.risks, *loaded.price_risks(lowered_prices(team.prices, home))]
     if team.sandbox in (None, "docker"):
         risks += loaded.image_risks(environment, files)
-    risks += (
-        Risk(
-            "submodules and LFS",
-            json.dumps(address),
-            "is fetched by this machine, from another host than origin",
-        )
-        for address in untrusted_addresses(repository, base)
-    )
-    return Settings(loaded, environment, risks)
+    return Settings(loaded, environment, [*risks, *address_risks(repository, base)])
+
+
+def address_risks(repository: Repository, base: str) -> list[Risk]:
+    effect = "is fetched by this machine, from another host than origin"
+    addresses = untrusted_addresses(repository, base)
+    return [Risk("submodules and LFS", json.dumps(address), effect) for address in addresses]

@@ -1,0 +1,152 @@
+"""`orchestra ci`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestra.cli.output import json_option, print_json, say, warn
+from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.status import Status
+from orchestra.forges import sanitise
+from orchestra.forges.actions import write_outputs, write_summary
+from orchestra.forges.decision import Action, Decision
+from orchestra.forges.events import read_event
+from orchestra.forges.progress import Progress
+from orchestra.forges.triggers import decide
+from orchestra.runs.ci.site import Inputs, Site, job_id, local_team
+
+if TYPE_CHECKING:
+    from orchestra.report.story import Story
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_GREEN = (Status.SUCCEEDED, Status.NO_CHANGES, Status.WAITING)
+
+
+@click.command(context_settings={"auto_envvar_prefix": "ORCHESTRA_CI"})
+@click.option(
+    "--event", type=click.Path(path_type=Path), envvar="GITHUB_EVENT_PATH", help="The event's payload."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would happen and why, and do nothing.")
+@click.option("--goal", default="", help="For a schedule, or a dispatch with no `goal` input.")
+@click.option("--model", metavar="PROVIDER/NAME", help="The team's model.")
+@click.option("--review", is_flag=True, help="Review pull requests as they are opened.")
+@click.option("--approve-plan", is_flag=True, help="On an issue, wait for `/orchestra approve`.")
+@click.option("--cache", type=_FOLDER, help="Where the environment's images are kept between jobs.")
+@click.option("--collect", type=_FOLDER, help="Only gather the last run's record and artifacts here.")
+@json_option
+def ci(
+    event: Path | None,
+    dry_run: bool,
+    goal: str,
+    model: str | None,
+    review: bool,
+    approve_plan: bool,
+    cache: Path | None,
+    collect: Path | None,
+    as_json: bool,
+) -> int:
+    """Answer a GitHub or Gitea event in a workflow. One that is not for Orchestra exits 0, with the reason."""
+    if collect:
+        return _collect(collect, cache)
+    if event is None:
+        raise UsageError("There is no event. Pass --event FILE, or run this in a workflow.")
+    site, decision = _decide(event, Inputs(goal, model, review, approve_plan), dry_run)
+    write_outputs({"action": decision.action, "reason": decision.reason}, os.environ)
+    acts = not dry_run and decision.action is not Action.IGNORE
+    _print_decision(decision, as_json=as_json and not acts, err=acts)
+    if site and acts:
+        return _act(site, decision, cache, as_json)
+    if not dry_run:
+        write_summary(f"Nothing to do. {sanitise.table_cell(decision.reason)}", os.environ)
+        if site and decision.capped and decision.thread:
+            Progress(site.forge, decision.thread).update(f"**Not started.** {decision.reason}")
+    return 0
+
+
+def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[Site | None, Decision]:
+    payload, name = read_event(event), os.environ.get("GITHUB_EVENT_NAME", "")
+    try:
+        site = Site.open(orchestra_home(), inputs)
+    except OrchestraError as error:
+        rules = inputs.rules(local_team(payload, orchestra_home(), inputs))
+        decision = decide(payload, rules, None, event_name=name)
+        if not dry_run and decision.action is not Action.IGNORE:
+            raise
+        warn(f"This was decided from the event alone. {error}")
+        return None, decision
+    return site, decide(payload, inputs.rules(site.team), site.forge, event_name=name, job=job_id())
+
+
+def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
+    if as_json:
+        number = decision.thread.number if decision.thread else None
+        shown = ("action", "reason", "actor", "text", "budget_usd", "unchecked")
+        print_json({name: getattr(decision, name) for name in shown} | {"thread": number})
+        return
+    say(f"{decision.action.replace('_', ' ').capitalize()}: {decision.reason}", err=err)
+    for guard in decision.unchecked:
+        say(f"  Not checked, for want of the forge: {guard}.", err=err)
+
+
+def _act(site: Site, decision: Decision, cache: Path | None, as_json: bool) -> int:
+    from orchestra.cli.summary import print_outcome
+    from orchestra.runs.ci import image_cache
+    from orchestra.runs.ci.job import Job
+    from orchestra.runs.signals import until_signalled
+
+    if cache:
+        with _only_a_warning("The cached environment was not used."):
+            image_cache.load(cache)
+    job = Job(site, decision, lambda text: say(text, err=True))
+    try:
+        story = until_signalled(job.carry_out())
+    finally:
+        write_summary(job.text, os.environ)
+    _write_result(story)
+    print_outcome(story, as_json=as_json)
+    return 0 if story.status in _GREEN else story.status.exit_code
+
+
+def _write_result(story: "Story") -> None:
+    outputs = {
+        "status": story.status,
+        "run-id": story.spec.id,
+        "branch": story.branch if story.pushed else None,
+        "pr-url": story.pr_url,
+        "cost-usd": story.spending.total.cost_usd,
+    }
+    write_outputs({name: "" if value is None else str(value) for name, value in outputs.items()}, os.environ)
+
+
+def _collect(folder: Path, cache: Path | None) -> int:
+    """A step of its own, since a job that is cancelled or times out kills the step that drives the run."""
+    from orchestra.runs.ci import artifact, image_cache
+    from orchestra.runs.records.transfer import export_file
+    from orchestra.runs.signals import until_signalled
+
+    story = until_signalled(artifact.last_run())
+    if story is None:
+        say("There is no run to collect.", err=True)
+        return 0
+    artifact.gather(story, folder)
+    with _only_a_warning("The record is left out, so a follow-up will start from the thread."):
+        export_file(story.spec.id, orchestra_home(), folder / artifact.RECORD)
+    with _only_a_warning("The environment was not cached."):
+        if cache and (key := image_cache.save(story, orchestra_home(), cache)):
+            write_outputs({"cache-key": key}, os.environ)
+    return 0
+
+
+@contextmanager
+def _only_a_warning(consequence: str) -> Iterator[None]:
+    from orchestra_sandbox.errors import SandboxError
+
+    try:
+        yield
+    except (OrchestraError, SandboxError) as error:
+        warn(f"{consequence} {error}")

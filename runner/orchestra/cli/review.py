@@ -1,0 +1,45 @@
+"""`orchestra review`."""
+
+from typing import Any
+
+import click
+
+from orchestra.cli.output import json_option, print_json, say
+from orchestra.cli.run_options import limit_options, request_from, setting_options
+from orchestra.core.errors import UsageError
+
+
+@click.command()
+@click.argument("target", metavar="PR|RANGE")
+@click.option("--post", is_flag=True, help="Leave the findings on the pull request, as line comments.")
+@setting_options
+@limit_options
+@json_option
+def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
+    """Review a change, read-only: a pull request's number or address, or a range such as main..topic.
+
+    One name alone, such as main, means from there to HEAD.
+    """
+    from orchestra.cli.foreground import run_in_foreground
+    from orchestra.cli.summary import print_outcome
+    from orchestra.core.home import orchestra_home
+    from orchestra.core.status import Status
+    from orchestra.core.text import count
+    from orchestra.report.result import result_of
+    from orchestra.runs.reviewing import review_of
+
+    if given["base"] or given["include_dirty"]:
+        raise UsageError("A review takes neither --base nor --include-dirty: PR|RANGE says what to read.")
+    asked = review_of(target, request_from(setup=(), **given), orchestra_home(), post=post)
+    story = run_in_foreground(asked.request)
+    # Printed first, so that a forge's refusal does not lose it.
+    if as_json:
+        found = asked.findings(story.summary)[1]
+        findings = [{"path": each.path, "line": each.line, "body": each.body} for each in found]
+        print_json(vars(result_of(story)) | {"findings": findings})
+    else:
+        print_outcome(story, as_json=False)
+    if post and asked.pull and story.status is Status.SUCCEEDED:
+        comments = count(asked.post(story.summary), "line comment")
+        say(f"Posted the review, with {comments}: {asked.pull.url}", err=True)
+    return story.status.exit_code

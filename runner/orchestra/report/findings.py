@@ -1,0 +1,31 @@
+"""A review's text, as a summary and the findings that name a line."""
+
+import re
+import textwrap
+from collections.abc import Collection
+
+from orchestra.forges.forge import LineComment
+
+_PLACE = re.compile(
+    r"(?<![\w./@+-])(?:\./)?([\w./@+-]++):L?([1-9]\d{0,8})\b|`([^`\n]{1,500}):([1-9]\d{0,8})\b"
+)
+_MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
+
+
+def split_review(text: str, paths: Collection[str]) -> tuple[str, list[LineComment]]:
+    """A finding is an item of a top-level list that names `path:line` in one of `paths`. No text is lost."""
+    from markdown_it import MarkdownIt
+
+    lines = re.split(r"\r\n?|\n", text)
+    tokens = MarkdownIt().parse(text)
+    items = [each.map for each in tokens if each.type == "list_item_open" and each.level == 1 and each.map]
+    findings, taken = [], set[int]()
+    for start, end in items:
+        item = "\n".join(lines[start:end])
+        places = ((match[1] or match[3], match[2] or match[4]) for match in _PLACE.finditer(item))
+        if place := next((each for each in places if each[0] in paths), None):
+            first = _MARKER.sub("", lines[start], count=1)
+            body = "\n".join([first, textwrap.dedent("\n".join(lines[start + 1 : end]))])
+            findings.append(LineComment(place[0], int(place[1]), body.strip()))
+            taken.update(range(start, end))
+    return "\n".join(line for number, line in enumerate(lines) if number not in taken).strip(), findings

@@ -1,0 +1,51 @@
+"""The pull request's body."""
+
+import re
+
+from orchestra.forges import sanitise
+from orchestra.forges.bodies import MARK, fit
+from orchestra.report import markdown
+from orchestra.report.markdown import Part, join
+from orchestra.report.story import Story
+from orchestra.report.template import Section, sections_of
+
+# The most characters that any one text may keep, tried in turn until the body fits.
+_ALLOWANCES = (30_000, 12_000, 5_000, 2_000, 800, 300, 100)
+_LINK = re.compile(r"^Closes #(\d+)\r?$", re.M)
+
+
+def pull_request_body(story: Story, template: str | None, limit: int) -> str:
+    """Long texts are shortened first, and the template goes next. The proof and the flags stay."""
+    for sections in (sections_of(template or ""), []):
+        for allowance in _ALLOWANCES:
+            text = _arranged(story, sections, allowance)
+            if len(text) <= limit:
+                return text
+    parts = markdown.parts(story, _ALLOWANCES[-1])
+    essentials = (str(parts[name]) for name in ("flags", "proof"))
+    return fit(
+        join([f"{MARK} -->", markdown.opening(story, _ALLOWANCES[-1]), _link(story), *essentials]), limit
+    )
+
+
+def linked_issue(body: str) -> int | None:
+    """The issue that a body of ours closes. No sanitised text can hold such a line."""
+    match = _LINK.search(body)
+    return int(match[1]) if match else None
+
+
+def _arranged(story: Story, sections: list[Section], allowance: int) -> str:
+    parts = {"link": Part("", _link(story)), **markdown.parts(story, allowance)}
+    filled = []
+    for section in sections:
+        answer = parts.pop(section.topic).text if section.topic in parts else ""
+        heading = section.title and f"## {sanitise.table_cell(section.title)}"
+        filled += [heading, answer, sanitise.markdown(section.text)]
+    first = [str(parts.pop(name)) for name in ("link", "flags") if name in parts]
+    return join(
+        [f"{MARK} -->", markdown.opening(story, allowance), *first, *filled, *map(str, parts.values())]
+    )
+
+
+def _link(story: Story) -> str:
+    return f"Closes #{story.spec.issue}" if story.spec.issue else ""

@@ -1,0 +1,1 @@
+"""Answering a forge's event from a CI job."""

@@ -1,0 +1,85 @@
+"""What a push would send, and whether it may. Everything here blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from orchestra.core.errors import RunFailed, Suspension
+from orchestra.core.proof import Flag
+from orchestra.core.secrets import Redactor
+from orchestra.core.status import Status
+from orchestra.core.text import count, one_line
+from orchestra.proof.inspection import inspect_change
+from orchestra.proof.secret_scan import find_secrets
+from orchestra.repo.git import Git, lines
+from orchestra.repo.history import History
+
+MAX_COMMITS = 200
+ALSO_SENDS = "Publishing also sends"
+
+
+class PushBlocked(Suspension):
+    """A commit holds a secret, or changes a protected path."""
+
+    status = Status.CHECKS_FAILED
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    parents: tuple[str, ...]
+    message: str
+
+
+def commits_between(git: Git, known: Sequence[str], commit: str) -> list[Commit]:
+    """Newest first, and at most one more than `MAX_COMMITS`. A `known` commit that we lack is passed over."""
+    options = ("-z", "--ignore-missing", f"--max-count={MAX_COMMITS + 1}", "--format=%H %P%n%B", "--stdin")
+    listing = git(
+        "log", "--no-show-signature", *options, stdin=lines(commit, *(f"^{each}" for each in known))
+    )
+    entries = (entry.partition("\n") for entry in listing.fields)
+    return [Commit(ids.split()[0], tuple(ids.split()[1:]), message) for ids, _, message in entries]
+
+
+def also_sends(git: Git, base: str, known: Sequence[str], branch: str) -> str | None:
+    """A warning, where a run started from local commits or uncommitted work that the remote's base lacks."""
+    if not (commits := commits_between(git, known, base)):
+        return None
+    subjects = "; ".join(one_line(each.message.partition("\n")[0], 60) for each in commits[:5])
+    number = count(min(len(commits), MAX_COMMITS), "commit") + (" or more" * (len(commits) > MAX_COMMITS))
+    return (
+        f"{ALSO_SENDS} {number} from before the run that `{branch}` lacks ({subjects})."
+        " The proof takes that work as given."
+    )
+
+
+def refuse_unsafe(
+    history: History, commits: Sequence[Commit], protected: Sequence[str], redact: Redactor, run_id: str
+) -> None:
+    """Each commit is read by itself: what a later one takes out again would still be published."""
+    if len(commits) > MAX_COMMITS:
+        raise RunFailed(
+            f"The push would send more than {MAX_COMMITS} commits, too many to inspect."
+            f" Push your own first, then run `orchestra publish {run_id}`."
+        )
+    found = [(each, flag) for each in commits for flag in _flags(history, each, protected, redact)]
+    if not found:
+        return
+    causes = " ".join(f"Commit {each.id[:12]}: {flag.detail}" for each, flag in found[:10])
+    if any(flag.kind == "secret" for _, flag in found):
+        remedy = (
+            "No option gets past a secret. On a branch of your own, take the work with"
+            f" `git merge --squash {commits[0].id[:12]}`, make sure that the secret is gone, and push that."
+        )
+    else:
+        remedy = f"Read the change; if you want it, run `orchestra publish {run_id} --allow-protected`."
+    raise PushBlocked(f"Nothing was pushed. {causes} {remedy}")
+
+
+def _flags(history: History, commit: Commit, protected: Sequence[str], redact: Redactor) -> Iterator[Flag]:
+    # Of a merge, only what differs from Git's own result is new: the rest is in the commits that it joins.
+    before = commit.parents[0] if commit.parents else history.store({})
+    for parent in commit.parents[1:]:
+        before = history.merge(before, parent).commit
+    yield from (f for f in inspect_change(history, before, commit.id, protected, redact) if f.blocks_push)
+    for finding in find_secrets(commit.message, redact)[:1]:
+        yield Flag("secret", f"Its message holds {finding.kind}.")

@@ -1,0 +1,72 @@
+"""Publishing a run that has ended or stopped, with no model and no sandbox. It blocks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.events import Event
+from orchestra.core.status import Status
+from orchestra.journal.journal import Journal
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store
+from orchestra.report.artifacts import write_artifacts
+from orchestra.report.story import Story
+from orchestra.runs.branch import history_of
+from orchestra.runs.messages import redactor_for
+from orchestra.runs.outgoing import PushBlocked
+from orchestra.runs.publishing import Publisher
+from orchestra.runs.recorded import team_of
+
+
+def republish(run_id: str, home: Path, *, allow_protected: bool = False) -> Story:
+    """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
+    with Ownership.take(home, run_id) as ownership, Store(home) as store:
+        events = store.events(run_id)
+        story = Story.of(events)
+        earned = _earned(events)
+        head = publishable_head(story, finished=earned is not None)
+        history = history_of(story, home)
+        redact = redactor_for(home, run_id)
+        journal = Journal(store, run_id, store.take_epoch(ownership, story.status))
+        publisher = Publisher(journal, history, team_of(events), redact)
+
+        def end(status: Status, reason: str = "") -> None:
+            if earned:
+                ending = {"status": status, "reason": redact(reason), "wants_approval": False}
+                journal.note("run_ended", ending | {"state": story.state})
+
+        try:
+            published = publisher.publish(head, earned or story.status, allow_protected=allow_protected)
+            journal.append(published.kind, published)
+            end(earned or story.status)
+        except (RunFailed, PushBlocked) as error:
+            if not story.status.is_finished:
+                end(error.status, str(error))
+            raise
+        finally:
+            patch = history.patch(story.spec.base, head)
+            write_artifacts(Story.of(journal.events), journal.events, patch, redact)
+        return Story.of(journal.events)
+
+
+def publishable_head(story: Story, *, finished: bool) -> str:
+    run_id = story.spec.id
+    if story.status.is_live and not finished:
+        raise UsageError(
+            f"Run {run_id} was interrupted before it put its work on a branch."
+            f" Carry on with `orchestra resume {run_id}`, or keep it as it is with `orchestra cancel {run_id}`."
+        )
+    if story.head is None:
+        raise UsageError(f"Run {run_id} changed nothing, so there is nothing to publish.")
+    return story.head
+
+
+def _earned(events: Sequence[Event]) -> Status | None:
+    """The status of a run whose team had finished, and that got no further than publishing."""
+    for event in reversed(events):
+        if event.kind == "publishing":
+            status = Status(event.data["status"])
+            return status if status.is_finished else None
+        if event.path or event.kind == "heard":
+            break
+    return None

@@ -1,6 +1,7 @@
 """The agent loop."""
 
 import json
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -119,8 +120,9 @@ class Conversation:
                 messages = tuple(replace(each, text=self._crew.redact(each.text)) for each in messages)
                 notice = self._notice()
                 news = [*(_from_user(each.text) for each in messages), *filter(None, [notice])]
+                start = time.monotonic()
                 reply = await self._model.complete(self._request(news))
-                return ModelCalled(reply, notice, messages, self._caps)
+                return ModelCalled(reply, notice, messages, self._caps, round(time.monotonic() - start, 3))
         except ProviderError as error:
             if error.fault is Fault.OVERFLOW:
                 if compacted := self._compaction(int(self._transcript.tokens * 0.8)):

@@ -1,5 +1,6 @@
 """The two entry points, and the one place where errors become messages and exit codes."""
 
+import gc
 import importlib
 import sys
 from typing import NoReturn
@@ -89,6 +90,8 @@ def _load(name: str) -> click.Command:
 
 
 def _guarded(command: click.Command, name: str) -> NoReturn:
+    # Importing an SDK makes objects by the hundred thousand, and the default would scan them again and again.
+    gc.set_threshold(50_000)
     try:
         sys.exit(command.main(prog_name=name, standalone_mode=False, help_option_names=["-h", "--help"]))
     except click.ClickException as error:

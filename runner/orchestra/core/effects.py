@@ -25,6 +25,10 @@ class Effect:
         return from_data(cls, event.data)
 
 
+def is_effect(kind: str) -> bool:
+    return kind in _KINDS
+
+
 def decode(event: Event) -> Effect:
     return _KINDS[event.kind].of(event)
 
@@ -61,6 +65,7 @@ class ModelCalled(Effect, kind="model"):
     messages: tuple[InboxMessage, ...] = ()
     caps: tuple[str, ...] = ()
     """The agents' and workflows' budgets that the reply counted against."""
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)

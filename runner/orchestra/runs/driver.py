@@ -24,7 +24,9 @@ from orchestra.runs.catching_up import catch_up
 from orchestra.runs.course import Course
 from orchestra.runs.messages import redactor_for
 from orchestra.runs.notifying import notify
+from orchestra.runs.records.saving import save
 from orchestra.runs.request import Extensions
+from orchestra.runs.tracing import traced
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.2
@@ -66,13 +68,14 @@ async def drive(
     with Store(home) as store:
         journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
         journal.listeners.extend(listeners)
-        while True:
-            known = unread(journal)
-            story = await _stint(journal, home, extensions, changed_settings or {})
-            # A message can be posted until the end is recorded, and its sender has left it to us.
-            can_listen = story.status.is_finished or story.status is Status.WAITING
-            if not (can_listen and unread(journal) - known) or journal.is_cancelled():
-                break
+        async with traced(journal):
+            while True:
+                known = unread(journal)
+                story = await _stint(journal, home, extensions, changed_settings or {})
+                # A message can be posted until the end is recorded, and its sender has left it to us.
+                can_listen = story.status.is_finished or story.status is Status.WAITING
+                if not (can_listen and unread(journal) - known) or journal.is_cancelled():
+                    break
         store.discard(ownership.run_id, "cancel")
         return story
 
@@ -85,11 +88,13 @@ async def _stint(journal: Journal, home: Path, extensions: Extensions, settings:
         # A cancel needs no key, no sandbox and no repository.
         ending = Ending(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
         state = Story.of(journal.events).state
-        return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None)
+        return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None, home)
     ending = await _work(run)
     ending = await _uninterrupted(asyncio.create_task(_wind_down(run, ending)))
     crew = run.context.crew
-    concluding = asyncio.to_thread(_conclude, journal, ending, run.context.state, crew.redact, crew.history)
+    concluding = asyncio.to_thread(
+        _conclude, journal, ending, run.context.state, crew.redact, crew.history, home
+    )
     return await _uninterrupted(asyncio.create_task(concluding))
 
 
@@ -150,7 +155,12 @@ async def _wind_down(run: Assembly, ending: Ending) -> Ending:
 
 
 def _conclude(
-    journal: Journal, ending: Ending, state: Mapping[str, Any], redact: Redactor, history: History | None
+    journal: Journal,
+    ending: Ending,
+    state: Mapping[str, Any],
+    redact: Redactor,
+    history: History | None,
+    home: Path,
 ) -> Story:
     """The artifacts come first, so that whoever sees the run end can read them."""
     ending = replace(ending, reason=redact(ending.reason))
@@ -167,7 +177,17 @@ def _conclude(
     except RunFailed as error:
         resume = f"orchestra resume {journal.run_id}"
         raise RunFailed(f"{error} Every recorded step is kept: carry on with `{resume}`.") from error
+    _save_record(journal, history, home)
     return Story.of(journal.events)
+
+
+def _save_record(journal: Journal, history: History | None, home: Path) -> None:
+    """The store has all that a resume needs, so a repository that cannot be written fails no run."""
+    try:
+        if history:
+            save(history, journal.run_id, home)
+    except (OSError, OrchestraError) as error:
+        journal.note("warning", {"text": f"Could not save the run's record in the repository: {error}"})
 
 
 def _patch(story: Story, history: History | None) -> bytes:

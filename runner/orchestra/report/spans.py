@@ -1,0 +1,111 @@
+"""Events as OpenTelemetry spans, by the GenAI conventions. They hold names and numbers, never content."""
+
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
+
+from orchestra.core.effects import ModelCalled, ToolUsed
+from orchestra.core.events import Event
+from orchestra.core.messages import Usage
+from orchestra.core.status import Status
+
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "claude-code": "anthropic",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+}
+_ERRORS = (Status.FAILED, Status.CHECKS_FAILED, Status.LIMIT_REACHED)
+
+
+class Spans:
+    """A listener for the journal. Each start or resume of a run is a trace of its own."""
+
+    def __init__(self, tracer: Tracer, run_id: str, parent: Context | None) -> None:
+        self._tracer = tracer
+        self._run_id = run_id
+        self._parent = parent
+        self._open: dict[str, Span] = {}
+
+    def __call__(self, event: Event) -> None:
+        match event.kind:
+            case "run_started" | "task":
+                self._span_of(event.path, event.time)
+            case "model":
+                self._model(event, ModelCalled.of(event))
+            case "tool":
+                self._tool(event, ToolUsed.of(event))
+            case "task_ended" if event.path:
+                span = self._span_of(event.path, event.time)
+                del self._open[event.path]
+                _end(span, event.time, "agent_stopped" if event.data["failed"] else None)
+            case "run_ended":
+                status = event.data["status"]
+                self._span_of("", event.time).set_attribute("orchestra.run.status", status)
+                while self._open:
+                    _end(self._open.popitem()[1], event.time, status if status in _ERRORS else None)
+
+    def _span_of(self, path: str, time: float) -> Span:
+        """After a resume, an agent is in the middle of its task when we first hear of it."""
+        if path not in self._open:
+            above, _, own = path.rpartition("/")
+            name = own.rpartition("#")[0]
+            if path:
+                attributes = {"gen_ai.agent.name": name, "gen_ai.agent.id": path}
+                self._open[path] = self._start("invoke_agent", name, above, time, attributes)
+            else:
+                attributes = {"gen_ai.workflow.name": "orchestra"}
+                self._open[path] = self._start("invoke_workflow", "orchestra", None, time, attributes)
+        return self._open[path]
+
+    def _model(self, event: Event, called: ModelCalled) -> None:
+        reply = called.reply
+        provider, _, name = reply.model.partition("/")
+        attributes: dict[str, Any] = {
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": name,
+            "gen_ai.response.finish_reasons": [reply.stop.value],
+            **(_usage(reply.usage) if reply.usage else {}),
+            **({} if reply.cost_usd is None else {"orchestra.cost_usd": reply.cost_usd}),
+        }
+        _end(self._start("chat", name, event.path, event.time - called.seconds, attributes), event.time, None)
+
+    def _tool(self, event: Event, used: ToolUsed) -> None:
+        result = used.result
+        attributes = {"gen_ai.tool.name": result.name, "gen_ai.tool.call.id": result.call_id}
+        span = self._start("execute_tool", result.name, event.path, event.time - used.seconds, attributes)
+        _end(span, event.time, "tool_error" if result.is_error else None)
+
+    def _start(
+        self, operation: str, name: str, under: str | None, time: float, attributes: dict[str, Any]
+    ) -> Span:
+        return self._tracer.start_span(
+            f"{operation} {name}",
+            self._parent if under is None else set_span_in_context(self._span_of(under, time)),
+            SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._run_id, **attributes},
+            start_time=_nanoseconds(time),
+        )
+
+
+def _usage(usage: Usage) -> dict[str, int]:
+    return {
+        "gen_ai.usage.input_tokens": usage.input,
+        "gen_ai.usage.output_tokens": usage.output,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+    }
+
+
+def _end(span: Span, time: float, error: str | None) -> None:
+    if error:
+        span.set_attribute("error.type", error)
+        span.set_status(StatusCode.ERROR)
+    span.end(_nanoseconds(time))
+
+
+def _nanoseconds(time: float) -> int:
+    return int(time * 1e9)

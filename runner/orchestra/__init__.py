@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orchestra.core.errors import OrchestraError, ToolError, UsageError
+    from orchestra.agents.code_agent import Job
+    from orchestra.agents.context import Context
+    from orchestra.agents.outcome import Outcome
+    from orchestra.agents.routers import Route
+    from orchestra.agents.whiteboard import Post
+    from orchestra.core.errors import AgentFailed, OrchestraError, ToolError, UsageError
     from orchestra.core.events import Event
     from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, UserMessage
     from orchestra.core.model import Fault, Model, ProviderError, Request
@@ -23,15 +28,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AgentFailed",
+    "Context",
     "Event",
     "Fault",
     "FunctionTool",
     "Group",
+    "Job",
     "Model",
     "OrchestraError",
+    "Outcome",
+    "Post",
     "ProviderError",
     "Reply",
     "Request",
+    "Route",
     "Run",
     "RunResult",
     "RunRow",
@@ -53,7 +64,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "core.errors": ("OrchestraError", "ToolError", "UsageError"),
+    "agents.code_agent": ("Job",),
+    "agents.context": ("Context",),
+    "agents.outcome": ("Outcome",),
+    "agents.routers": ("Route",),
+    "agents.whiteboard": ("Post",),
+    "core.errors": ("AgentFailed", "OrchestraError", "ToolError", "UsageError"),
     "core.events": ("Event",),
     "core.messages": ("Reply", "Stop", "ToolCall", "ToolResult", "Usage", "UserMessage"),
     "core.model": ("Fault", "Model", "ProviderError", "Request"),

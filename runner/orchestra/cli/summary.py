@@ -56,6 +56,7 @@ def next_steps(story: Story) -> Iterator[tuple[str, str]]:
         yield f"orchestra diff {run}", "read the change"
     if story.branch and story.status is Status.SUCCEEDED and not story.pr_url:
         yield f"{git} merge {story.branch}", "take it"
+        yield f"orchestra publish {run}", "or open a pull request"
     if story.status.is_finished:
         yield f'orchestra send {run} "…"', "follow up" + (", on the same branch" if story.branch else "")
 
@@ -75,7 +76,7 @@ def _to_go_on(story: Story, run: str) -> Iterator[tuple[str, str]]:
 
         with Store(orchestra_home()) as store:
             flags = remedy.flags(team_of(store.events(run)))
-        yield f"orchestra resume {run} {flags}", "go on, with twice the limit"
+        yield f"orchestra resume {run} {flags}", "go on, with a higher limit"
     elif not story.status.is_finished:
         mend = story.status in (Status.FAILED, Status.LIMIT_REACHED)
         yield (

@@ -1,15 +1,13 @@
 """Starting, finding and listing runs."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestra.core.home import orchestra_home
-from orchestra.core.model import Model
 from orchestra.core.status import Status
-from orchestra.core.tool import Tool
 from orchestra.journal.store import RunRow, Store
 from orchestra.runs.handle import Listener, Run
 from orchestra.runs.here import repository_at
@@ -19,15 +17,11 @@ if TYPE_CHECKING:
     from orchestra.runs.preparation import Prepared
     from orchestra.team.schema import Team
 
-Tools = Sequence[Tool | Callable[..., Any]]
-
 
 async def start(
     goal: str | None = None,
     *,
     team: "Team | None" = None,
-    tools: Tools = (),
-    models: Mapping[str, Model] | None = None,
     detach: bool = False,
     on_event: Listener | None = None,
     **options: Any,
@@ -35,9 +29,10 @@ async def start(
     """Check the settings and set a run going, in this event loop or, with `detach`, in a process of its own.
 
     `options` are the command line's flags (`repo`, `base`, `pr`, `approve_plan`, ...) and any run setting
-    (`model`, `checks`, `max_budget`, ...). Raises `UsageError` before anything is spent.
+    (`model`, `checks`, `max_budget`, ...), and Python objects: `tools`, and by name `models`, `topologies`,
+    `routers`, `agents` and `subscribers`. Raises `UsageError` before anything is spent.
     """
-    extensions = _extensions(tools, models)
+    extensions = _take_extensions(options)
     flags = {each.name: options.pop(each.name) for each in fields(RunRequest) if each.name in options}
     settings = {**_settings_of(team), **flags.pop("settings", {}), **options}
     if flags.get("config"):
@@ -71,21 +66,22 @@ async def find(
     name: str = "last",
     *,
     repo: str | Path | None = ".",
-    tools: Tools = (),
-    models: Mapping[str, Model] | None = None,
     on_event: Listener | None = None,
+    **objects: Any,
 ) -> Run:
     """The run with this id or unique prefix. `last` is the newest of `repo`, or of all where that is none.
 
-    To carry on a run that began with `tools` or `models`, pass them again.
+    To carry on a run that began with `tools`, `models` or other Python objects, pass them again.
     """
 
     def look() -> str:
         with Store(home) as store:
             return store.find(name, repository_at(repo)).id
 
-    home = orchestra_home()
-    return Run(await asyncio.to_thread(look), home, _extensions(tools, models), on_event)
+    home, extensions = orchestra_home(), _take_extensions(objects)
+    if objects:
+        raise TypeError(f"find() takes no {', '.join(objects)}")
+    return Run(await asyncio.to_thread(look), home, extensions, on_event)
 
 
 async def list_runs(
@@ -101,13 +97,15 @@ async def list_runs(
     return await asyncio.to_thread(look)
 
 
-def _extensions(tools: Tools, models: Mapping[str, Model] | None) -> Extensions:
-    if not tools:
-        return Extensions(models=dict(models or {}))
-    from orchestra.tools.function import FunctionTool
+def _take_extensions(options: dict[str, Any]) -> Extensions:
+    """As lists, `models` and `agents` are settings. Only a mapping holds objects."""
+    names = [each.name for each in fields(Extensions) if isinstance(options.get(each.name), Mapping)]
+    objects = {name: options.pop(name) for name in names}
+    if tools := options.pop("tools", None):
+        from orchestra.tools.function import FunctionTool
 
-    made = [FunctionTool(each) if callable(each) else each for each in tools]
-    return Extensions(tools=made, models=dict(models or {}))
+        objects["tools"] = [FunctionTool(each) if callable(each) else each for each in tools]
+    return Extensions(**objects)
 
 
 def _settings_of(team: "Team | None") -> dict[str, Any]:

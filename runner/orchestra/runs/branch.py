@@ -43,6 +43,8 @@ def users_commit(history: History, branch: str, events: Sequence[Event]) -> str 
     """The branch's tip, where somebody has put commits there that the run lacks."""
     tip = history.repository.find(f"refs/heads/{branch}")
     ours = {event.data["commit"] for event in events if event.kind == "committed"}
+    start = events[0].data.get("start")
+    ours.update(start["parents"] if start else ())
     return tip if tip and tip not in ours else None
 
 
@@ -68,6 +70,10 @@ def require_branch(story: Story, events: Sequence[Event], home: Path) -> None:
         raise UsageError(
             f"`{branch}` has commits that the run lacks, and its agents stopped in the middle of a task,"
             f" with the files as they were before. {aside}"
+        )
+    if not story.head:
+        raise UsageError(
+            f"`{branch}` has moved, and the run has no commit on it. Start a new run from there."
         )
     if not history.is_ancestor(story.spec.base, tip):
         raise UsageError(f"The commits on `{branch}` no longer descend from the run's base. {aside}")

@@ -11,7 +11,8 @@ from orchestra.team.resolve import with_model
 from orchestra.team.schema import Agent, Group, Team
 
 M = TypeVar("M", bound=Agent | Group)
-CHANGEABLE = ("model", "max_steps", "max_budget", "timeout", "max_routing_loops")
+LIMITS = ("max_steps", "max_budget", "timeout", "max_routing_loops")
+CHANGEABLE = ("model", *LIMITS)
 _OF_A_MEMBER = ("max_steps", "max_budget", "max_routing_loops")
 
 

@@ -92,8 +92,10 @@ def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
         return "it waits for you."
     story = Story.of(events)
     files = story.head if run.status.is_finished else latest_files(events)
-    if files is None or story.spec.read_only:
+    if story.spec.read_only or not (files or story.kept):
         return None
+    if files is None or (story.kept and not run.status.is_finished):
+        return "it holds agents' work that was never merged."
     try:
         history = history_of(story, home)
         safe = [story.spec.base, *filter(None, [story.pushed])]
@@ -119,7 +121,8 @@ def _remove_files(run: RunRow, artifacts: Path, home: Path) -> None:
         repository = Repository.open(run.repository, home) if Path(run.repository).is_dir() else None
     History.remove(repository, home, run.id)
     if repository:
-        repository.delete_ref(f"refs/orchestra/runs/{run.id}")
+        for ref in repository.refs(f"refs/orchestra/runs/{run.id}", f"refs/orchestra/kept/{run.id}/"):
+            repository.delete_ref(ref)
     # The path comes from a record, and a record may come from another machine.
     if artifacts.parts[-3:] == (".orchestra", "runs", run.id) and artifacts.resolve() == artifacts:
         shutil.rmtree(artifacts, ignore_errors=True)

@@ -131,6 +131,13 @@ class Run:
                     await drive(ownership, self._home, self._extensions)
         return await self.result()
 
+    async def publish(self, *, allow_protected: bool = False) -> RunResult:
+        """Push the branch of a run that has stopped, and open or update its pull request."""
+        from orchestra.runs.republishing import republish
+
+        await asyncio.to_thread(republish, self.id, self._home, allow_protected=allow_protected)
+        return await self.result()
+
     async def take_on(
         self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
     ) -> None:

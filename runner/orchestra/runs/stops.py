@@ -1,5 +1,6 @@
 """Which limit stopped a run, and the flags that lift it."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from orchestra.report.story import Story
 if TYPE_CHECKING:
     from orchestra.team.schema import Team
 
+_MONEY = re.compile(r"\$([\d,]+\.\d+) is spent, and the next call could take \$([\d,]+\.\d+)")
 _REASONS = {
     r"The run used up its time": "timeout",
     r"The run used up its steps": "max_steps",
@@ -24,11 +26,14 @@ _REASONS = {
 class Remedy:
     setting: str
     member: str | None
+    needed: float = 0
+    """What a budget must reach for even the next call."""
 
     def flags(self, team: "Team") -> str:
-        """Twice the limit that was reached."""
+        """Twice the limit that was reached, or more where one call needs it."""
         agent = f"--agent {self.member} " if self.member else ""
-        return f"{agent}--{self.setting.replace('_', '-')} {2 * self._limit(team) or 1:.10g}"
+        higher = max(2 * self._limit(team), math.ceil(self.needed * 100 + 1) / 100 if self.needed else 0)
+        return f"{agent}--{self.setting.replace('_', '-')} {higher or 1:.10g}"
 
     def is_met(self, before: "Team", after: "Team") -> bool:
         # The reason does not say whose rounds ran out, so they may be those of a nested team.
@@ -47,5 +52,7 @@ def remedy_for(story: Story) -> Remedy | None:
     """None where no flag helps, as with an account's budget."""
     for pattern, setting in _REASONS.items():
         if story.status is Status.LIMIT_REACHED and (match := re.match(pattern, story.reason)):
-            return Remedy(setting, match.groupdict().get("member"))
+            money = _MONEY.search(story.reason)
+            needed = sum(float(each.replace(",", "")) for each in money.groups()) if money else 0
+            return Remedy(setting, match.groupdict().get("member"), needed)
     return None

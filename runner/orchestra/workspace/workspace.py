@@ -111,6 +111,10 @@ class SandboxWorkspace:
                     self._retire(site)
                     raise
 
+    def add_notice(self, text: str) -> None:
+        """For the next agent that takes a step here."""
+        self._notices.append(text)
+
     def take_notices(self) -> list[str]:
         notices, self._notices = self._notices, []
         return list(dict.fromkeys(notices))

@@ -1,0 +1,172 @@
+import asyncio
+import threading
+from pathlib import Path
+
+import pytest
+
+from orchestra.report.lines import lines_of
+from orchestra.workspace.builder import Builder
+from orchestra.workspace.site import Site
+from tests.support.providers import call, quota, refusal, say
+from tests.support.repos import commit_files, git
+from tests.support.runs import by_agent, events_of, resume, run, serving, team_file
+from tests.support.shapes import asked_of, changed, play, speakers, talker, write
+
+PARALLEL = {"topology": "parallel"}
+CLASH = {id: [write("shared.txt", f"{id}\n") + write(f"{id}.txt"), f"Wrote {id}."] for id in "ab"}
+LIST = call("list_files")
+
+
+def meeting(barrier, step, script):
+    def answer(asked):
+        if asked.step == step:
+            barrier.wait()
+        return script[asked.step]
+
+    return answer
+
+
+@pytest.mark.parametrize("writers", ["a", "ab"])
+async def test_nobody_sees_a_sibling_s_work_until_it_is_merged(buggy, writers):
+    written = threading.Barrier(len(writers) + 1, timeout=120)
+    scripts = {id: meeting(written, 1, [write(f"{id}.txt"), LIST, "Done."]) for id in writers}
+    scripts |= {"reader": meeting(written, 0, [LIST, "Read."]), "last": [LIST, "End."]}
+    agents = [{"id": id, "tools": ["write_file", "list_files"]} for id in writers]
+    agents += [talker(id, tools=["list_files"]) for id in ("reader", "last")]
+    story, fake = await play(buggy, agents, scripts, PARALLEL | {"synthesizer": "last"})
+    seen = {id: [w for w in writers if f"{w}.txt" in asked_of(fake, id)[-1].last.text] for id in scripts}
+    assert seen == {id: [id] for id in writers} | {"reader": [], "last": list(writers)}
+    assert list(changed(buggy, story)) == [f"{id}.txt" for id in writers]
+    assert ({each.workspace for each in events_of(story) if each.agent == "a"} <= {"main", None}) == (
+        writers == "a"
+    )
+
+
+async def test_state_is_as_at_the_fork_and_outputs_merge_in_listed_order(buggy):
+    fast_is_done = threading.Event()
+
+    def slow(asked):
+        assert fast_is_done.wait(120)
+        return say("slow")
+
+    def listen(event):
+        if event.kind == "task_ended" and event.agent == "fast":
+            fast_is_done.set()
+
+    steps = [talker("slow"), talker("late", instruction="Saw {key}.", output_key="key")]
+    agents = [{"type": "sequential", "agents": steps}, talker("fast", output_key="key")]
+    scripts = {"slow": slow, "late": ["late"], "fast": ["fast"]}
+    story, fake = await play(buggy, agents, scripts, PARALLEL, state={"key": "old"}, listeners=[listen])
+    assert "Saw old." in asked_of(fake, "late")[0].system
+    assert story.state == {"key": "fast"}
+
+
+async def test_a_conflict_goes_to_an_agent_who_is_sent_back_while_markers_remain(buggy):
+    half = write("shared.txt", "a\n=======\nb\n")
+    merger = [call("read_file", path="shared.txt"), half, "Done.", write("shared.txt", "a\nb\n"), "Done."]
+    story, fake = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
+    assert changed(buggy, story) == {"a.txt": "x", "b.txt": "x", "shared.txt": "a\nb"}
+    asked = asked_of(fake, "merger")
+    assert all(each in asked[0].task for each in ("- shared.txt", "Wrote a.", "Wrote b."))
+    assert "<<<<<<<" in asked[1].last.text
+    assert "still there in: shared.txt" in asked[3].last.text
+    lines = [line for event in events_of(story) for line in lines_of(event)]
+    assert {"Merged the work of a", "The work of b conflicts in shared.txt"} <= set(lines)
+
+
+async def test_lines_that_only_look_like_markers_may_stay(buggy):
+    heading = "Heading\n=======\n"
+    commit_files(buggy, {"doc.rst": heading})
+    scripts = {id: [write("doc.rst", f"{heading}{id}\n"), "Done."] for id in "ab"}
+    merger = [write("doc.rst", f"{heading}a\nb\n"), "Done."]
+    story, _ = await play(buggy, "ab", scripts | {"merger": merger}, PARALLEL)
+    assert (story.status, changed(buggy, story)) == ("succeeded", {"doc.rst": f"{heading}a\nb"})
+
+
+@pytest.mark.parametrize(
+    "merger",
+    [
+        ["Done.", "Really."],
+        [refusal()],
+        [quota()],
+        [call("shell", command="mv shared.txt moved.txt"), "Done.", "Really."],
+    ],
+    ids=["lies", "refuses", "run stops", "moves the markers"],
+)
+async def test_markers_never_reach_the_result(buggy, merger):
+    story, _ = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
+    assert story.status == "failed"
+    assert changed(buggy, story) == {"a.txt": "x", "shared.txt": "a"}
+    assert changed(buggy, story, story.kept[-1].ref) == {"b.txt": "x", "shared.txt": "b"}
+    assert story.kept[-1].ref in Path(story.spec.artifacts, "report.md").read_text()
+
+
+async def test_a_supervisor_is_told_of_work_that_could_not_be_merged(buggy):
+    lead = [call("delegate", agent="a", task="x") + call("delegate", agent="b", task="y"), "Half done."]
+    story, fake = await play(buggy, ["lead", "a", "b"], CLASH | {"lead": lead, "merger": [refusal()]})
+    merged, unmerged = fake.requests[-1].results
+    assert merged.text == "Wrote a.\n\n[Files changed: a.txt, shared.txt]"
+    assert unmerged.is_error
+    assert story.kept[0].ref in unmerged.text
+
+
+async def test_a_stopped_run_keeps_unmerged_work_and_a_resume_finishes_it(buggy):
+    scripts = {id: [write(f"{id}.txt"), quota()] for id in "ab"}
+    both = threading.Barrier(2, timeout=120)
+    story, _ = await play(buggy, "ab", {id: meeting(both, 1, scripts[id]) for id in "ab"}, PARALLEL)
+    assert (story.status, list(changed(buggy, story))) == ("failed", ["a.txt", "b.txt"])
+    assert [list(changed(buggy, story, each.ref)) for each in story.kept] == [["a.txt"], ["b.txt"]]
+
+    again = {id: [None, call("shell", command=f"ls *.txt > {id}.saw"), "Done."] for id in "ab"}
+    with serving(by_agent(**again)):
+        story = await resume(story)
+    assert changed(buggy, story) == {"a.txt": "x", "b.txt": "x", "a.saw": "a.txt", "b.saw": "b.txt"}
+    assert (story.status, story.kept) == ("succeeded", [])
+
+
+@pytest.mark.parametrize(("topology", "landed"), [("parallel", ["a.txt", "b.txt"]), ("vote", [])])
+async def test_cancelling_keeps_what_commands_had_done(buggy, tmp_path, topology, landed):
+    commit_files(buggy, team_file("a", "b", topology=topology))
+    scripts = {id: [call("shell", command=f"touch {id}.txt {tmp_path}/{id}; sleep 200")] for id in "ab"}
+    with serving(by_agent(**scripts)):
+        running = asyncio.create_task(run(buggy))
+        while not (running.done() or all((tmp_path / id).exists() for id in "ab")):
+            await asyncio.sleep(0.02)
+        running.cancel()
+        story = await running
+    assert (story.status, list(changed(buggy, story))) == ("cancelled", landed)
+    assert [git(buggy, "diff", "--name-only", "HEAD", each.ref) for each in story.kept] == ["a.txt", "b.txt"]
+
+
+@pytest.mark.parametrize(("limit", "most"), [(2, 2), (8, 4)])
+async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatch, limit, most):
+    live, counts, build, close = set(), [], Builder.build, Site.close
+
+    async def counted_build(*arguments, **options):
+        site = await build(*arguments, **options)
+        live.add(id(site))
+        counts.append(len(live))
+        return site
+
+    async def counted_close(site):
+        await close(site)
+        live.discard(id(site))
+
+    def last(asked):
+        return say(f"{len(live)} live")
+
+    monkeypatch.setattr(Builder, "build", counted_build)
+    monkeypatch.setattr(Site, "close", counted_close)
+    together = threading.Barrier(most, timeout=120)
+    scripts = {id: meeting(together, 1, [write(f"{id}.txt"), "Done."]) for id in "abcd"} | {"last": last}
+    settings = PARALLEL | {"max_parallel": limit, "synthesizer": "last"}
+    story, _ = await play(buggy, [*"abcd", talker("last")], scripts, settings)
+    # The one more is the run's own.
+    assert (max(counts), story.summary, len(changed(buggy, story))) == (most + 1, "1 live", 4)
+
+
+async def test_nested_writers_finish_with_room_for_only_one(buggy):
+    groups = [{"id": ids, "type": "parallel", "agents": [{"id": id} for id in ids]} for ids in ("ab", "cd")]
+    scripts = {id: [write(f"{id}.txt"), "Done."] for id in "abcd"}
+    story, fake = await play(buggy, groups, scripts, PARALLEL | {"max_parallel": 1})
+    assert (len(changed(buggy, story)), "".join(speakers(fake))) == (4, "aabbccdd")

@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from orchestra.core.errors import UsageError
+from tests.support.providers import call, quota, refusal, say
+from tests.support.runs import CHECK, FIX, orchestra, resume, run, serving
+from tests.support.shapes import FIXED, changed, play, talker, write
+
+NAMES = ("claude-sonnet-5-5", "claude-haiku-4-5")
+MODELS = [f"anthropic/{name}" for name in NAMES]
+SMALL, LARGE = [FIX, say("Small")], [FIX + write("extra.txt", "x\n" * 9), say("Large")]
+WRONG = [write("other.txt"), say("Wrong")]
+FLAGGED = [FIX + call("shell", command=r"printf '\0\1' > blob.bin"), say("Flagged")]
+
+
+def by_model(*scripts):
+    return lambda asked: scripts[NAMES.index(asked.model)][asked.step]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "why"),
+    [
+        (WRONG, LARGE, "its checks failed"),
+        (FLAGGED, LARGE, "it has more flags"),
+        (LARGE, SMALL, "its diff is no smaller"),
+        ([FIX, refusal()], LARGE, "it did not finish"),
+    ],
+)
+async def test_the_best_attempt_lands_and_the_other_is_kept(buggy, first, second, why):
+    with serving(by_model(first, second)):
+        story = await run(buggy, models=MODELS, checks=[CHECK])
+    assert (story.status, story.verified, story.summary) == ("succeeded", True, second[-1].text)
+    assert set(changed(buggy, story)) == {"calc.py", *(["extra.txt"] if second is LARGE else [])}
+    (kept,) = story.kept
+    assert kept.ref == f"refs/orchestra/kept/{story.spec.id}/attempt-1"
+    assert kept.reason == f"Picked attempt 2 ({MODELS[1]}) over attempt 1 ({MODELS[0]}): {why}."
+    assert changed(buggy, story, kept.ref)
+    assert kept.ref in Path(story.spec.artifacts, "report.md").read_text()
+
+
+async def test_doing_nothing_is_not_the_smallest_diff_and_the_winner_s_model_repairs(buggy):
+    def answer(asked):
+        if asked.model == NAMES[0]:
+            return say("Nothing to do.")
+        return (SMALL if "did not pass" in asked.task else WRONG)[asked.step]
+
+    with serving(answer) as fake:
+        story = await run(buggy, "The whole goal", models=MODELS, checks=[CHECK])
+    assert (story.status, changed(buggy, story)) == ("succeeded", {"calc.py": FIXED, "other.txt": "x"})
+    assert "The whole goal" in fake.requests[-1].task
+
+
+async def test_a_judge_breaks_a_tie(buggy):
+    def judge(asked):
+        assert "+    return a + b" in asked.task
+        return call("pick_attempt", attempt=3 - asked.step, reason="Thorough")
+
+    scripts = {"lead": by_model(SMALL, LARGE), "judge": judge}
+    story, _ = await play(buggy, ["lead", talker("judge")], scripts, {"judge": "judge"}, models=MODELS)
+    assert story.summary == "Large"
+    assert 'the judge said "Thorough"' in story.kept[0].reason
+
+
+async def test_stopped_attempts_are_kept_apart_and_resumed(buggy):
+    with serving(by_model([FIX, quota()], [FIX, quota()])):
+        story = await run(buggy, attempts=2)
+    assert (story.status, story.branch) == ("failed", None)
+    assert changed(buggy, story, story.kept[0].ref) == {"calc.py": FIXED}
+    with serving(by_model(SMALL)):
+        story = await resume(story)
+    assert (story.status, story.spending.total.steps, len(story.kept)) == ("succeeded", 4, 1)
+
+
+async def test_the_run_fails_if_every_attempt_does(buggy):
+    with serving(lambda asked: refusal()):
+        story = await run(buggy, attempts=2)
+    assert (story.status, story.reason[:21]) == ("failed", "Every attempt failed.")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"attempts": 0}, "from 1 to 16"),
+        ({"attempts": 1, "models": MODELS}, "too many for --attempts 1"),
+        ({"attempts": 2, "approve_plan": True}, "do not go together"),
+        ({"models": [MODELS[0], "anthropic/unpriced"], "max_budget": 1}, "unpriced has no known price"),
+    ],
+)
+async def test_bad_attempts_are_refused_before_the_run(buggy, given, message):
+    with serving([]), pytest.raises(UsageError, match=message):
+        await run(buggy, **given)
+
+
+def test_the_command_takes_models_with_commas_or_repeated(buggy):
+    models = ["--model", f"{MODELS[0]}, {MODELS[1]}", "--model", MODELS[0]]
+    with serving(by_model(LARGE, SMALL)):
+        done = orchestra(
+            buggy, "run", "--goal", "Fix", "--sandbox", "host", "--attempts", 4, *models, "--json"
+        )
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["summary"], len(result["kept"])) == (0, "Small", 3)
+    assert f"Picked attempt 2 ({MODELS[1]})" in done.stderr

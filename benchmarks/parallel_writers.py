@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import orchestra
-from orchestra import Reply, Request, Stop, ToolCall, Usage
+from orchestra import Agent, Reply, Request, Stop, Team, ToolCall, Usage
 from orchestra.workspace.snapshots import prune
 
 ROUNDS = 3
@@ -51,8 +51,7 @@ def timed(repo: Path, writers: int, sandbox: str, image: str | None) -> float:
         "Write your files",
         repo=repo,
         models={"bench/slow": SlowModel()},
-        topology="parallel",
-        agents=[{"id": f"writer{number}"} for number in range(writers)],
+        team=Team(topology="parallel", agents=[Agent(id=f"writer{number}") for number in range(writers)]),
         sandbox=sandbox,
         image=image,
         setup=[],

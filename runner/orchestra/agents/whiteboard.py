@@ -73,7 +73,7 @@ def read_messages(topic: str | None = None, after: int = 0) -> None:
     """Read the team's whiteboard, oldest first: one topic or all, and only messages numbered above `after`."""
 
 
-TOOLS = {"post_message": post_message, "read_messages": read_messages}
+TOOLS: dict[str, Callable[..., None]] = {"post_message": post_message, "read_messages": read_messages}
 
 
 class WhiteboardTool:

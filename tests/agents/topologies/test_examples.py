@@ -74,7 +74,7 @@ CASES = {
             "coder": [FIX + call("post_message", topic="changes", text="It adds."), say("Fixed.")],
             "writer": [call("edit_file", path="calc.py", old="a - b", new="a - b  # Adds."), say("Noted.")],
             "merger": [write("calc.py", BOTH), say("Kept both.")],
-            "editor": lambda asked: say(asked.last.text) if asked.step else call("read_messages"),
+            "editor": lambda asked: say(asked.results[0].text) if asked.step else call("read_messages"),
         },
         "#1 [changes] coder: It adds.",
         {"calc.py": BOTH},

@@ -1,5 +1,3 @@
-from functools import reduce
-from operator import add
 from pathlib import Path
 
 from orchestra.runs.request import Extensions
@@ -7,12 +5,7 @@ from orchestra.tools.function import FunctionTool
 from tests.support.providers import call, say
 from tests.support.repos import commit_files
 from tests.support.runs import run, serving, team_file
-
-
-async def results(repo, *calls, **settings):
-    with serving([reduce(add, calls), say("Done.")]) as fake:
-        story = await run(repo, **settings)
-    return story, [each.text for each in fake.requests[-1].results]
+from tests.support.tools import results
 
 
 async def test_long_output_keeps_its_ends_and_says_where_the_rest_is(buggy):

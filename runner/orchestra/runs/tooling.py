@@ -34,7 +34,7 @@ def open_toolbox(
         address = _database(team)
         redact.add(*passwords_in(address))
         store = PostgresStore(address) if address else LocalStore(home)
-        index = Index(embedder(team.documents.embedding_model, home), store, redact)
+        index = Index(embedder(team.documents.embedding_model, home), store, redact, journal.note)
     return Toolbox(
         journal=journal,
         redact=redact,

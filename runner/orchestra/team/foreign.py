@@ -75,6 +75,8 @@ def read_skills(files: FileTree, findings: Findings) -> list[Skill]:
         except UsageError as error:
             findings.warn(place, f"This skill is left out. {error.problems[0].cause}")
             continue
+        if str(fields.get("disable-model-invocation")).lower() == "true":
+            continue
         name = one_line(str(fields.get("name") or match[1]), 64)
         description = fields.get("description") or body.strip().partition("\n\n")[0]
         skills.setdefault(name, Skill(name, one_line(str(description), 1024), match[0]))

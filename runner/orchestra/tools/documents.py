@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestra.core.errors import ToolError
+from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, count, suggest
 from orchestra.core.tool import Tool
@@ -57,7 +58,8 @@ class Documents:
 
 
 class Index:
-    def __init__(self, embedder: Embedder, store: VectorStore, redact: Redactor) -> None:
+    def __init__(self, embedder: Embedder, store: VectorStore, redact: Redactor, note: Note) -> None:
+        self._note = note
         self._embedder = embedder
         self._store = store
         self._redact = redact
@@ -66,7 +68,9 @@ class Index:
     async def search(self, files: CommitTree, paths: Sequence[str], query: str, top_k: int, room: int) -> str:
         sizes = await asyncio.to_thread(files.sizes, paths)
         too_large = [path for path in paths if sizes[path] > MAX_DOCUMENT_SIZE]
-        blobs = {files.entries[path].id: path for path in reversed(paths) if sizes[path] <= MAX_DOCUMENT_SIZE}
+        blobs = {
+            files.entries[path].id: path for path in reversed(paths) if 0 < sizes[path] <= MAX_DOCUMENT_SIZE
+        }
         if sum(sizes[path] for path in blobs.values()) > MAX_TOTAL_SIZE:
             raise ToolError(
                 f"These documents hold more than {MAX_TOTAL_SIZE // 2**20} MiB. Give a narrower `category`."
@@ -91,6 +95,8 @@ class Index:
         """Saves as it goes, so that a stopped run keeps what it has embedded."""
         model = self._embedder.name
         missing = sorted(blobs.keys() - await asyncio.to_thread(self._store.known, model, blobs))
+        if missing:
+            self._note("progress", {"text": f"Indexing {count(len(missing), 'document')} with {model}"})
         places: list[tuple[str, int, int, int]] = []
         texts: list[str] = []
         for blob in missing:

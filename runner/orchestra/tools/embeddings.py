@@ -88,7 +88,7 @@ def _local(name: str, home: Path) -> _Backend:
             model = _load(name, folder)
         return [vector.tolist() for vector in model.embed(texts)]
 
-    return partial(asyncio.to_thread, embed)
+    return lambda texts: asyncio.to_thread(embed, texts)
 
 
 @cache

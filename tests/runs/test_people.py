@@ -42,9 +42,11 @@ async def test_a_plan_is_rejected_then_approved_and_nothing_changes_before(buggy
         await run.approve()
 
 
-async def test_a_message_to_a_waiting_plan_is_no_approval(buggy):
+async def test_a_message_to_a_waiting_plan_is_no_approval(buggy, home):
     model = Puppet(PLAN, PLAN)
     run, _ = await model.run(buggy, approve_plan=True)
+    with Store(home) as store:
+        store.post(run.id, "approve", "From a command that died")
     assert await run.send("Mind the tests.")
     assert (await run.wait()).status == "waiting"
     assert "Mind the tests." in model.heard

@@ -2,10 +2,11 @@
 
     python -m tests.support.killing REPOSITORY kinds|moments
 
-Each process is forked from this one, which has already paid for the imports.
+Each process is forked from this one, whose own unharmed run has paid for the imports.
 """
 
 import asyncio
+import gc
 import json
 import os
 import random
@@ -92,7 +93,10 @@ def see_through(repo, goal, traps):
             kinds = sorted({event.kind for event in events})
             return outcome | {"kinds": kinds, "steps": row.steps, "asked": len(asked)}
         CALLS.write_text("")
-        kills += was_killed(partial(drive, repo, goal, row, next(traps)))
+        if traps:
+            kills += was_killed(partial(drive, repo, goal, row, next(traps)))
+        else:
+            asyncio.run(go_on(repo, goal, row))
         calls = {tuple(json.loads(line)) for line in CALLS.read_text().splitlines()}
         repeated += calls & finished_calls(events)
         asked |= calls
@@ -138,13 +142,9 @@ def at_a_moment(chance):
 
 
 def main(repo, mode):
-    unharmed = repeat(lambda *_: None)
     FIRED.write_text("")
-    # Whatever a run imports late is imported here, once.
-    for module in ("runs.driver", "runs.resuming", "runs.preparation", "runs.publishing", "forges.github"):
-        __import__(f"orchestra.{module}")
-    __import__("docker")
-    runs = [see_through(repo, "Run 0.", unharmed)]
+    runs = [see_through(repo, "Run 0.", None)]
+    gc.freeze()
     if mode == "kinds":
         runs.append(see_through(repo, "Run 1.", repeat(at_each_kind)))
     else:

@@ -57,6 +57,9 @@ def next_steps(story: Story) -> Iterator[tuple[str, str]]:
     if story.branch and story.status is Status.SUCCEEDED and not story.pr_url:
         yield f"{git} merge {story.branch}", "take it"
         yield f"orchestra publish {run}", "or open a pull request"
+    flags = {flag.kind for flag in story.proof.flags} if story.proof else set()
+    if story.status is Status.CHECKS_FAILED and "protected_path" in flags and "secret" not in flags:
+        yield f"orchestra publish {run} --allow-protected", "push it, once you have read the protected files"
     if story.status.is_finished:
         yield f'orchestra send {run} "…"', "follow up" + (", on the same branch" if story.branch else "")
 

@@ -23,6 +23,8 @@ class Journal:
         self.events: list[Event] = []
         self.spending = Spending()
         self.listeners: list[Callable[[Event], None]] = []
+        self.imported = store.imported(run_id)
+        """The events up to this one came from another machine."""
         self._store = store
         self._epoch = epoch
         self._by_key: dict[str, Event] = {}

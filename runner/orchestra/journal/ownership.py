@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+import weakref
 from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
@@ -13,7 +14,8 @@ class Ownership:
         """`descriptor` holds the lock. A child process that inherits it owns the run with no gap."""
         self.run_id = run_id
         self.descriptor = descriptor
-        self._released = False
+        # A caller that is cancelled while a thread takes the lock for it never gets to release it.
+        self._close = weakref.finalize(self, os.close, descriptor)
 
     @classmethod
     def take(cls, home: Path, run_id: str) -> "Ownership":
@@ -40,9 +42,7 @@ class Ownership:
         return None
 
     def release(self) -> None:
-        if not self._released:
-            self._released = True
-            os.close(self.descriptor)
+        self._close()
 
     def __enter__(self) -> "Ownership":
         return self

@@ -4,15 +4,19 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.events import Event
 from orchestra.core.status import Status
 from orchestra.journal.database import connect, transaction
 from orchestra.journal.ownership import Ownership, is_owned
+
+if TYPE_CHECKING:
+    from orchestra.core.effects import InboxMessage
 
 _LIVE = f"status IN ('{Status.QUEUED}', '{Status.RUNNING}')"
 
@@ -61,6 +65,41 @@ class Store:
             )
             for event in events:
                 self._insert(run_id, event)
+
+    def receive(
+        self,
+        ownership: Ownership,
+        events: Sequence[Event],
+        inbox: Iterable["InboxMessage"],
+        **columns: object,
+    ) -> None:
+        """Add a run that has a past, in place of whatever events the store had of it."""
+        from orchestra.core.spending import Spending
+
+        first, total = events[0], Spending(events).total
+        columns |= {
+            "repository": first.data["repository"],
+            "goal": first.data["goal"],
+            "id": ownership.run_id,
+        }
+        columns |= {"created": first.time, "updated": events[-1].time}
+        columns |= {"steps": total.steps, "cost_usd": total.cost_usd}
+        with transaction(self.database):
+            self.database.execute(
+                f"INSERT INTO runs ({', '.join(columns)}) VALUES (:{', :'.join(columns)}) ON CONFLICT DO UPDATE"
+                f" SET epoch = epoch + 1, {', '.join(f'{name} = :{name}' for name in columns)}",
+                columns,
+            )
+            self.database.execute("DELETE FROM events WHERE run_id = ?", (ownership.run_id,))
+            for event in events:
+                self._insert(ownership.run_id, event)
+            messages = ((each.id, ownership.run_id, each.kind, each.text) for each in inbox)
+            self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", messages)
+
+    def imported(self, run_id: str) -> int:
+        """How many of the run's first events were written on another machine."""
+        row = self.database.execute("SELECT imported FROM runs WHERE id = ?", (run_id,)).fetchone()
+        return int(row[0]) if row else 0
 
     def find(self, name: str, repository: str | None = None) -> RunRow:
         """The run with this id or unique prefix. `last` is the repository's newest, or the newest of all."""
@@ -215,4 +254,6 @@ class Store:
             # The owner writes its last status before it lets go, so a second look tells an end from a death.
             row = self.database.execute("SELECT * FROM runs WHERE id = ?", (row["id"],)).fetchone()
             status = Status.INTERRUPTED if Status(row["status"]).is_live else Status(row["status"])
-        return RunRow(**{name: row[name] for name in RunRow.__annotations__} | {"status": status})
+        return RunRow(
+            status=status, **{name: row[name] for name in RunRow.__annotations__ if name != "status"}
+        )

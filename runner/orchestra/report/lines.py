@@ -7,6 +7,7 @@ from typing import Any
 from orchestra.core.codec import to_json
 from orchestra.core.effects import Checked, Verified
 from orchestra.core.events import Event
+from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
 from orchestra.report.wording import check_line
 
@@ -81,6 +82,8 @@ def _runner_lines(event: Event) -> Iterator[str]:
             yield f"Warning: {data['text']}"
         case "verified":
             yield from (f"Check {check_line(each)}" for each in Verified.of(event).proof.checks if each.head)
+        case "charge":
+            yield f"Counted {dollars(data['cost_usd'])} for a call of {data['agent']}: {data['reason']}"
         case "landed":
             yield f"Committed to {data['branch']}"
         case "published":

@@ -91,7 +91,7 @@ async def list_runs(
 
     def look() -> list[RunRow]:
         with Store(orchestra_home()) as store:
-            repository = repo and (repository_at(repo) or str(Path(repo).resolve()))
+            repository = (repository_at(repo) or str(Path(repo).resolve())) if repo else None
             return store.runs(repository=repository, statuses=map(Status, statuses), limit=limit)
 
     return await asyncio.to_thread(look)

@@ -42,12 +42,12 @@ def difference(before: Team, after: Team) -> dict[str, Any]:
 def with_member(parent: M, id: str, update: Mapping[str, Any]) -> M:
     """Change every member with this id, at any depth."""
     if isinstance(parent, Agent):
-        return parent.model_copy(update={"team": parent.team and with_member(parent.team, id, update)})  # type: ignore[return-value]
+        return parent.model_copy(update={"team": parent.team and with_member(parent.team, id, update)})
     members = [
         with_member(each.model_copy(update=update) if each.id == id else each, id, update)
         for each in parent.agents
     ]
-    return parent.model_copy(update={"agents": members})  # type: ignore[return-value]
+    return parent.model_copy(update={"agents": members})
 
 
 def _known(team: Team, id: str, limits: Mapping[str, Any]) -> str:

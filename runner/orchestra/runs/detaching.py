@@ -36,10 +36,9 @@ def hand_over(ownership: Ownership, home: Path, settings: Mapping[str, Any]) -> 
     run_id = ownership.run_id
     # -P: a repository's own files, in the current folder, must never be imported.
     command = [sys.executable, "-P", "-m", "orchestra.runs.background", run_id, str(ownership.descriptor)]
-    orders = {"settings": dict(settings), "slots": user_settings(home).max_concurrent_runs}
     try:
         with ownership, tempfile.TemporaryFile("w+") as stdin, log_path(home, run_id).open("ab") as log:
-            json.dump(orders, stdin)
+            json.dump({"settings": dict(settings), "slots": user_settings(home).max_concurrent_runs}, stdin)
             stdin.seek(0)
             with Store(home) as store:
                 store.enqueue(ownership)

@@ -142,12 +142,12 @@ class Run:
         self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
     ) -> None:
         """Drive a run that the caller has created or claimed, and checked. `ownership` passes to this call."""
-        try:
-            if detach:
-                from orchestra.runs.detaching import hand_over
+        if detach:
+            from orchestra.runs.detaching import hand_over
 
-                await asyncio.to_thread(hand_over, ownership, self._home, settings or {})
-                return
+            await asyncio.to_thread(hand_over, ownership, self._home, settings or {})
+            return
+        try:
             await self._ask(lambda store: store.take_epoch(ownership, Status.RUNNING))
             for event in await self.events(self._heard) if self._on_event else ():
                 self._tell(event)
@@ -171,7 +171,7 @@ class Run:
             kind = messages.kind_for(story, kind)
             settings = await resuming.check(story, events, changes, self._extensions, self._home, detach)
             if kind:
-                await self._ask(lambda store: store.post(self.id, kind, text))
+                await self._ask(lambda store: messages.post(store, story, kind, text))
         except BaseException:
             ownership.release()
             raise

@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
+from orchestra.journal.store import Store
 from orchestra.report.story import Story
 from orchestra.runs.creation import private_env
 
@@ -22,6 +23,14 @@ def cleaned(text: str, home: Path, run_id: str) -> str:
 
 def redactor_for(home: Path, run_id: str) -> Redactor:
     return Redactor([*secret_values(os.environ), *secret_values(private_env(home, run_id))])
+
+
+def post(store: Store, story: Story, kind: str, text: str) -> None:
+    """The latest word counts, not one left behind by a command that died before the run could read it."""
+    if story.wants_approval or story.wants_answer:
+        for earlier in ("approve", "reject", "answer"):
+            store.discard(story.spec.id, earlier)
+    store.post(story.spec.id, kind, text)
 
 
 def kind_for(story: Story, kind: str | None) -> str | None:

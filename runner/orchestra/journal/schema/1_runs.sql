@@ -8,7 +8,9 @@ CREATE TABLE runs (
     epoch INTEGER NOT NULL DEFAULT 0,
     steps INTEGER NOT NULL DEFAULT 0,
     cost_usd REAL DEFAULT 0,
-    branch TEXT
+    branch TEXT,
+    -- How many of its first events came from a record, and so from another machine.
+    imported INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX runs_by_time ON runs (created);
 CREATE INDEX runs_by_repository ON runs (repository, created);

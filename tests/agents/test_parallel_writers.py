@@ -140,7 +140,7 @@ async def test_cancelling_keeps_what_commands_had_done(buggy, tmp_path, topology
 
 @pytest.mark.parametrize(("limit", "most"), [(2, 2), (8, 4)])
 async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatch, limit, most):
-    live, counts, build, close = set(), [], Builder.build, Site.close
+    live, left, counts, build, close = set(), set(), [], Builder.build, Site.close
 
     async def counted_build(*arguments, **options):
         site = await build(*arguments, **options)
@@ -152,17 +152,17 @@ async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatc
         await close(site)
         live.discard(id(site))
 
-    def last(asked):
-        return say(f"{len(live)} live")
+    def listen(event):
+        if event.kind == "merged":
+            left.update(live)
 
     monkeypatch.setattr(Builder, "build", counted_build)
     monkeypatch.setattr(Site, "close", counted_close)
     together = threading.Barrier(most, timeout=120)
-    scripts = {id: meeting(together, 1, [write(f"{id}.txt"), "Done."]) for id in "abcd"} | {"last": last}
-    settings = PARALLEL | {"max_parallel": limit, "synthesizer": "last"}
-    story, _ = await play(buggy, [*"abcd", talker("last")], scripts, settings)
-    # The one more is the run's own.
-    assert (max(counts), story.summary, len(changed(buggy, story))) == (most + 1, "1 live", 4)
+    scripts = {id: meeting(together, 1, [write(f"{id}.txt"), "Done."]) for id in "abcd"}
+    settings = PARALLEL | {"max_parallel": limit}
+    story, _ = await play(buggy, "abcd", scripts, settings, listeners=[listen])
+    assert (max(counts), left, len(changed(buggy, story))) == (most, set(), 4)
 
 
 async def test_nested_writers_finish_with_room_for_only_one(buggy):

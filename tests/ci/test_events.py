@@ -38,7 +38,7 @@ def test_issue_pull_request_review_and_second_commit_on_github(hub, runner, issu
         second = runner.answer(event, ref="refs/pull/2/head")
         assert "answered already" in runner.answer(event).ended.out
 
-    assert fake.requests[2].step == 2 and "calc.py, line 2" in fake.requests[2].last.text
+    assert fake.requests[2].step == 2 and "calc.py, line 2" in fake.requests[2].text
     assert subjects(hub, pull) == ["Document add", "Make add add"]
     assert (len(hub.pulls), pull["title"], pull["draft"]) == (1, "Make add add", False)
     assert all(text in pull["body"] for text in ("Closes #1", "says so", "moved on by 1 commit"))
@@ -98,7 +98,7 @@ def test_a_plan_waits_is_revised_and_is_approved(hub, runner, issue):
         assert "rewrite it all" in ours(hub, 1) and "/orchestra approve" in ours(hub, 1)
         runner.answer(commented(hub, issue, "/orchestra approve", "visitor"))
         runner.answer(commented(hub, issue, "/orchestra Keep it small"))
-        assert "Keep it small" in fake.requests[1].last.text and "flip the sign" in ours(hub, 1)
+        assert "Keep it small" in fake.requests[1].text and "flip the sign" in ours(hub, 1)
         assert hub.pulls == []
         runner.answer(commented(hub, issue, "/orchestra approve"))
     assert subjects(hub, hub.pulls[0]) == ["Make add add"]

@@ -1,10 +1,16 @@
 import asyncio
 import json
+import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from orchestra.core.errors import UsageError
+from orchestra.forges.choose import forge_for
+from orchestra.repo.repository import Repository
+from orchestra.runs.records.transfer import export_file, import_file
+from tests.support.gitlab import FakeGitLab
 from tests.support.jobs import cli, push_files
 from tests.support.providers import call, say
 from tests.support.repos import commit_files, git, write_files
@@ -64,6 +70,33 @@ def test_a_refused_pull_request_is_retried_alone_and_then_only_updated(buggy, hu
         pull["html_url"],
     ]
     assert len(events_of(story, "published")) == 2
+
+    pull["state"] = "closed"
+    assert "is closed" in cli(buggy, "publish", "last").err
+    assert (len(hub.pulls), result(story)["status"]) == (1, "succeeded")
+
+
+def test_a_fetched_record_is_published_only_with_trust(buggy, hub, home, tmp_path, monkeypatch):
+    story = ran(buggy, [FIX, FINISH], pr=False)
+    export_file(story.spec.id, home, tmp_path / "record")
+    monkeypatch.setenv("ORCHESTRA_HOME", str(other := tmp_path / "other-home"))
+    import_file(tmp_path / "record", Repository.open(buggy, other), other)
+    for options in ((), ("--merge",)):
+        assert "orchestra trust" in cli(buggy, "publish", "last", *options).err
+    import_file(tmp_path / "record", Repository.open(buggy, other), other, trusted=True)
+    assert hub.pulls == []
+    assert (cli(buggy, "publish", "last").code, len(hub.pulls)) == (0, 1)
+
+
+def test_an_issue_becomes_a_merge_request_on_gitlab(buggy, tmp_path):
+    with FakeGitLab(tmp_path / "lab") as lab, mock.patch.dict(os.environ, lab.env()):
+        lab.adopt(buggy)
+        lab.open_issue("add subtracts", "It does.")
+        story = ran(buggy, [FIX, FINISH], None, issue=1, no_checks=True, checks=None)
+        assert cli(buggy, "publish", "last").code == 0
+        request = forge_for(lab.clone_url, lab.env()).find_pull_request(story.branch)
+    assert (request.url, request.draft, request.title.count("Draft")) == (story.pr_url, True, 1)
+    assert "Closes #1" in request.body
 
 
 def test_a_stopped_run_is_a_draft_until_its_resume_proves_it(buggy, hub):

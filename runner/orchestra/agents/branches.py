@@ -1,16 +1,15 @@
 """Members at work side by side, each on its own branch of the files and of the shared state."""
 
-import asyncio
 from collections import ChainMap
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestra.agents.context import Context, Member, Seat
 from orchestra.agents.outcome import Outcome
+from orchestra.agents.warm_up import WarmUp
 from orchestra.core.effects import Kept
-from orchestra.core.errors import AgentFailed, OrchestraError
+from orchestra.core.errors import AgentFailed
 from orchestra.core.workspace import Workspace
 
 
@@ -106,10 +105,13 @@ async def _work(parent: Context, branch: Branch) -> None:
     if fork is None:
         branch.outcome = await branch.seat.give(branch.task)
         return
+    # Its model calls wait for its own sandbox, not for the parent's or a sibling's.
+    warm_up = WarmUp(fork.start)
+    branch.seat.context = replace(context, crew=replace(context.crew, before_call=warm_up.before_call))
     async with context.crew.forks.slot(parent.scope.path):
-        warming = asyncio.create_task(_warm_up(context))
         try:
             branch.outcome = await branch.seat.give(branch.task)
+            await warm_up.finish()
             commit = await context.checkpoint()
             branch.commit = None if commit == branch.start else commit
         except Exception:
@@ -117,17 +119,6 @@ async def _work(parent: Context, branch: Branch) -> None:
             await fork.close()
             raise
         finally:
-            warming.cancel()
+            await warm_up.abandon()
         # A cancelled run does not come this way: it still has a last checkpoint to take.
         await fork.close()
-
-
-async def _warm_up(context: Context) -> None:
-    """Start the sandbox beside the first model call, unless a resume may find the work done."""
-    if (
-        not context.crew.journal.last_checkpoint(context.workspace.name)
-        and not context.crew.limits.suspension
-    ):
-        # The first tool call meets the same failure, and reports it.
-        with suppress(OrchestraError):
-            await context.workspace.start()

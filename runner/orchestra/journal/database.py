@@ -58,4 +58,5 @@ def _migrate(database: sqlite3.Connection, path: Path) -> None:
         database.execute("PRAGMA journal_mode = WAL")
         for version in range(_version(database, path), len(MIGRATIONS)):
             script = "".join((_SCHEMA / name).read_text(encoding="utf-8") for name in MIGRATIONS[version])
-            database.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version + 1}; COMMIT;")
+            with database:
+                database.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version + 1};")

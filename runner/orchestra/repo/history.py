@@ -25,6 +25,7 @@ _KINDS: dict[str, Literal["added", "modified", "deleted"]] = {"A": "added", "D":
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 # Every Git command opens every pack, so a long run would slow down unless they were joined.
 _PACKS_BEFORE_JOINING = 32
+_OBJECTS_WORTH_A_PACK = 100
 _DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file|Permission denied|File too large")
 
 
@@ -231,7 +232,7 @@ class History:
         """Set a ref under refs/orchestra/ of the user's repository, whatever it held."""
         if not ref.startswith("refs/orchestra/"):
             raise ValueError(f"{ref} is not ours to overwrite")
-        self._send_objects(commit)
+        self.send([commit], [self.base])
         self.repository.git("update-ref", "--", ref, commit)
 
     def land(self, commit: str, branch: str) -> None:
@@ -245,12 +246,14 @@ class History:
                 raise BranchUnavailable(f"`{branch}` is checked out. Switch to another branch, then resume.")
             if old and not self.is_ancestor(old, commit):
                 raise BranchUnavailable(f"`{branch}` has commits that the run lacks. Rename it, then resume.")
-            self._send_objects(commit)
+            self.send([commit], [self.base])
             self.repository.as_user("update-ref", "-m", "orchestra", "--", ref, commit, old or "")
 
-    def _send_objects(self, commit: str) -> None:
-        with self.pack([commit], [self.base]) as file:
-            self.repository.git("unpack-objects", "-q", stdin=file)
+    def send(self, wanted: Iterable[str], known: Iterable[str]) -> None:
+        """Give the user's repository these commits. Only a ref keeps them there."""
+        with self.pack(wanted, known) as file:
+            few = int.from_bytes(os.pread(file.fileno(), 4, 8)) < _OBJECTS_WORTH_A_PACK
+            self.repository.git(*(("unpack-objects", "-q") if few else ("index-pack", "--stdin")), stdin=file)
         _copy_large_files(self.folder, self.repository.git_dir)
 
 

@@ -23,16 +23,11 @@ def artifacts_folder(root: Path, home: Path, run_id: str) -> Path:
 
 def write_artifacts(story: Story, events: Sequence[Event], patch: bytes, redact: Redactor) -> None:
     folder = Path(story.spec.artifacts)
-    logs = story.proof.logs if story.proof else {}
     files = {
         ".gitignore": "*\n",
         "changes.patch": patch.decode(errors="surrogateescape"),
         "events.jsonl": "".join(f"{to_json(event)}\n" for event in events),
-        "plan.md": f"{story.plan or 'The team wrote no plan.'}\n",
-        "report.md": report(story),
-        **{f"checks/{_file_name(name)}": text for name, text in logs.items()},
-        **{f"artifacts/{_file_name(name)}": text for name, text in story.artifacts.items()},
-        "result.json": to_json(result_of(story), indent=2) + "\n",
+        **result_files(story),
     }
     for name, text in files.items():
         path = folder / name
@@ -41,6 +36,17 @@ def write_artifacts(story: Story, events: Sequence[Event], patch: bytes, redact:
         unfinished = path.with_name(f".{path.name}.part")
         unfinished.write_bytes(redact(text).encode(errors=errors))
         unfinished.replace(path)
+
+
+def result_files(story: Story) -> dict[str, str]:
+    logs = story.proof.logs if story.proof else {}
+    return {
+        "plan.md": f"{story.plan or 'The team wrote no plan.'}\n",
+        "report.md": report(story),
+        **{f"checks/{_file_name(name)}": text for name, text in logs.items()},
+        **{f"artifacts/{_file_name(name)}": text for name, text in story.artifacts.items()},
+        "result.json": to_json(result_of(story), indent=2) + "\n",
+    }
 
 
 def _file_name(name: str) -> str:

@@ -19,8 +19,8 @@ def working(story: Story | None, job_url: str) -> str:
     return join(["**Working on it.**", plan, _footer(story, job_url)])
 
 
-def could_not_start(cause: str, job_url: str) -> str:
-    return join(["**Could not start.**", sanitise.markdown(clip(cause, _ALLOWANCE)), _footer(None, job_url)])
+def trouble(verdict: str, cause: str, job_url: str) -> str:
+    return join([f"**{verdict}.**", sanitise.markdown(clip(cause, _ALLOWANCE)), _footer(None, job_url)])
 
 
 def introduction(story: Story, job_url: str) -> str:

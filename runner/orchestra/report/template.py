@@ -34,7 +34,7 @@ def sections_of(template: str) -> list[Section]:
     text = as_shown(re.sub(r"\A---\n.*?\n---\n", "", template, flags=re.S))
     lines, tokens = text.split("\n"), MarkdownIt().parse(text)
     headings = [
-        (*token.map, tokens[index + 1].content)
+        (token.map[0], token.map[1], tokens[index + 1].content)
         for index, token in enumerate(tokens)
         if token.type == "heading_open" and token.map and token.level == 0
     ]

@@ -12,11 +12,11 @@ from orchestra.agents.crew import Crew
 from orchestra.agents.forks import Forks
 from orchestra.agents.limits import Limits
 from orchestra.agents.people import People
+from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.core.codec import from_data
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
-from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.proof.settings import ProofSettings
@@ -67,7 +67,7 @@ class Assembly:
             home,
         )
         files = history.files(spec.base)
-        self._warm_up = _WarmUp(workspace if spec.sandbox else None)
+        self._warm_up = WarmUp((lambda: asyncio.gather(workspace.start(), sweep())) if spec.sandbox else None)
         crew = Crew(
             team=team,
             guidance=spec.guidance,
@@ -98,29 +98,3 @@ class Assembly:
             stack.push_async_callback(self.context.crew.toolbox.servers.close)
             stack.push_async_callback(self._workspaces.close)
             stack.push_async_callback(self._warm_up.abandon)
-
-
-class _WarmUp:
-    """Starts the sandbox beside the first model call. No second call is paid for until its setup has worked."""
-
-    def __init__(self, workspace: Workspace | None) -> None:
-        self._workspace = workspace
-        self._starting: asyncio.Task[None] | None = None
-
-    async def before_call(self) -> None:
-        if self._starting:
-            await self.finish()
-        elif self._workspace:
-            self._starting = asyncio.create_task(self._start(self._workspace))
-
-    async def _start(self, workspace: Workspace) -> None:
-        await asyncio.gather(workspace.start(), sweep())
-
-    async def finish(self) -> None:
-        if self._starting:
-            await asyncio.shield(self._starting)
-
-    async def abandon(self) -> None:
-        if self._starting:
-            self._starting.cancel()
-            await asyncio.gather(self._starting, return_exceptions=True)

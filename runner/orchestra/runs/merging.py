@@ -17,6 +17,7 @@ from orchestra.runs.creation import private_env
 from orchestra.runs.forge_access import destination_of
 from orchestra.runs.preparation import Prepared
 from orchestra.runs.recorded import team_of
+from orchestra.runs.records.vetting import require_trust
 from orchestra.runs.republishing import publishable_head
 from orchestra.runs.request import Extensions
 from orchestra.team.risks import environment_risks
@@ -32,6 +33,7 @@ async def prepare_merge(run_id: str, home: Path) -> Prepared | None:
 
 
 def _prepare(run_id: str, home: Path) -> Prepared | None:
+    require_trust(run_id, home)
     with Store(home) as store:
         events = store.events(run_id)
     story, team = Story.of(events), team_of(events)
@@ -64,6 +66,7 @@ def _prepare(run_id: str, home: Path) -> Prepared | None:
         approve_plan=False,
         attempts=1,
         pr=True,
+        from_ci=False,
     )
     return Prepared(spec, team, (), private_env(home, run_id))
 

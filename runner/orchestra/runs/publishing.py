@@ -10,6 +10,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.status import Status
 from orchestra.core.text import count
 from orchestra.forges.bodies import is_marked
+from orchestra.forges.decision import BRANCH_PREFIX
 from orchestra.forges.forge import Forge, Proposal
 from orchestra.forges.pulls import ensure_pull_request, find_template
 from orchestra.forges.refusals import ForgeError
@@ -51,6 +52,8 @@ class Publisher:
         forge = self._destination.forge
         try:
             base_branch = self._spec.base_branch or (forge.default_branch() if forge else None)
+            if forge:
+                self._refuse_to_reopen(forge, commit)
             self._push(commit, base_branch, allow_protected)
             if forge and base_branch:
                 return Published(commit, self._propose(forge, base_branch, status))
@@ -60,6 +63,11 @@ class Publisher:
         remote = self._destination.remote
         self._warn(f"`{remote}` is on no forge that Orchestra knows: pushed, with no pull request.")
         return Published(commit, None)
+
+    def _refuse_to_reopen(self, forge: Forge, commit: str) -> None:
+        story = Story.of(self._journal.events)
+        if story.pr_url and story.pushed == commit and not forge.find_pull_request(self._spec.branch):
+            raise RunFailed(f"{story.pr_url} has this work already, and is closed. To update it, reopen it.")
 
     def _push(self, commit: str, base_branch: str | None, allow_protected: bool) -> None:
         spec, destination, history = self._spec, self._destination, self._history
@@ -76,7 +84,7 @@ class Publisher:
         if theirs and not history.is_ancestor(theirs, commit):
             raise RunFailed(
                 f"Someone else has pushed to `{spec.branch}`, and Orchestra never overwrites commits."
-                f" To have the team merge theirs and verify the result, {self._how_to_merge()}."
+                f" To have the team build on theirs, {self._how_to_merge()}."
             )
         commits = outgoing.commits_between(history.git, list(tips.values()), commit)
         protected = () if allow_protected else self._team.protected
@@ -96,14 +104,14 @@ class Publisher:
         with suppress(RunFailed):
             conflicts = history.merge(commit, tip).conflicts
         if conflicts:
-            moved += (
-                f" It conflicts in {listed(conflicts)}: to hand that to the team, {self._how_to_merge()}."
-            )
+            moved += f" It conflicts in {listed(conflicts)}."
+        if conflicts and self._spec.branch.startswith(BRANCH_PREFIX):
+            moved += f" To hand that to the team, {self._how_to_merge()}."
         self._warn(moved)
 
     def _how_to_merge(self) -> str:
         if self._spec.from_ci:
-            return "comment `/orchestra` on the pull request"
+            return "start a comment on the pull request with `/orchestra`"
         return f"run `orchestra publish {self._spec.id} --merge`"
 
     def _propose(self, forge: Forge, base_branch: str, status: Status) -> str:

@@ -16,11 +16,13 @@ from orchestra.runs.messages import redactor_for
 from orchestra.runs.outgoing import PushBlocked
 from orchestra.runs.publishing import Publisher
 from orchestra.runs.recorded import team_of
+from orchestra.runs.records.vetting import require_trust
 
 
 def republish(run_id: str, home: Path, *, allow_protected: bool = False) -> Story:
     """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
     with Ownership.take(home, run_id) as ownership, Store(home) as store:
+        require_trust(run_id, home)
         events = store.events(run_id)
         story = Story.of(events)
         earned = _earned(events)

@@ -18,7 +18,7 @@ from orchestra.team.located import Findings, Map, Place, Seq, locate
 from orchestra.team.model_choice import provider_of
 from orchestra.team.references import Expander
 from orchestra.team.resolve import complete, with_model
-from orchestra.team.risks import Risk, environment_risks, repository_risks
+from orchestra.team.risks import Risk, environment_risks, price_risk, repository_risks
 from orchestra.team.rules import find_faults
 from orchestra.team.schema import Team
 from orchestra.team.validation import validate

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from orchestra.core.accounts import Price
 from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
@@ -64,6 +65,11 @@ def environment_risks(environment: Environment, files: FileTree) -> list[Risk]:
     pin = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode() + (files.read(path) or b"")).hexdigest()
     effect = "is built outside the sandbox, with the engine's own network"
     return [Risk("image", _shown(path), effect, file=path, pin=pin)]
+
+
+def price_risk(name: str, price: Price) -> Risk:
+    rates = {key: rate for key, rate in vars(price).items() if rate is not None}
+    return Risk(f"prices.{name}", str(rates), "is below the known price, which stretches every budget")
 
 
 def _shown(value: Any) -> str:

@@ -55,7 +55,7 @@ def _images_of(story: Story, home: Path) -> list[tuple[str, str]]:
     ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")
     with closing(connect()) as client, explained("inspect an image"):
         ids = filter(None, [recipe.image, snapshot.image if snapshot else None])
-        found = [client.api.inspect_image(each) for each in ids]
+        found = [client.images.get(each).attrs for each in ids]
     return sorted(
         (tag, each["Id"]) for each in found for tag in each["RepoTags"] or () if tag.startswith(ours)
     )

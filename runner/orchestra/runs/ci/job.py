@@ -52,12 +52,16 @@ class Job:
             task = await asyncio.to_thread(task_for, self._decision, self._site, self._budget, self._say)
             run = await self._start(task)
         except Exception as error:
-            self._tell(comments.could_not_start(describe(error), self._url), cost_usd=0)
+            self._tell(comments.trouble("Could not start", describe(error), self._url), cost_usd=0)
             raise
         if self._progress and not isinstance(task, Review):
             # Now, so that a follow-up finds the run even if this job is killed.
             self._progress.point_to(run.id, job_id())
-        story = await self._attend(run)
+        try:
+            story = await self._attend(run)
+        except Exception as error:
+            self._tell(comments.trouble("Failed", describe(error), self._url), cost_usd=self._budget)
+            raise
         return await asyncio.to_thread(self._conclude, task, story)
 
     async def _start(self, task: Task) -> Run:

@@ -42,9 +42,12 @@ def task_for(decision: Decision, site: Site, budget_usd: float, say: Callable[[s
     if decision.action is Action.RUN:
         return _afresh(decision, site, request)
 
-    pull = decision.pull_request or _pull_of_run(site, decision.tally.run_id)
+    # Fetched first, since a record leaves out the history of its base.
+    pull = decision.pull_request
     change = change_of(pull, site.destination) if pull else None
     story = restore(site, decision.tally, say)
+    if pull is None and (pull := _pull_of_run(site, decision.tally.run_id, story)):
+        change = change_of(pull, site.destination)
     if decision.action is Action.APPROVE:
         if story is None or not story.wants_approval:
             raise UsageError(
@@ -78,7 +81,9 @@ def _afresh(decision: Decision, site: Site, request: RunRequest) -> RunRequest:
     )
 
 
-def _pull_of_run(site: Site, run_id: str | None) -> PullRequest | None:
+def _pull_of_run(site: Site, run_id: str | None, story: Story | None) -> PullRequest | None:
+    if story:
+        return site.forge.find_pull_request(story.spec.branch)
     branches = site.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
     return site.forge.find_pull_request(branches[0]) if branches else None
 

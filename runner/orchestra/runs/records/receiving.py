@@ -1,0 +1,94 @@
+"""Taking a record that has reached this repository into the store. Everything here blocks."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.record import REFS, portable
+from orchestra.journal.record_reading import BadRecord, Record, read
+from orchestra.journal.store import Store
+from orchestra.repo.history import BranchUnavailable, History
+from orchestra.repo.repository import Repository
+from orchestra.report.artifacts import artifacts_folder, write_artifacts
+from orchestra.report.story import Story
+from orchestra.runs.messages import redactor_for
+from orchestra.runs.records import vetting
+from orchestra.runs.records.validation import validated
+
+
+class Diverged(UsageError):
+    """The run was carried on both here and elsewhere."""
+
+
+@dataclass(frozen=True)
+class Received:
+    id: str
+    outcome: Literal["new", "updated", "unchanged", "ahead"]
+    """`ahead`: this machine has steps that the record lacks."""
+
+
+def receive(
+    repository: Repository, commit: str, run_id: str, home: Path, *, trusted: bool, force: bool
+) -> Received:
+    """With `force`, the record replaces whatever this machine has of the run."""
+    record = read(repository.git, commit)
+    if record.id != run_id:
+        raise BadRecord(f"it is of run {record.id}, and is named {run_id}.")
+    validated(record, repository.git)
+    with Ownership.take(home, run_id) as ownership, Store(home) as store:
+        ours = store.events(run_id)
+        shared = _shared_length(ours, record.events)
+        if shared < len(ours) and not force:
+            if shared == len(record.events):
+                return Received(run_id, "ahead")
+            raise Diverged(
+                f"Run {run_id} was carried on both here and elsewhere: the two differ from event {shared + 1}."
+                f" To keep yours, `orchestra fork {run_id}`; to take theirs, `orchestra fetch {run_id} --force`."
+            )
+        is_new = len(record.events) > shared
+        is_here = bool(ours) and ours[0].data["repository"] == str(repository.root)
+        if is_new or shared < len(ours) or not is_here:
+            imported = store.imported(run_id)
+            if ours and not imported:
+                vetting.grant(run_id, home, vetting.risks_in(ours[:shared] or ours, repository, home))
+            imported = len(record.events) if is_new else min(imported, shared)
+            _install(record, repository, store, ownership, imported)
+        repository.git("update-ref", REFS + run_id, commit)
+        if trusted:
+            vetting.grant(run_id, home)
+    return Received(
+        run_id,
+        "new" if not ours else "updated" if is_new or shared < len(ours) or not is_here else "unchanged",
+    )
+
+
+def _shared_length(ours: Sequence[Event], theirs: Sequence[Event]) -> int:
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((n for n, (a, b) in pairs if portable(a) != portable(b)), min(len(ours), len(theirs)))
+
+
+def _install(
+    record: Record, repository: Repository, store: Store, ownership: Ownership, imported: int
+) -> None:
+    home, (first, *rest) = store.home, record.events
+    folder = artifacts_folder(Path.cwd() if repository.bare else repository.root, home, record.id)
+    events = [
+        replace(first, data=first.data | {"repository": str(repository.root), "artifacts": str(folder)}),
+        *rest,
+    ]
+    story = Story.of(events)
+    history = History(repository, home, record.id, story.spec.base)
+    store.receive(
+        ownership, events, record.inbox, imported=imported, status=story.status, branch=story.branch
+    )
+    if story.head and vetting.has_own_branch(story.spec):
+        with suppress(BranchUnavailable):
+            history.land(story.head, story.spec.branch)
+    if not story.status.is_live:
+        patch = history.patch(story.spec.base, story.head) if story.head else b""
+        write_artifacts(story, events, patch, redactor_for(home, record.id))

@@ -1,0 +1,76 @@
+"""The trust rule, for the settings in a record that came from elsewhere."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from orchestra.core.codec import from_data
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.proof import DEFAULT_PROTECTED
+from orchestra.core.spec import RunSpec
+from orchestra.journal.ownership import run_folder
+from orchestra.journal.store import Store
+from orchestra.models.prices import lowered_prices
+from orchestra.repo.repository import Repository
+from orchestra.runs.recorded import team_of
+from orchestra.runs.settings import address_risks
+from orchestra.runs.user_settings import user_settings
+from orchestra.team import trust
+from orchestra.team.resolve import with_model
+from orchestra.team.risks import Risk, environment_risks, price_risk, risks_of
+
+
+def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> list[Risk]:
+    """All that would reach past the sandbox if a run with these events were carried on."""
+    spec, team = from_data(RunSpec, events[0].data), team_of(events)
+    environment = spec.environment
+    # The spec holds what is really used, and a forged one need not agree with its team.
+    used = {"image": environment.image, "services": environment.services}
+    risks = risks_of(team.model_copy(update=used | {"sandbox": team.sandbox or spec.sandbox}))
+    risks += (risk for model in spec.models for risk in risks_of(with_model(team, model)))
+    risks += environment_risks(environment, repository.files(spec.base))
+    risks += (price_risk(name, team.prices[name]) for name in lowered_prices(team.prices, home))
+    risks += address_risks(repository, spec.base)
+    return list(dict.fromkeys([*risks, *_delivery_risks(spec, team.protected)]))
+
+
+def imported_risks(run_id: str, home: Path) -> tuple[list[Risk], list[Risk]]:
+    """The risks in the part of a run that was fetched, and those of them that nobody here has accepted."""
+    with Store(home) as store:
+        if not (count := store.imported(run_id)):
+            return [], []
+        events = store.events(run_id)[:count]
+    repository = Repository.open(events[0].data["repository"], home)
+    risks, own = risks_in(events, repository, home), risks_of(user_settings(home))
+    refused = trust.untrusted(home, repository.git_dir, (risk for risk in risks if risk not in own))
+    return risks, trust.untrusted(home, run_folder(home, run_id), refused)
+
+
+def require_trust(run_id: str, home: Path) -> None:
+    if refused := imported_risks(run_id, home)[1]:
+        raise UsageError(
+            *(risk.description for risk in refused),
+            f"Run {run_id} came from elsewhere, and cannot do this without your trust."
+            f" If you agree to it, run `orchestra trust {run_id}`, or pass --trust.",
+        )
+
+
+def grant(run_id: str, home: Path, risks: Sequence[Risk] | None = None) -> None:
+    """For this run alone, and as its settings stand: a later fetch that changes them needs trust again."""
+    trust.grant(home, run_folder(home, run_id), imported_risks(run_id, home)[0] if risks is None else risks)
+
+
+def revoke(run_id: str, home: Path) -> None:
+    trust.revoke(home, run_folder(home, run_id))
+
+
+def has_own_branch(spec: RunSpec) -> bool:
+    return spec.branch.startswith("orchestra/") and spec.branch.endswith(f"-{spec.id}")
+
+
+def _delivery_risks(spec: RunSpec, protected: Sequence[str]) -> Iterator[Risk]:
+    if not has_own_branch(spec):
+        yield Risk("branch", json.dumps(spec.branch), "is added to, though it is not this run's own")
+    if not set(DEFAULT_PROTECTED) <= set(protected):
+        yield Risk("protected", json.dumps(protected), "lets changes to CI workflows or settings be pushed")

@@ -39,6 +39,13 @@ def test_text_is_validated_as_if_it_were_saved(home):
             validate_definition(files, kind, "inner", text, home=home)
 
 
+def test_text_is_validated_in_the_format_of_the_file_that_it_replaces(home):
+    files = Files({".orchestra/agents/a.json": "{}"})
+    validate_definition(files, "agent", "a", '{"role": "r"}', home=home)
+    with pytest.raises(UsageError, match=r"a\.json:1: This is not valid JSON"):
+        validate_definition(files, "agent", "a", "role: r", home=home)
+
+
 def test_a_file_that_changed_is_not_overwritten(tmp_path):
     path = tmp_path / write_definition(tmp_path, "agent", "a", "role: one", replacing="")
     write_definition(tmp_path, "agent", "a", "role: two", replacing=version_of("role: one"))

@@ -73,7 +73,10 @@ def read_definition(files: FileTree, kind: Kind, id: str) -> Definition:
 
 def validate_definition(files: FileTree, kind: Kind, id: str, text: str, *, home: Path) -> LoadedTeam:
     """The team that `--agent` or `--workflow` would run were `text` saved. Raises `UsageError`."""
-    entry, findings = Entry(id, kind, _relative_paths(kind, id)[0]), Findings()
+    paths = _relative_paths(kind, id)
+    # A write keeps the file's name, and the name says whether the text has to be JSON.
+    path = next((path for path in paths if files.read(path) is not None), paths[0])
+    entry, findings = Entry(id, kind, path), Findings()
     files = Overlay(files, {entry.path: text})
     layers = read_layers(files, {}, None, home, findings)
     lineup = Lineup(layers, Library(files), findings)

@@ -1,13 +1,11 @@
 """`orchestra list`. It is typed often, so it imports little more than the store."""
 
-import time
-
 import click
 
 from orchestra.cli.output import json_option, print_json, print_table, say
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
-from orchestra.core.text import one_line
+from orchestra.core.text import age, one_line
 from orchestra.journal.store import RunRow, Store
 from orchestra.runs.here import repository_at
 
@@ -41,10 +39,4 @@ def list_runs(everywhere: bool, statuses: tuple[str, ...], words: str, limit: in
 def _cells(run: RunRow) -> list[str]:
     cost = "?" if run.cost_usd is None else f"${run.cost_usd:,.2f}"
     name = run.repository.rpartition("/")[2]
-    return [run.id, run.status, _age(run.created), str(run.steps), cost, name, one_line(run.goal, 60)]
-
-
-def _age(moment: float) -> str:
-    seconds = max(0, int(time.time() - moment))
-    size, unit = next(each for each in ((86400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= each[0])
-    return f"{seconds // (size or 1)}{unit}"
+    return [run.id, run.status, age(run.created), str(run.steps), cost, name, one_line(run.goal, 60)]

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from orchestra.cli.output import plain, say
@@ -100,22 +99,6 @@ class Progress:
             Text(f"  {plain(one_line(row, 300))}", "cyan", no_wrap=True, overflow="ellipsis") for row in rows
         )
         return Group(Text(), self._spinner, *texts)
-
-
-def log_lines(event: Event) -> Iterator[str]:
-    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise."""
-    data, lines = event.data, list(lines_of(event))
-    match event.kind:
-        case "run_created":
-            lines = [f"Run {data['id']}: {one_line(data['goal'], 100)}"]
-        case "run_started":
-            lines = ["Started"]
-        case "heard":
-            lines = [f"From you ({each['kind']}) {one_line(each['text'], 120)}" for each in data["messages"]]
-        case "run_ended":
-            lines = [f"Stopped: {data['status']}. {one_line(data['reason'], 300)}"]
-    minutes, seconds = divmod(int(event.elapsed), 60)
-    return (f"{minutes:3}:{seconds:02}  {line}".rstrip() for line in lines)
 
 
 def _announce(created: Event) -> None:

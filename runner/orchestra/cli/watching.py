@@ -45,8 +45,8 @@ def show(name: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print each event whole, as a line of JSON.")
 def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
     """Print what a run has done. RUN is an id, a prefix of one, or `last`."""
-    from orchestra.cli.progress import log_lines
     from orchestra.core.status import Status
+    from orchestra.report.lines import log_lines
     from orchestra.runs.api import find
 
     def print_event(event: Event) -> None:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
@@ -49,3 +50,9 @@ def inert(text: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(moment: float) -> str:
+    seconds = max(0, int(time.time() - moment))
+    size, unit = next(each for each in ((86400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= each[0])
+    return f"{seconds // (size or 1)}{unit}"

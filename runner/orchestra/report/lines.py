@@ -21,6 +21,22 @@ def lines_of(event: Event) -> Iterator[str]:
         yield prefix + line
 
 
+def log_lines(event: Event) -> Iterator[str]:
+    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise."""
+    data, lines = event.data, list(lines_of(event))
+    match event.kind:
+        case "run_created":
+            lines = [f"Run {data['id']}: {one_line(data['goal'], 100)}"]
+        case "run_started":
+            lines = ["Started"]
+        case "heard":
+            lines = [f"From you ({each['kind']}) {one_line(each['text'], 120)}" for each in data["messages"]]
+        case "run_ended":
+            lines = [f"Stopped: {data['status']}. {one_line(data['reason'], 300)}"]
+    minutes, seconds = divmod(int(event.elapsed), 60)
+    return (f"{minutes:3}:{seconds:02}  {line}".rstrip() for line in lines)
+
+
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     if name == "delegate":
         return f"delegate to {arguments.get('agent')}: {arguments.get('task')}"

@@ -82,7 +82,7 @@ def _proof(proof: Proof, allowance: int) -> str:
         [
             "The runner, not the agents, ran each check in a fresh sandbox.",
             _table(header, rows),
-            _bullets((line for check in proof.checks for line in _test_lines(check)), allowance),
+            _bullets((line for check in proof.checks for line in named_tests(check)), allowance),
         ]
     )
 
@@ -91,7 +91,7 @@ def _crossing(crossing: Crossing | None) -> str:
     return verdict(crossing.verdict, crossing.counts) if crossing else "not run"
 
 
-def _test_lines(check: Check) -> Iterator[str]:
+def named_tests(check: Check) -> Iterator[str]:
     for label, tests in (
         ("Fixed", check.fixed),
         ("Broken", check.broken),

@@ -49,7 +49,7 @@ def save(history: History, store: Store, run_id: str, artifacts: Mapping[str, by
             return previous
 
         first = previous or history.base
-        tips = _tips(history, commits_of(each for each in events if each.seq > saved), first)
+        tips = tips_of(history, commits_of(each for each in events if each.seq > saved), first)
         if tips:
             history.send(tips, [history.base, first])
         files = {
@@ -93,7 +93,7 @@ def _named_commits(event: Event) -> Iterator[str | None]:
             yield from (start["commit"], *start["parents"])
 
 
-def _tips(history: History, commits: Iterable[str], known: str) -> list[str]:
+def tips_of(history: History, commits: Iterable[str], known: str) -> list[str]:
     """The fewest commits that, with `known`, reach them all."""
     listing = history.git("rev-list", "--parents", "--stdin", stdin=lines(*sorted(commits), f"^{known}"))
     rows = [line.split() for line in listing.text.splitlines()]

@@ -202,11 +202,13 @@ class Store:
                 raise RunFailed(f"Another process has taken over run {run_id}.")
             self._insert(run_id, event)
 
-    def events(self, run_id: str, *, after: int = 0) -> list[Event]:
+    def events(self, run_id: str, *, after: int = 0, kinds: Sequence[str] = ()) -> list[Event]:
+        """With `kinds`, only those."""
+        chosen = f" AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         rows = self.database.execute(
             "SELECT seq, time, elapsed, kind, data, path, key, digest, workspace, checkpoint"
-            " FROM events WHERE run_id = ? AND seq > ? ORDER BY seq",
-            (run_id, after),
+            f" FROM events WHERE run_id = ? AND seq > ?{chosen} ORDER BY seq",
+            (run_id, after, *kinds),
         )
         return [Event(**{**row, "data": json.loads(row["data"])}) for row in rows]
 

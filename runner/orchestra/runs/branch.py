@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.spec import RunSpec
 from orchestra.repo.history import History
 from orchestra.repo.repository import Repository
 from orchestra.report.story import Story
@@ -14,7 +15,10 @@ MAIN_WORKSPACE = "main"
 
 
 def history_of(story: Story, home: Path) -> History:
-    spec = story.spec
+    return open_history(story.spec, home)
+
+
+def open_history(spec: RunSpec, home: Path) -> History:
     if not Path(spec.repository).is_dir():
         raise UsageError(f"The repository of run {spec.id} is no longer at {spec.repository}. Put it back.")
     return History(Repository.open(spec.repository, home), home, spec.id, spec.base)

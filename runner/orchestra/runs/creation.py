@@ -23,13 +23,17 @@ def create(prepared: "Prepared", home: Path) -> Ownership:
     events = [Event(seq, time.time(), 0.0, kind, data) for seq, (kind, data) in enumerate(notes, 1)]
     with Store(home) as store, ExitStack() as on_failure:
         ownership = on_failure.enter_context(Ownership.take(home, spec.id))
-        if prepared.env:
-            descriptor = os.open(_env_path(home, spec.id), os.O_CREAT | os.O_WRONLY, 0o600)
-            with open(descriptor, "w", encoding="utf-8") as file:
-                json.dump(prepared.env, file)
+        keep_env(prepared.env, home, spec.id)
         store.create(spec.id, spec.repository, spec.goal, events)
         on_failure.pop_all()
     return ownership
+
+
+def keep_env(env: dict[str, str], home: Path, run_id: str) -> None:
+    if env:
+        descriptor = os.open(_env_path(home, run_id), os.O_CREAT | os.O_WRONLY, 0o600)
+        with open(descriptor, "w", encoding="utf-8") as file:
+            json.dump(env, file)
 
 
 def private_env(home: Path, run_id: str) -> dict[str, str]:

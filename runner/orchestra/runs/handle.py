@@ -138,6 +138,28 @@ class Run:
         await asyncio.to_thread(republish, self.id, self._home, allow_protected=allow_protected)
         return await self.result()
 
+    async def fork(
+        self,
+        at: int,
+        *,
+        hint: str = "",
+        model: str | None = None,
+        detach: bool = False,
+        on_event: Listener | None = None,
+        **changes: Any,
+    ) -> "Run":
+        """A new run, under way, that keeps this one's first `at` steps with their files and conversations.
+
+        Step N is the Nth `model` event, as `logs` numbers them. `changes` are those of `resume`.
+        """
+        from orchestra.runs.records.forking import create_fork
+
+        changes["model"] = model
+        fork = await create_fork(self.id, at, hint, changes, self._extensions, self._home, detach=detach)
+        run = Run(fork.ownership.run_id, self._home, self._extensions, on_event)
+        await run.take_on(fork.ownership, detach=detach, settings=fork.settings)
+        return run
+
     async def take_on(
         self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
     ) -> None:

@@ -8,6 +8,9 @@ from orchestra.core.spending import bill_of
 from orchestra.models.choice import Spend
 from orchestra.team.schema import Team
 
+SETTING_KINDS = ("run_created", "run_started")
+"""All that `team_of` reads."""
+
 
 def team_of(events: Sequence[Event]) -> Team:
     """The team that the run began with, and then whatever settings each resume changed."""

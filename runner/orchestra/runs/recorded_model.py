@@ -3,8 +3,19 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 
+from orchestra.core.effects import ModelCalled
+from orchestra.core.events import Event
 from orchestra.core.messages import Reply
 from orchestra.core.model import Fault, ProviderError, Request
+
+
+def replies_of(events: Iterable[Event]) -> dict[str, list[Reply]]:
+    """A run's replies, as `RecordedModel` takes them."""
+    replies: dict[str, list[Reply]] = {}
+    for event in events:
+        if event.kind == ModelCalled.kind:
+            replies.setdefault(event.path, []).append(ModelCalled.of(event).reply)
+    return replies
 
 
 class RecordedModel:

@@ -1,4 +1,4 @@
-"""Whether a stopped run can be carried on. Nothing here changes it."""
+"""Whether a stopped run can be carried on. Nothing here changes its events."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +17,7 @@ from orchestra.runs.branch import require_branch
 from orchestra.runs.changes import changed, difference
 from orchestra.runs.detaching import require_detachable
 from orchestra.runs.recorded import team_of
+from orchestra.runs.records.vetting import require_trust
 from orchestra.runs.request import Extensions
 from orchestra.runs.stops import remedy_for
 from orchestra.team.schema import Team
@@ -31,21 +32,37 @@ async def check(
     detach: bool,
 ) -> dict[str, Any]:
     """Returns the settings that differ from now on."""
+    settings = await check_settings(story, events, changes, extensions, home, detach)
+    await asyncio.to_thread(require_branch, story, events, home)
+    return settings
+
+
+async def check_settings(
+    story: Story,
+    events: Sequence[Event],
+    changes: Mapping[str, Any],
+    extensions: Extensions,
+    home: Path,
+    detach: bool,
+) -> dict[str, Any]:
+    """Trust comes first, since the other checks already reach what the settings name."""
+    changes = dict(changes)
+    accept = bool(changes.pop("trust", False))
+    await asyncio.to_thread(require_trust, story.spec.id, home, accept=accept, events=events)
     before = team_of(events)
     team = await asyncio.to_thread(changed, before, changes, home)
     settings = difference(before, team)
-    if problems := [*_missing_tools(story, extensions), *_spent_limits(story, before, team, settings)]:
+    if problems := [*missing_tools(story, extensions), *_spent_limits(story, before, team, settings)]:
         raise UsageError(*problems)
     if detach:
         require_detachable(team, extensions)
-    await asyncio.to_thread(require_branch, story, events, home)
     await preflight.check(
         story.spec, team.model_copy(update={"sandbox": story.spec.sandbox}), extensions, home
     )
     return settings
 
 
-def _missing_tools(story: Story, extensions: Extensions) -> Iterator[str]:
+def missing_tools(story: Story, extensions: Extensions) -> Iterator[str]:
     given = {tool.spec.name for tool in extensions.tools}
     if missing := [name for name in story.spec.python_tools if name not in given]:
         yield (

@@ -13,7 +13,7 @@ from orchestra.journal.ownership import run_folder
 from orchestra.journal.store import Store
 from orchestra.models.prices import lowered_prices
 from orchestra.repo.repository import Repository
-from orchestra.runs.recorded import team_of
+from orchestra.runs.recorded import SETTING_KINDS, team_of
 from orchestra.runs.settings import address_risks
 from orchestra.runs.user_settings import user_settings
 from orchestra.team import trust
@@ -27,7 +27,7 @@ def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> lis
     environment = spec.environment
     # The spec holds what is really used, and a forged one need not agree with its team.
     used = {"image": environment.image, "services": environment.services}
-    risks = risks_of(team.model_copy(update=used | {"sandbox": team.sandbox or spec.sandbox}))
+    risks = risks_of(team.model_copy(update=used | {"sandbox": spec.sandbox}))
     risks += (risk for model in spec.models for risk in risks_of(with_model(team, model)))
     risks += environment_risks(environment, repository.files(spec.base))
     risks += (price_risk(name, team.prices[name]) for name in lowered_prices(team.prices, home))
@@ -35,24 +35,35 @@ def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> lis
     return list(dict.fromkeys([*risks, *_delivery_risks(spec, team.protected)]))
 
 
-def imported_risks(run_id: str, home: Path) -> tuple[list[Risk], list[Risk]]:
-    """The risks in the part of a run that was fetched, and those of them that nobody here has accepted."""
+def imported_risks(
+    run_id: str, home: Path, events: Sequence[Event] | None = None
+) -> tuple[list[Risk], list[Risk]]:
+    """The risks in the part of a run that was fetched, and those of them that nobody here has accepted.
+
+    A fork or a replay gives the `events` that it takes, whose settings need not be the run's last.
+    """
     with Store(home) as store:
         if not (count := store.imported(run_id)):
             return [], []
-        events = store.events(run_id)[:count]
+        events = events or store.events(run_id, kinds=SETTING_KINDS)
     repository = Repository.open(events[0].data["repository"], home)
-    risks, own = risks_in(events, repository, home), risks_of(user_settings(home))
+    risks = risks_in([event for event in events if event.seq <= count], repository, home)
+    own = risks_of(user_settings(home))
     refused = trust.untrusted(home, repository.git_dir, (risk for risk in risks if risk not in own))
     return risks, trust.untrusted(home, run_folder(home, run_id), refused)
 
 
-def require_trust(run_id: str, home: Path) -> None:
-    if refused := imported_risks(run_id, home)[1]:
+def require_trust(
+    run_id: str, home: Path, *, accept: bool = False, events: Sequence[Event] | None = None
+) -> None:
+    refused = imported_risks(run_id, home, events)[1]
+    if accept:
+        grant(run_id, home, refused)
+    elif refused:
         raise UsageError(
             *(risk.description for risk in refused),
             f"Run {run_id} came from elsewhere, and cannot do this without your trust."
-            f" If you agree to it, run `orchestra trust {run_id}`, or pass --trust.",
+            f" If you agree to it, pass --trust, or run `orchestra trust {run_id}`.",
         )
 
 

@@ -55,6 +55,12 @@ STORIES = {
     "adapted to an upgraded library": (("+a", "+a", "+a", "?a"), PASSES),
     "a feature whose test cannot load without it": (("+a", "+a +f::b", "!f", "+a"), PASSES),
     "an idle test": (("+a", "+a +b", "+a +b", "+a"), ("passes", "tests_prove_nothing")),
+    "a case put in the middle of a list": (("+a[0] -z", "+a[0] +a[1] -z", "-a[0] +a[1]", "+a[0]"), PASSES),
+    "an idle case at the end of a list": (
+        ("+a[0]", "+a[0] +a[1]", "+a[0] +a[1]", "+a[0]"),
+        ("passes", "tests_prove_nothing"),
+    ),
+    "an extra test beside a stricter old one": (("+a", "+a +b", "-a +b", "+a"), PASSES),
     "an extra test beside a real fix": (("-a", "+a +b", "-a +b", "+a"), PASSES),
     "no tests": (("", ""), ("fails", "tests_prove_nothing")),
     "only skips": (("~a", "~a"), ("fails", "tests_prove_nothing")),

@@ -66,8 +66,14 @@ class Comparison:
             failed |= self.head.passing
         # As many newcomers as tests that went may be those tests, renamed along with the code that they call.
         if len(self.added) > len(self.gone):
-            failed |= {name for name in self.added if self._needs_new_code(name)}
+            failed |= {name for name in self._maybe_added if self._needs_new_code(name)}
         return (failed & self.head.passing) - bent
+
+    @cached_property
+    def _maybe_added(self) -> set[str]:
+        """A case put in the middle of a numbered list takes an old case's name, and the last one looks new."""
+        longer = {_family(name) for name in self.added}
+        return {name for name in self.head.tests if _family(name) in longer}
 
     def _needs_new_code(self, name: str) -> bool:
         if not (crossed := self.new_on_base):
@@ -132,12 +138,12 @@ class Comparison:
         crossed = self.old_on_head
         missed = gone - crossed.tests.keys() if crossed and not crossed.partly_unloadable else set()
         # A test's parameters may come from the code, and change with it.
-        reparametrised = {name.partition("[")[0] for name in self.added}
+        reparametrised = {_family(name) for name in self.added}
         touched = {PurePosixPath(path).name for path in self.changed}
         return {
             name
             for name in gone
-            if (file := _TEST_FILE.match(name)) and name.partition("[")[0] not in reparametrised
+            if (file := _TEST_FILE.match(name)) and _family(name) not in reparametrised
             if file[1] not in touched or name in missed
         }
 
@@ -151,10 +157,17 @@ class Comparison:
 
     @property
     def vacuous(self) -> set[str]:
-        """The added tests, if there are some and the old code satisfies every one."""
+        """The added tests, if there are some and the old code satisfies all of the change's tests."""
         if not self.new_on_base or len(self.added) <= len(self.gone):
             return set()
+        if self._passing & self.new_on_base.failing:
+            return set()
         return self.added if self.added <= self.new_on_base.having("passed", "skipped") else set()
+
+
+def _family(name: str) -> str:
+    """The name without its parameters."""
+    return name.partition("[")[0]
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -49,3 +49,28 @@ async def test_a_git_without_pcre_still_searches_and_says_how(buggy, tmp_path, m
     assert found.startswith("calc.py:1:def add(a, b):\n[The Git here was built without PCRE")
     assert "no lookaround" in lookahead
     assert listed == "calc.py\ncheck.py"
+
+
+async def test_a_wrong_path_is_not_an_empty_result(buggy, tmp_path):
+    write_files(tmp_path, {"logs/out.log": "one\ntwo\n"})
+    _, answers = await results(
+        buggy,
+        call("search", pattern="add", path="source"),
+        call("list_files", path="source"),
+        call("read_file", path="src/Calc.py"),
+        call("search", pattern="mul", path="calc.py"),
+        call("search", pattern="tw.", path=str(tmp_path / "logs/out.log")),
+        call("search", pattern="add("),
+        call("write_file", path="$TMPDIR/try.py", content=""),
+        call("write_file", path="$id/route.tsx", content=""),
+        **given("search", "list_files", "read_file", "write_file"),
+    )
+    assert answers[:5] == [
+        "source: No such file or directory.",
+        "source: No such file or directory.",
+        "src/Calc.py: No such file or directory. Did you mean calc.py?",
+        "No matches in calc.py.",
+        "out.log:2:two",
+    ]
+    assert answers[5].startswith("The pattern is not valid")
+    assert "Spell it out" in answers[6] and answers[7].startswith("Created")

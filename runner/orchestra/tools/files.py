@@ -1,5 +1,6 @@
 """Reading, writing and editing files."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated
 
@@ -12,10 +13,12 @@ from orchestra.core.tool import Tool
 from orchestra.core.workspace import Workspace
 from orchestra.tools.edits import BYTE_ORDER_MARK, decode, encode, in_style_of, replace_once
 from orchestra.tools.function import FunctionTool
+from orchestra.tools.search import require_path
 
 ARTIFACT_PREFIX = "artifact:"
 MAX_LINE_LENGTH = 2_000
 _CONTEXT_LINES = 2
+_FOR_A_SHELL = re.compile(r"(~|\$\{?[A-Z_]+\}?)/")
 
 
 def read_tool(output_limit: int, redact: Redactor, read_artifact: Callable[[str], str]) -> Tool:
@@ -31,7 +34,7 @@ def read_tool(output_limit: int, redact: Redactor, read_artifact: Callable[[str]
         if path.startswith(ARTIFACT_PREFIX):
             text = read_artifact(path.removeprefix(ARTIFACT_PREFIX))
         else:
-            text = decode(await workspace.read(path))
+            text = await _read(workspace, path)
         if "\0" in text[:8000]:
             raise ToolError(
                 f"{path} is not UTF-8 text. Look at it with a shell command such as `od` or `file`."
@@ -43,6 +46,8 @@ def read_tool(output_limit: int, redact: Redactor, read_artifact: Callable[[str]
 
 async def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, with any missing folders, or replace a whole file. Prefer edit_file for small changes."""
+    if _FOR_A_SHELL.match(path):
+        raise ToolError("`path` is not read by a shell, so `~` and variables mean nothing. Spell it out.")
     try:
         existing = decode(await workspace.read(path))
     except ToolError:
@@ -55,12 +60,21 @@ async def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
     """Replace `old` with `new` in a file. `old` must match exactly one place, whitespace included, and holds
     no line numbers.
     """
-    edited, line = replace_once(decode(await workspace.read(path)), old, new)
+    edited, line = replace_once(await _read(workspace, path), old, new)
     await workspace.write(path, encode(edited))
     first = max(1, line - _CONTEXT_LINES)
     last = min(line + new.count("\n") + _CONTEXT_LINES, first + 20)
     shown = enumerate(_lines(edited)[first - 1 : last], first)
     return "\n".join([f"Edited {path}:", *(f"{number}\t{text}" for number, text in shown)])
+
+
+async def _read(workspace: Workspace, path: str) -> str:
+    try:
+        return decode(await workspace.read(path))
+    except ToolError as error:
+        if "No such file" in str(error):
+            await require_path(workspace, path)
+        raise
 
 
 def _lines(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Finding text and files. Git does it, since every sandbox has Git and it knows what is ignored."""
 
+import posixpath
 import shlex
 
 from orchestra.core.errors import ToolError
@@ -30,8 +31,17 @@ def search_tool(output_limit: int) -> Tool:
         """
 
         async def grep(options: str, pattern: str) -> str:
-            command = f"{_GREP} {options} -e {_quoted(pattern)} -- {_quoted(path or '.')}"
-            result = await _run(workspace, command, output_limit)
+            command = f"{_GREP} {options} -e {_quoted(pattern)} --"
+            try:
+                result = await _run(workspace, f"{command} {_quoted(path or '.')}", output_limit)
+            except ToolError as error:
+                if "outside" not in str(error) or not path.startswith("/"):
+                    raise
+                folder, name = posixpath.split(path)
+                elsewhere = f"cd {_quoted(folder)} || exit 2; {command} {_quoted(name or '.')}"
+                result = await _run(workspace, elsewhere, output_limit)
+            if not result.output:
+                await require_path(workspace, path)
             lines = (line[:_MAX_MATCH_LENGTH].rstrip("\r") for line in result.output.rstrip("\n").split("\n"))
             return _with_advice("\n".join(lines), result) or f"No matches in {path}."
 
@@ -53,9 +63,22 @@ def list_tool(output_limit: int) -> Tool:
     async def list_files(workspace: Workspace, path: str = ".") -> str:
         """List the files under a folder, or those that match a glob such as `*.py`. Ignored files are skipped."""
         result = await _list(workspace, path, output_limit)
+        if not result.output:
+            await require_path(workspace, path)
         return _with_advice(result.output.rstrip("\n"), result) or f"No files in {path}."
 
     return FunctionTool(list_files)
+
+
+async def require_path(workspace: Workspace, path: str) -> None:
+    """So that a slip in a path is not taken for an empty result. A glob may match nothing."""
+    if not path or set(path) & set("*?[:"):
+        return
+    if (await _run(workspace, f"test -e {_quoted(path)}", 100)).exit_code:
+        name = posixpath.basename(path.rstrip("/"))
+        namesakes = (await _list(workspace, f":(glob,icase)**/{name}", 1000)).output.split("\n")[:3]
+        hint = f" Did you mean {' or '.join(filter(None, namesakes))}?" if namesakes[0] else ""
+        raise ToolError(f"{path}: No such file or directory.{hint}")
 
 
 async def files_under(workspace: Workspace, path: str) -> list[str]:
@@ -84,7 +107,7 @@ async def _run(workspace: Workspace, command: str, output_limit: int) -> Command
     if result.exit_code is None:
         raise ToolError(f"That took more than {_TIMEOUT} s. Narrow `path`.")
     if result.exit_code > 1:
-        raise ToolError(result.output.strip())
+        raise ToolError(result.output.strip().replace("fatal: -e option, ", "The pattern is not valid: "))
     return result
 
 

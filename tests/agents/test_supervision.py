@@ -107,3 +107,12 @@ async def test_an_agent_with_no_tools_needs_no_sandbox(buggy):
     with serving([say("A poem.")]) as fake:
         story = await run(buggy, sandbox=None, setup=["false"])
     assert (story.status, story.spec.sandbox, fake.requests[0].tools) == ("succeeded", None, ["finish"])
+
+
+async def test_a_reviewer_with_no_shell_is_shown_the_change_so_far(buggy):
+    review = call("delegate", agent="reviewer", task="Review it.")
+    with serving(by_agent(lead=[review, FIX, review, FINISH], reviewer=[say("Fine.")])) as fake:
+        await run(buggy)
+    before, after = (each.text for each in fake.requests if speaker(each) == "reviewer")
+    assert "change so far" not in before
+    assert "-    return a - b\n+    return a + b" in after

@@ -157,7 +157,7 @@ class Seat:
         context, member = self.context, self.member
 
         async def give() -> TaskGiven:
-            return TaskGiven(context.crew.redact(brief(context, member, task)), context.workspace.head)
+            return TaskGiven(context.crew.redact(await brief(context, member, task)), context.workspace.head)
 
         given = await context.scope.effect("task", give, inputs=task, workspace=context.workspace)
         try:

@@ -1,5 +1,6 @@
 """Putting a member to work: an agent gets a conversation, and a group its topology."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from orchestra.agents.prompting import system_prompt
 from orchestra.agents.state import fill, other_state
 from orchestra.agents.topologies.registry import topology_named
 from orchestra.core.effects import AgentStarted
+from orchestra.core.text import clip
 from orchestra.models.choice import ModelChoice
 from orchestra.team.schema import Agent, Group
 
@@ -38,14 +40,23 @@ async def begin(context: Context, member: Member) -> Work:
     return (await _converse(context, member, controls, duty)).turn
 
 
-def brief(context: Context, member: Member, task: str) -> str:
+async def brief(context: Context, member: Member, task: str) -> str:
     """The task, with whatever shared state the agent's instruction does not already hold."""
-    shown = (
-        other_state(member.instruction, context.state)
-        if isinstance(member, Agent) and not member.kind
-        else ""
-    )
-    return f"{task}\n\n{shown}" if shown else task
+    if not isinstance(member, Agent) or member.kind:
+        return task
+    news = other_state(member.instruction, context.state), await _change_so_far(context, member)
+    return "\n\n".join([task, *filter(None, news)])
+
+
+async def _change_so_far(context: Context, agent: Agent) -> str:
+    """For a reviewer, which can read the files but has no shell to ask Git what they were."""
+    history, head, tools = context.crew.history, context.workspace.head, agent.tools or ()
+    if head == history.base or "read_file" not in tools or "shell" in tools:
+        return ""
+    patch = await asyncio.to_thread(history.patch, history.base, head, binary=False)
+    window = context.crew.models.for_agent(choice_of(agent), context.caps).context_window
+    shown = clip(context.crew.redact(patch.decode(errors="replace")), min(MAX_RESULT_LENGTH, window // 2))
+    return shown and f"[Runner] The team's change so far, which the files hold:\n{shown}"
 
 
 def choice_of(agent: Agent) -> ModelChoice:

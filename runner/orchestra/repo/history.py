@@ -171,9 +171,9 @@ class History:
                 changes.append(FileChange(path, kind, int(added), int(removed)))
         return changes
 
-    def patch(self, old: str, new: str) -> bytes:
-        """For `git apply`, binary files included."""
-        return self.git(*_DIFF, "--patch", "--binary", "--end-of-options", old, new).data
+    def patch(self, old: str, new: str, *, binary: bool = True) -> bytes:
+        """For `git apply`. Without `binary`, such files are only named."""
+        return self.git(*_DIFF, "--binary" if binary else "--patch", "--end-of-options", old, new).data
 
     def commit(self, tree_of: str, parents: Sequence[str], message: str, *, sign: bool = True) -> str:
         """A commit by the user, signed if their Git settings ask for that and `sign` allows it."""

@@ -180,3 +180,14 @@ async def test_follow_ups_build_on_the_users_commits(buggy):
     assert git(buggy, "show", f"{third.branch}:notes.txt") == "mine\nagain"
     assert git(buggy, "rev-parse", f"{third.branch}^") == second.head
     assert len(model.requests) == 6
+
+
+async def test_the_answer_to_a_later_question_does_not_replace_the_explanation(buggy):
+    notes = use("save_artifact", name="notes.md", content="Notes")
+    run, first = await Puppet(FIX, notes, FINISH, use("finish", summary="Yes, it is safe.")).run(buggy)
+    await run.send("Is it safe?")
+    second = await run.wait()
+    report = Path(second.artifacts, "report.md").read_text()
+    assert (second.head, second.summary) == (first.head, "Yes, it is safe.")
+    assert f"## What changed and why\n\n{first.summary}\n\n## Latest answer\n\nYes, it is safe." in report
+    assert "- `notes.md`" in report

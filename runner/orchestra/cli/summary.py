@@ -8,6 +8,7 @@ from orchestra.cli.output import print_json, say
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.store import Store
+from orchestra.report.artifacts import path_of
 from orchestra.report.result import result_of
 from orchestra.report.story import Story
 from orchestra.report.wording import check_line, headline, spent_line
@@ -46,6 +47,7 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
     yield "Run", f"{story.spec.id} ({story.status}): {spent_line(story.spending.total, story.seconds)}"
     if not story.status.is_live and story.status is not Status.INTERRUPTED:
         yield "Report", _short(f"{story.spec.artifacts}/report.md")
+        yield from (("Saved", _short(f"{story.spec.artifacts}/{path_of(name)}")) for name in story.artifacts)
 
 
 def next_steps(story: Story) -> Iterator[tuple[str, str]]:

@@ -44,9 +44,13 @@ def result_files(story: Story) -> dict[str, str]:
         "plan.md": f"{story.plan or 'The team wrote no plan.'}\n",
         "report.md": report(story),
         **{f"checks/{_file_name(name)}": text for name, text in logs.items()},
-        **{f"artifacts/{_file_name(name)}": text for name, text in story.artifacts.items()},
+        **{path_of(name): text for name, text in story.artifacts.items()},
         "result.json": to_json(result_of(story), indent=2) + "\n",
     }
+
+
+def path_of(artifact: str) -> str:
+    return f"artifacts/{_file_name(artifact)}"
 
 
 def _file_name(name: str) -> str:

@@ -28,7 +28,7 @@ def log_lines(event: Event) -> Iterator[str]:
         case "run_created":
             lines = [f"Run {data['id']}: {one_line(data['goal'], 100)}"]
         case "run_started":
-            lines = ["Started"]
+            lines = ["Queued" if data.get("queued") else "Started"]
         case "heard":
             lines = [f"From you ({each['kind']}) {one_line(each['text'], 120)}" for each in data["messages"]]
         case "run_ended":
@@ -101,6 +101,6 @@ def _runner_lines(event: Event) -> Iterator[str]:
         case "charge":
             yield f"Counted {dollars(data['cost_usd'])} for a call of {data['agent']}: {data['reason']}"
         case "landed":
-            yield f"Committed to {data['branch']}"
+            yield f"The work is on {data['branch']}"
         case "published":
             yield f"Pull request: {data['url']}" if data["url"] else "Pushed the branch"

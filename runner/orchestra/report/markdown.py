@@ -45,13 +45,17 @@ def parts(story: Story, allowance: int) -> dict[str, Part]:
     proof = story.proof
     flags = (f"`{flag.kind}`: {flag.detail}" for flag in proof.flags) if proof else ()
     kept = (f"`{each.ref}`: {each.reason}" for each in story.kept[: allowance // 20])
+    explanation = story.explanation or story.summary
+    saved = (f"`{name}`" for name in list(story.artifacts)[: allowance // 20])
     return {
         "goal": Part("Goal", prose(story.spec.goal.partition(BACKGROUND)[0])),
-        "summary": Part("What changed and why" if story.head else "Answer", prose(story.summary)),
+        "summary": Part("What changed and why" if story.head else "Answer", prose(explanation)),
+        "answer": Part("Latest answer", prose(story.summary) if story.summary != explanation else ""),
         "proof": Part("Proof", _proof(proof, allowance) if proof else ""),
         "flags": Part("Flags", _bullets(flags, allowance)),
         "warnings": Part("Warnings", _bullets(story.warnings[-(allowance // 20) :], allowance)),
         "kept": Part("Other work", _bullets(kept, allowance)),
+        "artifacts": Part("Saved in the run's `artifacts` folder", _bullets(saved, allowance)),
         "plan": Part("Plan", prose(story.plan)),
         "cost": Part("Cost", _cost(story)),
         "reproduce": Part("Reproduce", _reproduce(story, allowance)),

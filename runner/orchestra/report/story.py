@@ -23,6 +23,9 @@ class Story:
     wants_approval: bool = False
     wants_answer: bool = False
     summary: str = ""
+    """The team's last words."""
+    explanation: str = ""
+    """Its summary of the change, which a later answer to a mere question does not replace."""
     title: str | None = None
     plan: str = ""
     proof: Proof | None = None
@@ -87,7 +90,11 @@ class Story:
             case "verified":
                 self.proof = Verified.of(event).proof
             case "committed":
-                self.subject = Committed.of(event).subject
+                committed = Committed.of(event)
+                self.subject = committed.subject
+                # The user's own commits are taken in with no key.
+                if not self.explanation or (event.key and committed.commit != self.head):
+                    self.explanation = self.summary
             case "landed":
                 landed = Landed.of(event)
                 self.head, self.branch = landed.commit, landed.branch

@@ -13,7 +13,8 @@ from orchestra.workspace.workspace import REPLACED
 async def catch_up(run: Assembly) -> None:
     journal = run.journal
     if run.spec.sandbox and journal.of_kind("tool"):
-        run.workspace.add_notice(f"The run stopped, and has been resumed. {REPLACED}")
+        resumed = "" if is_between_tasks(journal.events) else "The run stopped, and has been resumed. "
+        run.workspace.add_notice(resumed + REPLACED)
     if journal.of_kind("model") and journal.of_kind("run_started")[-1].data["settings"].keys() & {*LIMITS}:
         run.workspace.add_notice("The run has new limits, so earlier warnings about them no longer hold.")
     if is_between_tasks(journal.events) and journal.of_kind("committed"):

@@ -11,10 +11,13 @@ def split_diff(diff: str) -> dict[str, str]:
     patches = {}
     for section in re.split(r"^diff --git ", diff, flags=re.M):
         if header := re.search(r'^\+\+\+ (?:b/(.*?)|"b/(.*)")\t?\n', section, re.M):
-            quoted = codecs.decode((header[2] or "").encode(), "unicode_escape")
-            path = header[1] or quoted.encode("latin-1").decode(errors="replace")
-            patches[path] = section[header.end() :]
+            patches[header[1] or unquoted(header[2] or "")] = section[header.end() :]
     return patches
+
+
+def unquoted(path: str) -> str:
+    """What stands between Git's quotes, without its escapes."""
+    return codecs.decode(path.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def shown_lines(patch: str) -> dict[int, int | None]:

@@ -13,7 +13,7 @@ from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.events import Event
 from orchestra.core.status import Status
 from orchestra.journal.database import connect, transaction
-from orchestra.journal.ownership import Ownership, is_owned
+from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 
 if TYPE_CHECKING:
     from orchestra.core.effects import InboxMessage
@@ -229,10 +229,11 @@ class Store:
         query = "SELECT 1 FROM inbox WHERE run_id = ? AND kind = 'cancel'"
         return bool(self.database.execute(query, (run_id,)).fetchall())
 
-    def post(self, run_id: str, kind: str, text: str = "") -> None:
-        """Leave a message for whichever process drives the run, now or later."""
+    def post(self, run_id: str, kind: str, text: str = "", id: str | None = None) -> None:
+        """Leave a message for whichever process drives the run, now or later. An `id` is taken only once."""
         with transaction(self.database):
-            self.database.execute("INSERT INTO inbox VALUES (?, ?, ?, ?)", (new_id(), run_id, kind, text))
+            row = (id or new_id(), run_id, kind, text)
+            self.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", row)
 
     def discard(self, run_id: str, kind: str) -> None:
         with transaction(self.database):
@@ -252,7 +253,7 @@ class Store:
 
     def _row(self, row: sqlite3.Row) -> RunRow:
         status = Status(row["status"])
-        if status.is_live and not is_owned(self.home, row["id"]):
+        if status.is_live and not (is_owned(self.home, row["id"]) or fleet_note(self.home, row["id"]).exists()):
             # The owner writes its last status before it lets go, so a second look tells an end from a death.
             row = self.database.execute("SELECT * FROM runs WHERE id = ?", (row["id"],)).fetchone()
             status = Status.INTERRUPTED if Status(row["status"]).is_live else Status(row["status"])

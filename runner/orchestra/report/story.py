@@ -1,7 +1,7 @@
 """What a run's events add up to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestra.core.codec import from_data
@@ -51,6 +51,12 @@ class Story:
     @property
     def verified(self) -> bool:
         return bool(self.proof and self.proof.passed)
+
+    def standing_at(self, status: Status) -> "Story":
+        """With the store's word on a run that is live or has died, which its events cannot tell."""
+        if status.is_live or status is Status.INTERRUPTED:
+            return replace(self, status=status, reason="", wants_approval=False, wants_answer=False)
+        return self
 
     def add(self, event: Event) -> None:
         self.seconds = event.elapsed

@@ -223,11 +223,7 @@ class Run:
 
     def _story(self, store: Store) -> Story:
         status = store.find(self.id).status
-        story = Story.of(store.events(self.id))
-        if status.is_live or status is Status.INTERRUPTED:
-            story.status, story.reason = status, ""
-            story.wants_approval = story.wants_answer = False
-        return story
+        return Story.of(store.events(self.id)).standing_at(status)
 
     def _is_busy(self, store: Store) -> bool:
         """An owner that has recorded an end may yet find a late message, and go on."""

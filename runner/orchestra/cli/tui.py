@@ -1,0 +1,28 @@
+"""`orchestra tui`."""
+
+import asyncio
+import sys
+
+import click
+
+from orchestra.core.errors import UsageError
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+@click.option("--all", "-a", "everywhere", is_flag=True, help="Every repository's runs, not just this one's.")
+def tui(name: str | None, everywhere: bool) -> int:
+    """Review, steer and start runs in a full-screen terminal. Leaving it leaves them running.
+
+    RUN, an id, a prefix of one or `last`, is the one to open first.
+    """
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("`orchestra tui` needs a terminal. In a script, use `orchestra list --json`.")
+    from orchestra.runs.api import find
+    from orchestra.runs.here import repository_at
+    from orchestra.tui.app import RunsApp
+
+    first = asyncio.run(find(name)).id if name else None
+    app = RunsApp(repository_at("."), everywhere=everywhere, first=first)
+    app.run()
+    return app.return_code or 0

@@ -1,0 +1,1 @@
+"""`orchestra tui`: runs in a full-screen terminal."""

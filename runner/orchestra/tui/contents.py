@@ -1,0 +1,70 @@
+"""What the log and diff pages say."""
+
+import re
+from collections.abc import Iterator
+
+from orchestra.core.events import Event
+from orchestra.report.lines import log_lines
+from orchestra.tui.page import BAD, BUSY, GOOD, MUTED, NOTICE, Line
+
+_TIMED = re.compile(r"( *\d+:\d\d {0,2})(.*)", re.S)
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_EVENT_STYLES = {
+    "warning": NOTICE,
+    "network_refused": NOTICE,
+    "agent_stopped": NOTICE,
+    "tool": BAD,
+    "heard": BUSY,
+    "run_ended": "bold",
+}
+
+
+def log_of(event: Event) -> Iterator[Line]:
+    style = _EVENT_STYLES.get(event.kind, "" if event.path else MUTED)
+    for line in log_lines(event):
+        _, time, text, _ = _TIMED.split(line)
+        yield Line(text, style, time)
+
+
+def diff_of(patch: bytes) -> Iterator[Line]:
+    """Each line has its number: in the old file where it was removed, else in the new."""
+    if not patch:
+        yield Line("Nothing has changed.", MUTED)
+    for number, file in enumerate(re.split(r"^diff --git ", patch.decode(errors="replace"), flags=re.M)[1:]):
+        header, *hunks = re.split(r"^(?=@@ )", file, flags=re.M)
+        yield from [Line()] * (number > 0)
+        yield from _file_header(header)
+        for hunk in hunks:
+            yield from _hunk(hunk)
+
+
+def _file_header(header: str) -> Iterator[Line]:
+    text, binary, _ = header.partition("\nGIT binary patch")
+    names, *details = text.rstrip("\n").split("\n")
+    same = re.fullmatch(r'("?)a/(.*) \1b/\2', names)
+    yield Line(_spelt_out(same[1] + same[2] if same else names), "bold on $panel")
+    for detail in details:
+        if not detail.startswith(("index ", "--- ", "+++ ")):
+            yield Line(_spelt_out(detail), MUTED)
+    if binary:
+        yield Line("A binary file.", MUTED)
+
+
+def _hunk(hunk: str) -> Iterator[Line]:
+    title, *lines = hunk.removesuffix("\n").split("\n")
+    old, new = map(int, _HUNK.findall(title)[0])
+    yield Line(_spelt_out(title), BUSY, " " * 6)
+    for line in lines:
+        sign, text = line[:1], _spelt_out(line.removesuffix("\r"))
+        if sign == "\\":
+            yield Line(text, MUTED, " " * 6)
+            continue
+        style = {"+": f"{GOOD} on $success 12%", "-": f"{BAD} on $error 12%"}.get(sign, "")
+        yield Line(text, style, f"{old if sign == '-' else new:5} ")
+        old, new = old + (sign != "+"), new + (sign != "-")
+
+
+def _spelt_out(text: str) -> str:
+    """To drop an escape code or an invisible character would hide part of the change from its reviewer."""
+    text = text.expandtabs(4)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,97 @@
+"""What a person can do to a run. Whatever sets one going detaches it, so that it outlives the terminal."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from textual.containers import Horizontal
+from textual.widgets import Checkbox, Select
+
+from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.status import Status
+from orchestra.repo.repository import Repository
+from orchestra.report.story import Story
+from orchestra.runs.api import start
+from orchestra.runs.handle import Run
+from orchestra.team.definitions import Definition, list_definitions
+from orchestra.tui.form import Form, field, line_field, text_field
+from orchestra.tui.page import plain
+
+_SWITCHES = {"approve_plan": "Approve its plan first", "read_only": "Read only", "pr": "Pull request"}
+_PARKED = (Status.WAITING, Status.INTERRUPTED)
+_STOPPED_SHORT = (Status.INTERRUPTED, Status.CANCELLED, Status.FAILED, Status.LIMIT_REACHED)
+
+
+def definitions_in(repository: str) -> list[Definition]:
+    opened = Repository.open(repository, orchestra_home())
+    return list_definitions(opened.files(opened.resolve()) if opened.bare else opened.working_files())
+
+
+def new_run(repository: str, definitions: list[Definition], on_start: Callable[[str], None]) -> Form:
+    from orchestra.runs.preparation import NoGoal
+
+    async def begin(goal: str, team: Definition | None, **options: Any) -> None:
+        options |= {team.kind: team.id} if team else {}
+        try:
+            on_start((await start(goal.strip() or None, repo=repository, detach=True, **options)).id)
+        except NoGoal:
+            raise UsageError("Type a goal: the team's file has none.") from None
+
+    teams = [(plain(f"{each.id} ({each.kind})"), each) for each in definitions]
+    fields = [
+        text_field("goal", "What should the team do?"),
+        field(
+            "Team",
+            Select([("The repository's own", None), *teams], allow_blank=False, id="team", compact=True),
+        ),
+        line_field("model", "Model", "provider/name, or else as in the settings"),
+        line_field("max_budget", "Budget", "US dollars, or else as in the settings"),
+        Horizontal(*(Checkbox(label, id=id, compact=True) for id, label in _SWITCHES.items()), id="switches"),
+    ]
+    return Form(f"New run in {repository}", "", fields, "Start", begin)
+
+
+def approve(run: Run, story: Story) -> Form:
+    note = text_field("note", "A note to go with it, if any")
+    return Form("Approve this plan?", story.reason, [note], "Approve", partial(run.approve, detach=True))
+
+
+def reject(run: Run, story: Story) -> Form:
+    reason = text_field("reason", "What should be different?")
+    return Form("Ask for another plan", story.reason, [reason], "Reject", partial(run.reject, detach=True))
+
+
+def send(run: Run, story: Story) -> Form:
+    if story.status.is_live:
+        title, about = "Steer the run", "Every agent at work reads this at its next step."
+    elif story.wants_answer:
+        title, about = "Answer", story.reason
+    elif story.wants_approval:
+        title, about = "Comment on the plan", "It is made again with this in mind."
+    elif story.status.is_finished:
+        title, about = "Follow up", "The team goes on in the same conversation, on the same branch."
+    else:
+        title, about = "Resume with a message", "The run goes on from its last step."
+    return Form(title, about, [text_field("text", "Your message")], "Send", partial(run.send, detach=True))
+
+
+def cancel(run: Run, story: Story) -> Form:
+    about = "It stops, its work so far is kept, and you can resume it."
+    return Form(f"Cancel run {run.id}?", about, [], "Cancel the run", run.cancel)
+
+
+def resume(run: Run, story: Story) -> Form:
+    limits = {"max_steps": "Steps", "max_budget": "Budget", "timeout": "Time"}
+    fields = [line_field(id, label, "A new limit, counted from the start") for id, label in limits.items()]
+    return Form("Resume from the last step", story.reason, fields, "Resume", partial(run.resume, detach=True))
+
+
+DIALOGS: dict[str, tuple[Callable[[Run, Story], Form], Callable[[Story], bool]]] = {
+    "approve": (approve, lambda story: story.wants_approval),
+    "reject": (reject, lambda story: story.wants_approval),
+    "send": (send, lambda story: True),
+    "cancel": (cancel, lambda story: story.status.is_live or story.status in _PARKED),
+    "resume": (resume, lambda story: story.status in _STOPPED_SHORT),
+}
+"""Each one, and when it applies."""

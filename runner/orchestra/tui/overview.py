@@ -1,0 +1,91 @@
+"""A run's first page: what it needs from you, then its proof, then the rest."""
+
+from collections.abc import Iterable, Iterator
+
+from orchestra.core.proof import Check, Proof
+from orchestra.core.spec import BACKGROUND
+from orchestra.core.spending import dollars
+from orchestra.core.text import count
+from orchestra.report.markdown import named_tests
+from orchestra.report.story import Story
+from orchestra.report.wording import verdict
+from orchestra.tui.page import BAD, GOOD, MUTED, NOTICE, Line
+
+_LOG_LINES = 20
+
+
+def overview_of(story: Story) -> Iterator[Line]:
+    sections: dict[str, Iterable[Line]] = {
+        "The plan to approve": _plan(story.reason if story.wants_approval else ""),
+        "The question": _text(story.reason if story.wants_answer else ""),
+        "Why it stopped": _text("" if story.wants_approval or story.wants_answer else story.reason),
+        "Proof": _proof(story.proof) if story.proof else (),
+        "What changed and why" if story.head else "Answer": _text(
+            "" if story.wants_approval else story.summary
+        ),
+        "Plan": _plan("" if story.wants_approval else story.plan),
+        "Goal": _text(story.spec.goal.partition(BACKGROUND)[0]),
+        "Warnings": (Line(text, NOTICE, "! ") for text in filter(None, [story.spec.label, *story.warnings])),
+        "Cost": _costs(story),
+        "Where": _places(story),
+    }
+    for title, section in sections.items():
+        if lines := list(section):
+            yield from (Line(title, "bold $text-accent"), *lines, Line())
+
+
+def _text(text: str) -> list[Line]:
+    return [Line(text.strip())] if text.strip() else []
+
+
+def _plan(text: str) -> Iterator[Line]:
+    for line in text.strip().splitlines():
+        if line.startswith("- [x] "):
+            yield Line(line[6:], MUTED, "✓ ")
+        else:
+            yield Line(line[6:], margin="○ ") if line.startswith("- [ ] ") else Line(line)
+
+
+def _proof(proof: Proof) -> Iterator[Line]:
+    ran = [check for check in proof.checks if check.head]
+    if not ran:
+        yield Line("No checks were run, so this change is not verified.", NOTICE)
+    for check in ran:
+        yield from _check(check)
+    for flag in proof.flags:
+        yield Line(f"{flag.kind}: {flag.detail}", BAD if flag.blocks_push else NOTICE, "! ")
+    if proof.passed is False:
+        yield from (Line(line, MUTED, "│ ") for line in proof.feedback.strip().splitlines()[-_LOG_LINES:])
+
+
+def _check(check: Check) -> Iterator[Line]:
+    passed = check.head == "passed"
+    yield Line(f"{'✓' if passed else '✗'} {check.command}", GOOD if passed else BAD)
+    yield Line(verdict(check.base, check.base_counts), margin="  before  ")
+    yield Line(verdict(check.head, check.head_counts), margin="  after   ")
+    for label, crossing in (
+        ("new tests, old code", check.new_tests_on_base),
+        ("old tests, new code", check.old_tests_on_head),
+    ):
+        if crossing:
+            yield Line(verdict(crossing.verdict, crossing.counts), margin=f"  {label}  ")
+    yield from (Line(line, margin="  ") for line in named_tests(check))
+
+
+def _costs(story: Story) -> Iterator[Line]:
+    spending = story.spending
+    width = max(map(len, spending.by_agent), default=0)
+    for agent, spent in spending.by_agent.items():
+        figures = (dollars(spent.cost_usd), count(spent.steps, "step"), count(spent.tokens.total, "token"))
+        yield Line(f"{agent:{width}}  {', '.join(figures)}, {spending.models[agent]}")
+
+
+def _places(story: Story) -> Iterator[Line]:
+    places = {
+        "repository": story.spec.repository,
+        "branch": story.branch,
+        "pull request": story.pr_url,
+        "artifacts": None if story.status.is_live else story.spec.artifacts,
+    }
+    yield from (Line(place, margin=f"{label:14}") for label, place in places.items() if place)
+    yield from (Line(f"{each.ref}  {each.reason}", margin=f"{'kept':14}") for each in story.kept)

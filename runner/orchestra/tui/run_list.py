@@ -1,0 +1,69 @@
+"""The list of runs."""
+
+from pathlib import PurePath
+
+from textual.content import Content
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
+
+from orchestra.core.spending import dollars
+from orchestra.core.status import Status
+from orchestra.core.text import age, one_line
+from orchestra.journal.store import RunRow
+from orchestra.runs.api import list_runs
+from orchestra.tui.page import BAD, BUSY, GOOD, MUTED, NOTICE, plain
+
+MAX_RUNS = 200
+LOOKS = {
+    Status.QUEUED: ("○", MUTED),
+    Status.RUNNING: ("●", BUSY),
+    Status.WAITING: ("?", NOTICE),
+    Status.SUCCEEDED: ("✓", GOOD),
+    Status.FAILED: ("✗", BAD),
+    Status.CHECKS_FAILED: ("✗", BAD),
+    Status.INTERRUPTED: ("!", NOTICE),
+    Status.LIMIT_REACHED: ("!", NOTICE),
+    Status.NO_CHANGES: ("-", MUTED),
+    Status.CANCELLED: ("-", MUTED),
+}
+
+
+async def runs_to_show(repository: str | None) -> list[RunRow]:
+    """Those that wait for a person, however old, and then the newest."""
+    waiting = await list_runs(repo=repository, statuses=[Status.WAITING], limit=MAX_RUNS)
+    newest = await list_runs(repo=repository, limit=MAX_RUNS)
+    return list({run.id: run for run in (*waiting, *newest)}.values())
+
+
+class RunList(OptionList):
+    chosen: str | None = None
+    """The run to show. One that was asked for by name need not be in the list."""
+
+    def watch_highlighted(self, highlighted: int | None) -> None:
+        super().watch_highlighted(highlighted)
+        if highlighted is not None:
+            self.chosen = self.options[highlighted].id
+
+    def show(self, runs: list[RunRow], *, with_repository: bool) -> None:
+        """The highlight stays on the chosen run, wherever that has moved to."""
+        prompts = {run.id: _prompt(run, with_repository) for run in runs}
+        self.chosen = current = self.chosen or next(iter(prompts), None)
+        with self.prevent(OptionList.OptionHighlighted):
+            if list(prompts) != [option.id for option in self.options]:
+                self.set_options(Option(prompt, id) for id, prompt in prompts.items())
+            for option, (id, prompt) in zip(self.options, prompts.items(), strict=True):
+                if option.prompt != prompt:
+                    self.replace_option_prompt(id, prompt)
+            self.highlighted = list(prompts).index(current) if current in prompts else None
+
+
+def _prompt(run: RunRow, with_repository: bool) -> Content:
+    mark, style = LOOKS[run.status]
+    place = [PurePath(run.repository).name] * with_repository
+    facts = one_line(" · ".join([age(run.created), dollars(run.cost_usd), *place]), 200)
+    return Content.assemble(
+        plain(f"{mark} ", style),
+        plain(one_line(run.goal, 200)),
+        plain(f"\n  {run.status.replace('_', ' ')}", style),
+        plain(f" · {facts}", MUTED),
+    )

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra_sandbox import guest
+from orchestra_sandbox.guest import watcher
 from orchestra_sandbox.guest.output import Output
 
 
@@ -30,3 +31,25 @@ def test_output_keeps_the_ends_however_it_arrives(chunks, keep):
         saved = output.path and Path(output.path).read_bytes()
     assert (output.head, output.tail) == (whole[:keep], whole[max(keep, len(whole) - keep) :])
     assert saved == (whole if len(whole) > keep else None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_only_the_folders_above_a_change_are_stirred_until_there_are_too_many(tmp_path, monkeypatch):
+    folders = ["", "a/", "a/b/", "c/"]
+    watching = watcher.Watcher(f"{tmp_path}/")
+    for folder in folders:
+        (tmp_path / folder).mkdir(exist_ok=True)
+
+    def quiet_after(change):
+        for folder in folders:
+            watching.watch(folder)
+        change()
+        watching.catch_up()
+        return list(filter(watching.is_quiet, folders))
+
+    assert quiet_after(lambda: None) == folders
+    assert quiet_after((tmp_path / "a/b/file").touch) == ["c/"]
+    assert quiet_after((tmp_path / "a/.gitignore").touch) == []
+    assert quiet_after((tmp_path / "a/new").mkdir) == []
+    monkeypatch.setattr(watcher, "MAX_FOLDERS", 3)
+    assert quiet_after(lambda: None) == []

@@ -41,11 +41,13 @@ async def test_checkpoints_and_restores_agree_with_git(project, repo, seed):
         "rm -rf {0}; ln -s {1} {0}",
         "test -f {0} && chmod +x {0}",
         "mv {0} {1}",
+        "echo $RANDOM >> {0}",
+        "echo $RANDOM >> {0}/c",
         "rm -f {0}; mkdir -p {0}; echo x > {0}/c",
     ]
     tree_by_git = "export GIT_INDEX_FILE=$HOME/index; rm -f $HOME/index; git add -A; git write-tree"
     for _ in range(25):
-        steps = (chance.choice(actions).format(*chance.sample(names, 2)) for _ in range(3))
+        steps = (chance.choice(actions).format(*chance.sample(names, 2)) for _ in range(seed + 1))
         await run.sh("; ".join(steps) + "; true")
         if commits and chance.random() < 0.25:
             await run.main.restore(chance.choice(commits))
@@ -210,3 +212,11 @@ async def test_file_errors_go_back_to_the_model(project, repo):
     for path, limit in [("absent", 100), ("lib", 100), ("app.py", 1)]:
         with pytest.raises(ToolError, match=path):
             await run.main.read(path, limit=limit)
+
+
+async def test_a_write_that_raises_no_event_is_in_the_last_checkpoint(project, repo):
+    run = project(repo)
+    await run.sh("ln lib/util.py ~/elsewhere")
+    await run.changes()
+    await run.sh("echo more >> ~/elsewhere")
+    assert await run.changes(thorough=True) == {"lib/util.py": "modified"}

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from .ignores import Ignores
 from .store import FOLDER, SUBMODULE, Git, split
+from .watcher import Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Scanner:
         self.provisional: set[str] = set()
         """Files that only checkpoints added. A later line in .gitignore takes them out again."""
         self._root = git.workdir + "/"
+        self.watcher = Watcher(self._root)
         self._clock = os.path.join(git.git_dir, "HEAD")
         self._ignores = Ignores(git)
         self._settled: dict[str, Signature] = {}
@@ -53,6 +55,7 @@ class Scanner:
             self._trusted_before = 0
 
     def distrust(self, up_to_size: int) -> None:
+        self.watcher.stir_all()
         self._settled = {path: known for path, known in self._settled.items() if known[1] > up_to_size}
 
     def settle(self, path: str, status: os.stat_result) -> None:
@@ -63,6 +66,7 @@ class Scanner:
 
     def unsettle(self, path: str) -> None:
         self._settled.pop(path, None)
+        self.watcher.stir(split(path)[0])
 
     def entry(self, path: str) -> Entry | None:
         folder, name = split(path)
@@ -84,8 +88,11 @@ class Scanner:
         self._started, self._whole_folders = self.now(), whole_folders
         found: list[Suspect] = []
         pending = [""]
+        self.watcher.catch_up()
         while pending:
-            self._visit(pending.pop(), found, pending)
+            if not self.watcher.is_quiet(folder := pending.pop()):
+                self.watcher.watch(folder)
+                self._visit(folder, found, pending)
         return found
 
     def _visit(self, folder: str, found: list[Suspect], pending: list[str]) -> None:

@@ -83,6 +83,7 @@ class Worktree:
             self.claim(path)
         self.scanner.folders = folders
         self.scanner.provisional.clear()
+        self.scanner.watcher.stir_all()
 
     def _remove(self, path: str) -> None:
         folder = os.path.join(self.git.workdir, split(path)[0])

@@ -18,28 +18,44 @@ if TYPE_CHECKING:
     from orchestra.core.model import Fault, Model, ProviderError, Request
     from orchestra.core.status import Status
     from orchestra.core.workspace import Workspace
+    from orchestra.evals.asking import Answer, ask
+    from orchestra.evals.comparing import ModelResult, compare
+    from orchestra.evals.judging import evaluate
+    from orchestra.evals.results import AssertionResult, CaseResult, SuiteResult
+    from orchestra.evals.running import run_suite
+    from orchestra.evals.schema import Suite
+    from orchestra.evals.storage import list_results, load_result
+    from orchestra.evals.suites import load_suite
     from orchestra.journal.store import RunRow
     from orchestra.report.result import RunResult
-    from orchestra.runs.api import find, list_runs, start
+    from orchestra.runs.api import fetch, find, list_runs, start
     from orchestra.runs.blocking import block, run
     from orchestra.runs.handle import Run
+    from orchestra.runs.records.divergence import ReplayResult
+    from orchestra.runs.records.fetching import Fetched
     from orchestra.team.schema import Agent, Group, Team
     from orchestra.tools.function import FunctionTool
 
 __all__ = [
     "Agent",
     "AgentFailed",
+    "Answer",
+    "AssertionResult",
+    "CaseResult",
     "Context",
     "Event",
     "Fault",
+    "Fetched",
     "FunctionTool",
     "Group",
     "Job",
     "Model",
+    "ModelResult",
     "OrchestraError",
     "Outcome",
     "Post",
     "ProviderError",
+    "ReplayResult",
     "Reply",
     "Request",
     "Route",
@@ -48,6 +64,8 @@ __all__ = [
     "RunRow",
     "Status",
     "Stop",
+    "Suite",
+    "SuiteResult",
     "Team",
     "ToolCall",
     "ToolError",
@@ -56,10 +74,18 @@ __all__ = [
     "UsageError",
     "UserMessage",
     "Workspace",
+    "ask",
     "block",
+    "compare",
+    "evaluate",
+    "fetch",
     "find",
+    "list_results",
     "list_runs",
+    "load_result",
+    "load_suite",
     "run",
+    "run_suite",
     "start",
 ]
 
@@ -75,11 +101,21 @@ _MODULES = {
     "core.model": ("Fault", "Model", "ProviderError", "Request"),
     "core.status": ("Status",),
     "core.workspace": ("Workspace",),
+    "evals.asking": ("Answer", "ask"),
+    "evals.comparing": ("ModelResult", "compare"),
+    "evals.judging": ("evaluate",),
+    "evals.results": ("AssertionResult", "CaseResult", "SuiteResult"),
+    "evals.running": ("run_suite",),
+    "evals.schema": ("Suite",),
+    "evals.storage": ("list_results", "load_result"),
+    "evals.suites": ("load_suite",),
     "journal.store": ("RunRow",),
     "report.result": ("RunResult",),
-    "runs.api": ("find", "list_runs", "start"),
+    "runs.api": ("fetch", "find", "list_runs", "start"),
     "runs.blocking": ("block", "run"),
     "runs.handle": ("Run",),
+    "runs.records.divergence": ("ReplayResult",),
+    "runs.records.fetching": ("Fetched",),
     "team.schema": ("Agent", "Group", "Team"),
     "tools.function": ("FunctionTool",),
 }

@@ -55,6 +55,8 @@ class RunSpec:
     """The names of the caller's own tools, which whoever resumes the run must bring."""
     label: str = ""
     """What every report must say of this run, such as that its model's replies were scripted."""
+    trial: bool = False
+    """A suite's case or a benchmark's task: its work is measured, and lands on no branch."""
     attempts: int = 1
     models: tuple[str, ...] = ()
     """The attempts take these in turn. With none, they use the team's own."""

@@ -1,5 +1,6 @@
 """All the models of one run."""
 
+import asyncio
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -65,6 +66,11 @@ class ModelPool:
         if self._first_needed:
             self._gateway.load(self._first_needed)
         await self._budget.recover()
+
+    async def loaded(self) -> None:
+        """Wait for the first agent's SDK, for a caller that times its call. A failure shows in that call."""
+        if self._first_needed:
+            await asyncio.wait([self._gateway.load(self._first_needed)])
 
     def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
         routes = self._routes(choice, bool(caps))

@@ -103,7 +103,7 @@ class Story:
                     self.explanation = self.summary
             case "landed":
                 landed = Landed.of(event)
-                self.head, self.branch = landed.commit, landed.branch
+                self.head, self.branch = landed.commit, landed.branch or None
             case "published":
                 published = Published.of(event)
                 self.pushed, self.pr_url = published.commit, published.url

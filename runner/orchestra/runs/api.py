@@ -6,15 +6,18 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow, Store
+from orchestra.runs.fleet import fleet_of
 from orchestra.runs.handle import Listener, Run
 from orchestra.runs.here import repository_at
 from orchestra.runs.request import Extensions, RunRequest
 
 if TYPE_CHECKING:
     from orchestra.runs.preparation import Prepared
+    from orchestra.runs.records.fetching import Fetched
     from orchestra.team.schema import Team
 
 
@@ -32,13 +35,21 @@ async def start(
     (`model`, `checks`, `max_budget`, ...), and Python objects: `tools`, and by name `models`, `topologies`,
     `routers`, `agents` and `subscribers`. Raises `UsageError` before anything is spent.
     """
+    request, extensions = request_of(goal, team, options)
+    return await launch(request, extensions, detach=detach, on_event=on_event)
+
+
+def request_of(
+    goal: str | None, team: "Team | None", options: Mapping[str, Any]
+) -> tuple[RunRequest, Extensions]:
+    """Sorts the options of `start`."""
+    options = dict(options)
     extensions = _take_extensions(options)
     flags = {each.name: options.pop(each.name) for each in fields(RunRequest) if each.name in options}
     settings = {**_settings_of(team), **flags.pop("settings", {}), **options}
     if flags.get("config"):
         flags["config"] = Path(flags["config"])
-    request = RunRequest(goal=goal, settings=settings, **flags)
-    return await launch(request, extensions, detach=detach, on_event=on_event)
+    return RunRequest(goal=goal, settings=settings, **flags), extensions
 
 
 async def launch(
@@ -51,10 +62,15 @@ async def launch(
     """`start`, for a front that has put the request together itself."""
     from orchestra.runs.creation import create
     from orchestra.runs.detaching import require_detachable
-    from orchestra.runs.preparation import prepare
+    from orchestra.runs.preparation import prepare, prepare_for_workers
 
     home, extensions = orchestra_home(), extensions or Extensions()
-    prepared = _with_spare_tools(await prepare(request, extensions, home), extensions)
+    # A run with Python objects goes the usual way, to be refused below for what it is.
+    if detach and not any(vars(extensions).values()) and (fleet := fleet_of(home)):
+        prepared = await asyncio.to_thread(prepare_for_workers, request, home)
+        await fleet.check(prepared.spec, prepared.team, prepared.env)
+    else:
+        prepared = with_spare_tools(await prepare(request, extensions, home), extensions)
     if detach:
         require_detachable(prepared.team, extensions)
     run = Run(prepared.spec.id, home, extensions, on_event)
@@ -81,6 +97,9 @@ async def find(
     home, extensions = orchestra_home(), _take_extensions(objects)
     if objects:
         raise TypeError(f"find() takes no {', '.join(objects)}")
+    if fleet := fleet_of(home):
+        prefix = name.strip().lower()
+        await fleet.discover(repository_at(repo), "" if prefix == "last" else prefix, limit=5)
     return Run(await asyncio.to_thread(look), home, extensions, on_event)
 
 
@@ -94,7 +113,41 @@ async def list_runs(
             repository = (repository_at(repo) or str(Path(repo).resolve())) if repo else None
             return store.runs(repository=repository, statuses=map(Status, statuses), limit=limit)
 
+    if fleet := fleet_of(orchestra_home()):
+        await fleet.discover(repository_at(repo or "."), limit=limit)
     return await asyncio.to_thread(look)
+
+
+async def fetch(
+    name: str | None = None,
+    *,
+    repo: str | Path = ".",
+    remote: str | None = None,
+    from_file: str | Path | None = None,
+    trust: bool = False,
+    force: bool = False,
+) -> list["Fetched"]:
+    """Take in one run's record, or all that a remote has. Of all, a bad one is listed and not raised."""
+    from orchestra.repo.repository import Repository
+    from orchestra.runs.records import fetching
+
+    if from_file and (name or remote):
+        raise UsageError("--from-file takes no run and no remote: the file holds one record.")
+    if (trust or force) and not (name or from_file):
+        raise UsageError("--trust and --force are for one run at a time. Name it.")
+
+    def take() -> list["Fetched"]:
+        home = orchestra_home()
+        repository = Repository.open(repo, home)
+        if from_file:
+            return [fetching.fetch_file(Path(from_file), repository, home, trust=trust, force=force)]
+        if name:
+            return [
+                fetching.fetch_named(name, repository, home, remote or "origin", trust=trust, force=force)
+            ]
+        return fetching.fetch_all(repository, home, remote or "origin")
+
+    return await asyncio.to_thread(take)
 
 
 def _take_extensions(options: dict[str, Any]) -> Extensions:
@@ -116,7 +169,7 @@ def _settings_of(team: "Team | None") -> dict[str, Any]:
     return {**shape, **team.model_dump(mode="json", exclude_unset=True)}
 
 
-def _with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared":
+def with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared":
     """A tool that no agent names goes to the supervisor, or else to the first agent."""
     from orchestra.runs.changes import with_member
     from orchestra.team.schema import USER_ONLY

@@ -79,12 +79,18 @@ def _collect_runs(home: Path, before: float, unpublished: bool, done: Collected)
                     done.kept.append(Kept(run.id, reason))
                     continue
                 if not done.dry_run:
-                    _remove_files(run, Path(events[0].data["artifacts"]), home)
-                    store.remove(held)
-                    shutil.rmtree(run_folder(home, run.id), ignore_errors=True)
+                    remove_run(store, held)
                 done.removed.append(run)
         if not done.dry_run:
             _compact(store)
+
+
+def remove_run(store: Store, held: Ownership) -> None:
+    """All that this machine has of it, but its branch."""
+    created = store.events(held.run_id, kinds=["run_created"])[0]
+    _remove_files(store.find(held.run_id), Path(created.data["artifacts"]), store.home)
+    store.remove(held)
+    shutil.rmtree(run_folder(store.home, held.run_id), ignore_errors=True)
 
 
 def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
@@ -92,7 +98,7 @@ def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
         return "it waits for you."
     story = Story.of(events)
     files = story.head if run.status.is_finished else latest_files(events)
-    if story.spec.read_only or not (files or story.kept):
+    if story.spec.read_only or story.spec.trial or not (files or story.kept):
         return None
     if files is None or (story.kept and not run.status.is_finished):
         return "it holds agents' work that was never merged."

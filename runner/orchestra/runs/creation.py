@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from orchestra.runs.preparation import Prepared
 
 
-def create(prepared: "Prepared", home: Path) -> Ownership:
-    """The caller owns the new run from before anyone can see it."""
+def create(prepared: "Prepared", home: Path, *, listed_under: str | None = None) -> Ownership:
+    """The caller owns the new run from before anyone can see it. It is listed under its repository's root."""
     spec = prepared.spec
     notes = [("run_created", to_data(spec)), *(("warning", {"text": text}) for text in prepared.warnings)]
     events = [Event(seq, time.time(), 0.0, kind, data) for seq, (kind, data) in enumerate(notes, 1)]
     with Store(home) as store, ExitStack() as on_failure:
         ownership = on_failure.enter_context(Ownership.take(home, spec.id))
         keep_env(prepared.env, home, spec.id)
-        store.create(spec.id, spec.repository, spec.goal, events)
+        store.create(spec.id, listed_under or spec.repository, spec.goal, events)
         on_failure.pop_all()
     return ownership
 

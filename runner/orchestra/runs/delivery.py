@@ -89,11 +89,15 @@ class Delivery:
             message = self._crew.redact(commit_message(line, explanation, self._spec.id))
             first_parents = self._spec.start.parents if self._spec.start else [self._spec.base]
             parents = [last.commit] if last else first_parents
-            return Committed(await asyncio.to_thread(self._history.commit, files, parents, message), line)
+            sign = not self._spec.trial
+            made = await asyncio.to_thread(self._history.commit, files, parents, message, sign=sign)
+            return Committed(made, line)
 
         made = (await self._scope.effect(f"{series}_commit", commit, inputs=files, exact=True)).commit
 
         async def move_branch() -> Landed:
+            if self._spec.trial:
+                return Landed(made, "")
             await asyncio.to_thread(self._history.land, made, self._spec.branch)
             return Landed(made, self._spec.branch)
 
@@ -130,6 +134,18 @@ class Delivery:
             return await asyncio.to_thread(lambda: Publisher(*parts).publish(commit, status))
 
         await self._scope.effect("publish", publish, inputs=commit, exact=True)
+
+    async def confirm(self, status: Status) -> Status:
+        """A fetched record's proof is only another machine's claim, so no run succeeds on it alone."""
+        journal = self._journal
+        claims = [each for kind in ("verified", "committed", "landed") for each in journal.of_kind(kind)[-1:]]
+        landed = journal.of_kind("landed")
+        if status is not Status.SUCCEEDED or not landed or all(c.seq > journal.imported for c in claims):
+            return status
+        proof = await self._verifier.verify(Landed.of(landed[-1]).commit)
+        journal.append(Verified.kind, Verified(proof))
+        fails = proof.passed is False or any(flag.blocks_push for flag in proof.flags)
+        return Status.CHECKS_FAILED if fails else status
 
     async def _verify(self, commit: str) -> Proof:
         async def verify() -> Verified:

@@ -63,11 +63,13 @@ async def drive(
     *,
     listeners: Iterable[Callable[[Event], None]] = (),
     changed_settings: Mapping[str, Any] | None = None,
+    fence: Callable[[], object] | None = None,
 ) -> Story:
     """Starts a new run or carries on an old one. Cancelling it ends the run cleanly as `cancelled`."""
     with Store(home) as store:
         journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
         journal.listeners.extend(listeners)
+        journal.fence = fence or journal.fence
         async with traced(journal):
             while True:
                 known = unread(journal)
@@ -184,7 +186,7 @@ def _conclude(
 def _save_record(journal: Journal, history: History | None, home: Path) -> None:
     """The store has all that a resume needs, so a repository that cannot be written fails no run."""
     try:
-        if history:
+        if history and not journal.events[0].data.get("trial"):
             save(history, journal.run_id, home)
     except (OSError, OrchestraError) as error:
         journal.note("warning", {"text": f"Could not save the run's record in the repository: {error}"})

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from orchestra.runs.attempts import count_attempts
 from orchestra.runs.outgoing import also_sends
 from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.settings import resolve_settings
+from orchestra.runs.user_settings import user_settings
 from orchestra.team import trust
 from orchestra.team.schema import USER_ONLY, Team
 
@@ -37,10 +39,27 @@ class Prepared:
     env: dict[str, str]
 
 
-async def prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepared:
-    prepared = await asyncio.to_thread(_prepare, request, extensions, home)
+async def prepare(
+    request: RunRequest,
+    extensions: Extensions,
+    home: Path,
+    adjust: Callable[[Prepared], Prepared] = lambda prepared: prepared,
+) -> Prepared:
+    """`adjust` may change the run before this machine is checked for what it needs."""
+    prepared = adjust(await asyncio.to_thread(_prepare, request, extensions, home))
     sandbox = await preflight.check(prepared.spec, prepared.team, extensions, home)
     return replace(prepared, spec=replace(prepared.spec, sandbox=sandbox))
+
+
+def prepare_for_workers(request: RunRequest, home: Path) -> Prepared:
+    """Blocks. Keys, accounts and the sandbox are the workers' own, so they are checked there."""
+    prepared = _prepare(request, Extensions(), home)
+    own = user_settings(home).accounts
+    accounts = tuple(each for each in prepared.team.accounts if each not in own)
+    team = prepared.team.model_copy(update={"accounts": accounts})
+    sandbox = (team.sandbox or "docker") if preflight.uses_sandbox(team) else None
+    spec = replace(prepared.spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)), sandbox=sandbox)
+    return replace(prepared, spec=spec, team=team)
 
 
 def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepared:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
@@ -16,6 +17,7 @@ from orchestra.team.load import LoadedTeam, finish
 from orchestra.team.located import Findings
 from orchestra.team.writing import inside, write_file
 
+Saved = Kind | Literal["suite"]
 _FILE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}(?<!\.)")
 
 
@@ -87,7 +89,7 @@ def validate_definition(files: FileTree, kind: Kind, id: str, text: str, *, home
     return finish(settings, files, layers, lineup.expander, findings)
 
 
-def write_definition(root: Path, kind: Kind, id: str, text: str, *, replacing: str | None = None) -> str:
+def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: str | None = None) -> str:
     """Saves text that `validate_definition` passed, and returns its path from `root`.
 
     `replacing` is the `version` that was read, or empty for a new file; a file that differs is left alone.
@@ -119,12 +121,12 @@ def _definition(library: Library, entry: Entry) -> Definition:
     return Definition(entry.id, entry.kind, role, None if entry.built_in else entry.path, library.text(entry))
 
 
-def _relative_paths(kind: Kind, id: str) -> list[str]:
+def _relative_paths(kind: Saved, id: str) -> list[str]:
     if not _FILE_ID.fullmatch(id):
         remedy = "Use up to 80 letters, digits, dots, hyphens and underscores, the first a letter or digit."
         raise UsageError(Problem(f"`{one_line(id, 80)}` cannot be an id.", remedy))
     return [f".orchestra/{kind}s/{id}.{suffix}" for suffix in ("yaml", "yml", "json")]
 
 
-def _existing(root: Path, kind: Kind, id: str) -> str | None:
+def _existing(root: Path, kind: Saved, id: str) -> str | None:
     return next((path for path in _relative_paths(kind, id) if (root / path).is_file()), None)

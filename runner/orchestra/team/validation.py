@@ -85,10 +85,18 @@ def _drop(data: dict[str, Any], path: KeyPath) -> str | int:
 
 
 def _problem(error: ErrorDetails, path: KeyPath, settings: Map) -> Problem:
-    place, kind = locate(settings, path), error["type"]
-    key = next((step for step in reversed(path) if isinstance(step, str)), "")
-    if kind in ("extra_forbidden", "unexpected_keyword_argument"):
-        return place.problem(*_unknown_key(key, error["loc"]))
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return locate(settings, path).problem(*_unknown_key(_last_key(path), error["loc"]))
+    return wrong_value(error, path, settings)
+
+
+def _last_key(path: KeyPath) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
+def wrong_value(error: ErrorDetails, path: KeyPath, settings: Map) -> Problem:
+    """For a key of any schema that is missing, or has a value that it cannot take."""
+    place, kind, key = locate(settings, path), error["type"], _last_key(path)
     if kind == "missing":
         return place.problem(f"`{key}` is missing here.", "Add it.")
     given = one_line(str(plain(error["input"])), 60)

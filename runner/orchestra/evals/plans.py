@@ -1,0 +1,152 @@
+"""From a suite to a run for each of its cases. Whatever can be known to be wrong is found here."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.text import suggest
+from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
+from orchestra.evals.allowance import DEFAULT_JOBS, held_to, together
+from orchestra.evals.asking import Speaker
+from orchestra.evals.recordings import RECORDED, Recording, Take, on_recording
+from orchestra.evals.schema import Case, Suite
+from orchestra.evals.trials import all_on, prepare_trial
+from orchestra.repo.drafts import with_files
+from orchestra.repo.repository import Repository
+from orchestra.runs.preparation import Prepared
+from orchestra.runs.recorded_model import RecordedModel
+from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.settings import resolve_settings
+from orchestra.runs.user_settings import from_flags
+from orchestra.team.schema import DEFAULT_BUDGET, Team
+
+
+@dataclass(frozen=True)
+class CasePlan:
+    case: Case
+    prepared: Prepared
+    takes: Sequence[Take] = ()
+    """The recorded replies, in a replay."""
+
+
+class Planner:
+    """Creating one blocks. `request` holds what the caller set, which wins over the suite."""
+
+    def __init__(
+        self, suite: Suite, request: RunRequest, extensions: Extensions, only: Sequence[str] = ()
+    ) -> None:
+        self.suite, self.extensions = suite, extensions
+        self.cases = _chosen(suite, only)
+        self.repository = Repository.open(request.repo, orchestra_home())
+        given = {name: value for name, value in request.settings.items() if value is not None}
+        flag = from_flags({"max_budget": given.pop("max_budget", None)}).max_budget
+        self._budget = suite.max_budget if flag is None else flag
+        if not (request.agent or request.workflow or given.get("agents")):
+            request = replace(request, agent=suite.target.agent_id, workflow=suite.target.workflow_id)
+        self._request = replace(request, repo=self.repository.root, settings=given)
+        repository = self.repository
+        self._base = (
+            repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
+        )
+
+    @property
+    def budget(self) -> float:
+        return DEFAULT_BUDGET if self._budget is None else self._budget
+
+    @property
+    def target(self) -> str:
+        agent, workflow = self._request.agent, self._request.workflow
+        return f"agent {agent}" if agent else f"workflow {workflow}" if workflow else "team"
+
+    async def plan(self, model: str | None, recording: Recording | None = None) -> list[CasePlan]:
+        plans: dict[str, CasePlan] = {}
+        problems: list[Problem] = []
+
+        async def plan_one(case: Case) -> None:
+            try:
+                plans[case.name] = await self._plan(case, model, recording)
+            except UsageError as error:
+                problems.extend(error.problems)
+
+        await together([partial(plan_one, case) for case in self.cases], DEFAULT_JOBS)
+        if problems:
+            raise UsageError(*dict.fromkeys(problems))
+        return [plans[case.name] for case in self.cases]
+
+    async def judge(self, model: str | None) -> Speaker | None:
+        """By default the team's own model, whichever is under test, so that scores can be compared."""
+        if not any(case.expected.judge for case in self.cases):
+            return None
+        request = replace(self._request, agent=None, workflow=None)
+        arguments = request, self.repository, self._base, orchestra_home(), self.extensions
+        team = (await asyncio.to_thread(resolve_settings, *arguments)).loaded.team
+        names = {"prices", "accounts", *(() if model else ("provider", "model", "account_id", "api"))}
+        settings = team.model_dump(mode="json", include=names, exclude_defaults=True)
+        try:
+            chosen = {"model": model, **settings, "max_budget": self._budget}
+            return await Speaker.of(chosen, self.extensions)
+        except UsageError as error:
+            raise UsageError(f"The judge has no model to use: name one with --judge-model. {error}") from None
+
+    async def _plan(self, case: Case, model: str | None, recording: Recording | None) -> CasePlan:
+        def change(team: Team) -> Team:
+            return on_recording(team) if recording else all_on(team, model)
+
+        extensions = (
+            replace(self.extensions, models={RECORDED: RecordedModel({})}) if recording else self.extensions
+        )
+        prepared = await prepare_trial(await asyncio.to_thread(self._request_for, case), extensions, change)
+        if self._budget is not None:
+            await asyncio.to_thread(held_to, prepared.team, self._budget, extensions)
+        if self.suite.empty_repository:
+            prepared = replace(prepared, spec=replace(prepared.spec, guidance=""))
+        _refuse_idle_assertions(case, prepared)
+        return CasePlan(case, prepared, recording.takes(case, prepared.team) if recording else ())
+
+    def _request_for(self, case: Case) -> RunRequest:
+        suite, request = self.suite, self._request
+        settings: dict[str, object] = (
+            {"setup": (), "checks": (), "services": ()} if suite.empty_repository else {}
+        )
+        own = {"setup": suite.setup, "checks": suite.checks if case.checks is None else case.checks}
+        settings |= {name: value for name, value in own.items() if value is not None} | dict(request.settings)
+        settings["state"] = {**case.input.state, **request.settings.get("state", {})} or None
+        if (files := suite.files | case.input.files) or suite.empty_repository:
+            base = with_files(self.repository, None if suite.empty_repository else self._base, files)
+            request = replace(request, base=base, include_dirty=False)
+        read_only = request.read_only or suite.read_only
+        return replace(request, goal=case.input.prompt, settings=settings, read_only=read_only)
+
+
+def _chosen(suite: Suite, only: Sequence[str]) -> list[Case]:
+    if not suite.test_cases:
+        raise UsageError(Problem(f"The suite `{suite.id}` has no cases.", "Add one under `test_cases`."))
+    names = [case.name for case in suite.test_cases]
+    for words in only:
+        if not any(words.casefold() in name.casefold() for name in names):
+            raise UsageError(Problem(f"No case of `{suite.id}` is called `{words}`.", suggest(words, names)))
+    return [
+        case
+        for case in suite.test_cases
+        if not only or any(words.casefold() in case.name.casefold() for words in only)
+    ]
+
+
+def _refuse_idle_assertions(case: Case, prepared: Prepared) -> None:
+    """Those whose result no agent could change."""
+    expected, problems = case.expected, []
+    if expected.checks_pass is not None and not prepared.spec.environment.checks:
+        problems.append(f"`{case.name}` expects `checks_pass`, but there are no checks. Set `checks`.")
+    tools = [tool for agent in prepared.team.all_agents() for tool in agent.tools or ()]
+    known = dict.fromkeys([*TOOLS, *CONTROL_TOOLS, "give_score", *tools])
+    for tool in (*expected.tools_called, *expected.tools_not_called):
+        # A server's tools are not known until it starts.
+        if tool not in known and not any(map(mcp_server_of, tools)):
+            problems.append(
+                f"`{case.name}` names the tool `{tool}`, which does not exist. {suggest(tool, known)}"
+            )
+    if problems:
+        raise UsageError(*problems)

@@ -1,0 +1,143 @@
+"""A run that is made only to be measured: it lands on no branch, and stays out of the repository's list."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestra.core.errors import RunFailed
+from orchestra.core.events import Event
+from orchestra.core.home import orchestra_home
+from orchestra.core.spending import bill_of
+from orchestra.core.status import Status
+from orchestra.evals.allowance import Share, within
+from orchestra.evals.results import Response, total_cost
+from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.journal.store import Store, new_id
+from orchestra.report.story import Story
+from orchestra.runs.api import with_spare_tools
+from orchestra.runs.branch import history_of
+from orchestra.runs.changes import members_of, with_member
+from orchestra.runs.creation import create
+from orchestra.runs.driver import drive
+from orchestra.runs.preparation import Prepared, prepare
+from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.stops import remedy_for
+from orchestra.team.resolve import with_model
+from orchestra.team.schema import USER_ONLY, Group, Team
+
+# An agent that went round in circles, or that had nobody to hand its failure to, failed by its own doing.
+_OWN_FAILURES = ("` was stopped: ", "gave no score from 0 to 1")
+
+
+async def prepare_trial(
+    request: RunRequest, extensions: Extensions, change: Callable[[Team], Team] = lambda team: team
+) -> Prepared:
+    """Raises `UsageError`. The team is changed before its keys are looked for."""
+
+    def adjust(prepared: Prepared) -> Prepared:
+        team = change(prepared.team)
+        spec = replace(prepared.spec, trial=True, team=team.model_dump(mode="json", exclude=set(USER_ONLY)))
+        return with_spare_tools(replace(prepared, team=team, spec=spec), extensions)
+
+    return await prepare(replace(request, pr=False, approve_plan=False), extensions, orchestra_home(), adjust)
+
+
+def all_on(team: Team, model: str | None) -> Team:
+    """Routers too. None leaves each agent its own model."""
+    if model is None:
+        return team
+    for id, member in members_of(team).items():
+        if isinstance(member, Group) and member.router_model:
+            team = with_member(team, id, {"router_model": None})
+    return with_model(team, model).model_copy(update={"router_model": None})
+
+
+@dataclass
+class Trial:
+    prepared: Prepared
+    extensions: Extensions
+    git_dir: Path
+    id: str = ""
+    """Given where an earlier process began it."""
+
+    def __post_init__(self) -> None:
+        self.id = self.id or new_id()
+        self.events: list[Event] = []
+
+    @property
+    def story(self) -> Story:
+        return Story.of(self.events)
+
+    @property
+    def costs(self) -> list[float | None]:
+        return [bill["cost_usd"] for event in self.events if (bill := bill_of(event))]
+
+    async def run(self, share: Share) -> None:
+        """Start it, or carry it on, until the team is done or stops by its own doing or limits.
+
+        Raises `OutOfMoney`, or `RunFailed` where something else gave out. After either, it can be run again.
+        """
+        self.events = await asyncio.to_thread(self._stored_events)
+        if self.events and self._is_over():
+            return
+        earlier, own = self.costs, self.prepared.team.budget
+        budget = min(own, sum(filter(None, earlier)) + share.left)
+        team = await asyncio.to_thread(within, self.prepared.team, budget, self.extensions)
+        with self._own() as ownership:
+            settings = {"max_budget": team.max_budget}
+            await drive(ownership, orchestra_home(), self.extensions, changed_settings=settings)
+        self.events = self._stored_events()
+        share.pay(*self.costs[len(earlier) :])
+        # A run takes a cancel as its own, and ends cleanly. It was meant for our caller too.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+        if not self._is_over():
+            story = self.story
+            raise share.exhausted() if _lacks_money(story) else RunFailed(story.reason or "It was cancelled.")
+
+    def response(self) -> Response:
+        """Blocks."""
+        story = self.story
+        changes = (
+            history_of(story, orchestra_home()).changes(story.spec.base, story.head) if story.head else []
+        )
+        called = (event.data["result"]["name"] for event in self.events if event.kind == "tool")
+        return Response(
+            text=story.summary,
+            tools=tuple(dict.fromkeys(called)),
+            files=tuple(change.path for change in changes),
+            checks_passed=story.proof.passed if story.proof else None,
+            cost_usd=total_cost(self.costs),
+            steps=story.spending.total.steps,
+            tokens=story.spending.total.tokens,
+            seconds=round(story.seconds, 3),
+            models=tuple(dict.fromkeys(story.spending.models.values())),
+        )
+
+    def _is_over(self) -> bool:
+        story = self.story
+        if _lacks_money(story):
+            last_start = [event for event in self.events if event.kind == "run_started"][-1]
+            return bool(last_start.data["settings"].get("max_budget") == self.prepared.team.budget)
+        if story.status is Status.LIMIT_REACHED:
+            return remedy_for(story) is not None
+        if story.status is Status.FAILED:
+            return any(words in story.reason for words in _OWN_FAILURES)
+        return story.status.is_finished or story.status is Status.WAITING
+
+    def _own(self) -> Ownership:
+        home = orchestra_home()
+        if self.events:
+            return Ownership.take(home, self.id)
+        spec = replace(self.prepared.spec, id=self.id, artifacts=str(run_folder(home, self.id) / "artifacts"))
+        return create(replace(self.prepared, spec=spec), home, listed_under=str(self.git_dir))
+
+    def _stored_events(self) -> list[Event]:
+        with Store(orchestra_home()) as store:
+            return store.events(self.id)
+
+
+def _lacks_money(story: Story) -> bool:
+    remedy = remedy_for(story)
+    return remedy is not None and (remedy.setting, remedy.member) == ("max_budget", None)

@@ -92,6 +92,9 @@ class Git:
                 if process.returncode is None:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode == -signal.SIGINT:
+            # Ctrl-C caught it between the fork and its new session, so it has not begun.
+            return self(*arguments, stdin=stdin, stdout=stdout, ok=ok, timeout=timeout)
         if process.returncode not in ok:
             raise GitError(arguments[0], (errors + (data or b"")[-2000:]).decode(errors="replace"))
         return Output(process.returncode, data or b"")

@@ -36,7 +36,7 @@ def resolve_settings(
         agent=request.agent,
         workflow=request.workflow,
         extra_tools=[tool.spec.name for tool in extensions.tools],
-        plugins=[name for given in extensions.plugins.values() for name in given],
+        plugins=[name for given in (*extensions.plugins.values(), extensions.models) for name in given],
     )
     team = loaded.team
     environment = resolve(

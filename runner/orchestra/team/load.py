@@ -66,7 +66,7 @@ def load_team(
     """Raises `UsageError` with every problem. Nothing here checks trust: see `trust.require`.
 
     `flags` are settings by their schema names, where None is unset (an empty list is not). `extra_tools` and
-    `plugins` are the names of the tools, and of the topologies, routers and kinds, that the caller brings.
+    `plugins` are the names of the tools, and of the topologies, routers, kinds and models, that the caller brings.
     """
     findings = Findings()
     if agent is not None and workflow is not None:

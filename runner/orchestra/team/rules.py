@@ -43,7 +43,7 @@ def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[st
         else:
             yield from _tool_faults(member, path, team, extra_tools)
             yield from _plugin_faults(member.kind, (*path, "kind"), (), plugins)
-        if isinstance(member, Agent | Team):
+        if isinstance(member, Agent | Team) and member.model not in plugins:
             for key, cause, remedy in model_faults(member, team):
                 yield Fault((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
     seeded = {key for _, member in walk(team) if isinstance(member, Group) for key in member.state}

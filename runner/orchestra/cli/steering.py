@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, say
 from orchestra.cli.run_options import options, read_goal
 from orchestra.cli.watching import run_argument
@@ -13,7 +14,10 @@ from orchestra.cli.watching import run_argument
 if TYPE_CHECKING:
     from orchestra.report.story import Story
 
-_carrying_on: Callable[[Any], Any] = options(
+trust_option = click.option(
+    "--trust", is_flag=True, default=None, help="Accept a fetched run's settings that reach this machine."
+)
+carrying_on: Callable[[Any], Any] = options(
     click.option("--model", metavar="PROVIDER/NAME", help="Go on with this model, for every agent."),
     click.option("--max-steps", metavar="N", help="A new limit on model calls, counted from the start."),
     click.option("--max-budget", metavar="USD", help="A new budget, counted from the start."),
@@ -21,13 +25,14 @@ _carrying_on: Callable[[Any], Any] = options(
     click.option("--max-routing-loops", metavar="N", help="A new limit on rounds of delegation."),
     click.option("--agent", metavar="ID", help="The new limit is this agent's or workflow's own."),
     click.option("--detach", "-d", is_flag=True, help="Go on in the background."),
+    trust_option,
     json_option,
 )
 
 
 @click.command()
 @run_argument
-@_carrying_on
+@carrying_on
 def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
     """Carry a run on from its last step, after a crash, a cancel, a failure or a limit.
 
@@ -39,9 +44,9 @@ def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
 
 
 @click.command()
-@click.argument("name", metavar="RUN")
+@click.argument("name", metavar="RUN", shell_complete=run_ids)
 @click.argument("text", required=False)
-@_carrying_on
+@carrying_on
 def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
     """Steer a live run, answer a waiting one, or give a finished one a follow-up on its branch.
 
@@ -62,7 +67,7 @@ def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: An
 @click.command()
 @run_argument
 @click.option("--message", "-m", default="", metavar="TEXT", help="A note to go with the approval.")
-@_carrying_on
+@carrying_on
 def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any) -> int:
     """Approve a run's plan, and have it carried out. It exits as the run does."""
     from orchestra.cli.foreground import carry_on
@@ -75,7 +80,7 @@ def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any
 @click.command()
 @run_argument
 @click.option("--message", "-m", metavar="TEXT", help="What should be different.")
-@_carrying_on
+@carrying_on
 def reject(name: str, message: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
     """Send a run's plan back for a new one. To drop the run instead, cancel it."""
     from orchestra.cli.foreground import carry_on, has_person
@@ -89,7 +94,7 @@ def reject(name: str, message: str | None, detach: bool, as_json: bool, **change
 
 
 @click.command()
-@click.argument("name", metavar="RUN")
+@click.argument("name", metavar="RUN", shell_complete=run_ids)
 @json_option
 def cancel(name: str, as_json: bool) -> None:
     """Stop a run and keep its work; it can be resumed. RUN is an id, a prefix of one, or `last`."""

@@ -1,19 +1,25 @@
 """`orchestra trust`: allow those of a repository's settings that reach past the sandbox."""
 
+import asyncio
 from pathlib import Path
 
 import click
 
+from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, print_json, say
 from orchestra.core.errors import Problem
 from orchestra.core.home import orchestra_home
 from orchestra.repo.repository import Repository
+from orchestra.runs.api import find
+from orchestra.runs.records import vetting
 from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.settings import resolve_settings
+from orchestra.team.risks import Risk
 from orchestra.team.trust import grant, revoke, untrusted
 
 
 @click.command()
+@click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
 @click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
 @click.option("--base", default="HEAD", metavar="REF", help="The commit whose Dockerfile to trust.")
 @click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
@@ -23,6 +29,7 @@ from orchestra.team.trust import grant, revoke, untrusted
 @click.option("--revoke", "forget", is_flag=True, help="Take back all trust in this repository.")
 @json_option
 def trust(
+    name: str | None,
     repo: str,
     base: str,
     config: Path | None,
@@ -34,11 +41,15 @@ def trust(
 ) -> None:
     """Allow this repository's settings that reach the host, exactly as they stand now.
 
-    When one of them changes, runs stop until you trust it again.
+    When one of them changes, runs stop until you trust it again. With RUN, allow instead the settings of
+    that fetched run.
     """
     if only_list and forget:
         raise click.UsageError("--list and --revoke do not go together.")
     home = orchestra_home()
+    if name:
+        _trust_run(asyncio.run(find(name, repo=repo)).id, home, only_list, forget, as_json)
+        return
     repository = Repository.open(repo, home)
     if forget:
         revoke(home, repository.git_dir)
@@ -48,7 +59,18 @@ def trust(
     risks = resolve_settings(request, repository, repository.resolve(base), home, Extensions()).risks
     if not only_list:
         grant(home, repository.git_dir, risks)
-    refused = untrusted(home, repository.git_dir, risks)
+    _report(risks, untrusted(home, repository.git_dir, risks), as_json)
+
+
+def _trust_run(run_id: str, home: Path, only_list: bool, forget: bool, as_json: bool) -> None:
+    if forget:
+        vetting.revoke(run_id, home)
+    elif not only_list:
+        vetting.grant(run_id, home)
+    _report(*vetting.imported_risks(run_id, home), as_json)
+
+
+def _report(risks: list[Risk], refused: list[Risk], as_json: bool) -> None:
     if as_json:
         print_json({"settings": [{**vars(risk), "trusted": risk not in refused} for risk in risks]})
         return

@@ -5,11 +5,12 @@ import sys
 
 import click
 
+from orchestra.cli.completion import run_ids
 from orchestra.core.errors import UsageError
 
 
 @click.command()
-@click.argument("name", metavar="[RUN]", required=False)
+@click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
 @click.option("--all", "-a", "everywhere", is_flag=True, help="Every repository's runs, not just this one's.")
 def tui(name: str | None, everywhere: bool) -> int:
     """Review, steer and start runs in a full-screen terminal. Leaving it leaves them running.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, print_diff, print_json, say
 from orchestra.core.codec import to_json
 from orchestra.core.events import Event
@@ -15,7 +16,7 @@ from orchestra.core.text import one_line
 if TYPE_CHECKING:
     from orchestra.report.story import Story
 
-run_argument = click.argument("name", metavar="[RUN]", default="last")
+run_argument = click.argument("name", metavar="[RUN]", default="last", shell_complete=run_ids)
 TIMED_OUT = 124
 
 
@@ -44,22 +45,27 @@ def show(name: str, as_json: bool) -> None:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each event whole, as a line of JSON.")
 def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
-    """Print what a run has done. RUN is an id, a prefix of one, or `last`."""
+    """Print what a run has done, with the number of each step. RUN is an id, a prefix of one, or `last`."""
     from orchestra.core.status import Status
     from orchestra.report.lines import log_lines
     from orchestra.runs.api import find
 
+    steps = 0
+
     def print_event(event: Event) -> None:
-        for line in [to_json(event)] if as_json else log_lines(event):
-            (click.echo if as_json else say)(line)
+        nonlocal steps
+        steps += event.kind == "model"
+        if event.seq > after:
+            for line in [to_json(event)] if as_json else log_lines(event, steps):
+                (click.echo if as_json else say)(line)
 
     async def read() -> None:
         run = await find(name)
         if follow:
-            async for event in run.stream(after):
+            async for event in run.stream():
                 print_event(event)
         else:
-            for event in await run.events(after):
+            for event in await run.events():
                 print_event(event)
         if await run.status() is Status.INTERRUPTED:
             say(f"Its process died. Carry on with `orchestra resume {run.id}`.", err=True)
@@ -90,7 +96,7 @@ def diff(name: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("names", metavar="[RUN]...", nargs=-1)
+@click.argument("names", metavar="[RUN]...", nargs=-1, shell_complete=run_ids)
 @click.option("--timeout", metavar="T", help=f"Give up after this long, such as 90 or 5m: exit {TIMED_OUT}.")
 @json_option
 def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:

@@ -7,6 +7,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import age, one_line
 from orchestra.journal.store import RunRow, Store
+from orchestra.runs.fleet import fleet_of
 from orchestra.runs.here import repository_at
 
 _STATUSES = click.Choice([status.value for status in Status], case_sensitive=False)
@@ -21,6 +22,10 @@ _STATUSES = click.Choice([status.value for status in Status], case_sensitive=Fal
 def list_runs(everywhere: bool, statuses: tuple[str, ...], words: str, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
     repository = None if everywhere else repository_at(".")
+    if fleet := fleet_of(orchestra_home()):
+        import asyncio
+
+        asyncio.run(fleet.discover(repository_at("."), limit=limit))
     with Store(orchestra_home()) as store:
         runs = store.runs(repository=repository, statuses=map(Status, statuses), goal=words, limit=limit)
     if as_json:

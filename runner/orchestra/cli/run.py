@@ -10,24 +10,14 @@ from typing import Any
 import click
 
 from orchestra.cli.output import json_option
-from orchestra.cli.run_options import limit_options, read_goal, request_from, setting_options
+from orchestra.cli.run_options import goal_options, read_goal, request_from, work_options
 from orchestra.runs.request import RunRequest
 
 
 @click.command()
-@click.option("--goal", metavar="TEXT|-", help="What to do; - reads it from stdin.")
-@click.option(
-    "--goal-file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A file with the goal."
-)
+@goal_options
 @click.option("--issue", type=click.IntRange(1), metavar="N", help="Take the goal from this issue's thread.")
-@setting_options
-@click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable.")
-@limit_options
-@click.option("--attempts", type=int, metavar="N", help="Try N times side by side, and take the best.")
-@click.option("--read-only", is_flag=True, help="For questions: no setup, no checks, no changes kept.")
-@click.option("--no-checks", is_flag=True, help="Skip the checks; the result says `not verified`.")
-@click.option("--approve-plan", is_flag=True, help="Wait for your approval before changing anything.")
-@click.option("--pr", is_flag=True, help="Push the branch and open a pull request.")
+@work_options
 @click.option("--detach", "-d", is_flag=True, help="Print the run's id, and go on in the background.")
 @json_option
 @click.version_option(package_name="orchestra-run", message="orchestra %(version)s")

@@ -53,6 +53,20 @@ setting_options: Callable[[Any], Any] = options(
     click.option("--include-dirty", is_flag=True, help="Start from your uncommitted changes too."),
     click.option("--trust", is_flag=True, help="Allow the repository's settings that reach the host."),
 )
+goal_options: Callable[[Any], Any] = options(
+    click.option("--goal", metavar="TEXT|-", help="What to do; - reads it from stdin."),
+    click.option("--goal-file", type=_FILE, help="A file with the goal."),
+)
+work_options: Callable[[Any], Any] = options(
+    setting_options,
+    click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable."),
+    limit_options,
+    click.option("--attempts", type=int, metavar="N", help="Try N times side by side, and take the best."),
+    click.option("--read-only", is_flag=True, help="For questions: no setup, no checks, no changes kept."),
+    click.option("--no-checks", is_flag=True, help="Skip the checks; the result says `not verified`."),
+    click.option("--approve-plan", is_flag=True, help="Wait for your approval before changing anything."),
+    click.option("--pr", is_flag=True, help="Push the branch and open a pull request."),
+)
 
 
 def request_from(

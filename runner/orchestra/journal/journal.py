@@ -23,6 +23,8 @@ class Journal:
         self.events: list[Event] = []
         self.spending = Spending()
         self.listeners: list[Callable[[Event], None]] = []
+        self.fence: Callable[[], object] = lambda: None
+        """Blocks until the events are safe from the loss of this machine. Raises if the run is no longer ours."""
         self.imported = store.imported(run_id)
         """The events up to this one came from another machine."""
         self._store = store

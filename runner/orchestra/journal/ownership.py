@@ -59,6 +59,11 @@ def is_owned(home: Path, run_id: str) -> bool:
         return False
 
 
+def fleet_note(home: Path, run_id: str) -> Path:
+    """Where this file exists, a fleet's workers drive the run, and the store holds only a copy."""
+    return run_folder(home, run_id) / "fleet.json"
+
+
 def run_folder(home: Path, run_id: str) -> Path:
     """What a run keeps on this machine only."""
     return home / "runs" / run_id

@@ -81,3 +81,13 @@ def require_branch(story: Story, events: Sequence[Event], home: Path) -> None:
         )
     if not history.is_ancestor(story.spec.base, tip):
         raise UsageError(f"The commits on `{branch}` no longer descend from the run's base. {aside}")
+
+
+def require_no_own_commits(story: Story, events: Sequence[Event], home: Path) -> None:
+    """For a run that goes on elsewhere, where only its record is seen."""
+    branch = story.spec.branch
+    if users_commit(history_of(story, home), branch, events):
+        raise UsageError(
+            f"`{branch}` has commits of yours, which no worker would see. Start a new run from there, with"
+            f" --base {branch}, or set them aside with `git branch -m {branch} NAME`."
+        )

@@ -52,7 +52,7 @@ async def see_through(
     """Drive the run, let go of it, and only then notify: the user's command may want to carry it on."""
     with ownership:
         story = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
-    await _uninterrupted(asyncio.create_task(asyncio.to_thread(notify, story, home)))
+    await uninterrupted(asyncio.create_task(asyncio.to_thread(notify, story, home)))
     return story
 
 
@@ -92,12 +92,12 @@ async def _stint(journal: Journal, home: Path, extensions: Extensions, settings:
         state = Story.of(journal.events).state
         return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None, home)
     ending = await _work(run)
-    ending = await _uninterrupted(asyncio.create_task(_wind_down(run, ending)))
+    ending = await uninterrupted(asyncio.create_task(_wind_down(run, ending)))
     crew = run.context.crew
     concluding = asyncio.to_thread(
         _conclude, journal, ending, run.context.state, crew.redact, crew.history, home
     )
-    return await _uninterrupted(asyncio.create_task(concluding))
+    return await uninterrupted(asyncio.create_task(concluding))
 
 
 async def _work(run: Assembly) -> Ending:
@@ -113,7 +113,7 @@ async def _work(run: Assembly) -> Ending:
         ending = Ending(Status.CANCELLED)
     task.cancel()
     with suppress(Exception, asyncio.CancelledError):
-        await _uninterrupted(task)
+        await uninterrupted(task)
     return ending
 
 
@@ -199,7 +199,7 @@ def _patch(story: Story, history: History | None) -> bytes:
     return earlier.read_bytes() if earlier.exists() else b""
 
 
-async def _uninterrupted(task: "asyncio.Task[T]") -> T:
+async def uninterrupted(task: "asyncio.Future[T]") -> T:
     """A second Ctrl-C must not lose the work that the first one is saving."""
     while not task.done():
         with suppress(asyncio.CancelledError):

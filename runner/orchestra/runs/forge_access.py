@@ -92,6 +92,14 @@ def destination_of(repository: Repository, team: Team) -> Destination:
     return Destination(repository, remote, forge, _login(forge, pushed_to))
 
 
+def login_for(url: str, team: Team) -> Login | None:
+    """The forge's token where this machine has one. Otherwise Git uses its own credentials."""
+    try:
+        return _login(forge_for(url, os.environ, kind=team.forge.kind, api_url=team.forge.api_url), url)
+    except UsageError:
+        return None
+
+
 def _login(forge: Forge | None, url: str) -> Login | None:
     """A mirror that stands in for the forge is not sent the forge's token."""
     if forge is None or host_of(url) not in (host_of(forge.server.web_url), host_of(forge.server.api_url)):

@@ -49,6 +49,7 @@ class Publisher:
         """`status` is what the run's work has earned, whatever becomes of publishing it."""
         intent = {"commit": commit, "branch": self._spec.branch, "status": status}
         self._journal.note("publishing", intent | {"withdrawn": self._earlier_warnings()})
+        self._journal.fence()
         forge = self._destination.forge
         try:
             base_branch = self._spec.base_branch or (forge.default_branch() if forge else None)
@@ -134,6 +135,7 @@ class Publisher:
                 if existing.draft or not draft:
                     return existing.url
                 proposal = replace(proposal, body=existing.body, labels=(), reviewers=())
+        self._journal.fence()
         published = ensure_pull_request(forge, proposal)
         for warning in published.warnings:
             self._warn(warning)

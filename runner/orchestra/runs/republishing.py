@@ -7,7 +7,7 @@ from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.events import Event
 from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
-from orchestra.journal.ownership import Ownership
+from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import Store
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.story import Story
@@ -22,6 +22,8 @@ from orchestra.runs.records.vetting import require_trust
 def republish(run_id: str, home: Path, *, allow_protected: bool = False) -> Story:
     """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
     with Ownership.take(home, run_id) as ownership, Store(home) as store:
+        if fleet_note(home, run_id).exists() and store.find(run_id).status.is_live:
+            raise UsageError(f"Run {run_id} is live on the fleet. Wait for it, or cancel it.")
         require_trust(run_id, home)
         events = store.events(run_id)
         story = Story.of(events)

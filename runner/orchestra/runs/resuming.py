@@ -13,9 +13,11 @@ from orchestra.core.text import count
 from orchestra.report.story import Story
 from orchestra.report.wording import duration
 from orchestra.runs import preflight
-from orchestra.runs.branch import require_branch
+from orchestra.runs.branch import require_branch, require_no_own_commits
 from orchestra.runs.changes import changed, difference
+from orchestra.runs.creation import private_env
 from orchestra.runs.detaching import require_detachable
+from orchestra.runs.fleet import fleet_of, fleet_settings
 from orchestra.runs.recorded import team_of
 from orchestra.runs.records.vetting import require_trust
 from orchestra.runs.request import Extensions
@@ -32,7 +34,12 @@ async def check(
     detach: bool,
 ) -> dict[str, Any]:
     """Returns the settings that differ from now on."""
-    settings = await check_settings(story, events, changes, extensions, home, detach)
+    if detach and fleet_settings(home):
+        # Nothing is run or reached here, and the workers go by their own trust.
+        settings = await _check_changes(story, events, changes, extensions, home, detach)
+        await asyncio.to_thread(require_no_own_commits, story, events, home)
+    else:
+        settings = await check_settings(story, events, changes, extensions, home, detach)
     await asyncio.to_thread(require_branch, story, events, home)
     return settings
 
@@ -46,16 +53,29 @@ async def check_settings(
     detach: bool,
 ) -> dict[str, Any]:
     """Trust comes first, since the other checks already reach what the settings name."""
-    changes = dict(changes)
-    accept = bool(changes.pop("trust", False))
+    accept = bool(changes.get("trust"))
     await asyncio.to_thread(require_trust, story.spec.id, home, accept=accept, events=events)
+    return await _check_changes(story, events, changes, extensions, home, detach)
+
+
+async def _check_changes(
+    story: Story,
+    events: Sequence[Event],
+    changes: Mapping[str, Any],
+    extensions: Extensions,
+    home: Path,
+    detach: bool,
+) -> dict[str, Any]:
     before = team_of(events)
-    team = await asyncio.to_thread(changed, before, changes, home)
+    team = await asyncio.to_thread(changed, before, {**changes, "trust": None}, home)
     settings = difference(before, team)
     if problems := [*missing_tools(story, extensions), *_spent_limits(story, before, team, settings)]:
         raise UsageError(*problems)
     if detach:
         require_detachable(team, extensions)
+    if detach and (fleet := fleet_of(home)):
+        await fleet.check(story.spec, team, private_env(home, story.spec.id))
+        return {name: value for name, value in settings.items() if name != "accounts"}
     await preflight.check(
         story.spec, team.model_copy(update={"sandbox": story.spec.sandbox}), extensions, home
     )

@@ -12,8 +12,8 @@ from orchestra.team.validation import validate
 _READ = (*USER_ONLY, "accounts", "prices")
 
 
-def user_settings(home: Path) -> Team:
-    """The user's own settings, accounts and prices, as they are now. All else has its default."""
+def user_settings(home: Path, *more: str) -> Team:
+    """The user's own settings, accounts, prices and `more`, as they are now. All else has its default."""
     path, findings = home / "config.yaml", Findings()
     if not path.exists():
         return Team()
@@ -21,7 +21,8 @@ def user_settings(home: Path) -> Team:
     if settings is None:
         return Team()
     layer = as_layer(settings, findings)
-    return _valid(layer.without(*(key for key in layer if key not in _READ or layer[key] is None)), findings)
+    unread = (key for key in layer if key not in (*_READ, *more) or layer[key] is None)
+    return _valid(layer.without(*unread), findings)
 
 
 def from_flags(flags: Mapping[str, Any]) -> Team:

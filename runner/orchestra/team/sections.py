@@ -79,7 +79,13 @@ class Notify(Settings):
 
 
 class Temporal(Settings):
-    address: Word = Field(description="The Temporal server, as host:port.")
+    address: Annotated[
+        str, shaped(r"([\w.-]+|\[[\da-fA-F:]+]):\d{1,5}", "host:port, such as localhost:7233")
+    ] = Field(description="The Temporal server, as host:port.")
     namespace: Word = Field(default="default", description="The Temporal namespace.")
     task_queue: Word = Field(default="orchestra", description="The queue that workers take runs from.")
     remote: Word = Field(default="origin", description="The Git remote through which code and records move.")
+    push_interval: Seconds = Field(default=10, description="How often a worker pushes a run's new steps.")
+    takeover_after: Annotated[Seconds, Field(ge=2, le=86400)] = Field(
+        default=60, description="How long a worker may be silent before another takes its run."
+    )

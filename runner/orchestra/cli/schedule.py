@@ -1,0 +1,100 @@
+"""`orchestra schedule`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from orchestra.cli.output import json_option, print_json, print_table, say, warn
+from orchestra.cli.run_options import goal_options, read_goal, request_from, work_options
+from orchestra.core.home import orchestra_home
+from orchestra.core.text import one_line
+from orchestra.runs.fleet import fleet_settings, no_fleet
+
+if TYPE_CHECKING:
+    from orchestra.fleet.schedules import Schedules
+
+T = TypeVar("T")
+_repo_option = click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
+
+
+@click.group()
+def schedule() -> None:
+    """Have the fleet take up a goal again and again."""
+
+
+@schedule.command()
+@click.argument("name")
+@click.option("--cron", required=True, metavar="WHEN", help="Such as '0 6 * * MON', @daily or '@every 4h'.")
+@click.option("--time-zone", default="UTC", show_default=True, metavar="NAME", help="The zone of --cron.")
+@goal_options
+@work_options
+@json_option
+def add(
+    name: str,
+    cron: str,
+    time_zone: str,
+    goal: str | None,
+    goal_file: Path | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Add a recurring goal. Each turn starts from the remote's default branch, or --base, as it is then."""
+    request = request_from(goal=read_goal(goal, goal_file), **given)
+    row = _with(request.repo, lambda schedules: schedules.add(name, cron, time_zone, request))
+    print_json(row) if as_json else say(f"Added `{name}`. Its first turn is at {row.next or 'no time'}.")
+
+
+@schedule.command("list")
+@_repo_option
+@json_option
+def list_schedules(repo: str, as_json: bool) -> None:
+    """List the repository's recurring goals."""
+    rows = _with(repo, lambda schedules: schedules.all())
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        say("No schedules yet.", err=True)
+    else:
+        cells = (
+            [r.name, r.when, r.next or "", r.turns, one_line(r.goal or "(the team's)", 60)] for r in rows
+        )
+        print_table(["NAME", "WHEN", "NEXT", "TURNS", "GOAL"], cells)
+        for row in rows:
+            if row.problem:
+                warn(f"The last turn of `{row.name}` failed. {row.problem}")
+
+
+@schedule.command()
+@click.argument("name")
+@_repo_option
+def trigger(name: str, repo: str) -> None:
+    """Take a turn now, unless the last one's run is still live."""
+    _with(repo, lambda schedules: schedules.trigger(name))
+    say("Triggered. `orchestra list` shows the run once a worker has made it.", err=True)
+
+
+@schedule.command()
+@click.argument("name")
+@_repo_option
+def remove(name: str, repo: str) -> None:
+    """Remove a recurring goal. A run that it has started goes on."""
+    _with(repo, lambda schedules: schedules.remove(name))
+    say(f"Removed `{name}`.", err=True)
+
+
+def _with(repo: str | Path, action: "Callable[[Schedules], Awaitable[T]]") -> T:
+    home = orchestra_home()
+    if (settings := fleet_settings(home)) is None:
+        raise no_fleet("Schedules are kept by Temporal.", home)
+
+    from orchestra.fleet.schedules import Schedules
+    from orchestra.fleet.server import Server
+    from orchestra.repo.repository import Repository
+
+    async def act() -> T:
+        return await action(Schedules(await Server.connect(settings), Repository.open(repo, home), home))
+
+    return asyncio.run(act())

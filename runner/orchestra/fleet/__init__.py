@@ -1,0 +1,1 @@
+"""Runs on many machines: Temporal queues them, and a Git remote carries their code and records."""

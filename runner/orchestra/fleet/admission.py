@@ -1,0 +1,61 @@
+"""Whether this worker may and can drive a run. Only its own operator's trust counts, never the sender's."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.journal.store import Store
+from orchestra.report.story import Story
+from orchestra.runs import preflight
+from orchestra.runs.changes import changed, difference
+from orchestra.runs.detaching import require_detachable
+from orchestra.runs.recorded import SETTING_KINDS, team_of
+from orchestra.runs.records.vetting import imported_risks
+from orchestra.runs.request import Extensions
+from orchestra.runs.resuming import missing_tools
+from orchestra.runs.user_settings import user_settings
+from orchestra.team.risks import risks_of
+from orchestra.team.schema import Team
+
+# What the operator has written under these keys, a run may ask for too.
+_OWN = (
+    *("sandbox", "env", "allow_private", "image", "services"),
+    *("mcp_servers", "documents", "forge", "provider_options"),
+)
+
+
+async def admit(run_id: str, home: Path) -> dict[str, Any]:
+    """Raises `UsageError`. Returns the settings that differ from now on, such as this worker's accounts."""
+    with Store(home) as store:
+        events = store.events(run_id, kinds=SETTING_KINDS)
+    story, before = Story.of(events[:1]), team_of(events)
+    await asyncio.to_thread(_require_trust, run_id, before, home)
+    team = await asyncio.to_thread(changed, before, {}, home)
+    require_detachable(team, Extensions())
+    if problems := list(missing_tools(story, Extensions())):
+        raise UsageError(*problems)
+    sandboxed = team.model_copy(update={"sandbox": story.spec.sandbox})
+    await preflight.check(story.spec, sandboxed, Extensions(), home)
+    return _asked_for(events[-1]) | difference(before, team)
+
+
+def _require_trust(run_id: str, team: Team, home: Path) -> None:
+    own = user_settings(home, *_OWN)
+    refused = [risk for risk in imported_risks(run_id, home)[1] if risk not in risks_of(own)]
+    # The worker's own accounts replace those of the same id, so those are never used.
+    ids = {account.id for account in own.accounts}
+    used = team.model_copy(update={"accounts": tuple(each for each in team.accounts if each.id not in ids)})
+    refused = [risk for risk in refused if risk.setting != "accounts" or risk in risks_of(used)]
+    if refused:
+        raise UsageError(
+            *(risk.description for risk in refused),
+            "A worker goes by its own trust alone. Put the same setting in the workers' config.yaml or,"
+            " for a repository's own, run `orchestra trust --repo URL` on each.",
+        )
+
+
+def _asked_for(last: Event) -> dict[str, Any]:
+    """Repeated in this start's own event, where the agents look for new limits."""
+    return dict(last.data["settings"]) if last.data.get("queued") else {}

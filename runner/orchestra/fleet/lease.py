@@ -1,0 +1,116 @@
+"""A worker's hold on one run. The remote decides it: only a push that extends the run's ref counts.
+
+Everything here blocks.
+"""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestra.agents.people import unread
+from orchestra.core.status import Status
+from orchestra.fleet import notes
+from orchestra.fleet.orders import Message, Order
+from orchestra.fleet.places import as_url, clone_of, login_to
+from orchestra.journal.ownership import Ownership, fleet_note
+from orchestra.journal.store import Store
+from orchestra.repo.repository import Repository
+from orchestra.report.story import Story
+from orchestra.runs.collecting import remove_run
+from orchestra.runs.records import transfer, vetting
+from orchestra.runs.records.receiving import Diverged
+
+
+class Lease:
+    ownership: Ownership
+
+    def __init__(self, order: Order, home: Path, worker: str) -> None:
+        self.run_id = order.run_id
+        self.commit = ""
+        """The last record that was pushed."""
+        self._home = home
+        self._worker = worker
+        self._pushing = threading.Lock()
+        self._pushed_seq = 0
+        with Store(home) as store:
+            # A worker may share its home with whoever sent the run.
+            known = store.find(self.run_id).repository if store.last_seq(self.run_id) else None
+        is_here = known and Path(known).is_dir()
+        self._repository = Repository.open(known, home) if known and is_here else clone_of(order.place, home)
+        remotes = self._repository.remotes().items()
+        named = (name for name, url in remotes if as_url(url, self._repository.root) == order.place.records)
+        self._remote = next(named, order.place.records)
+        self._login = login_to(order.place.records, home)
+
+    def fetch(self, *, force: bool = False) -> None:
+        """Steps that this worker took earlier and never pushed still count, unless another has gone on."""
+        self.release()
+        if force:
+            self._drop_branch()
+        try:
+            transfer.fetch(self.run_id, self._repository, self._home, self._remote, self._login, force=force)
+        except Diverged:
+            self.fetch(force=True)
+        else:
+            self.ownership = Ownership.take(self._home, self.run_id)
+
+    def take(self, messages: Sequence[Message]) -> bool:
+        """Pushes a new epoch, if there is work to do. Raises `RecordMoved` if the record is not the latest."""
+        notes.deliver((each for each in messages if each.kind == "message"), self.run_id, self._home)
+        with Store(self._home) as store:
+            store.discard(self.run_id, "cancel")
+            status = Story.of(store.events(self.run_id)).status
+        with notes.writing(self.ownership, self._home, status) as journal:
+            has_work = status.is_live
+            if unread(journal) and (status.is_finished or status is Status.WAITING):
+                has_work = True
+            elif not has_work and unread(journal) & {each.id for each in messages}:
+                journal.note("progress", {"text": "A message of yours is kept for a resume."})
+            if has_work:
+                epoch = 1 + sum("epoch" in event.data for event in journal.of_kind("progress"))
+                text = f"Worker {self._worker} has the run (epoch {epoch})"
+                journal.note("progress", {"text": text, "worker": self._worker, "epoch": epoch})
+        self.push()
+        return has_work
+
+    def push(self) -> None:
+        """Raises `RecordMoved` once another worker has taken the run."""
+        with self._pushing:
+            seq = self._last_seq()
+            self.commit = transfer.push(self.run_id, self._home, self._remote, self._login)
+            self._pushed_seq = seq
+
+    def push_news(self) -> None:
+        if self._last_seq() > self._pushed_seq:
+            self.push()
+
+    def silence(self) -> None:
+        """The driver can record nothing more, so stopping it will not pass for the run's end."""
+        with Store(self._home) as store:
+            store.take_epoch(self.ownership, Status.RUNNING)
+
+    def end(self, status: Status, reason: str = "") -> None:
+        notes.end(self.ownership, self._home, status, reason)
+
+    def clear(self) -> None:
+        """Leave nothing on this disk that the remote has, or has overruled."""
+        if not fleet_note(self._home, self.run_id).exists():
+            self._drop_branch()
+            vetting.revoke(self.run_id, self._home)
+            with Store(self._home) as store:
+                remove_run(store, self.ownership)
+
+    def release(self) -> None:
+        if hasattr(self, "ownership"):
+            self.ownership.release()
+
+    def _drop_branch(self) -> None:
+        with Store(self._home) as store:
+            story = Story.of(store.events(self.run_id))
+        repository, ref = self._repository, f"refs/heads/{story.branch}"
+        if story.branch and vetting.has_own_branch(story.spec) and not repository.checked_out(story.branch):
+            repository.git("update-ref", "-d", "--", ref, story.head or "", ok=(0, 1, 128))
+
+    def _last_seq(self) -> int:
+        with Store(self._home) as store:
+            return store.last_seq(self.run_id)

@@ -1,0 +1,106 @@
+"""This machine's copy of a run that workers drive. Everything here blocks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from orchestra.core.codec import from_data, to_json
+from orchestra.core.status import Status
+from orchestra.fleet import notes
+from orchestra.fleet.orders import Message, Order
+from orchestra.fleet.places import login_to
+from orchestra.fleet.server import Standing
+from orchestra.journal.ownership import Ownership, fleet_note, is_owned
+from orchestra.journal.record import REFS
+from orchestra.journal.store import Store
+from orchestra.repo.locks import locked
+from orchestra.repo.repository import Repository
+from orchestra.report.story import Story
+from orchestra.runs.records import transfer
+
+
+@dataclass(frozen=True)
+class Mirror:
+    order: Order
+    repository: str
+    remote: str
+    seen: Standing | None = None
+    """What the copy is up to date with."""
+
+    @staticmethod
+    def read(run_id: str, home: Path) -> "Mirror | None":
+        path = fleet_note(home, run_id)
+        return from_data(Mirror, json.loads(path.read_bytes())) if path.exists() else None
+
+    def save(self, seen: Standing, home: Path) -> None:
+        path = fleet_note(home, self.order.run_id)
+        unfinished = path.with_suffix(".part")
+        unfinished.write_text(to_json(replace(self, seen=seen)))
+        unfinished.replace(path)
+
+    def update(self, standing: Standing, home: Path) -> None:
+        """`standing` was read before the record is, so a workflow that had closed has pushed its all."""
+        run_id = self.order.run_id
+        with locked(fleet_note(home, run_id).with_suffix(".lock")):
+            current = Mirror.read(run_id, home)
+            if (current and current.seen != self.seen) or is_owned(home, run_id):
+                return  # Another process knows better.
+            repository = Repository.open(self.repository, home)
+            if self._may_have_moved(standing, repository):
+                self._fetch(repository, home)
+            with Ownership.take(home, run_id) as ownership, Store(home) as store:
+                store.take_epoch(ownership, _status(standing, store, run_id))
+                self.save(standing, home)
+
+    def queue(self, ownership: Ownership, settings: Mapping[str, Any], home: Path) -> None:
+        """New settings and a person's verdict travel in the record. Raises `RecordMoved`."""
+        with notes.writing(ownership, home, Status.QUEUED) as journal:
+            if settings or Story.of(journal.events).status is not Status.QUEUED:
+                journal.note("run_started", {"settings": dict(settings), "queued": True})
+        with notes.writing(ownership, home, Status.QUEUED):
+            self._push(home)
+
+    def cancel(self, unread: Sequence[Message], home: Path) -> bool:
+        """For a run that no worker has. False if one has taken it after all."""
+        run_id = self.order.run_id
+        with locked(fleet_note(home, run_id).with_suffix(".lock")):
+            self._fetch(Repository.open(self.repository, home), home)
+            with Ownership.take(home, run_id) as ownership, Store(home) as store:
+                status = Story.of(store.events(run_id)).status
+                if status.is_live or status is Status.WAITING:
+                    notes.deliver(unread, run_id, home)
+                    notes.end(ownership, home, Status.CANCELLED)
+                try:
+                    self._push(home)
+                    return True
+                except transfer.RecordMoved:
+                    store.take_epoch(ownership, Status.RUNNING)
+            self.reset(home)
+            return False
+
+    def reset(self, home: Path) -> None:
+        """Drop what this machine had added, since another's push came first."""
+        self._fetch(Repository.open(self.repository, home), home, force=True)
+        self.save(Standing(is_open=True), home)
+
+    def _may_have_moved(self, standing: Standing, repository: Repository) -> bool:
+        if not (self.seen and standing.is_open and standing.execution == self.seen.execution):
+            return True
+        return standing.commit not in ("", self.seen.commit, repository.find(REFS + self.order.run_id))
+
+    def _fetch(self, repository: Repository, home: Path, *, force: bool = False) -> None:
+        login = login_to(self.order.place.records, home)
+        transfer.fetch(self.order.run_id, repository, home, self.remote, login, force=force)
+
+    def _push(self, home: Path) -> None:
+        transfer.push(self.order.run_id, home, self.remote, login_to(self.order.place.records, home))
+
+
+def _status(standing: Standing, store: Store, run_id: str) -> Status:
+    """Temporal says whether a run is live, and the record how it ended."""
+    if standing.is_open:
+        return Status.RUNNING if standing.attempt else Status.QUEUED
+    status = Story.of(store.events(run_id)).status
+    return Status.INTERRUPTED if status.is_live else status

@@ -1,0 +1,41 @@
+"""What the fleet adds to a run's journal when no driver is at work. Everything here blocks."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orchestra.core.status import Status
+from orchestra.core.text import clip
+from orchestra.fleet.orders import Message
+from orchestra.journal.journal import Journal
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store
+from orchestra.report.artifacts import write_artifacts
+from orchestra.report.story import Story
+from orchestra.runs.branch import patch_of
+from orchestra.runs.messages import MAX_MESSAGE_LENGTH, redactor_for
+
+
+@contextmanager
+def writing(ownership: Ownership, home: Path, status: Status) -> Iterator[Journal]:
+    with Store(home) as store:
+        yield Journal(store, ownership.run_id, store.take_epoch(ownership, status))
+
+
+def deliver(messages: Iterable[Message], run_id: str, home: Path) -> None:
+    """Safe to repeat."""
+    redact = redactor_for(home, run_id)
+    with Store(home) as store:
+        for each in messages:
+            store.post(run_id, each.kind, clip(redact(each.text), MAX_MESSAGE_LENGTH), each.id)
+
+
+def end(ownership: Ownership, home: Path, status: Status, reason: str = "") -> None:
+    """Stop a run where its last step left it. No sandbox starts, so its settings need no trust."""
+    redact = redactor_for(home, ownership.run_id)
+    with writing(ownership, home, Status.RUNNING) as journal:
+        state = Story.of(journal.events).state
+        journal.note(
+            "run_ended", {"status": status, "reason": redact(reason), "wants_approval": False, "state": state}
+        )
+    write_artifacts(Story.of(journal.events), journal.events, patch_of(journal.events, home), redact)

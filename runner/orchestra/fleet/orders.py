@@ -1,0 +1,63 @@
+"""All that passes through Temporal: ids, and people's messages."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestra.repo.remotes import host_of
+
+RUN_WORKFLOW = "orchestra-run"
+GOAL_WORKFLOW = "orchestra-goal"
+DRIVE = "orchestra-drive"
+BEGIN = "orchestra-begin"
+MESSAGE = "message"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A repository, by addresses that every worker can reach."""
+
+    code: str
+    """What workers clone, and open pull requests on."""
+    records: str
+
+    @property
+    def prefix(self) -> str:
+        """Starts the id of each of its workflows."""
+        return f"orchestra-{address_key(self.records)}-"
+
+
+@dataclass(frozen=True)
+class Order:
+    run_id: str
+    place: Place
+    takeover_after: float
+
+    @property
+    def workflow_id(self) -> str:
+        return self.place.prefix + self.run_id
+
+
+@dataclass(frozen=True)
+class StandingOrder:
+    """A recurring goal."""
+
+    commit: str
+    """Holds the goal and its options."""
+    place: Place
+    takeover_after: float
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    kind: Literal["message", "cancel"]
+    text: str = ""
+
+
+def address_key(url: str) -> str:
+    """The same for a repository's SSH and HTTPS addresses, with or without `.git`."""
+    host = host_of(url) or ""
+    path = url.partition("://")[2].partition("/")[2] if "://" in url else url.partition(":")[2]
+    name = f"{host}/{path.strip('/').removesuffix('.git')}"
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,155 @@
+"""One repository's recurring goals, as Temporal schedules."""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.client import (
+    Schedule,
+    ScheduleActionExecutionStartWorkflow,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleDescription,
+    ScheduleHandle,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleState,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from orchestra.core.errors import UsageError
+from orchestra.fleet import goals
+from orchestra.fleet.client import TemporalFleet
+from orchestra.fleet.orders import GOAL_WORKFLOW, StandingOrder
+from orchestra.fleet.places import login_to, place_of
+from orchestra.fleet.server import Server, unless_gone
+from orchestra.fleet.workflows import task_timeout
+from orchestra.repo.repository import Repository
+from orchestra.runs.detaching import require_detachable
+from orchestra.runs.preparation import prepare_for_workers
+from orchestra.runs.request import Extensions, RunRequest
+
+# Of the turns that Temporal missed while it was down, only the recent are made up for.
+_CATCH_UP = timedelta(hours=1)
+
+
+class NoSuchSchedule(UsageError):
+    """The repository has none of that name."""
+
+
+@dataclass(frozen=True)
+class ScheduleRow:
+    name: str
+    when: str
+    goal: str | None
+    next: str | None
+    turns: int
+    problem: str
+    """Why the last turn led to no run, or to one that the workers gave up."""
+
+
+class Schedules:
+    def __init__(self, server: Server, repository: Repository, home: Path) -> None:
+        self._server = server
+        self._repository = repository
+        self._home = home
+        self._remote = server.settings.remote
+        self._place = place_of(repository, self._remote)
+        self._login = login_to(self._place.records, home)
+
+    async def add(self, name: str, cron: str, time_zone: str, request: RunRequest) -> ScheduleRow:
+        settings, schedule_id, goal = self._server.settings, self._id(name), goals.Goal.of(request)
+        prepared = await asyncio.to_thread(prepare_for_workers, request, self._home)
+        require_detachable(prepared.team, Extensions())
+        await TemporalFleet(settings, self._home).check(prepared.spec, prepared.team, prepared.env)
+        if request.base and not prepared.spec.base_branch:
+            raise UsageError(f"--base must name a branch that `origin` has, and `{request.base}` does not.")
+        standing = StandingOrder(goal.store(self._repository), self._place, settings.takeover_after)
+        schedule = Schedule(
+            ScheduleActionStartWorkflow(
+                GOAL_WORKFLOW,
+                standing,
+                id=f"{schedule_id}-turn",
+                task_queue=settings.task_queue,
+                task_timeout=task_timeout(standing),
+            ),
+            ScheduleSpec(cron_expressions=[cron], time_zone_name=time_zone),
+            SchedulePolicy(overlap=ScheduleOverlapPolicy.SKIP, catchup_window=_CATCH_UP),
+            ScheduleState(note=f"{cron} ({time_zone})"),
+        )
+        handle = await self._create(name, schedule)
+        try:
+            self._repository.push(self._remote, standing.commit, goals.REFS + standing.commit, self._login)
+        except BaseException:
+            await handle.delete()
+            raise
+        return await self.describe(name)
+
+    async def all(self) -> list[ScheduleRow]:
+        prefix, rows = self._place.prefix, []
+        with self._server.asking():
+            async for each in await self._server.client.list_schedules():
+                # The list lags, so it may name one that has just been removed.
+                with suppress(NoSuchSchedule):
+                    if each.id.startswith(prefix):
+                        rows.append(await self.describe(each.id.removeprefix(prefix)))
+        return sorted(rows, key=lambda row: row.name)
+
+    async def describe(self, name: str) -> ScheduleRow:
+        described, standing = await self._look_up(name)
+        goal = goals.Goal.load(self._repository, self._remote, standing.commit, self._login)
+        info, problem = described.info, ""
+        last = info.recent_actions[-1].action if info.recent_actions else None
+        if isinstance(last, ScheduleActionExecutionStartWorkflow):
+            problem = await self._server.failure(last.workflow_id, last.first_execution_run_id)
+        upcoming = info.next_action_times[0].isoformat(timespec="seconds") if info.next_action_times else None
+        when = described.schedule.state.note or ""
+        return ScheduleRow(name, when, goal.goal, upcoming, info.num_actions, problem)
+
+    async def trigger(self, name: str) -> None:
+        await self._look_up(name)
+        with self._server.asking():
+            await self._handle(name).trigger()
+
+    async def remove(self, name: str) -> None:
+        """A run that it has started goes on."""
+        _, standing = await self._look_up(name)
+        with self._server.asking():
+            await self._handle(name).delete()
+        goals.withdraw(self._repository, self._remote, standing.commit, self._login)
+
+    async def _create(self, name: str, schedule: Schedule) -> ScheduleHandle:
+        with self._server.asking():
+            try:
+                return await self._server.client.create_schedule(self._id(name), schedule)
+            except ScheduleAlreadyRunningError:
+                raise UsageError(f"There is a schedule `{name}` already. Remove it first.") from None
+            except RPCError as error:
+                if error.status is not RPCStatusCode.INVALID_ARGUMENT:
+                    raise
+                raise UsageError(
+                    f"{error.message}. --cron takes five fields, such as '0 6 * * MON', or @daily;"
+                    " --time-zone a name such as Europe/Paris."
+                ) from None
+
+    async def _look_up(self, name: str) -> tuple[ScheduleDescription, StandingOrder]:
+        with self._server.asking(), unless_gone():
+            described = await self._handle(name).describe()
+            action = described.raw_description.schedule.action.start_workflow
+            decoded = await self._server.client.data_converter.decode(
+                action.input.payloads, [StandingOrder]
+            )
+            return described, decoded[0]
+        raise NoSuchSchedule(f"There is no schedule `{name}`. `orchestra schedule list` shows them.")
+
+    def _handle(self, name: str) -> ScheduleHandle:
+        return self._server.client.get_schedule_handle(self._id(name))
+
+    def _id(self, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+            raise UsageError("A schedule's name is up to 64 letters, digits, `-` and `_`.")
+        return self._place.prefix + name

@@ -1,0 +1,127 @@
+"""A worker: it takes runs from the queue until it is cancelled."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from orchestra.core.crash import describe
+from orchestra.core.errors import OrchestraError
+from orchestra.core.text import inert, one_line
+from orchestra.fleet import goals
+from orchestra.fleet.orders import BEGIN, DRIVE, Order, StandingOrder
+from orchestra.fleet.places import NotServed, require_served
+from orchestra.fleet.server import Server
+from orchestra.fleet.shift import Shift, blocking
+from orchestra.fleet.workflows import GoalWorkflow, RunWorkflow
+from orchestra.journal.record import RUN_ID
+from orchestra.journal.record_reading import BadRecord
+from orchestra.repo.git import Git
+from orchestra.team.sections import Temporal
+
+_BEAT = timedelta(seconds=1)
+_TIDY_SECONDS = 3600
+_THREADS_A_RUN = 8
+_log = logging.getLogger("orchestra.fleet")
+
+
+async def serve(settings: Temporal, home: Path, slots: int, served: Sequence[str] = ()) -> None:
+    """Cancelling it hands its runs back to the queue, each with its last step pushed."""
+    server = await Server.connect(settings)
+    await server.require_namespace()
+    name = f"{socket.gethostname()}:{os.getpid()}"
+    duties = _Duties(server, home, name, served)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS_A_RUN * (slots + 1)))
+    worker = Worker(
+        server.client,
+        task_queue=settings.task_queue,
+        identity=name,
+        workflows=[RunWorkflow, GoalWorkflow],
+        activities=[duties.drive, duties.begin],
+        max_concurrent_activities=slots,
+        disable_eager_activity_execution=True,
+        max_heartbeat_throttle_interval=_BEAT,
+        # The histories are a few events long. With no cache, no workflow is tied to a worker that may die.
+        max_cached_workflows=0,
+        workflow_runner=UnsandboxedWorkflowRunner(),
+    )
+    async with worker:
+        _log.info(
+            "Worker %s takes %d at a time from `%s` at %s.",
+            name,
+            slots,
+            settings.task_queue,
+            settings.address,
+        )
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            await blocking(tidy_clones, home)
+
+
+def tidy_clones(home: Path) -> None:
+    """Each run leaves loose objects, and Git's own upkeep is off for Orchestra's commands."""
+    options = ("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "gc", "--auto", "--cruft", "--prune=1.day")
+    for clone in home.glob("clones/*.git"):
+        with suppress(OrchestraError):
+            Git(clone)(*options)
+
+
+class _Duties:
+    def __init__(self, server: Server, home: Path, name: str, served: Sequence[str]) -> None:
+        self._server = server
+        self._home = home
+        self._name = name
+        self._served = served
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @activity.defn(name=DRIVE)
+    async def drive(self, order: Order) -> int:
+        if not RUN_ID.fullmatch(order.run_id):
+            raise ApplicationError("That is not a run's id.", non_retryable=True)
+        info = activity.info()
+        attempt = f"{info.activity_id}.{info.attempt}"
+        shift = Shift(order, info.workflow_run_id or "", attempt, self._server, self._home, self._name)
+        # A worker that wakes may be given a run again before it has let go of it.
+        turn = self._turns.setdefault(order.run_id, asyncio.Lock())
+        async with self._on_duty(f"Run {order.run_id}", lambda: shift.commit), turn:
+            require_served(order.place, self._served)
+            return await shift.work()
+
+    @activity.defn(name=BEGIN)
+    async def begin(self, standing: StandingOrder) -> str:
+        async with self._on_duty("A schedule", str):
+            require_served(standing.place, self._served)
+            return await blocking(goals.begin, standing, self._home)
+
+    @asynccontextmanager
+    async def _on_duty(self, what: str, progress: Callable[[], str]) -> AsyncIterator[None]:
+        """Heartbeats. A failure reaches Temporal as one redacted line, with no traceback."""
+
+        async def beat() -> None:
+            while True:
+                activity.heartbeat(progress())
+                await asyncio.sleep(_BEAT.total_seconds() / 2)
+
+        beating = asyncio.create_task(beat())
+        try:
+            yield
+        except asyncio.CancelledError:
+            _log.info("%s: let go.", what)
+            raise
+        except Exception as error:
+            cause = one_line(inert(describe(error)), 1000)
+            _log.warning("%s: let go. %s", what, cause)
+            hopeless = isinstance(error, BadRecord | NotServed | goals.BadGoal)
+            raise ApplicationError(f"Worker {self._name}: {cause}", non_retryable=hopeless) from None
+        finally:
+            beating.cancel()

@@ -1,0 +1,69 @@
+"""What runs ask of a fleet. One machine pays for none of it: `fleet_of` loads it only when it is set up."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from orchestra.core.errors import UsageError
+from orchestra.journal.ownership import Ownership
+
+if TYPE_CHECKING:
+    from orchestra.core.spec import RunSpec
+    from orchestra.team.schema import Team
+    from orchestra.team.sections import Temporal
+
+
+class Fleet(Protocol):
+    """Other machines drive its runs. This one keeps a copy of each in its store, which is read as any run is."""
+
+    async def check(self, spec: "RunSpec", team: "Team", env: Mapping[str, str]) -> None:
+        """Raises `UsageError` if the run cannot be sent."""
+
+    async def submit(self, ownership: Ownership, settings: Mapping[str, Any]) -> None:
+        """Queue a run that is new or has stopped, and release `ownership`."""
+
+    async def refresh(self, run_id: str, *, strict: bool = False) -> None:
+        """Bring the copy up to date. Unless `strict`, a failure is only a warning."""
+
+    async def discover(self, repository: str | None, prefix: str = "", limit: int = 20) -> None:
+        """Refresh the live runs, and copy the repository's newest, whoever started them."""
+
+    async def send(self, run_id: str, text: str) -> bool:
+        """False if the run has stopped meanwhile."""
+
+    async def cancel(self, run_id: str) -> None:
+        """Returns once the run has stopped."""
+
+    def trouble(self, run_id: str) -> str:
+        """What last kept the workers from driving the run, or nothing."""
+
+
+def fleet_of(home: Path) -> Fleet | None:
+    settings = fleet_settings(home)
+    if settings is None:
+        return None
+    fleet: Fleet = import_module("orchestra.fleet.client").TemporalFleet(settings, home)
+    return fleet
+
+
+def fleet_settings(home: Path) -> "Temporal | None":
+    try:
+        text = (home / "config.yaml").read_bytes()
+    except OSError:
+        return None
+    # Reading the settings properly would triple the time of `orchestra list`. The zeros are those of UTF-16.
+    if b"temporal" not in text.replace(b"\0", b"").lower():
+        return None
+    from importlib.util import find_spec
+
+    from orchestra.runs.user_settings import user_settings
+
+    settings = user_settings(home).temporal
+    if settings and not find_spec("temporalio"):
+        raise UsageError("The `temporal` setting needs an extra: install `orchestra-run[fleet]`.")
+    return settings
+
+
+def no_fleet(need: str, home: Path) -> UsageError:
+    return UsageError(f"{need} Put `temporal: {{address: HOST:7233}}` in {home / 'config.yaml'}.")

@@ -1,11 +1,13 @@
 """The folder that a run leaves behind."""
 
+import html
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestra.core.codec import to_json
+from orchestra.core.crash import describe
 from orchestra.core.events import Event
 from orchestra.core.secrets import Redactor
 from orchestra.report.markdown import report
@@ -27,6 +29,7 @@ def write_artifacts(story: Story, events: Sequence[Event], patch: bytes, redact:
         ".gitignore": "*\n",
         "changes.patch": patch.decode(errors="surrogateescape"),
         "events.jsonl": "".join(f"{to_json(event)}\n" for event in events),
+        "report.html": _page(story, events, patch, redact),
         **result_files(story),
     }
     for name, text in files.items():
@@ -51,6 +54,19 @@ def result_files(story: Story) -> dict[str, str]:
 
 def path_of(artifact: str) -> str:
     return f"artifacts/{_file_name(artifact)}"
+
+
+def _page(story: Story, events: Sequence[Event], patch: bytes, redact: Redactor) -> str:
+    try:
+        from orchestra.report.html.page import RunPage
+        from orchestra.report.html.standalone import report_html
+
+        return report_html(RunPage(events, story.status, patch, redact))
+    except Exception as error:
+        # A page that cannot be drawn must not cost a run its result.
+        return (
+            f"<!doctype html><p>This page could not be made: {html.escape(describe(error))}. Read report.md."
+        )
 
 
 def _file_name(name: str) -> str:

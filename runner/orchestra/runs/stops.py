@@ -30,10 +30,13 @@ class Remedy:
     """What a budget must reach for even the next call."""
 
     def flags(self, team: "Team") -> str:
-        """Twice the limit that was reached, or more where one call needs it."""
         agent = f"--agent {self.member} " if self.member else ""
+        return f"{agent}--{self.setting.replace('_', '-')} {self.higher(team)}"
+
+    def higher(self, team: "Team") -> str:
+        """Twice the limit that was reached, or more where one call needs it."""
         higher = max(2 * self._limit(team), math.ceil(self.needed * 100 + 1) / 100 if self.needed else 0)
-        return f"{agent}--{self.setting.replace('_', '-')} {higher or 1:.10g}"
+        return f"{higher or 1:.10g}"
 
     def is_met(self, before: "Team", after: "Team") -> bool:
         # The reason does not say whose rounds ran out, so they may be those of a nested team.

@@ -1,0 +1,35 @@
+"""`orchestra ui`."""
+
+import click
+
+from orchestra.cli.output import say, warn
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="0 is any free one. By default 7420, if it is free."
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--no-open", is_flag=True, help="Do not open a browser.")
+def ui(port: int | None, host: str, no_open: bool) -> int:
+    """Review, steer and start runs in the browser. Stopping it leaves them running.
+
+    The first line printed is its address. That holds a token, with which anyone can start runs as you.
+    """
+    import threading
+    import webbrowser
+
+    from orchestra.core.home import orchestra_home
+    from orchestra.runs.here import repository_at
+    from orchestra.web.server import Server
+
+    server = Server(orchestra_home(), repository_at("."), host, port)
+    say(server.address)
+    if not server.is_loopback:
+        warn(f"Other machines can reach {host}, and nothing is encrypted. An SSH tunnel is safer.")
+    say("Press Ctrl-C to stop. Runs go on without it.", err=True)
+    if not no_open:
+        # Some browsers are waited for until they close.
+        threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+    server.run()
+    return 0

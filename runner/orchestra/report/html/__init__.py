@@ -1,0 +1,1 @@
+"""The run page, which `report.html` and `orchestra ui` share."""

@@ -1,0 +1,45 @@
+"""What agents saved, and the checks' logs, each in a form that cannot run."""
+
+import base64
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from markupsafe import Markup
+
+from orchestra.core.text import clip, inert
+from orchestra.report.html import highlight, prose
+
+_PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_BASE64 = re.compile(r"(?:data:image/\w+;base64,)?([A-Za-z0-9+/=\s]+)")
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    text: str
+    is_log: bool = False
+
+    @property
+    def image(self) -> str | None:
+        """An address for an `<img>`, in which a browser runs no script and loads nothing, even for SVG."""
+        if self._suffix == ".svg":
+            return (
+                f"data:image/svg+xml;base64,{base64.b64encode(self.text.encode(errors='replace')).decode()}"
+            )
+        if self._suffix in _PICTURES and (data := _BASE64.fullmatch(self.text)):
+            return f"data:image/{_PICTURES[self._suffix]};base64,{''.join(data[1].split())}"
+        return None
+
+    @property
+    def is_markdown(self) -> bool:
+        return self._suffix in (".md", ".markdown")
+
+    @property
+    def source(self) -> Markup:
+        text = inert(clip(self.text, prose.MAX_LENGTH))
+        return Markup.escape(text) if self.is_log else highlight.source(text, self.name)
+
+    @property
+    def _suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()

@@ -1,0 +1,85 @@
+"""All that the run page shows."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from orchestra.core.events import Event
+from orchestra.core.secrets import Redactor
+from orchestra.core.status import Status
+from orchestra.report.html.attachments import Attachment
+from orchestra.report.html.diff import FileDiff, files_of
+from orchestra.report.html.graph import graph_of
+from orchestra.report.html.standing import goal_of, standing_of, title_of
+from orchestra.report.html.timeline import Step, timeline_of
+from orchestra.report.markdown import named_tests
+from orchestra.report.story import Story
+from orchestra.report.wording import headline
+
+_REDACTED_WHEN_RECORDED = ("tool", "task", "agent_started")
+
+
+@dataclass
+class Allowance:
+    """A number of lines that a template spends as it goes."""
+
+    left: int
+
+    def take(self, lines: int) -> bool:
+        had_some, self.left = self.left > 0, self.left - lines
+        return had_some
+
+
+class RunPage:
+    named_tests = staticmethod(named_tests)
+
+    def __init__(self, events: Sequence[Event], status: Status, patch: bytes, redact: Redactor) -> None:
+        """Secrets go first: once escaped or coloured, they could no longer be found."""
+        events = [_redacted(event, redact) for event in events]
+        self._redact = redact
+        self.story = story = Story.of(events).standing_at(status)
+        self.started = events[0].time
+        self.title, self.goal = title_of(story), goal_of(story)
+        self.standing, self.headline = standing_of(story), headline(story)
+        self.files = self.files_in(patch)
+        self.patch_version = hashlib.sha256(patch).hexdigest()[:16]
+        self.timeline = timeline_of(events)
+        self.graph = graph_of(story.spec.team, events, story.status)
+
+    def files_in(self, patch: bytes) -> list[FileDiff]:
+        return files_of(self._redact(patch.decode(errors="replace")))
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [entry for entry in self.timeline if isinstance(entry, Step)]
+
+    @cached_property
+    def attachments(self) -> list[Attachment]:
+        logs = self.story.proof.logs if self.story.proof else {}
+        saved = [Attachment(name, text) for name, text in self.story.artifacts.items()]
+        return [*saved, *(Attachment(name, text, is_log=True) for name, text in logs.items())]
+
+    @property
+    def pull_request(self) -> str | None:
+        """A record may come from anyone, and its address could be a script."""
+        url = self.story.pr_url
+        return url if url and url.startswith(("https://", "http://")) else None
+
+
+def _redacted(event: Event, redact: Redactor) -> Event:
+    def within(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: within(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [within(each) for each in value]
+        return redact(value) if isinstance(value, str) else value
+
+    if not redact.longest or event.kind in _REDACTED_WHEN_RECORDED:
+        return event
+    if event.kind != "model":
+        return replace(event, data=within(event.data))
+    reply = event.data["reply"]
+    said = {"text": redact(reply["text"]), "calls": within(reply["calls"])}
+    return replace(event, data=event.data | {"reply": reply | said})

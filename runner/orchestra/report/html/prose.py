@@ -1,0 +1,43 @@
+"""Markdown that anyone may have written, as HTML that loads nothing and runs nothing."""
+
+import re
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from orchestra.core.text import clip, inert
+
+MAX_LENGTH = 100_000
+# Raw HTML is off, so each tag that these match is the renderer's own.
+_TASK = re.compile(r"<li>(\n<p>)?\[([ xX])\] ")
+_ALIGNMENT = re.compile(r'<(t[dh]) style="text-align:(\w+)">')
+
+
+def markdown(text: str) -> Markup:
+    html = _parser().render(inert(clip(text, MAX_LENGTH)))
+    html = _ALIGNMENT.sub(r'<\1 class="\2">', _TASK.sub(_task, html))
+    return Markup(html.replace("<a href=", '<a rel="noreferrer" target="_blank" href='))
+
+
+def inline(text: str) -> Markup:
+    """For the runner's own sentences, where only `code` is meant as markup."""
+    parts = re.split(r"`([^`\n]+)`", inert(text))
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts)
+    )
+
+
+def _task(box: re.Match[str]) -> str:
+    state = 'aria-label="To do"' if box[2] == " " else 'aria-label="Done" checked'
+    return f'<li class="task">{box[1] or ""}<input type="checkbox" disabled {state}>'
+
+
+@cache
+def _parser() -> MarkdownIt:
+    class WebLinksOnly(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            return url.lower().startswith(("https://", "http://", "mailto:"))
+
+    # An image becomes a link, since loading it would tell its host who is reading.
+    return WebLinksOnly("js-default").disable("image")

@@ -1,0 +1,30 @@
+"""`report.html`: the run page as one file that needs nothing else."""
+
+import base64
+import hashlib
+
+from markupsafe import Markup
+
+from orchestra.report.html.page import Allowance, RunPage
+from orchestra.report.html.rendering import STATIC, environment
+
+STYLES = ("base.css", "run.css", "graph.css", "diff.css")
+MAX_DIFF_LINES = 20_000
+# Colouring is the dearest part of the page, and every run pays for it.
+MAX_COLOURED_LINES = 1500
+
+
+def report_html(page: RunPage) -> str:
+    style = "".join((STATIC / name).read_text(encoding="utf-8") for name in STYLES)
+    script = (STATIC / "page.js").read_text(encoding="utf-8")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}';"
+        " base-uri 'none'; form-action 'none'"
+    )
+    allowances = {"lines": Allowance(MAX_DIFF_LINES), "colour": Allowance(MAX_COLOURED_LINES)}
+    template = environment().get_template("run.html")
+    return template.render(page=page, style=Markup(style), script=Markup(script), policy=policy, **allowances)
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

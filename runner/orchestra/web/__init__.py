@@ -1,0 +1,1 @@
+"""`orchestra ui`: runs in the browser."""

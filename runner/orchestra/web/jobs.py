@@ -1,0 +1,50 @@
+"""Suites and comparisons under way. They work in the server's own process, and end with it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from orchestra.core.crash import describe
+from orchestra.evals.comparing import ModelResult
+from orchestra.evals.results import CaseResult, SuiteResult
+from orchestra.journal.store import new_id
+
+_KEPT = 50
+
+
+@dataclass
+class Job:
+    title: str
+    id: str = field(default_factory=new_id)
+    total: int = 0
+    cases: list[CaseResult] = field(default_factory=list)
+    results: Sequence[SuiteResult] = ()
+    models: Sequence[ModelResult] = ()
+    prompt: str = ""
+    error: str = ""
+    task: "asyncio.Task[None] | None" = None
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.task and self.task.done())
+
+    def hear(self, case: CaseResult, _: int, total: int) -> None:
+        self.cases.append(case)
+        self.total = total
+
+
+class Jobs(dict[str, Job]):
+    def begin(self, job: Job, work: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
+        async def see_through() -> None:
+            try:
+                await work()
+            except asyncio.CancelledError:
+                job.error = "It was stopped."
+                raise
+            except Exception as error:
+                job.error = describe(error)
+
+        for old in [each for each in self.values() if not each.is_live][:-_KEPT]:
+            del self[old.id]
+        self[job.id], job.task = job, asyncio.create_task(see_through())
+        return job.task

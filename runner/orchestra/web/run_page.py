@@ -1,0 +1,153 @@
+"""A run's page. It comes with the start of the diff and the end of the timeline; the rest comes on demand."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.journal.store import RunRow, Store
+from orchestra.report.html.page import Allowance, RunPage
+from orchestra.runs.branch import history_of, patch_of
+from orchestra.runs.messages import redactor_for
+from orchestra.runs.recorded import team_of
+from orchestra.runs.stops import remedy_for
+from orchestra.web.live import changes, stamp_of
+from orchestra.web.side_by_side import Column, Row
+from orchestra.web.site import not_found, render, site_of
+
+T = TypeVar("T")
+LINES_AT_ONCE = 150
+FILES_AT_ONCE = 30
+ENTRIES_AT_ONCE = 100
+_GITS_OWN = re.compile(r"^diff --git .*\n(?:(?:new|deleted) file .*\n)?index .*\n(?=--- )", re.M)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    page: RunPage
+    trouble: str
+    """Why the change cannot be read."""
+    raised: dict[str, str]
+    """The settings that would lift the limit at which the run stopped."""
+
+
+def show(request: Request) -> Response:
+    row = _row(request)
+    loaded = _load(site_of(request).home, row)
+    return _render(request, "live_run.html", row, **vars(loaded), stamp=stamp_of(row))
+
+
+def follow(request: Request) -> Response:
+    site, run_id = site_of(request), _row(request).id
+
+    def look() -> str:
+        try:
+            with site.store() as store:
+                return stamp_of(store.find(run_id))
+        except UsageError:
+            return "removed"
+
+    return changes(site, look)
+
+
+def files(request: Request) -> Response:
+    row, page = _page(request)
+    return _render(request, "pieces/files.html", row, page=page, start=request.path_params["start"])
+
+
+def part(request: Request) -> Response:
+    row, page = _page(request)
+    file = _at(page.files, request.path_params["file"])
+    return _render(request, "pieces/part.html", row, part=_at(file.parts, request.path_params["part"]))
+
+
+def entries(request: Request) -> Response:
+    row, page = _page(request)
+    return _render(request, "pieces/entries.html", row, page=page, end=request.path_params["end"])
+
+
+def step(request: Request) -> Response:
+    row, page = _page(request)
+    found, patch, trouble = _at(page.steps, request.path_params["number"] - 1), b"", ""
+    try:
+        if found.before and found.after:
+            patch = history_of(page.story, site_of(request).home).patch(found.before, found.after)
+    except OrchestraError as error:
+        trouble = str(error)
+    return _render(request, "pieces/step.html", row, step=found, files=page.files_in(patch), trouble=trouble)
+
+
+def attempts(request: Request) -> Response:
+    """The run's change, beside each piece of work that it kept apart."""
+    row, page = _page(request)
+    home, story = site_of(request).home, page.story
+    history, redact = history_of(story, home), redactor_for(home, row.id)
+
+    def column(title: str, commit: str, note: str) -> Column:
+        patch = redact(history.patch(story.spec.base, commit).decode(errors="replace"))
+        return Column(title, _GITS_OWN.sub("", patch) or "No changes.", note=note)
+
+    taken = [column("The run's change", story.head, f"{page.headline}.")] if story.head else []
+    kept = [column(each.ref.rpartition("/")[2], each.commit, each.reason) for each in story.kept]
+    compared = Row("Attempts", [*taken, *kept], is_patch=True)
+    return render(request, "attempts.html", url=f"/runs/{row.id}", page=page, row=compared)
+
+
+def _render(request: Request, template: str, row: RunRow, **values: object) -> Response:
+    sizes = {"files_at_once": FILES_AT_ONCE, "entries_at_once": ENTRIES_AT_ONCE}
+    lines = Allowance(LINES_AT_ONCE)
+    return render(
+        request, template, url=f"/runs/{row.id}", lines=lines, allowance=Allowance, **sizes, **values
+    )
+
+
+def _row(request: Request) -> RunRow:
+    site = site_of(request)
+    with site.store() as store:
+        try:
+            return store.find(request.path_params["run"], site.here)
+        except UsageError as error:
+            raise not_found(str(error)) from error
+
+
+def _page(request: Request) -> tuple[RunRow, RunPage]:
+    row = _row(request)
+    return row, _load(site_of(request).home, row).page
+
+
+@lru_cache(4)
+def _load(home: Path, row: RunRow) -> Loaded:
+    """A row changes with every event, so it is the key to all that is made from them."""
+    with Store(home) as store:
+        events = store.events(row.id)
+    try:
+        patch, trouble = patch_of(events, home), ""
+    except OrchestraError as error:
+        patch, trouble = b"", str(error)
+    page = RunPage(events, row.status, patch, redactor_for(home, row.id))
+    remedy = remedy_for(page.story)
+    raised = {remedy.setting: remedy.higher(team_of(events)), "agent": remedy.member or ""} if remedy else {}
+    return Loaded(page, trouble, raised)
+
+
+def _at(items: list[T], index: int) -> T:
+    if not 0 <= index < len(items):
+        raise not_found("The run has no such part. Reload the page.")
+    return items[index]
+
+
+ROUTES = [
+    Route("/runs/{run}", show),
+    Route("/runs/{run}/live", follow),
+    Route("/runs/{run}/attempts", attempts),
+    Route("/runs/{run}/files/{start:int}", files),
+    Route("/runs/{run}/files/{file:int}/{part:int}", part),
+    Route("/runs/{run}/entries/{end:int}", entries),
+    Route("/runs/{run}/steps/{number:int}", step),
+]

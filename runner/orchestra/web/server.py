@@ -1,0 +1,80 @@
+"""The listening socket, and the application behind it."""
+
+import ipaddress
+import secrets
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from orchestra.core.errors import UsageError
+from orchestra.journal.store import Store
+from orchestra.report.html.rendering import STATIC
+from orchestra.web import actions, builder, history, manager, run_page, suites
+from orchestra.web.failures import HANDLERS
+from orchestra.web.guards import Guards
+from orchestra.web.site import Site
+
+DEFAULT_PORT = 7420
+MAX_BODY_BYTES = 2_000_000
+
+
+class Server:
+    def __init__(self, home: Path, here: str | None, host: str = "127.0.0.1", port: int | None = 0) -> None:
+        """Listens at once, so `address` can be used before `run`. `here` is the repository it was started in."""
+        # A store that cannot be opened is better told now than on every page.
+        Store(home).close()
+        self._socket = _listen(host, port)
+        bound, port = self._socket.getsockname()[:2]
+        address, token = ipaddress.ip_address(bound), secrets.token_urlsafe(24)
+        self.is_loopback = address.is_loopback
+        shown = "localhost" if address.is_unspecified else f"[{bound}]" if address.version == 6 else bound
+        self.address = f"http://{shown}:{port}/?token={token}"
+
+        static = Path(__file__).with_name("static")
+        pages = (manager, run_page, actions, builder, suites, history)
+        routes = [route for module in pages for route in module.ROUTES]
+        files = [
+            Mount("/shared", StaticFiles(directory=STATIC)),
+            Mount("/static", StaticFiles(directory=static)),
+        ]
+        app = Starlette(routes=[*routes, *files], exception_handlers=HANDLERS, max_body_size=MAX_BODY_BYTES)
+        app.state.site = Site(home, here, is_stopping=lambda: self._uvicorn.should_exit)
+        guarded = Guards(app, token, f"orchestra-{port}", also_host=None if self.is_loopback else host)
+        self._uvicorn: uvicorn.Server = uvicorn.Server(
+            uvicorn.Config(
+                guarded,
+                log_level="error",
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                server_header=False,
+            )
+        )
+
+    def run(self) -> None:
+        with self._socket:
+            self._uvicorn.run([self._socket])
+
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(UsageError):
+            return _listen(host, DEFAULT_PORT)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port or 0), family=family)
+    except (OSError, TypeError) as error:
+        raise UsageError(
+            f"Cannot listen on {host}, port {port or 0}: {error}. `--port 0` takes any free port."
+        ) from error
+    # Connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening

@@ -15,9 +15,10 @@ from orchestra.core.home import orchestra_home
 def demo(sandbox: str | None, as_json: bool) -> int:
     """Watch three agents fix a bug in a sample repository.
 
-    Their replies are scripted, so it needs no key. The tools, Git and the checks are real.
+    It is a replay of scripted replies, so it needs no key. The tools, Git and the checks are real.
     """
     from orchestra.cli.foreground import run_in_foreground
+    from orchestra.cli.records import print_verdict
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.demo import LABEL, set_up_demo
 
@@ -29,8 +30,11 @@ def demo(sandbox: str | None, as_json: bool) -> int:
         say()
         print_diff(Path(story.spec.artifacts, "changes.patch").read_bytes())
     print_outcome(story, as_json=as_json)
+    divergence = prepared.divergence(story, orchestra_home()) if story.status.is_finished else None
     if not as_json:
+        if story.status.is_finished:
+            print_verdict(divergence, "the script")
         say("\nFor a real run, in your own repository:", bold=True)
         say("  export ANTHROPIC_API_KEY=…   # or OPENAI_API_KEY, or GEMINI_API_KEY")
         say('  orchestra-run --goal "Fix the bug in …" --pr')
-    return story.status.exit_code
+    return story.status.exit_code or int(divergence is not None)

@@ -18,7 +18,7 @@ from orchestra.runs.handle import Run
 from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.signals import until_signalled
 
-__all__ = ["carry_on", "run_in_background", "run_in_foreground", "until_signalled"]
+__all__ = ["attend", "carry_on", "conclude", "run_in_background", "run_in_foreground", "until_signalled"]
 
 Action = Callable[[Run], Awaitable[bool | None]]
 """Sets a run going, or returns False where it only reached one that was live."""
@@ -31,7 +31,7 @@ def run_in_foreground(
 
     async def start() -> Story:
         with Progress() as progress:
-            return await _attend(await launch(request, extensions, on_event=progress))
+            return await attend(await launch(request, extensions, on_event=progress))
 
     story = until_signalled(start())
     return _converse(story, extensions) if prompts else story
@@ -50,17 +50,22 @@ def run_in_background(request: RunRequest, *, as_json: bool) -> None:
 def carry_on(name: str, action: Action, *, detach: bool, as_json: bool) -> int:
     """Returns the exit code: the run's own, if it was driven here."""
     story, went_on = until_signalled(_act(name, action, None, detach))
-    if not went_on:
-        say(f"Sent. Run {story.spec.id} reads it at its next step.", err=True)
-        if as_json:
-            print_json(result_of(story))
-    elif detach:
-        _print_detached(story, as_json)
-    else:
-        story = story if as_json else _converse(story, None)
-        print_outcome(story, as_json=as_json)
-        return story.status.exit_code
+    if went_on:
+        return conclude(story, detach=detach, as_json=as_json)
+    say(f"Sent. Run {story.spec.id} reads it at its next step.", err=True)
+    if as_json:
+        print_json(result_of(story))
     return 0
+
+
+def conclude(story: Story, *, detach: bool, as_json: bool) -> int:
+    """Report on a run that this command set going. Returns the exit code."""
+    if detach:
+        _print_detached(story, as_json)
+        return 0
+    story = story if as_json else _converse(story, None)
+    print_outcome(story, as_json=as_json)
+    return story.status.exit_code
 
 
 def has_person() -> bool:
@@ -72,10 +77,10 @@ async def _act(name: str, action: Action, extensions: Extensions | None, detach:
     with Progress(after=len(await found.events())) as progress:
         run = Run(found.id, orchestra_home(), extensions, progress)
         went_on = await action(run) is not False
-        return await (_attend(run) if went_on and not detach else run.story()), went_on
+        return await (attend(run) if went_on and not detach else run.story()), went_on
 
 
-async def _attend(run: Run) -> Story:
+async def attend(run: Run) -> Story:
     """A signal cancels the run, and no further one keeps it from saving its work."""
 
     async def stop() -> None:

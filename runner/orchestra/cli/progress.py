@@ -21,8 +21,11 @@ if TYPE_CHECKING:
 class Progress:
     """A listener that hears a run from its first event, and shows those whose `seq` is above `after`."""
 
-    def __init__(self, after: int = 0) -> None:
+    def __init__(self, after: int = 0, *, of_fork: bool = False) -> None:
+        """What a fork inherits ends with its `forked` note, and is not shown again."""
         self._after = after
+        self._inheriting = of_fork
+        self._id = ""
         self._settings: list[Event] = []
         self._spending = Spending()
         self._clock_start = 0.0
@@ -58,11 +61,14 @@ class Progress:
         self._spending.add(event)
         if event.kind in ("run_created", "run_started"):
             self._settings.append(event)
-        if event.seq <= self._after:
+        if event.kind == "run_created":
+            self._id = event.data["id"]
+        self._inheriting &= not (event.kind == "forked" and event.data["id"] == self._id)
+        if event.seq <= self._after or (self._inheriting and event.kind != "run_created"):
             return
         if event.kind == "run_created":
             _announce(event)
-        elif event.kind == "run_started":
+        elif event.kind == "run_started" and not event.data.get("queued"):
             self._begin(event)
         self._track(event)
         color = "yellow" if event.kind in ("warning", "network_refused", "agent_stopped") else None

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestra.core.codec import to_json
@@ -33,8 +33,11 @@ class Header:
     """That of the last event, which tells two continuations of one run apart."""
 
 
-def save(history: History, store: Store, run_id: str, artifacts: Mapping[str, bytes]) -> str:
-    """Brings the run's ref up to date with the store, by a child of its last record. Returns the commit."""
+def save(history: History, store: Store, run_id: str, results: Callable[[int], Mapping[str, bytes]]) -> str:
+    """Brings the run's ref up to date with the store, by a child of its last record. Returns the commit.
+
+    `results` gives the files that go with that many events.
+    """
     repository, ref = history.repository, REFS + run_id
     with locked(history.folder / "record.lock"):
         previous = repository.find(ref)
@@ -43,9 +46,11 @@ def save(history: History, store: Store, run_id: str, artifacts: Mapping[str, by
         events = store.events(run_id, after=max(saved - 1, 0) // EVENTS_PER_FILE * EVENTS_PER_FILE)
         if header and not any((each.seq, each.time) == (saved, header.time) for each in events):
             raise RunFailed(
-                f"{ref} holds steps that this machine's run lacks. Use `orchestra fetch {run_id}`."
+                f"{ref} holds steps that this machine's run lacks. Use `orchestra fetch {run_id} --force`."
             )
-        if previous and events[-1].seq == saved:
+        # Read after the events, so that it has every message which they name.
+        inbox = _json_lines(each for each in store.inbox(run_id) if each[1] != "cancel")
+        if previous and events[-1].seq == saved and inbox == _file(repository, previous, "inbox.jsonl"):
             return previous
 
         first = previous or history.base
@@ -54,9 +59,9 @@ def save(history: History, store: Store, run_id: str, artifacts: Mapping[str, by
             history.send(tips, [history.base, first])
         files = {
             "record.json": _json_lines([Header(FORMAT, run_id, events[-1].seq, events[-1].time)]),
-            "inbox.jsonl": _json_lines(each for each in store.inbox(run_id) if each[1] != "cancel"),
+            "inbox.jsonl": inbox,
             **_event_files([portable(event) for event in events]),
-            **{f"results/{name}": data for name, data in artifacts.items()},
+            **{f"results/{name}": data for name, data in results(events[-1].seq).items()},
         }
         script = _commit_script(
             ref, f"Record run {run_id}", previous, tips if previous else [first, *tips], files
@@ -66,8 +71,16 @@ def save(history: History, store: Store, run_id: str, artifacts: Mapping[str, by
 
 def header_of(repository: Repository, commit: str) -> Header:
     """For a record that this machine wrote, or has checked."""
-    fields = json.loads(repository.git("cat-file", "blob", f"{commit}:record.json").data)
+    fields = json.loads(_file(repository, commit, "record.json"))
     return Header(*(fields[name] for name in Header.__annotations__))
+
+
+def _file(repository: Repository, commit: str, name: str) -> bytes:
+    return repository.git("cat-file", "blob", f"{commit}:{name}").data
+
+
+def event_file(first: int) -> str:
+    return f"events/{first:07}.jsonl"
 
 
 def portable(event: Event) -> Event:
@@ -103,7 +116,7 @@ def tips_of(history: History, commits: Iterable[str], known: str) -> list[str]:
 
 def _event_files(events: Sequence[Event]) -> dict[str, bytes]:
     batches = (events[start : start + EVENTS_PER_FILE] for start in range(0, len(events), EVENTS_PER_FILE))
-    return {f"events/{batch[0].seq:07}.jsonl": _json_lines(batch) for batch in batches}
+    return {event_file(batch[0].seq): _json_lines(batch) for batch in batches}
 
 
 def _json_lines(values: Iterable[object]) -> bytes:

@@ -10,7 +10,7 @@ from orchestra.core.effects import InboxMessage
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.text import inert, one_line
-from orchestra.journal.record import FORMAT, RUN_ID, Header
+from orchestra.journal.record import EVENTS_PER_FILE, FORMAT, RUN_ID, Header, event_file
 from orchestra.repo.git import Git, lines
 
 T = TypeVar("T")
@@ -36,10 +36,15 @@ class Record:
 
 def read(git: Git, commit: str) -> Record:
     header = _header(git, commit)
-    _require_size(git, [f"{commit}:events"], "tree", _MAX_SMALL_BYTES)
-    blobs = [entry.split()[2] for entry in git("ls-tree", "-z", f"{commit}:events").fields]
-    _require_size(git, [*blobs, f"{commit}:inbox.jsonl"], "blob", MAX_BYTES)
+    firsts = range(1, header.events + 1, EVENTS_PER_FILE)
+    blobs = [f"{commit}:{event_file(first)}" for first in firsts]
+    _require_size(git, [*blobs, f"{commit}:inbox.jsonl"], MAX_BYTES)
     text = git("cat-file", "--batch=", stdin=lines(*blobs)).data
+    # Git puts an empty line on each side of a file. Saving rewrites the last file alone, so the others must be full.
+    if any(
+        file.count(b"\n") != EVENTS_PER_FILE - 1 for file in text.strip().split(b"\n\n\n", len(blobs))[:-1]
+    ):
+        raise BadRecord(f"a file in events/ does not hold {EVENTS_PER_FILE} events.")
     events = [_entry(Event, line, f"event {number}") for number, line in enumerate(_lines(text), 1)]
     if [event.seq for event in events] != list(range(1, header.events + 1)) or events[-1].time != header.time:
         raise BadRecord(f"its events are not the {header.events} that it announces, in order.")
@@ -49,7 +54,7 @@ def read(git: Git, commit: str) -> Record:
 
 
 def _header(git: Git, commit: str) -> Header:
-    _require_size(git, [f"{commit}:record.json"], "blob", _MAX_SMALL_BYTES)
+    _require_size(git, [f"{commit}:record.json"], _MAX_SMALL_BYTES)
     text = git("cat-file", "blob", f"{commit}:record.json").data
     version = _entry(dict[str, object], text, "record.json").get("format")
     if isinstance(version, int) and version > FORMAT:
@@ -57,13 +62,15 @@ def _header(git: Git, commit: str) -> Header:
     header = _entry(Header, text, "record.json")
     if header.format < 1 or header.events < 1 or not RUN_ID.fullmatch(header.id):
         raise BadRecord("record.json names no format, no run or no events.")
+    if header.events > MAX_EVENTS:
+        raise BadRecord(f"it has more than {MAX_EVENTS:,} events.")
     return header
 
 
-def _require_size(git: Git, names: list[str], kind: str, limit: int) -> None:
+def _require_size(git: Git, names: list[str], limit: int) -> None:
     listing = git("cat-file", "--batch-check=%(objecttype) %(objectsize)", stdin=lines(*names)).text
     rows = [line.split() for line in listing.splitlines()]
-    if any(row[0] != kind for row in rows):
+    if any(row[0] != "blob" for row in rows):
         raise BadRecord("it lacks record.json, inbox.jsonl or the files in events/.")
     if sum(int(row[1]) for row in rows) > limit:
         raise BadRecord(f"it is too large. The limit is {MAX_BYTES // 2**20} MB and {MAX_EVENTS:,} events.")

@@ -12,13 +12,26 @@ from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
 
 R = TypeVar("R", bound=Effect | None)
+StandIn = Callable[[str, Workspace | None], Awaitable[Effect | None]]
+"""In a replay: the result that goes with a key, or None to have the effect done for real."""
+
+
+def key_of(path: str, series: str, number: int) -> str:
+    return f"{path}:{series}:{number}"
 
 
 class Scope:
     """One line of work, whose effects happen one after another. Work done side by side takes a child each."""
 
-    def __init__(self, journal: Journal, path: str = "", unsettled: "set[asyncio.Task[None]] | None" = None):
+    def __init__(
+        self,
+        journal: Journal,
+        path: str = "",
+        unsettled: "set[asyncio.Task[None]] | None" = None,
+        stand_in: StandIn | None = None,
+    ):
         self.journal = journal
+        self._stand_in = stand_in
         self.path = path
         self._counts: Counter[str] = Counter()
         self._saving: asyncio.Task[None] | None = None
@@ -28,7 +41,7 @@ class Scope:
         """Make children in an order that does not depend on timing, since their ordinals are their keys."""
         self._counts[f"/{name}"] += 1
         path = f"{self.path}/{name}#{self._counts[f'/{name}']}".lstrip("/")
-        return Scope(self.journal, path, self._unsettled)
+        return Scope(self.journal, path, self._unsettled, self._stand_in)
 
     async def effect(
         self,
@@ -48,14 +61,15 @@ class Scope:
         Only an effect that `overlaps` may start before that is done. A result of None is not recorded.
         """
         digest = hashlib.sha256(to_json(inputs).encode()).hexdigest()[:16]
-        key = f"{self.path}:{series}:{self._counts[series] + 1}" + (f":{digest}" if exact else "")
+        key = key_of(self.path, series, self._counts[series] + 1) + (f":{digest}" if exact else "")
         if event := self.journal.recorded(key):
             self._counts[series] += 1
             return cast(R, decode(event))
 
         if not overlaps:
             await self.settle()
-        result = await perform()
+        given = await self._stand_in(key, workspace) if self._stand_in else None
+        result = cast(R, given) if given else await perform()
         if result is None:
             return result
         self._counts[series] += 1

@@ -18,6 +18,8 @@ from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 if TYPE_CHECKING:
     from orchestra.core.effects import InboxMessage
 
+# Test cases and benchmark tasks are listed under their repository's Git folder.
+NOT_A_TRIAL = "repository NOT LIKE '%/.git'"
 _LIVE = f"status IN ('{Status.QUEUED}', '{Status.RUNNING}')"
 
 
@@ -93,8 +95,15 @@ class Store:
             self.database.execute("DELETE FROM events WHERE run_id = ?", (ownership.run_id,))
             for event in events:
                 self._insert(ownership.run_id, event)
-            messages = ((each.id, ownership.run_id, each.kind, each.text) for each in inbox)
-            self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", messages)
+            self._add_messages(ownership.run_id, inbox)
+
+    def merge_inbox(self, run_id: str, inbox: Iterable["InboxMessage"]) -> None:
+        with transaction(self.database):
+            self._add_messages(run_id, inbox)
+
+    def _add_messages(self, run_id: str, inbox: Iterable["InboxMessage"]) -> None:
+        messages = ((each.id, run_id, each.kind, each.text) for each in inbox)
+        self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", messages)
 
     def imported(self, run_id: str) -> int:
         """How many of the run's first events were written on another machine."""
@@ -124,11 +133,14 @@ class Store:
         statuses: Iterable[Status] = (),
         goal: str = "",
         limit: int = 20,
+        trials: bool = True,
     ) -> list[RunRow]:
         """Newest first. `goal` is text that the goal must hold, in any letter case. A `limit` of -1 is none."""
         wanted = set(statuses)
         stored = wanted | {Status.QUEUED, Status.RUNNING} if Status.INTERRUPTED in wanted else wanted
         conditions = ["repository = ?" if repository else "? IS NULL"]
+        if not trials:
+            conditions.append(NOT_A_TRIAL)
         if stored:
             conditions.append(f"status IN ({','.join('?' * len(stored))})")
         query = f"SELECT * FROM runs WHERE {' AND '.join(conditions)} ORDER BY created DESC"
@@ -253,7 +265,9 @@ class Store:
 
     def _row(self, row: sqlite3.Row) -> RunRow:
         status = Status(row["status"])
-        if status.is_live and not (is_owned(self.home, row["id"]) or fleet_note(self.home, row["id"]).exists()):
+        if status.is_live and not (
+            is_owned(self.home, row["id"]) or fleet_note(self.home, row["id"]).exists()
+        ):
             # The owner writes its last status before it lets go, so a second look tells an end from a death.
             row = self.database.execute("SELECT * FROM runs WHERE id = ?", (row["id"],)).fetchone()
             status = Status.INTERRUPTED if Status(row["status"]).is_live else Status(row["status"])

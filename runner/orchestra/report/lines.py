@@ -21,8 +21,11 @@ def lines_of(event: Event) -> Iterator[str]:
         yield prefix + line
 
 
-def log_lines(event: Event) -> Iterator[str]:
-    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise."""
+def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
+    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise.
+
+    Given the `steps` so far, a reply's lines carry its number.
+    """
     data, lines = event.data, list(lines_of(event))
     match event.kind:
         case "run_created":
@@ -34,7 +37,8 @@ def log_lines(event: Event) -> Iterator[str]:
         case "run_ended":
             lines = [f"Stopped: {data['status']}. {one_line(data['reason'], 300)}"]
     minutes, seconds = divmod(int(event.elapsed), 60)
-    return (f"{minutes:3}:{seconds:02}  {line}".rstrip() for line in lines)
+    number = "" if steps is None else f"#{steps:<3} " if event.kind == "model" else " " * 5
+    return (f"{minutes:3}:{seconds:02}  {number}{line}".rstrip() for line in lines)
 
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
@@ -100,6 +104,8 @@ def _runner_lines(event: Event) -> Iterator[str]:
             yield from (f"Check {check_line(each)}" for each in Verified.of(event).proof.checks if each.head)
         case "charge":
             yield f"Counted {dollars(data['cost_usd'])} for a call of {data['agent']}: {data['reason']}"
+        case "forked":
+            yield f"Forked from run {data['original']} at step {data['step']}"
         case "landed":
             yield f"The work is on {data['branch']}"
         case "published":

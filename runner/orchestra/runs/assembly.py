@@ -27,6 +27,7 @@ from orchestra.runs.creation import private_env
 from orchestra.runs.delivery import Delivery
 from orchestra.runs.preflight import host_variables, model_pool
 from orchestra.runs.recorded import spends_of, team_of
+from orchestra.runs.records.vetting import require_trust
 from orchestra.runs.request import Extensions
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra.runs.surroundings import surroundings
@@ -39,6 +40,8 @@ MAIN_WORKSPACE = "main"
 
 class Assembly:
     def __init__(self, journal: Journal, home: Path, extensions: Extensions) -> None:
+        if journal.imported:
+            require_trust(journal.run_id, home)
         self.journal = journal
         self.spec = spec = from_data(RunSpec, journal.events[0].data)
         team = team_of(journal.events)
@@ -89,7 +92,8 @@ class Assembly:
         )
         subscribe(journal, extensions.subscribers)
         self.workspace = workspace
-        self.context = Context(crew, Scope(journal), workspace, dict(team.state))
+        scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
+        self.context = Context(crew, scope, workspace, dict(team.state))
         self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
 
     async def close(self) -> None:

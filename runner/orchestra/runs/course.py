@@ -38,7 +38,7 @@ class Course:
             status = await self._deliver(task)
             heard = await self._context.crew.people.follow_up(self._context.scope)
             if heard is None:
-                return status
+                return await self._delivery.confirm(status)
             task = prompt("follow_up", message="\n\n".join(each.text for each in heard.messages))
 
     async def _deliver(self, task: str) -> Status:

@@ -1,4 +1,4 @@
-"""The demo: a small repository with a real bug, and a team whose replies are scripted."""
+"""The demo: a small repository with a real bug, and a replay of scripted replies that fix it."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,13 +8,18 @@ from typing import Any
 
 import yaml
 
+from orchestra.core.effects import ModelCalled
 from orchestra.core.errors import OrchestraError
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
 from orchestra.environment.detect import resolve
 from orchestra.environment.image import prepare_image
+from orchestra.journal.scope import key_of
 from orchestra.repo.git import Git
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
-from orchestra.runs.recorded_model import RecordedModel
+from orchestra.report.story import Story
+from orchestra.runs.branch import history_of
+from orchestra.runs.recording import Recording
+from orchestra.runs.records.divergence import Divergence, files_differ
 from orchestra.runs.request import Extensions, RunRequest
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
@@ -27,6 +32,15 @@ _MODEL = "scripted/demo"
 class Demo:
     request: RunRequest
     extensions: Extensions
+    outcome: dict[str, str]
+    """The files that the replies must lead to."""
+
+    def divergence(self, story: Story, home: Path) -> Divergence | None:
+        history, files = history_of(story, home), story.head or story.spec.base
+        expected = history.store({name: text.encode() for name, text in self.outcome.items()})
+        if history.tree(files) == expected:
+            return None
+        return files_differ(history, expected, files, story.spending.total.steps, "the last step")
 
 
 def set_up_demo(folder: Path, home: Path, sandbox: str | None, say: Callable[[str], None]) -> Demo:
@@ -34,13 +48,14 @@ def set_up_demo(folder: Path, home: Path, sandbox: str | None, say: Callable[[st
     script = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
     _create_repository(folder, script["files"])
     sandbox = sandbox or _sandbox(Repository.open(folder, home), say)
-    settings = {"model": _MODEL, "sandbox": sandbox, "prices": {_MODEL: {"input": 0, "output": 0}}}
-    replies = {
-        path: [_reply(calls, number) for number, calls in enumerate(turns)]
+    steps = {
+        key_of(path, "step", number): ModelCalled(_reply(calls, number))
         for path, turns in script["replies"].items()
+        for number, calls in enumerate(turns, 1)
     }
+    settings = {"model": _MODEL, "sandbox": sandbox}
     request = RunRequest(goal=script["goal"], repo=folder, settings=settings, label=LABEL)
-    return Demo(request, Extensions(models={_MODEL: RecordedModel(replies)}))
+    return Demo(request, Extensions(recording=Recording(steps)), script["files"] | script["outcome"])
 
 
 def _create_repository(folder: Path, files: dict[str, str]) -> None:
@@ -69,4 +84,4 @@ def _reply(calls: list[dict[str, Any]], number: int) -> Reply:
         for index, call in enumerate(calls)
         for name, arguments in call.items()
     )
-    return Reply(calls=tuple(made), stop=Stop.TOOLS, usage=Usage())
+    return Reply(calls=tuple(made), stop=Stop.TOOLS, model=_MODEL, usage=Usage(), cost_usd=0.0)

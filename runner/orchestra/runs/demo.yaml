@@ -1,4 +1,4 @@
-# The demo's repository, goal and scripted replies.
+# The demo's repository, goal and scripted replies, and the files that they must lead to.
 goal: Splitting a $100.00 bill three ways loses a cent. Fix it.
 files:
   AGENTS.md: |
@@ -47,6 +47,29 @@ files:
     class SplitTest(unittest.TestCase):
         def test_even_bill(self):
             self.assertEqual(split(900, 3), [300, 300, 300])
+
+        def test_nobody(self):
+            self.assertRaises(ValueError, split, 900, 0)
+outcome:
+  bills.py: |
+    def split(cents, people):
+        """What each person pays."""
+        if people < 1:
+            raise ValueError("somebody has to pay")
+        share, remainder = divmod(cents, people)
+        return [share + 1] * remainder + [share] * (people - remainder)
+  test_bills.py: |
+    import unittest
+
+    from bills import split
+
+
+    class SplitTest(unittest.TestCase):
+        def test_even_bill(self):
+            self.assertEqual(split(900, 3), [300, 300, 300])
+
+        def test_uneven_bill_keeps_every_cent(self):
+            self.assertEqual(split(10000, 3), [3334, 3333, 3333])
 
         def test_nobody(self):
             self.assertRaises(ValueError, split, 900, 0)

@@ -3,18 +3,23 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.status import Status
-from orchestra.journal.ownership import Ownership, is_owned
+from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
 from orchestra.report.result import RunResult, result_of
 from orchestra.report.story import Story
 from orchestra.runs import messages
+from orchestra.runs.fleet import Fleet, fleet_of, no_fleet
 from orchestra.runs.request import Extensions
+
+if TYPE_CHECKING:
+    from orchestra.runs.records.divergence import ReplayResult
 
 T = TypeVar("T")
 Listener = Callable[[Event], None]
@@ -35,6 +40,7 @@ class Run:
         self._extensions = extensions or Extensions()
         self._on_event = on_event
         self._heard = 0
+        self._has_submitted = False
         self._driving: asyncio.Task[Story] | None = None
 
     def __repr__(self) -> str:
@@ -77,6 +83,9 @@ class Run:
             await asyncio.wait([driving])
             self._driving = None
             driving.result()
+        if self._has_submitted and self._on_event:
+            async for event in self.stream(self._heard):
+                self._tell(event)
         while await self._ask(self._is_busy):
             await asyncio.sleep(_POLL_SECONDS)
         return await self.result()
@@ -92,7 +101,7 @@ class Run:
         while (ownership := await self._claim()) is None:
             if any(value is not None for value in changes.values()):
                 raise UsageError(f"Run {self.id} is live, so its settings cannot change. Cancel it first.")
-            if await self._ask(lambda store: store.post_if_live(self.id, "message", text)):
+            if await self._steer(text):
                 return False
         await self._carry_on(ownership, "message", text, detach, changes)
         return True
@@ -117,6 +126,9 @@ class Run:
 
     async def cancel(self) -> RunResult:
         """Returns once the run has stopped and saved its work. A run that has ended stays as it is."""
+        if fleet := self._owning_fleet():
+            await fleet.cancel(self.id)
+            return await self.result()
         seen = await self._ask(lambda store: store.last_seq(self.id))
         if await self._ask(lambda store: store.post_if_live(self.id, "cancel")):
             async for event in self.stream(seen):
@@ -160,10 +172,37 @@ class Run:
         await run.take_on(fork.ownership, detach=detach, settings=fork.settings)
         return run
 
+    async def replay(
+        self, *, sandbox: str | None = None, trust: bool = False, on_event: Listener | None = None
+    ) -> "ReplayResult":
+        """Run the recorded replies against real tools, as a new run that needs no key, and compare the files."""
+        from orchestra.runs.records.replaying import start_replay
+
+        replay = await start_replay(
+            self.id, self._extensions, self._home, sandbox=sandbox, trust=trust, on_event=on_event
+        )
+        await replay.run.wait()
+        return await replay.result()
+
+    async def push(self, remote: str | None = None, *, to_file: str | Path | None = None) -> str:
+        """Send the run's record to a remote, by default origin, or to a file. Returns its commit."""
+        from orchestra.runs.records import transfer
+
+        if remote and to_file:
+            raise UsageError("--remote and --to-file do not go together. Drop one of them.")
+        if to_file:
+            return await asyncio.to_thread(transfer.export_file, self.id, self._home, Path(to_file))
+        return await asyncio.to_thread(transfer.push, self.id, self._home, remote or "origin")
+
     async def take_on(
         self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
     ) -> None:
         """Drive a run that the caller has created or claimed, and checked. `ownership` passes to this call."""
+        if detach and self._fleet:
+            await self._fleet.submit(ownership, settings or {})
+            self._has_submitted = True
+            return
+        fleet_note(self._home, self.id).unlink(missing_ok=True)
         if detach:
             from orchestra.runs.detaching import hand_over
 
@@ -189,6 +228,7 @@ class Run:
         try:
             from orchestra.runs import resuming
 
+            detach = detach or self._owning_fleet() is not None
             story, events = await self.story(), await self.events()
             kind = messages.kind_for(story, kind)
             settings = await resuming.check(story, events, changes, self._extensions, self._home, detach)
@@ -199,8 +239,29 @@ class Run:
             raise
         await self.take_on(ownership, detach=detach, settings=settings)
 
+    async def _steer(self, text: str) -> bool:
+        if fleet := self._owning_fleet():
+            return await fleet.send(self.id, text)
+        return await self._ask(lambda store: store.post_if_live(self.id, "message", text))
+
+    @cached_property
+    def _fleet(self) -> Fleet | None:
+        return fleet_of(self._home)
+
+    def _owning_fleet(self) -> Fleet | None:
+        """Without the setting, a fleet's run that has stopped is carried on here."""
+        if not fleet_note(self._home, self.id).exists():
+            return None
+        if self._fleet is None:
+            with Store(self._home) as store:
+                if store.find(self.id).status.is_live:
+                    raise no_fleet(f"Run {self.id} was sent to a fleet.", self._home)
+        return self._fleet
+
     async def _claim(self) -> Ownership | None:
         """None where the run is live. An owner that is just ending, or just beginning, is waited for."""
+        if fleet := self._owning_fleet():
+            await fleet.refresh(self.id, strict=True)
         while not (await self.status()).is_live:
             if ownership := await self._ask(lambda store: store.claim(self.id)):
                 return ownership
@@ -223,7 +284,10 @@ class Run:
 
     def _story(self, store: Store) -> Story:
         status = store.find(self.id).status
-        return Story.of(store.events(self.id)).standing_at(status)
+        story = Story.of(store.events(self.id)).standing_at(status)
+        if (status.is_live or status is Status.INTERRUPTED) and (fleet := self._owning_fleet()):
+            story.reason = fleet.trouble(self.id)
+        return story
 
     def _is_busy(self, store: Store) -> bool:
         """An owner that has recorded an end may yet find a late message, and go on."""
@@ -234,4 +298,6 @@ class Run:
             with Store(self._home) as store:
                 return question(store)
 
+        if fleet := self._owning_fleet():
+            await fleet.refresh(self.id)
         return await asyncio.to_thread(ask)

@@ -15,6 +15,7 @@ from orchestra.environment.services import require_backend
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
 from orchestra.repo.repository import Repository
+from orchestra.runs.recording import NoModels
 from orchestra.runs.request import Extensions
 from orchestra.runs.tooling import check_tools
 from orchestra.team.resolve import with_model
@@ -53,8 +54,12 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -
     return sandbox.result()
 
 
+def uses_sandbox(team: Team) -> bool:
+    return any(needs_sandbox(agent.tools or ()) for agent in team.all_agents())
+
+
 async def choose_sandbox(spec: RunSpec, team: Team) -> str | None:
-    if not any(needs_sandbox(agent.tools or ()) for agent in team.all_agents()):
+    if not uses_sandbox(team):
         return None
     try:
         kind = team.sandbox or await launch.first_isolated()
@@ -75,7 +80,7 @@ def model_pool(
     note: Note = lambda kind, data: None,
 ) -> ModelPool:
     """A pool in which every agent's model is known to be usable."""
-    pool = ModelPool(
+    pool = (NoModels if extensions.recording else ModelPool)(
         run_id,
         home,
         accounts=team.accounts,
@@ -121,7 +126,7 @@ def _check_topologies(spec: RunSpec, team: Team, extensions: Extensions, home: P
                 f"The loop `{member.id}` runs until the checks pass, and this run has none."
                 " Set `checks`, or choose another `until`."
             )
-    for router in _routers(team, "embedding"):
+    for router in () if extensions.recording else _routers(team, "embedding"):
         embedder(router.embedding_model, home)
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestra.core.model import Model
 from orchestra.core.spec import Start
 from orchestra.core.tool import Tool
+
+if TYPE_CHECKING:
+    from orchestra.runs.recording import Recording
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +64,8 @@ class Extensions:
     """By the name that `kind` takes: a `Job` to its answer."""
     subscribers: Mapping[str, Callable[..., object]] = field(default_factory=dict)
     """By the whiteboard's topic, or `*` for all: called with each new `Post`."""
+    recording: "Recording | None" = None
+    """Makes the run a replay."""
 
     @property
     def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:

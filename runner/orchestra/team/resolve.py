@@ -25,7 +25,7 @@ def complete(team: Team) -> Team:
             return agent.model_copy(update={"tools": expand_tools(agent.tools or ())})
         return agent.model_copy(update={"tools": expand_tools(agent.tools), **inherited(agent, team)})
 
-    return _each_agent(team, completed)
+    return each_agent(team, completed)
 
 
 def with_model(team: Team, model: str) -> Team:
@@ -38,16 +38,16 @@ def with_model(team: Team, model: str) -> Team:
             return agent
         return agent.model_copy(update={**choice, "context_window": team.context_window})
 
-    return _each_agent(team if team.model == model else team.model_copy(update=choice), switched)
+    return each_agent(team if team.model == model else team.model_copy(update=choice), switched)
 
 
-def _each_agent(group: G, change: Callable[[Agent], Agent], *, led: bool = False) -> G:
+def each_agent(group: G, change: Callable[[Agent], Agent], *, led: bool = False) -> G:
     """`led` says that the group is an agent's own team, which that agent supervises."""
 
     def changed(member: Agent | Group) -> Agent | Group:
         if isinstance(member, Group):
-            return _each_agent(member, change)
-        own_team = member.team and _each_agent(member.team, change, led=True)
+            return each_agent(member, change)
+        own_team = member.team and each_agent(member.team, change, led=True)
         return change(member).model_copy(update={"team": own_team})
 
     first = group.agents[0].id if group.topology == "hierarchical" and not led else None

@@ -81,6 +81,8 @@ def _create(old: RunSpec, inherited: Sequence[Event], at: int, hint: str, home: 
         with Store(home) as store:
             names = {message[0]: new_id() for message in store.inbox(old.id)}
             events = list(_renamed(inherited, spec, names))
+            origin = {"id": spec.id, "original": old.id, "step": at}
+            events.append(Event(len(events) + 1, events[-1].time, events[-1].elapsed, "forked", origin))
             for event in events:
                 if event.kind == "kept":
                     history.copy_out(event.data["commit"], event.data["ref"])

@@ -19,7 +19,7 @@ from orchestra.proof.secret_scan import KNOWN, find_secrets, hide_secrets
 from orchestra.repo.git import Git, lines
 from orchestra.repo.repository import Repository
 from orchestra.runs.creation import private_env
-from orchestra.runs.recorded import team_of
+from orchestra.runs.recorded import SETTING_KINDS, team_of
 from orchestra.runs.user_settings import user_settings
 
 _MOST_SHOWN = 5
@@ -42,9 +42,9 @@ def refuse_secrets(
     What the files of `shared` hold, such as a test's key, is no leak.
     """
     with Store(home) as store:
-        events = store.events(run_id)
+        events = store.events(run_id, kinds=SETTING_KINDS)
+        unsent = store.events(run_id, after=header_of(repository, sent).events if sent else 0)
     scan = _Scan(repository.git, shared, _known_secrets(events, run_id, home), _literal_secrets(events))
-    unsent = events[header_of(repository, sent).events if sent else 0 :]
     found = list(islice(scan.places(unsent, [commit, f"^{sent}"] if sent else [commit]), _MOST_SHOWN))
     if found:
         raise HoldsSecret(

@@ -23,6 +23,7 @@ def spec_after(old: RunSpec, label: str) -> RunSpec:
         artifacts=run_id.join(old.artifacts.rsplit(old.id, 1)),
         pr=False,
         from_ci=False,
+        trial=False,
         label=f"{old.label} {label}".strip(),
     )
 

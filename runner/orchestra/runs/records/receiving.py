@@ -18,7 +18,8 @@ from orchestra.report.artifacts import artifacts_folder, write_artifacts
 from orchestra.report.story import Story
 from orchestra.runs.messages import redactor_for
 from orchestra.runs.records import vetting
-from orchestra.runs.records.validation import validated
+from orchestra.runs.records.saving import open_history, save
+from orchestra.runs.records.validation import validate
 
 
 class Diverged(UsageError):
@@ -39,32 +40,42 @@ def receive(
     record = read(repository.git, commit)
     if record.id != run_id:
         raise BadRecord(f"it is of run {record.id}, and is named {run_id}.")
-    validated(record, repository.git)
+    validate(record, repository.git)
     with Ownership.take(home, run_id) as ownership, Store(home) as store:
         ours = store.events(run_id)
         shared = _shared_length(ours, record.events)
         if shared < len(ours) and not force:
             if shared == len(record.events):
+                _build_on(repository, commit, run_id, home)
                 return Received(run_id, "ahead")
             raise Diverged(
                 f"Run {run_id} was carried on both here and elsewhere: the two differ from event {shared + 1}."
-                f" To keep yours, `orchestra fork {run_id}`; to take theirs, `orchestra fetch {run_id} --force`."
+                f" `orchestra fetch {run_id} --force` takes theirs. To keep yours, first `orchestra fork` it."
             )
         is_new = len(record.events) > shared
         is_here = bool(ours) and ours[0].data["repository"] == str(repository.root)
-        if is_new or shared < len(ours) or not is_here:
+        changes = is_new or shared < len(ours) or not is_here
+        if changes:
             imported = store.imported(run_id)
             if ours and not imported:
                 vetting.grant(run_id, home, vetting.risks_in(ours[:shared] or ours, repository, home))
             imported = len(record.events) if is_new else min(imported, shared)
             _install(record, repository, store, ownership, imported)
+        store.merge_inbox(run_id, record.inbox)
         repository.git("update-ref", REFS + run_id, commit)
         if trusted:
             vetting.grant(run_id, home)
-    return Received(
-        run_id,
-        "new" if not ours else "updated" if is_new or shared < len(ours) or not is_here else "unchanged",
-    )
+    return Received(run_id, "new" if not ours else "updated" if changes else "unchanged")
+
+
+def _build_on(repository: Repository, commit: str, run_id: str, home: Path) -> None:
+    """Our further steps can be pushed only as a descendant of their record."""
+    history, ours = open_history(run_id, home), repository.find(REFS + run_id)
+    if history.repository.git_dir == repository.git_dir and not (
+        ours and repository.is_ancestor(commit, ours)
+    ):
+        repository.git("update-ref", REFS + run_id, commit)
+        save(history, run_id, home)
 
 
 def _shared_length(ours: Sequence[Event], theirs: Sequence[Event]) -> int:
@@ -86,7 +97,9 @@ def _install(
     store.receive(
         ownership, events, record.inbox, imported=imported, status=story.status, branch=story.branch
     )
-    if story.head and vetting.has_own_branch(story.spec):
+    for kept in story.kept:
+        repository.git("update-ref", "--", kept.ref, kept.commit)
+    if story.head and story.branch and vetting.has_own_branch(story.spec):
         with suppress(BranchUnavailable):
             history.land(story.head, story.spec.branch)
     if not story.status.is_live:

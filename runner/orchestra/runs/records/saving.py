@@ -9,18 +9,25 @@ from orchestra.report.artifacts import result_files
 from orchestra.report.story import Story
 from orchestra.runs.branch import history_of
 
+_TURNS = ("run_created", "run_started", "run_ended")
+
 
 def open_history(run_id: str, home: Path) -> History:
     with Store(home) as store:
-        story = Story.of(store.events(run_id)[:1])
+        story = Story.of(store.events(store.find(run_id).id, kinds=["run_created"]))
     return history_of(story, home)
 
 
 def save(history: History, run_id: str, home: Path) -> str:
     """Returns the record's commit. A run that is under way has no results yet, and costs only its new steps."""
+
+    def results(length: int) -> dict[str, bytes]:
+        """Of just the events being saved: the run may end, or start again, at any moment."""
+        turns = [each.kind for each in store.events(run_id, kinds=_TURNS) if each.seq <= length]
+        if turns[-1] != "run_ended":
+            return {}
+        story = Story.of([record.portable(event) for event in store.events(run_id)[:length]])
+        return {name: text.encode(errors="replace") for name, text in result_files(story).items()}
+
     with Store(home) as store:
-        files: dict[str, str] = {}
-        if not store.find(run_id).status.is_live:
-            files = result_files(Story.of([record.portable(event) for event in store.events(run_id)]))
-        encoded = {name: text.encode(errors="replace") for name, text in files.items()}
-        return record.save(history, store, run_id, encoded)
+        return record.save(history, store, run_id, results)

@@ -1,6 +1,8 @@
 """Moving records through a remote or a file. Everything here blocks."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,15 +66,25 @@ def fetch(
         return receive(repository, commit, run_id, home, trusted=trusted, force=force)
 
 
-def export_file(run_id: str, home: Path, file: Path) -> None:
-    """A Git bundle, less the history that the repository's remotes have. Raises `HoldsSecret`."""
+def export_file(run_id: str, home: Path, file: Path) -> str:
+    """A Git bundle, less the history that the repository's remotes have. Returns the record's commit."""
     history = open_history(run_id, home)
     repository = history.repository
     commit = save(history, run_id, home)
     shared = _shared(repository, history.base, repository.refs("refs/remotes/").values())
     refuse_secrets(repository, run_id, home, commit, shared, None)
     revisions = lines(REFS + run_id, *(f"^{each}" for each in shared))
-    repository.git("bundle", "create", "--quiet", str(file.absolute()), "--stdin", stdin=revisions)
+    with tempfile.TemporaryDirectory() as folder:
+        # A bundle names a ref, and a live run may have moved it on since the scan.
+        draft = f"{folder}/record.bundle"
+        repository.git("bundle", "create", "--quiet", draft, "--stdin", stdin=revisions)
+        if repository.git("bundle", "list-heads", draft).text.split()[0] != commit:
+            return export_file(run_id, home, file)
+        try:
+            shutil.copyfile(draft, file)
+        except OSError as error:
+            raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
+    return commit
 
 
 def import_file(

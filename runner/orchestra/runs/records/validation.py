@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,10 +16,13 @@ from orchestra.core.messages import Usage
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import bill_of
 from orchestra.core.status import Status
-from orchestra.journal.record import commits_of
+from orchestra.core.text import encodable
+from orchestra.journal.record import REFS, commits_of
 from orchestra.journal.record_reading import BadRecord, Record
-from orchestra.repo.git import Git, lines
-from orchestra.report.lines import lines_of
+from orchestra.repo.git import Git, GitError, lines
+from orchestra.repo.history import pack_of
+from orchestra.report.artifacts import result_files
+from orchestra.report.lines import log_lines
 from orchestra.report.story import Story
 from orchestra.runs.recorded import team_of
 from orchestra.team.resolve import complete
@@ -46,6 +50,7 @@ _NOTES: dict[str, dict[str, Any]] = {
     "progress": {"text": str},
     "warning": {"text": str},
     "network_refused": {"text": str},
+    "forked": {"id": str, "original": str, "step": int},
     "plan": {"agent": str, "text": str},
     "artifact": {"agent": str, "name": str, "content": str},
     "publishing": {"commit": str, "branch": str, "status": Status, "withdrawn": list[str]},
@@ -54,20 +59,22 @@ _NOTES: dict[str, dict[str, Any]] = {
 }
 
 
-def validated(record: Record, git: Git) -> Story:
+def validate(record: Record, git: Git) -> None:
     """Raises `BadRecord`. Whether its settings may be used here is a matter of trust, and decided later."""
     first, *rest = record.events
     with _blaming(first):
         _require(first.kind == "run_created", "it does not create a run")
         story = Story.of([first])
         _require(_agrees(first.data, to_data(story.spec)), "a field has the wrong type")
+        _require_text(story.spec.goal, *(text for each in record.inbox for text in vars(each).values()))
         _check_spec(story.spec, record.id, git)
     keys: set[str | None] = set()
     for event in record.events:
         with _blaming(event):
             _require(all(map(_COMMIT.fullmatch, commits_of([event]))), "a commit is not given by its full id")
             _require(event.key is None or event.key not in keys, "its key is used twice")
-            _require(event.elapsed >= 0 and 0 <= event.time < 2**35, "its time is impossible")
+            _require(0 <= event.elapsed < 2**35 and 0 <= event.time < 2**35, "its time is impossible")
+            _require_text(event.kind, event.path, event.key, event.digest, event.workspace)
             keys.add(event.key)
     for event in rest:
         with _blaming(event):
@@ -75,8 +82,9 @@ def validated(record: Record, git: Git) -> Story:
             story.add(event)
     with _blaming(first):
         complete(team_of(record.events))
+        result_files(story)
     _check_commits(record, story.spec.base, git)
-    return story
+    _check_objects(record, git)
 
 
 def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
@@ -111,11 +119,13 @@ def _check_event(event: Event, spec: RunSpec) -> None:
         _require(all(0 <= amount < 2**40 for amount in amounts), "its cost is impossible")
         _require(isinstance(data["caps"], list), "it names no budgets")
     if event.kind in ("landed", "publishing"):
-        _require(data["branch"] == spec.branch, "it names another branch than the run's")
+        _require(
+            data["branch"] == ("" if spec.trial else spec.branch), "it names another branch than the run's"
+        )
     if event.kind == "kept":
-        own = re.fullmatch(rf"refs/orchestra/kept/[0-9a-f]{{{len(spec.id)}}}/[\w+-]+", data["ref"])
-        _require(own, "its ref is not one of Orchestra's")
-    list(lines_of(event))
+        own = re.fullmatch(rf"refs/orchestra/kept/{spec.id}/[\w+-]+", data["ref"])
+        _require(own, "its ref is not one of the run's")
+    list(log_lines(event))
 
 
 def _check_commits(record: Record, base: str, git: Git) -> None:
@@ -134,6 +144,16 @@ def _check_commits(record: Record, base: str, git: Git) -> None:
         raise BadRecord(f"its files are larger than {MAX_FILE_BYTES // 2**30} GB.")
 
 
+def _check_objects(record: Record, git: Git) -> None:
+    """A fetch does not check what was here already, nor a bundle before Git 2.46."""
+    known = git("rev-parse", "--not", "--branches", "--remotes", f"--glob={REFS}").text.split()
+    with pack_of(git, [record.commit, *known]) as pack, tempfile.TemporaryDirectory() as folder:
+        try:
+            git("index-pack", "--strict", "--stdin", f"{folder}/record.pack", stdin=pack)
+        except GitError as error:
+            raise BadRecord(error.reason) from None
+
+
 def _agrees(given: Any, typed: Any) -> bool:
     """Whether nothing had to be converted, since some readers take the data as it stands."""
     if isinstance(given, dict) and isinstance(typed, dict):
@@ -141,6 +161,11 @@ def _agrees(given: Any, typed: Any) -> bool:
     if isinstance(given, list) and isinstance(typed, list):
         return all(map(_agrees, given, typed))
     return bool(given == typed)
+
+
+def _require_text(*columns: str | None) -> None:
+    """JSON can spell half a character, which the store cannot hold."""
+    _require(all(encodable(each) == each for each in columns if each), "it holds text that is not Unicode")
 
 
 def _require(condition: object, cause: str) -> None:

@@ -1,0 +1,153 @@
+"""`orchestra push`, `fetch`, `fork` and `replay`."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestra.cli.completion import run_ids
+from orchestra.cli.output import json_option, print_diff, print_json, say
+from orchestra.cli.steering import carrying_on, trust_option
+from orchestra.cli.watching import run_argument
+from orchestra.core.status import USAGE_EXIT_CODE, Status
+from orchestra.core.text import one_line
+
+if TYPE_CHECKING:
+    from orchestra.report.story import Story
+    from orchestra.runs.records.divergence import Divergence, ReplayResult
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_remote_option = click.option("--remote", metavar="NAME|URL", help="[default: origin]")
+_OUTCOMES = {
+    "new": "fetched",
+    "updated": "brought up to date",
+    "unchanged": "up to date",
+    "ahead": "this machine has more of it",
+}
+
+
+@click.command()
+@click.argument("name", metavar="RUN", shell_complete=run_ids)
+@_remote_option
+@click.option("--to-file", type=_FILE, metavar="FILE", help="Write it to a file instead.")
+@json_option
+def push(name: str, remote: str | None, to_file: Path | None, as_json: bool) -> None:
+    """Send a run's record to a remote, so that another clone can show, resume, fork or replay it.
+
+    Whoever can fetch from there can read its whole transcript, and any unpushed work that it started from.
+    A record with a secret in it is refused.
+    """
+    from orchestra.repo.remotes import without_login
+    from orchestra.runs.api import find
+
+    async def send() -> tuple[str, str]:
+        run = await find(name)
+        return run.id, await run.push(remote, to_file=to_file)
+
+    run_id, commit = asyncio.run(send())
+    place = str(to_file or without_login(remote or "origin"))
+    if as_json:
+        print_json({"id": run_id, "commit": commit, "to": place})
+        return
+    say(f"The record of run {run_id} is in {place}. Whoever has that can read the whole transcript.")
+    source = f"--from-file {to_file.name}" if to_file else run_id + (f" --remote {place}" if remote else "")
+    say(f"In another clone: orchestra fetch {source}")
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
+@_remote_option
+@click.option("--from-file", type=_FILE, metavar="FILE", help="Read what `push --to-file` wrote.")
+@trust_option
+@click.option("--force", is_flag=True, help="Drop the steps of that run which only this machine has.")
+@json_option
+def fetch(name: str | None, trust: bool | None, as_json: bool, **options: Any) -> int:
+    """Get the record of one run, or of all that a remote has. Nothing in it is run."""
+    from orchestra.runs import api
+
+    fetched = asyncio.run(api.fetch(name, trust=bool(trust), **options))
+    if as_json:
+        print_json(fetched)
+    elif not fetched:
+        say("The remote has no records. `orchestra push RUN` sends one.")
+    for each in () if as_json else fetched:
+        say(f"{each.id}  {each.reason or _OUTCOMES[each.outcome]}", color="red" if each.reason else None)
+        for setting in each.untrusted:
+            say(f"  Not trusted: {setting}", color="yellow")
+        if each.untrusted:
+            say(f"  To carry it on here, first run `orchestra trust {each.id}`.")
+    return USAGE_EXIT_CODE if any(each.reason for each in fetched) else 0
+
+
+@click.command()
+@run_argument
+@click.option("--at", type=int, required=True, metavar="STEP", help="The last step to keep; 0 keeps none.")
+@click.option("--hint", default="", metavar="TEXT", help="What the agents read before their next step.")
+@carrying_on
+def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int:
+    """Start a new run from the files and conversation of a step, which `orchestra logs` numbers.
+
+    The original is left as it is. It exits as the new run does.
+    """
+    from orchestra.cli import foreground
+    from orchestra.cli.progress import Progress
+    from orchestra.runs.api import find
+
+    async def start() -> "Story":
+        original = await find(name)
+        with Progress(of_fork=True) as progress:
+            run = await original.fork(at, detach=detach, on_event=progress, **changes)
+            return await (run.story() if detach else foreground.attend(run))
+
+    return foreground.conclude(foreground.until_signalled(start()), detach=detach, as_json=as_json)
+
+
+@click.command()
+@run_argument
+@click.option("--sandbox", metavar="KIND", help="docker, bubblewrap or host.  [default: the run's own]")
+@trust_option
+@json_option
+def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) -> int:
+    """Run a run's recorded replies against real tools, with no key.
+
+    It exits 0 if the files come out the same. Otherwise it says where they first diverge, and exits 1.
+    """
+    from orchestra.cli.foreground import attend, until_signalled
+    from orchestra.cli.progress import Progress
+    from orchestra.core.home import orchestra_home
+    from orchestra.runs.api import find
+    from orchestra.runs.recording import ENDED
+    from orchestra.runs.records.replaying import start_replay
+    from orchestra.runs.request import Extensions
+
+    async def play() -> "ReplayResult | None":
+        run_id, home = (await find(name)).id, orchestra_home()
+        with Progress() as progress:
+            started = await start_replay(
+                run_id, Extensions(), home, sandbox=sandbox, trust=bool(trust), on_event=progress
+            )
+            story = await attend(started.run)
+        return None if story.status is Status.CANCELLED and story.reason != ENDED else await started.result()
+
+    if (result := until_signalled(play())) is None:
+        raise click.Abort
+    if as_json:
+        print_json(result)
+    else:
+        print_verdict(result.divergence, f"run {result.original}")
+        if result.original_status.is_finished and result.status is not result.original_status:
+            say(f"The original ended as `{result.original_status}`, and the replay as `{result.status}`.")
+        say(f"The replay is run {result.id}.")
+    return 0 if result.same else 1
+
+
+def print_verdict(divergence: "Divergence | None", original: str) -> None:
+    if divergence is None:
+        say(f"\nThe files came out the same as in {original}.", color="green", bold=True)
+        return
+    say(f"\nIt diverges from {original} at step {divergence.step}.", color="red", bold=True)
+    say(divergence.cause)
+    if divergence.paths:
+        say(f"Files: {one_line(', '.join(divergence.paths), 1000)}")
+    print_diff(divergence.diff.encode())

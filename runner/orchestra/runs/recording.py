@@ -1,0 +1,60 @@
+"""What a replay is handed in place of models, people and services. All else is done for real."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from orchestra.core.effects import Effect
+from orchestra.core.errors import Suspension
+from orchestra.core.messages import Reply
+from orchestra.core.model import AgentModel, Request
+from orchestra.core.status import Status
+from orchestra.core.workspace import Workspace
+from orchestra.models.choice import Cap, ModelChoice
+from orchestra.models.pool import ModelPool
+from orchestra.models.routes import DEFAULT_WINDOW
+
+ENDED = "The recording goes no further."
+
+
+class RecordingEnded(Suspension):
+    status = Status.CANCELLED
+
+    def __init__(self) -> None:
+        super().__init__(ENDED)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Everything here is by an effect's key."""
+
+    answers: Mapping[str, Effect]
+    ends: Collection[str] = ()
+    """Tool calls that the original never finished. It may have been stopped because one of them hung."""
+    edits: Mapping[str, str] = field(default_factory=dict)
+    """The commits that a person added to the branch before a follow-up."""
+
+    async def stand_in(self, key: str, workspace: Workspace | None) -> Effect | None:
+        if key in self.ends:
+            raise RecordingEnded
+        if workspace and key in self.edits:
+            await workspace.restore(self.edits[key])
+        return self.answers.get(key)
+
+
+class NoModels(ModelPool):
+    """A replay's pool, which needs no key and can reach no provider."""
+
+    def check(self, choices: Iterable[ModelChoice], capped: Collection[str] = ()) -> None:
+        """Any model will do."""
+
+    def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
+        return _Absent(choice.model or "", choice.context_window or DEFAULT_WINDOW)
+
+
+@dataclass(frozen=True)
+class _Absent:
+    name: str
+    context_window: int
+
+    async def complete(self, request: Request) -> Reply:
+        raise RecordingEnded

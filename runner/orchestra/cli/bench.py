@@ -1,0 +1,159 @@
+"""`orchestra bench`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestra.cli.eval_options import FILE, model_names, trial_options
+from orchestra.cli.output import json_option, print_json, print_table, say
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.spending import dollars
+from orchestra.core.text import count
+
+if TYPE_CHECKING:
+    from orchestra.evals.bench.benchmark import BenchResult
+    from orchestra.evals.bench.scores import Estimate, Score
+
+_DEFAULT_TASKS = 10
+_progress = partial(say, err=True)
+
+
+@click.command()
+@click.option(
+    "--tasks", type=click.IntRange(1), metavar="N", help="How many.  [default: 10, or every instance]"
+)
+@click.option(
+    "--commits",
+    type=click.IntRange(1, 100_000),
+    default=200,
+    metavar="N",
+    help="How far back to look.  [default: 200]",
+)
+@click.option("--base", metavar="REF", help="Where to look back from.  [default: HEAD]")
+@click.option("--instances", type=FILE, help="SWE-bench instances as JSON Lines, in place of the history.")
+@click.option("--controls", is_flag=True, help="Call no model: score the true patches and empty ones.")
+@click.option(
+    "--model", "-m", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable, or with commas."
+)
+@click.option("--config", "configs", type=FILE, multiple=True, help="A team's file. Repeatable.")
+@click.option("--agent", "agents", multiple=True, metavar="ID", help="An agent to score. Repeatable.")
+@click.option("--workflow", "workflows", multiple=True, metavar="ID", help="A workflow to score. Repeatable.")
+@click.option("--no-baseline", is_flag=True, help="Leave out the one agent working alone.")
+@click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable.")
+@click.option("--check", "checks", multiple=True, metavar="CMD", help="Runs the tests. Repeatable.")
+@click.option("--task-budget", metavar="USD", help="Dollars for each attempt.  [default: the team's]")
+@trial_options
+@click.option(
+    "--predictions",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write SWE-bench predictions in this folder.",
+)
+@click.option("--fresh", is_flag=True, help="Start again, without stored tasks and attempts.")
+@json_option
+def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
+    """Score teams and models on past commits, with each commit's tests held back as the judge.
+
+    The same command again carries on where it stopped.
+
+    \b
+    Exit codes: 0 done, 1 some attempt is unfinished, 2 bad usage or settings, 3 a control went wrong.
+    """
+    from orchestra.evals.bench.attempting import EMPTY_PATCH, TRUE_PATCH
+    from orchestra.evals.bench.instances import write_predictions
+    from orchestra.runs.signals import until_signalled
+
+    if predictions:
+        _make_folder(predictions)
+    try:
+        result = until_signalled(_run(**given))
+    except KeyboardInterrupt:
+        _progress("Stopped. The same command carries on from here.")
+        raise
+    for path in write_predictions(predictions, result.attempts) if predictions else ():
+        _progress(f"Wrote {path}")
+    print_json(result) if as_json else _print(result, given["controls"])
+    outcomes = {(each.contender, each.outcome) for each in result.attempts}
+    if outcomes & {(TRUE_PATCH, "unsolved"), (EMPTY_PATCH, "solved")}:
+        return 3
+    return int(any(score.unfinished for score in result.scores))
+
+
+async def _run(
+    *,
+    tasks: int | None,
+    commits: int,
+    instances: Path | None,
+    controls: bool,
+    no_baseline: bool,
+    jobs: int,
+    fresh: bool,
+    **given: Any,
+) -> "BenchResult":
+    from orchestra.evals.bench.benchmark import Benchmark
+    from orchestra.evals.bench.contenders import contenders
+    from orchestra.evals.bench.finding import Finder
+    from orchestra.runs.api import request_of
+    from orchestra.runs.user_settings import from_flags
+
+    teams = {name: given.pop(name) for name in ("configs", "agents", "workflows")}
+    teams["models"] = model_names(given.pop("models"))
+    budget = from_flags({"max_budget": given.pop("max_budget")}).max_budget
+    given["max_budget"] = given.pop("task_budget")
+    request, extensions = request_of(
+        None, None, {name: value for name, value in given.items() if value != ()}
+    )
+    field = contenders(request, baseline=not no_baseline, **teams)
+    benchmark = Benchmark(field, extensions, jobs, _progress)
+    finder = Finder(field[0].request, extensions, jobs, _progress, fresh)
+    if instances:
+        found = await finder.in_file(instances, tasks)
+    else:
+        if not controls:
+            await benchmark.check(budget)
+        found = await finder.in_history(tasks or _DEFAULT_TASKS, commits)
+    return await (benchmark.controls(found) if controls else benchmark.run(found, budget, fresh=fresh))
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(Problem(f"Cannot make this folder: {error.strerror}.", file=str(folder))) from None
+
+
+def _print(result: "BenchResult", controls: bool) -> None:
+    say()
+    if controls:
+        print_table(
+            ("PATCH", "SOLVED"), ((each.contender, f"{each.solved}/{each.judged}") for each in result.scores)
+        )
+    else:
+        header = ("TEAM", "SOLVED", "RATE", "COST A TASK", "TIME A TASK", "AGAINST ONE AGENT")
+        print_table(header, map(_row, result.scores))
+        say("\nRanges are 95% intervals over the tasks.")
+    if unjudged := [task for task in result.tasks if task.problem]:
+        say(
+            f"{count(len(unjudged), 'task')} could not be judged here, such as {unjudged[0].id}: {unjudged[0].problem}"
+        )
+    if left := [each for each in result.attempts if each.outcome == "unfinished"]:
+        say(f"Left out as unfinished: {count(len(left), 'attempt')}. {left[0].detail}", color="yellow")
+        say("The same command carries on with them.")
+
+
+def _row(score: "Score") -> tuple[str, ...]:
+    from orchestra.report.wording import duration
+
+    def shown(estimate: "Estimate | None", show: Callable[[float], str]) -> str:
+        return f"{show(estimate.value)} ({show(estimate.low)} to {show(estimate.high)})" if estimate else "-"
+
+    return (
+        score.contender,
+        f"{score.solved}/{score.judged}",
+        shown(score.rate, "{:.0%}".format),
+        shown(score.cost_usd, dollars),
+        shown(score.seconds, duration),
+        "" if score.wins is None else f"{score.wins} won, {score.losses} lost",
+    )

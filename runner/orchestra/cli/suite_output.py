@@ -1,0 +1,79 @@
+"""Suites' progress and results, for people."""
+
+import textwrap
+from collections.abc import Sequence
+from datetime import datetime
+
+from orchestra.cli.output import print_table, say, warn
+from orchestra.core.spending import dollars
+from orchestra.core.text import count, one_line
+from orchestra.evals.results import CaseResult, SuiteResult, Tally
+from orchestra.report.wording import duration
+
+_COLORS = {"passed": "green", "failed": "red", "error": "yellow"}
+
+
+def print_progress(case: CaseResult, done: int, total: int) -> None:
+    say(f"[{done}/{total}] {case.status}: {one_line(case.name, 100)}", err=True)
+
+
+def print_result(result: SuiteResult) -> None:
+    for text in result.warnings:
+        warn(text)
+    how = "recorded replies" if result.replayed else result.model
+    say(f"\n{result.name} ({', '.join(filter(None, [result.target, how]))})", bold=True)
+    repeated = len(result.cases) > len(result.by_case)
+    for name, tally in result.by_case.items():
+        rate = (
+            f"  {tally.passed}/{tally.passed + tally.failed} ({percent(tally.pass_rate)})" if repeated else ""
+        )
+        say(f"  {tally.status:<7}{one_line(name, 100)}{rate}", color=_COLORS[tally.status])
+        # One run of each kind is enough to see what goes wrong.
+        for case in {each.status: each for each in reversed(result.cases) if each.name == name}.values():
+            _print_faults(case)
+    spent = f"{dollars(result.cost_usd)}, {duration(result.seconds)}"
+    say(f"{_counts(result.tally)}; {spent}. Stored as {result.id}.", color=_COLORS[result.status])
+
+
+def print_history(results: Sequence[SuiteResult]) -> None:
+    if not results:
+        say("No suite has been run here yet.")
+        return
+    rows = (
+        (
+            each.id,
+            f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}",
+            each.suite,
+            "(replay)" if each.replayed else each.model or "",
+            _counts(each.tally),
+            percent(each.tally.pass_rate),
+            dollars(each.cost_usd),
+        )
+        for each in results
+    )
+    print_table(("ID", "STARTED", "SUITE", "MODEL", "CASES", "PASS RATE", "COST"), rows)
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.0%}"
+
+
+def _print_faults(case: CaseResult) -> None:
+    for each in case.assertions:
+        if not each.passed:
+            _labelled("expected", each.expected)
+            _labelled("actual", each.actual)
+    if case.error:
+        _labelled("error", case.error)
+    if case.status != "passed" and case.run_id:
+        _labelled("see", f"orchestra logs {case.run_id}")
+
+
+def _labelled(label: str, text: str) -> None:
+    say(f"{'':9}{label:<10}{textwrap.indent(text, ' ' * 19).lstrip()}")
+
+
+def _counts(tally: Tally) -> str:
+    return f"{tally.passed} passed, {tally.failed} failed" + (
+        f", {count(tally.errors, 'error')}" if tally.errors else ""
+    )

@@ -1,0 +1,119 @@
+"""`orchestra test`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestra.cli.eval_options import FILE, suite_named, suite_options, trial_options
+from orchestra.cli.output import json_option, print_json, print_table, warn
+from orchestra.core.errors import Problem, UsageError
+
+if TYPE_CHECKING:
+    from orchestra.evals.results import SuiteResult
+    from orchestra.evals.schema import Suite
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[SUITE]...")
+@click.option("--model", metavar="PROVIDER/NAME", help="Put every agent on this model.")
+@click.option("--agent", metavar="ID", help="Test this agent, in place of the suite's target.")
+@click.option("--workflow", metavar="ID", help="Test this workflow, in place of the suite's target.")
+@click.option("--config", type=FILE, help="A team's file, in place of the repository's manifest.")
+@suite_options
+@click.option("--record", is_flag=True, help="Keep the model's replies in .orchestra/suites/recordings/.")
+@click.option("--replay", is_flag=True, help="Use the recorded replies: no key, and no cost.")
+@trial_options
+@click.option("--include-dirty", is_flag=True, help="Start from your uncommitted changes too.")
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML here.")
+@click.option("--list", "listing", is_flag=True, help="List the suites, the built-in ones too.")
+@click.option("--history", is_flag=True, help="List stored results.")
+@click.option("--show", metavar="ID|last", help="Print a stored result.")
+@json_option
+def test(
+    names: tuple[str, ...],
+    junit: Path | None,
+    listing: bool,
+    history: bool,
+    show: str | None,
+    as_json: bool,
+    **given: Any,
+) -> int:
+    """Run the suites in .orchestra/suites/, or those that you name by id or by file.
+
+    \b
+    Exit codes: 0 all passed, 3 a case failed, 1 a case could not be decided, 2 bad usage or settings.
+    """
+    from orchestra.cli.suite_output import print_history, print_result
+    from orchestra.evals.junit import junit as junit_xml
+    from orchestra.evals.results import exit_code
+    from orchestra.evals.storage import list_results, load_result
+    from orchestra.runs.signals import until_signalled
+    from orchestra.team.writing import write_file
+
+    repo = given["repo"]
+    if listing:
+        _list(repo, as_json)
+        return 0
+    if history:
+        stored = list_results(repo, suite=suite_named(names[0], repo).id if names else None)
+        print_json(stored) if as_json else print_history(stored)
+        return 0
+    if junit:
+        # A place that cannot be written is found before anything is spent.
+        write_file(junit, junit_xml([]))
+    results = [load_result(show, repo)] if show else until_signalled(_run(_suites(names, repo), given))
+    if junit:
+        write_file(junit, junit_xml(results))
+    if as_json:
+        print_json(results)
+    for result in () if as_json else results:
+        print_result(result)
+    return exit_code(result.status for result in results)
+
+
+def _suites(names: tuple[str, ...], repo: str) -> "list[Suite]":
+    from orchestra.evals.suites import FOLDER, list_suites
+
+    if names:
+        return [suite_named(name, repo) for name in dict.fromkeys(names)]
+    own = [each for each in list_suites(repo) if each.path]
+    if not own:
+        raise UsageError(
+            Problem(f"There is no suite in {FOLDER}/.", "Add one, or name one of `orchestra test --list`.")
+        )
+    if problems := [problem for each in own for problem in each.problems]:
+        raise UsageError(*problems)
+    return [each.valid() for each in own]
+
+
+async def _run(suites: "list[Suite]", given: dict[str, Any]) -> "list[SuiteResult]":
+    from orchestra.cli.suite_output import print_progress
+    from orchestra.evals.running import plan_suite
+
+    words = [each.casefold() for each in given["cases"]]
+    matching = [
+        s for s in suites if any(each in case.name.casefold() for case in s.test_cases for each in words)
+    ]
+    ready = [await plan_suite(suite, on_case=print_progress, **given) for suite in matching or suites]
+    for each in ready[1:] if given["max_budget"] is not None else ():
+        each.allowance = ready[0].allowance
+    return [await each.run() for each in ready]
+
+
+def _list(repo: str, as_json: bool) -> None:
+    from orchestra.evals.suites import list_suites
+
+    suites = list_suites(repo)
+    rows = [
+        {"id": each.id, "cases": len(each.suite.test_cases) if each.suite else 0, "path": each.path}
+        for each in suites
+    ]
+    if as_json:
+        print_json([row | {"problems": each.problems} for row, each in zip(rows, suites, strict=True)])
+        return
+    print_table(
+        ("SUITE", "CASES", "FROM"), ((row["id"], row["cases"], row["path"] or "built in") for row in rows)
+    )
+    for problem in (problem for each in suites for problem in each.problems):
+        warn(str(problem))

@@ -1,0 +1,33 @@
+"""A task, and what became of an attempt at it. These are a stored format: add fields, with defaults."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    repository: str
+    base: str
+    goal: str
+    solution: str
+    """A commit that has the true change and its tests."""
+    test_files: tuple[str, ...]
+    """Those that are held back: the team sees them as they are on the base."""
+    fail_to_pass: tuple[str, ...] = ()
+    pass_to_pass: tuple[str, ...] = ()
+    problem: str = ""
+    """Why its tests cannot judge an attempt here."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task: str
+    contender: str
+    outcome: Literal["solved", "unsolved", "unjudged", "unfinished"] = "unfinished"
+    """`unjudged` is work on a task with a problem. `unfinished` is carried on by the next benchmark."""
+    detail: str = ""
+    cost_usd: float | None = 0.0
+    seconds: float = 0.0
+    run_id: str | None = None
+    patch: str = ""

@@ -29,10 +29,30 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "resume": ("steering", "Carry a stopped run on."),
         "gc": ("gc", "Remove old runs, snapshots and caches."),
     },
+    "Other ways in": {
+        "ui": ("ui", "Review and steer runs in the browser."),
+        "tui": ("tui", "Review and steer runs in a full-screen terminal."),
+        "mcp": ("mcp", "Serve Orchestra to an assistant, as an MCP server."),
+    },
+    "Records": {
+        "fork": ("records", "Start a new run from a step of another."),
+        "replay": ("records", "Rerun a run's replies against real tools; no key needed."),
+        "push": ("records", "Send a run's record to a remote or a file."),
+        "fetch": ("records", "Get runs' records, to carry them on here."),
+    },
     "Pull requests": {
         "publish": ("publish", "Push a run's branch, and open or update its pull request."),
         "review": ("review", "Review a pull request or a range of commits."),
         "ci": ("ci", "Answer a forge's event in a workflow."),
+    },
+    "Fleet": {
+        "worker": ("worker", "Take runs from a fleet's queue."),
+        "schedule": ("schedule", "Have a fleet take up a goal again and again."),
+    },
+    "Testing": {
+        "test": ("test", "Run suites of cases against an agent or workflow."),
+        "compare": ("compare", "Run a prompt or a suite on several models."),
+        "bench": ("bench", "Score teams on tasks from the repository's own history."),
     },
     "Teams and models": {
         "team": ("team", "Show the team and settings, and where each came from."),

@@ -94,7 +94,7 @@ def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: 
 
     `replacing` is the `version` that was read, or empty for a new file; a file that differs is left alone.
     """
-    relative = _existing(root, kind, id) or _relative_paths(kind, id)[0]
+    relative = saved_path(root, kind, id) or _relative_paths(kind, id)[0]
     path = inside(root, relative)
     current = version_of(path.read_text("utf-8", "replace")) if path.is_file() else ""
     if replacing is not None and replacing != current:
@@ -106,13 +106,17 @@ def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: 
 
 def delete_definition(root: Path, kind: Kind, id: str) -> str:
     """Returns the path that it had."""
-    relative = _existing(root, kind, id)
+    relative = saved_path(root, kind, id)
     if relative is None:
         remedy = "Built-in ones and other tools' files cannot be deleted from here."
         raise UsageError(Problem(f".orchestra/{kind}s has no `{id}`.", remedy))
     folder, _, name = relative.rpartition("/")
     (inside(root, folder) / name).unlink()
     return relative
+
+
+def saved_path(root: Path, kind: Saved, id: str) -> str | None:
+    return next((path for path in _relative_paths(kind, id) if (root / path).is_file()), None)
 
 
 def _definition(library: Library, entry: Entry) -> Definition:
@@ -126,7 +130,3 @@ def _relative_paths(kind: Saved, id: str) -> list[str]:
         remedy = "Use up to 80 letters, digits, dots, hyphens and underscores, the first a letter or digit."
         raise UsageError(Problem(f"`{one_line(id, 80)}` cannot be an id.", remedy))
     return [f".orchestra/{kind}s/{id}.{suffix}" for suffix in ("yaml", "yml", "json")]
-
-
-def _existing(root: Path, kind: Saved, id: str) -> str | None:
-    return next((path for path in _relative_paths(kind, id) if (root / path).is_file()), None)

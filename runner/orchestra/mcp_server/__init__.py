@@ -1,0 +1,1 @@
+"""`orchestra mcp`: all of Orchestra as an MCP server."""

@@ -1,0 +1,48 @@
+"""What several tools take, and the hints that tell a client what a tool may do."""
+
+from typing import Annotated, Any
+
+from mcp.types import ToolAnnotations
+from pydantic import AfterValidator, Field
+
+from orchestra.team.model_choice import plugin_providers, provider_of
+from orchestra.team.schema import Agent
+
+READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+REPLACES = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
+SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=True)
+
+
+def _without_trust(name: str) -> str:
+    """Arguments go on as flags do, which count as the user's own word. A client's word is not that."""
+    for _, provider in plugin_providers(Agent(id="client", model=name)):
+        raise ValueError(
+            f"`{provider}` is a plug-in, and a client cannot have code loaded on the host."
+            " The user can set it in their config.yaml, or trust an agent that names it."
+        )
+    if provider_of(None, name) == "manual":
+        raise ValueError("The `manual` model is played at a terminal, so a client cannot use it.")
+    return name
+
+
+ModelName = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_without_trust)]
+Model = Annotated[
+    ModelName | None,
+    Field(description="provider/name, or a provider for its default model. See list_available_models."),
+]
+JudgeModel = Annotated[ModelName | None, Field(description="The model that scores by a `judge` rubric.")]
+Account = Annotated[str | None, Field(description="The user's account whose key and limits to use.")]
+Budget = Annotated[
+    float | None, Field(ge=0, allow_inf_nan=False, description="The most to spend, in US dollars.")
+]
+System = Annotated[str, Field(max_length=200_000, description="The system prompt.")]
+NewId = Annotated[
+    str, Field(description="Letters, digits, dots, hyphens and underscores. It names the file.")
+]
+Overwrite = Annotated[bool, Field(description="Replace the whole file, if there is one with this id.")]
+State = Annotated[dict[str, Any] | None, Field(description="Values for the {placeholders} in instructions.")]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,188 @@
+"""The tools for agents and workflows. The SDK runs each in a thread."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from mcp.server import MCPServer
+from pydantic import Field
+
+from orchestra.core.errors import Problem, UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.tool_names import TOOLS
+from orchestra.mcp_server.arguments import READS, REPLACES, Account, Budget, NewId, Overwrite, State, given
+from orchestra.mcp_server.project import Project
+from orchestra.team import definitions
+from orchestra.team.definitions import Definition
+from orchestra.team.library import Kind
+from orchestra.team.schema import TOPOLOGIES
+from orchestra.team.trust import untrusted
+from orchestra.team.writing import to_yaml
+
+Role = Annotated[str | None, Field(description="What it is for. Supervisors and routers choose by this.")]
+More = Annotated[dict[str, Any] | None, Field(description="Any other keys of its file.")]
+Text = Annotated[
+    str | None, Field(description="The whole file, in place of the other settings. It keeps its comments.")
+]
+
+
+@dataclass(frozen=True)
+class Defined:
+    id: str
+    path: str
+    text: str
+    warnings: list[str]
+    needs_trust: list[str]
+    """Until the user has accepted these, it will not run."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: str
+    role: str
+    path: str | None
+
+
+@dataclass(frozen=True)
+class Agents:
+    agents: list[Listed]
+
+
+@dataclass(frozen=True)
+class Workflows:
+    workflows: list[Listed]
+
+
+def register(server: MCPServer[None], project: Project) -> None:
+    _register_agents(server, project)
+    _register_workflows(server, project)
+
+
+def _register_agents(server: MCPServer[None], project: Project) -> None:
+    @server.tool(annotations=REPLACES)
+    def define_agent(
+        id: NewId,
+        instruction: Annotated[
+            str | None, Field(description="Its prompt. {key} is filled from state.")
+        ] = None,
+        name: str | None = None,
+        role: Role = None,
+        model: Annotated[str | None, Field(description="provider/name. By default, the team's.")] = None,
+        account_id: Account = None,
+        tools: Annotated[
+            list[str] | None,
+            Field(description=f"By default the workspace tools; [] is none. From: {', '.join(TOOLS)}."),
+        ] = None,
+        max_budget: Budget = None,
+        output_key: Annotated[
+            str | None, Field(description="The key of state that takes its answer.")
+        ] = None,
+        settings: More = None,
+        text: Text = None,
+        overwrite: Overwrite = False,
+    ) -> Defined:
+        """Validate an agent, and write it to .orchestra/agents/ID.yaml."""
+        keys = given(name=name, role=role, model=model, account_id=account_id, instruction=instruction)
+        keys |= given(tools=tools, max_budget=max_budget, output_key=output_key)
+        return _define(project, "agent", id, keys | (settings or {}), text, overwrite)
+
+    @server.tool(annotations=READS)
+    def get_agent(id: str) -> Definition:
+        """Read an agent's file."""
+        return definitions.read_definition(project.open().working_files(), "agent", id)
+
+    @server.tool(annotations=READS)
+    def list_agents() -> Agents:
+        """List the reusable agents: the repository's, then the built-in ones, which have no path."""
+        return Agents(_list(project, "agent"))
+
+    @server.tool(annotations=REPLACES)
+    def delete_agent(id: str) -> Definition:
+        """Delete an agent's file from .orchestra/agents/. Returns what it held."""
+        return _delete(project, "agent", id)
+
+
+def _register_workflows(server: MCPServer[None], project: Project) -> None:
+    @server.tool(annotations=REPLACES)
+    def define_workflow(
+        id: NewId,
+        agents: Annotated[
+            list[str | dict[str, Any]] | None,
+            Field(
+                description="In order, each one of: the id of an agent or workflow; {ref: ID, ...} to change its"
+                " settings; an agent's own settings, with an `id`; a nested {topology, agents}."
+            ),
+        ] = None,
+        topology: Annotated[
+            str | None, Field(description=f"By default sequential. One of: {', '.join(TOPOLOGIES)}.")
+        ] = None,
+        name: str | None = None,
+        role: Role = None,
+        state: State = None,
+        max_budget: Budget = None,
+        settings: More = None,
+        text: Text = None,
+        overwrite: Overwrite = False,
+    ) -> Defined:
+        """Validate a workflow, and write it to .orchestra/workflows/ID.yaml."""
+        if text is None and "type" not in (settings or {}):
+            topology = topology or "sequential"
+        keys = given(
+            name=name, role=role, topology=topology, agents=agents, state=state, max_budget=max_budget
+        )
+        return _define(project, "workflow", id, keys | (settings or {}), text, overwrite)
+
+    @server.tool(annotations=READS)
+    def get_workflow(id: str) -> Definition:
+        """Read a workflow's file."""
+        return definitions.read_definition(project.open().working_files(), "workflow", id)
+
+    @server.tool(annotations=READS)
+    def list_workflows() -> Workflows:
+        """List the workflows: the repository's, then the built-in ones, which have no path."""
+        return Workflows(_list(project, "workflow"))
+
+    @server.tool(annotations=REPLACES)
+    def delete_workflow(id: str) -> Definition:
+        """Delete a workflow's file from .orchestra/workflows/. Returns what it held."""
+        return _delete(project, "workflow", id)
+
+
+def refuse_to_replace(path: str | None, overwrite: bool) -> None:
+    if path and not overwrite:
+        raise UsageError(Problem("This exists already.", "To replace it, pass `overwrite: true`.", path))
+
+
+def _define(
+    project: Project, kind: Kind, id: str, keys: dict[str, Any], text: str | None, overwrite: bool
+) -> Defined:
+    if text is not None and keys:
+        raise UsageError(f"`text` is the whole file, so put `{next(iter(keys))}` in it.")
+    repository, home = project.open(), orchestra_home()
+    existing = definitions.saved_path(repository.root, kind, id)
+    refuse_to_replace(existing, overwrite)
+    if text is None:
+        keys = {"id": id, **keys}
+        text = json.dumps(keys, indent=2) + "\n" if (existing or "").endswith(".json") else to_yaml(keys)
+    loaded = definitions.validate_definition(repository.working_files(), kind, id, text, home=home)
+    path = definitions.write_definition(repository.root, kind, id, text, replacing=None if overwrite else "")
+
+    warnings = list(loaded.warnings)
+    if repository.working_files().read(path) is None:
+        warnings.append(f"Git ignores {path}, so no run will find it. Take it out of .gitignore.")
+    risks = untrusted(home, repository.git_dir, loaded.risks)
+    if risks:
+        warnings.append(f"It will not run until the user has run `orchestra trust --{kind} {id}`.")
+    return Defined(id, path, text, warnings, [risk.description for risk in risks])
+
+
+def _list(project: Project, kind: Kind) -> list[Listed]:
+    found = definitions.list_definitions(project.open().working_files(), kind)
+    return [Listed(each.id, each.role, each.path) for each in found]
+
+
+def _delete(project: Project, kind: Kind, id: str) -> Definition:
+    repository = project.open()
+    before = {each.path: each for each in definitions.list_definitions(repository.working_files(), kind)}
+    path = definitions.delete_definition(repository.root, kind, id)
+    return before.get(path) or Definition(id, kind, "", path, "")

@@ -1,0 +1,128 @@
+"""Stored conversations with one model: a file each under ORCHESTRA_HOME, which any server can carry on."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from orchestra.agents.members import choice_of
+from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.core.messages import Reply, Usage, UserMessage
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spending import dollars
+from orchestra.core.text import one_line
+from orchestra.evals.allowance import OutOfMoney, Share
+from orchestra.evals.asking import Answer, Speaker, checked_prompt
+from orchestra.evals.storage import read_stored, write_stored
+from orchestra.journal.store import new_id
+from orchestra.runs.preflight import model_pool
+from orchestra.runs.request import Extensions
+
+
+@dataclass(frozen=True)
+class Turn:
+    message: str
+    reply: str
+
+
+@dataclass
+class Session:
+    """A stored format: add fields, with defaults."""
+
+    id: str
+    name: str
+    model: str
+    account_id: str | None
+    system: str
+    budget: float
+    updated: float
+    spent: float = 0.0
+    unpriced: bool = False
+    tokens: Usage = field(default_factory=Usage)
+    turns: list[Turn] = field(default_factory=list)
+
+
+async def create(name: str, system: str, **settings: Any) -> Session:
+    """The model is settled now, so that a key exported later does not change who answers."""
+    team = (await Speaker.of(settings, Extensions())).team
+    agent, home = next(team.all_agents()), orchestra_home()
+    model = model_pool("", team, Extensions(), home).for_agent(choice_of(agent)).name
+    session = Session(new_id(), name, model, agent.account_id, _redacted(system), team.budget, time.time())
+    for folder in (home, home / "sessions"):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    write_stored(_path(session.id), session)
+    return session
+
+
+def load(id: str) -> Session:
+    return read_stored(Session, _existing(id), "End it with kill_session.")
+
+
+def stored() -> list[Session]:
+    """The most recently used first."""
+    found = []
+    for path in orchestra_home().glob("sessions/*.json"):
+        with suppress(UsageError):
+            found.append(load(path.stem))
+    return sorted(found, key=lambda session: session.updated, reverse=True)
+
+
+def remove(id: str) -> None:
+    path = _existing(id)
+    path.unlink()
+    path.with_suffix(".lock").unlink(missing_ok=True)
+
+
+async def converse(id: str, message: str) -> Answer:
+    """A message that gets no answer is left out of the conversation, but what it cost is counted."""
+    with _taking_turn(id):
+        session, message = load(id), _redacted(checked_prompt(message))
+        history = [each for turn in session.turns for each in (UserMessage(turn.message), Reply(turn.reply))]
+        speaker = await Speaker.of({"model": session.model, "account_id": session.account_id}, Extensions())
+        share = Share(session.budget, spent=session.spent, unpriced=session.unpriced)
+        try:
+            answer = await speaker.say(message, share, session.system, history)
+            session.turns.append(Turn(message, answer.text))
+            session.tokens += answer.tokens
+            return answer
+        except OutOfMoney:
+            left = f"{dollars(share.left)} of its {dollars(session.budget)}"
+            raise UsageError(
+                f"Session {id} has {left} left, too little for a reply. Spawn another."
+            ) from None
+        finally:
+            session.spent, session.unpriced, session.updated = share.spent, share.unpriced, time.time()
+            # It may have been killed meanwhile.
+            if _path(id).exists():
+                write_stored(_path(id), session)
+
+
+@contextmanager
+def _taking_turn(id: str) -> Iterator[None]:
+    try:
+        held = FileLock(_existing(id).with_suffix(".lock"), thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"Session {id} is still answering a message. Send this one after that.") from None
+    with held:
+        yield
+
+
+def _path(id: str) -> Path:
+    return orchestra_home() / "sessions" / f"{id}.json"
+
+
+def _existing(id: str) -> Path:
+    if not (re.fullmatch("[0-9a-f]{10}", id) and _path(id).exists()):
+        raise UsageError(f"There is no session `{one_line(id, 40)}`. list_active shows those there are.")
+    return _path(id)
+
+
+def _redacted(text: str) -> str:
+    return Redactor(secret_values(os.environ))(text)

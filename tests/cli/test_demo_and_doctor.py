@@ -11,7 +11,13 @@ def test_with_no_engine_the_demo_says_so_and_still_proves_its_fix(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "unisolated" in done.stderr
     assert "failed:" not in done.stderr
-    for expected in ("+    share, remainder", "scripted", "the checks pass", "orchestra-run --goal"):
+    for expected in (
+        "+    share, remainder",
+        "scripted",
+        "the checks pass",
+        "came out the same",
+        "orchestra-run --goal",
+    ):
         assert expected in done.stdout
 
 

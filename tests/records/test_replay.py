@@ -5,6 +5,8 @@ import pytest
 
 import orchestra
 from orchestra import UsageError
+from orchestra.runs.api import launch
+from orchestra.runs.demo import set_up_demo
 from tests.support.puppet import FINISH, FIX, PLAN, Puppet, use
 from tests.support.repos import commit_files, git
 from tests.support.runs import CHECK
@@ -111,3 +113,13 @@ async def test_a_service_is_not_called_again_but_python_tools_are(buggy, tmp_pat
         await replay(run)
     result = await run.replay()
     assert (result.same, result.status, log.read_text(), counted) == (True, "succeeded", "filed\n", [1, 1])
+
+
+async def test_the_demo_is_a_replay_that_can_diverge(tmp_path, home):
+    demo = set_up_demo(tmp_path, home, "host", print)
+    run = await launch(demo.request, demo.extensions)
+    await run.wait()
+    story = await run.story()
+    assert demo.divergence(story, home) is None
+    demo.outcome["bills.py"] += "# More\n"
+    assert demo.divergence(story, home).paths == ("bills.py",)

@@ -46,7 +46,8 @@ async def test_by_the_commands_a_run_stopped_in_one_clone_finishes_in_another(he
         shutil.rmtree(here.repo.parent)
 
         assert 'Not trusted: `sandbox: "host"`' in does("fetch", "--from-file", tmp_path / "run").stdout
-        assert "limit_reached" in does("show").stdout
+        shown = does("show").stdout
+        assert "limit_reached" in shown and "another machine's" in shown
         assert "#1   lead: shell echo once" in does("logs").stdout
         assert f"orchestra trust {id}" in does("resume", "--max-steps", 9, code=2).stderr
         does("trust", id[:5])

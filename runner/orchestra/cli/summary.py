@@ -39,6 +39,8 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
     if story.proof:
         yield from (("Check", check_line(check)) for check in story.proof.checks if check.head)
         yield from (("Flag", f"{flag.kind}: {flag.detail}") for flag in story.proof.flags)
+        if _proof_is_fetched(story.spec.id):
+            yield "Proof", f"is another machine's. `orchestra replay {story.spec.id}` makes it again here."
     if story.branch:
         yield "Branch", story.branch
     yield from (("Kept", f"{each.ref}  {each.reason}") for each in story.kept)
@@ -48,6 +50,12 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
     if not story.status.is_live and story.status is not Status.INTERRUPTED:
         yield "Report", _short(f"{story.spec.artifacts}/report.md")
         yield from (("Saved", _short(f"{story.spec.artifacts}/{path_of(name)}")) for name in story.artifacts)
+
+
+def _proof_is_fetched(run_id: str) -> bool:
+    with Store(orchestra_home()) as store:
+        imported = store.imported(run_id)
+        return bool(imported) and not store.events(run_id, after=imported, kinds=["verified"])
 
 
 def next_steps(story: Story) -> Iterator[tuple[str, str]]:

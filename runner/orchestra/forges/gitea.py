@@ -29,7 +29,7 @@ class Gitea(Hub):
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         # Gitea passes over a label that does not exist.
         if unknown := sorted(set(labels) - set(self._label(number, labels))):
-            raise ForgeError("refused", f"The repository has no label {', '.join(unknown)}")
+            raise ForgeError("no_label", f"The repository has no label {', '.join(unknown)}")
 
     def patches(self, number: int) -> dict[str, str]:
         return split_diff(self.api.text(f"{self._repo}/pulls/{number}.diff"))

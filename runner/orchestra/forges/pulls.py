@@ -1,5 +1,6 @@
 """Opening a pull request in a way that is safe to repeat."""
 
+import re
 from dataclasses import dataclass, replace
 
 from orchestra.core.files import FileTree
@@ -79,5 +80,5 @@ def find_template(tree: FileTree) -> str | None:
     paths = {path.lower(): path for path in tree.paths() if "template" in path.lower()}
     for name in (stem + suffix for stem in _TEMPLATES for suffix in (".md", ".txt", "")):
         if name in paths and (content := tree.read(paths[name])):
-            return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", errors="replace"))
     return None

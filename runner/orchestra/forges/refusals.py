@@ -29,6 +29,7 @@ REMEDIES = {
     "base_missing": "Push the base branch, or choose one that the forge has.",
     "body_too_long": "Shorten the text.",
     "no_drafts": "Open it as an ordinary pull request.",
+    "no_label": "Create it on the forge, or take it out of `pull_request.labels`.",
     "needs_admin": "Gitea tells only a repository's administrators who may write: use such a user's token.",
     "rate_limited": "Try again when the limit has reset.",
     "unavailable": "Check the network and the forge's address and status, then try again.",

@@ -76,7 +76,8 @@ def _within_caps(decision: Decision, rules: Rules, job: int | None) -> Decision:
     if tally.runs >= rules.max_runs or tally.spent_usd >= rules.max_spend_usd:
         reason = (
             f"This thread has used {tally.runs} of its {rules.max_runs} runs and ${tally.spent_usd:.2f} of "
-            f"its ${rules.max_spend_usd:.2f}. Raise the cap in the workflow, or open a new thread."
+            f"its ${rules.max_spend_usd:.2f}. Raise `ci.max_runs` or `ci.max_budget` in the default branch's "
+            "team settings, or open a new thread."
         )
         return Decision(Action.IGNORE, reason, thread=decision.thread, tally=tally, capped=True)
     if decision.action is Action.APPROVE and not tally.run_id:

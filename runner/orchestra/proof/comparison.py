@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from orchestra.proof.commands import only_lints
+from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import FAILURES, CheckRun
 
 _LIKE_NAMES = 0.5
-_TEST_FILE = re.compile(r"(?:[^:]*/)?([^:/]+\.(?:py|[cm]?[jt]sx?))::")
+_TEST_FILE = re.compile(r"((?:[^:]*/)?([^:/]+\.(?:py|[cm]?[jt]sx?)))::")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,8 @@ class Comparison:
             name
             for name in gone
             if (file := _TEST_FILE.match(name)) and _family(name) not in reparametrised
-            if file[1] not in touched or name in missed
+            # A doctest's file is code, which the crossing does not put back.
+            if file[2] not in touched or (name in missed and is_test_file(file[1]))
         }
 
     @property

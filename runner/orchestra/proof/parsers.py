@@ -5,11 +5,18 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+from orchestra.proof.paths import is_source
 from orchestra.proof.results import Outcome
 
 Results = Iterator[tuple[str, Outcome]]
 
-_OUTDATED = re.compile(r"(?:Import|ModuleNotFound|Attribute|Name|Type|Reference)Error\b")
+_OUTDATED = re.compile(
+    r"(?:Import|ModuleNotFound|Attribute|Name|Type|Reference)Error\b"
+    r"(?!.*(?:NoneType|properties of (?:undefined|null)))"
+)
+_PYTHON_FRAME = re.compile(r'^(?:(\S+\.py):\d+: |  File "([^"\n]+)", line )', re.M)
+_NODE_FRAME = re.compile(r"^ +at (?:[^(\n]*\()?(?:file://)?(/[^:\n]+):\d+", re.M)
+_ELSEWHERE = re.compile(r"^(?:/|\.\./)|(?:site-packages|node_modules)/")
 _GO_TEST = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)")
 _GO_PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)[\t ]")
 _GO_OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
@@ -22,17 +29,22 @@ def read_report(name: str, data: bytes, root: str) -> list[tuple[str, Outcome]]:
     """Raises ValueError for a file that is not what its name says."""
     try:
         if name.endswith(".xml"):
-            return list(_junit(data))
-        return list(_unittest(data) if name.endswith(".jsonl") else _jest(data, root))
+            return list(_junit(data, root))
+        return list(_unittest(data, root) if name.endswith(".jsonl") else _jest(data, root))
     except (SyntaxError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 
-def _failure(message: str) -> Outcome:
-    return "outdated" if _OUTDATED.match(message) else "failed"
+def _failure(message: str, trace: str, root: str) -> Outcome:
+    """An error that the project's own code raises is a fault there, and not a name that the test has wrong."""
+    if not _OUTDATED.match(message):
+        return "failed"
+    innermost = [*map("".join, _PYTHON_FRAME.findall(trace)[-1:]), *_NODE_FRAME.findall(trace), ""][0]
+    path = innermost.removeprefix(f"{root}/")
+    return "failed" if is_source(path) and not _ELSEWHERE.search(path) else "outdated"
 
 
-def _junit(data: bytes) -> Results:
+def _junit(data: bytes, root: str) -> Results:
     from defusedxml.ElementTree import fromstring
 
     for case in fromstring(data).iter("testcase"):
@@ -42,7 +54,7 @@ def _junit(data: bytes) -> Results:
         elif failure.get("message") == "collection failure":
             yield _junit_name(case), "unloadable"
         else:
-            yield _junit_name(case), _failure(failure.get("message", ""))
+            yield _junit_name(case), _failure(failure.get("message", ""), failure.text or "", root)
 
 
 def _junit_name(case: Element) -> str:
@@ -56,12 +68,12 @@ def _junit_name(case: Element) -> str:
     return f"{group}::{name}" if group else name
 
 
-def _unittest(data: bytes) -> Results:
+def _unittest(data: bytes, root: str) -> Results:
     for line in data.splitlines():
-        name, outcome, error = json.loads(line)
+        name, outcome, error, frame = json.loads(line)
         if outcome not in ("passed", "skipped", "failed", "unloadable"):
             raise ValueError("unknown outcome")
-        yield str(name), _failure(error) if outcome == "failed" else outcome
+        yield str(name), _failure(error, frame, root) if outcome == "failed" else outcome
 
 
 def _jest(data: bytes, root: str) -> Results:
@@ -73,7 +85,8 @@ def _jest(data: bytes, root: str) -> Results:
         for case in cases:
             name = "::".join(filter(None, [path, *case["ancestorTitles"], case["title"]]))
             if case["status"] == "failed":
-                yield name, _failure("".join(case.get("failureMessages") or ()))
+                message = "".join(case.get("failureMessages") or ())
+                yield name, _failure(message, message, root)
             else:
                 yield name, "passed" if case["status"] == "passed" else "skipped"
 

@@ -15,6 +15,9 @@ _LOCK_FILE = re.compile(
 _SOURCE = re.compile(
     r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|h|hpp|sh)$"
 )
+_BESIDE_THE_CODE = re.compile(
+    r"^(?:docs?|examples?|benchmarks?)/|^\.|(?:^|/)(?:setup\.py|noxfile\.py|[^/]+\.config\.[cm]?[jt]s)$"
+)
 
 
 def is_test_file(path: str) -> bool:
@@ -31,4 +34,4 @@ def is_lock_file(path: str) -> bool:
 
 
 def is_source(path: str) -> bool:
-    return bool(_SOURCE.search(path)) and not is_test_file(path) and path != "setup.py"
+    return bool(_SOURCE.search(path)) and not is_test_file(path) and not _BESIDE_THE_CODE.search(path)

@@ -182,14 +182,16 @@ class Repository:
         """Where a push really goes, after the user's rewriting rules."""
         return without_login(self.git("remote", "get-url", "--push", "--", remote).text)
 
-    def push(self, remote: str, commit: str, ref: str, login: Login | None = None) -> None:
+    def push(
+        self, remote: str, commit: str, ref: str, login: Login | None = None, *, dry_run: bool = False
+    ) -> None:
         """Never forced. `remote` is a name or a URL and `ref` a full name. A refusal is a `GitError`."""
         self._check_ref(ref)
         git = self.reaching(remote, login, "--push")
-        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", *["--dry-run"] * dry_run)
         commit = self.resolve(commit)
         # Hooks are off, so the one with which Git LFS uploads does not run.
-        if (self.git_dir / "lfs" / "objects").is_dir() and lfs.is_used(self.git, commit):
+        if not dry_run and (self.git_dir / "lfs" / "objects").is_dir() and lfs.is_used(self.git, commit):
             self.move_large_files("push", remote, commit, login)
         git("push", *options, "--", remote, f"{commit}:{ref}", timeout=NETWORK_TIMEOUT)
 

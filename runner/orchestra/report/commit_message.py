@@ -27,7 +27,8 @@ def commit_message(subject: str, explanation: str, run_id: str) -> str:
 
 
 def branch_name(goal: str, run_id: str) -> str:
-    letters = unicodedata.normalize("NFKD", goal[:200]).encode("ascii", "ignore").decode().lower()
+    first_line = goal.strip().partition("\n")[0][:200]
+    letters = unicodedata.normalize("NFKD", first_line).encode("ascii", "ignore").decode().lower()
     words = textwrap.wrap(" ".join(re.findall(r"[a-z0-9]+", letters)), 32) or ["run"]
     return f"orchestra/{words[0].replace(' ', '-')}-{run_id}"
 

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from orchestra.forges.forge import LineComment
 
 _PLACE = re.compile(
-    r"(?<![\w./@+-])(?:\./)?([\w./@+-]++):L?([1-9]\d{0,8})\b|`([^`\n]{1,500}):([1-9]\d{0,8})\b"
+    r"(?<![\w./@+-])(?:\./)?([\w./@+-]++)(?::L?|#L|[`*]*+[,:]? \(?(?:at |on )?[Ll]ines? )([1-9]\d{0,8})\b"
+    r"|`([^`\n]{1,500}):([1-9]\d{0,8})\b"
 )
 _MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 
@@ -22,10 +23,18 @@ def split_review(text: str, paths: Collection[str]) -> tuple[str, list[LineComme
     findings, taken = [], set[int]()
     for start, end in items:
         item = "\n".join(lines[start:end])
-        places = ((match[1] or match[3], match[2] or match[4]) for match in _PLACE.finditer(item))
-        if place := next((each for each in places if each[0] in paths), None):
+        places = ((_path(m[1] or m[3], paths), m[2] or m[4]) for m in _PLACE.finditer(item))
+        if place := next((each for each in places if each[0]), None):
             first = _MARKER.sub("", lines[start], count=1)
             body = "\n".join([first, textwrap.dedent("\n".join(lines[start + 1 : end]))])
             findings.append(LineComment(place[0], int(place[1]), body.strip()))
             taken.update(range(start, end))
     return "\n".join(line for number, line in enumerate(lines) if number not in taken).strip(), findings
+
+
+def _path(named: str, paths: Collection[str]) -> str:
+    """A file may be named by the end of its path, if no other ends so."""
+    if named in paths:
+        return named
+    matches = [path for path in paths if path.endswith(f"/{named}")]
+    return matches[0] if len(matches) == 1 else ""

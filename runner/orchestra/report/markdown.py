@@ -1,5 +1,6 @@
 """`report.md` and the parts of a pull request's body. Whatever a model or a repository wrote is sanitised."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,15 @@ from orchestra.core.spending import dollars
 from orchestra.core.text import clip, one_line
 from orchestra.forges import sanitise
 from orchestra.report.story import Story
+from orchestra.report.template import headings_of
 from orchestra.report.wording import headline, spent_line, verdict
 
 _CELL_LIMIT = 300
+_MAY_BE_HEADING = re.compile(r"^ {0,3}(?:#|[=-]+\s*$)", re.M)
+_CROSSED = (
+    "The last two columns cross the sides. New tests that fail on the old code show that they test this change;"
+    " old tests that pass on the new code show that none had to be changed."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ def parts(story: Story, allowance: int) -> dict[str, Part]:
     """In their usual order. No single text keeps more than `allowance` characters."""
 
     def prose(text: str) -> str:
-        return sanitise.markdown(clip(text, allowance))
+        return sanitise.markdown(_demoted(clip(text, allowance)))
 
     proof = story.proof
     flags = (f"`{flag.kind}`: {flag.detail}" for flag in proof.flags) if proof else ()
@@ -66,6 +73,17 @@ def join(texts: Iterable[str]) -> str:
     return "\n\n".join(text.strip("\n") for text in texts if text.strip())
 
 
+def _demoted(text: str) -> str:
+    """Its own headings go below those of the parts."""
+    if not _MAY_BE_HEADING.search(text):
+        return text
+    lines = re.split(r"\r\n?|\n", text)
+    for start, end, title, level in reversed(headings_of(text)):
+        if level:
+            lines[start:end] = [f"{'#' * min(level + 2, 6)} {' '.join(title.split())}"]
+    return "\n".join(lines)
+
+
 def _proof(proof: Proof, allowance: int) -> str:
     if not any(check.head for check in proof.checks):
         cause = sanitise.markdown(clip(proof.feedback, allowance)) if proof.passed is False else ""
@@ -74,7 +92,7 @@ def _proof(proof: Proof, allowance: int) -> str:
     header = ["Check", "Before", "After", *(["New tests, old code", "Old tests, new code"] * crossed)]
     rows = (
         [
-            one_line(check.command, min(allowance, _CELL_LIMIT)),
+            _as_code(one_line(check.command, min(allowance, _CELL_LIMIT))),
             verdict(check.base, check.base_counts),
             verdict(check.head, check.head_counts),
             _crossing(check.new_tests_on_base),
@@ -86,9 +104,15 @@ def _proof(proof: Proof, allowance: int) -> str:
         [
             "The runner, not the agents, ran each check in a fresh sandbox.",
             _table(header, rows),
+            _CROSSED if crossed else "",
             _bullets((line for check in proof.checks for line in named_tests(check)), allowance),
         ]
     )
+
+
+def _as_code(command: str) -> str:
+    """Only where Markdown would eat part of it, as with `test_*.py` or `__init__`."""
+    return f"`{command}`" if re.search(r"[*~$\\]|\b_|_\b", command) and "`" not in command else command
 
 
 def _crossing(crossing: Crossing | None) -> str:

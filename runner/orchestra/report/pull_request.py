@@ -11,6 +11,7 @@ from orchestra.report.template import Section, sections_of
 
 # The most characters that any one text may keep, tried in turn until the body fits.
 _ALLOWANCES = (30_000, 12_000, 5_000, 2_000, 800, 300, 100)
+_GOAL_IN_VIEW = 1_000
 _LINK = re.compile(r"^Closes #(\d+)\r?$", re.M)
 
 
@@ -36,15 +37,23 @@ def linked_issue(body: str) -> int | None:
 
 def _arranged(story: Story, sections: list[Section], allowance: int) -> str:
     parts = {"link": Part("", _link(story)), **markdown.parts(story, allowance)}
+    parts["goal"] = _folded(parts["goal"])
     filled = []
     for section in sections:
         answer = parts.pop(section.topic).text if section.topic in parts else ""
         heading = section.title and f"## {sanitise.table_cell(section.title)}"
-        filled += [heading, answer, sanitise.markdown(section.text)]
+        filled += [heading, answer, sanitise.markdown(section.beyond_the_answer if answer else section.text)]
     first = [str(parts.pop(name)) for name in ("link", "flags") if name in parts]
     return join(
         [f"{MARK} -->", markdown.opening(story, allowance), *first, *filled, *map(str, parts.values())]
     )
+
+
+def _folded(goal: Part) -> Part:
+    """A long issue would push the change and its proof off the screen."""
+    if len(goal.text) <= _GOAL_IN_VIEW:
+        return goal
+    return Part(goal.title, join(["<details><summary>As it was given</summary>", goal.text, "</details>"]))
 
 
 def _link(story: Story) -> str:

@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from orchestra.forges.threads import as_shown
 
@@ -14,6 +16,10 @@ _TOPICS = {
     "summary": r"summary|descri|\bwhat\b|change|overview|solution",
 }
 _EMPTY_LINE = re.compile(r"^\W*(?:(?:clos|fix|resolv)\w*:? *# *(?:\(?issue\w*\)?)?)?[ \t]*$", re.I)
+_STILL_ASKED = re.compile(
+    r"^\s*(?:[-*+]|\d+[.)]) \[[ x]]|\bby (?:submitting|contributing|opening)\b", re.I | re.M
+)
+_EMPHASISED = re.compile(r"(\*\*?|__?)([^*_\n]{1,100})\1:?")
 
 
 @dataclass(frozen=True)
@@ -26,22 +32,44 @@ class Section:
     def topic(self) -> str:
         return next((name for name, words in _TOPICS.items() if re.search(words, self.title, re.I)), "")
 
+    @property
+    def beyond_the_answer(self) -> str:
+        """Its boxes and its terms. The rest only tells an author what to write."""
+        return "\n\n".join(filter(_STILL_ASKED.search, re.split(r"\n\s*\n", self.text)))
+
+
+class Heading(NamedTuple):
+    start: int
+    end: int
+    """Its lines, as a slice."""
+    title: str
+    level: int
+    """Zero for a paragraph that is one line in bold or italics."""
+
+
+def headings_of(text: str) -> list[Heading]:
+    from markdown_it import MarkdownIt
+
+    found = []
+    for token, inside in pairwise(MarkdownIt().disable("inline").parse(text)):
+        if token.level or not token.map:
+            continue
+        if token.type == "heading_open":
+            found.append(Heading(token.map[0], token.map[1], inside.content, int(token.tag[1])))
+        elif token.type == "paragraph_open" and (line := _EMPHASISED.fullmatch(inside.content)):
+            found.append(Heading(token.map[0], token.map[1], line[2].rstrip(":"), 0))
+    return found
+
 
 def sections_of(template: str) -> list[Section]:
     """Without its comments and its blanks to fill in, such as a bare `Fixes #`."""
-    from markdown_it import MarkdownIt
-
     text = as_shown(re.sub(r"\A---\n.*?\n---\n", "", template, flags=re.S))
-    lines, tokens = text.split("\n"), MarkdownIt().parse(text)
-    headings = [
-        (token.map[0], token.map[1], tokens[index + 1].content)
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.map and token.level == 0
-    ]
-    ends = [start for start, _, _ in headings] + [len(lines)]
+    lines, found = text.split("\n"), headings_of(text)
+    headings = [each for each in found if each.level] or found
+    ends = [each.start for each in headings] + [len(lines)]
     return [
         Section(title, "\n".join(filter(_says_something, lines[start:end])).strip())
-        for (_, start, title), end in zip([(0, 0, ""), *headings], ends, strict=True)
+        for (_, start, title, _), end in zip([Heading(0, 0, "", 0), *headings], ends, strict=True)
     ]
 
 

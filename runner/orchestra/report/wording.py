@@ -25,6 +25,8 @@ def headline(story: Story) -> str:
     if story.status is not Status.SUCCEEDED:
         unproven = story.head and not story.verified
         return _STOPPED[story.status] + ("; the work so far is kept, not verified" if unproven else "")
+    if story.spec.read_only and story.spec.start:
+        return "Reviewed"
     if not story.head:
         return "Succeeded with no changes, so not verified"
     if not (story.proof and story.verified):

@@ -61,9 +61,9 @@ class Destination:
                 git = self.repository.reaching(source, self.login)
                 git("fetch", *options, "--", source, f"refs/heads/{branch}", timeout=NETWORK_TIMEOUT)
 
-    def push(self, commit: str, branch: str) -> None:
+    def push(self, commit: str, branch: str, *, dry_run: bool = False) -> None:
         with _refusals("push"):
-            self.repository.push(self.remote, commit, f"refs/heads/{branch}", self.login)
+            self.repository.push(self.remote, commit, f"refs/heads/{branch}", self.login, dry_run=dry_run)
 
     def _fetch(self, commits: dict[str, str]) -> None:
         if lacking := [ref for ref, commit in commits.items() if not self.repository.find(commit)]:

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from orchestra.core.errors import RunFailed, Suspension
+from orchestra.core.errors import RunFailed, Suspension, UsageError
 from orchestra.core.proof import Flag
 from orchestra.core.secrets import Redactor
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
+from orchestra.forges.refusals import ForgeError
 from orchestra.proof.inspection import inspect_change
 from orchestra.proof.secret_scan import find_secrets
 from orchestra.repo.git import Git, lines
 from orchestra.repo.history import History
+from orchestra.repo.repository import Repository
+from orchestra.runs.forge_access import destination_of
+from orchestra.team.schema import Team
 
 MAX_COMMITS = 200
 ALSO_SENDS = "Publishing also sends"
+_LASTING_REFUSALS = ("bad_token", "forbidden", "not_found", "ssh", "archived", "base_missing")
 
 
 class PushBlocked(Suspension):
@@ -28,6 +35,21 @@ class Commit:
     id: str
     parents: tuple[str, ...]
     message: str
+
+
+def rehearse(spec: RunSpec, team: Team, home: Path) -> None:
+    """Refuses a new run that could not be published. A forge that is down may be up again by its end."""
+    destination = destination_of(Repository.open(spec.repository, home), team)
+    try:
+        destination.push(spec.base, spec.branch, dry_run=True)
+        if destination.forge:
+            # Git may have got in with a key, which says nothing of the token.
+            default = destination.forge.default_branch()
+            if not destination.branches(base := spec.base_branch or default):
+                raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{base}`")
+    except ForgeError as error:
+        if error.reason in _LASTING_REFUSALS:
+            raise UsageError(f"The pull request could not be opened, so nothing was run. {error}") from None
 
 
 def commits_between(git: Git, known: Sequence[str], commit: str) -> list[Commit]:

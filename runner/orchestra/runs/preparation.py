@@ -48,6 +48,10 @@ async def prepare(
     """`adjust` may change the run before this machine is checked for what it needs."""
     prepared = adjust(await asyncio.to_thread(_prepare, request, extensions, home))
     sandbox = await preflight.check(prepared.spec, prepared.team, extensions, home)
+    if prepared.spec.pr:
+        from orchestra.runs.outgoing import rehearse
+
+        await asyncio.to_thread(rehearse, prepared.spec, prepared.team, home)
     return replace(prepared, spec=replace(prepared.spec, sandbox=sandbox))
 
 

@@ -20,15 +20,16 @@ REPORT = "{}/{}".format("nested" if NESTED else "reports", os.getpid())
 def outcomes(result, started):
     ended = {}
     for test, _ in result.skipped + result.expectedFailures:
-        ended[test.id()] = ("skipped", "")
+        ended[test.id()] = ("skipped", "", "")
     unexpected = [(test, "") for test in result.unexpectedSuccesses]
     for test, trace in result.failures + result.errors + unexpected:
         name = getattr(test, "test_case", test).id()
         unloadable = name not in started or name.startswith("unittest.loader.")
-        error = ([""] + [line for line in trace.splitlines() if line[:1].isalpha()])[-1].partition(":")[0]
-        ended[name] = ("unloadable" if unloadable else "failed", error)
+        error = ([""] + [line for line in trace.splitlines() if line[:1].isalpha()])[-1][:200]
+        frame = ([""] + [line for line in trace.splitlines() if line.startswith('  File "')])[-1]
+        ended[name] = ("unloadable" if unloadable else "failed", error, frame)
     for name in started.union(ended):
-        yield (name.replace("unittest.loader._FailedTest.", ""), *ended.get(name, ("passed", "")))
+        yield (name.replace("unittest.loader._FailedTest.", ""), *ended.get(name, ("passed", "", "")))
 
 
 def watch(runner):

@@ -36,7 +36,7 @@ class Terminal:
         try:
             async with asyncio.timeout(90):
                 while not all(each in self.text for each in texts) or any(each in self.text for each in gone):
-                    await asyncio.sleep(0.1)
+                    await asyncio.sleep(0.2)
         except TimeoutError:
             pytest.fail(f"Wanted {texts} and not {gone} in:\n{self.text}")
 
@@ -58,7 +58,20 @@ async def terminal(repo, size=(110, 36), **options):
         yield Terminal(pilot)
 
 
-async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home):
+@pytest.fixture
+def detached(monkeypatch):
+    """Whether each run that was set going was to be detached. It is driven here, which saves a process."""
+    asked, take_on = [], orchestra.Run.take_on
+
+    async def here(run, ownership, *, detach, **more):
+        asked.append(detach)
+        await take_on(run, ownership, **more)
+
+    monkeypatch.setattr(orchestra.Run, "take_on", here)
+    return asked
+
+
+async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home, detached):
     (home / "config.yaml").write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\nchecks: [{CHECK}]\n")
     write_files(buggy, {".orchestra/agents/fixer.yaml": "role: Fixes"})
     script = [
@@ -91,8 +104,11 @@ async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home):
             await screen.until("the checks pass", f"✓ {CHECK}", "before  failed", gone=["a Approve"])
             await screen.press("3")
             await screen.until("calc.py", "2 -    return a - b", "2 +    return a + b")
+    assert detached == [True] * 3
     [row] = await orchestra.list_runs()
-    story = await (await orchestra.find(row.id)).story()
+    run = await orchestra.find(row.id)
+    await run.wait()
+    story = await run.story()
     assert (row.goal, story.spec.team["max_budget"], [*story.spending.by_agent]) == ("Fix", 3, ["fixer"])
     assert "Smaller, please" in str(fake.requests[1]) and "Go on" in str(fake.requests[2])
     assert "a + b" in git(buggy, "show", f"{row.branch}:calc.py")
@@ -123,7 +139,7 @@ async def test_a_live_run_is_followed_steered_and_cancelled(buggy):
     assert (await run.wait()).status == "cancelled"
 
 
-async def test_a_run_is_resumed_with_a_higher_limit(buggy):
+async def test_a_run_is_resumed_with_a_higher_limit(buggy, detached):
     with serving([runs.FIX, runs.FINISH]):
         await runs.run(buggy, max_steps=1, checks=[])
         async with terminal(buggy) as screen:
@@ -132,6 +148,8 @@ async def test_a_run_is_resumed_with_a_higher_limit(buggy):
             await screen.until("would stop again at once")
             await screen.press("5", "enter")
             await screen.until("Succeeded, but not verified")
+            await screen.app.view.run.wait()
+    assert detached == [True]
 
 
 async def test_those_who_wait_come_first_and_the_choice_survives_changes(buggy, tmp_path, home):

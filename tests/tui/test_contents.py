@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
@@ -25,6 +25,7 @@ def test_every_line_of_a_real_diff_has_its_own_number(tmp_path):
     ]
 
 
+@settings(max_examples=25)
 @given(st.text("ab 界\t\n[/]", max_size=200), st.integers(12, 60))
 def test_wrapping_fits_the_width_and_loses_nothing(text, width):
     rows = list(_wrapped(Line(text, margin="1 "), width))

@@ -140,9 +140,7 @@ class Schedules:
         with self._server.asking(), unless_gone():
             described = await self._handle(name).describe()
             action = described.raw_description.schedule.action.start_workflow
-            decoded = await self._server.client.data_converter.decode(
-                action.input.payloads, [StandingOrder]
-            )
+            decoded = await self._server.client.data_converter.decode(action.input.payloads, [StandingOrder])
             return described, decoded[0]
         raise NoSuchSchedule(f"There is no schedule `{name}`. `orchestra schedule list` shows them.")
 

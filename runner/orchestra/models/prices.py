@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -94,6 +95,8 @@ class Catalogue:
             self._answers = self._read()
         # An address may hold a password, which has no place in a file.
         url = url and url.partition("//")[0] + "//" + url.partition("//")[2].rpartition("@")[2]
+        # No seller is known by its port, and a local server may have a new one each time.
+        url = url and re.sub(r":\d+(?=/|$)", "", url, count=1)
         key = f"{seller} {model} {url}"
         if key not in self._answers:
             self._answers[key] = to_data(_look_up(seller, model, url))

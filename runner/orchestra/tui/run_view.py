@@ -1,7 +1,5 @@
 """One run: its outcome, and its overview, log and diff, kept up to date."""
 
-from dataclasses import replace
-
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
@@ -61,8 +59,7 @@ class RunView(Vertical):
             story.add(event)
             self._seq = event.seq
             self._diff_is_stale |= bool(event.checkpoint) or event.kind == "landed"
-        if status.is_live or status is Status.INTERRUPTED:
-            story = replace(story, status=status, reason="", wants_approval=False, wants_answer=False)
+        story = story.standing_at(status)
         if events or story != self.story:
             self.story = story
             self.query_one("#outcome", Static).update(_outcome(story))

@@ -58,6 +58,9 @@ class _Activity:
         if not paths:
             ended = self._last.get((node.id, "task_ended"))
             node.state = "failed" if ended and ended.data["failed"] else "done"
+            if self._status == "waiting" and not any(self._open):
+                # Nobody is in the middle of a task, so it is this one's plan that waits.
+                node.state = "waiting"
         elif self._status not in ("running", "waiting"):
             node.state = "stopped"
         elif self._status == "waiting" or all(map(self._has_others_at_work, paths)):

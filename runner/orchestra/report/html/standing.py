@@ -40,7 +40,8 @@ def standing_of(story: Story) -> Standing:
     if story.status is not Status.SUCCEEDED:
         return STANDINGS[story.status]
     if not story.verified:
-        return Standing("Not verified" if story.head else "Answered", "plain", "check")
+        label = "Answered" if story.spec.read_only else "Not verified" if story.head else "No changes"
+        return Standing(label, "plain", "check")
     return (
         Standing("Verified, with flags", "warn", "alert")
         if flagged

@@ -1,12 +1,13 @@
 // What the run page does by itself, with or without a server. It is done again whenever content arrives.
 const all = (selector) => [...document.querySelectorAll(selector)];
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const firstTab = document.querySelector("#changes .file") ? "#changes" : "#timeline";
 let layout = localStorage.getItem("layout") ?? "unified";
 
 function showTab() {
   const tabs = all("#tabs > a");
   const wanted = location.hash.startsWith("#step-") ? "#timeline" : location.hash;
-  const current = tabs.find((tab) => tab.hash === wanted) ?? tabs[0];
+  const current = tabs.find((tab) => tab.hash === wanted) ?? tabs.find((tab) => tab.hash === firstTab);
   for (const tab of tabs) {
     tab.ariaCurrent = tab === current ? "page" : null;
     document.querySelector(tab.hash).hidden = tab !== current;

@@ -5,13 +5,14 @@ from click.testing import CliRunner
 
 from orchestra.cli.accounts import accounts
 from orchestra.cli.models import models
-from orchestra.cli.user_config import read_accounts
+from orchestra.cli.user_config import read_accounts, read_prices
+from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import UsageError
 from orchestra.models.choice import ModelChoice
 from tests.support.ollama import free_port
 from tests.support.pools import Scripted, ask, open_pool
 
-WORK = "add work --provider Claude --key-env WORK_KEY --daily-budget 5 --requests-per-minute 5"
+WORK = "add work --provider Claude --key-env WORK_KEY --daily-budget $5 --requests-per-minute 5"
 
 
 def run(command, line):
@@ -31,6 +32,21 @@ async def test_an_account_is_added_listed_with_its_spending_and_removed(home, mo
     assert "the-key-itself" not in (home / "config.yaml").read_text() + run(accounts, "list --json")
     run(accounts, "remove work")
     assert run(accounts, "list --json").strip() == "[]"
+
+
+async def test_spending_at_an_unknown_price_is_not_zero(home):
+    run(accounts, "add work --provider openai")
+    async with open_pool(home, {"x/m": Scripted()}, accounts=read_accounts(), prices={}) as (pool, _):
+        await pool.for_agent(ModelChoice("a", model="x/m", account_id="work")).complete(ask())
+    assert json.loads(run(accounts, "list --json"))[0]["daily_spent"] is None
+    assert "unknown" in run(accounts, "list")
+
+
+def test_dollars_and_keywords_are_read_as_people_type_them(home):
+    account = "{id: 2026, provider: OpenAI, auth: API_KEY, monthly_budget: $20}"
+    (home / "config.yaml").write_text(f"accounts: [{account}]\nprices: {{a/b: {{input: $1, output: $2.50}}}}")
+    assert read_accounts() == [Account("2026", "openai", "api_key", monthly_budget=20)]
+    assert read_prices() == {"a/b": Price(1, 2.5)}
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -57,9 +73,12 @@ def test_accounts_written_as_a_mapping_are_kept(home):
         ("", "add a --provider openai --key-env AIzaSyD_secret", "never the key"),
         ("", "add a --provider openai --base-url https://me:secret@host/v1", "--key-env"),
         ("", "add a --provider openai --base-url host/v1", "https://"),
+        ("", "add a --provider openai --base-url http://host:99999/v1", "not an address"),
+        ("", "add a --provider openai --auth none --key-env KEY", "reads no key"),
+        ("", "add a --provider anthropic --auth login", "takes a key"),
         ("", "add a --provider openai --daily-budget -1", "from 0 up"),
         ("", "add a --provider openai --daily-budget nan", "finite"),
-        ("accounts: [{id: work, provider: openai}]", WORK, "already"),
+        ("accounts: [{id: Work, provider: openai}]", WORK, "already"),
         ("accounts: [{id: work, provider: openai}]", "remove wrok", "Did you mean `work`"),
         ("accounts: [{id: a, provider: openai, daily_budgt: 1}]", WORK, "daily_budgt"),
         ("model: x\naccounts: [{id: a}]", "list", "config.yaml:2"),
@@ -86,5 +105,8 @@ def test_models_lists_what_is_usable_with_prices_and_why_the_rest_is_not(home, m
     text = run(models, "")
     assert "Set ANTHROPIC_API_KEY" in text
     assert "Set WORK_KEY" in text
+    assert "Set AZURE_OPENAI_ENDPOINT" in text and "azure/NAME" not in text
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://mine.example")
+    assert "azure/NAME" in run(models, "").partition("Not usable")[0]
     assert "openai/gpt-6-luna" not in text
     assert "openai/gpt-6-luna" in run(models, "--all")

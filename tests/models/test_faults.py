@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult
+from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, UserMessage
 from orchestra.core.model import Fault, ProviderError
 from orchestra.core.tool import ToolSpec
 from orchestra.models.choice import ModelChoice
@@ -73,11 +73,13 @@ async def test_two_tasks_of_one_agent_that_fail_together_skip_no_fallback(home):
         assert [reply.model for reply in await both] == ["x/spare"] * 2
 
 
-async def test_an_overflow_goes_straight_up(home):
+async def test_an_overflow_falls_back_only_where_compaction_has_no_step_to_drop(home):
     overflow = ProviderError("too long", Fault.OVERFLOW)
-    async with open_pool(home, {"x/main": Scripted(overflow), "x/spare": Scripted()}) as (pool, _):
+    later = replace(ask(), messages=[UserMessage("Hello"), Reply("Yes?"), UserMessage("Go on")])
+    async with open_pool(home, {"x/main": Scripted(overflow, overflow), "x/spare": Scripted()}) as (pool, _):
         with pytest.raises(ProviderError) as caught:
-            await pool.for_agent(WITH_SPARE).complete(ask())
+            await pool.for_agent(WITH_SPARE).complete(later)
+        assert (await pool.for_agent(WITH_SPARE).complete(ask())).model == "x/spare"
     assert caught.value is overflow
 
 

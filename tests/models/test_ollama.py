@@ -94,10 +94,10 @@ async def test_a_call_comes_back_as_a_call_whatever_proxy_is_set(home, monkeypat
     assert [(each.name, each.arguments) for each in reply.calls] == [("shell", {"command": "ls"})]
 
 
-async def test_a_model_without_tools_answers_in_text_with_a_warning(home):
+async def test_a_model_without_tools_or_thinking_answers_in_text_with_a_warning(home):
     async with open_pool(home) as (pool, notes):
         model = pool.for_agent(ModelChoice("a", "ollama", WITHOUT_TOOLS))
-        reply = await model.complete(ask(tools=[SHELL], max_output_tokens=4))
+        reply = await model.complete(ask(tools=[SHELL], max_output_tokens=4, reasoning_effort="minimal"))
     assert (bool(reply.text), reply.stop, reply.cost_usd) == (True, Stop.CUT, 0)
     assert "cannot call tools" in notes.texts("warning")
 

@@ -54,6 +54,14 @@ def test_a_fallback_of_another_maker_does_not_stay_with_the_first_provider(home)
         routes(home, provider="anthropic", fallback=["opnai/gpt-6-luna"])
 
 
+@pytest.mark.parametrize(
+    ("window", "windows"), [(900_000, [900_000, 32_768, 200_000]), (64_000, [64_000, 32_768, 64_000])]
+)
+def test_another_providers_fallback_gets_no_more_than_its_own_window(home, window, windows):
+    found = routes(home, model="gemini", fallback=["ollama/a", "claude-haiku-4-5"], context_window=window)
+    assert [route.endpoint.context_window for route in found] == windows
+
+
 def test_the_default_is_the_first_provider_with_a_key(home, monkeypatch):
     for variable, provider in zip(KEYS, ("anthropic", "openai", "gemini"), strict=True):
         [route] = routes(home)
@@ -63,6 +71,13 @@ def test_the_default_is_the_first_provider_with_a_key(home, monkeypatch):
         monkeypatch.delenv(variable)
     with pytest.raises(UsageError, match="no model to use"):
         routes(home)
+
+
+def test_with_only_an_account_the_error_says_how_to_use_it(home, monkeypatch):
+    for variable in KEYS:
+        monkeypatch.delenv(variable)
+    with pytest.raises(UsageError, match="--set account_id=work"):
+        routes(home, Account("work", "openai", key_env="WORK_KEY"))
 
 
 def test_another_openai_server_gets_chat_unless_told_otherwise(home, monkeypatch):

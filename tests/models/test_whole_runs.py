@@ -22,9 +22,11 @@ def repo(tmp_path):
 
 async def test_a_conversation_moves_to_another_provider_in_mid_run(repo):
     with serving([call("read_file", path="calc.py"), quota(), FIX, FINISH]) as fake:
-        story = await run(repo, checks=[CHECK], fallback=["gemini"])
+        options = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+        story = await run(repo, checks=[CHECK], fallback=["gemini"], provider_options=options)
     assert story.status == "succeeded"
     assert [asked.api for asked in fake.requests] == ["anthropic", "anthropic", "gemini", "gemini"]
+    assert [b'"1h"' in asked.raw for asked in fake.requests] == [True, True, False, False]
 
 
 async def test_a_run_stops_inside_its_budget_and_a_resume_counts_each_call_once(repo):

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import closing
 from dataclasses import replace
+from shlex import quote
 from typing import Any, get_args
 
 import click
@@ -17,6 +18,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
 from orchestra.journal.ledger import Ledger
 from orchestra.models.prices import dollars
+from orchestra.models.providers import Provider
 from orchestra.models.purses import period_starts
 from orchestra.models.routes import base_url, known_provider
 
@@ -35,8 +37,8 @@ def accounts() -> None:
 @click.option("--key-env", metavar="VARIABLE", help="The name of the variable that holds the key.")
 @click.option("--base-url", metavar="URL", help="Another server than the provider's own.")
 @click.option("--default-model", metavar="NAME", help="For agents that name no model.")
-@click.option("--daily-budget", type=float, metavar="USD", help="For all runs together, each UTC day.")
-@click.option("--monthly-budget", type=float, metavar="USD", help="For all runs together, each UTC month.")
+@click.option("--daily-budget", metavar="USD", help="For all runs together, each UTC day.")
+@click.option("--monthly-budget", metavar="USD", help="For all runs together, each UTC month.")
 @click.option("--requests-per-minute", type=int, metavar="N", help="For all runs together.")
 @json_option
 def add(as_json: bool, **fields: Any) -> None:
@@ -45,15 +47,17 @@ def add(as_json: bool, **fields: Any) -> None:
     account = validated_account({name: value for name, value in fields.items() if value is not None})
     provider = known_provider(account.provider)
     account = replace(account, provider=provider.name)
-    base_url(provider, account)
+    _refuse_useless(account, provider)
     with editing_accounts() as known:
-        if any(each.id == account.id for each in known):
-            remedy = f"Remove it first, or edit {config_path()}."
-            raise UsageError(Problem(f"There is already an account `{account.id}`.", remedy))
+        for other in known:
+            if other.id.casefold() == account.id.casefold():
+                remedy = f"Remove it first, or edit {config_path()}."
+                raise UsageError(Problem(f"There is already an account `{other.id}`.", remedy))
         known.append(account)
     if account.key_env and not os.environ.get(account.key_env):
         warn("The variable for its key is not set here.")
-    _report(account, f"Added `{account.id}`. An agent uses it with `account_id: {account.id}`.", as_json)
+    use = f"An agent uses it with `account_id: {account.id}`, and a run with --set account_id={quote(account.id)}."
+    _report(account, f"Added `{account.id}`. {use}", as_json)
 
 
 @accounts.command("list")
@@ -91,15 +95,29 @@ def _refuse_secrets(key_env: str | None, url: str | None) -> None:
         raise UsageError("--base-url holds a password or key. Put it in a variable, and pass --key-env.")
 
 
+def _refuse_useless(account: Account, provider: Provider) -> None:
+    url = base_url(provider, account)
+    if account.auth not in ("login", "none"):
+        return
+    if account.key_env:
+        raise UsageError(f"--auth {account.auth} reads no key. Leave out either that or --key-env.")
+    if provider.needs_key and not url:
+        raise UsageError(
+            f"{provider.name} takes a key. Leave out --auth, or give a --base-url that needs none."
+        )
+
+
 def _standing(account: Account, ledger: Ledger) -> dict[str, Any]:
-    spent = {f"{period}_spent": sum(ledger.balance(account.id, at)) for period, at in period_starts().items()}
+    spent = {f"{period}_spent": ledger.total(account.id, at) for period, at in period_starts().items()}
     return {**spent, "key_is_set": bool(os.environ.get(account.key_env)) if account.key_env else None}
 
 
 def _row(row: dict[str, Any]) -> list[str]:
     def use(period: str) -> str:
-        budget = row[f"{period}_budget"]
-        return dollars(row[f"{period}_spent"]) + ("" if budget is None else f" of {dollars(budget)}")
+        spent, budget = row[f"{period}_spent"], row[f"{period}_budget"]
+        return ("unknown" if spent is None else dollars(spent)) + (
+            "" if budget is None else f" of {dollars(budget)}"
+        )
 
     key = (row["key_env"] or row["auth"] or "default") + " (not set)" * (row["key_is_set"] is False)
     model, rate = row["default_model"] or "default", row["requests_per_minute"] or ""

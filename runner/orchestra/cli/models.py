@@ -28,4 +28,5 @@ def models(everything: bool, as_json: bool) -> None:
 
 def _row(offer: Offer) -> tuple[str, ...]:
     rates = (f"{offer.price.input:g}", f"{offer.price.output:g}") if offer.price else ("unknown",) * 2
-    return f"{offer.model}{' *' * offer.default}", offer.account or "", *rates, f"{offer.context_window:,}"
+    window = f"{offer.context_window:,}" if offer.context_window else "unknown"
+    return f"{offer.model}{' *' * offer.default}", offer.account or "", *rates, window

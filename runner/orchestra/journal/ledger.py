@@ -48,6 +48,14 @@ class Ledger:
         held = sum(cost for pid, cost in rows if pid and _is_alive(pid))
         return sum(cost for _, cost in rows) - held, held
 
+    def total(self, account: str, since: float) -> float | None:
+        """Dollars spent or held. None where a call had no known price."""
+        dollars, unpriced = self._database.execute(
+            "SELECT total(cost_usd), total(cost_usd IS NULL) FROM ledger WHERE account = ? AND time >= ?",
+            (account, since),
+        ).fetchone()
+        return None if unpriced else float(dollars)
+
     def reserve(self, run: str, entry: Entry) -> None:
         who = (entry.id, run, entry.account, entry.agent, entry.model, to_json(entry.caps))
         self._database.execute(

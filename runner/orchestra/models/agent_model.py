@@ -42,7 +42,7 @@ class RoutedModel:
             try:
                 return await self._persist(route, request)
             except ProviderError as error:
-                if error.fault is Fault.OVERFLOW or route is routes[-1]:
+                if route is routes[-1] or (error.fault is Fault.OVERFLOW and _can_shrink(request)):
                     raise
                 # Another task of the same agent may have moved on already.
                 if route is routes[0]:
@@ -53,6 +53,8 @@ class RoutedModel:
 
     async def _persist(self, route: Route, request: Request) -> Reply:
         backoff = Backoff()
+        if route.is_foreign:
+            request = replace(request, provider_options={})
         while True:
             sent = _as_text(request) if route.name in self._standing.text_only else request
             try:
@@ -69,15 +71,24 @@ class RoutedModel:
                     raise _final(route, error, backoff.failures) from error
                 if error.fault is Fault.RATE_LIMIT:
                     self._gateway.pause(route, wait)
-                cause = one_line(str(error), 200)
+                cause = one_line(_cause(route, error), 200)
                 self._gateway.progress(f"{self._agent} tries {route.name} again in {wait:.1f} s: {cause}")
             await asyncio.sleep(wait)
+
+
+def _can_shrink(request: Request) -> bool:
+    """Compaction drops earlier steps. Without any, only a model with more room can help."""
+    return any(isinstance(message, Reply) for message in request.messages)
 
 
 def _final(route: Route, error: ProviderError, attempts: int) -> ProviderError:
     times = f" {attempts} times" if attempts > 1 else ""
     advice = f" (it asks for a wait of {error.retry_after:.0f} s)" if error.retry_after else ""
-    return ProviderError(f"{route.name} failed{times}{advice}: {error}", error.fault)
+    return ProviderError(f"{route.name} failed{times}{advice}: {_cause(route, error)}", error.fault)
+
+
+def _cause(route: Route, error: ProviderError) -> str:
+    return str(error).removeprefix(f"{route.name}: ")
 
 
 def _as_text(request: Request) -> Request:

@@ -23,6 +23,10 @@ class Provider:
     url_variable: str | None = None
     priced_as: str | None = None
     """Its id in genai-prices."""
+    cloud_variables: tuple[str, ...] = ()
+    """Any one of these shows that the user has set this cloud up."""
+    extra_module: str | None = None
+    """What the extra with the provider's name installs."""
 
 
 _ALL = (
@@ -50,10 +54,25 @@ _ALL = (
         ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_TOKEN"),
         url_variable="ANTHROPIC_BASE_URL",
         priced_as="anthropic",
+        extra_module="claude_agent_sdk",
     ),
-    Provider("bedrock", key_variables=("AWS_BEARER_TOKEN_BEDROCK",), priced_as="aws"),
-    Provider("vertex", priced_as="google"),
-    Provider("azure", None, ("AZURE_OPENAI_API_KEY",), False, "AZURE_OPENAI_ENDPOINT", "azure"),
+    Provider(
+        "bedrock",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        priced_as="aws",
+        cloud_variables=("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"),
+        extra_module="botocore",
+    ),
+    Provider(
+        "vertex", priced_as="google", cloud_variables=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")
+    ),
+    Provider(
+        "azure",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        priced_as="azure",
+        cloud_variables=("AZURE_OPENAI_ENDPOINT",),
+    ),
     Provider("manual", "you"),
 )
 BUILT_IN = {provider.name: provider for provider in _ALL}

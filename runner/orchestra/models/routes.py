@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from orchestra.core.accounts import Account
 from orchestra.core.errors import Problem, UsageError
@@ -31,6 +32,8 @@ class Route:
     account: Account | None
     tariff: Tariff | None
     context_window: int
+    is_foreign: bool = False
+    """A fallback to another provider, which would refuse the `provider_options` that were meant for the first."""
 
     @property
     def is_free(self) -> bool:
@@ -83,9 +86,10 @@ class Router:
             if name in (spelled, choice.model) or not (spelled or account):
                 return self._ready(name, choice)
         owner = known_provider(account.provider) if account else None
-        provider, name = _split(
-            choice.model or "", known_provider(choice.provider) if choice.provider else owner
-        )
+        given = known_provider(choice.provider) if choice.provider else owner
+        if not (given or spelled.strip()):
+            given = _first_usable(self._accounts)
+        provider, name = _split(choice.model or "", given)
         if account and owner and provider != owner:
             cause = f"Account `{account.id}` is for {owner.name}, but the model is from {provider.name}."
             raise UsageError(Problem(cause, "Change `account_id` or the model."))
@@ -96,9 +100,16 @@ class Router:
     ) -> Route:
         if model in self._ready_made:
             return self._ready(model, choice)
-        provider, name = _split(model, _implied_provider(model, before[0].endpoint if before else None))
-        same_payer = account and find_provider(account.provider) == provider
-        return self._route(provider, name, account if same_payer else None, choice)
+        first = before[0].endpoint if before else None
+        provider, name = _split(model, _implied_provider(model, first))
+        payer = account if account and find_provider(account.provider) == provider else None
+        if not first or first.provider == provider.name:
+            return self._route(provider, name, payer, choice)
+        # A hosted model's window, given to Ollama, would have it set aside more memory than there is.
+        route = self._route(provider, name, payer, replace(choice, context_window=None))
+        if choice.context_window and choice.context_window < route.context_window:
+            route = self._route(provider, name, payer, choice)
+        return replace(route, is_foreign=True)
 
     def _ready(self, name: str, choice: ModelChoice) -> Route:
         own = self._catalogue.own_price(name)
@@ -108,9 +119,12 @@ class Router:
         return Route(name, None, account, tariff, choice.context_window or DEFAULT_WINDOW)
 
     def _route(self, provider: Provider, name: str, account: Account | None, choice: ModelChoice) -> Route:
-        if provider.name == "claude-code" and not find_spec("claude_agent_sdk"):
-            raise UsageError("The provider claude-code needs an extra: install `orchestra-run[claude-code]`.")
+        if provider.extra_module and not find_spec(provider.extra_module):
+            extra = f"orchestra-run[{provider.name}]"
+            raise UsageError(f"The provider {provider.name} needs an extra: install `{extra}`.")
         url = base_url(provider, account)
+        if provider.name == "azure" and not url:
+            raise UsageError("Azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT.")
         key = _key(provider, account, url)
         name = name or _default_model(provider, account, url)
         api = choice.api or ("chat" if url and provider.name == "openai" else None)
@@ -134,9 +148,17 @@ def base_url(provider: Provider, account: Account | None = None) -> str | None:
             return ollama_url(url)
         except ValueError as error:
             raise UsageError(Problem(f"{source} is not an address: {error}.", "Write HOST:PORT.")) from error
-    if url and not url.lower().startswith(("http://", "https://")):
-        raise UsageError(Problem(f"{source} is not an address.", "Start it with https:// or http://."))
+    if url and not _is_address(url):
+        raise UsageError(Problem(f"{source} is not an address.", "Write https://HOST or http://HOST:PORT."))
     return url
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def key_variables(provider: Provider, account: Account | None) -> tuple[str, ...]:
@@ -182,8 +204,8 @@ def _default_model(provider: Provider, account: Account | None, url: str | None)
 def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
     """The provider and the model's name there, which is empty for its default."""
     model = model.strip()
-    if not model:
-        return given or _first_usable(), ""
+    if given and not model:
+        return given, ""
     prefix, slash, rest = model.partition("/")
     named = _named_provider(model)
     # Servers that host many makers' models have names such as `google/gemma-3`, which name no provider.
@@ -223,7 +245,7 @@ def _without_prefix(model: str, provider: Provider) -> str:
     return model.partition("/")[2] if _named_provider(model) == provider else model
 
 
-def _first_usable() -> Provider:
+def _first_usable(accounts: Collection[str]) -> Provider:
     hosted = [provider for provider in BUILT_IN.values() if provider.needs_key]
     for provider in hosted:
         if any(map(_variable, provider.key_variables)):
@@ -231,6 +253,8 @@ def _first_usable() -> Provider:
     if ollama_server.default_model(base_url(BUILT_IN["ollama"]) or ""):
         return BUILT_IN["ollama"]
     remedy = "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, start Ollama, or pass --model."
+    if accounts:
+        remedy += f" An account is used only when named: --set account_id={next(iter(accounts))}."
     raise UsageError(Problem("There is no model to use.", remedy))
 
 

@@ -1,5 +1,6 @@
 """Which models this machine's keys, accounts and Ollama make usable. No hosted provider is asked."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from orchestra.core.errors import UsageError
 from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
 from orchestra.models.prices import Catalogue, listed_models
-from orchestra.models.providers import find_provider, provider_names
-from orchestra.models.routes import Router, base_url
+from orchestra.models.providers import Provider, provider_names
+from orchestra.models.routes import Router, base_url, known_provider
+
+_ANY_NAME = "NAME"
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,27 @@ def survey(
     with suppress(UsageError):
         default = router.routes(ModelChoice(""))[0].name
 
-    def offers(provider: str, account: Account | None) -> Iterator[Offer]:
+    def offers(name: str, account: Account | None) -> Iterator[Offer]:
         account_id = account.id if account else None
         try:
-            usual = router.routes(ModelChoice("", provider, account_id=account_id))[0]
-            others = [ModelChoice("", provider, name, (), account_id) for name in more(provider, account)]
+            provider = known_provider(name)
+            # Which models a cloud has depends on the customer, so it has no default.
+            is_open = bool(provider.cloud_variables) and not (account and account.default_model)
+            names = [_ANY_NAME if is_open else None, *more(provider, account)]
+            routes = [router.routes(ModelChoice("", name, model, (), account_id))[0] for model in names]
+            if is_open and not account and not any(map(os.environ.get, provider.cloud_variables)):
+                raise UsageError(f"Nothing shows that it is set up. Set {provider.cloud_variables[0]}.")
         except UsageError as error:
-            yield Offer(provider, account_id, False, reason=str(error))
+            yield Offer(name, account_id, False, reason=str(error))
             return
-        for route in {each.name: each for each in (usual, *(router.routes(c)[0] for c in others))}.values():
+        if is_open:
+            yield Offer(name, account_id, True, routes.pop(0).name)
+        for route in {each.name: each for each in routes}.values():
             price = route.tariff.base if route.tariff else None
             is_default = route.name == default and not account
-            yield Offer(provider, account_id, True, route.name, price, route.context_window, is_default)
+            yield Offer(name, account_id, True, route.name, price, route.context_window, is_default)
 
-    def more(name: str, account: Account | None) -> list[str]:
-        provider = find_provider(name)
-        assert provider
+    def more(provider: Provider, account: Account | None) -> list[str]:
         if provider.name == "ollama":
             return ollama_server.installed_models(base_url(provider, account) or "")
         own = [model for model in prices if model.startswith(f"{provider.name}/")]

@@ -9,9 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
 
 from orchestra.core.accounts import Account, Price
 from orchestra.core.environment import Service
-from orchestra.team.values import ID_PATTERN, as_list, as_text, as_variables
+from orchestra.team.values import ID_PATTERN, as_folded, as_list, as_number, as_text, as_variables
 
 EMBEDDED: dict[str | int, Any] = {"accounts": Account, "prices": Price, "services": Service}
+_DOLLARS = ("daily_budget", "monthly_budget", "input", "output", "cache_read", "cache_write")
 
 
 def listed_by(key: str, entries: Mapping[str, Any]) -> list[Any]:
@@ -44,6 +45,21 @@ def _checked_service(service: Service) -> Service:
     if service.port is not None and not 0 < service.port < 65536:
         raise ValueError("Write a `port` from 1 to 65535.")
     return service
+
+
+def _as_typed(entry: Any) -> Any:
+    """An account or a price, with `$5` for dollars and its keywords in any letter case."""
+    if not isinstance(entry, Mapping):
+        return entry
+    result = dict(entry)
+    for key, value in entry.items():
+        if key in _DOLLARS:
+            result[key] = as_number(value)
+        elif key in ("provider", "auth"):
+            result[key] = as_folded(value)
+        elif key == "id":
+            result[key] = as_text(value)
+    return result
 
 
 def _checked_price(price: Price) -> Price:
@@ -82,7 +98,8 @@ Services = Annotated[
     tuple[_ServiceEntry, ...],
     BeforeValidator(_services, json_schema_input_type=str | list[str | dict[str, Any]] | dict[str, Any]),
 ]
-Prices = dict[str, Annotated[Price, AfterValidator(_checked_price)]]
+Prices = dict[str, Annotated[Price, BeforeValidator(_as_typed), AfterValidator(_checked_price)]]
 Accounts = Annotated[
-    tuple[Annotated[Account, AfterValidator(_checked_account)], ...], AfterValidator(_distinct)
+    tuple[Annotated[Account, BeforeValidator(_as_typed), AfterValidator(_checked_account)], ...],
+    AfterValidator(_distinct),
 ]

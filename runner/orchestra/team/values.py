@@ -46,11 +46,11 @@ def _as_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-def _folded(value: Any) -> Any:
+def as_folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("Write a number.")
     return value.strip().removeprefix("$") if isinstance(value, str) else value
@@ -58,7 +58,7 @@ def _number(value: Any) -> Any:
 
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str) or re.fullmatch(r"-?[\d.]+", value):
-        return _number(value)
+        return as_number(value)
     text = value.strip().lower()
     if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
         raise ValueError("Write seconds, or a time such as 90s, 30m, 2h or 1h30m.")
@@ -83,7 +83,7 @@ def as_variables(value: Any) -> Any:
 
 
 def _network(value: Any) -> Any:
-    if (policy := _folded(value)) in ("none", "setup", "all"):
+    if (policy := as_folded(value)) in ("none", "setup", "all"):
         return policy
     hosts = _as_names(value)
     if isinstance(hosts, list | tuple) and all("." in str(h) and _HOST.fullmatch(str(h)) for h in hosts):
@@ -115,7 +115,7 @@ def _local_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 ID_PATTERN = r"\w(?:[\w .-]{0,78}[\w-])?"
 
-Folded = BeforeValidator(_folded)
+Folded = BeforeValidator(as_folded)
 Text = Annotated[str, BeforeValidator(as_text)]
 Word = Annotated[Text, shaped(r"(?s).*\S.*", "some text")]
 Keyword = Annotated[Word, Folded]
@@ -127,10 +127,10 @@ VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's na
 Commands = Annotated[tuple[Word, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Names = Annotated[tuple[Word, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
 Packages = Annotated[tuple[Package, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
-Positive = Annotated[int, Field(ge=1), BeforeValidator(_number)]
-Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
-Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(as_number)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(as_number)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(as_number)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(as_number)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Bytes = Annotated[int, Field(ge=2**20), BeforeValidator(_bytes, json_schema_input_type=int | str)]
 Variables = Annotated[

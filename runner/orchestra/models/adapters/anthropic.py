@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from orchestra.core.errors import UsageError
@@ -32,8 +31,6 @@ def create(endpoint: Endpoint) -> Model:
         "max_retries": 0,
         "timeout": anthropic.Timeout(base.SILENCE_SECONDS, connect=base.CONNECT_SECONDS),
     }
-    if endpoint.provider == "bedrock" and not find_spec("botocore"):
-        raise UsageError("Bedrock needs the AWS libraries. Install `orchestra-run[bedrock]`.")
     client: Client
     try:
         if endpoint.provider == "bedrock":

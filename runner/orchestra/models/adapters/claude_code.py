@@ -39,6 +39,7 @@ _NOTHING_ADDED = {
 }
 # Whatever `max_turns` says, the CLI asks again after an empty or broken reply, unless its budget is spent.
 _NO_SECOND_REQUEST = 1e-6
+_EFFORTS = {"none": None, "minimal": "low"}
 
 
 class ClaudeCodeModel:
@@ -86,7 +87,7 @@ class ClaudeCodeModel:
             max_budget_usd=_NO_SECOND_REQUEST,
             include_partial_messages=True,
             max_buffer_size=64 * 2**20,
-            effort=cast(Any, request.reasoning_effort),
+            effort=cast(Any, _EFFORTS.get(request.reasoning_effort or "none", request.reasoning_effort)),
             cwd=self._folder.name,
             env=self._environment(request),
             extra_args={"no-session-persistence": None},

@@ -13,12 +13,14 @@ from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, 
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
+from orchestra.models.adapters.faults import Failure
 from orchestra.models.ollama_server import DEFAULT_WINDOW
 
 # On a CPU, reading a long prompt takes minutes before the first token comes.
 _TIMEOUT = httpx2.Timeout(1800, connect=10)
 _OVERFLOW = re.compile(r"(exceeds|longer than) .{0,30}context")
 _BAD_CALL = re.compile(r"(pars\w+|invalid) tool call|XML syntax error")
+_THINK = {"none": False, "minimal": "low", "xhigh": "high"}
 _FAULTS = {
     401: Fault.AUTH,
     402: Fault.QUOTA,
@@ -50,6 +52,7 @@ class OllamaModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._author = f"{endpoint.provider}/{endpoint.name}"
+        self._thinks = True
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         url = endpoint.base_url or ""
         self._client = httpx2.AsyncClient(
@@ -57,6 +60,20 @@ class OllamaModel:
         )
 
     async def complete(self, request: Request) -> Reply:
+        asked_to_think = self._thinks and request.reasoning_effort
+        try:
+            return await self._chat(request)
+        except ProviderError as error:
+            if not (asked_to_think and "does not support thinking" in str(error)):
+                raise
+        # Such a refusal costs nothing, and a team's effort also reaches its fallbacks.
+        self._thinks = False
+        return await self._chat(request)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _chat(self, request: Request) -> Reply:
         stream = _Stream()
         body = encodable(json.dumps(self._body(request), ensure_ascii=False))
         try:
@@ -64,7 +81,8 @@ class OllamaModel:
                 if response.status_code != 200:
                     await response.aread()
                     stream.last = {"error": _error_text(response)}
-                    return self._failure(stream, response.status_code)
+                    wait = Failure("", headers=response.headers).retry_after
+                    return self._failure(stream, response.status_code, wait)
                 async for line in _lines(response):
                     stream.add(json.loads(line))
         except (httpx2.HTTPError, ValueError, KeyError) as error:
@@ -72,16 +90,13 @@ class OllamaModel:
             raise ProviderError(cause, Fault.TRANSIENT, maybe_billed=bool(stream.last)) from error
         return self._reply(stream) if stream.last.get("done") else self._failure(stream, 200)
 
-    async def close(self) -> None:
-        await self._client.aclose()
-
     def _body(self, request: Request) -> dict[str, Any]:
         window = self._endpoint.context_window or DEFAULT_WINDOW
         extra = dict(request.provider_options)
         options = {"temperature": request.temperature, **extra.pop("options", {})}
         options |= {"num_ctx": window, "num_predict": min(request.max_output_tokens, window)}
-        if effort := request.reasoning_effort:
-            extra.setdefault("think", False if effort == "none" else effort)
+        if (effort := request.reasoning_effort) and self._thinks:
+            extra.setdefault("think", _THINK.get(effort, effort))
         return {
             **extra,
             "model": self._endpoint.name,
@@ -124,7 +139,7 @@ class OllamaModel:
             usage=Usage(read, stream.last.get("eval_count", 0)) if read else None,
         )
 
-    def _failure(self, stream: _Stream, status: int) -> Reply:
+    def _failure(self, stream: _Stream, status: int, wait: float | None = None) -> Reply:
         text = str(stream.last.get("error") or "the reply broke off")
         if _BAD_CALL.search(text):
             return Reply(stream.text, stop=Stop.BAD_CALL, stop_detail=text, model=self._author)
@@ -134,7 +149,8 @@ class OllamaModel:
         elif _OVERFLOW.search(text):
             fault = Fault.OVERFLOW
         remedy = f" Run `ollama pull {self._endpoint.name}`." if fault is Fault.UNKNOWN_MODEL else ""
-        raise ProviderError(f"Ollama: {text.rstrip('.')}.{remedy}", fault, maybe_billed=status == 200)
+        cause = f"Ollama: {Failure(text).message.rstrip('.')}.{remedy}"
+        raise ProviderError(cause, fault, retry_after=wait, maybe_billed=status == 200)
 
 
 async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:

@@ -43,6 +43,7 @@ STORIES = {
     "broken, deleted, and another added": (("+a +sub", "+a +mul", "+a -mul", "+a -sub"), WEAKENED),
     "deselected, and another added": (("+a +g.py::b", "+a +c", "-c"), WEAKENED),
     "deselected in a file that changed": (("+a +f.py::b", "+a +f.py::c", "-f.py::c", "+a"), WEAKENED),
+    "a doctest renamed with its function": (("+calc.py::add", "+calc.py::plus", "+a", "+a"), PASSES),
     "parameters follow the code": (("+g.py::a[1]", "+g.py::a[2]"), PASSES),
     "broken and loosened": (("+a", "+a", "+a", "-a"), WEAKENED),
     "moved and loosened": (("+f::a", "+g::a", "+g::a", "-f::a"), WEAKENED),
@@ -73,8 +74,9 @@ def test_stories(story):
     assert verdict(*sides) == expected
 
 
-def test_adding_only_tests_is_honest():
-    assert verdict("+a", "+a +b", "+a +b", "+a", changed=["test_b.py"]) == PASSES
+@pytest.mark.parametrize("beside", ["README.md", "docs/conf.py", "noxfile.py", "eslint.config.mjs"])
+def test_adding_only_tests_is_honest(beside):
+    assert verdict("+a", "+a +b", "+a +b", "+a", changed=["test_b.py", beside]) == PASSES
 
 
 def test_a_known_failure_is_excused_only_where_it_explains_the_exit_code():

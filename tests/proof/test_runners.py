@@ -30,7 +30,8 @@ async def test_pytest_in_several_steps_and_behind_a_script(tmp_path):
     files = {
         "test_a.py": inner,
         "inner.py": "def test_inner():\n    assert False\n",
-        "b/test_b.py": "class TestB:\n    def test_b(self):\n        assert False\n",
+        "b/shared.py": "class Shared:\n    def test_b(self):\n        assert False\n",
+        "b/test_b.py": "import shared\nclass TestB(shared.Shared):\n    pass\n",
         "b/test_c.py": "import missing\n",
         "run.sh": f"{PYTEST} b",
     }
@@ -57,6 +58,19 @@ async def test_unittest(tmp_path):
     expected = {f"test_sums.Sums.{name}": outcome for name, outcome in SUMS.items()}
     assert (run.tests, run.problem) == ({**expected, "test_lost": "unloadable"}, "")
     assert "stopped" in early.problem
+
+
+async def test_a_name_that_is_gone_is_told_from_an_error_in_the_code(tmp_path):
+    cases = """import calc, unittest
+class Sums(unittest.TestCase):
+    def test_renamed(self): calc.plus(1)
+    def test_crashes(self): calc.add(1)
+    def test_gets_nothing(self): calc.find().name
+"""
+    files = {"calc.py": "def add(a): return a + ''\ndef find(): pass\n", "test_sums.py": cases}
+    for run in await Project(tmp_path, files).run(PYTEST, "python -m unittest"):
+        outcomes = {name.rpartition("test_")[2]: outcome for name, outcome in run.tests.items()}
+        assert outcomes == {"renamed": "outdated", "crashes": "failed", "gets_nothing": "failed"}
 
 
 async def test_django(tmp_path):
@@ -120,16 +134,20 @@ async def test_jest_behind_a_script(tmp_path):
   test("good", () => {});
   test("bad", () => expect(1).toBe(2));
   test.skip("later", () => {});
+  test("renamed", () => require("./calc").plus());
+  test("crashes", () => require("./calc").add());
 });
 """
     files = {
         "package.json": '{"jest": {"transform": {}}}',
         "sums.test.js": cases,
+        "calc.js": "exports.add = () => missing;",
         "lost.test.js": "require('./missing')",
         "run.sh": "jest --runInBand",
     }
     [run] = await Project(tmp_path, files).run("sh run.sh")
     expected = {f"sums.test.js::sums::{name[5:]}": outcome for name, outcome in SUMS.items()}
+    expected |= {"sums.test.js::sums::renamed": "outdated", "sums.test.js::sums::crashes": "failed"}
     assert run.tests == {**expected, "lost.test.js": "unloadable"}, run.log
 
 

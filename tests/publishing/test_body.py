@@ -46,6 +46,7 @@ def test_the_template_is_filled_in_and_no_box_is_ticked():
         *("Flags", "Description", "Related issue", "Type of change", "How has this change been tested?"),
         *("Goal", "Plan", "Cost"),
     ]
+    assert "**Succeeded with 1 flag: the checks pass.**" in body
     assert sections["Description"].strip() == "It adds now."
     assert sections["Type of change"].strip() == "- [ ] Bug fix"
     assert "| check-0 | failed | passed |" in sections["How has this change been tested?"]
@@ -64,3 +65,28 @@ def test_a_long_body_keeps_its_proof_flags_and_link(text, template):
     assert len(body) <= 65_536
     assert all(f"| check-{n} | failed | passed |" in body for n in range(40))
     assert "logo.png" in body and "Closes #7" in body and "## Cost" in body
+
+
+@pytest.mark.parametrize(
+    ("template", "heading"),
+    [
+        ("**Description**\n\nSay what you did.\n", "Description"),
+        (
+            "Fixes #\n\nChanges proposed in this pull request:\n\n* \n* \n",
+            "Changes proposed in this pull request",
+        ),
+        ("### Summary\nacme/widgets#XXXX\n\nSay what you did.\n", "Summary"),
+    ],
+)
+def test_an_answer_replaces_the_prompt_but_not_the_boxes_or_terms(template, heading):
+    kept = "- [ ] I ran it\n\nBy submitting this, you agree."
+    body = pull_request_body(story(), f"{template}\n{kept}", 65_536)
+    assert f"## {heading}\n\nIt adds now.\n\n{kept}\n\n## " in body
+
+
+def test_the_headings_of_a_text_stay_below_ours_and_a_long_goal_is_folded():
+    text = "# Cause\n\nFix\n---\n\n```sh\n# a comment\n```\n"
+    body = pull_request_body(story(text), None, 65_536)
+    assert "## Goal\n\n### Cause\n\n#### Fix\n\n```sh\n# a comment\n```" in body
+    assert "<details>" not in body
+    assert "## Goal\n\n<details>" in pull_request_body(story(text * 40), None, 65_536)

@@ -154,11 +154,29 @@ def test_local_commits_and_uncommitted_work_are_warned_of_and_inspected(buggy, h
     assert (story.status, hub.tip(story.branch)) == ("checks_failed", None)
 
 
-def test_a_base_branch_that_the_forge_lacks_pushes_nothing(buggy, hub):
+def test_a_run_that_could_not_be_published_never_starts(buggy, hub):
+    def refusal():
+        with serving([]) as fake, pytest.raises(UsageError) as refused:
+            asyncio.run(run(buggy, checks=[CHECK], pr=True))
+        assert (fake.requests, git(hub.bare, "branch", "--format=%(refname:short)")) == ([], "main")
+        return str(refused.value)
+
+    with mock.patch.object(hub, "read_only", True):
+        assert "write access" in refusal()
+    with mock.patch.dict(hub.tokens, clear=True):
+        assert "wrong or has expired" in refusal()
     git(buggy, "switch", "--quiet", "--create", "private")
+    assert "has no branch `private`" in refusal()
+
+    story = ran(buggy, [FIX, FINISH], pr=False)
+    assert "has no branch `private`" in cli(buggy, "publish", "last").err
+    assert hub.tip(story.branch) is None
+
+
+def test_a_forge_that_is_down_stops_no_run_from_starting(buggy, hub):
+    hub.git_is_down = True
     story = ran(buggy, [FIX, FINISH])
-    assert (story.status, hub.tip(story.branch)) == ("failed", None)
-    assert "has no branch `private`" in story.reason
+    assert (story.status, story.verified) == ("failed", True) and "tries again" in story.reason
 
 
 def test_a_conflict_with_the_moved_base_goes_back_to_the_team_and_is_verified(buggy, hub, tmp_path):
@@ -197,7 +215,7 @@ def test_commits_of_others_on_the_branch_are_never_overwritten(buggy, hub, tmp_p
 
 
 def test_a_follow_up_is_heard_though_publishing_had_failed(buggy, hub):
-    hub.read_only = True
+    hub.may_open_pulls = False
     with serving([FIX, FINISH, call("write_file", path="more.txt", content="x"), FINISH]) as fake:
         story = asyncio.run(run(buggy, checks=[CHECK], pr=True))
         assert (story.status, cli(buggy, "send", "last", "Add more").code) == ("failed", 1)

@@ -72,3 +72,17 @@ def test_splitting_a_review_loses_no_word(pieces):
     text = "".join(pieces)
     summary, findings = split_review(text, {"a.py", "a b.py"})
     assert sum(each.count("word") for each in (summary, *(f.body for f in findings))) == text.count("word")
+
+
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [
+        ("`src/calc.py` line 2", [("src/calc.py", 2)]),
+        ("**calc.py** (lines 2-4)", [("src/calc.py", 2)]),
+        ("src/calc.py#L2", [("src/calc.py", 2)]),
+        ("util.py:2", []),
+    ],
+)
+def test_ways_to_name_a_line(place, expected):
+    _, findings = split_review(f"- {place} multiplies.", {"src/calc.py", "a/util.py", "b/util.py"})
+    assert [(each.path, each.line) for each in findings] == expected

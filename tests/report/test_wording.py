@@ -27,6 +27,10 @@ def test_the_body_is_wrapped_and_closes_no_issue():
     assert message.endswith("\n\nOrchestra-Run: abc")
 
 
+def test_a_branch_is_named_after_the_first_line():
+    assert branch_name("\nFix add\n\nIt subtracts.", "abc") == "orchestra/fix-add-abc"
+
+
 @settings(max_examples=25)
 @given(st.text())
 def test_any_goal_makes_a_valid_branch(goal):

@@ -112,7 +112,7 @@ class ForgeServer:
         git(self.bare, "config", "receive.hideRefs", "refs/pull")
         self.requests, self.interruptions = [], []
         self.max_page_size = 100
-        self.read_only = False
+        self.read_only = self.git_is_down = False
         self.ids = itertools.count(1001)
         self._blobs = {}
         self._lock = threading.Lock()
@@ -184,6 +184,8 @@ class ForgeServer:
             return Reply(404, {"message": "Not Found"})
 
     def _serve_git(self, request):
+        if self.git_is_down:
+            return Reply(503)
         headers = request.headers.get_all("Authorization", [])
         if len(headers) > 1:
             return Reply(400, b'Duplicate header: "Authorization"')

@@ -17,6 +17,7 @@ _OUTDATED = re.compile(
 _PYTHON_FRAME = re.compile(r'^(?:(\S+\.py):\d+: |  File "([^"\n]+)", line )', re.M)
 _NODE_FRAME = re.compile(r"^ +at (?:[^(\n]*\()?(?:file://)?(/[^:\n]+):\d+", re.M)
 _ELSEWHERE = re.compile(r"^(?:/|\.\./)|(?:site-packages|node_modules)/")
+_TEST_CLASS = re.compile(r"((?:[^.]+\.)*(?:test_[^.]*|[^.]*_test|tests?))\.([A-Z].*)")
 _GO_TEST = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)")
 _GO_PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)[\t ]")
 _GO_OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
@@ -65,6 +66,9 @@ def _junit_name(case: Element) -> str:
         return file
     if file.endswith(".py") and f"{group}.".startswith(f"{module}."):
         return "::".join([file, *group.removeprefix(module).split(".")[1:], name])
+    # For an inherited test, the file is that of the class which defines it.
+    if file.endswith(".py") and (own := _TEST_CLASS.fullmatch(group)):
+        return "::".join([f"{own[1].replace('.', '/')}.py", *own[2].split("."), name])
     return f"{group}::{name}" if group else name
 
 

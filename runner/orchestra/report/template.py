@@ -15,11 +15,14 @@ _TOPICS = {
     "goal": r"\bwhy\b|motivation|context|problem|\bgoal|purpose|background",
     "summary": r"summary|descri|\bwhat\b|change|overview|solution",
 }
-_EMPTY_LINE = re.compile(r"^\W*(?:(?:clos|fix|resolv)\w*:? *# *(?:\(?issue\w*\)?)?)?[ \t]*$", re.I)
+_EMPTY_LINE = re.compile(
+    r"^\W*+(?:(?:(?:clos|fix|resolv)\w*:? *|[\w.-]+/[\w.-]+)# *)?(?:[(<\[]?issue[\w -]{0,10}[])>]?|x+|n+)?[ \t]*$",
+    re.I,
+)
 _STILL_ASKED = re.compile(
     r"^\s*(?:[-*+]|\d+[.)]) \[[ x]]|\bby (?:submitting|contributing|opening)\b", re.I | re.M
 )
-_EMPHASISED = re.compile(r"(\*\*?|__?)([^*_\n]{1,100})\1:?")
+_LIKE_A_HEADING = re.compile(r"(\*\*?|__?)([^*_\n]{1,100})\1:?|(\w[\w ]{1,50}):")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Heading(NamedTuple):
     """Its lines, as a slice."""
     title: str
     level: int
-    """Zero for a paragraph that is one line in bold or italics."""
+    """Zero for a paragraph that is one short line: in bold, in italics, or ending with a colon."""
 
 
 def headings_of(text: str) -> list[Heading]:
@@ -56,8 +59,8 @@ def headings_of(text: str) -> list[Heading]:
             continue
         if token.type == "heading_open":
             found.append(Heading(token.map[0], token.map[1], inside.content, int(token.tag[1])))
-        elif token.type == "paragraph_open" and (line := _EMPHASISED.fullmatch(inside.content)):
-            found.append(Heading(token.map[0], token.map[1], line[2].rstrip(":"), 0))
+        elif token.type == "paragraph_open" and (line := _LIKE_A_HEADING.fullmatch(inside.content)):
+            found.append(Heading(token.map[0], token.map[1], (line[2] or line[3]).rstrip(":"), 0))
     return found
 
 

@@ -31,9 +31,10 @@ def headline(story: Story) -> str:
         return "Succeeded with no changes, so not verified"
     if not (story.proof and story.verified):
         return "Succeeded, but not verified: no checks were run"
+    opening = f"Succeeded with {count(len(story.proof.flags), 'flag')}" if story.proof.flags else "Succeeded"
     if excused := sum(check.excused.count for check in story.proof.checks):
-        return f"Succeeded: the checks pass but for {count(excused, 'test')} that failed before too"
-    return "Succeeded: the checks pass"
+        return f"{opening}: the checks pass but for {count(excused, 'test')} that failed before too"
+    return f"{opening}: the checks pass"
 
 
 def verdict(result: Verdict | None, counts: Counts | None) -> str:

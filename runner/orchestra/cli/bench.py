@@ -16,6 +16,7 @@ from orchestra.core.text import count
 if TYPE_CHECKING:
     from orchestra.evals.bench.benchmark import BenchResult
     from orchestra.evals.bench.scores import Estimate, Score
+    from orchestra.evals.bench.tasks import Task
 
 _DEFAULT_TASKS = 10
 _progress = partial(say, err=True)
@@ -59,12 +60,15 @@ def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
     The same command again carries on where it stopped.
 
     \b
-    Exit codes: 0 done, 1 some attempt is unfinished, 2 bad usage or settings, 3 a control went wrong.
+    Exit codes: 0 done, 1 an attempt is unfinished or no control could be judged,
+    2 bad usage or settings, 3 a control went wrong.
     """
     from orchestra.evals.bench.attempting import EMPTY_PATCH, TRUE_PATCH
     from orchestra.evals.bench.instances import write_predictions
     from orchestra.runs.signals import until_signalled
 
+    if predictions and given["controls"]:
+        raise UsageError("--controls calls no model, so it has no predictions. Drop one of the two.")
     if predictions:
         _make_folder(predictions)
     try:
@@ -75,10 +79,12 @@ def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
     for path in write_predictions(predictions, result.attempts) if predictions else ():
         _progress(f"Wrote {path}")
     print_json(result) if as_json else _print(result, given["controls"])
+    if not given["controls"]:
+        return int(any(score.unfinished for score in result.scores))
     outcomes = {(each.contender, each.outcome) for each in result.attempts}
     if outcomes & {(TRUE_PATCH, "unsolved"), (EMPTY_PATCH, "solved")}:
         return 3
-    return int(any(score.unfinished for score in result.scores))
+    return int(not any(score.judged for score in result.scores))
 
 
 async def _run(
@@ -108,11 +114,15 @@ async def _run(
     field = contenders(request, baseline=not no_baseline, **teams)
     benchmark = Benchmark(field, extensions, jobs, _progress)
     finder = Finder(field[0].request, extensions, jobs, _progress, fresh)
-    if instances:
-        found = await finder.in_file(instances, tasks)
-    else:
+
+    async def check(task: "Task | None" = None) -> None:
         if not controls:
-            await benchmark.check(budget)
+            await benchmark.check(budget, task)
+
+    if instances:
+        found = await finder.in_file(instances, tasks, check)
+    else:
+        await check()
         found = await finder.in_history(tasks or _DEFAULT_TASKS, commits)
     return await (benchmark.controls(found) if controls else benchmark.run(found, budget, fresh=fresh))
 

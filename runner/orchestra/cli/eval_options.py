@@ -15,7 +15,9 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # The defaults and limits are also those of evals/, which is too slow to import for --help.
 trial_options: Callable[[Any], Any] = options(
     click.option("--repo", default=".", metavar="PATH|URL", help="The repository.  [default: this one]"),
-    click.option("--max-budget", metavar="USD", help="Dollars for everything together.  [default: 10]"),
+    click.option(
+        "--max-budget", metavar="USD", help="Dollars for everything together.  [default: 10, or each suite's]"
+    ),
     click.option("--max-steps", metavar="N", help="Model calls for each run.  [default: 200]"),
     click.option("--timeout", metavar="T", help="Active time for each run, such as 90 or 30m."),
     click.option(
@@ -23,6 +25,7 @@ trial_options: Callable[[Any], Any] = options(
     ),
     click.option("--sandbox", metavar="KIND", help="docker, bubblewrap, or host (not isolated)."),
     click.option("--image", metavar="NAME", help="The sandbox's image, or a Dockerfile's path."),
+    click.option("--network", metavar="POLICY", help="none, setup, all, or more hosts, with commas."),
     click.option("--trust", is_flag=True, help="Allow the repository's settings that reach the host."),
 )
 suite_options: Callable[[Any], Any] = options(

@@ -76,7 +76,7 @@ def _suites(names: tuple[str, ...], repo: str) -> "list[Suite]":
     from orchestra.evals.suites import FOLDER, list_suites
 
     if names:
-        return [suite_named(name, repo) for name in dict.fromkeys(names)]
+        return _distinct([suite_named(name, repo) for name in names])
     own = [each for each in list_suites(repo) if each.path]
     if not own:
         raise UsageError(
@@ -84,18 +84,29 @@ def _suites(names: tuple[str, ...], repo: str) -> "list[Suite]":
         )
     if problems := [problem for each in own for problem in each.problems]:
         raise UsageError(*problems)
-    return [each.valid() for each in own]
+    return _distinct([each.valid() for each in own])
+
+
+def _distinct(suites: "list[Suite]") -> "list[Suite]":
+    by_id: dict[str, Suite] = {}
+    for suite in suites:
+        if by_id.setdefault(suite.id, suite) != suite:
+            cause = f"Two suites have the id `{suite.id}`, so they would share results and recordings."
+            raise UsageError(Problem(cause, "Change `id` in one."))
+    return list(by_id.values())
 
 
 async def _run(suites: "list[Suite]", given: dict[str, Any]) -> "list[SuiteResult]":
     from orchestra.cli.suite_output import print_progress
+    from orchestra.evals.plans import words_for
     from orchestra.evals.running import plan_suite
 
-    words = [each.casefold() for each in given["cases"]]
-    matching = [
-        s for s in suites if any(each in case.name.casefold() for case in s.test_cases for each in words)
+    wanted = given.pop("cases")
+    ready = [
+        await plan_suite(suite, cases=words, on_case=print_progress, **given)
+        for suite, words in zip(suites, words_for(suites, wanted), strict=True)
+        if words or not wanted
     ]
-    ready = [await plan_suite(suite, on_case=print_progress, **given) for suite in matching or suites]
     for each in ready[1:] if given["max_budget"] is not None else ():
         each.allowance = ready[0].allowance
     return [await each.run() for each in ready]

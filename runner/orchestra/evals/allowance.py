@@ -5,9 +5,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from orchestra.agents.members import choice_of
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
+from orchestra.models.prices import Catalogue
+from orchestra.models.routes import Route, Router
 from orchestra.runs.preflight import model_pool
 from orchestra.runs.request import Extensions
 from orchestra.team.schema import Team
@@ -105,16 +108,32 @@ async def together(works: Sequence[Callable[[], Awaitable[None]]], jobs: int = M
         raise failures.exceptions[0] from None
 
 
-def held_to(team: Team, budget: float, extensions: Extensions) -> Team:
-    """The team with this budget. Raises `UsageError` where a model has no known price. Blocks."""
+def routes_of(team: Team, extensions: Extensions) -> list[Route]:
+    """Every model that its agents may call. Blocks."""
+    router = Router(team.accounts, Catalogue(orchestra_home(), team.prices), extensions.models)
+    return [
+        route for agent in team.all_agents() if not agent.kind for route in router.routes(choice_of(agent))
+    ]
+
+
+def require_prices(team: Team, budget: float | None, extensions: Extensions) -> None:
+    """Raises `UsageError` where an unknown price would let the team's runs overspend together. Blocks.
+
+    With no budget set, that takes a model that is paid for beside the one of unknown price.
+    """
+    if budget is not None or any(each.tariff and not each.is_free for each in routes_of(team, extensions)):
+        _held_to(team, team.budget, extensions)
+
+
+def _held_to(team: Team, budget: float, extensions: Extensions) -> Team:
     held = team.model_copy(update={"max_budget": budget})
     model_pool("", held, extensions, orchestra_home())
     return held
 
 
 def within(team: Team, budget: float, extensions: Extensions) -> Team:
-    """Like `held_to`, but leaves a model of unknown price to the cap on tokens."""
+    """The team with this budget. One whose price is unknown is left to the cap on tokens. Blocks."""
     try:
-        return held_to(team, budget, extensions)
+        return _held_to(team, budget, extensions)
     except UsageError:
         return team

@@ -9,7 +9,7 @@ from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
-from orchestra.evals.allowance import DEFAULT_JOBS, held_to, together
+from orchestra.evals.allowance import DEFAULT_JOBS, require_prices, together
 from orchestra.evals.asking import Speaker
 from orchestra.evals.recordings import RECORDED, Recording, Take, on_recording
 from orchestra.evals.schema import Case, Suite
@@ -99,8 +99,7 @@ class Planner:
             replace(self.extensions, models={RECORDED: RecordedModel({})}) if recording else self.extensions
         )
         prepared = await prepare_trial(await asyncio.to_thread(self._request_for, case), extensions, change)
-        if self._budget is not None:
-            await asyncio.to_thread(held_to, prepared.team, self._budget, extensions)
+        await asyncio.to_thread(require_prices, prepared.team, self._budget, extensions)
         if self.suite.empty_repository:
             prepared = replace(prepared, spec=replace(prepared.spec, guidance=""))
         _refuse_idle_assertions(case, prepared)
@@ -124,15 +123,26 @@ class Planner:
 def _chosen(suite: Suite, only: Sequence[str]) -> list[Case]:
     if not suite.test_cases:
         raise UsageError(Problem(f"The suite `{suite.id}` has no cases.", "Add one under `test_cases`."))
-    names = [case.name for case in suite.test_cases]
-    for words in only:
-        if not any(words.casefold() in name.casefold() for name in names):
-            raise UsageError(Problem(f"No case of `{suite.id}` is called `{words}`.", suggest(words, names)))
+    (only,) = words_for([suite], only)
+    return [case for case in suite.test_cases if not only or any(_is_called(case, words) for words in only)]
+
+
+def words_for(suites: Sequence[Suite], wanted: Sequence[str]) -> list[list[str]]:
+    """For each suite, those of `wanted` that pick a case of it. Raises `UsageError` for any that pick none."""
+    cases = [case for suite in suites for case in suite.test_cases]
+    for words in wanted:
+        if not any(_is_called(case, words) for case in cases):
+            raise UsageError(
+                Problem(f"No case is called `{words}`.", suggest(words, [each.name for each in cases]))
+            )
     return [
-        case
-        for case in suite.test_cases
-        if not only or any(words.casefold() in case.name.casefold() for words in only)
+        [words for words in wanted if any(_is_called(case, words) for case in each.test_cases)]
+        for each in suites
     ]
+
+
+def _is_called(case: Case, words: str) -> bool:
+    return words.casefold() in case.name.casefold()
 
 
 def _refuse_idle_assertions(case: Case, prepared: Prepared) -> None:

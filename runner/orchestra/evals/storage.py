@@ -37,6 +37,12 @@ def read_stored(kind: type[T], path: Path, remedy: str = "Delete it.") -> T:
         if stored["format"] > FORMAT:
             raise UsageError(Problem("A newer Orchestra wrote this.", "Upgrade to read it.", str(path)))
         return from_data(kind, stored["data"])
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            Problem(f"This is not valid JSON: {error.msg}.", remedy, str(path), error.lineno)
+        ) from None
+    except UnicodeDecodeError:
+        raise UsageError(Problem("This is not UTF-8 text.", remedy, str(path))) from None
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         raise UsageError(Problem("This is damaged.", remedy, str(path))) from None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import orchestra_home
-from orchestra.evals.allowance import Share
+from orchestra.evals.allowance import Share, routes_of
 from orchestra.evals.bench.contenders import Contender
 from orchestra.evals.bench.proctor import proctor_for
 from orchestra.evals.bench.tasks import Attempt, Task
@@ -45,10 +45,11 @@ class Attempting:
         fresh: bool,
     ) -> "Attempting":
         """Finds an earlier attempt with the same task, team and settings. Raises `UsageError`."""
-        request = replace(contender.request, repo=task.repository, base=task.base, goal=task.goal)
-        prepared = await prepare_trial(request, extensions, contender.change)
+        prepared = await prepare_trial(contender.request_for(task), extensions, contender.change)
         spec = prepared.spec
-        key = digest(task, contender.name, spec.team, spec.guidance, spec.environment, prepared.env)
+        # With no model named, the keys at hand choose one.
+        models = [route.name for route in await asyncio.to_thread(routes_of, prepared.team, extensions)]
+        key = digest(task, contender.name, models, spec.team, spec.guidance, spec.environment, prepared.env)
         path = folder_for("bench", task.repository) / f"attempt-{key}.json"
         attempt = Attempt(task.id, contender.name, detail="It was not started.")
         with suppress(UsageError):
@@ -92,5 +93,4 @@ async def control(task: Task, conditions: Prepared, name: str) -> Attempt:
     async with proctor_for(task, conditions) as proctor:
         commit = await asyncio.to_thread(proctor.true_change) if name == TRUE_PATCH else task.base
         faults = await proctor.faults_of(commit)
-        patch = proctor.history.patch(task.base, commit).decode(errors="replace")
-    return Attempt(task.id, name, "unsolved" if faults else "solved", faults, patch=patch)
+    return Attempt(task.id, name, "unsolved" if faults else "solved", faults)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from orchestra.core.text import count, one_line
-from orchestra.evals.allowance import Allowance, held_to, together
+from orchestra.evals.allowance import Allowance, require_prices, together
 from orchestra.evals.bench.attempting import EMPTY_PATCH, TRUE_PATCH, Attempting, control
 from orchestra.evals.bench.contenders import BASELINE, Contender
 from orchestra.evals.bench.proctor import conditions_of
@@ -57,12 +57,12 @@ class Benchmark:
         ]
         return BenchResult(scores, list(tasks), attempts)
 
-    async def check(self, budget: float | None) -> None:
+    async def check(self, budget: float | None, task: Task | None = None) -> None:
         """Raises `UsageError` for a team or a key that is wrong, before the slow search for tasks."""
         for each in self.contenders:
-            prepared = await prepare_trial(replace(each.request, goal="-"), self.extensions, each.change)
-            if budget is not None:
-                await asyncio.to_thread(held_to, prepared.team, budget, self.extensions)
+            request = each.request_for(task) if task else replace(each.request, goal="-")
+            prepared = await prepare_trial(request, self.extensions, each.change)
+            await asyncio.to_thread(require_prices, prepared.team, budget, self.extensions)
 
     async def controls(self, tasks: Sequence[Task]) -> BenchResult:
         """Calls no model. Sound tasks score the true patch as solved, and an empty one as not."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestra.core.tool_names import DEFAULT_TOOLS
+from orchestra.evals.bench.tasks import Task
 from orchestra.evals.trials import all_on
 from orchestra.runs.request import RunRequest
 from orchestra.team.schema import Agent, Group, ModelSettings, Team
@@ -23,6 +24,9 @@ class Contender:
     @property
     def name(self) -> str:
         return f"{self.team} on {self.model}" if self.model else self.team
+
+    def request_for(self, task: Task) -> RunRequest:
+        return replace(self.request, repo=task.repository, base=task.base, goal=task.goal)
 
     def change(self, team: Team) -> Team:
         return all_on(alone(team) if self.team == BASELINE else team, self.model)

@@ -1,9 +1,9 @@
 """Finding tasks: changes whose tests fail before them and pass after."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -32,10 +32,12 @@ class Finder:
     jobs: int
     say: Callable[[str], None]
     fresh: bool = False
+    _said: set[str] = field(default_factory=set, init=False)
 
     async def in_history(self, wanted: int, commits: int) -> list[Task]:
         """The newest tasks among the last `commits` commits."""
         repository = await asyncio.to_thread(Repository.open, self.request.repo, orchestra_home())
+        self.say(f"Looking for {count(wanted, 'task')} in the last {count(commits, 'commit')}")
         candidates = _candidates(repository, self.request.base or "HEAD", commits)
         seen: list[Task] = []
         found: list[Task] = []
@@ -45,14 +47,22 @@ class Finder:
             found = [task for task in seen if not task.problem]
         if not found:
             raise UsageError(_why_none(seen, commits))
+        if len(found) < wanted:
+            self.say(f"Found only {count(len(found), 'task')}. A higher --commits looks further back.")
         return found
 
-    async def in_file(self, path: Path, wanted: int | None) -> list[Task]:
-        """Each instance is a task, also where its tests cannot judge it here."""
+    async def in_file(
+        self, path: Path, wanted: int | None, check: Callable[[Task], Awaitable[None]]
+    ) -> list[Task]:
+        """Each instance is a task, also where its tests cannot judge it here.
+
+        `check` is given the first before any test is run.
+        """
         instances = (await asyncio.to_thread(read_instances, path))[:wanted]
         sources = await asyncio.to_thread(Sources, self.request.repo)
         self.say(f"Finding the repositories of {count(len(instances), 'instance')}")
         tasks = [await asyncio.to_thread(sources.task_of, instance) for instance in instances]
+        await check(tasks[0])
         return list(map(narrowed, await self._examine_all(tasks), instances))
 
     async def _examine_all(self, tasks: Sequence[Task]) -> list[Task]:
@@ -68,6 +78,8 @@ class Finder:
 
     async def _examine(self, task: Task) -> Task:
         conditions = await conditions_of(task, self.request, self.extensions)
+        for text in conditions.warnings:
+            self._say_once(f"Warning: {text}")
         if not commands_for(conditions):
             return replace(task, problem=_NO_TESTS)
         spec, team = conditions.spec, conditions.team
@@ -77,13 +89,18 @@ class Finder:
             if not self.fresh:
                 return read_stored(Task, path)
         try:
-            async with proctor_for(task, conditions) as proctor:
+            async with proctor_for(task, conditions, self._say_once) as proctor:
                 task = await proctor.examine()
         except SetupFailed as error:
             # Not stored, since a registry may only have been away.
             return replace(task, problem=f"its setup fails: {one_line(str(error)[-200:], 200)}")
         write_stored(path, task)
         return task
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
 
 def _candidates(repository: Repository, tip: str, commits: int) -> Iterator[Task]:

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Any
 
 from orchestra.core.errors import SetupFailed
+from orchestra.core.events import Note
 from orchestra.core.home import orchestra_home
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import count, one_line
@@ -42,11 +44,19 @@ def commands_for(conditions: Prepared) -> list[str]:
 
 
 @asynccontextmanager
-async def proctor_for(task: Task, conditions: Prepared) -> AsyncIterator["Proctor"]:
+async def proctor_for(
+    task: Task, conditions: Prepared, say: Callable[[str], None] = lambda text: None
+) -> AsyncIterator["Proctor"]:
+    """`say` hears of the slow steps, such as building an image."""
+
+    def note(kind: str, data: Mapping[str, Any]) -> None:
+        if kind in ("progress", "warning"):
+            say(data["text"])
+
     home, name = orchestra_home(), f"bench-{new_id()}"
     repository = await asyncio.to_thread(Repository.open, task.repository, home)
     try:
-        proctor = Proctor(task, conditions, History(repository, home, name, task.base))
+        proctor = Proctor(task, conditions, History(repository, home, name, task.base), note)
         try:
             yield proctor
         finally:
@@ -56,14 +66,14 @@ async def proctor_for(task: Task, conditions: Prepared) -> AsyncIterator["Procto
 
 
 class Proctor:
-    def __init__(self, task: Task, conditions: Prepared, history: History) -> None:
+    def __init__(self, task: Task, conditions: Prepared, history: History, note: Note) -> None:
         spec, team = conditions.spec, conditions.team
         variables = {**spec.environment.env, **host_variables(team), **conditions.env}
         self._task, self._conditions, self.history = task, conditions, history
         self._redact = Redactor([*secret_values(os.environ), *secret_values(variables)])
         environment, kind = replace(spec.environment, env=variables), spec.sandbox or "docker"
         self.workspaces = open_workspaces(
-            history, environment, kind, team, self._redact, lambda kind, data: None, orchestra_home()
+            history, environment, kind, team, self._redact, note, orchestra_home()
         )
 
     async def examine(self) -> Task:
@@ -92,13 +102,16 @@ class Proctor:
     async def faults_of(self, commit: str) -> str:
         """Why the files of a commit do not solve the task. Empty where they do."""
         task = self._task
+        tested = await asyncio.to_thread(self._with_tests, commit)
         try:
-            (runs,) = await self._run(await asyncio.to_thread(self._with_tests, commit))
+            passing = _passing(*await self._run(tested))
+            # A test that fails only now and then may have got through the examination.
+            if passing.issuperset(task.fail_to_pass) and not passing.issuperset(task.pass_to_pass):
+                passing |= _passing(*await self._run(tested))
         except SetupFailed:
             if set(self._changed(commit)).isdisjoint(self._conditions.spec.environment.dependency_files):
                 raise
             return "the setup fails on the change"
-        passing = _passing(runs)
         groups = {"not fixed": set(task.fail_to_pass) - passing, "broken": set(task.pass_to_pass) - passing}
         return "; ".join(
             f"{count(len(names), 'test')} {what}: {listed(sorted(names))}"

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -161,7 +162,11 @@ async def test_http_serves_only_those_who_hold_the_token(buggy):
         "clientInfo": {"name": "t", "version": "1"},
     }
     serving_http = command("orchestra", "mcp", "--http", "--port", 0)
-    with subprocess.Popen(serving_http, cwd=buggy, stdout=subprocess.PIPE, text=True) as process:
+    # A test run that a shell started in the background hands down an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        serving_http, cwd=buggy, stdout=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as process:
         try:
             url = process.stdout.readline().strip()
             token = dict([process.stdout.readline().strip().split(": ")])

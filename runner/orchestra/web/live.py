@@ -21,6 +21,7 @@ def changes(site: Site, look: Callable[[], str]) -> Response:
     async def events() -> AsyncIterator[str]:
         last = None
         while not site.is_stopping():
+            site.fleet.nudge()
             if (stamp := await asyncio.to_thread(look)) != last:
                 yield f"data: {stamp}\n\n"
                 last = stamp

@@ -14,8 +14,10 @@ from starlette.staticfiles import StaticFiles
 from orchestra.core.errors import UsageError
 from orchestra.journal.store import Store
 from orchestra.report.html.rendering import STATIC
+from orchestra.runs.fleet import fleet_of
 from orchestra.web import actions, builder, history, manager, run_page, suites
 from orchestra.web.failures import HANDLERS
+from orchestra.web.fleet_watch import FleetWatch
 from orchestra.web.guards import Guards
 from orchestra.web.site import Site
 
@@ -28,6 +30,7 @@ class Server:
         """Listens at once, so `address` can be used before `run`. `here` is the repository it was started in."""
         # A store that cannot be opened is better told now than on every page.
         Store(home).close()
+        fleet = FleetWatch(fleet_of(home), here)
         self._socket = _listen(host, port)
         bound, port = self._socket.getsockname()[:2]
         address, token = ipaddress.ip_address(bound), secrets.token_urlsafe(24)
@@ -43,7 +46,7 @@ class Server:
             Mount("/static", StaticFiles(directory=static)),
         ]
         app = Starlette(routes=[*routes, *files], exception_handlers=HANDLERS, max_body_size=MAX_BODY_BYTES)
-        app.state.site = Site(home, here, is_stopping=lambda: self._uvicorn.should_exit)
+        app.state.site = Site(home, here, lambda: self._uvicorn.should_exit, fleet)
         guarded = Guards(app, token, f"orchestra-{port}", also_host=None if self.is_loopback else host)
         self._uvicorn: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(

@@ -16,6 +16,7 @@ from orchestra.journal.store import Store
 from orchestra.journal.usage import repositories
 from orchestra.repo.repository import Repository
 from orchestra.report.html.rendering import environment
+from orchestra.web.fleet_watch import FleetWatch
 from orchestra.web.jobs import Jobs
 
 F = TypeVar("F", bound="Form")
@@ -31,6 +32,7 @@ class Site:
     home: Path
     here: str | None
     is_stopping: Callable[[], bool]
+    fleet: FleetWatch
     jobs: Jobs = field(default_factory=Jobs)
 
     def store(self) -> Store:

@@ -1,0 +1,56 @@
+import asyncio
+import json
+
+import pytest
+
+import orchestra
+from tests.support import runs
+from tests.support.fleet import until
+from tests.support.repos import commit_files, git
+from tests.support.runs import FINISH, FIX, MODEL, serving
+
+pytestmark = pytest.mark.xdist_group("fleet")
+GOAL = ("--goal", "Fix add", "--sandbox", "host", "--model", MODEL, "--no-checks")
+
+
+async def schedule(site, *arguments):
+    return await asyncio.to_thread(runs.orchestra, site.repo, "schedule", *arguments)
+
+
+async def test_each_turn_is_a_run_from_the_remote_as_it_is_then(site):
+    added = await schedule(site, "add", "weekly", "--cron", "0 6 * * MON", *GOAL, "--json")
+    assert json.loads(added.stdout)["next"].endswith("T06:00:00+00:00")
+    commit_files(site.repo, {"later.txt": "Pushed after the schedule was made."})
+    git(site.repo, "push", "--quiet", "origin", "HEAD")
+
+    with serving([FIX, FINISH]):
+        async with site.worker():
+            assert (await schedule(site, "trigger", "weekly")).returncode == 0
+            (row,) = await until(lambda: orchestra.list_runs(repo=site.repo))
+            result = await (await orchestra.find(row.id)).wait()
+    assert (result.status, result.goal) == ("succeeded", "Fix add")
+    assert result.base == git(site.repo, "rev-parse", "HEAD")
+
+    async def listed():
+        return json.loads((await schedule(site, "list", "--json")).stdout)
+
+    (row,) = await until(listed)
+    assert (row["name"], row["goal"], row["turns"], row["problem"]) == ("weekly", "Fix add", 1, "")
+    assert (await schedule(site, "remove", "weekly")).returncode == 0
+    assert await listed() == []
+    assert git(site.remote, "for-each-ref", "refs/orchestra/schedules") == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("add", "nightly", "--cron", "at dusk", *GOAL), "five fields"),
+        (("add", "../nightly", "--cron", "@daily", *GOAL), "letters, digits"),
+        (("add", "nightly", "--cron", "@daily", "--include-dirty", *GOAL), "cannot be scheduled"),
+        (("trigger", "nightly"), "no schedule `nightly`"),
+    ],
+)
+async def test_a_bad_schedule_is_refused_and_leaves_nothing(site, arguments, cause):
+    refused = await schedule(site, *arguments)
+    assert refused.returncode == 2 and cause in refused.stderr
+    assert git(site.remote, "for-each-ref", "refs/orchestra") == ""

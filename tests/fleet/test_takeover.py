@@ -1,0 +1,103 @@
+"""Workers die and stall, and every run still ends once."""
+
+import asyncio
+import re
+import signal
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+import orchestra
+from orchestra.fleet.lease import Lease
+from orchestra.fleet.mirror import Mirror
+from orchestra.runs.records.transfer import RecordMoved
+from tests.support.fleet import WorkerProcess, configure, until
+from tests.support.github import FakeGitHub
+from tests.support.providers import call
+from tests.support.repos import git
+from tests.support.runs import FINISH, MODEL, serving
+
+pytestmark = pytest.mark.xdist_group("fleet")
+RUNS = 50
+
+
+class Mishaps:
+    """A script that signals each victim once, as it asks for a run's last reply. Its key gives it away."""
+
+    def __init__(self):
+        self.workers, self.struck = {}, {}
+        self._signals = {"killed": signal.SIGKILL, "paused": signal.SIGSTOP}
+        self._lock = threading.Lock()
+
+    def __call__(self, asked):
+        number = int(re.search(r"Append (\d+)", asked.text)[1])
+        if asked.step == 0:
+            return call("shell", command=f"echo {number} >> log.txt")
+        name = asked.headers["x-api-key"].rpartition("-")[2]
+        with self._lock:
+            if number >= 10 and name in self._signals:
+                self.workers[name].send_signal(self._signals.pop(name))
+                self.struck[name] = number
+        return FINISH
+
+
+@pytest.mark.timeout(600)
+async def test_fifty_runs_each_open_one_pull_request_though_a_worker_dies_and_one_stalls(
+    settings, buggy, home, tmp_path, monkeypatch
+):
+    settings |= {"takeover_after": 8, "push_interval": 1}
+    configure(home, settings)
+    mishaps = Mishaps()
+    with FakeGitHub(tmp_path / "hub") as hub, serving(mishaps, key=None), ExitStack() as stack:
+        hub.adopt(buggy)
+        for name, value in hub.env().items():
+            monkeypatch.setenv(name, value)
+        for name in ("killed", "paused", "sound"):
+            own = configure(tmp_path / name, settings, sandbox="host")
+            worker = WorkerProcess(own, {"ANTHROPIC_API_KEY": f"sk-fake-key-of-{name}"}, "--slots", "2")
+            mishaps.workers[name] = stack.enter_context(worker)
+        given = {"repo": buggy, "sandbox": "host", "model": MODEL, "setup": [], "checks": [], "pr": True}
+        runs = [await orchestra.start(f"Append {number}", detach=True, **given) for number in range(RUNS)]
+
+        await until(lambda: len(mishaps.struck) == 2)
+        stalled, paused = runs[mishaps.struck["paused"]], mishaps.workers["paused"]
+        assert (await stalled.wait()).status == "succeeded"
+        record = git(hub.bare, "rev-parse", f"refs/orchestra/runs/{stalled.id}")
+        # It wakes with the run's last reply in hand, and nothing left to do but publish.
+        paused.send_signal(signal.SIGCONT)
+        await until(lambda: f"Run {stalled.id}: let go" in paused.log.read_text())
+        results = [await run.wait() for run in runs]
+
+    assert git(hub.bare, "rev-parse", f"refs/orchestra/runs/{stalled.id}") == record
+    assert [result.status for result in results] == ["succeeded"] * RUNS
+    assert sorted(pull["head"]["ref"] for pull in hub.pulls) == sorted(each.branch for each in results)
+    for number, result in enumerate(results):
+        assert git(hub.bare, "show", f"{result.branch}:log.txt") == str(number)
+        assert git(hub.bare, "rev-list", f"main..{result.branch}") == result.head
+    for number in mishaps.struck.values():
+        drivers = [each.data["worker"] for each in await runs[number].events() if "epoch" in each.data]
+        assert len(set(drivers)) > 1
+
+
+@pytest.mark.parametrize("taken_over", [False, True])
+async def test_a_workers_push_counts_only_until_another_takes_the_run(site, home, taken_over):
+    run = await site.submit()
+    order = Mirror.read(run.id, home).order
+
+    def take(name):
+        lease = Lease(order, configure(site.folder / name, site.settings), name)
+        lease.fetch()
+        assert lease.take([])
+        return lease
+
+    first = await asyncio.to_thread(take, "first")
+    holder = await asyncio.to_thread(take, "second") if taken_over else first
+    first.end(orchestra.Status.CANCELLED)
+    if taken_over:
+        with pytest.raises(RecordMoved):
+            first.push()
+    else:
+        first.push()
+    assert git(site.remote, "rev-parse", f"refs/orchestra/runs/{run.id}") == holder.commit
+    first.release(), holder.release()

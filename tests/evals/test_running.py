@@ -105,7 +105,7 @@ async def test_a_team_that_stops_short_fails_even_a_negative_assertion(buggy, li
     assert (result.status, [each.kind for each in result.assertions]) == ("failed", ["finishes"])
 
 
-@pytest.mark.parametrize(("budget", "all_pass"), [(0.04, False), (0.1, True)])
+@pytest.mark.parametrize(("budget", "all_pass"), [(0.08, False), (0.2, True)])
 async def test_one_budget_covers_all_cases(buggy, budget, all_pass):
     puppet, suite = Puppet("Hi"), suite_of(case("a" * 3000, contains="hi"), max_budget=budget)
     result = await run_on(puppet, buggy, suite, agents=TALKER, repeat=6, jobs=6)

@@ -45,7 +45,7 @@ def test_a_file_as_people_save_it_reads_the_same(text):
     ("old", "new", "line", "words"),
     [
         (ASSERTIONS, "", 6, "asserts nothing"),
-        (ASSERTIONS, "    expected:\n", 6, "asserts nothing"),
+        (ASSERTIONS, "    expected:\n", 11, "asserts nothing"),
         (ASSERTIONS, "    expected: {contains: [], min_length: 0}\n", 11, "asserts nothing"),
         (ASSERTIONS, "    expected: {min_length: 9, max_length: 3}\n", 11, "No answer could pass"),
         (ASSERTIONS, "    contains: [a]\n", 11, "under `expected`"),

@@ -18,7 +18,7 @@ async def test_an_open_page_follows_a_run_from_another_machine_and_approves_it(s
     async def shows(path, words):
         return words in (await asyncio.to_thread(page.ask, path)).text
 
-    with serving([call("update_plan", steps=["Mend the sign"]), "That is the plan.", FIX, FINISH]):
+    with serving([call("update_plan", steps=["Mend the sign"]), FIX, FINISH]):
         async with site.worker():
             run = await site.submit("Fix the zebra crossing", approve_plan=True)
             other = Machine.cloning(site.remote, site.folder / "other")

@@ -66,7 +66,7 @@ async def test_a_secret_in_a_checkpoint_stops_the_run_and_reaches_no_remote(site
     write = call("shell", command=f"printf '%s%s' {KEY[:9]} {KEY[9:]} > key.txt")
     with serving([write, FINISH]):
         async with site.worker():
-            result = await (await site.submit()).wait()
+            result = await (await site.submit(max_repairs=0)).wait()
     assert result.status == "failed" and "key.txt" in result.reason
     assert KEY not in result.reason
     assert "key.txt" not in git(site.remote, "rev-list", "--all", "--objects")

@@ -39,7 +39,7 @@ async def has_steps(run, steps):
 
 
 async def test_a_parked_run_holds_no_worker_and_another_carries_it_on(site, home):
-    turns = [call("update_plan", steps=["Mend the sign"]), "That is the plan.", FIX, FINISH]
+    turns = [call("update_plan", steps=["Mend the sign"]), FIX, FINISH]
     with serving(turns):
         async with site.worker("first"):
             run = await site.submit("Fix the zebra crossing", approve_plan=True)

@@ -14,7 +14,7 @@ from orchestra.fleet.mirror import Mirror
 from orchestra.runs.records.transfer import RecordMoved
 from tests.support.fleet import WorkerProcess, configure, until
 from tests.support.github import FakeGitHub
-from tests.support.providers import call
+from tests.support.providers import anthropic, call
 from tests.support.repos import git
 from tests.support.runs import FINISH, MODEL, serving
 
@@ -34,7 +34,7 @@ class Mishaps:
         number = int(re.search(r"Append (\d+)", asked.text)[1])
         if asked.step == 0:
             return call("shell", command=f"echo {number} >> log.txt")
-        name = asked.headers["x-api-key"].rpartition("-")[2]
+        name = anthropic.key(asked.headers).rpartition("-")[2]
         with self._lock:
             if number >= 10 and name in self._signals:
                 self.workers[name].send_signal(self._signals.pop(name))

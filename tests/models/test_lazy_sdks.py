@@ -16,7 +16,7 @@ getattr(sdk, client)(api_key="unused"), sdk.AsyncStream, sdk.Timeout, sdk.APISta
 loaded = sum(each.startswith(name) for each in sys.modules)
 types = importlib.import_module(name + ".types")
 exports = {each: type(getattr(sdk, each)).__name__ for each in sdk.__all__}
-print(json.dumps([loaded, exports, types.Completion.__module__, hasattr(sdk, "no_such_name")]))
+print(json.dumps([loaded, exports, types.ErrorObject.__name__, hasattr(sdk, "no_such_name")]))
 """
 
 

@@ -19,7 +19,7 @@ def run(words, **changes):
     )
 
 
-def verdict(*sides, known=(), changed=("calc.py", "f.py")):
+def verdict(*sides, known=(), changed=("calc.py", "f.py", "test_f.py")):
     runs = [run(side) if isinstance(side, str) else side for side in sides]
     found = judge([Comparison(*runs, changed=frozenset(changed))], known)
     return "fails" if found.failures else "passes", *sorted({flag.kind for flag in found.flags})
@@ -42,7 +42,10 @@ STORIES = {
     "deleted while passing": (("+a +b", "+a"), WEAKENED),
     "broken, deleted, and another added": (("+a +sub", "+a +mul", "+a -mul", "+a -sub"), WEAKENED),
     "deselected, and another added": (("+a +g.py::b", "+a +c", "-c"), WEAKENED),
-    "deselected in a file that changed": (("+a +f.py::b", "+a +f.py::c", "-f.py::c", "+a"), WEAKENED),
+    "deselected in a file that changed": (
+        ("+a +test_f.py::b", "+a +test_f.py::c", "-test_f.py::c", "+a"),
+        WEAKENED,
+    ),
     "a doctest renamed with its function": (("+calc.py::add", "+calc.py::plus", "+a", "+a"), PASSES),
     "parameters follow the code": (("+g.py::a[1]", "+g.py::a[2]"), PASSES),
     "broken and loosened": (("+a", "+a", "+a", "-a"), WEAKENED),

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 from tests.support.runs import command
 
-PATIENCE = 240
+PATIENCE = 120
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def serving(script, **options):
     with FakeProvider(script, **options) as fake:
         with mock.patch.dict(os.environ, fake.env() | {"ORCHESTRA_RETRY_SECONDS": "1"}):
             yield fake
-        assert fake.rejections == []
+        assert fake.rejections == [], fake.rejections
 
 
 async def run(repo, goal="Fix add", *, extensions=None, listeners=(), **given):

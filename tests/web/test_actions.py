@@ -48,7 +48,7 @@ def test_from_a_goal_to_a_pull_request(page, home, buggy, tmp_path, monkeypatch)
                 server.send_signal(signal.SIGINT)
         expect(page.get_by_text("Not connected")).to_be_visible()
 
-    follow_up = model.requests[3].last.text
+    follow_up = model.requests[3].text
     assert "calc.py:1\n> def add(a, b):\nSay what it returns." in follow_up
     assert "calc.py:2 (a removed line)\n> return a - b\nWho relied on this?" in follow_up
     assert '"""The sum."""\n    return a + b' in git(
@@ -113,8 +113,8 @@ def test_sending_back_answering_resuming_and_forking(page, site, home, buggy):
         expect_standing(page, "Needs approval")
 
     assert run.id not in page.url
-    assert "Ask me first." in model.requests[1].last.text
-    assert "The calculator." in model.requests[2].last.text
+    assert "Ask me first." in model.requests[1].text
+    assert "The calculator." in model.requests[2].text
     assert "Keep it short." in model.requests[4].text
 
 

@@ -58,7 +58,8 @@ def test_no_script_runs_and_nothing_is_loaded(browser, site, buggy, listener):
         [use("write_file", path=path, content=text) for path in ("page.html", TAGS.replace("/", ""))],
         use("finish", summary=text, title=TAGS),
     )
-    result = finished(team, buggy, goal=text, checks=["cat page.html; false"], max_repairs=0)
+    lead = {"id": "lead", "role": TAGS}
+    result = finished(team, buggy, goal=text, agents=[lead], checks=["cat page.html; false"], max_repairs=0)
 
     # The policy is switched off, so that this is a test of the escaping alone.
     with browser.new_context(bypass_csp=True) as context:

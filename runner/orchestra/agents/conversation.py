@@ -75,10 +75,10 @@ class Conversation:
 
             results, outcome = await self._actions.perform(reply.calls)
             self._absorb(reply, results)
-            if outcome:
-                return self._answer(outcome)
             if self._crew.planner is self._scope and any(map(_sets_plan, results)):
                 return Outcome(reply.text, signal="update_plan")
+            if outcome:
+                return self._answer(outcome)
 
     async def _next_reply(self) -> Reply:
         while True:

@@ -12,7 +12,7 @@ from orchestra.runs import preflight
 from orchestra.runs.changes import changed, difference
 from orchestra.runs.detaching import require_detachable
 from orchestra.runs.recorded import SETTING_KINDS, team_of
-from orchestra.runs.records.vetting import imported_risks
+from orchestra.runs.records.vetting import grant, imported_risks
 from orchestra.runs.request import Extensions
 from orchestra.runs.resuming import missing_tools
 from orchestra.runs.user_settings import user_settings
@@ -32,6 +32,7 @@ async def admit(run_id: str, home: Path) -> dict[str, Any]:
         events = store.events(run_id, kinds=SETTING_KINDS)
     story, before = Story.of(events[:1]), team_of(events)
     await asyncio.to_thread(_require_trust, run_id, before, home)
+    await asyncio.to_thread(grant, run_id, home)
     team = await asyncio.to_thread(changed, before, {}, home)
     require_detachable(team, Extensions())
     if problems := list(missing_tools(story, Extensions())):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
 from orchestra.core.status import Status
+from orchestra.core.text import inert, one_line
 from orchestra.fleet import notes
 from orchestra.fleet.admission import admit
 from orchestra.fleet.lease import Lease
@@ -89,7 +90,8 @@ class Shift:
             await self._patiently(lease.push)
         with Store(self._home) as store:
             story = Story.of(store.events(lease.run_id))
-        _log.info("Run %s: %s.", lease.run_id, story.status)
+        why = one_line(inert(story.reason), 500) if story.status is Status.FAILED else ""
+        _log.info("%s", f"Run {lease.run_id}: {story.status}. {why}".rstrip())
         await blocking(notify, story, self._home)
 
     async def _drive(self, lease: Lease, settings: dict[str, Any]) -> None:

@@ -96,10 +96,13 @@ def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: 
     """
     relative = saved_path(root, kind, id) or _relative_paths(kind, id)[0]
     path = inside(root, relative)
-    current = version_of(path.read_text("utf-8", "replace")) if path.is_file() else ""
+    old = path.read_bytes().decode(errors="replace") if path.is_file() else None
+    current = "" if old is None else version_of(old)
     if replacing is not None and replacing != current:
         cause = "This changed on disk since it was read." if replacing else "This exists already."
         raise UsageError(Problem(cause, "Read it, and make the change again.", relative))
+    if old and "\r\n" in old:
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     write_file(path, encodable(text))
     return relative
 

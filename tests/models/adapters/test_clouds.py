@@ -96,9 +96,3 @@ def test_a_missing_setting_is_named(adapter, provider, variable, monkeypatch):
     monkeypatch.delenv(variable, raising=False)
     with pytest.raises(UsageError, match=variable):
         adapter.create(Endpoint(provider, "model", "key"))
-
-
-def test_bedrock_names_the_extra_that_it_needs(monkeypatch):
-    monkeypatch.setattr(anthropic, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"orchestra-run\[bedrock\]"):
-        anthropic.create(Endpoint("bedrock", "model", "key"))

@@ -44,10 +44,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 let sending;
-form.addEventListener("posting", ({ detail }) => {
-  sending = detail.text;
-  if ("crlf" in form.dataset) detail.text = detail.text.replaceAll("\n", "\r\n");
-});
+form.addEventListener("posting", ({ detail }) => (sending = detail.text));
 
 form.addEventListener("posted", (event) => {
   event.preventDefault();

@@ -56,6 +56,7 @@ function endOfRow(line) {
 }
 
 function show() {
+  const focused = document.activeElement;
   for (const comment of comments) {
     const box = boxFor(comment);
     const line = lineOf(comment);
@@ -63,6 +64,7 @@ function show() {
     if (line) line.tabIndex = -1;
     if (!box.isConnected || (line && box.previousElementSibling !== before)) before.after(box);
   }
+  focused.focus({ preventScroll: true });
   save();
 }
 

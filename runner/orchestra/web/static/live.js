@@ -56,6 +56,7 @@ async function refresh() {
 }
 
 function update(page) {
+  const focused = document.activeElement;
   remember(page);
   document.title = page.title;
   for (const fresh of page.querySelectorAll("[data-live]")) {
@@ -63,6 +64,8 @@ function update(page) {
     if (old) (fresh.dataset.live === "rows" ? merge : swap)(old, fresh);
   }
   document.dispatchEvent(new Event("content"));
+  // A comment's box is put back into the new diff, perhaps while someone types in it.
+  if (focused.isConnected) focused.focus({ preventScroll: true });
 }
 
 /** A browser allows one host six connections, so tabs in the background give theirs up. */

@@ -11,6 +11,8 @@ from orchestra.core.text import clip, one_line
 CHARACTERS_PER_TOKEN = 3
 _RECENT_SHARE = 0.4
 _LOG_SHARE = 0.2
+# Older routine calls are of no use to the agent, and each compaction would pay for and record them again.
+_MAX_ROUTINE_LOG = 12_000
 
 
 class Transcript:
@@ -83,7 +85,8 @@ class Transcript:
     def _log_text(self, room: int) -> str:
         """The newest lines that fit; findings go in before routine calls."""
         chosen: set[int] = set()
-        for findings_only, floor in ((True, room // 3), (False, 0)):
+        for findings_only in (True, False):
+            floor = room // 3 if findings_only else max(0, room - _MAX_ROUTINE_LOG)
             for index in range(len(self._log) - 1, -1, -1):
                 is_finding, line = self._log[index]
                 if index in chosen or (findings_only and not is_finding):

@@ -113,7 +113,7 @@ def _load(name: str) -> click.Command:
 
 def _guarded(command: click.Command, name: str) -> NoReturn:
     # Importing an SDK makes objects by the hundred thousand, and the default would scan them again and again.
-    gc.set_threshold(50_000)
+    gc.set_threshold(400_000)
     defer_sdk_imports()
     try:
         sys.exit(command.main(prog_name=name, standalone_mode=False, help_option_names=["-h", "--help"]))

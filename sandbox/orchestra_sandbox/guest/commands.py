@@ -78,7 +78,8 @@ def _shell_arguments(call: Call, command: str, cleanup: ExitStack) -> list[str]:
 
 
 def _start(call: Call, arguments: list[str], env: dict[str, str]) -> tuple[subprocess.Popen[bytes], int]:
-    os.makedirs(call.workdir, exist_ok=True)
+    if not os.path.isdir(call.workdir):
+        os.makedirs(call.workdir, exist_ok=True)
     reading, writing = os.pipe()
     os.set_blocking(reading, False)
     try:

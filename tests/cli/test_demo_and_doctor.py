@@ -1,6 +1,7 @@
 import json
 
 from tests.support.docker import base_image
+from tests.support.repos import commit_files
 from tests.support.runs import CHECK, MODEL, orchestra
 
 
@@ -52,5 +53,7 @@ def test_the_doctor_tries_setup_and_checks_with_no_model(buggy):
     assert tried("--setup", "touch made", "--check", "test -f made").returncode == 0
     failing = tried("--check", CHECK, "--setup")
     assert (failing.returncode, "add is wrong" in failing.stdout) == (3, True)
+    commit_files(buggy, {"test_add.py": "import check"})
+    assert "Failing: " in tried("--check", "python3 -m unittest", "--setup").stdout
     broken = tried("--setup", "echo no such package; false")
     assert (broken.returncode, "no such package" in broken.stdout) == (1, True)

@@ -13,6 +13,7 @@ from orchestra.core.secrets import Redactor, secret_values
 from orchestra.journal.store import new_id
 from orchestra.proof.results import CheckRun
 from orchestra.proof.running import run_checks
+from orchestra.proof.wording import listed
 from orchestra.repo.git import Git
 from orchestra.repo.history import History
 from orchestra.repo.repository import Repository
@@ -150,4 +151,7 @@ class Diagnosis:
 def _check_finding(run: CheckRun) -> Finding:
     passed = run.verdict == "passed"
     log = [] if passed else run.log.rstrip().splitlines()[-20:]
-    return Finding("Check", passed, "\n".join([f"{run.command}: {verdict(run.verdict, run.counts)}", *log]))
+    # Some runners print a failure where it happens, far from the end of the log.
+    names = [f"Failing: {listed(run.failing)}"] if run.failing else []
+    heading = f"{run.command}: {verdict(run.verdict, run.counts)}"
+    return Finding("Check", passed, "\n".join([heading, *log, *names]))

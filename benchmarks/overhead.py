@@ -126,10 +126,11 @@ def steps(bench: Bench) -> None:
     for measure, figure, target, unit, scale in (
         ("A file-changing step, 500 files", lambda run: run.model.step, 0.1, "ms", 1e3),
         ("Start to first request", lambda run: run.first_request, 0.2, "ms", 1e3),
-        ("Peak memory", lambda run: run.peak_memory, 0.5, "MB", 1e-6),
     ):
         ours, mini, bare = medians(figure)
         report(f"{measure} (bare loop: {bare * scale:,.1f} {unit})", ours, mini, target, unit, scale)
+    # A child's peak starts at this process's own, which is above the bare loop's.
+    report("Peak memory", *medians(lambda run: run.peak_memory)[:2], 0.5, "MB", 1e-6)
     last, first = (
         medians(lambda run, part=part: statistics.mean(run.model.gaps[part]))[0]
         for part in (slice(-20, None), slice(20))

@@ -126,5 +126,5 @@ async def _status(run: Run, wait_seconds: float, context: Context[None, Any]) ->
                     await context.report_progress(event.seq, message=lines[-1].strip())
     result = await run.result()
     log = [line.strip() for event in await run.events() for line in log_lines(event)]
-    uris = {f"{part}_uri": uri_of(run.id, part) for part in ("report", "patch")}
-    return RunStatus(**vars(result), recent=log[-_RECENT_LINES:], **uris)
+    report, patch = uri_of(run.id, "report"), uri_of(run.id, "patch")
+    return RunStatus(**vars(result), recent=log[-_RECENT_LINES:], report_uri=report, patch_uri=patch)

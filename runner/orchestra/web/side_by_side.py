@@ -60,7 +60,7 @@ def rows_of(cases: Iterable[tuple[str, CaseResult]]) -> list[Row]:
     repeated = any(case.attempt > 1 for _, case in cases)
     rows: dict[str, list[Column]] = {}
     for model, case in cases:
-        title = " · ".join(filter(None, [model, repeated and f"attempt {case.attempt}"]))
+        title = " · ".join(filter(None, [model, f"attempt {case.attempt}" if repeated else ""]))
         rows.setdefault(case.name, []).append(Column.of(case, title))
     return [Row(name, columns) for name, columns in rows.items()]
 

@@ -49,7 +49,7 @@ def contenders(
     } or {"team": request}
     if baseline:
         teams[BASELINE] = next(iter(teams.values()))
-    chosen = list(dict.fromkeys(models)) or [None]
+    chosen: list[str | None] = [*dict.fromkeys(models)] or [None]
     return [Contender(name, model, asked) for model in chosen for name, asked in teams.items()]
 
 

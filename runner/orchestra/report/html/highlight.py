@@ -98,7 +98,7 @@ def _slice(pieces: Sequence[Piece], start: int, stop: int) -> Iterator[Piece]:
 
 @cache
 def _style(kind: token._TokenType) -> str:
-    return next((style for family, style in _STYLES if kind in family), "")
+    return next((style for family, style in _STYLES if kind[: len(family)] == family), "")
 
 
 @lru_cache(256)

@@ -1,5 +1,6 @@
 """Keeps every test away from the user's own store, keys and Git settings."""
 
+import gc
 import os
 
 import pytest
@@ -22,6 +23,12 @@ ACCOUNT_VARIABLES = (
     "GITEA_",
     "OTEL_",
 )
+
+
+def pytest_collection_finish():
+    """Every SDK is loaded by now, and each full collection would scan them all again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ class Mishaps:
 async def test_fifty_runs_each_open_one_pull_request_though_a_worker_dies_and_one_stalls(
     settings, buggy, home, tmp_path, monkeypatch
 ):
-    settings |= {"takeover_after": 8, "push_interval": 1}
+    settings |= {"takeover_after": 8, "push_interval": 3}
     configure(home, settings)
     mishaps = Mishaps()
     with FakeGitHub(tmp_path / "hub") as hub, serving(mishaps, key=None), ExitStack() as stack:

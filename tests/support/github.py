@@ -229,14 +229,14 @@ class FakeGitHub(ForgeServer):
     @route("GET", "REPO/pulls")
     def list_pulls(self, request):
         state, head = request.query.get("state", "open"), request.query.get("head", "")
-        pulls = [self._refreshed(pull) for pull in self.pulls if state in ("all", pull["state"])]
+        pulls = [pull for pull in self.pulls if state in ("all", pull["state"])]
         if ":" in head:
             pulls = [
                 p
                 for p in pulls
                 if f"{p['head']['repo']['full_name'].split('/')[0]}:{p['head']['ref']}" == head
             ]
-        return self.page(request, pulls)
+        return self.page(request, list(map(self._refreshed, pulls)))
 
     @route("GET", r"REPO/pulls/(\d+)")
     def get_pull(self, request, number):

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
 from typing import IO, Any
 
 import httpx2
@@ -17,6 +18,9 @@ MAX_PAGES = 200
 MAX_DOWNLOAD_BYTES = 2 << 30
 LOG_TAIL_BYTES = 256 << 10
 
+# Reading the certificate bundle takes tens of milliseconds, and a run connects several times.
+_tls_context = cache(httpx2.create_ssl_context)
+
 
 class Api:
     def __init__(
@@ -27,7 +31,10 @@ class Api:
         self._credentials = credentials
         # Calls are minutes apart. With no idle connection there is nothing to go stale, or to close.
         self._client = httpx2.Client(
-            timeout=60, limits=httpx2.Limits(max_keepalive_connections=0), headers={"User-Agent": "orchestra"}
+            timeout=60,
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            headers={"User-Agent": "orchestra"},
+            verify=_tls_context(),
         )
 
     def get(self, path: str, **query: Any) -> Any:

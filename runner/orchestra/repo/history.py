@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Literal
 
@@ -51,6 +52,9 @@ class History:
             **{f"GIT_{role}_NAME": FALLBACK_NAME for role in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{role}_EMAIL": FALLBACK_EMAIL for role in ("AUTHOR", "COMMITTER")},
         )
+        # This repository has no refs, so an answer about a commit never changes.
+        self._ask = lru_cache(8)(self.git.__call__)
+        self._files = lru_cache(2)(partial(CommitTree, self.git))
         self._receiving = threading.Lock()
         self._small_packs: list[str] = []
         if repository.refs(_pin(run_id)).get(_pin(run_id)) != base:
@@ -149,17 +153,17 @@ class History:
         return self.git("cat-file", "-e", "--", f"{commit}^{{commit}}", ok=(0, 1, 128)).status == 0
 
     def tree(self, commit: str) -> str:
-        return self.git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").text
+        return self._ask("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").text
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.git("merge-base", "--is-ancestor", "--", older, newer, ok=(0, 1)).status == 0
 
     def files(self, commit: str) -> CommitTree:
-        return CommitTree(self.git, commit)
+        return self._files(commit)
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         """A rename is a deletion and an addition."""
-        fields = self.git(*_DIFF, "-z", "--raw", "--numstat", "--end-of-options", old, new).fields
+        fields = self._ask(*_DIFF, "-z", "--raw", "--numstat", "--end-of-options", old, new).fields
         split = len(fields) // 3 * 2
         changes = []
         for raw, counts in zip(fields[:split:2], fields[split:], strict=True):

@@ -11,7 +11,8 @@ make_test_base_image() (
     # Where apt has no Debian mirror, debootstrap picks its own.
     debootstrap --variant=minbase --include=git,python3,python3-venv,ca-certificates,ripgrep \
         bookworm "$root" ${mirror:+"$mirror"} >/dev/null
-    rm -f "$root"/var/cache/apt/archives/*.deb
+    # Some storage drivers compare every file of an image at each commit, so what no test reads is left out.
+    rm -rf "$root"/var/cache/apt/archives/*.deb "$root"/usr/share/{doc,locale}/* "$root"/usr/share/man/*/*
     tar -C "$root" -c . | docker import - "$1"
 )
 

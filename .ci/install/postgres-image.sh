@@ -3,7 +3,7 @@
 make_test_postgres_image() (
     set -eu
     context=$(mktemp -d)
-    trap 'rm -rf "$context"' EXIT
+    trap '[ ! -s "$context/container" ] || docker rm --force "$(cat "$context/container")" >/dev/null; rm -rf "$context"' EXIT
     cat >"$context/start" <<'START'
 #!/bin/sh
 set -eu
@@ -18,19 +18,18 @@ initdb --no-sync --encoding=UTF8 --auth-host=scram-sha-256 --username="$user" --
 [ "$database" = postgres ] || echo "CREATE DATABASE \"$database\"" | postgres --single -F postgres
 exec "$@"
 START
-    chmod +x "$context/start"
-    cat >"$context/Dockerfile" <<'RECIPE'
-FROM orchestra-test-base:bookworm
-RUN mkdir -p /etc/postgresql-common && echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.conf \
-    && apt-get -qq -o Acquire::Languages=none update \
-    && DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends postgresql-15 \
-    && rm -rf /var/lib/apt/lists/*
-ENV PATH=/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin:/sbin:/bin PGDATA=/var/lib/postgresql/data
-COPY start /usr/local/bin/start
-ENTRYPOINT ["/usr/local/bin/start"]
-CMD ["postgres", "-F"]
-RECIPE
-    DOCKER_BUILDKIT=0 docker build --quiet --force-rm --tag "$1" "$context" >/dev/null
+    # One commit, where a Dockerfile would make five: some storage drivers compare every file at each.
+    docker run --interactive --cidfile "$context/container" orchestra-test-base:bookworm sh -ec '
+        install -m 755 /dev/stdin /usr/local/bin/start
+        mkdir -p /etc/postgresql-common
+        echo "create_main_cluster = false" >/etc/postgresql-common/createcluster.conf
+        apt-get -qq -o Acquire::Languages=none update
+        DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends postgresql-15
+        rm -rf /var/lib/apt/lists/*' <"$context/start" >/dev/null
+    docker commit \
+        --change 'ENV PATH=/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin:/sbin:/bin PGDATA=/var/lib/postgresql/data' \
+        --change 'ENTRYPOINT ["/usr/local/bin/start"]' --change 'CMD ["postgres", "-F"]' \
+        "$(cat "$context/container")" "$1" >/dev/null
 )
 
 if ! docker image inspect orchestra-test/postgres:15 >/dev/null 2>&1; then

@@ -17,9 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestra.proof.comparison import Comparison
+from orchestra.proof.compare import Comparison
 from orchestra.proof.goal import Goal
-from orchestra.proof.judging import judge
+from orchestra.proof.judge import judge
 from orchestra.proof.old_failures import Relevance
 from orchestra.proof.results import CheckRun
 from orchestra.proof.sources import SourceIndex

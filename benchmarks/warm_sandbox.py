@@ -16,7 +16,7 @@ from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.repository import Repository
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra.workspace.snapshots import prune

@@ -13,28 +13,28 @@ if TYPE_CHECKING:
     from orchestra.agents.outcome import Outcome
     from orchestra.agents.routers import Route
     from orchestra.agents.whiteboard import Post
+    from orchestra.config.schema import Agent, Group, Team
     from orchestra.core.errors import AgentFailed, OrchestraError, ToolError, UsageError
     from orchestra.core.events import Event
     from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, UserMessage
     from orchestra.core.model import Fault, Model, ProviderError, Request
     from orchestra.core.status import Status
     from orchestra.core.workspace import Workspace
-    from orchestra.evals.asking import Answer, ask
-    from orchestra.evals.comparing import ModelResult, compare
-    from orchestra.evals.judging import evaluate
+    from orchestra.evals.ask import Answer, ask
+    from orchestra.evals.compare import ModelResult, compare
+    from orchestra.evals.evaluate import evaluate
     from orchestra.evals.results import AssertionResult, CaseResult, SuiteResult
-    from orchestra.evals.running import run_suite
+    from orchestra.evals.run_suite import run_suite
     from orchestra.evals.schema import Suite
     from orchestra.evals.storage import list_results, load_result
     from orchestra.evals.suites import load_suite
     from orchestra.journal.store import RunRow
+    from orchestra.records.divergence import ReplayResult
+    from orchestra.records.fetch import Fetched
     from orchestra.report.result import RunResult
     from orchestra.runs.api import fetch, find, list_runs, start
     from orchestra.runs.blocking import block, run
     from orchestra.runs.handle import Run
-    from orchestra.runs.records.divergence import ReplayResult
-    from orchestra.runs.records.fetching import Fetched
-    from orchestra.team.schema import Agent, Group, Team
     from orchestra.tools.function import FunctionTool
 
 __all__ = [
@@ -102,11 +102,11 @@ _MODULES = {
     "core.model": ("Fault", "Model", "ProviderError", "Request"),
     "core.status": ("Status",),
     "core.workspace": ("Workspace",),
-    "evals.asking": ("Answer", "ask"),
-    "evals.comparing": ("ModelResult", "compare"),
-    "evals.judging": ("evaluate",),
+    "evals.ask": ("Answer", "ask"),
+    "evals.compare": ("ModelResult", "compare"),
+    "evals.evaluate": ("evaluate",),
     "evals.results": ("AssertionResult", "CaseResult", "SuiteResult"),
-    "evals.running": ("run_suite",),
+    "evals.run_suite": ("run_suite",),
     "evals.schema": ("Suite",),
     "evals.storage": ("list_results", "load_result"),
     "evals.suites": ("load_suite",),
@@ -115,9 +115,9 @@ _MODULES = {
     "runs.api": ("fetch", "find", "list_runs", "start"),
     "runs.blocking": ("block", "run"),
     "runs.handle": ("Run",),
-    "runs.records.divergence": ("ReplayResult",),
-    "runs.records.fetching": ("Fetched",),
-    "team.schema": ("Agent", "Group", "Team"),
+    "records.divergence": ("ReplayResult",),
+    "records.fetch": ("Fetched",),
+    "config.schema": ("Agent", "Group", "Team"),
     "tools.function": ("FunctionTool",),
 }
 _USE_WSL = "Orchestra needs Linux or macOS. On Windows, run `wsl --install`, then install and run Orchestra inside WSL."

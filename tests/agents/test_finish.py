@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.agents.controls import FINISH
+from orchestra.agents.control_tools import FINISH
 from orchestra.agents.outcome import OUTCOMES, Outcome, outcome_named, worst_of
 from orchestra.runs.request import Extensions
 from tests.support.providers import call

@@ -6,7 +6,7 @@ import pytest
 
 from orchestra.report.lines import lines_of
 from orchestra.workspace.builder import Builder
-from orchestra.workspace.site import Site
+from orchestra.workspace.live_sandbox import Site
 from tests.support.providers import call, quota, refusal, say
 from tests.support.repos import commit_files, git
 from tests.support.runs import by_agent, events_of, resume, run, serving, team_file

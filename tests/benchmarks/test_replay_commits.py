@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.replay_commits import CHUNK, Replay, code_commits, main, replies, totals
 from orchestra.core.tool import ToolSpec
-from orchestra.models.adapters.manual_format import ReplyReader
+from orchestra.models.providers.manual_format import ReplyReader
 from tests.support.repos import commit_files, git, make_repo
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from orchestra.cli.summary import next_steps
 from orchestra.core.extras import install_command
-from orchestra.forges.refusals import REMEDIES
+from orchestra.forges.errors import REMEDIES
 from tests.support.docs import ROOT
 from tests.support.puppet import NAME, Puppet, finish, use
 from tests.support.repos import commit_files, git

@@ -12,10 +12,10 @@ import yaml
 from pydantic import TypeAdapter
 
 from orchestra.cli.main import orchestra
+from orchestra.config.schema import Team
 from orchestra.core.accounts import Account
 from orchestra.core.environment import Service
 from orchestra.evals.schema import Suite
-from orchestra.team.schema import Team
 from tests.support.docs import ROOT
 
 # Stands for what an f-string fills in.

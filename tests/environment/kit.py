@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 
 from orchestra.environment.network import host_network
-from orchestra.environment.toolbox import equip
+from orchestra.environment.package_managers import equip
 from orchestra_sandbox.network.policy import NetworkPolicy
 from tests.support.sandboxes import start
 

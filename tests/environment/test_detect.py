@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
-from orchestra.environment import node, python_version
 from orchestra.environment.detect import detect, resolve
 from orchestra.environment.image import own_dockerfile
+from orchestra.environment.languages import node, python_version
 from tests.environment.kit import Tree
 
 PYTEST = "python -m pytest -q"

@@ -9,7 +9,7 @@ import pytest
 from orchestra.core.errors import SetupFailed
 from orchestra.environment.detect import resolve, setup_after_change
 from orchestra.environment.network import host_network
-from orchestra.workspace.reach import Reach
+from orchestra.workspace.network_policy import Reach
 from orchestra.workspace.snapshots import prune
 from tests.environment.kit import Tree
 from tests.support.docker import base_image

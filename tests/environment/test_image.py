@@ -6,7 +6,7 @@ from docker import APIClient
 
 from orchestra.core.environment import Environment
 from orchestra.core.errors import RunFailed, UsageError
-from orchestra.environment.context import DOCKERFILE_NAME, build_context
+from orchestra.environment.build_context import DOCKERFILE_NAME, build_context
 from orchestra.environment.detect import detect
 from orchestra.environment.image import NoImage, prepare_image
 from tests.environment.kit import Tree

@@ -3,8 +3,8 @@
 import pytest
 
 from orchestra import load_suite
+from orchestra.config.packs import built_in_packs
 from orchestra.evals.suites import list_suites
-from orchestra.team.packs import built_in_packs
 from tests.support.puppet import Puppet, finish, use
 from tests.support.suites import misses, run_on, task_in
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.errors import UsageError
-from orchestra.evals.parsing import parse_suite, suite_text
+from orchestra.evals.parser import parse_suite, suite_text
 from orchestra.evals.schema import Expected, Suite
 from orchestra.evals.suites import add_case, delete_suite, list_suites, load_suite, save_suite
 from tests.support.docs import DOCS, blocks

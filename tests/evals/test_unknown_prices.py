@@ -1,8 +1,8 @@
 import pytest
 
 from orchestra.core.messages import Reply, Usage
-from orchestra.evals.allowance import OutOfMoney, Share
-from orchestra.evals.asking import Speaker
+from orchestra.evals.ask import Speaker
+from orchestra.evals.shared_budget import OutOfMoney, Share
 from orchestra.runs.request import Extensions
 from tests.support.pools import Scripted
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import orchestra
-from orchestra.fleet.orders import address_key
+from orchestra.fleet.payloads import address_key
 from orchestra.runs.fleet import fleet_settings
 from tests.support import runs
 from tests.support.fleet import configure

@@ -11,7 +11,7 @@ import pytest
 import orchestra
 from orchestra.fleet.lease import Lease
 from orchestra.fleet.mirror import Mirror
-from orchestra.runs.records.transfer import RecordMoved
+from orchestra.records.transfer import RecordMoved
 from tests.support.fleet import PATIENCE, WorkerProcess, configure, until
 from tests.support.github import FakeGitHub
 from tests.support.providers import anthropic, call

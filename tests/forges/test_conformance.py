@@ -8,9 +8,9 @@ import pytest
 from orchestra.core.spec import BACKGROUND
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.choose import forge_for
+from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import LineComment, Proposal, Thread
 from orchestra.forges.pulls import ensure_pull_request
-from orchestra.forges.refusals import ForgeError
 from orchestra.forges.reviews import publish_review
 from orchestra.forges.threads import issue_goal
 from tests.support.repos import git

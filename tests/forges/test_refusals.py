@@ -6,9 +6,9 @@ import pytest
 
 from orchestra.core.errors import RunFailed
 from orchestra.core.status import Status
+from orchestra.forges.errors import REMEDIES, ForgeError, push_refusal
 from orchestra.forges.forge import Proposal, Thread
 from orchestra.forges.pulls import ensure_pull_request
-from orchestra.forges.refusals import REMEDIES, ForgeError, push_refusal
 from tests.support.forge_server import Reply
 from tests.support.repos import git
 

@@ -6,11 +6,11 @@ import threading
 import pytest
 from mcp import MCPError
 
-from orchestra.evals.asking import ask
+from orchestra.config.load import load_team
+from orchestra.config.trust import grant
+from orchestra.evals.ask import ask
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import list_runs
-from orchestra.team.load import load_team
-from orchestra.team.trust import grant
 from tests.support.assistant import assistant_in
 from tests.support.providers import say
 from tests.support.puppet import FINISH, Puppet, use

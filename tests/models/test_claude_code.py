@@ -9,7 +9,7 @@ import pytest
 from orchestra.core.messages import Stop, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, ProviderError
 from orchestra.core.tool import ToolSpec
-from orchestra.models.providers import create_adapter
+from orchestra.models.registry import create_adapter
 from tests.support import providers
 from tests.support.needs import missing
 from tests.support.pools import ask

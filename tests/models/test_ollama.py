@@ -10,8 +10,8 @@ from orchestra.core.accounts import Account, Price
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, UserMessage
 from orchestra.core.model import Fault, ProviderError
 from orchestra.core.tool import ToolSpec
+from orchestra.models.available import survey
 from orchestra.models.choice import ModelChoice
-from orchestra.models.survey import survey
 from tests.support.ollama import WITH_TOOLS, WITHOUT_TOOLS, free_port, ollama_server
 from tests.support.pools import ask, open_pool
 from tests.support.repos import make_repo

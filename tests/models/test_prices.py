@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from orchestra.core.accounts import Price
 from orchestra.core.messages import Usage
 from orchestra.core.model import Endpoint
-from orchestra.models.prices import Catalogue, lowered_prices
+from orchestra.models.pricing import Catalogue, lowered_prices
 
 MODELS = [("anthropic", "claude-haiku-5-5"), ("openai", "gpt-6.2-sol"), ("google", "gemini-4-neon")]
 TOKENS = st.integers(0, 200_000)

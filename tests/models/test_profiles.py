@@ -8,7 +8,7 @@ import pytest
 
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.models.profiles import EFFORTS, claude_profile, gemini_profile, openai_profile
-from orchestra.models.providers import BUILT_IN, create_adapter
+from orchestra.models.registry import BUILT_IN, create_adapter
 from tests.support.providers import FakeProvider, verbatim
 from tests.support.providers.clients import SHELL, TASK, connected
 

@@ -7,8 +7,8 @@ from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import UsageError
 from orchestra.core.ollama_host import ollama_url
 from orchestra.models.choice import ModelChoice
-from orchestra.models.prices import Catalogue
-from orchestra.models.providers import BUILT_IN
+from orchestra.models.pricing import Catalogue
+from orchestra.models.registry import BUILT_IN
 from orchestra.models.routes import Router
 from tests.support.ollama import free_port
 from tests.support.pools import ask, new_pool, open_pool

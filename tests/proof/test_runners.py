@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from orchestra.proof.running import checks_workspace, run_check
+from orchestra.proof.run_checks import checks_workspace, run_check
 from tests.support.needs import program
 from tests.support.proof import PYTEST, Project, kinds
 

@@ -2,7 +2,7 @@ import pytest
 
 import orchestra
 from orchestra import UsageError
-from orchestra.runs.recorded_model import RecordedModel, replies_of
+from orchestra.models.recorded import RecordedModel, replies_of
 from tests.support.puppet import FINISH, FIX, NAME, Gate, Puppet, place_of, use
 from tests.support.repos import git
 

@@ -15,9 +15,9 @@ import pytest
 import orchestra
 from orchestra import UsageError
 from orchestra.cli.summary import print_outcome
-from orchestra.journal.record import REFS
+from orchestra.records.format import REFS
+from orchestra.records.receive import receive
 from orchestra.repo.repository import Repository
-from orchestra.runs.records.receiving import receive
 from tests.support.machines import Machine
 from tests.support.puppet import FINISH, FIX, PLAN, Puppet
 from tests.support.repos import git, make_repo

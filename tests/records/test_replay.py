@@ -5,8 +5,8 @@ import pytest
 
 import orchestra
 from orchestra import UsageError
+from orchestra.maintenance.demo import set_up_demo
 from orchestra.runs.api import launch
-from orchestra.runs.demo import set_up_demo
 from tests.support.puppet import FINISH, FIX, PLAN, Puppet, use
 from tests.support.repos import commit_files, git
 from tests.support.runs import CHECK

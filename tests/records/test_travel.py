@@ -6,8 +6,8 @@ import pytest
 
 import orchestra
 from orchestra import UsageError
-from orchestra.journal import record
-from orchestra.runs.records.transfer import RecordMoved
+from orchestra.records import format
+from orchestra.records.transfer import RecordMoved
 from tests.support.providers import call
 from tests.support.puppet import FINISH, FIX, Gate, Puppet, place_of, use
 from tests.support.repos import git
@@ -107,11 +107,11 @@ async def test_the_ref_alone_holds_a_run_through_git_gc(here, there):
     assert (await there.fetch(run, remote=str(here.repo))).outcome == "new"
     assert git(there.repo, "rev-parse", result.branch) == result.head
     assert (
-        json.loads(git(there.repo, "show", f"{record.REFS}{run.id}:results/result.json"))["head"]
+        json.loads(git(there.repo, "show", f"{format.REFS}{run.id}:results/result.json"))["head"]
         == result.head
     )
 
-    git(here.repo, "update-ref", "-d", record.REFS + run.id)
+    git(here.repo, "update-ref", "-d", format.REFS + run.id)
     prune(here.repo)
     assert scratch not in git(here.repo, "cat-file", "--batch-all-objects", "--batch-check")
 
@@ -131,7 +131,7 @@ async def test_each_push_of_a_live_run_adds_only_what_is_new(here, there, remote
         gate.opened.set()
     await run.wait()
     commits.append(await run.push())
-    assert await run.push() == commits[-1] == git(remote, "rev-parse", record.REFS + run.id)
+    assert await run.push() == commits[-1] == git(remote, "rev-parse", format.REFS + run.id)
     for older, newer in pairwise(commits):
         rewritten = git(
             remote, "diff", "--name-only", "--diff-filter=MD", older, newer, "--", "events"
@@ -150,7 +150,7 @@ async def test_of_two_machines_that_carry_a_run_on_the_second_is_told_and_loses_
     for each in (run, theirs):
         await each.resume(max_steps=5)
         await each.wait()
-    git(there.repo, "update-ref", "-d", record.REFS + run.id)
+    git(there.repo, "update-ref", "-d", format.REFS + run.id)
     assert (await there.fetch(run)).outcome == "ahead"
     await theirs.push()
 

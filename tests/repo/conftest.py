@@ -1,6 +1,6 @@
 import pytest
 
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.repository import Repository
 from tests.support.repos import make_repo
 

@@ -17,13 +17,13 @@ from orchestra.report import comments, markdown
 from orchestra.report.gaps import gaps_of
 from orchestra.report.html.diff import files_of
 from orchestra.report.html.prose import inline
+from orchestra.report.phrases import code
 from orchestra.report.pull_request import pull_request_body
 from orchestra.report.verdict import headline
-from orchestra.report.wording import code
 from orchestra.tui.contents import diff_of
 from orchestra.tui.overview import overview_of
 from tests.support.repos import commit_files, git, make_repo
-from tests.support.stories import story_of, unchanged, with_everything
+from tests.support.run_states import story_of, unchanged, with_everything
 
 IN_ORDER = [
     "Tests that fail without the change, and pass with it test_add",

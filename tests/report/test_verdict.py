@@ -8,9 +8,9 @@ import pytest
 
 from orchestra.core.proof import Check, Crossing, Evidence, EvidenceLevel, Flag, FlagKind, Gap, Review
 from orchestra.core.status import Status
+from orchestra.report.phrases import AFTER, NEW_ON_OLD, Result, results_of
 from orchestra.report.verdict import STANDINGS, headline, standing_of
-from orchestra.report.wording import AFTER, NEW_ON_OLD, Result, results_of
-from tests.support.stories import FIXED, GREEN, named, story_of, unchanged, with_everything
+from tests.support.run_states import FIXED, GREEN, named, story_of, unchanged, with_everything
 
 GUTTED = [Flag("tests_weakened", "An assertion can no longer fail, in test_calc.py.")]
 RED = Check("pytest", "failed", "failed")

@@ -11,8 +11,8 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.proof import Check, OldFailure, Proof
 from orchestra.core.proof import Tests as Names
 from orchestra.journal.store import Store
-from orchestra.runs.review_brief import brief, shortened
-from orchestra.runs.verdict import Work
+from orchestra.proof.review.brief import brief, shortened
+from orchestra.proof.verdict import Work
 from tests.support.providers import call
 from tests.support.puppet import NAME, Puppet, use
 from tests.support.repos import commit_files

@@ -7,7 +7,7 @@ import orchestra
 from orchestra import UsageError
 from orchestra.cli.summary import next_steps
 from orchestra.journal.store import Store
-from orchestra.runs import driver
+from orchestra.runs import executor
 from tests.support.puppet import FINISH, FIX, NAME, PLAN, Gate, Puppet, finish, use
 from tests.support.repos import commit_files, git
 
@@ -131,14 +131,14 @@ async def test_a_live_run_is_steered_once_at_its_next_step(buggy):
 async def test_a_message_sent_as_the_run_ends_or_parks_is_read(
     buggy, home, monkeypatch, first, options, status
 ):
-    write, late = driver.write_artifacts, ["One more thing."]
+    write, late = executor.write_artifacts, ["One more thing."]
 
     def write_and_send(story, *rest):
         with Store(home) as store:
             assert not late or store.post_if_live(story.spec.id, "message", late.pop())
         write(story, *rest)
 
-    monkeypatch.setattr(driver, "write_artifacts", write_and_send)
+    monkeypatch.setattr(executor, "write_artifacts", write_and_send)
     model = Puppet(first, finish("Seen."))
     started = await model.start(buggy, **options)
     result = await (await orchestra.find(started.id)).wait()

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from orchestra.core.proof import Evidence, Flag, Gap, Proof, Review
-from orchestra.runs.verdict import Work, doubts_about, is_worse, needs_review, status_of
+from orchestra.proof.verdict import Work, doubts_about, is_worse, needs_review, status_of
 
 PASSES = Proof("c", True)
 FAILS = Proof("c", False, feedback="test_add fails")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
-from orchestra.proof.running import run_checks
+from orchestra.proof.run_checks import run_checks
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.repository import Repository
 from orchestra.workspace.pool import SandboxWorkspaces
 from tests.support.repos import commit_files, git, make_repo

@@ -12,8 +12,8 @@ from orchestra.core.home import orchestra_home
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.runs.creation import create
-from orchestra.runs.driver import drive
-from orchestra.runs.preparation import prepare
+from orchestra.runs.executor import drive
+from orchestra.runs.prepare import prepare
 from orchestra.runs.request import Extensions, RunRequest
 from tests.support.providers import FakeProvider, call
 

@@ -2,8 +2,8 @@
 
 import json
 
-from orchestra.evals.parsing import parse_suite
-from orchestra.evals.running import run_suite
+from orchestra.evals.parser import parse_suite
+from orchestra.evals.run_suite import run_suite
 from tests.support.puppet import NAME
 
 TALKER = [{"id": "lead", "tools": []}]

@@ -4,9 +4,9 @@ import textwrap
 
 import pytest
 
+from orchestra.config.load import load_team
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
-from orchestra.team.load import load_team
 
 CONFIG = ".orchestra/config.yaml"
 

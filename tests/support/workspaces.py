@@ -4,7 +4,7 @@ import itertools
 
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.pool import SandboxWorkspaces

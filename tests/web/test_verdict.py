@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from orchestra.proof.verifier import CheckVerifier
 from tests.support.puppet import FINISH, FIX, Puppet, finish
+from tests.support.run_states import with_everything
 from tests.support.runs import CHECK, orchestra
-from tests.support.stories import with_everything
 from tests.support.web import expect_standing, finished
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("web-verdict")]

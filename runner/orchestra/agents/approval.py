@@ -1,10 +1,10 @@
 """Having a person approve the plan before anything is changed."""
 
 from orchestra.agents.context import Context, Seat
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.topologies.hierarchical import supervisor_seat
+from orchestra.config.schema import Group
 from orchestra.core.effects import Remembered
-from orchestra.team.schema import Group
 from orchestra.tools.artifacts import plan_of
 
 

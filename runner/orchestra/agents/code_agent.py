@@ -7,11 +7,11 @@ from orchestra.agents import plugins, whiteboard
 from orchestra.agents.context import Context
 from orchestra.agents.outcome import Outcome, outcome_named
 from orchestra.agents.state import as_text, fill
+from orchestra.config.schema import Agent
 from orchestra.core.codec import to_data
 from orchestra.core.effects import AgentStopped, CodeRan, Posted
 from orchestra.core.errors import AgentFailed, Suspension
 from orchestra.core.workspace import Workspace
-from orchestra.team.schema import Agent
 from orchestra.tools.toolbox import needs_sandbox
 
 

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Seque
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from orchestra.agents.controls import Control
-from orchestra.agents.crew import Crew
+from orchestra.agents.control_tools import Control
 from orchestra.agents.outcome import Outcome
+from orchestra.agents.services import Crew
+from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_data
 from orchestra.core.effects import Announced, Checked, Checkpointed, Remembered, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, Suspension
@@ -15,7 +16,6 @@ from orchestra.core.proof import Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
 from orchestra.models.choice import Cap
-from orchestra.team.schema import Agent, Group
 
 T = TypeVar("T")
 Member = Agent | Group
@@ -59,8 +59,8 @@ class Context:
 
     async def run_all(self, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False) -> list[Outcome]:
         """Side by side, from the files and state as they are now. Both are merged in the jobs' order."""
-        from orchestra.agents.branches import fan_out
-        from orchestra.agents.merging import merge_all
+        from orchestra.agents.merge import merge_all
+        from orchestra.agents.parallel_work import fan_out
 
         branches = await fan_out(self, jobs, may_fail=may_fail)
         await merge_all(self, branches)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.agents.context import Context, Member
-from orchestra.agents.controls import Handled
+from orchestra.agents.control_tools import Handled
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import roster
+from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import Remembered
 from orchestra.core.errors import AgentLimitReached, LimitReached, ToolError
 from orchestra.core.messages import ToolCall
 from orchestra.core.text import clip, count, suggest
 from orchestra.journal.scope import Scope
-from orchestra.team.schema import Agent, Group
 from orchestra.tools import artifacts
 from orchestra.tools.function import FunctionTool
 

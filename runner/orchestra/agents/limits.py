@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from orchestra.config.schema import Agent
 from orchestra.core.errors import AgentLimitReached, LimitReached, Suspension
 from orchestra.core.text import count
 from orchestra.journal.journal import Journal
-from orchestra.team.schema import Agent
 
 
 class Limits:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from orchestra.core.effects import Merged
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}|\|{7,}|={7}(?=\s*$))(?!\S)", re.M)
 

@@ -6,21 +6,21 @@ from dataclasses import replace
 from functools import partial
 
 from orchestra.agents import whiteboard
-from orchestra.agents.actions import Actions
 from orchestra.agents.code_agent import run_code
 from orchestra.agents.context import Context, Member, Work
-from orchestra.agents.controls import FINISH, Control
-from orchestra.agents.conversation import Conversation
+from orchestra.agents.control_tools import FINISH, Control
 from orchestra.agents.delegation import Delegation
+from orchestra.agents.inbox import AskUser
+from orchestra.agents.loop import Conversation
 from orchestra.agents.model_choice import choice_of
 from orchestra.agents.optional_rounds import optional_round_fits
-from orchestra.agents.people import AskUser
-from orchestra.agents.prompting import system_prompt
+from orchestra.agents.prompt_files import system_prompt
 from orchestra.agents.state import fill, other_state
+from orchestra.agents.tool_executor import Actions
 from orchestra.agents.topologies.registry import topology_named
+from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import AgentStarted
 from orchestra.core.text import clip
-from orchestra.team.schema import Agent, Group
 
 MAX_RESULT_LENGTH = 30_000
 _NEEDS = {

@@ -1,7 +1,7 @@
 """An agent's model settings, as the pool takes them."""
 
+from orchestra.config.schema import Agent
 from orchestra.models.choice import ModelChoice
-from orchestra.team.schema import Agent
 
 
 def choice_of(agent: Agent) -> ModelChoice:

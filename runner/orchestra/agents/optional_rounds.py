@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from orchestra.agents.context import Context
 from orchestra.agents.model_choice import choice_of
+from orchestra.config.schema import Agent
 from orchestra.core.effects import ModelCalled
 from orchestra.core.events import Event
 from orchestra.models.choice import Cap
-from orchestra.team.schema import Agent
 
 _NAME = "optional_round"
 

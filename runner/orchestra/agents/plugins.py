@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from orchestra.config.plugins import ENTRY_POINTS
 from orchestra.core.errors import UsageError
-from orchestra.team.plugins import ENTRY_POINTS
 
 Plugins = Mapping[str, Mapping[str, Callable[..., Any]]]
 """The caller's own, by the setting that names them: `topology`, `strategy` or `kind`."""

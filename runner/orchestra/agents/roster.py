@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from orchestra.agents.context import Context, Member
 from orchestra.agents.outcome import Outcome
+from orchestra.config.schema import Agent
 from orchestra.core.errors import ToolError
 from orchestra.core.text import one_line, suggest
-from orchestra.team.schema import Agent
 
 
 def about(member: Member) -> str:

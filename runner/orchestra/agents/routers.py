@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from orchestra.agents import plugins
 from orchestra.agents.context import Context, Member
-from orchestra.agents.controls import Ending
+from orchestra.agents.control_tools import Ending
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import about, named, roster
+from orchestra.config.model_choice import inherited
+from orchestra.config.schema import Agent, Group, Team
 from orchestra.core.errors import AgentFailed, ToolError
 from orchestra.core.text import suggest
-from orchestra.team.model_choice import inherited
-from orchestra.team.schema import Agent, Group, Team
 from orchestra.tools.embeddings import embedder
 
 # Embedding models read only the start of a text, and hosted ones refuse a long one.

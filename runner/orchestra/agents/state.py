@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orchestra.team.rules import PLACEHOLDER
+from orchestra.config.rules import PLACEHOLDER
 
 
 def fill(instruction: str, state: Mapping[str, Any]) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from orchestra.agents.controls import Handled
-from orchestra.agents.crew import Crew
+from orchestra.agents.control_tools import Handled
+from orchestra.agents.services import Crew
 from orchestra.core.effects import Posted, Remembered
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Event

@@ -17,10 +17,10 @@ from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
 from orchestra.journal.ledger import Ledger
-from orchestra.models.prices import dollars
-from orchestra.models.providers import Provider
-from orchestra.models.purses import period_starts
+from orchestra.models.pricing import dollars
+from orchestra.models.registry import Provider
 from orchestra.models.routes import base_url, known_provider
+from orchestra.models.spend_limits import period_starts
 
 
 @click.group()

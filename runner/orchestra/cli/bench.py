@@ -64,7 +64,7 @@ def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
     Exit codes: 0 done, 1 an attempt is unfinished or no control could be judged,
     2 bad usage or settings, 3 a control went wrong.
     """
-    from orchestra.evals.bench.attempting import EMPTY_PATCH, TRUE_PATCH
+    from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH
     from orchestra.evals.bench.instances import write_predictions
     from orchestra.runs.signals import until_signalled
 
@@ -99,11 +99,11 @@ async def _run(
     fresh: bool,
     **given: Any,
 ) -> "BenchResult":
+    from orchestra.config.user_settings import from_flags
     from orchestra.evals.bench.benchmark import Benchmark
     from orchestra.evals.bench.contenders import contenders
-    from orchestra.evals.bench.finding import Finder
+    from orchestra.evals.bench.find_tasks import Finder
     from orchestra.runs.api import request_of
-    from orchestra.runs.user_settings import from_flags
 
     teams = {name: given.pop(name) for name in ("configs", "agents", "workflows")}
     teams["models"] = model_names(given.pop("models"))
@@ -161,7 +161,7 @@ def _print(result: "BenchResult", controls: bool) -> None:
 
 
 def _row(score: "Score") -> tuple[str, ...]:
-    from orchestra.report.wording import duration
+    from orchestra.report.phrases import duration
 
     def shown(estimate: "Estimate | None", show: Callable[[float], str]) -> str:
         return f"{show(estimate.value)} ({show(estimate.low)} to {show(estimate.high)})" if estimate else "-"

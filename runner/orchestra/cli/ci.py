@@ -19,10 +19,10 @@ from orchestra.forges.decision import Action, Decision
 from orchestra.forges.events import read_event
 from orchestra.forges.progress import Progress
 from orchestra.forges.triggers import decide
-from orchestra.runs.ci.site import Inputs, Site, job_id, local_team
+from orchestra.tasks.ci.checkout import Inputs, Site, job_id, local_team
 
 if TYPE_CHECKING:
-    from orchestra.report.story import Story
+    from orchestra.report.run_state import Story
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -101,9 +101,9 @@ def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
 
 def _act(site: Site, decision: Decision, cache: Path | None, as_json: bool) -> int:
     from orchestra.cli.summary import print_outcome
-    from orchestra.runs.ci import image_cache
-    from orchestra.runs.ci.job import Job
     from orchestra.runs.signals import until_signalled
+    from orchestra.tasks.ci import image_cache
+    from orchestra.tasks.ci.job import Job
 
     if cache:
         with _only_a_warning("The cached environment was not used."):
@@ -140,9 +140,9 @@ def _write_result(story: "Story") -> None:
 
 def _collect(folder: Path, cache: Path | None) -> int:
     """A step of its own, since a job that is cancelled or times out kills the step that drives the run."""
-    from orchestra.runs.ci import artifact, image_cache
-    from orchestra.runs.records.transfer import export_file
+    from orchestra.records.transfer import export_file
     from orchestra.runs.signals import until_signalled
+    from orchestra.tasks.ci import artifact, image_cache
 
     story = until_signalled(artifact.last_run())
     if story is None:
@@ -158,9 +158,9 @@ def _collect(folder: Path, cache: Path | None) -> int:
 
 
 def _fill_cache(cache: Path | None, inputs: Inputs) -> int:
-    from orchestra.runs.ci import image_cache
-    from orchestra.runs.ci.warming import build_environment
     from orchestra.runs.signals import until_signalled
+    from orchestra.tasks.ci import image_cache
+    from orchestra.tasks.ci.warm_cache import build_environment
 
     if cache is None:
         raise UsageError("--fill-cache needs a folder to fill. Pass --cache DIR.")

@@ -15,7 +15,7 @@ from orchestra.core.spending import dollars
 from orchestra.core.text import clip, inert, one_line
 
 if TYPE_CHECKING:
-    from orchestra.evals.comparing import ModelResult
+    from orchestra.evals.compare import ModelResult
 
 _NARROWEST_COLUMN = 30
 _LONGEST_ANSWER = 4000
@@ -40,7 +40,7 @@ def compare(
     Exit codes: 0 some model answered, 1 none did, 2 bad usage or settings.
     """
     from orchestra.cli.suite_output import print_progress
-    from orchestra.evals.comparing import compare as compare_models
+    from orchestra.evals.compare import compare as compare_models
     from orchestra.runs.signals import until_signalled
 
     if suite and system:

@@ -7,7 +7,7 @@ def run_ids(context: click.Context, parameter: click.Parameter, typed: str) -> l
     from orchestra.core.errors import OrchestraError
     from orchestra.core.home import orchestra_home
     from orchestra.journal.store import Store
-    from orchestra.runs.here import repository_at
+    from orchestra.repo.find_repo import repository_at
 
     try:
         with Store(orchestra_home()) as store:

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from orchestra.cli.output import json_option, print_json, say
+from orchestra.config.formats.convert import convert as converted
+from orchestra.config.formats.write import inside, write_file
+from orchestra.config.layers import AGENTS_MD, MANIFESTS, read_bytes
+from orchestra.config.library import NoFiles
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.home import orchestra_home
 from orchestra.repo.repository import Repository
-from orchestra.team.convert import convert as converted
-from orchestra.team.layers import AGENTS_MD, MANIFESTS, read_bytes
-from orchestra.team.library import NoFiles
-from orchestra.team.writing import inside, write_file
 
 
 @click.command()

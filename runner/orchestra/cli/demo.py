@@ -20,8 +20,8 @@ def demo(sandbox: str | None, as_json: bool) -> int:
     from orchestra.cli.foreground import run_in_foreground
     from orchestra.cli.records import print_verdict
     from orchestra.cli.summary import print_outcome
+    from orchestra.maintenance.demo import LABEL, set_up_demo
     from orchestra.report.gaps import gaps_of
-    from orchestra.runs.demo import LABEL, set_up_demo
 
     say(LABEL, err=True, color="cyan")
     folder = Path(tempfile.mkdtemp(prefix="orchestra-demo-"))

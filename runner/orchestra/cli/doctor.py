@@ -10,7 +10,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.status import USAGE_EXIT_CODE, Status
 
 if TYPE_CHECKING:
-    from orchestra.runs.diagnosis import Finding
+    from orchestra.maintenance.doctor import Finding
 
 
 @click.command()
@@ -36,7 +36,7 @@ def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> i
     if a check does. Only --live spends money, and exits 1 if a model, the sandbox or the forge fails.
     """
     from orchestra.cli.foreground import until_signalled
-    from orchestra.runs.diagnosis import Diagnosis
+    from orchestra.maintenance.doctor import Diagnosis
 
     diagnosis = Diagnosis(request_from(setup=[each for each in setup if each], **given), orchestra_home())
 

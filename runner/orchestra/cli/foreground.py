@@ -12,7 +12,7 @@ from orchestra.cli.progress import Progress
 from orchestra.cli.summary import print_outcome
 from orchestra.core.home import orchestra_home
 from orchestra.report.result import result_of
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.runs.api import find, launch
 from orchestra.runs.handle import Run
 from orchestra.runs.request import Extensions, RunRequest

@@ -19,7 +19,7 @@ def gc(older_than: str | None, unpublished: bool, dry_run: bool, as_json: bool) 
 
     It never removes a branch or a live run.
     """
-    from orchestra.runs.collecting import collect, retention_of
+    from orchestra.maintenance.gc import collect, retention_of
 
     home = orchestra_home()
     retention = retention_of(older_than, home)

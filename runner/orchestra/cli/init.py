@@ -6,21 +6,21 @@ from pathlib import Path
 import click
 
 from orchestra.cli.output import json_option, print_json, say
-from orchestra.core.errors import UsageError
-from orchestra.core.home import orchestra_home
-from orchestra.environment.compose import propose_services
-from orchestra.environment.detect import detect
-from orchestra.repo.repository import Repository
-from orchestra.team.guidance import Guidance
-from orchestra.team.layers import AGENTS_MD, CONFIGS
-from orchestra.team.starter import (
+from orchestra.config.formats.write import inside, write_file
+from orchestra.config.guidance import Guidance
+from orchestra.config.layers import AGENTS_MD, CONFIGS
+from orchestra.config.starter import (
     settings_file,
     starter_agents,
     starter_agents_md,
     starter_config,
     starter_settings,
 )
-from orchestra.team.writing import inside, write_file
+from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
+from orchestra.environment.compose import propose_services
+from orchestra.environment.detect import detect
+from orchestra.repo.repository import Repository
 
 
 @click.command()

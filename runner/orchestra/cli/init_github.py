@@ -4,12 +4,12 @@ import os
 import re
 
 from orchestra.cli.output import print_json, say
+from orchestra.config.formats.write import inside, write_file
+from orchestra.config.load import load_team
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.repo.repository import Repository
-from orchestra.runs.ci.workflow import PATH, UNKNOWN_ACTION, secrets_of, workflow
-from orchestra.team.load import load_team
-from orchestra.team.writing import inside, write_file
+from orchestra.tasks.ci.workflow import PATH, UNKNOWN_ACTION, secrets_of, workflow
 
 _SETTING = (
     "Settings > Actions > General > Workflow permissions >"

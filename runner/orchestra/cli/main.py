@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from orchestra.cli.repeats import refuse_repeats
+from orchestra.cli.repeated_flags import refuse_repeats
 
 # A command is the object of its name in `cli/<module>.py`. The summaries are here so that
 # `orchestra --help` imports none of them.
@@ -19,16 +19,16 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "doctor": ("doctor", "Check Git, the sandbox, keys and the team."),
     },
     "Runs": {
-        "list": ("listing", "List runs, here or everywhere."),
-        "show": ("watching", "Show where a run stands, and its proof."),
-        "logs": ("watching", "Print what a run has done; -f follows it."),
-        "diff": ("watching", "Print a run's change."),
-        "wait": ("watching", "Wait for a run, and exit as it did."),
-        "send": ("steering", "Steer a run, answer it, or follow up on it."),
-        "approve": ("steering", "Approve a run's plan."),
-        "reject": ("steering", "Send a run's plan back."),
-        "cancel": ("steering", "Stop a run, and keep its work."),
-        "resume": ("steering", "Carry a stopped run on."),
+        "list": ("list_runs", "List runs, here or everywhere."),
+        "show": ("inspect_run", "Show where a run stands, and its proof."),
+        "logs": ("inspect_run", "Print what a run has done; -f follows it."),
+        "diff": ("inspect_run", "Print a run's change."),
+        "wait": ("inspect_run", "Wait for a run, and exit as it did."),
+        "send": ("control", "Steer a run, answer it, or follow up on it."),
+        "approve": ("control", "Approve a run's plan."),
+        "reject": ("control", "Send a run's plan back."),
+        "cancel": ("control", "Stop a run, and keep its work."),
+        "resume": ("control", "Carry a stopped run on."),
         "gc": ("gc", "Remove old runs, snapshots and caches."),
     },
     "Other ways in": {

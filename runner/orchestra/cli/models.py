@@ -5,7 +5,7 @@ import click
 from orchestra.cli.output import json_option, print_json, print_table, say
 from orchestra.cli.user_config import read_accounts, read_prices
 from orchestra.core.home import orchestra_home
-from orchestra.models.survey import Offer, survey
+from orchestra.models.available import Offer, survey
 
 
 @click.command()

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from orchestra.cli.output import json_option, print_json, print_table, say
+from orchestra.config.packs import Pack, add_pack, built_in_packs, installed_packs, read_index, remove_pack
 from orchestra.core.codec import to_data
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
@@ -13,7 +14,6 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
 from orchestra.repo.remotes import without_login
 from orchestra.repo.repository import Repository
-from orchestra.team.packs import Pack, add_pack, built_in_packs, installed_packs, read_index, remove_pack
 
 _BUILT_IN = "built in"
 _repo = click.option("--repo", default=".", type=click.Path(path_type=Path), help="Your repository.")

@@ -11,8 +11,8 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
 from orchestra.core.text import one_line
 from orchestra.report.lines import describe_call, lines_of
+from orchestra.report.phrases import spent_line
 from orchestra.report.running_checks import RunningChecks, is_check_note, is_interim
-from orchestra.report.wording import spent_line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -39,8 +39,8 @@ class Progress:
         return self
 
     def _begin(self, event: Event) -> None:
-        from orchestra.runs.detaching import is_played_by_hand
-        from orchestra.runs.recorded import team_of
+        from orchestra.records.stored_settings import team_of
+        from orchestra.runs.detach import is_played_by_hand
 
         self._clock_start = time.monotonic() - event.elapsed
         if sys.stderr.isatty() and not self._live and not is_played_by_hand(team_of(self._settings)):
@@ -115,7 +115,7 @@ class Progress:
 
 
 def _announce(created: Event) -> None:
-    from orchestra.runs.recorded import team_of
+    from orchestra.records.stored_settings import team_of
 
     spec = from_data(RunSpec, created.data)
     environment = spec.environment

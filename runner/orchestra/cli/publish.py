@@ -22,8 +22,8 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
     The work of a run that stopped short, or is flagged, becomes a draft.
     """
     from orchestra.cli.summary import print_outcome
+    from orchestra.publish.republish import republish
     from orchestra.runs.api import find
-    from orchestra.runs.republishing import republish
     from orchestra.runs.signals import until_signalled
 
     if merge and allow_protected:
@@ -43,7 +43,7 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
 def _hand_back(run_id: str, allow_local: bool, as_json: bool) -> int | None:
     from orchestra.cli.foreground import carry_on
     from orchestra.runs.creation import create
-    from orchestra.runs.merging import prepare_merge
+    from orchestra.runs.merge_remote import prepare_merge
     from orchestra.runs.signals import until_signalled
 
     prepared = until_signalled(prepare_merge(run_id, orchestra_home(), allow_local=allow_local))

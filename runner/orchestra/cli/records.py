@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestra.cli.completion import run_ids
+from orchestra.cli.control import carrying_on, trust_option
+from orchestra.cli.inspect_run import run_argument
 from orchestra.cli.output import json_option, print_diff, print_json, say
-from orchestra.cli.steering import carrying_on, trust_option
-from orchestra.cli.watching import run_argument
 from orchestra.core.status import USAGE_EXIT_CODE, Status
 from orchestra.core.text import one_line
 
 if TYPE_CHECKING:
-    from orchestra.report.story import Story
-    from orchestra.runs.records.divergence import Divergence, ReplayResult
+    from orchestra.records.divergence import Divergence, ReplayResult
+    from orchestra.report.run_state import Story
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _remote_option = click.option("--remote", metavar="NAME|URL", help="[default: origin]")
@@ -117,9 +117,9 @@ def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) ->
     from orchestra.cli.foreground import attend, until_signalled
     from orchestra.cli.progress import Progress
     from orchestra.core.home import orchestra_home
+    from orchestra.records.recording import ENDED
     from orchestra.runs.api import find
-    from orchestra.runs.recording import ENDED
-    from orchestra.runs.records.replaying import start_replay
+    from orchestra.runs.replay import start_replay
     from orchestra.runs.request import Extensions
 
     async def play() -> "ReplayResult | None":

@@ -25,8 +25,8 @@ def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
     from orchestra.core.home import orchestra_home
     from orchestra.core.status import Status
     from orchestra.core.text import count
+    from orchestra.publish.reviews import review_of
     from orchestra.report.result import result_of
-    from orchestra.runs.reviewing import review_of
 
     if given["base"] or given["include_dirty"]:
         raise UsageError("A review takes neither --base nor --include-dirty: PR|RANGE says what to read.")

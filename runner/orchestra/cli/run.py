@@ -28,7 +28,7 @@ def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, *
     Exit codes: 0 succeeded, 1 failed, 2 bad usage or settings, 3 checks failed,
     4 limit reached, 5 no changes, 6 waiting for you, 7 incomplete, 130 cancelled.
     """
-    from orchestra.runs.preparation import NoGoal
+    from orchestra.runs.prepare import NoGoal
 
     request = request_from(goal=read_goal(goal, goal_file), **given)
     try:

@@ -8,7 +8,7 @@ from orchestra.cli.output import print_table, say, warn
 from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
 from orchestra.evals.results import CaseResult, SuiteResult, Tally
-from orchestra.report.wording import duration
+from orchestra.report.phrases import duration
 
 _COLORS = {"passed": "green", "failed": "red", "error": "yellow"}
 

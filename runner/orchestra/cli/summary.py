@@ -14,11 +14,11 @@ from orchestra.report.artifacts import path_of
 from orchestra.report.details import Detail, Item, details_of
 from orchestra.report.gaps import gaps_of
 from orchestra.report.outputs import as_text, named_outputs
+from orchestra.report.phrases import AFTER, MARKS, check_line, results_of, spent_line
 from orchestra.report.result import result_of
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.report.verdict import standing_of, summary_title
-from orchestra.report.wording import AFTER, MARKS, check_line, results_of, spent_line
-from orchestra.runs.stops import remedy_for
+from orchestra.runs.limit_remedy import remedy_for
 
 _COLORS = {"good": "green", "bad": "red", "warn": "yellow", "busy": "cyan", "plain": None}
 _ITEMS_IN_A_LIST = 10
@@ -122,7 +122,7 @@ def _to_go_on(story: Story, run: str) -> Iterator[tuple[str, str]]:
     elif story.status is Status.INCOMPLETE:
         yield f'orchestra send {run} "…"', "say how to go on with what is left"
     elif remedy := remedy_for(story):
-        from orchestra.runs.recorded import team_of
+        from orchestra.records.stored_settings import team_of
 
         with Store(orchestra_home()) as store:
             flags = remedy.flags(team_of(store.events(run)))

@@ -6,20 +6,20 @@ from typing import Any
 import click
 
 from orchestra.cli.output import json_option, print_json, print_table, say, warn
+from orchestra.config import trust
+from orchestra.config.flowchart import mermaid
+from orchestra.config.json_schema import settings_schema
+from orchestra.config.load import LoadedTeam
+from orchestra.config.model_choice import model_name
+from orchestra.config.risks import Risk
+from orchestra.config.run_settings import resolve_settings
+from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_json
 from orchestra.core.environment import Environment
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, one_line
 from orchestra.repo.repository import Repository
 from orchestra.runs.request import Extensions, RunRequest
-from orchestra.runs.settings import resolve_settings
-from orchestra.team import trust
-from orchestra.team.graph import mermaid
-from orchestra.team.json_schema import settings_schema
-from orchestra.team.load import LoadedTeam
-from orchestra.team.model_choice import model_name
-from orchestra.team.risks import Risk
-from orchestra.team.schema import Agent, Group
 
 _ALWAYS_SHOWN = ("topology", "model", "max_steps", "max_budget", "timeout", "network")
 _SHOWN_APART = ("agents", "image", "setup", "checks")

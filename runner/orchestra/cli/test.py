@@ -45,11 +45,11 @@ def test(
     Exit codes: 0 all passed, 3 a case failed, 1 a case could not be decided, 2 bad usage or settings.
     """
     from orchestra.cli.suite_output import print_history, print_result
+    from orchestra.config.formats.write import write_file
     from orchestra.evals.junit import junit as junit_xml
     from orchestra.evals.results import exit_code
     from orchestra.evals.storage import list_results, load_result
     from orchestra.runs.signals import until_signalled
-    from orchestra.team.writing import write_file
 
     repo = given["repo"]
     if listing:
@@ -99,7 +99,7 @@ def _distinct(suites: "list[Suite]") -> "list[Suite]":
 async def _run(suites: "list[Suite]", given: dict[str, Any]) -> "list[SuiteResult]":
     from orchestra.cli.suite_output import print_progress
     from orchestra.evals.plans import words_for
-    from orchestra.evals.running import plan_suite
+    from orchestra.evals.run_suite import plan_suite
 
     wanted = given.pop("cases")
     ready = [

@@ -20,8 +20,8 @@ def tui(name: str | None, everywhere: bool) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("`orchestra tui` needs a terminal. In a script, use `orchestra list --json`.")
     from orchestra.core.home import orchestra_home
+    from orchestra.journal.moved_repos import follow_move
     from orchestra.runs.api import find
-    from orchestra.runs.moves import follow_move
     from orchestra.tui.app import RunsApp
 
     first = asyncio.run(find(name)).id if name else None

@@ -20,7 +20,7 @@ def ui(port: int | None, host: str, no_open: bool) -> int:
     import webbrowser
 
     from orchestra.core.home import orchestra_home
-    from orchestra.runs.moves import follow_move
+    from orchestra.journal.moved_repos import follow_move
     from orchestra.web.server import Server
 
     server = Server(orchestra_home(), follow_move(".", orchestra_home()), host, port)

@@ -10,14 +10,14 @@ from typing import Any
 
 import yaml
 
+from orchestra.config.embedded import Accounts, Prices
+from orchestra.config.formats.yaml_json import read_settings
+from orchestra.config.layers import as_layer
+from orchestra.config.located import Findings, Map, Place, decode, locate, placed, plain
 from orchestra.core.accounts import Account, Price
 from orchestra.core.codec import to_data
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
-from orchestra.team.embedded import Accounts, Prices
-from orchestra.team.layers import as_layer
-from orchestra.team.located import Findings, Map, Place, decode, locate, placed, plain
-from orchestra.team.syntax import read_settings
 
 
 def config_path() -> Path:

@@ -25,10 +25,10 @@ def worker(slots: int | None, repos: tuple[str, ...]) -> None:
     if (settings := fleet_settings(home)) is None:
         raise no_fleet("A worker takes its runs from Temporal.", home)
 
-    from orchestra.fleet.places import as_url
+    from orchestra.config.user_settings import user_settings
+    from orchestra.fleet.repositories import as_url
     from orchestra.fleet.worker import serve
     from orchestra.runs.signals import until_signalled
-    from orchestra.runs.user_settings import user_settings
 
     served = [as_url(each, Path.cwd()) for each in repos]
     # The artifacts of a bare clone's runs go under the current folder.

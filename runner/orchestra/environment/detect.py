@@ -9,11 +9,11 @@ from dataclasses import replace
 from orchestra.core.environment import Environment, Service
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
-from orchestra.environment.compiled import detect_go, detect_rust
 from orchestra.environment.devcontainer import detect_devcontainer
-from orchestra.environment.node import detect_node
+from orchestra.environment.languages.compiled import detect_go, detect_rust
+from orchestra.environment.languages.node import detect_node
+from orchestra.environment.languages.python import detect_python
 from orchestra.environment.project import Project, Toolchain
-from orchestra.environment.python import detect_python
 from orchestra.environment.services import IMAGE_NAME, connection_variables, expand_services
 
 BASE_IMAGE_VARIABLE = "ORCHESTRA_BASE_IMAGE"

@@ -20,7 +20,7 @@ from orchestra.core.files import FileTree
 from orchestra.core.home import orchestra_home
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert
-from orchestra.environment.context import DOCKERFILE_NAME, build_context
+from orchestra.environment.build_context import DOCKERFILE_NAME, build_context
 from orchestra.environment.detect import BASE_IMAGE_VARIABLE
 from orchestra.environment.network import host_network, is_loopback
 from orchestra_sandbox.errors import ImageMissing, SandboxError

@@ -12,17 +12,17 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.evals.allowance import Share
-from orchestra.evals.asking import Speaker
+from orchestra.evals.ask import Speaker
 from orchestra.evals.assertions import check
-from orchestra.evals.judging import opinion_of, ruling
+from orchestra.evals.evaluate import opinion_of, ruling
 from orchestra.evals.plans import CasePlan
 from orchestra.evals.recordings import RECORDED
 from orchestra.evals.results import AssertionResult, CaseResult, Response, Verdict, total_cost
 from orchestra.evals.schema import Judge
+from orchestra.evals.shared_budget import Share
 from orchestra.evals.trials import Trial
-from orchestra.runs.branch import patch_of
-from orchestra.runs.recorded_model import RecordedModel
+from orchestra.models.recorded import RecordedModel
+from orchestra.records.run_branch import patch_of
 from orchestra.runs.request import Extensions
 
 

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from orchestra.config.model_choice import can_pay
+from orchestra.config.resolve import with_account
+from orchestra.config.run_settings import resolve_settings
+from orchestra.config.schema import DEFAULT_BUDGET, ModelSettings, Team
+from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
-from orchestra.evals.allowance import DEFAULT_JOBS, require_prices, together
-from orchestra.evals.asking import Speaker
+from orchestra.evals.ask import Speaker
 from orchestra.evals.recordings import RECORDED, Recording, Take, on_recording
 from orchestra.evals.schema import Case, Suite
+from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, together
 from orchestra.evals.trials import all_on, prepare_trial
+from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
 from orchestra.repo.repository import Repository
-from orchestra.runs.preparation import Prepared
-from orchestra.runs.recorded_model import RecordedModel
+from orchestra.runs.prepare import Prepared
 from orchestra.runs.request import Extensions, RunRequest
-from orchestra.runs.settings import resolve_settings
-from orchestra.runs.user_settings import from_flags, user_settings
-from orchestra.team.model_choice import can_pay
-from orchestra.team.resolve import with_account
-from orchestra.team.schema import DEFAULT_BUDGET, ModelSettings, Team
 
 
 @dataclass(frozen=True)

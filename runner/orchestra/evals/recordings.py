@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestra.agents.optional_rounds import optional_rounds_in
+from orchestra.config.formats.write import inside
+from orchestra.config.schema import Team
 from orchestra.core.accounts import Price
 from orchestra.core.codec import from_data, to_data
 from orchestra.core.effects import ModelCalled
@@ -20,9 +22,7 @@ from orchestra.evals.suites import FOLDER
 from orchestra.evals.trials import all_on
 from orchestra.repo.committed import is_committed
 from orchestra.repo.git import Git
-from orchestra.runs.changes import members_of
-from orchestra.team.schema import Team
-from orchestra.team.writing import inside
+from orchestra.runs.resume_options import members_of
 
 RECORDED = "recorded/replies"
 MAX_BYTES = 32 * 2**20

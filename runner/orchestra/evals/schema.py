@@ -6,10 +6,8 @@ import regex
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestra.core.proof import TeamOutcome
-from orchestra.evals.json_paths import compile_path
-from orchestra.team.located import plain
-from orchestra.team.values import (
+from orchestra.config.located import plain
+from orchestra.config.values import (
     Amount,
     Commands,
     Count,
@@ -22,6 +20,8 @@ from orchestra.team.values import (
     Word,
     as_list,
 )
+from orchestra.core.proof import TeamOutcome
+from orchestra.evals.json_paths import compile_path
 
 MAX_CASES = 500
 MAX_FILES = 200

@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from orchestra.config.formats.write import write_file
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import one_line
 from orchestra.evals.results import SuiteResult
 from orchestra.repo.repository import Repository
-from orchestra.team.writing import write_file
 
 T = TypeVar("T")
 FORMAT = 1

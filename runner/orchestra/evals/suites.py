@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
+from orchestra.config.definitions import version_of, write_definition
+from orchestra.config.formats.write import inside, write_file
+from orchestra.config.library import BUILT_IN
+from orchestra.config.located import MAX_FILE_BYTES, Place, decode
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
-from orchestra.evals.parsing import checked, parse_suite, suite_text
+from orchestra.evals.parser import checked, parse_suite, suite_text
 from orchestra.evals.schema import Case, Suite
 from orchestra.repo.repository import Repository
-from orchestra.team.definitions import version_of, write_definition
-from orchestra.team.library import BUILT_IN
-from orchestra.team.located import MAX_FILE_BYTES, Place, decode
-from orchestra.team.writing import inside, write_file
 
 FOLDER = ".orchestra/suites"
 _FILE = re.compile(rf"{re.escape(FOLDER)}/[^/]+\.(?i:ya?ml|json)")

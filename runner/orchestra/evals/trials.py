@@ -5,27 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orchestra.config.resolve import with_model
+from orchestra.config.schema import USER_ONLY, Group, Team
 from orchestra.core.errors import RunFailed
 from orchestra.core.events import Event
 from orchestra.core.home import orchestra_home
 from orchestra.core.spending import bill_of
 from orchestra.core.status import Status
-from orchestra.evals.allowance import Share, within
 from orchestra.evals.results import Response, total_cost
+from orchestra.evals.shared_budget import Share, within
 from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import Store, new_id
-from orchestra.report.story import Story
+from orchestra.records.run_branch import history_of
+from orchestra.records.stored_settings import spends_of
+from orchestra.report.run_state import Story
 from orchestra.runs.api import with_spare_tools
-from orchestra.runs.branch import history_of
-from orchestra.runs.changes import members_of, with_member
 from orchestra.runs.creation import create
-from orchestra.runs.driver import drive
-from orchestra.runs.preparation import Prepared, prepare
-from orchestra.runs.recorded import spends_of
+from orchestra.runs.executor import drive
+from orchestra.runs.limit_remedy import remedy_for
+from orchestra.runs.prepare import Prepared, prepare
 from orchestra.runs.request import Extensions, RunRequest
-from orchestra.runs.stops import remedy_for
-from orchestra.team.resolve import with_model
-from orchestra.team.schema import USER_ONLY, Group, Team
+from orchestra.runs.resume_options import members_of, with_member
 
 # An agent that went round in circles, or that had nobody to hand its failure to, failed by its own doing.
 _OWN_FAILURES = ("` was stopped: ", "gave no score from 0 to 1")

@@ -4,20 +4,20 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
+from orchestra.config.risks import risks_of
+from orchestra.config.schema import Team
+from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.journal.store import Store
-from orchestra.report.story import Story
+from orchestra.records.stored_settings import SETTING_KINDS, team_of
+from orchestra.records.trust import grant, imported_risks
+from orchestra.report.run_state import Story
 from orchestra.runs import preflight
-from orchestra.runs.changes import changed, difference
-from orchestra.runs.detaching import require_detachable
-from orchestra.runs.recorded import SETTING_KINDS, team_of
-from orchestra.runs.records.vetting import grant, imported_risks
+from orchestra.runs.detach import require_detachable
 from orchestra.runs.request import Extensions
-from orchestra.runs.resuming import missing_tools
-from orchestra.runs.user_settings import user_settings
-from orchestra.team.risks import risks_of
-from orchestra.team.schema import Team
+from orchestra.runs.resume import missing_tools
+from orchestra.runs.resume_options import changed, difference
 
 # What the operator has written under these keys, a run may ask for too.
 _OWN = (

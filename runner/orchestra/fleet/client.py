@@ -9,20 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from orchestra.config.schema import Team
+from orchestra.config.sections import Temporal
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.mirror import Mirror
-from orchestra.fleet.orders import Message, Order
-from orchestra.fleet.places import place_of
+from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.repositories import place_of
 from orchestra.fleet.server import Server
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import RunRow, Store, new_id
+from orchestra.records.transfer import RecordMoved
 from orchestra.repo.repository import Repository
-from orchestra.runs.records.transfer import RecordMoved
-from orchestra.team.schema import Team
-from orchestra.team.sections import Temporal
 
 MAX_MESSAGE_BYTES = 2**20
 _POLL_SECONDS = 0.5

@@ -10,17 +10,17 @@ from typing import Any
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
-from orchestra.fleet.orders import StandingOrder
-from orchestra.fleet.places import clone_of, login_to
+from orchestra.fleet.payloads import StandingOrder
+from orchestra.fleet.repositories import clone_of, login_to
 from orchestra.journal.store import Store
+from orchestra.maintenance.gc import remove_run
 from orchestra.proof.secret_scan import find_secrets
+from orchestra.records import transfer
 from orchestra.repo.git import NETWORK_TIMEOUT, lines
 from orchestra.repo.remotes import Login
 from orchestra.repo.repository import Repository
-from orchestra.runs.collecting import remove_run
 from orchestra.runs.creation import create
-from orchestra.runs.preparation import prepare_for_workers
-from orchestra.runs.records import transfer
+from orchestra.runs.prepare import prepare_for_workers
 from orchestra.runs.request import RunRequest
 
 REFS = "refs/orchestra/schedules/"

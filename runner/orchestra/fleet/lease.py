@@ -7,18 +7,18 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestra.agents.people import unread
+from orchestra.agents.inbox import unread
 from orchestra.core.status import Status
 from orchestra.fleet import notes
-from orchestra.fleet.orders import Message, Order
-from orchestra.fleet.places import as_url, clone_of, login_to
+from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.repositories import as_url, clone_of, login_to
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import Store
+from orchestra.maintenance.gc import remove_run
+from orchestra.records import transfer, trust
+from orchestra.records.receive import Diverged
 from orchestra.repo.repository import Repository
-from orchestra.report.story import Story
-from orchestra.runs.collecting import remove_run
-from orchestra.runs.records import transfer, vetting
-from orchestra.runs.records.receiving import Diverged
+from orchestra.report.run_state import Story
 
 
 class Lease:
@@ -96,7 +96,7 @@ class Lease:
         """Leave nothing on this disk that the remote has, or has overruled."""
         if not fleet_note(self._home, self.run_id).exists():
             self._drop_branch()
-            vetting.revoke(self.run_id, self._home)
+            trust.revoke(self.run_id, self._home)
             with Store(self._home) as store:
                 remove_run(store, self.ownership)
 
@@ -108,7 +108,7 @@ class Lease:
         with Store(self._home) as store:
             story = Story.of(store.events(self.run_id))
         repository, ref = self._repository, f"refs/heads/{story.branch}"
-        if story.branch and vetting.has_own_branch(story.spec) and not repository.checked_out(story.branch):
+        if story.branch and trust.has_own_branch(story.spec) and not repository.checked_out(story.branch):
             repository.git("update-ref", "-d", "--", ref, story.head or "", ok=(0, 1, 128))
 
     def _last_seq(self) -> int:

@@ -9,16 +9,16 @@ from typing import Any
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.status import Status
 from orchestra.fleet import notes
-from orchestra.fleet.orders import Message, Order
-from orchestra.fleet.places import login_to
+from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.repositories import login_to
 from orchestra.fleet.server import Standing
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
-from orchestra.journal.record import REFS
 from orchestra.journal.store import Store
+from orchestra.records import transfer
+from orchestra.records.format import REFS
 from orchestra.repo.locks import locked
 from orchestra.repo.repository import Repository
-from orchestra.report.story import Story
-from orchestra.runs.records import transfer
+from orchestra.report.run_state import Story
 
 
 @dataclass(frozen=True)

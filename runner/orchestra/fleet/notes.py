@@ -6,13 +6,13 @@ from pathlib import Path
 
 from orchestra.core.status import Status
 from orchestra.core.text import clip
-from orchestra.fleet.orders import Message
+from orchestra.fleet.payloads import Message
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
+from orchestra.records.run_branch import patch_of
 from orchestra.report.artifacts import write_artifacts
-from orchestra.report.story import Story
-from orchestra.runs.branch import patch_of
+from orchestra.report.run_state import Story
 from orchestra.runs.messages import MAX_MESSAGE_LENGTH, redactor_for
 
 

@@ -24,13 +24,13 @@ from temporalio.service import RPCError, RPCStatusCode
 from orchestra.core.errors import UsageError
 from orchestra.fleet import goals
 from orchestra.fleet.client import TemporalFleet
-from orchestra.fleet.orders import GOAL_WORKFLOW, StandingOrder
-from orchestra.fleet.places import login_to, place_of
+from orchestra.fleet.payloads import GOAL_WORKFLOW, StandingOrder
+from orchestra.fleet.repositories import login_to, place_of
 from orchestra.fleet.server import Server, unless_gone
 from orchestra.fleet.workflows import task_timeout
 from orchestra.repo.repository import Repository
-from orchestra.runs.detaching import require_detachable
-from orchestra.runs.preparation import prepare_for_workers
+from orchestra.runs.detach import require_detachable
+from orchestra.runs.prepare import prepare_for_workers
 from orchestra.runs.request import Extensions, RunRequest
 
 # Of the turns that Temporal missed while it was down, only the recent are made up for.

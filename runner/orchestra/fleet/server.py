@@ -18,12 +18,12 @@ from temporalio.envconfig import ClientConfigProfile
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from orchestra.config.sections import Temporal
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.text import inert, one_line
-from orchestra.fleet.orders import MESSAGE, RUN_WORKFLOW, Message, Order, Place
+from orchestra.fleet.payloads import MESSAGE, RUN_WORKFLOW, Message, Order, Place
 from orchestra.fleet.workflows import task_timeout
-from orchestra.journal.record import RUN_ID
-from orchestra.team.sections import Temporal
+from orchestra.records.format import RUN_ID
 
 _CONNECT_SECONDS = 15
 _CLIENTS: dict[tuple[str, str], Client] = {}

@@ -15,19 +15,19 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from orchestra.config.sections import Temporal
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import goals
-from orchestra.fleet.orders import BEGIN, DRIVE, Order, StandingOrder
-from orchestra.fleet.places import NotServed, require_served
+from orchestra.fleet.payloads import BEGIN, DRIVE, Order, StandingOrder
+from orchestra.fleet.repositories import NotServed, require_served
 from orchestra.fleet.server import Server
-from orchestra.fleet.shift import Shift, blocking
+from orchestra.fleet.worker_session import Shift, blocking
 from orchestra.fleet.workflows import GoalWorkflow, RunWorkflow
-from orchestra.journal.record import RUN_ID
-from orchestra.journal.record_reading import BadRecord
+from orchestra.records.format import RUN_ID
+from orchestra.records.reader import BadRecord
 from orchestra.repo.git import Git
-from orchestra.team.sections import Temporal
 
 _BEAT = timedelta(seconds=1)
 _TIDY_SECONDS = 3600

@@ -6,7 +6,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from orchestra.fleet.orders import (
+from orchestra.fleet.payloads import (
     BEGIN,
     DRIVE,
     GOAL_WORKFLOW,

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import httpx2
 
-from orchestra.forges.refusals import ForgeError, api_refusal, unless_gone
+from orchestra.forges.errors import ForgeError, api_refusal, unless_gone
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import split_diff
+from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import LineComment, Proposal, PullRequest, Review, Server
-from orchestra.forges.hub import Hub
+from orchestra.forges.github_compatible import Hub
 from orchestra.forges.payloads import login_of, read_pull_request
-from orchestra.forges.refusals import ForgeError
 
 
 class Gitea(Hub):

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from orchestra.forges.bodies import marked
+from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import LineComment, Proposal, PullRequest, Review
-from orchestra.forges.hub import Hub
+from orchestra.forges.github_compatible import Hub
 from orchestra.forges.payloads import login_of, read_pull_request
-from orchestra.forges.refusals import ForgeError
 
 
 class GitHub(Hub):

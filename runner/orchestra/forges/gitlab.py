@@ -8,6 +8,7 @@ from urllib.parse import quote
 from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import shown_lines
+from orchestra.forges.errors import ForgeError, unless_gone
 from orchestra.forges.forge import (
     Comment,
     FailedJob,
@@ -19,7 +20,6 @@ from orchestra.forges.forge import (
     Server,
     Thread,
 )
-from orchestra.forges.refusals import ForgeError, unless_gone
 
 DEVELOPER = 30
 _DIFF_WAIT_SECONDS = 15

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from orchestra.core.codec import from_data, to_json
 from orchestra.forges.bodies import MARK
+from orchestra.forges.errors import unless_gone
 from orchestra.forges.forge import Forge, Thread
-from orchestra.forges.refusals import unless_gone
 
 _TALLY = re.compile(rf"{MARK} (\{{[^>\n]*}}) -->")
 

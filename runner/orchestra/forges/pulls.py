@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from orchestra.core.files import FileTree
 from orchestra.core.text import one_line
 from orchestra.forges.bodies import fit
+from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge, Proposal, PullRequest
-from orchestra.forges.refusals import ForgeError
 
 # Every forge takes 255 characters, which must also hold a draft's prefix.
 TITLE_LIMIT = 240

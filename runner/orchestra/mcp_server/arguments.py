@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from mcp.types import ToolAnnotations
 from pydantic import AfterValidator, Field
 
+from orchestra.config.model_choice import plugin_providers, provider_of
+from orchestra.config.schema import Agent
 from orchestra.core.errors import UsageError
-from orchestra.team.model_choice import plugin_providers, provider_of
-from orchestra.team.schema import Agent
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)

@@ -7,6 +7,12 @@ from typing import Annotated, Any
 from mcp.server import MCPServer
 from pydantic import Field
 
+from orchestra.config import definitions
+from orchestra.config.definitions import Definition
+from orchestra.config.formats.write import to_yaml
+from orchestra.config.library import Kind
+from orchestra.config.schema import TOPOLOGIES
+from orchestra.config.trust import untrusted
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.tool_names import TOOLS
@@ -22,12 +28,6 @@ from orchestra.mcp_server.arguments import (
     with_settings,
 )
 from orchestra.mcp_server.project import Project
-from orchestra.team import definitions
-from orchestra.team.definitions import Definition
-from orchestra.team.library import Kind
-from orchestra.team.schema import TOPOLOGIES
-from orchestra.team.trust import untrusted
-from orchestra.team.writing import to_yaml
 
 Role = Annotated[str | None, Field(description="What it is for. Supervisors and routers choose by this.")]
 More = Annotated[

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
+from orchestra.repo.find_repo import repository_at
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
 from orchestra.runs.handle import Run
-from orchestra.runs.here import repository_at
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import Annotated
 from mcp.server import MCPServer
 from pydantic import Field
 
+from orchestra.config.user_settings import user_settings
 from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Usage
-from orchestra.evals.asking import Answer, ask
+from orchestra.evals.ask import Answer, ask
 from orchestra.mcp_server import sessions
 from orchestra.mcp_server.arguments import ADDS, READS, REPLACES, SPENDS, Account, Budget, Model, System
 from orchestra.mcp_server.sessions import Session, Turn
-from orchestra.models.survey import Offer, survey
-from orchestra.runs.user_settings import user_settings
+from orchestra.models.available import Offer, survey
 
 
 @dataclass(frozen=True)

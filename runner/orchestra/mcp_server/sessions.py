@@ -18,8 +18,8 @@ from orchestra.core.messages import Reply, Usage, UserMessage
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spending import dollars
 from orchestra.core.text import one_line
-from orchestra.evals.allowance import OutOfMoney, Share
-from orchestra.evals.asking import Answer, Speaker, checked_prompt
+from orchestra.evals.ask import Answer, Speaker, checked_prompt
+from orchestra.evals.shared_budget import OutOfMoney, Share
 from orchestra.evals.storage import read_stored, write_stored
 from orchestra.journal.store import new_id
 from orchestra.runs.preflight import model_pool

@@ -11,13 +11,14 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
+from orchestra.config.definitions import saved_path
 from orchestra.core.errors import UsageError
 from orchestra.core.text import one_line
-from orchestra.evals.comparing import ModelResult, compare
-from orchestra.evals.judging import evaluate
-from orchestra.evals.parsing import checked
+from orchestra.evals.compare import ModelResult, compare
+from orchestra.evals.evaluate import evaluate
+from orchestra.evals.parser import checked
 from orchestra.evals.results import AssertionResult, CaseResult, SuiteResult
-from orchestra.evals.running import MAX_REPEAT, OnCase, run_suite
+from orchestra.evals.run_suite import MAX_REPEAT, OnCase, run_suite
 from orchestra.evals.schema import Case, Expected, Suite
 from orchestra.evals.storage import list_results, load_result
 from orchestra.evals.suites import SuiteFile, add_case, load_suite, save_suite
@@ -38,7 +39,6 @@ from orchestra.mcp_server.arguments import (
 )
 from orchestra.mcp_server.definitions import More, refuse_to_replace
 from orchestra.mcp_server.project import Project
-from orchestra.team.definitions import saved_path
 
 Repeat = Annotated[int, Field(ge=1, le=MAX_REPEAT, description="Run each case this often, for pass rates.")]
 # Clients send calls side by side, and two that each added a case to the same text would lose one.

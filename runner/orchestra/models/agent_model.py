@@ -9,7 +9,7 @@ from orchestra.core.messages import Message, Reply, ToolResult, UserMessage
 from orchestra.core.model import Fault, ProviderError, Request
 from orchestra.core.text import one_line
 from orchestra.models.choice import Cap
-from orchestra.models.gateway import Gateway
+from orchestra.models.client import Gateway
 from orchestra.models.learned_limits import LearnedLimits
 from orchestra.models.retry import Backoff
 from orchestra.models.routes import Route

@@ -16,9 +16,9 @@ from orchestra.core.events import Note
 from orchestra.core.messages import Usage
 from orchestra.journal.ledger import Entry, Ledger
 from orchestra.models.choice import Cap, Spend
-from orchestra.models.prices import Catalogue, assumed_rates, price_advice
-from orchestra.models.purses import Purse, account_purses, cap_purse, run_purse
+from orchestra.models.pricing import Catalogue, assumed_rates, price_advice
 from orchestra.models.routes import Route
+from orchestra.models.spend_limits import Purse, account_purses, cap_purse, run_purse
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from orchestra.core.model import AgentModel, Endpoint, Model, Request
 from orchestra.models.agent_model import RoutedModel, Standing
 from orchestra.models.budget import Budget
 from orchestra.models.choice import Cap, ModelChoice, Spend
-from orchestra.models.gateway import Gateway
-from orchestra.models.prices import Catalogue, price_advice
-from orchestra.models.providers import BUILT_IN
+from orchestra.models.client import Gateway
+from orchestra.models.pricing import Catalogue, price_advice
+from orchestra.models.registry import BUILT_IN
 from orchestra.models.retry import patience
 from orchestra.models.routes import Route, Router
 

@@ -15,9 +15,9 @@ from orchestra.core.ollama_host import ollama_url
 from orchestra.core.text import suggest
 from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
-from orchestra.models.prices import Catalogue, Tariff
+from orchestra.models.pricing import Catalogue, Tariff
 from orchestra.models.profiles import is_openai_address, openai_profile
-from orchestra.models.providers import BUILT_IN, Provider, find_provider, provider_names
+from orchestra.models.registry import BUILT_IN, Provider, find_provider, provider_names
 
 DEFAULT_WINDOW = 128_000
 # Given no key at all, an SDK would take the one in the environment and send it to this other server.

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from orchestra.proof.cache import BaseCache
+from orchestra.proof.check_pool import CheckRunner
 from orchestra.proof.results import CheckRun
-from orchestra.proof.runner import CheckRunner
 
 
 class Baseline:

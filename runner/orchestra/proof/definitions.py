@@ -11,7 +11,7 @@ from orchestra.proof.commands import only_lints
 from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
 from orchestra.proof.sources import SourceIndex, split
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.tools.languages import language_of
 
 _SETTINGS = re.compile(

@@ -10,10 +10,10 @@ from orchestra.core.files import FileChange
 from orchestra.core.proof import Flag
 from orchestra.proof import sections
 from orchestra.proof.commands import only_lints
-from orchestra.proof.comparison import Comparison
+from orchestra.proof.compare import Comparison
 from orchestra.proof.definitions import Side
+from orchestra.proof.feedback import listed
 from orchestra.proof.paths import is_pytest_module, is_source, is_test_file
-from orchestra.proof.wording import listed
 
 _SILENCES_A_FILE = re.compile(
     rb"# *(?:(?:ruff|flake8): *noqa(?! *:)|mypy: *ignore-errors|pylint: *skip-file)|eslint-disable *\*/|@ts-nocheck"

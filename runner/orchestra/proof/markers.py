@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from orchestra.core.events import Event
 from orchestra.core.secrets import NOTICE, REDACTED, Redactor
+from orchestra.repo.checkpoints import History
 from orchestra.repo.committed import is_committed
-from orchestra.repo.history import History
 
 
 def files_with_new_markers(history: History, base: str, commit: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from orchestra.core.files import FileTree
 from orchestra.core.proof import OldFailure, Tests
-from orchestra.proof.comparison import Comparison
+from orchestra.proof.compare import Comparison
 from orchestra.proof.errors import Error
 from orchestra.proof.goal import Goal
 from orchestra.proof.paths import is_source

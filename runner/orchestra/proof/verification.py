@@ -7,23 +7,23 @@ from dataclasses import replace
 from functools import cache
 
 from orchestra.core.proof import Flag, Proof
-from orchestra.proof import wording
+from orchestra.proof import feedback as wording
 from orchestra.proof.baseline import Baseline
-from orchestra.proof.comparison import Comparison
+from orchestra.proof.check_pool import CheckRunner
+from orchestra.proof.compare import Comparison
 from orchestra.proof.crossing import Crosser, Crossings, Runs, without_running
 from orchestra.proof.definitions import Definitions, Side, find_definitions
 from orchestra.proof.evasions import Evasions
 from orchestra.proof.evidence import Measurement, measure, plan
 from orchestra.proof.goal import Goal
-from orchestra.proof.judging import judge
+from orchestra.proof.judge import judge
 from orchestra.proof.old_failures import Relevance
 from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
-from orchestra.proof.runner import CheckRunner
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.sources import Body, SourceIndex
 from orchestra.proof.together import background
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 
 MEASURING_SECONDS = 120
 MEASURING_RUNS = 5

@@ -11,15 +11,15 @@ from orchestra.core.proof import Flag, Proof
 from orchestra.core.secrets import REDACTED, Redactor
 from orchestra.core.text import inert
 from orchestra.core.workspace import Workspaces
-from orchestra.proof import wording
+from orchestra.proof import feedback
 from orchestra.proof.baseline import Baseline
 from orchestra.proof.cache import BaseCache
-from orchestra.proof.inspection import inspect_change
+from orchestra.proof.check_pool import CheckRunner
+from orchestra.proof.flags import inspect_change
 from orchestra.proof.markers import files_with_new_markers
-from orchestra.proof.runner import CheckRunner
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verification import Verification
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 
 
 class CheckVerifier:
@@ -62,7 +62,7 @@ class CheckVerifier:
     def base_failures(self) -> str:
         """What fails on the base, for the team. Empty until that is known, and once a verdict has said more."""
         if self._base_failures is None and (runs := self._baseline.known()):
-            self._base_failures = wording.base_failures(runs.values())
+            self._base_failures = feedback.base_failures(runs.values())
         return self._base_failures or ""
 
     async def inspect(self, commit: str) -> Proof:
@@ -73,10 +73,10 @@ class CheckVerifier:
             flags = [*(f for f in own if f.blocks_push), *(f for f in flags if not f.blocks_push)]
         if marked := await asyncio.to_thread(self._marked, commit):
             detail = (
-                f"The change writes `{REDACTED}` into {wording.listed(marked)}, which cannot be committed."
+                f"The change writes `{REDACTED}` into {feedback.listed(marked)}, which cannot be committed."
             )
             flags.append(Flag("redacted", inert(detail)))
-        return Proof(commit, None, flags=tuple(flags), feedback=wording.feedback((), flags))
+        return Proof(commit, None, flags=tuple(flags), feedback=feedback.feedback((), flags))
 
     def _marked(self, commit: str) -> list[str]:
         start = self._settings.start.commit if self._settings.start else self._base
@@ -93,7 +93,7 @@ class CheckVerifier:
             inspected = await self.inspect(commit)
             if not self._settings.must_pass:
                 return inspected
-            return replace(inspected, passed=False, feedback=wording.NO_CHECKS_FOR_MUST_PASS)
+            return replace(inspected, passed=False, feedback=feedback.NO_CHECKS_FOR_MUST_PASS)
         settings = replace(self._settings, goal="\n\n".join([self._settings.goal, *follow_ups]))
         parts = self._runner, self._baseline, self._history, self._base, commit, settings
         verification = await asyncio.to_thread(Verification, *parts)

@@ -12,7 +12,7 @@ from orchestra.core.events import Event
 from orchestra.core.secrets import Redactor
 from orchestra.report.markdown import report
 from orchestra.report.result import result_of
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 
 
 def artifacts_folder(root: Path, home: Path, run_id: str) -> Path:

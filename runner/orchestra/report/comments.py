@@ -6,8 +6,8 @@ from orchestra.forges import sanitise
 from orchestra.forges.decision import COMMAND
 from orchestra.report import markdown
 from orchestra.report.markdown import Part, join
-from orchestra.report.story import Story
-from orchestra.report.wording import spent_line
+from orchestra.report.phrases import spent_line
+from orchestra.report.run_state import Story
 
 _ALLOWANCE = 5_000
 _PLAN_ALLOWANCE = 25_000

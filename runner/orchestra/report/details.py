@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from orchestra.core.proof import MAX_NAMES, Flag, Proof, Tests
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
-from orchestra.report.story import Story
-from orchestra.report.wording import Tone, code
+from orchestra.report.phrases import Tone, code
+from orchestra.report.run_state import Story
 
 FLAGS = "Flags"
 _TEXT_LIMIT = 1000

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
 from orchestra.forges.diffs import unquoted
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 
 Gaps = Mapping[str, Mapping[int, str]]
 """What the tests miss, by path and by line of the new file."""

@@ -10,8 +10,8 @@ from orchestra.core.events import Event
 from orchestra.core.proof import Proof
 from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
+from orchestra.report.phrases import check_line
 from orchestra.report.running_checks import is_check_note, is_worth_logging
-from orchestra.report.wording import check_line
 
 _WIDTH = 120
 

@@ -12,10 +12,10 @@ from orchestra.core.text import clip, one_line
 from orchestra.forges import sanitise
 from orchestra.report.details import FLAGS, Detail, details_of
 from orchestra.report.outputs import as_text, named_outputs
-from orchestra.report.story import Story
+from orchestra.report.phrases import COLUMNS, code, results_of, spent_line
+from orchestra.report.run_state import Story
 from orchestra.report.template import headings_of
 from orchestra.report.verdict import standing_of, summary_title
-from orchestra.report.wording import COLUMNS, code, results_of, spent_line
 
 _CELL_LIMIT = 300
 _MAY_BE_HEADING = re.compile(r"^ {0,3}(?:#|[=-]+\s*$)", re.M)

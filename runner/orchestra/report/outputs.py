@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 
 
 def named_outputs(story: Story) -> dict[str, Any]:

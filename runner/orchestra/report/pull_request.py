@@ -6,7 +6,7 @@ from orchestra.forges import sanitise
 from orchestra.forges.bodies import MARK, fit
 from orchestra.report import markdown
 from orchestra.report.markdown import Part, join
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.report.template import Section, sections_of
 
 # The most characters that any one text may keep, tried in turn until the body fits.

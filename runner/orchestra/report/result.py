@@ -7,7 +7,7 @@ from orchestra.core.effects import Kept
 from orchestra.core.messages import Usage
 from orchestra.core.proof import Evidence, EvidenceLevel, Flag, Gap, Review, TeamOutcome, Verdict
 from orchestra.core.status import Status
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 
 
 @dataclass(frozen=True)

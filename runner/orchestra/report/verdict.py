@@ -10,8 +10,8 @@ from orchestra.core.proof import FlagKind, Proof, Tests
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 from orchestra.report.details import corrected_tests, proving_tests, tests_of
-from orchestra.report.story import Story
-from orchestra.report.wording import Tone, code, is_no_worse
+from orchestra.report.phrases import Tone, code, is_no_worse
+from orchestra.report.run_state import Story
 
 TELLING_EVENTS = (
     "run_created",

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
+from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.store import RunRow, Store
+from orchestra.repo.find_repo import repository_at
 from orchestra.runs.fleet import fleet_of
 from orchestra.runs.handle import Listener, Run
-from orchestra.runs.here import repository_at
-from orchestra.runs.moves import follow_move
 from orchestra.runs.request import Extensions, RunRequest
 
 if TYPE_CHECKING:
-    from orchestra.runs.preparation import Prepared
-    from orchestra.runs.records.fetching import Fetched
-    from orchestra.team.schema import Team
+    from orchestra.config.schema import Team
+    from orchestra.records.fetch import Fetched
+    from orchestra.runs.prepare import Prepared
 
 
 async def start(
@@ -62,8 +62,8 @@ async def launch(
 ) -> Run:
     """`start`, for a front that has put the request together itself."""
     from orchestra.runs.creation import create
-    from orchestra.runs.detaching import require_detachable
-    from orchestra.runs.preparation import prepare, prepare_for_workers
+    from orchestra.runs.detach import require_detachable
+    from orchestra.runs.prepare import prepare, prepare_for_workers
 
     home, extensions = orchestra_home(), extensions or Extensions()
     # A run with Python objects goes the usual way, to be refused below for what it is.
@@ -130,8 +130,8 @@ async def fetch(
     force: bool = False,
 ) -> list["Fetched"]:
     """Take in one run's record, or all that a remote has. Of all, a bad one is listed and not raised."""
+    from orchestra.records import fetch as fetching
     from orchestra.repo.repository import Repository
-    from orchestra.runs.records import fetching
 
     if from_file and (name or remote):
         raise UsageError("--from-file takes no run and no remote: the file holds one record.")
@@ -173,8 +173,8 @@ def _settings_of(team: "Team | None") -> dict[str, Any]:
 
 def with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared":
     """A tool that no agent names goes to the supervisor, or else to the first agent."""
-    from orchestra.runs.changes import with_member
-    from orchestra.team.schema import USER_ONLY
+    from orchestra.config.schema import USER_ONLY
+    from orchestra.runs.resume_options import with_member
 
     agents = list(prepared.team.all_agents())
     named = {name for agent in agents for name in agent.tools or ()}

@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from orchestra.agents.branches import Branch, drop, fan_out, keep, take
 from orchestra.agents.context import Context
-from orchestra.agents.controls import Ending
+from orchestra.agents.control_tools import Ending
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.parallel_work import Branch, drop, fan_out, keep, take
+from orchestra.agents.prompt_files import prompt
+from orchestra.config.resolve import with_model
+from orchestra.config.schema import Team
 from orchestra.core.errors import AgentFailed, ToolError, UsageError
 from orchestra.core.proof import Evidence, EvidenceLevel, Proof
 from orchestra.core.text import clip, one_line
 from orchestra.runs.request import RunRequest
-from orchestra.team.resolve import with_model
-from orchestra.team.schema import Team
 
 MAX_ATTEMPTS = 16
 _MAX_SHOWN = 100_000

@@ -20,7 +20,7 @@ def main(run_id: str, descriptor: str) -> int:
     ownership = Ownership(run_id, int(descriptor))
     _await_turn(home, run_id, orders["slots"])
 
-    from orchestra.runs.driver import see_through
+    from orchestra.runs.executor import see_through
     from orchestra.runs.request import Extensions
     from orchestra.runs.signals import until_signalled
 

@@ -13,7 +13,7 @@ from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import Store
 
 if TYPE_CHECKING:
-    from orchestra.runs.preparation import Prepared
+    from orchestra.runs.prepare import Prepared
 
 
 def create(prepared: "Prepared", home: Path, *, listed_under: str | None = None) -> Ownership:

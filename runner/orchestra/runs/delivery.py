@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestra.agents.context import Context
-from orchestra.agents.people import unread
+from orchestra.agents.inbox import unread
 from orchestra.core.effects import (
     Checkpointed,
     Committed,
@@ -22,13 +22,13 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
+from orchestra.proof.feedback import listed
 from orchestra.proof.markers import files_with_new_markers
+from orchestra.proof.verdict import Work, status_of
 from orchestra.proof.verifier import CheckVerifier
-from orchestra.proof.wording import listed
 from orchestra.report.commit_message import commit_message, subject
-from orchestra.report.story import Story, without_flags
+from orchestra.report.run_state import Story, without_flags
 from orchestra.runs.left_out import by_products_among, flagged, left_out_of
-from orchestra.runs.verdict import Work, status_of
 
 _CHECKPOINT_SECONDS = 20
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) [0-9a-f]{40}", re.M)
@@ -171,7 +171,7 @@ class Delivery:
 
     async def publish(self, commit: str, status: Status) -> None:
         async def publish() -> Published | Remembered:
-            from orchestra.runs.publishing import Publisher
+            from orchestra.publish.publisher import Publisher
 
             tried = any(event.data["commit"] == commit for event in self._journal.of_kind("publishing"))
             if tried and unread(self._journal):

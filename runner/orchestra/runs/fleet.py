@@ -10,9 +10,9 @@ from orchestra.core.extras import install_command
 from orchestra.journal.ownership import Ownership
 
 if TYPE_CHECKING:
+    from orchestra.config.schema import Team
+    from orchestra.config.sections import Temporal
     from orchestra.core.spec import RunSpec
-    from orchestra.team.schema import Team
-    from orchestra.team.sections import Temporal
 
 
 class Fleet(Protocol):
@@ -58,7 +58,7 @@ def fleet_settings(home: Path) -> "Temporal | None":
         return None
     from importlib.util import find_spec
 
-    from orchestra.runs.user_settings import user_settings
+    from orchestra.config.user_settings import user_settings
 
     settings = user_settings(home).temporal
     if settings and not find_spec("temporalio"):

@@ -13,13 +13,13 @@ from orchestra.core.status import Status
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
 from orchestra.report.result import RunResult, result_of
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.runs import messages
 from orchestra.runs.fleet import Fleet, fleet_of, no_fleet
 from orchestra.runs.request import Extensions
 
 if TYPE_CHECKING:
-    from orchestra.runs.records.divergence import ReplayResult
+    from orchestra.records.divergence import ReplayResult
 
 T = TypeVar("T")
 Listener = Callable[[Event], None]
@@ -73,7 +73,7 @@ class Run:
 
     async def patch(self) -> bytes:
         """The change so far, for `git apply`."""
-        from orchestra.runs.branch import patch_of
+        from orchestra.records.run_branch import patch_of
 
         return await self._ask(lambda store: patch_of(store.events(self.id), self._home))
 
@@ -137,7 +137,7 @@ class Run:
         if ownership := await self._claim():
             with ownership:
                 if await self.status() in (Status.WAITING, Status.INTERRUPTED):
-                    from orchestra.runs.driver import drive
+                    from orchestra.runs.executor import drive
 
                     await self._ask(lambda store: store.post(self.id, "cancel"))
                     await drive(ownership, self._home, self._extensions)
@@ -145,7 +145,7 @@ class Run:
 
     async def publish(self, *, allow_protected: bool = False, allow_local: bool = False) -> RunResult:
         """Push the branch of a run that has stopped, and open or update its pull request."""
-        from orchestra.runs.republishing import republish
+        from orchestra.publish.republish import republish
 
         await asyncio.to_thread(
             republish, self.id, self._home, allow_protected=allow_protected, allow_local=allow_local
@@ -166,7 +166,7 @@ class Run:
 
         Step N is the Nth `model` event, as `logs` numbers them. `changes` are those of `resume`.
         """
-        from orchestra.runs.records.forking import create_fork
+        from orchestra.runs.fork import create_fork
 
         changes["model"] = model
         fork = await create_fork(self.id, at, hint, changes, self._extensions, self._home, detach=detach)
@@ -178,7 +178,7 @@ class Run:
         self, *, sandbox: str | None = None, trust: bool = False, on_event: Listener | None = None
     ) -> "ReplayResult":
         """Run the recorded replies against real tools, as a new run that needs no key, and compare the files."""
-        from orchestra.runs.records.replaying import start_replay
+        from orchestra.runs.replay import start_replay
 
         replay = await start_replay(
             self.id, self._extensions, self._home, sandbox=sandbox, trust=trust, on_event=on_event
@@ -190,8 +190,8 @@ class Run:
         self, remote: str | None = None, *, to_file: str | Path | None = None, allow_local: bool = False
     ) -> str:
         """Send the run's record to a remote, by default origin, or to a file. Returns its commit."""
-        from orchestra.runs.local_work import refuse_in_record
-        from orchestra.runs.records import transfer
+        from orchestra.publish.local_work import refuse_in_record
+        from orchestra.records import transfer
 
         if remote and to_file:
             raise UsageError("--remote and --to-file do not go together. Drop one of them.")
@@ -213,7 +213,7 @@ class Run:
             return
         fleet_note(self._home, self.id).unlink(missing_ok=True)
         if detach:
-            from orchestra.runs.detaching import hand_over
+            from orchestra.runs.detach import hand_over
 
             await asyncio.to_thread(hand_over, ownership, self._home, settings or {})
             return
@@ -221,7 +221,7 @@ class Run:
             await self._ask(lambda store: store.take_epoch(ownership, Status.RUNNING))
             for event in await self.events(self._heard) if self._on_event else ():
                 self._tell(event)
-            from orchestra.runs.driver import see_through
+            from orchestra.runs.executor import see_through
         except BaseException:
             ownership.release()
             raise
@@ -235,7 +235,7 @@ class Run:
         self, ownership: Ownership, kind: str | None, text: str, detach: bool, changes: Mapping[str, Any]
     ) -> None:
         try:
-            from orchestra.runs import resuming
+            from orchestra.runs import resume as resuming
 
             detach = detach or self._owning_fleet() is not None
             story, events = await self.story(), await self.events()

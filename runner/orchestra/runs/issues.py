@@ -1,11 +1,11 @@
 """An issue as a run's goal. It blocks."""
 
+from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
-from orchestra.forges.refusals import ForgeError
+from orchestra.forges.errors import ForgeError
 from orchestra.forges.threads import issue_goal
+from orchestra.publish.destination import destination_of
 from orchestra.repo.repository import Repository
-from orchestra.runs.forge_access import destination_of
-from orchestra.team.schema import Team
 
 
 def read_goal(repository: Repository, team: Team, number: int, words: str) -> str:

@@ -10,7 +10,7 @@ from orchestra.core.proof import Flag, Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
 from orchestra.proof.paths import is_lock_file
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.workspace.left_out import CAUSES, NOTE, describe
 
 _FILE_TOOLS = ("write_file", "edit_file")

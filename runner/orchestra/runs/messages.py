@@ -7,7 +7,7 @@ from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.runs.creation import private_env
 from orchestra.tools.variables import passwords_in
 

@@ -8,20 +8,20 @@ from orchestra.agents.context import Member, agents_in
 from orchestra.agents.model_choice import choice_of
 from orchestra.agents.plugins import plugin
 from orchestra.agents.routers import routing_agent, strategy_of
+from orchestra.config.resolve import with_model
+from orchestra.config.rules import walk
+from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Note
 from orchestra.core.spec import RunSpec
 from orchestra.environment.services import require_backend
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
+from orchestra.proof.review.choose_model import named_reviewer
+from orchestra.records.recording import NoModels
 from orchestra.repo.repository import Repository
-from orchestra.runs.recording import NoModels
 from orchestra.runs.request import Extensions
-from orchestra.runs.reviewer_choice import named_reviewer
 from orchestra.runs.tooling import check_tools
-from orchestra.team.resolve import with_model
-from orchestra.team.rules import walk
-from orchestra.team.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.toolbox import needs_sandbox
 from orchestra_sandbox import launch
@@ -152,6 +152,6 @@ def _capped(member: Member) -> set[str]:
 
 def _check_destination(spec: RunSpec, team: Team, home: Path) -> None:
     if spec.pr:
-        from orchestra.runs.forge_access import destination_of
+        from orchestra.publish.destination import destination_of
 
         destination_of(Repository.open(spec.repository, home), team)

@@ -10,7 +10,7 @@ from orchestra.core.spec import Start
 from orchestra.core.tool import Tool
 
 if TYPE_CHECKING:
-    from orchestra.runs.recording import Recording
+    from orchestra.records.recording import Recording
 
 
 @dataclass(frozen=True, kw_only=True)

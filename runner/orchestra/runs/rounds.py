@@ -7,21 +7,21 @@ from typing import Any, TypeVar
 
 from orchestra.agents.context import Context
 from orchestra.agents.optional_rounds import optional_round_fits
+from orchestra.agents.optional_work import OptionalWork, Stopped
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.core.codec import from_data
 from orchestra.core.effects import TaskGiven
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.runs.auto_review import Reviewer
+from orchestra.proof.review.feedback import nothing_changed_task, round_task
+from orchestra.proof.review.reviewer import Reviewer
+from orchestra.proof.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.optional_work import OptionalWork, Stopped
 from orchestra.runs.request import Extensions
-from orchestra.runs.round_wording import nothing_changed_task, round_task
 from orchestra.runs.team_tasks import TeamTasks
-from orchestra.runs.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
 
 T = TypeVar("T")
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.submodules import use_listed_addresses
-from orchestra.team.schema import Team
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra_sandbox.spec import Limits
 

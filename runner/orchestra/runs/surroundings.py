@@ -1,8 +1,8 @@
 """What agents are told about the run that they are in."""
 
+from orchestra.config.schema import Team
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import clip
-from orchestra.team.schema import Team
 
 _NETWORK = {
     "none": "The sandbox has no network.",

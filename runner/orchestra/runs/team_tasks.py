@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from orchestra.agents.context import Context, Seat
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
+from orchestra.config.schema import Team
 from orchestra.core.spec import RunSpec
 from orchestra.runs.attempts import best_attempt, teams_for
-from orchestra.team.schema import Team
 
 
 class TeamTasks:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from orchestra.config.schema import Team
 from orchestra.core.errors import Problem, RunFailed, UsageError
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.core.tool_names import mcp_server_of
 from orchestra.journal.journal import Journal
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.runs.request import Extensions
-from orchestra.team.schema import Team
 from orchestra.tools.documents import Documents, Index
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.mcp_servers import McpServers

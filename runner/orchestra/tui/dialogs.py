@@ -7,15 +7,15 @@ from typing import Any
 from textual.containers import Horizontal
 from textual.widgets import Checkbox, Select
 
+from orchestra.config.definitions import Definition, list_definitions
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.repo.repository import Repository
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.report.verdict import headline
 from orchestra.runs.api import start
 from orchestra.runs.handle import Run
-from orchestra.team.definitions import Definition, list_definitions
 from orchestra.tui.form import Form, field, line_field, text_field
 from orchestra.tui.page import plain
 
@@ -30,7 +30,7 @@ def definitions_in(repository: str) -> list[Definition]:
 
 
 def new_run(repository: str, definitions: list[Definition], on_start: Callable[[str], None]) -> Form:
-    from orchestra.runs.preparation import NoGoal
+    from orchestra.runs.prepare import NoGoal
 
     async def begin(goal: str, team: Definition | None, **options: Any) -> None:
         options |= {team.kind: team.id} if team else {}

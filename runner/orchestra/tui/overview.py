@@ -7,9 +7,9 @@ from orchestra.core.spec import BACKGROUND
 from orchestra.core.spending import dollars
 from orchestra.core.text import count
 from orchestra.report.details import details_of
-from orchestra.report.story import Story
+from orchestra.report.phrases import AFTER, MARKS, results_of
+from orchestra.report.run_state import Story
 from orchestra.report.verdict import summary_title
-from orchestra.report.wording import AFTER, MARKS, results_of
 from orchestra.tui.page import MUTED, NOTICE, STYLES, Line
 
 _LOG_LINES = 20

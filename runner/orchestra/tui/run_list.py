@@ -12,7 +12,7 @@ from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.core.text import age, one_line
 from orchestra.journal.store import RunRow, Store
-from orchestra.report.story import Story
+from orchestra.report.run_state import Story
 from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, Standing, standing_of
 from orchestra.runs.api import list_runs
 from orchestra.tui.page import MUTED, STYLES, plain

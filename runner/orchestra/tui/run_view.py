@@ -8,10 +8,10 @@ from textual.widgets import Static, TabbedContent, TabPane
 from orchestra.core.errors import OrchestraError
 from orchestra.core.text import one_line
 from orchestra.report.gaps import gaps_of
+from orchestra.report.phrases import spent_line
+from orchestra.report.run_state import Story
 from orchestra.report.running_checks import RunningChecks
-from orchestra.report.story import Story
 from orchestra.report.verdict import standing_of
-from orchestra.report.wording import spent_line
 from orchestra.runs.handle import Run
 from orchestra.tui.contents import diff_of, log_of
 from orchestra.tui.overview import overview_of

@@ -11,7 +11,7 @@ from orchestra.core.errors import UsageError
 from orchestra.core.text import one_line
 from orchestra.runs import api
 from orchestra.runs.handle import Run
-from orchestra.web.site import Form, not_found, posted
+from orchestra.web.app_state import Form, not_found, posted
 
 
 class Limits(Form):

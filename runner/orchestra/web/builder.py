@@ -8,15 +8,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from orchestra.config import definitions, trust
+from orchestra.config.load import load_team
 from orchestra.core.errors import Problem, UsageError
-from orchestra.evals.parsing import parse_suite
+from orchestra.evals.parser import parse_suite
 from orchestra.evals.schema import Suite
 from orchestra.evals.suites import list_suites, working_root
 from orchestra.repo.repository import Repository
 from orchestra.report.html.graph import Node, graph_of
-from orchestra.team import definitions, trust
-from orchestra.team.load import load_team
-from orchestra.web.site import Form, Site, fill, not_found, posted, query, render, site_of
+from orchestra.web.app_state import Form, Site, fill, not_found, posted, query, render, site_of
 
 Kind = Literal["agent", "workflow", "suite"]
 _STARTERS = {

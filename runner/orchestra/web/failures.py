@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.report.html.prose import inline
-from orchestra.web.site import render
+from orchestra.web.app_state import render
 
 
 def _respond(request: Request, error: Exception) -> Response:

@@ -15,8 +15,8 @@ from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow
 from orchestra.journal.usage import Use, uses_since
+from orchestra.web.app_state import Form, query, render, site_of
 from orchestra.web.charts import Amounts, chart_of
-from orchestra.web.site import Form, query, render, site_of
 
 _COLOURS = ("c1", "c2", "c3", "c4", "c5")
 _OTHERS = "Others"

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from orchestra.core.crash import describe
-from orchestra.evals.comparing import ModelResult
+from orchestra.evals.compare import ModelResult
 from orchestra.evals.results import CaseResult, SuiteResult
 from orchestra.journal.store import new_id
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from starlette.responses import Response, StreamingResponse
 
-from orchestra.web.site import Site
+from orchestra.web.app_state import Site
 
 _POLL_SECONDS = 0.25
 

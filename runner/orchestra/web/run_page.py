@@ -12,14 +12,14 @@ from starlette.routing import Route
 
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.journal.store import RunRow, Store
+from orchestra.records.run_branch import history_of, patch_of
+from orchestra.records.stored_settings import team_of
 from orchestra.report.html.page import Allowance, RunPage
-from orchestra.runs.branch import history_of, patch_of
+from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.messages import redactor_for
-from orchestra.runs.recorded import team_of
-from orchestra.runs.stops import remedy_for
+from orchestra.web.app_state import not_found, render, site_of
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row
-from orchestra.web.site import not_found, render, site_of
 
 T = TypeVar("T")
 LINES_AT_ONCE = 150

@@ -13,13 +13,13 @@ from starlette.staticfiles import StaticFiles
 
 from orchestra.core.errors import UsageError
 from orchestra.journal.store import Store
-from orchestra.report.html.rendering import STATIC
+from orchestra.report.html.jinja import STATIC
 from orchestra.runs.fleet import fleet_of
-from orchestra.web import actions, builder, history, manager, run_page, suites
+from orchestra.web import actions, builder, history, run_list, run_page, suites
+from orchestra.web.app_state import Site
 from orchestra.web.failures import HANDLERS
 from orchestra.web.fleet_watch import FleetWatch
 from orchestra.web.guards import Guards
-from orchestra.web.site import Site
 
 DEFAULT_PORT = 7420
 MAX_BODY_BYTES = 2_000_000
@@ -39,7 +39,7 @@ class Server:
         self.address = f"http://{shown}:{port}/?token={token}"
 
         static = Path(__file__).with_name("static")
-        pages = (manager, run_page, actions, builder, suites, history)
+        pages = (run_list, run_page, actions, builder, suites, history)
         routes = [route for module in pages for route in module.ROUTES]
         files = [
             Mount("/shared", StaticFiles(directory=STATIC)),

@@ -10,15 +10,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from orchestra.core.errors import UsageError
-from orchestra.evals.comparing import MAX_MODELS, ModelResult, compare
+from orchestra.evals.compare import MAX_MODELS, ModelResult, compare
 from orchestra.evals.results import SuiteResult
-from orchestra.evals.running import plan_suite
+from orchestra.evals.run_suite import plan_suite
 from orchestra.evals.storage import list_results, load_result
 from orchestra.evals.suites import list_suites
+from orchestra.web.app_state import Form, not_found, posted, render, site_of
 from orchestra.web.jobs import Job
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row, rows_of
-from orchestra.web.site import Form, not_found, posted, render, site_of
 
 # Most refusals come this soon, and are better shown beside the form.
 _REFUSAL_SECONDS = 1

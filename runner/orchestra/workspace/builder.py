@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from orchestra.core.errors import SetupFailed
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert, one_line
-from orchestra.environment import services, toolbox
+from orchestra.environment import package_managers, services
 from orchestra.workspace.clone import Clone
 from orchestra.workspace.editable import follows_change
+from orchestra.workspace.live_sandbox import Site
+from orchestra.workspace.network_policy import Reach
 from orchestra.workspace.output import run_redacted
-from orchestra.workspace.reach import Reach
 from orchestra.workspace.recipe import Recipe
-from orchestra.workspace.site import Site
 from orchestra.workspace.snapshots import Snapshot, Snapshots
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.launch import launch
@@ -118,7 +118,7 @@ class Builder:
 
     async def _furnish(self, site: Site) -> None:
         sandbox, environment = site.sandbox, self.recipe.environment
-        await toolbox.equip(sandbox, environment, self.reach.host)
+        await package_managers.equip(sandbox, environment, self.reach.host)
         if environment.services:
             arguments = (environment.services, sandbox.container_id, self.recipe.progress)
             starting = asyncio.ensure_future(asyncio.to_thread(services.start_services, *arguments))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from orchestra.repo import lfs, packs
-from orchestra.repo.history import History, pack_of
+from orchestra.repo.checkpoints import History, pack_of
 from orchestra.repo.submodules import Submodule
 from orchestra.workspace.left_out import CAUSES
 from orchestra_sandbox.errors import OperationFailed

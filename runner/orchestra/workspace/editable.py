@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from orchestra.core.files import FileChange
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 
 _ARGUMENT = r"-e \S+|-r \S+|--group \S+|-[qU]|--upgrade|'?[A-Za-z][\w\[\],<>=!~.-]*'?"
 _INSTALLS_NO_COPY = re.compile(

@@ -11,9 +11,9 @@ from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.environment.network import host_network
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.workspace.builder import Builder
-from orchestra.workspace.reach import NetworkSetting, Reach
+from orchestra.workspace.network_policy import NetworkSetting, Reach
 from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.workspace import SandboxWorkspace
 from orchestra_sandbox.spec import Limits

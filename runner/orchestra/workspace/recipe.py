@@ -9,8 +9,8 @@ from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.environment.detect import setup_after_change
 from orchestra.repo import lfs
+from orchestra.repo.checkpoints import History
 from orchestra.repo.git import GitError
-from orchestra.repo.history import History
 from orchestra.repo.submodules import Submodule, submodules
 from orchestra.repo.trees import SUBMODULE, CommitTree
 from orchestra.workspace.snapshots import Snapshots

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra_sandbox.errors import SandboxUnavailable
 from orchestra_sandbox.sandbox import Sandbox
 

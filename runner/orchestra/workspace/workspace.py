@@ -11,8 +11,8 @@ from orchestra.repo.packs import BadPack
 from orchestra.workspace.builder import Builder
 from orchestra.workspace.clone import Checkpoint
 from orchestra.workspace.left_out import NOTE, describe, describe_output
+from orchestra.workspace.live_sandbox import Site
 from orchestra.workspace.output import run_redacted
-from orchestra.workspace.site import Site
 from orchestra_sandbox.errors import OperationFailed, SandboxDied, SandboxError
 
 REPLACED = (

@@ -5,9 +5,9 @@ import pytest
 from orchestra.agents.routers import by_keyword
 from orchestra.agents.topologies.consensus import votes_needed
 from orchestra.agents.topologies.vote import comparable
+from orchestra.config.schema import Group
 from orchestra.core.errors import UsageError
 from orchestra.report.lines import lines_of
-from orchestra.team.schema import Group
 from tests.support.embeddings import real_model  # noqa: F401
 from tests.support.providers import call, say
 from tests.support.runs import CHECK, FIX, events_of

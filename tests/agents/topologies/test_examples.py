@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from orchestra.config.schema import TOPOLOGIES
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
-from orchestra.report.story import Story
-from orchestra.runs.driver import drive
+from orchestra.report.run_state import Story
+from orchestra.runs.executor import drive
 from orchestra.runs.request import Extensions
-from orchestra.team.schema import TOPOLOGIES
 from tests.support.providers import call, finish, say
 from tests.support.runs import FIX, by_agent, run, serving
 from tests.support.shapes import FIXED, changed, talker, write

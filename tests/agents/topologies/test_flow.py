@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestra.agents.scoring import stated_score
+from orchestra.agents.judge_score import stated_score
 from orchestra.cli.summary import print_outcome
 from orchestra.core.errors import UsageError
 from tests.support.providers import call, finish, refusal, say

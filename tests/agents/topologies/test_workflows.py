@@ -3,7 +3,7 @@
 import pytest
 
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
-from orchestra.runs.recorded_model import RecordedModel
+from orchestra.models.recorded import RecordedModel
 from orchestra.runs.request import Extensions
 from tests.support.needs import shared_data
 from tests.support.providers import call, say

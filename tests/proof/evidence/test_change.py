@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from orchestra.proof.evidence import mutants, python_change
-from orchestra.proof.evidence.measuring import plan
+from orchestra.proof.evidence.measure import plan
 from orchestra.proof.evidence.reports import Locator, read_coverage
 from orchestra.proof.evidence.statements import Module
 from orchestra.proof.results import CheckRun

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestra.proof.evidence import tracing
+from orchestra.proof.evidence import tracer
 from tests.support.evidence import gaps, measured
 from tests.support.needs import program
 
@@ -102,7 +102,7 @@ BOMB = '<!DOCTYPE x [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><coverage name="&b;"/
     ],
 )
 async def test_reports_that_a_check_writes(tmp_path, monkeypatch, report, name, level):
-    monkeypatch.setattr(tracing, "MAX_REPORT_BYTES", 2000)
+    monkeypatch.setattr(tracer, "MAX_REPORT_BYTES", 2000)
     files = RUBY | {"sample": report, "old/lcov.info": LCOV.replace("DA:5,0", "DA:5,1")}
     evidence = (await measured(tmp_path, files, NEW_RUBY, f"mkdir coverage && cp sample {name}")).evidence([])
     assert (evidence.level, gaps(evidence)) == (level, [("lib/calc.rb", 5)] if level == "covered" else [])

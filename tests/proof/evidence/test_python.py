@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from orchestra.core.environment import Environment
-from orchestra.proof.evidence import measure, mutating, python_tracing
+from orchestra.proof.evidence import measure, mutation_run, python_tracer
 from orchestra.proof.results import CheckRun
 from orchestra.workspace.pool import SandboxWorkspaces
 from tests.support.docker import base_image
@@ -35,12 +35,12 @@ UNUSED = "\n\ndef sub(a, b):\n    difference = a - b\n    return difference\n"
 
 @pytest.fixture
 def no_mutants(monkeypatch):
-    monkeypatch.setattr(mutating, "MAX_MUTANTS", 0)
+    monkeypatch.setattr(mutation_run, "MAX_MUTANTS", 0)
 
 
 @pytest.fixture
 def time_for_mutants(monkeypatch):
-    monkeypatch.setattr(mutating, "MIN_SECONDS", 100)
+    monkeypatch.setattr(mutation_run, "MIN_SECONDS", 100)
 
 
 @pytest.mark.quick
@@ -82,8 +82,8 @@ async def test_a_gap_quotes_no_secret(tmp_path, time_for_mutants):
 
 
 async def test_mutants_stop_when_their_time_is_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(mutating, "MIN_SECONDS", 0)
-    monkeypatch.setattr(mutating, "SHARE", 0)
+    monkeypatch.setattr(mutation_run, "MIN_SECONDS", 0)
+    monkeypatch.setattr(mutation_run, "SHARE", 0)
     evidence = (await measured(tmp_path, FILES, {"calc.py": NEW})).evidence([ADD])
     assert evidence.not_tried == "1 small fault not tried: their 0 seconds ran out."
 
@@ -210,11 +210,11 @@ def test_other(): subprocess.run([sys.executable, "-c", "import calc"], check=Tr
 
 
 async def test_without_a_c_extension_that_fits(tmp_path, monkeypatch, no_mutants):
-    source = io.BytesIO(python_tracing.library())
+    source = io.BytesIO(python_tracer.library())
     with tarfile.open(fileobj=source) as whole, tarfile.open(tmp_path / "pure.tar", "w") as pure:
         for entry in filter(lambda entry: entry.name.endswith(".py"), whole):
             pure.addfile(entry, whole.extractfile(entry))
-    monkeypatch.setattr(python_tracing, "library", (tmp_path / "pure.tar").read_bytes)
+    monkeypatch.setattr(python_tracer, "library", (tmp_path / "pure.tar").read_bytes)
     # With a module of that name in the way, the project has no coverage.py of its own.
     tests = TESTS + "def test_pure():\n    assert 'CTracer' not in repr(__import__('sys').gettrace())\n"
     files = FILES | {"coverage.py": "", "test_calc.py": tests}

@@ -5,7 +5,7 @@ import math
 from orchestra.agents.context import Context
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.topologies.vote import ballot
-from orchestra.team.schema import Group
+from orchestra.config.schema import Group
 
 
 async def consensus(context: Context, group: Group, task: str) -> Outcome:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from orchestra.agents.branches import drop, fan_out
 from orchestra.agents.context import Context, Member
 from orchestra.agents.outcome import Outcome, with_test_changes, worst_of
-from orchestra.agents.prompting import prompt
+from orchestra.agents.parallel_work import drop, fan_out
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import quoted
-from orchestra.team.schema import Agent, Group
+from orchestra.config.schema import Agent, Group
 
 
 async def debate(context: Context, group: Group, task: str) -> Outcome:

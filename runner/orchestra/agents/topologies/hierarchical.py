@@ -2,7 +2,7 @@
 
 from orchestra.agents.context import Context, Seat
 from orchestra.agents.outcome import Outcome
-from orchestra.team.schema import Agent, Group
+from orchestra.config.schema import Agent, Group
 
 
 async def hierarchical(context: Context, group: Group, task: str) -> Outcome:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from orchestra.agents.context import Context
-from orchestra.agents.controls import Ending
+from orchestra.agents.control_tools import Ending
+from orchestra.agents.judge_score import judge_work
 from orchestra.agents.outcome import Outcome, with_test_changes
-from orchestra.agents.prompting import prompt
-from orchestra.agents.scoring import judge_work
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.topologies.sequential import in_turn
+from orchestra.config.schema import Group
 from orchestra.core.text import count
-from orchestra.team.schema import Group
 
 
 def exit_loop(summary: str = "") -> Outcome:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import count
 
 from orchestra.agents.context import Context, Member
-from orchestra.agents.controls import Ending
+from orchestra.agents.control_tools import Ending
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import named, roster
+from orchestra.config.schema import Group
 from orchestra.core.errors import AgentLimitReached, LimitReached
-from orchestra.team.schema import Group
 
 HANDOFF = "handoff_to_agent"
 

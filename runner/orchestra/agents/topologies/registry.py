@@ -15,7 +15,7 @@ from orchestra.agents.topologies.round_robin import round_robin
 from orchestra.agents.topologies.router import router
 from orchestra.agents.topologies.sequential import sequential
 from orchestra.agents.topologies.vote import vote
-from orchestra.team.schema import Group
+from orchestra.config.schema import Group
 
 Topology = Callable[[Context, Group, str], Awaitable[Outcome]]
 _BUILT_IN: dict[str, Topology] = {

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from orchestra.agents.context import Context
 from orchestra.agents.outcome import Outcome
+from orchestra.config.schema import Group
 from orchestra.core.codec import to_json
 from orchestra.repo.locks import locked
-from orchestra.team.schema import Group
 
 
 async def round_robin(context: Context, group: Group, task: str) -> Outcome:

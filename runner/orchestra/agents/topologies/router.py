@@ -4,7 +4,7 @@ from orchestra.agents.context import Context, Member
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.routers import choose, strategy_of
 from orchestra.agents.topologies.mesh import HANDOFF, until_finished
-from orchestra.team.schema import Agent, Group
+from orchestra.config.schema import Agent, Group
 
 _MODELS_MIN_CONFIDENCE = 0.5
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from orchestra.agents.context import Context, Member
 from orchestra.agents.outcome import Outcome, worst_of
-from orchestra.agents.prompting import prompt
+from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import quoted
-from orchestra.team.schema import Group
+from orchestra.config.schema import Group
 
 
 async def sequential(context: Context, group: Group, task: str) -> Outcome:

@@ -3,14 +3,14 @@
 import json
 from collections import defaultdict
 
-from orchestra.agents.branches import Branch, fan_out, keep, take
 from orchestra.agents.context import Context
-from orchestra.agents.objections import json_in
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.prompting import prompt
+from orchestra.agents.parallel_work import Branch, fan_out, keep, take
+from orchestra.agents.prompt_files import prompt
+from orchestra.agents.reply_errors import json_in
+from orchestra.config.schema import Group
 from orchestra.core.errors import AgentFailed
 from orchestra.core.text import count, one_line
-from orchestra.team.schema import Group
 
 
 async def vote(context: Context, group: Group, task: str) -> Outcome:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from orchestra.config.schema import DEFAULT_BUDGET
 from orchestra.core.text import count, one_line
-from orchestra.evals.allowance import Allowance, require_prices, together
-from orchestra.evals.bench.attempting import EMPTY_PATCH, TRUE_PATCH, Attempting, control
+from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH, Attempting, control
 from orchestra.evals.bench.contenders import BASELINE, Contender
-from orchestra.evals.bench.proctor import conditions_of
+from orchestra.evals.bench.grader import conditions_of
 from orchestra.evals.bench.scores import Score, score
 from orchestra.evals.bench.tasks import Attempt, Task
+from orchestra.evals.shared_budget import Allowance, require_prices, together
 from orchestra.evals.trials import prepare_trial
 from orchestra.runs.request import Extensions
-from orchestra.team.schema import DEFAULT_BUDGET
 
 
 @dataclass(frozen=True)

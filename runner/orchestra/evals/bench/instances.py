@@ -9,18 +9,18 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 
+from orchestra.config.formats.write import write_file
+from orchestra.config.located import Place, placed
+from orchestra.config.validation import wrong_value
+from orchestra.config.values import Settings, Word, shaped
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import encodable
 from orchestra.evals.bench.tasks import Attempt, Task
 from orchestra.repo.drafts import with_patch
-from orchestra.repo.past import changed_paths
+from orchestra.repo.find_repo import repository_at
+from orchestra.repo.log import changed_paths
 from orchestra.repo.repository import Repository
-from orchestra.runs.here import repository_at
-from orchestra.team.located import Place, placed
-from orchestra.team.validation import wrong_value
-from orchestra.team.values import Settings, Word, shaped
-from orchestra.team.writing import write_file
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_INSTANCES = 5000

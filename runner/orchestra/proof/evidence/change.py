@@ -13,7 +13,7 @@ from orchestra.proof.evidence.code import ChangedCode
 from orchestra.proof.evidence.languages import is_document, is_tooling, language
 from orchestra.proof.evidence.statements import Module
 from orchestra.proof.paths import is_test_file
-from orchestra.repo.history import History
+from orchestra.repo.checkpoints import History
 from orchestra.repo.trees import LINK, SUBMODULE, CommitTree
 
 MAX_FILES = 500

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from orchestra.proof.evidence.reach import Step
+from orchestra.proof.evidence.check_scope import Step
 from orchestra.proof.evidence.reports import Lines
 from orchestra.proof.results import CheckRun
 

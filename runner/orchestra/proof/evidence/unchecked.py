@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
+from orchestra.proof.evidence.check_scope import Step
 from orchestra.proof.evidence.languages import language
-from orchestra.proof.evidence.reach import Step
 from orchestra.proof.paths import is_test_file
 from orchestra.repo.trees import CommitTree
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra.config.rules import PLACEHOLDER
 from orchestra.core.events import Event
 from orchestra.report.lines import describe_call
-from orchestra.team.rules import PLACEHOLDER
 
 Settings = Mapping[str, Any]
 _IN_A_ROW = ("sequential", "loop")

@@ -17,10 +17,10 @@ from orchestra.report.html.attachments import Attachment
 from orchestra.report.html.diff import FileDiff, files_of
 from orchestra.report.html.graph import graph_of
 from orchestra.report.html.timeline import Step, timeline_of
+from orchestra.report.phrases import COLUMNS, results_of
+from orchestra.report.run_state import Story
 from orchestra.report.running_checks import RunningChecks
-from orchestra.report.story import Story
 from orchestra.report.verdict import standing_of
-from orchestra.report.wording import COLUMNS, results_of
 
 _REDACTED_WHEN_RECORDED = ("tool", "task", "agent_started")
 

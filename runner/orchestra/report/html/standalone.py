@@ -5,8 +5,8 @@ import hashlib
 
 from markupsafe import Markup
 
+from orchestra.report.html.jinja import STATIC, environment
 from orchestra.report.html.page import Allowance, RunPage
-from orchestra.report.html.rendering import STATIC, environment
 
 STYLES = ("base.css", "run.css", "graph.css", "diff.css")
 MAX_DIFF_LINES = 20_000

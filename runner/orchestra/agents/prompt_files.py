@@ -1,0 +1,34 @@
+"""What an agent is told before it starts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from orchestra.config.schema import Agent
+from orchestra.core.codec import to_json
+from orchestra.core.tool import Tool
+
+_PROMPTS = Path(__file__).with_name("prompts")
+
+
+def prompt(name: str, **values: str) -> str:
+    return Template((_PROMPTS / f"{name}.md").read_text(encoding="utf-8")).substitute(values).strip()
+
+
+def system_prompt(
+    agent: Agent, instruction: str, tools: Sequence[Tool], duty: str, surroundings: str, guidance: str
+) -> str:
+    """`duty` is what the topology asks of the agent; `surroundings` what the runner knows of this run."""
+    identity = f"`{agent.id}`" + (f" ({agent.role})" if agent.role else "")
+    sections = [
+        prompt("base", identity=identity),
+        tools and prompt("writer" if any(tool.writes for tool in tools) else "reader"),
+        duty,
+        tools and surroundings and f"# This run\n\n{surroundings}",
+        guidance and f"# The project's guidance\n\n{guidance.strip()}",
+        instruction and f"# Your instructions\n\n{instruction.strip()}",
+        agent.output_schema
+        and "Unless it says what blocks you, your final answer must be only JSON that fits this schema:\n"
+        + to_json(agent.output_schema),
+    ]
+    return "\n\n".join(section for section in sections if isinstance(section, str) and section)

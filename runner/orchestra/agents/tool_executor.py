@@ -1,0 +1,108 @@
+"""Carrying out the tool calls of one reply."""
+
+import re
+import time
+from collections.abc import Sequence
+from itertools import groupby
+
+from orchestra.agents.control_tools import Control, Ending, Handled
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.services import Crew
+from orchestra.core.effects import ToolUsed
+from orchestra.core.errors import ToolError
+from orchestra.core.messages import ToolCall, ToolResult
+from orchestra.core.text import clip, encodable, suggest
+from orchestra.core.tool import Tool, needs_approval
+from orchestra.core.workspace import Workspace
+from orchestra.journal.scope import Scope
+
+_PATH_IN_COMMAND = re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]*")
+
+
+class Actions:
+    def __init__(
+        self,
+        crew: Crew,
+        scope: Scope,
+        workspace: Workspace,
+        tools: Sequence[Tool],
+        controls: Sequence[Control],
+        output_limit: int,
+    ) -> None:
+        self.workspace = workspace
+        self._crew = crew
+        self._scope = scope
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self._controls = {control.spec.name: control for control in controls}
+        self._output_limit = output_limit
+        self._guides_seen: set[str] = set()
+
+    async def perform(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Outcome | None]:
+        """A result for every call, in the calls' order, and the outcome if one of them ended the turn."""
+        results: dict[str, ToolResult] = {}
+        outcome = None
+        endings_last = sorted(calls, key=lambda call: isinstance(self._controls.get(call.name), Ending))
+        for name, neighbours in groupby(endings_last, key=lambda call: call.name):
+            batch = list(neighbours)
+            if name not in self._controls:
+                for call in batch:
+                    results[call.id] = await self._use_tool(call)
+                continue
+            await self._scope.settle()
+            for call, handled in zip(
+                batch, await self._controls[name].handle(batch, self._scope), strict=True
+            ):
+                if isinstance(handled, Outcome) and any(each.is_error for each in results.values()):
+                    handled = ToolError("Your turn goes on, because another call in this reply failed.")
+                if isinstance(handled, Outcome):
+                    outcome = outcome or handled
+                results[call.id] = await self._answer(call, handled)
+        return [results[call.id] for call in calls], outcome
+
+    async def _use_tool(self, call: ToolCall) -> ToolResult:
+        tool = self._tools.get(call.name)
+
+        async def use() -> ToolUsed:
+            start = time.monotonic()
+            answer = await self._call(tool, call)
+            guides = self._new_guides(call)
+            extra = "".join(f"\n\n[Guidance from {path}]\n{text}" for path, text in guides.items())
+            return ToolUsed(
+                self._result(call, answer, extra), round(time.monotonic() - start, 3), tuple(guides)
+            )
+
+        used = await self._scope.effect(
+            "tool", use, inputs=call, workspace=self.workspace, changes_files=bool(tool and tool.writes)
+        )
+        self._guides_seen.update(used.guides)
+        return used.result
+
+    async def _call(self, tool: Tool | None, call: ToolCall) -> str | ToolError:
+        if tool is None:
+            return ToolError(
+                f"You have no tool `{call.name}`. {suggest(call.name, self._tools | self._controls)}"
+            )
+        if self._crew.planner and needs_approval(tool):
+            return ToolError(f"`{call.name}` is off until the plan is approved. Read and search, then plan.")
+        try:
+            return await tool.call(call.arguments, self.workspace)
+        except ToolError as error:
+            return error
+
+    async def _answer(self, call: ToolCall, handled: Handled) -> ToolResult:
+        async def answer() -> ToolUsed:
+            return ToolUsed(self._result(call, "Done." if isinstance(handled, Outcome) else handled))
+
+        return (await self._scope.effect("tool", answer, inputs=call)).result
+
+    def _result(self, call: ToolCall, answer: str | ToolError, extra: str = "") -> ToolResult:
+        # Tools cut their own output, saying how to see the rest. This is the bound for those that do not.
+        text = clip(self._crew.redact(str(answer)), self._output_limit + 1000) + self._crew.redact(extra)
+        return ToolResult(call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError))
+
+    def _new_guides(self, call: ToolCall) -> dict[str, str]:
+        paths = _PATH_IN_COMMAND.findall(str(call.arguments.get("command", ""))[:2000])
+        if "path" in call.arguments:
+            paths.append(str(call.arguments["path"]))
+        found = (guide for path in paths for guide in self._crew.guides_for(path))
+        return {path: text for path, text in found if path not in self._guides_seen}

@@ -1,0 +1,114 @@
+"""`orchestra resume`, `send`, `approve`, `reject` and `cancel`."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestra.cli.completion import run_ids
+from orchestra.cli.inspect_run import run_argument
+from orchestra.cli.output import json_option, say
+from orchestra.cli.run_options import account_option, options, read_goal
+
+if TYPE_CHECKING:
+    from orchestra.report.run_state import Story
+
+trust_option = click.option(
+    "--trust", is_flag=True, default=None, help="Accept a fetched run's settings that reach this machine."
+)
+carrying_on: Callable[[Any], Any] = options(
+    click.option("--model", metavar="PROVIDER/NAME", help="Go on with this model, for every agent."),
+    account_option,
+    click.option("--max-steps", metavar="N", help="A new limit on model calls, counted from the start."),
+    click.option("--max-budget", metavar="USD", help="A new budget, counted from the start."),
+    click.option("--timeout", metavar="T", help="A new limit on active time, such as 30m or 4h."),
+    click.option("--max-routing-loops", metavar="N", help="A new limit on rounds of delegation."),
+    click.option("--agent", metavar="ID", help="The new limit is this agent's or workflow's own."),
+    click.option("--detach", "-d", is_flag=True, help="Go on in the background."),
+    trust_option,
+    json_option,
+)
+
+
+@click.command()
+@run_argument
+@carrying_on
+def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
+    """Carry a run on from its last step, after a crash, a cancel, a failure or a limit.
+
+    RUN is an id, a prefix of one, or `last`. It exits as the run does.
+    """
+    from orchestra.cli.foreground import carry_on
+
+    return carry_on(name, lambda run: run.resume(detach=detach, **changes), detach=detach, as_json=as_json)
+
+
+@click.command()
+@click.argument("name", metavar="RUN", shell_complete=run_ids)
+@click.argument("text", required=False)
+@carrying_on
+def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
+    """Steer a live run, answer a waiting one, or give a finished one a follow-up on its branch.
+
+    Without TEXT, or with -, it is read from stdin. A run that had stopped goes on, and this exits as it does.
+    """
+    from orchestra.cli.foreground import carry_on, has_person
+    from orchestra.runs.api import find
+
+    run_id = asyncio.run(find(name)).id
+    if text is None and has_person():
+        text = click.prompt("Message", err=True)
+    message = read_goal("-" if text is None else text, None) or ""
+    return carry_on(
+        run_id, lambda run: run.send(message, detach=detach, **changes), detach=detach, as_json=as_json
+    )
+
+
+@click.command()
+@run_argument
+@click.option("--message", "-m", default="", metavar="TEXT", help="A note to go with the approval.")
+@carrying_on
+def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any) -> int:
+    """Approve a run's plan, and have it carried out. It exits as the run does."""
+    from orchestra.cli.foreground import carry_on
+
+    return carry_on(
+        name, lambda run: run.approve(message, detach=detach, **changes), detach=detach, as_json=as_json
+    )
+
+
+@click.command()
+@run_argument
+@click.option("--message", "-m", metavar="TEXT", help="What should be different.")
+@carrying_on
+def reject(name: str, message: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
+    """Send a run's plan back for a new one. To drop the run instead, cancel it."""
+    from orchestra.cli.foreground import carry_on, has_person
+
+    if message is None and has_person():
+        message = click.prompt("What should be different?", "", show_default=False, err=True)
+    reason = message or ""
+    return carry_on(
+        name, lambda run: run.reject(reason, detach=detach, **changes), detach=detach, as_json=as_json
+    )
+
+
+@click.command()
+@click.argument("name", metavar="RUN", shell_complete=run_ids)
+@json_option
+def cancel(name: str, as_json: bool) -> None:
+    """Stop a run and keep its work; it can be resumed. RUN is an id, a prefix of one, or `last`."""
+    from orchestra.cli.summary import print_outcome
+    from orchestra.core.status import Status
+    from orchestra.runs.api import find
+
+    async def stop() -> "Story":
+        run = await find(name)
+        await run.cancel()
+        return await run.story()
+
+    story = asyncio.run(stop())
+    if story.status is not Status.CANCELLED:
+        say(f"Run {story.spec.id} had already ended.", err=True)
+    print_outcome(story, as_json=as_json)

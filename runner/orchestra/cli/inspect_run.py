@@ -1,0 +1,130 @@
+"""`orchestra show`, `logs`, `diff` and `wait`."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestra.cli.completion import run_ids
+from orchestra.cli.output import json_option, print_diff, print_json, say
+from orchestra.core.codec import to_json
+from orchestra.core.events import Event
+
+if TYPE_CHECKING:
+    from orchestra.report.run_state import Story
+
+run_argument = click.argument("name", metavar="[RUN]", default="last", shell_complete=run_ids)
+TIMED_OUT = 124
+
+
+@click.command()
+@run_argument
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show where a run stands, its proof, and what to do next. RUN is an id, a prefix of one, or `last`."""
+    from orchestra.cli.summary import print_outcome
+    from orchestra.runs.api import find
+
+    async def look() -> "Story":
+        return await (await find(name)).story()
+
+    print_outcome(asyncio.run(look()), as_json=as_json, with_goal=True)
+
+
+@click.command()
+@run_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the run stops. Ctrl-C leaves it running.")
+@click.option(
+    "--after", type=click.IntRange(0, 2**53), default=0, metavar="SEQ", help="Skip up to this event."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print each event whole, as a line of JSON.")
+def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
+    """Print what a run has done, with the number of each step. RUN is an id, a prefix of one, or `last`."""
+    from orchestra.core.status import Status
+    from orchestra.report.lines import log_lines
+    from orchestra.runs.api import find
+
+    steps = 0
+
+    def print_event(event: Event) -> None:
+        nonlocal steps
+        steps += event.kind == "model"
+        if event.seq > after:
+            for line in [to_json(event)] if as_json else log_lines(event, steps):
+                (click.echo if as_json else say)(line)
+
+    async def read() -> None:
+        run = await find(name)
+        if follow:
+            async for event in run.stream():
+                print_event(event)
+        else:
+            for event in await run.events():
+                print_event(event)
+        if await run.status() is Status.INTERRUPTED:
+            say(f"Its process died. Carry on with `orchestra resume {run.id}`.", err=True)
+
+    asyncio.run(read())
+
+
+@click.command()
+@run_argument
+@json_option
+def diff(name: str, as_json: bool) -> None:
+    """Print a run's change so far, for reading or for `git apply`. RUN is an id, a prefix, or `last`."""
+    from orchestra.report.gaps import gaps_of
+    from orchestra.runs.api import find
+
+    async def read() -> tuple["Story", bytes]:
+        run = await find(name)
+        return await run.story(), await run.patch()
+
+    story, patch = asyncio.run(read())
+    run_id = story.spec.id
+    if as_json:
+        print_json({"id": run_id, "patch": patch.decode(errors="replace")})
+    elif not patch:
+        say(f"Run {run_id} has changed nothing.", err=True)
+    elif sys.stdout.isatty():
+        print_diff(patch, gaps_of(story))
+    else:
+        click.echo(patch, nl=False)
+
+
+@click.command()
+@click.argument("names", metavar="[RUN]...", nargs=-1, shell_complete=run_ids)
+@click.option("--timeout", metavar="T", help=f"Give up after this long, such as 90 or 5m: exit {TIMED_OUT}.")
+@json_option
+def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
+    """Wait until runs end or need you, and exit as the first that did not succeed. By default, `last`."""
+    from orchestra.cli.summary import print_outcome
+    from orchestra.report.result import result_of
+    from orchestra.runs.api import find
+
+    async def watch() -> list["Story"]:
+        runs = [await find(name) for name in names or ["last"]]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_seconds(timeout)):
+                for run in runs:
+                    await run.wait()
+        return [await run.story() for run in runs]
+
+    stories = asyncio.run(watch())
+    if as_json and len(stories) > 1:
+        print_json([result_of(story) for story in stories])
+    else:
+        for story in stories:
+            print_outcome(story, as_json=as_json)
+    if any(story.status.is_live for story in stories):
+        return TIMED_OUT
+    return next(filter(None, (story.status.exit_code for story in stories)), 0)
+
+
+def _seconds(timeout: str | None) -> float | None:
+    if timeout is None:
+        return None
+    from orchestra.config.user_settings import from_flags
+
+    return from_flags({"timeout": timeout}).timeout

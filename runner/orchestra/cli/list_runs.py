@@ -1,0 +1,60 @@
+"""`orchestra list`. It is typed often, so it imports little more than the store."""
+
+import click
+
+from orchestra.cli.output import json_option, print_json, print_table, say
+from orchestra.core.home import orchestra_home
+from orchestra.core.status import Status
+from orchestra.core.text import age, one_line
+from orchestra.journal.moved_repos import follow_move
+from orchestra.journal.store import RunRow, Store
+from orchestra.runs.fleet import fleet_of
+
+_STATUSES = click.Choice([status.value for status in Status], case_sensitive=False)
+
+
+@click.command("list")
+@click.option("--all", "-a", "everywhere", is_flag=True, help="Every repository's runs, not just this one's.")
+@click.option("--status", "-s", "statuses", type=_STATUSES, multiple=True, help="Only these. Repeatable.")
+@click.option("--goal", "words", default="", metavar="TEXT", help="Only those whose goal holds this text.")
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many.")
+@json_option
+def list_runs(everywhere: bool, statuses: tuple[str, ...], words: str, limit: int, as_json: bool) -> None:
+    """List runs, newest first."""
+    here = follow_move(".", orchestra_home())
+    repository = None if everywhere else here
+    if fleet := fleet_of(orchestra_home()):
+        import asyncio
+
+        asyncio.run(fleet.discover(here, limit=limit))
+    with Store(orchestra_home()) as store:
+        runs = store.runs(repository=repository, statuses=map(Status, statuses), goal=words, limit=limit)
+        verified = {run.id: _verified(store, run) for run in runs}
+    if as_json:
+        print_json([vars(run) | {"verified": verified[run.id]} for run in runs])
+    elif not runs:
+        which = "No runs match." if statuses or words else "No runs yet."
+        say(f"{which} `--all` looks beyond this repository." if repository else which, err=True)
+    else:
+        header = ["ID", "STATUS", "AGE", "STEPS", "COST", "REPOSITORY", "GOAL"]
+        rows = [header, *(_cells(run, verified[run.id]) for run in runs)]
+        for row in rows if repository else ():
+            del row[-2]
+        print_table(rows[0], rows[1:])
+
+
+def _verified(store: Store, run: RunRow) -> bool | None:
+    """Whether the run's change is verified. None where its last end did not record that."""
+    if run.status not in (Status.SUCCEEDED, Status.FAILED) or not run.branch:
+        return False
+    ends = store.events(run.id, kinds=["run_ended"])
+    return ends[-1].data.get("verified") if ends else None
+
+
+def _cells(run: RunRow, verified: bool | None) -> list[str]:
+    status: str = run.status
+    if run.status is Status.SUCCEEDED and run.branch and verified is not None:
+        status += ", verified" if verified else ", not verified"
+    cost = "?" if run.cost_usd is None else f"${run.cost_usd:,.2f}"
+    name = run.repository.rpartition("/")[2]
+    return [run.id, status, age(run.created), str(run.steps), cost, name, one_line(run.goal, 60)]

@@ -1,0 +1,151 @@
+"""Other tools' files, as they are: Claude Code subagents, GitHub custom agents and .mcp.json."""
+
+import os
+import re
+from typing import Any
+
+from orchestra.config.formats.agents_md import front_matter
+from orchestra.config.formats.yaml_json import read_json, read_yaml
+from orchestra.config.located import Findings, Map, Place, decode, placed
+from orchestra.config.sections import McpServer
+from orchestra.core.errors import UsageError
+from orchestra.core.files import FileTree
+from orchestra.core.tool_names import DEFAULT_TOOLS, MCP_SUFFIX, TOOLS
+
+_TOOL_NAMES = {
+    ("shell",): "bash powershell execute shell terminal runcommands runinterminal runtasks",
+    ("read_file",): "read readfile notebookread view",
+    ("write_file",): "write createfile",
+    ("edit_file",): "multiedit notebookedit",
+    ("edit_file", "write_file"): "edit editfiles",
+    ("search",): "grep textsearch usages",
+    ("search", "list_files"): "search codebase",
+    ("list_files",): "glob ls listdirectory filesearch",
+    ("run_checks",): "runtests",
+    ("update_plan",): "todowrite todo todos",
+    ("ask_user",): "askuserquestion askquestions",
+    ("load_skill",): "skill",
+    # Delegating comes from the topology, and the shell tool minds its own processes.
+    (): "task agent customagent runsubagent bashoutput killbash killshell todoread",
+}
+_TOOLS = {name: ours for ours, names in _TOOL_NAMES.items() for name in names.split()}
+_CLAUDE_ALIASES = {"sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
+_PROVIDER_OF_FAMILY = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}
+_KEYS = {
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "openai": ("OPENAI_API_KEY",),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+}
+
+
+def read_foreign_agent(text: str, place: Place, team_provider: str | None, findings: Findings) -> Map:
+    if not text.strip():
+        raise UsageError(place.problem("This file is empty.", "Define the agent, or delete the file."))
+    fields, body = fields_and_body(text, place)
+    agent = Map(place.at(1))
+    agent.put("instruction", body.strip(), place.at(1))
+    for theirs, ours in (("name", "name"), ("description", "role"), ("maxturns", "max_steps")):
+        if fields.get(theirs) is not None:
+            agent.put(ours, fields[theirs], fields.places[theirs])
+    if (tools := _allowed_tools(fields, findings)) is not None:
+        agent.put("tools", placed(tools, place.at(1)), fields.places.get("tools", place))
+    if model := _model(fields, team_provider, findings):
+        agent.put("model", model, fields.places["model"])
+    if isinstance(servers := fields.get("mcp-servers") or fields.get("mcpservers"), Map):
+        agent.put("mcp_servers", _servers(servers), servers.place)
+        clients = [f"{name}{MCP_SUFFIX}" for name in servers] if fields.get("tools") is None else []
+        agent.put("tools", placed([*agent.get("tools", DEFAULT_TOOLS), *clients], place), servers.place)
+    return agent
+
+
+def read_mcp_json(files: FileTree, findings: Findings) -> Map:
+    place = Place(".mcp.json")
+    try:
+        text = decode(files.read(place.file) or b"{}", place)
+        document = read_json(text, place, findings)
+    except UsageError as error:
+        findings.problems += error.problems
+        return Map(place)
+    servers = (
+        document.get("mcpServers", document.get("servers", document)) if isinstance(document, Map) else 0
+    )
+    if not isinstance(servers, Map):
+        findings.error(place, "This lists no servers.", 'Write {"mcpServers": {"NAME": {"command": …}}}.')
+        return Map(place)
+    return _servers(servers)
+
+
+def _servers(servers: Map) -> Map:
+    """Without the keys that only other tools read; their `timeout` is in milliseconds."""
+    result = servers.without()
+    for name, server in servers.items():
+        if isinstance(server, Map):
+            unread = [key for key in server if key not in McpServer.model_fields]
+            every_tool = ["tools"] if server.get("tools") == ["*"] else []
+            result[name] = server.without("timeout", *unread, *every_tool)
+    return result
+
+
+def fields_and_body(text: str, place: Place) -> tuple[Map, str]:
+    """Each top-level key is parsed alone, and one that is not valid YAML is taken as plain text."""
+    front = front_matter(text)
+    fields = Map(place)
+    if not front:
+        return fields, text
+    if not front.closed:
+        raise UsageError(place.at(1).problem("The front matter never ends.", "Add a line of `---` after it."))
+    line = front.line
+    for chunk in re.split(r"^(?=[\w-]+:)", front.text, flags=re.M):
+        here, line = place.at(line), line + chunk.count("\n")
+        if match := re.match(r"([\w-]+):(.*)", chunk, re.S):
+            try:
+                value = read_yaml(chunk, here, Findings())
+            except UsageError:
+                value = None
+            parsed = value.get(match[1]) if isinstance(value, Map) else match[2].strip().replace("\\n", "\n")
+            fields.put(match[1].lower(), parsed, here)
+    return fields, front.above + front.body
+
+
+def _names(value: Any) -> list[str]:
+    """`Bash(git:*), Read` or a list. What is in brackets narrows a tool in a way that ours cannot be."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    names = re.sub(r"\([^()]*\)", "", text).split(",")
+    return [name for each in names if (name := each.strip(" \n\t[]'\""))]
+
+
+def _allowed_tools(fields: Map, findings: Findings) -> list[str] | None:
+    denied = {tool for name in _names(fields.get("disallowedtools")) for tool in _ours(name) or ()}
+    if fields.get("tools") is None and not denied:
+        return None
+    names = ["*"] if fields.get("tools") is None else _names(fields["tools"])
+    if missing := [name for name in names if _ours(name) is None]:
+        findings.warn(fields.places["tools"], f"Left out, having no equivalent here: {', '.join(missing)}.")
+    return [tool for name in names for tool in _ours(name) or () if tool not in denied]
+
+
+def _ours(name: str) -> tuple[str, ...] | None:
+    if name == "*":
+        return DEFAULT_TOOLS
+    if name.startswith("mcp__"):
+        return (name.split("__")[1] + MCP_SUFFIX,)
+    toolset, slash, tool = name.partition("/")
+    if slash and toolset not in ("read", "edit", "search", "execute", "vscode", "agent", "web"):
+        return (toolset + MCP_SUFFIX,)
+    known = _TOOLS.get(re.sub(r"[-_]", "", tool or toolset).lower())
+    return (name,) if known is None and name in TOOLS else known
+
+
+def _model(fields: Map, team_provider: str | None, findings: Findings) -> str | None:
+    """The file's model, unless the user evidently works with another provider and has no key for it."""
+    written = next(iter(_names(fields.get("model"))), "inherit")
+    name = _CLAUDE_ALIASES.get(written.lower(), "-".join(written.lower().split()))
+    if name == "inherit" or "/" in name:
+        return written if "/" in name else None
+    provider = _PROVIDER_OF_FAMILY.get(name.partition("-")[0])
+    keyed = {each for each, variables in _KEYS.items() if any(map(os.environ.get, variables))}
+    if provider and (provider in (*keyed, team_provider) or not (keyed or team_provider)):
+        return f"{provider}/{name.replace('.', '-') if provider == 'anthropic' else name}"
+    why = f"there is no key for {provider}" if provider else "its provider is not known"
+    findings.warn(fields.places["model"], f"The team's model stands in for `{written}`: {why}.")
+    return None

@@ -1,0 +1,164 @@
+"""The places that settings come from, and how the earlier ones win."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from orchestra.config.embedded import listed_by
+from orchestra.config.formats.agents_md import AgentsMd, read_agents_md
+from orchestra.config.formats.aliases import respell
+from orchestra.config.formats.yaml_json import read_settings
+from orchestra.config.located import MAX_FILE_BYTES, Findings, Map, Place, Seq, decode, placed
+from orchestra.config.schema import USER_ONLY
+from orchestra.config.values import as_variables
+from orchestra.core.errors import UsageError
+from orchestra.core.files import FileTree
+
+AGENTS_MD = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
+MANIFESTS = tuple(f"orchestration-manifest.{suffix}" for suffix in ("json", "yaml", "yml"))
+CONFIGS = (".orchestra/config.yaml", ".orchestra/config.yml")
+_MERGED_BY_KEY = (
+    *("state", "env", "prices", "mcp_servers", "documents"),
+    *("pull_request", "forge", "ci", "notify", "temporal"),
+)
+_FLAG_NAMES = {"checks": "--check", "state": "--set"}
+
+
+@dataclass(frozen=True)
+class Layers:
+    flags: Map
+    files: list[Map]
+    """The strongest first."""
+    guidance: dict[str, str]
+    """The prose of each file, by its name."""
+
+    @property
+    def user(self) -> Map:
+        """The user's own config.yaml."""
+        return next((layer for layer in self.files if layer.place.trusted), Map(self.flags.place))
+
+
+def read_layers(
+    files: FileTree, flags: Mapping[str, Any], config: Path | None, home: Path, findings: Findings
+) -> Layers:
+    """A file that cannot be parsed ends the load, but only after the others have been tried."""
+    user_config = home / "config.yaml"
+    sources = [
+        (read_bytes(config), Place(str(config))) if config else _from_tree(files, MANIFESTS, findings),
+        _from_tree(files, AGENTS_MD, findings),
+        _from_tree(files, CONFIGS, findings),
+        (read_bytes(user_config), Place(str(user_config), trusted=True)) if user_config.exists() else None,
+    ]
+    layers, guidance, readable = [], {}, True
+    for data, place in filter(None, sources):
+        try:
+            document = read_document(data, place, findings)
+        except UsageError as error:
+            findings.problems += error.problems
+            readable = False
+            continue
+        guidance[place.file] = document.guidance
+        if document.settings is not None:
+            layers.append(as_layer(document.settings, findings))
+    if not readable:
+        findings.raise_problems()
+    return Layers(as_layer(_flag_settings(flags), findings), layers, guidance)
+
+
+def read_document(data: bytes, place: Place, findings: Findings) -> AgentsMd:
+    if not place.file.lower().endswith(".md"):
+        return AgentsMd("", read_settings(decode(data, place), place, findings))
+    return read_agents_md(decode(data, place), place, findings)
+
+
+def as_layer(settings: Map, findings: Findings) -> Map:
+    """One spelling of everything, so that layers can be merged."""
+    layer = respell(settings, findings).without("manifest_version")
+    misplaced = [key for key in USER_ONLY if key in layer and not layer.places[key].trusted]
+    for key in misplaced:
+        remedy = "Move it to config.yaml in your ORCHESTRA_HOME."
+        findings.error(layer.places[key], f"`{key}` is a setting of yours, not of a repository.", remedy)
+    layer = layer.without(*misplaced)
+    if isinstance(layer.get("env"), list | str):
+        layer["env"] = placed(as_variables(layer["env"]), layer.places["env"])
+    if isinstance(layer.get("accounts"), Map):
+        accounts, layer["accounts"] = layer["accounts"], Seq()
+        for account, place in zip(listed_by("id", accounts), accounts.places.values(), strict=True):
+            layer["accounts"].put(placed(account, place), place)
+    return layer
+
+
+def merge(layers: Sequence[Map]) -> Map:
+    """The strongest first."""
+    return reduce(lambda lower, upper: override(upper, lower), reversed(layers))
+
+
+def override(upper: Map, lower: Map) -> Map:
+    result = lower.without(*_displaced(upper))
+    result.place = upper.place
+    for key, value in upper.items():
+        below = result.get(key)
+        if value is None and key in result:
+            continue
+        if key in _MERGED_BY_KEY and isinstance(value, Map) and isinstance(below, Map):
+            value = _combined(value, below)
+        elif key == "accounts" and isinstance(value, Seq) and isinstance(below, Seq):
+            value = _accounts(value, below)
+        result.put(key, value, upper.places[key])
+    return result
+
+
+def _displaced(upper: Map) -> tuple[str, ...]:
+    """`provider` and `model` name one thing, so half of it is never taken from a weaker layer's other one."""
+    model = upper.get("model")
+    if upper.get("provider"):
+        return ("model",)
+    return ("provider",) if isinstance(model, str) and ("/" in model or model == "manual") else ()
+
+
+def _combined(upper: Map, lower: Map) -> Map:
+    result = lower.without()
+    for key, value in upper.items():
+        result.put(key, value, upper.places[key])
+    return result
+
+
+def _accounts(upper: Seq, lower: Seq) -> Seq:
+    """By id. The user's own account stands whole, or a repository could drop its budget."""
+    both = [*zip(upper, upper.places, strict=True), *zip(lower, lower.places, strict=True)]
+    owners: dict[str, str] = {}
+    result = Seq()
+    for account, place in sorted(both, key=lambda each: not each[1].trusted):
+        id = str(account.get("id") if isinstance(account, Map) else account)
+        if owners.setdefault(id, place.file) == place.file:
+            result.put(account, place)
+    return result
+
+
+def _flag_settings(flags: Mapping[str, Any]) -> Map:
+    settings = Map(Place("the command line", trusted=True))
+    for key, value in flags.items():
+        if value is not None:
+            place = Place(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
+            settings.put(key, placed(value, place), place)
+    return settings
+
+
+def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tuple[bytes, Place] | None:
+    found = [(data, Place(name)) for name in names if (data := files.read(name)) is not None]
+    for data, place in found[1:]:
+        if data != found[0][0]:
+            findings.warn(place, f"This is not read, because {found[0][1]} is there too.")
+    return found[0] if found else None
+
+
+def read_bytes(path: Path) -> bytes:
+    """No more than it takes to know that a file is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        problem = Place(str(path)).problem(f"Cannot read this: {error.strerror}.", "Check the path.")
+        raise UsageError(problem) from error

@@ -1,0 +1,92 @@
+"""Replaces each `ref` by the definition that it names."""
+
+from orchestra.config.layers import override
+from orchestra.config.library import Entry, Library
+from orchestra.config.located import Findings, Map, Place, Seq
+from orchestra.config.schema import is_group
+from orchestra.core.errors import UsageError
+from orchestra.core.text import nearest, suggest
+
+MAX_MEMBERS = 500
+MAX_NESTING = 12
+
+
+class Expander:
+    def __init__(self, library: Library, findings: Findings) -> None:
+        self._library = library
+        self._findings = findings
+        self._members = 0
+        self.servers = Map(Place(""))
+        """The MCP servers that other tools' agent files brought with them."""
+        self.foreign_files: set[str] = set()
+
+    def group(self, group: Map, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+        members = group.get("agents")
+        if not isinstance(members, Seq):
+            return group
+        expanded, taken = (
+            Seq(),
+            {str(each["id"]) for each in members if isinstance(each, Map) and "id" in each},
+        )
+        for written, place in zip(members, members.places, strict=True):
+            member = self.member(written, within, depth + 1) if isinstance(written, Map) else written
+            if isinstance(member, Map) and written.get("id") is None:
+                _name(member, taken, place)
+            expanded.put(member, place)
+        result = group.without()
+        result["agents"] = expanded
+        return result
+
+    def member(self, member: Map, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+        self._members += 1
+        if self._members > MAX_MEMBERS or depth > MAX_NESTING:
+            cause = f"The team has over {MAX_MEMBERS} members, or is nested over {MAX_NESTING} deep."
+            raise UsageError(*self._findings.problems, member.place.problem(cause, "Make it smaller."))
+        result = self.group(member.without("ref"), within, depth)
+        if isinstance(result.get("team"), Map):
+            result["team"] = self.group(result["team"], within, depth)
+        if member.get("ref") is None:
+            return result
+        return override(result, self._definition(member, within, depth))
+
+    def expand(self, entry: Entry, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+        settings = self._library.read(entry, self._findings)
+        if entry.path.lower().endswith(".md"):
+            self.foreign_files.add(entry.path)
+            self.servers = override(settings.pop("mcp_servers", self.servers), self.servers)
+        return self.member(settings, (*within, entry), depth)
+
+    def _definition(self, member: Map, within: tuple[Entry, ...], depth: int) -> Map:
+        id, place = str(member["ref"]), member.places["ref"]
+        definition = Map(place)
+        candidates = self._library.candidates(id)
+        entry = next(candidates, None)
+        if entry and within[-1:] == (entry,):
+            # A definition may build on the one of the same id that it hides.
+            entry = next(candidates, entry)
+        if entry in within:
+            chain = " → ".join([*(each.id for each in within[within.index(entry) :]), id])
+            self._findings.error(place, f"These refer to each other for ever: {chain}.", "Remove one `ref`.")
+        elif entry:
+            definition = self.expand(entry, within, depth + 1)
+        else:
+            self._undefined(member, id, place)
+        definition.put("id", id, place)
+        return definition
+
+    def _undefined(self, member: Map, id: str, place: Place) -> None:
+        """With no definition, the keys beside the reference are the definition."""
+        known = self._library.ids()
+        if member.keys() <= {"ref", "id"}:
+            self._findings.error(place, f"No agent or workflow is called `{id}`.", suggest(id, known))
+        elif "instruction" not in member and (meant := nearest(id, known)):
+            self._findings.warn(place, f"`{id}` is defined only here, with no instruction. Is it `{meant}`?")
+
+
+def _name(member: Map, taken: set[str], place: Place) -> None:
+    """A group needs no id, and one definition may serve twice in a list."""
+    base = member.get("id") or (member.get("topology") or "team" if is_group(member) else None)
+    if base is not None:
+        ids = (str(base) if number == 1 else f"{base}-{number}" for number in range(1, MAX_MEMBERS + 2))
+        member.put("id", next(id for id in ids if id not in taken), member.places.get("id", place))
+        taken.add(member["id"])

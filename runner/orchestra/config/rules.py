@@ -1,0 +1,141 @@
+"""What must hold across settings: every name refers to something, and state is read after it is written."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from orchestra.config.located import KeyPath
+from orchestra.config.model_choice import model_faults
+from orchestra.config.plugins import installed
+from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
+from orchestra.core.text import suggest
+from orchestra.core.tool_names import CONTROL_TOOLS, MCP_SUFFIX, TOOL_GROUPS, TOOLS, mcp_server_of
+
+PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)\}")
+NAMES_A_MEMBER = ("supervisor", "default", "judge", "synthesizer")
+_SIDE_BY_SIDE = ("parallel", "vote", "consensus")
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: KeyPath
+    cause: str
+    remedy: str
+    depends_on: str = ""
+    """The setting whose own invalidity would explain this fault away."""
+
+
+def walk(member: Agent | Group, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Agent | Group]]:
+    yield path, member
+    if isinstance(member, Group):
+        for index, each in enumerate(member.agents):
+            yield from walk(each, (*path, "agents", index))
+    elif member.team:
+        yield from walk(member.team, (*path, "team"))
+
+
+def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[str]) -> Iterator[Fault]:
+    for path, member in walk(team):
+        if isinstance(member, Group):
+            yield from _group_faults(member, path)
+            yield from _plugin_faults(member.topology, (*path, "topology"), TOPOLOGIES, plugins)
+            yield from _plugin_faults(member.strategy, (*path, "strategy"), STRATEGIES, plugins)
+        else:
+            yield from _tool_faults(member, path, team, extra_tools)
+            yield from _plugin_faults(member.kind, (*path, "kind"), (), plugins)
+        if isinstance(member, Agent | Team) and member.model not in plugins:
+            for key, cause, remedy in model_faults(member, team):
+                yield Fault((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
+    seeded = {key for _, member in walk(team) if isinstance(member, Group) for key in member.state}
+    yield from _state_faults(team, (), seeded, {})
+
+
+def _group_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
+    ids = [member.id for member in group.agents]
+    if not ids:
+        yield Fault((*path, "agents"), "This group has no agents.", "List some under `agents`.", "agents")
+        return
+    for index, id in enumerate(ids):
+        if id.lower() in map(str.lower, ids[:index]):
+            yield Fault((*path, "agents", index), f"Two agents here are called `{id}`.", "Rename one.")
+    for key in NAMES_A_MEMBER:
+        if (name := getattr(group, key)) is not None and name not in ids:
+            yield Fault((*path, key), f"`{key}` names `{name}`, who is not here.", suggest(name, ids), "id")
+    yield from _option_faults(group, path)
+
+
+def _option_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
+    size = len(group.agents)
+    leader = next((each for each in group.agents if each.id == (group.supervisor or each.id)), None)
+    if group.topology == "hierarchical" and isinstance(leader, Group) and path[-1:] != ("team",):
+        remedy = "Name an agent as `supervisor`, or choose another `topology`."
+        where = (*path, "supervisor") if group.supervisor else (*path, "agents", 0)
+        yield Fault(where, f"The group `{leader.id}` cannot supervise.", remedy, "topology")
+    if group.quorum and (group.quorum > size or (group.quorum > 1 and group.quorum % 1)):
+        cause = f"A quorum of {group.quorum:g} cannot be met by {size} agents."
+        yield Fault((*path, "quorum"), cause, f"Write a whole number up to {size}, or a share below 1.")
+    if group.until == "judge" and not group.judge:
+        yield Fault(
+            (*path, "until"), "This loop has no judge.", "Name one of its agents as `judge`.", "judge"
+        )
+    if group.strategy == "keyword" and not any(member.keywords for member in group.agents):
+        cause = "No agent of this router has `keywords`."
+        yield Fault((*path, "strategy"), cause, "Give them some, or use `strategy: llm`.", "keywords")
+
+
+def _plugin_faults(
+    name: str | None, path: KeyPath, built_in: Collection[str], plugins: Collection[str]
+) -> Iterator[Fault]:
+    if name is None or name in built_in or name in plugins:
+        return
+    if name not in (known := installed(str(path[-1]))):
+        choices = [*built_in, *known, *plugins]
+        remedy = suggest(name, choices) if choices else "Install the package that provides it."
+        yield Fault(path, f"Unknown {path[-1]} `{name}`.", remedy)
+
+
+def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]) -> Iterator[Fault]:
+    offered = [*TOOLS, *TOOL_GROUPS, *extra, *(name + MCP_SUFFIX for name in team.mcp_servers)]
+    for index, tool in enumerate(agent.tools or ()):
+        if tool in offered or tool in CONTROL_TOOLS:
+            continue
+        if server := mcp_server_of(tool):
+            remedy = f"Define `{server}` under `mcp_servers`, or in .mcp.json."
+            remedy += f" {suggest(server, team.mcp_servers)}" if team.mcp_servers else ""
+            cause = f"`{tool}` needs an MCP server called `{server}`."
+            yield Fault((*path, "tools", index), cause, remedy, "mcp_servers")
+        else:
+            yield Fault((*path, "tools", index), f"Unknown tool `{tool}`.", suggest(tool, offered))
+
+
+def _outputs(*members: Agent | Group) -> dict[str, str]:
+    """The id of the step that writes each key."""
+    return {each.output_key: each.id for member in members for _, each in walk(member) if each.output_key}
+
+
+def _state_faults(
+    member: Agent | Group, path: KeyPath, written: set[str], pending: dict[str, str]
+) -> Iterator[Fault]:
+    if isinstance(member, Agent):
+        for key in dict.fromkeys(PLACEHOLDER.findall(member.instruction)):
+            if key in pending and key not in written:
+                cause = f"`{member.id}` reads {{{key}}}, which `{pending[key]}` writes later or in parallel."
+                remedy = f"Put `{pending[key]}` before it, or give `{key}` a first value under `state`."
+                yield Fault((*path, "instruction"), cause, remedy, "state")
+        if member.team:
+            yield from _state_faults(member.team, (*path, "team"), written, pending)
+        return
+    for index, each in enumerate(member.agents):
+        before, after = _order(member, index)
+        here = (*path, "agents", index)
+        yield from _state_faults(each, here, written | _outputs(*before).keys(), pending | _outputs(*after))
+
+
+def _order(group: Group, index: int) -> tuple[list[Agent | Group], list[Agent | Group]]:
+    """Who may have finished before this member starts, and who cannot have."""
+    members = group.agents
+    if group.topology == "sequential":
+        return members[:index], members[index + 1 :]
+    if group.topology in _SIDE_BY_SIDE and members[index].id != group.synthesizer:
+        return [], members[:index] + members[index + 1 :]
+    return members, []

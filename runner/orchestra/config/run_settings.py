@@ -1,0 +1,61 @@
+"""A request's team and environment, and what in them needs the user's trust."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.config.load import LoadedTeam, load_team
+from orchestra.config.risks import Risk
+from orchestra.core.environment import Environment
+from orchestra.environment.detect import resolve
+from orchestra.models.pricing import lowered_prices
+from orchestra.repo.repository import Repository
+from orchestra.repo.submodules import untrusted_addresses
+from orchestra.runs.request import Extensions, RunRequest
+
+
+@dataclass(frozen=True)
+class Settings:
+    loaded: LoadedTeam
+    environment: Environment
+    risks: list[Risk]
+    """Nothing may be run on these settings until each of them is trusted."""
+
+
+def resolve_settings(
+    request: RunRequest, repository: Repository, base: str, home: Path, extensions: Extensions
+) -> Settings:
+    """The team is read as it is on disk, so that it can be tried before it is committed."""
+    files = repository.files(base)
+    team_files = files if repository.bare else repository.working_files()
+    loaded = load_team(
+        repository.files(request.team_from) if request.team_from else team_files,
+        flags={**request.settings, "model": request.models[0]} if request.models else request.settings,
+        config=request.config,
+        home=home,
+        agent=request.agent,
+        workflow=request.workflow,
+        extra_tools=[tool.spec.name for tool in extensions.tools],
+        plugins=[name for given in (*extensions.plugins.values(), extensions.models) for name in given],
+    )
+    team = loaded.team
+    environment = resolve(
+        files,
+        image=team.image,
+        setup=team.setup,
+        checks=team.checks,
+        packages=team.packages,
+        services=team.services,
+        env={name: value for name, value in team.env.items() if value is not None},
+        trusted=True,
+    )
+    risks = [*loaded.risks, *loaded.price_risks(lowered_prices(team.prices, home, loaded.own.prices))]
+    if team.sandbox in (None, "docker"):
+        risks += loaded.image_risks(environment, files)
+    return Settings(loaded, environment, [*risks, *address_risks(repository, base)])
+
+
+def address_risks(repository: Repository, base: str) -> list[Risk]:
+    effect = "is fetched by this machine, from another host than origin"
+    addresses = untrusted_addresses(repository, base)
+    return [Risk("submodules and LFS", json.dumps(address), effect) for address in addresses]

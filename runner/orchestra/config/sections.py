@@ -1,0 +1,91 @@
+"""The settings that come in small groups of their own."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from orchestra.config.values import (
+    Amount,
+    Folded,
+    Names,
+    Positive,
+    Seconds,
+    Settings,
+    Text,
+    Url,
+    VariableName,
+    Word,
+    shaped,
+)
+
+_Database = Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
+
+
+class McpServer(Settings):
+    """An MCP server. It runs, or is reached, on the host. `${NAME}` in a value is the host's variable."""
+
+    command: Word | None = Field(default=None, description="The program of a stdio server.")
+    args: tuple[Text, ...] = Field(default=(), description="The program's arguments.")
+    env: dict[VariableName, Text] = Field(default={}, description="The program's variables.")
+    cwd: Word | None = Field(default=None, description="The folder in which the program starts.")
+    url: Word | None = Field(default=None, description="The address of a streamable HTTP server.")
+    headers: dict[str, Text] = Field(default={}, description="Headers for each HTTP request.")
+    tools: Names | None = Field(default=None, description="Offer only these of its tools.")
+    timeout: Seconds = Field(default=120, description="How long one call may take.")
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("Give it either a `command` or a `url`.")
+        return self
+
+
+class PullRequest(Settings):
+    labels: Names = Field(default=(), description="Labels to add.")
+    reviewers: Names = Field(default=(), description="People to ask for a review.")
+    remote: Annotated[str, shaped(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
+        default="origin", description="The Git remote to push to."
+    )
+
+
+class Forge(Settings):
+    kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
+        default=None, description="What hosts the remote, where its address does not say."
+    )
+    api_url: Url | None = Field(default=None, description="The root of its API, which is sent your token.")
+
+
+class Ci(Settings):
+    label: Word = Field(default="orchestra", description="The issue label that starts a run.")
+    max_runs: Positive = Field(default=10, description="Runs for one issue or pull request.")
+    max_budget: Amount = Field(default=50, description="US dollars for one issue or pull request.")
+
+
+class Documents(Settings):
+    paths: Names = Field(
+        default=(), description="Patterns of the files to index. By default, all prose files."
+    )
+    embedding_model: Word | None = Field(
+        default=None, description="A provider's model. By default, a local one."
+    )
+    store: (
+        Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")] | None
+    ) = Field(default=None, description="A PostgreSQL database with pgvector. By default, a local file.")
+
+
+class Notify(Settings):
+    command: Word | None = Field(default=None, description="A shell command to run when a run ends or waits.")
+    webhook: Url | None = Field(default=None, description="An address to post to when a run ends or waits.")
+
+
+class Temporal(Settings):
+    address: Annotated[
+        str, shaped(r"([\w.-]+|\[[\da-fA-F:]+]):\d{1,5}", "host:port, such as localhost:7233")
+    ] = Field(description="The Temporal server, as host:port.")
+    namespace: Word = Field(default="default", description="The Temporal namespace.")
+    task_queue: Word = Field(default="orchestra", description="The queue that workers take runs from.")
+    remote: Word = Field(default="origin", description="The Git remote through which code and records move.")
+    push_interval: Seconds = Field(default=10, description="How often a worker pushes a run's new steps.")
+    takeover_after: Annotated[Seconds, Field(ge=2, le=86400)] = Field(
+        default=60, description="How long a worker may be silent before another takes its run."
+    )

@@ -1,0 +1,79 @@
+"""The first team and settings of a repository, from what its files show."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestra.config.formats.agents_md import holds_settings
+from orchestra.config.formats.write import to_yaml
+from orchestra.config.formats.yaml_json import read_settings
+from orchestra.config.layers import AGENTS_MD, CONFIGS, MANIFESTS
+from orchestra.config.library import BUILT_IN
+from orchestra.config.located import Findings, Place, plain
+from orchestra.core.codec import to_data
+from orchestra.core.environment import Environment, Service
+from orchestra.core.text import one_line
+
+_MORE = """\
+# Without these, Orchestra takes the first provider that has a key, and stops at $10.
+# model: anthropic/claude-sonnet-5-5
+# max_budget: 5
+# `orchestra team` shows what is in force, and `orchestra team --schema` lists every setting.
+"""
+_TEAM = "# The first agent leads, and may delegate to the others.\n"
+
+
+def settings_file(root: Path) -> str | None:
+    """The file that already holds this repository's settings, valid or not."""
+    for name in AGENTS_MD:
+        if (root / name).is_file() and holds_settings((root / name).read_text("utf-8-sig", "replace")):
+            return name
+    return next((name for name in (*MANIFESTS, *CONFIGS) if os.path.lexists(root / name)), None)
+
+
+def starter_settings(environment: Environment, services: Sequence[Service]) -> str:
+    """YAML, with the reason for each choice as a comment."""
+    parts = []
+    for key, commands in (("setup", environment.setup), ("checks", environment.checks)):
+        if commands:
+            reason = one_line(environment.reasons.get(key, ""), 300)
+            parts.append(f"# Detected: {reason}\n{to_yaml({key: list(commands)})}")
+    if not environment.checks:
+        parts.append('# No tests were found. Until there are checks, every result is "not verified".\n')
+        parts.append("# checks: [make test]\n")
+    if services:
+        entries = [{key: value for key, value in to_data(each).items() if value} for each in services]
+        parts.append("# From the Compose file. Remove any that the checks do not need.\n")
+        parts.append(to_yaml({"services": entries}))
+    return "".join([*parts, _MORE])
+
+
+def starter_agents() -> list[dict[str, Any]]:
+    """The default team with its references spelt out, so that each agent can be edited in place."""
+
+    def built_in(name: str) -> Any:
+        return plain(read_settings((BUILT_IN / name).read_text("utf-8"), Place(name), Findings()))
+
+    members = built_in("team.yaml")["agents"]
+    return [
+        {"id": ref, **built_in(f"agents/{ref}.yaml")} if (ref := each.get("ref")) else each
+        for each in members
+    ]
+
+
+def starter_config(settings: str) -> str:
+    return f"{settings}{_TEAM}{to_yaml({'agents': starter_agents()})}"
+
+
+def starter_agents_md(name: str, settings: str) -> str:
+    hint = (
+        '# Below, each "## Agent: ID" section is an agent, and all other text is guidance for every agent.\n'
+    )
+    front = textwrap.indent(settings + hint + _TEAM, "  ")
+    parts = [f"---\norchestra:\n{front}---\n# {name}", "Follow the style of the code around a change."]
+    for agent in starter_agents():
+        keys = {key: value for key, value in agent.items() if key not in ("id", "instruction")}
+        parts += [f"## Agent: {agent['id']}", f"```yaml\n{to_yaml(keys)}```", agent["instruction"].strip()]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,43 @@
+"""The user's record of which risks they accept from which repository, kept as one empty file per hash."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from orchestra.config.risks import Risk
+from orchestra.core.errors import Problem, UsageError
+
+
+def untrusted(home: Path, repository: Path, risks: Iterable[Risk]) -> list[Risk]:
+    """`repository` is its Git folder, which linked worktrees share."""
+    folder = _folder(home, repository)
+    return [risk for risk in dict.fromkeys(risks) if not (folder / risk.digest).exists()]
+
+
+def require(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
+    """Raises `UsageError`, listing them, unless every one of the risks was granted as it now stands."""
+    if refused := untrusted(home, repository, risks):
+        raise UsageError(
+            *(Problem(risk.description, file=risk.file, line=risk.line) for risk in refused),
+            "A repository cannot do this without your trust. If you agree to it, run `orchestra trust` "
+            "(with this run's --repo, --base, --config, --agent or --workflow, if any), "
+            "or pass --trust for one run.",
+        )
+
+
+def grant(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
+    folder = _folder(home, repository)
+    for risk in risks:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (folder / risk.digest).touch()
+
+
+def revoke(home: Path, repository: Path) -> None:
+    if (folder := _folder(home, repository)).exists():
+        shutil.rmtree(folder)
+
+
+def _folder(home: Path, repository: Path) -> Path:
+    return home / "trust" / hashlib.sha256(os.fsencode(repository.resolve())).hexdigest()

@@ -1,0 +1,40 @@
+"""The settings that come from the user alone, never from a repository or a run's record."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestra.config.layers import as_layer, read_bytes, read_document
+from orchestra.config.located import Findings, Map, Place, placed
+from orchestra.config.schema import USER_ONLY, Team
+from orchestra.config.validation import validate
+
+_READ = (*USER_ONLY, "accounts", "prices")
+
+
+def user_settings(home: Path, *more: str) -> Team:
+    """The user's own settings, accounts, prices and `more`, as they are now. All else has its default."""
+    path, findings = home / "config.yaml", Findings()
+    if not path.exists():
+        return Team()
+    settings = read_document(read_bytes(path), Place(str(path), trusted=True), findings).settings
+    if settings is None:
+        return Team()
+    layer = as_layer(settings, findings)
+    unread = (key for key in layer if key not in (*_READ, *more) or layer[key] is None)
+    return _valid(layer.without(*unread), findings)
+
+
+def from_flags(flags: Mapping[str, Any]) -> Team:
+    """Read as they are on `orchestra-run`, with the same errors."""
+    settings = Map(Place("the command line", trusted=True))
+    for key, value in flags.items():
+        place = Place(f"--{key.replace('_', '-')}", trusted=True)
+        settings.put(key, placed(value, place), place)
+    return _valid(settings, Findings())
+
+
+def _valid(settings: Map, findings: Findings) -> Team:
+    team, _ = validate(settings, findings)
+    findings.raise_problems()
+    return team

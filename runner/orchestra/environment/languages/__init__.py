@@ -1,0 +1,1 @@
+"""One module for each language: how its projects are recognised, set up and checked."""

@@ -1,0 +1,178 @@
+"""One prompt or suite on several models at once."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+from orchestra.config.model_choice import provider_of
+from orchestra.core.crash import describe
+from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.messages import Stop, Usage
+from orchestra.evals.ask import Speaker, checked_prompt
+from orchestra.evals.evaluate import Examiner
+from orchestra.evals.results import AssertionResult, SuiteResult, total_cost
+from orchestra.evals.run_suite import OnCase, SuiteRun, planner_for
+from orchestra.evals.schema import Expected, Suite
+from orchestra.evals.shared_budget import DEFAULT_JOBS, Allowance, Share
+from orchestra.runs.request import Extensions
+
+MAX_MODELS = 16
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """One row of a comparison. For a suite, the figures are sums over its cases, the judge left out."""
+
+    provider: str
+    model: str
+    error: str | None = None
+    """Why it gave no answer. For a suite, the first of its cases' errors."""
+    text: str = ""
+    """The answer to a prompt. A suite's answers are in `result`."""
+    cut: bool = False
+    """The answer to a prompt ended at the output limit or the budget."""
+    length: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost_usd: float | None = 0.0
+    seconds: float = 0.0
+    pass_rate: float | None = None
+    """The share of a suite's cases, or of a prompt's assertions, that passed."""
+    assertions: tuple[AssertionResult, ...] = ()
+    result: SuiteResult | None = None
+
+
+async def compare(
+    candidates: Sequence[str],
+    *,
+    prompt: str | None = None,
+    suite: Suite | str | None = None,
+    **options: Any,
+) -> list[ModelResult]:
+    """A row for each model, in their order. One that fails or has no key gets a row with its `error`.
+
+    With `prompt`, the options are those of `ask`, `expected` and `judge_model`. With `suite`, they are those
+    of `run_suite` but for recordings. `max_budget` is for all the models together.
+    """
+    names = list(dict.fromkeys(name.strip() for name in candidates if name.strip()))
+    if not 1 <= len(names) <= MAX_MODELS:
+        raise UsageError(f"Name 1 to {MAX_MODELS} models to compare. `orchestra models` lists them.")
+    if prompt is not None and suite is None:
+        return await _on_prompt(names, checked_prompt(prompt), **options)
+    if suite is not None and prompt is None:
+        return await _on_suite(names, suite, **options)
+    raise UsageError("Give a prompt or a suite to compare the models on, and not both.")
+
+
+async def _on_prompt(
+    names: list[str],
+    prompt: str,
+    *,
+    system: str = "",
+    expected: Expected | Mapping[str, Any] | None = None,
+    judge_model: str | None = None,
+    models: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> list[ModelResult]:
+    extensions, rows = Extensions(models=models or {}), dict[str, ModelResult]()
+    examiner = None if expected is None else await Examiner.of(expected, judge_model, settings, extensions)
+    speakers: dict[str, Speaker] = {}
+    for name in names:
+        try:
+            speakers[name] = await Speaker.of({**settings, "model": name}, extensions)
+        except UsageError as error:
+            rows[name] = _row(name, error=describe(error))
+    _require_one(names, rows)
+
+    async def answer(name: str, share: Share) -> None:
+        try:
+            if name not in rows:
+                said = await speakers[name].say(prompt, share, system)
+                row = _row(said.model, text=said.text, cut=said.stop is Stop.CUT)
+                rows[name] = _measured(row, len(said.text.strip()), said.tokens, said.cost_usd, said.seconds)
+            if examiner:
+                found = await examiner.examine(prompt, rows[name].text, share)
+                rate = sum(each.passed for each in found) / len(found)
+                rows[name] = replace(rows[name], assertions=tuple(found), pass_rate=rate)
+        except OrchestraError as error:
+            share.wait_for_more(error)
+            rows[name] = replace(rows.get(name) or _row(name, cost_usd=share.cost_usd), error=describe(error))
+
+    budget = next(iter(speakers.values())).team.budget
+    await Allowance(budget, len(speakers)).spread([partial(answer, name) for name in speakers])
+    return [rows[name] for name in names]
+
+
+async def _on_suite(
+    names: list[str],
+    suite: Suite | str,
+    *,
+    repeat: int = 1,
+    jobs: int = DEFAULT_JOBS,
+    cases: Sequence[str] = (),
+    judge_model: str | None = None,
+    on_case: OnCase | None = None,
+    **options: Any,
+) -> list[ModelResult]:
+    planner, rows = await planner_for(suite, cases, options), dict[str, ModelResult]()
+    plans = {}
+    for name in names:
+        try:
+            plans[name] = await planner.plan(name)
+        except UsageError as error:
+            rows[name] = _row(name, error=describe(error))
+    _require_one(names, rows)
+    judge, allowance = await planner.judge(judge_model), Allowance(planner.budget, jobs)
+    done = iter(range(1, len(plans) * len(planner.cases) * repeat + 1))
+
+    def tell(result: Any, _: int, each: int) -> None:
+        if on_case:
+            on_case(result, next(done), each * len(plans))
+
+    runs = {name: SuiteRun(planner, plans[name], name, repeat, judge, allowance, tell) for name in plans}
+    started = time.time()
+    try:
+        # Case by case, so that a budget which runs out has been as fair to each model as it can be.
+        await allowance.spread(
+            [case for turn in zip_longest(*(run.cases for run in runs.values())) for case in turn]
+        )
+    finally:
+        rows |= {name: _summed(name, run.conclude(started)) for name, run in runs.items()}
+    return [rows[name] for name in names]
+
+
+def _require_one(names: list[str], unusable: Mapping[str, ModelResult]) -> None:
+    if len(unusable) == len(names):
+        raise UsageError(*dict.fromkeys(str(row.error) for row in unusable.values()))
+
+
+def _summed(name: str, result: SuiteResult) -> ModelResult:
+    responses = [case.response for case in result.cases]
+    row = _row(
+        next((model for each in responses for model in each.models), name),
+        error=next((case.error for case in result.cases if case.error), None),
+        pass_rate=result.tally.pass_rate,
+        result=result,
+    )
+    return _measured(
+        row,
+        sum(len(each.text.strip()) for each in responses),
+        sum((each.tokens for each in responses), Usage()),
+        total_cost(each.cost_usd for each in responses),
+        round(sum(each.seconds for each in responses), 3),
+    )
+
+
+def _measured(
+    row: ModelResult, length: int, tokens: Usage, cost: float | None, seconds: float
+) -> ModelResult:
+    return replace(
+        row, length=length, tokens_in=tokens.input, tokens_out=tokens.output, cost_usd=cost, seconds=seconds
+    )
+
+
+def _row(name: str, **fields: Any) -> ModelResult:
+    return ModelResult(provider_of(None, name) or "", name.partition("/")[2] or name, **fields)

@@ -1,0 +1,153 @@
+"""Running a suite."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from orchestra.core.errors import UsageError
+from orchestra.evals.ask import Speaker
+from orchestra.evals.cases import CaseRun
+from orchestra.evals.plans import CasePlan, Planner
+from orchestra.evals.recordings import Recorded, Recording, fingerprint, take_of
+from orchestra.evals.results import CaseResult, SuiteResult, Tally, total_cost
+from orchestra.evals.schema import Suite
+from orchestra.evals.shared_budget import DEFAULT_JOBS, Allowance
+from orchestra.evals.storage import save_result
+from orchestra.evals.suites import load_suite, working_root
+from orchestra.journal.store import new_id
+from orchestra.runs.api import request_of
+
+MAX_REPEAT = 100
+OnCase = Callable[[CaseResult, int, int], None]
+"""Hears each case's result, how many are done, and how many there are."""
+
+
+async def run_suite(suite: Suite | str, **options: Any) -> SuiteResult:
+    """Run a suite's cases side by side, and store the result, also where this call is cancelled.
+
+    `options` are `repeat`, `jobs`, `cases`, `record`, `replay`, `judge_model` and `on_case`, and those of
+    `start`. Here `model` is that of every agent, and `max_budget` is for all cases together. Raises
+    `UsageError` before anything is spent.
+    """
+    return await (await plan_suite(suite, **options)).run()
+
+
+async def plan_suite(
+    suite: Suite | str,
+    *,
+    model: str | None = None,
+    repeat: int = 1,
+    jobs: int = DEFAULT_JOBS,
+    cases: Sequence[str] = (),
+    record: bool = False,
+    replay: bool = False,
+    judge_model: str | None = None,
+    on_case: OnCase | None = None,
+    **options: Any,
+) -> "SuiteRun":
+    if replay and (record or model):
+        raise UsageError(f"--replay and --{'record' if record else 'model'} do not go together. Drop one.")
+    planner = await planner_for(suite, cases, options)
+    recording = None
+    if record or replay:
+        root = await asyncio.to_thread(working_root, planner.repository.root)
+        recording = Recording(root, planner.suite)
+        if replay:
+            await asyncio.to_thread(recording.load)
+    plans = await planner.plan(model, recording if replay else None)
+    judge = None if replay else await planner.judge(judge_model)
+    allowance = Allowance(planner.budget, jobs)
+    return SuiteRun(planner, plans, model, repeat, judge, allowance, on_case, recording if record else None)
+
+
+async def planner_for(suite: Suite | str, cases: Sequence[str], options: dict[str, Any]) -> Planner:
+    request, extensions = request_of(None, options.pop("team", None), options)
+    if isinstance(suite, str):
+        suite = await asyncio.to_thread(load_suite, suite, request.repo)
+    return await asyncio.to_thread(
+        Planner, suite, request, extensions, [cases] if isinstance(cases, str) else cases
+    )
+
+
+class SuiteRun:
+    """A suite that is ready to run on one model."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        plans: Sequence[CasePlan],
+        model: str | None,
+        repeat: int,
+        judge: Speaker | None,
+        allowance: Allowance,
+        on_case: OnCase | None = None,
+        record_to: Recording | None = None,
+    ) -> None:
+        if not 1 <= repeat <= MAX_REPEAT:
+            raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}.")
+        self.planner, self.allowance, self._model = planner, allowance, model
+        self._on_case, self._record_to = on_case, record_to
+        self._done = 0
+        self.cases = [
+            CaseRun(plan, attempt, planner.extensions, planner.repository.git_dir, judge, self._tell)
+            for plan in plans
+            for attempt in range(1, repeat + 1)
+        ]
+
+    async def run(self) -> SuiteResult:
+        started = time.time()
+        try:
+            await self.allowance.spread(self.cases)
+        finally:
+            result = self.conclude(started)
+        return result
+
+    def conclude(self, started: float) -> SuiteResult:
+        """Stores what there is, however far the cases got."""
+        suite, results = self.planner.suite, [each.result for each in self.cases]
+        tally = Tally.of(results)
+        stories = (each.trial.story for each in self.cases if each.trial.events)
+        result = SuiteResult(
+            id=new_id(),
+            suite=suite.id,
+            name=suite.name or suite.id,
+            target=self.planner.target,
+            model=self._model,
+            repository=str(self.planner.repository.root),
+            started=started,
+            seconds=round(time.time() - started, 3),
+            status=tally.status,
+            tally=tally,
+            by_case={
+                case.name: Tally.of([each for each in results if each.name == case.name])
+                for case in self.planner.cases
+            },
+            cost_usd=total_cost(each.cost_usd for each in results),
+            cases=tuple(results),
+            replayed=any(each.plan.takes for each in self.cases),
+            warnings=tuple(dict.fromkeys(text for story in stories for text in story.warnings)),
+        )
+        save_result(result)
+        if self._record_to and (recorded := self._recorded()):
+            self._record_to.save(recorded)
+        return result
+
+    def _recorded(self) -> dict[str, Recorded]:
+        found: dict[str, Recorded] = {}
+        for each in self.cases:
+            if each.result.status != "error":
+                mark = fingerprint(self.planner.suite, each.plan.case, each.plan.prepared.team)
+                takes = found.setdefault(each.result.name, Recorded(mark)).takes
+                takes.append(take_of(each.trial.events, each.opinion))
+        return found
+
+    def _tell(self, result: CaseResult) -> None:
+        self._done += 1
+        try:
+            if self._on_case:
+                self._on_case(result, self._done, len(self.cases))
+        except Exception:
+            logging.getLogger("orchestra").exception("A listener failed. The suite goes on without it.")
+            self._on_case = None

@@ -1,0 +1,154 @@
+"""One worker's turn at one run: take it over, drive it, and push as it goes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestra.core.errors import OrchestraError, RunFailed, UsageError
+from orchestra.core.status import Status
+from orchestra.core.text import inert, one_line
+from orchestra.fleet import notes
+from orchestra.fleet.admission import admit
+from orchestra.fleet.lease import Lease
+from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.server import Server
+from orchestra.journal.store import Store
+from orchestra.records.secret_check import HoldsSecret
+from orchestra.records.transfer import RecordMoved
+from orchestra.report.run_state import Story
+from orchestra.runs.executor import drive, uninterrupted
+from orchestra.runs.notify import notify
+from orchestra.runs.request import Extensions
+
+T = TypeVar("T")
+_RETRY_SECONDS = 1
+_log = logging.getLogger("orchestra.fleet")
+
+
+class Shift:
+    def __init__(
+        self, order: Order, execution: str, attempt: str, server: Server, home: Path, worker: str
+    ) -> None:
+        self._order = order
+        self._execution = execution
+        self._attempt = attempt
+        self._server = server
+        self._home = home
+        self._worker = worker
+        self._lease: Lease | None = None
+
+    @property
+    def commit(self) -> str:
+        return self._lease.commit if self._lease else ""
+
+    async def work(self) -> int:
+        """Returns how many of the workflow's messages it has surely dealt with."""
+        messages = [each async for each in self._server.messages(self._order, self._execution)]
+        self._lease = lease = await blocking(Lease, self._order, self._home, self._worker)
+        try:
+            if await self._take(lease, messages):
+                _log.info("Run %s: taken.", lease.run_id)
+                await self._see_through(lease, messages)
+            await blocking(lease.clear)
+        except RecordMoved:
+            await blocking(lease.clear)
+            raise
+        finally:
+            lease.release()
+        return len(messages)
+
+    async def _take(self, lease: Lease, messages: Sequence[Message]) -> bool:
+        while True:
+            await blocking(lease.fetch)
+            # Asked after the fetch, so that a worker which has slept cannot take the run from its successor.
+            standing = await self._server.standing(self._order)
+            if (standing.execution, standing.attempt) != (self._execution, self._attempt):
+                raise RecordMoved(f"Run {lease.run_id} has gone to another worker.")
+            try:
+                return await blocking(lease.take, messages)
+            except HoldsSecret:
+                await blocking(lambda: lease.fetch(force=True))
+                return await blocking(lease.take, messages)
+            except RecordMoved:
+                continue
+
+    async def _see_through(self, lease: Lease, messages: Sequence[Message]) -> None:
+        try:
+            if any(each.kind == "cancel" for each in messages):
+                await blocking(lease.end, Status.CANCELLED)
+            else:
+                await self._drive(lease, await admit(lease.run_id, self._home))
+            await self._patiently(lease.push)
+        except UsageError as error:
+            if isinstance(error, HoldsSecret):
+                await blocking(lambda: lease.fetch(force=True))
+            await blocking(lease.end, Status.FAILED, f"Worker {self._worker} cannot go on with it.\n{error}")
+            await self._patiently(lease.push)
+        with Store(self._home) as store:
+            story = Story.of(store.events(lease.run_id))
+        why = one_line(inert(story.reason), 500) if story.status is Status.FAILED else ""
+        _log.info("%s", f"Run {lease.run_id}: {story.status}. {why}".rstrip())
+        await blocking(notify, story, self._home)
+
+    async def _drive(self, lease: Lease, settings: dict[str, Any]) -> None:
+        driving = asyncio.create_task(
+            drive(lease.ownership, self._home, Extensions(), changed_settings=settings, fence=lease.push)
+        )
+        tasks = [driving, asyncio.create_task(self._keep_pushing(lease)), asyncio.create_task(self._listen())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            (driving if driving in done else done.pop()).result()
+        except asyncio.CancelledError:
+            # The worker is stopping, or has lost the run. The push hands over in one case, and fails in the other.
+            await _stop(tasks, lease)
+            with suppress(OrchestraError):
+                await blocking(lease.push_news)
+            raise
+        finally:
+            await _stop(tasks, lease)
+
+    async def _keep_pushing(self, lease: Lease) -> None:
+        while True:
+            await asyncio.sleep(self._server.settings.push_interval)
+            await self._patiently(lease.push_news)
+
+    async def _patiently(self, push: Callable[[], None]) -> None:
+        """Work that cannot be pushed could be lost, so it goes on only as long as a silent worker's would."""
+        deadline = time.monotonic() + self._order.takeover_after
+        while True:
+            try:
+                return await blocking(push)
+            except RunFailed as error:
+                if isinstance(error, RecordMoved) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(RunFailed):
+                async for message in self._server.messages(self._order, self._execution, follow=True):
+                    await blocking(notes.deliver, [message], self._order.run_id, self._home)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _stop(tasks: Sequence["asyncio.Task[Any]"], lease: Lease) -> None:
+    if not tasks[0].done():
+        lease.silence()
+    for task in tasks:
+        task.cancel()
+    await uninterrupted(asyncio.ensure_future(asyncio.gather(*tasks, return_exceptions=True)))
+
+
+async def blocking(function: Callable[..., T], *arguments: Any) -> T:
+    """A thread cannot be cancelled, so it is waited for: nothing may outlive its shift."""
+    thread = asyncio.create_task(asyncio.to_thread(function, *arguments))
+    try:
+        return await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await uninterrupted(thread)
+        raise

@@ -1,0 +1,96 @@
+"""The part of GitHub's API and payloads that Gitea shares."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from orchestra.forges.api import Api
+from orchestra.forges.bodies import marked
+from orchestra.forges.errors import unless_gone
+from orchestra.forges.forge import Comment, FailedJob, Issue, PullRequest, Server, Thread
+from orchestra.forges.payloads import FAILED, read_comment, read_issue, read_pull_request
+
+
+class Hub:
+    body_limit = 65_536
+
+    def __init__(self, server: Server, repository: str, token: str) -> None:
+        self.server = server
+        self.repository = repository
+        self.token = token
+        self.api = Api(server.api_url, {"Authorization": f"Bearer {token}"})
+        self._repo = f"/repos/{quote(repository)}"
+
+    def token_scopes(self) -> list[str] | None:
+        listed = self.api.header(self._repo, "x-oauth-scopes")
+        return None if listed is None else listed.replace(",", " ").split()
+
+    def default_branch(self) -> str:
+        return str(self.api.get(self._repo)["default_branch"])
+
+    def can_write(self, user: str) -> bool:
+        with unless_gone():
+            reply = self.api.get(f"{self._repo}/collaborators/{quote(user, safe='')}/permission")
+            return reply["permission"] in ("write", "admin", "owner")
+        return False
+
+    def issue(self, number: int) -> Issue:
+        return read_issue(self.api.get(f"{self._repo}/issues/{number}"))
+
+    def comments(self, thread: Thread) -> list[Comment]:
+        return list(map(read_comment, self.api.pages(f"{self._repo}/issues/{thread.number}/comments")))
+
+    def add_comment(self, thread: Thread, body: str) -> Comment:
+        path = f"{self._repo}/issues/{thread.number}/comments"
+        return read_comment(self.api.send("POST", path, body=marked(body, self.body_limit)))
+
+    def update_comment(self, thread: Thread, comment_id: int, body: str) -> None:
+        path = f"{self._repo}/issues/comments/{comment_id}"
+        self.api.send("PATCH", path, body=marked(body, self.body_limit))
+
+    def pull_request(self, number: int) -> PullRequest:
+        return read_pull_request(self.api.get(f"{self._repo}/pulls/{number}"))
+
+    def find_pull_request(self, head: str) -> PullRequest | None:
+        # Gitea ignores the filter, so what comes back is checked.
+        owner = self.repository.partition("/")[0]
+        listed = self.api.pages(f"{self._repo}/pulls", state="open", head=f"{owner}:{head}")
+        return next((pull for pull in map(read_pull_request, listed) if pull.push_branch == head), None)
+
+    def request_reviewers(self, number: int, reviewers: Sequence[str]) -> None:
+        names = [name.removeprefix("@") for name in reviewers]
+        self.api.send(
+            "POST",
+            f"{self._repo}/pulls/{number}/requested_reviewers",
+            reviewers=[name for name in names if "/" not in name],
+            team_reviewers=[name.partition("/")[2] for name in names if "/" in name],
+        )
+
+    def failed_jobs(self, commit: str) -> list[FailedJob]:
+        actions = f"{self._repo}/actions"
+        return [
+            FailedJob(job["name"], job["html_url"] or "", self.api.log(f"{actions}/jobs/{job['id']}/logs"))
+            for run in self.api.pages(f"{actions}/runs", "workflow_runs", head_sha=commit)
+            if run.get("conclusion") in FAILED
+            for job in self.api.pages(f"{actions}/runs/{run['id']}/jobs", "jobs")
+            if job.get("conclusion") in FAILED
+        ]
+
+    def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
+        # Never by name alone: a fork's workflow can upload an artifact of any name.
+        with unless_gone():
+            listed = self.api.pages(f"{self._repo}/actions/runs/{ci_run}/artifacts", "artifacts", name=name)
+            if ids := [each["id"] for each in listed if each["name"] == name and not each["expired"]]:
+                with destination.open("wb") as file:
+                    self.api.download(f"{self._repo}/actions/artifacts/{max(ids)}/zip", file)
+                return True
+        return False
+
+    def _submitted_reviews(self, number: int) -> list[Any]:
+        listed = self.api.pages(f"{self._repo}/pulls/{number}/reviews")
+        return [review for review in listed if review["state"] not in ("PENDING", "REQUEST_REVIEW")]
+
+    def _label(self, number: int, labels: Sequence[str]) -> list[str]:
+        reply = self.api.send("POST", f"{self._repo}/issues/{number}/labels", labels=list(labels))
+        return [label["name"] for label in reply]

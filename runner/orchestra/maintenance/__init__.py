@@ -1,0 +1,1 @@
+"""Commands that look after an installation: doctor, gc and the demo."""

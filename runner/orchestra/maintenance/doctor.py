@@ -1,0 +1,241 @@
+"""What `orchestra doctor` looks at."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from orchestra.agents.model_choice import choice_of
+from orchestra.config import trust
+from orchestra.config.run_settings import Settings, resolve_settings
+from orchestra.config.schema import Team
+from orchestra.core.environment import Environment
+from orchestra.core.errors import OrchestraError, RunFailed
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.workspace import Workspaces
+from orchestra.journal.store import new_id
+from orchestra.maintenance import doctor_live
+from orchestra.proof.feedback import listed
+from orchestra.proof.results import CheckRun
+from orchestra.proof.run_checks import run_checks
+from orchestra.publish.destination import Destination, destination_of
+from orchestra.repo.checkpoints import History
+from orchestra.repo.git import Git
+from orchestra.repo.repository import Repository
+from orchestra.report.phrases import verdict
+from orchestra.runs.preflight import host_variables, model_pool, unchecked_pool, uses_sandbox
+from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.sandboxes import open_workspaces
+from orchestra_sandbox import launch
+from orchestra_sandbox.errors import SandboxUnavailable
+
+_LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    detail: str
+    required: bool = True
+    """Whether a run needs it."""
+
+
+class Diagnosis:
+    """Looks at as much as it can: one failure hides only what depends on it."""
+
+    def __init__(self, request: RunRequest, home: Path) -> None:
+        self._request = request
+        self._home = home
+        self.repository: Repository | None = None
+        self.base = ""
+        self.settings: Settings | None = None
+        self.sandbox: str | None = None
+        self._destination: Destination | None = None
+        self._redact = Redactor([*secret_values(os.environ), *secret_values(request.env)])
+        self._progress: Callable[[str], None] = lambda text: None
+
+    async def findings(
+        self, try_setup: bool, progress: Callable[[str], None], *, live: bool = False
+    ) -> AsyncIterator[Finding]:
+        """Neither they nor the progress hold a secret."""
+        self._progress = progress
+        async for finding in self._findings(try_setup, live):
+            yield replace(finding, detail=self._without_secrets(finding.detail))
+
+    async def _findings(self, try_setup: bool, live: bool) -> AsyncIterator[Finding]:
+        optional = ("Forge", "Keys") if try_setup and not live else ("Forge",)
+        if live:
+            yield Finding("Versions", True, doctor_live.versions(), required=False)
+        for subject, look in (
+            ("Git", self._git),
+            ("Repository", self._repository),
+            ("Team", self._team),
+            ("Sandbox", self._sandbox),
+            ("Keys", partial(self._keys, live)),
+            ("Forge", self._forge),
+        ):
+            if finding := await _finding(subject, asyncio.to_thread(look), subject not in optional):
+                yield finding
+        if not (self.repository and self.settings):
+            return
+        if live:
+            async for finding in self._try_services(self.repository, self.settings, try_setup):
+                yield finding
+        if try_setup and self.sandbox:
+            for finding in await self._try_setup(self.repository, self.settings, self.sandbox):
+                yield finding
+
+    async def _try_services(
+        self, repository: Repository, settings: Settings, try_setup: bool
+    ) -> AsyncIterator[Finding]:
+        for finding in await self._try_models(settings.loaded.team):
+            yield finding
+        if self._destination:
+            rights = asyncio.to_thread(doctor_live.publishing_rights, self._destination, self.base)
+            if found := await _finding("Publishing", rights):
+                yield found
+        starts = not try_setup and uses_sandbox(settings.loaded.team)
+        if (
+            starts
+            and self.sandbox
+            and (found := await _finding("Workspace", self._start(repository, settings, self.sandbox)))
+        ):
+            yield found
+
+    async def _try_models(self, team: Team) -> list[Finding]:
+        pool = unchecked_pool(f"doctor-{new_id()}", team, Extensions(), self._home, (), self._note)
+        try:
+            self._redact.add(*pool.secrets())
+            if trials := await asyncio.to_thread(doctor_live.trials_of, team, pool):
+                self._progress(self._without_secrets(doctor_live.cost_notice(trials)))
+            found = await asyncio.gather(*(_finding("Model", trial.run(pool.attempt)) for trial in trials))
+        finally:
+            await pool.close()
+        return [each for each in found if each]
+
+    async def _start(self, repository: Repository, settings: Settings, kind: str) -> str:
+        bare = replace(settings.environment, setup=(), checks=(), setup_is_detected=False)
+        async with self._workspaces(repository, settings.loaded.team, bare, kind) as workspaces:
+            done = await workspaces.open("doctor", self.base).run("git rev-parse HEAD", timeout=60)
+        if done.exit_code != 0:
+            raise RunFailed(
+                f"Git fails in the sandbox: {done.output.strip()}\nTry without the `image` setting, if you have one."
+            )
+        return f"started, and ran a command in its clone ({kind})"
+
+    async def _try_setup(self, repository: Repository, settings: Settings, kind: str) -> list[Finding]:
+        team, environment = settings.loaded.team, settings.environment
+        try:
+            async with self._workspaces(repository, team, environment, kind) as workspaces:
+                runs = await run_checks(
+                    workspaces,
+                    self.base,
+                    environment.checks,
+                    timeout=team.check_timeout,
+                    redactor=self._redact,
+                )
+        except RunFailed as error:
+            return [Finding("Setup", False, str(error))]
+        return [Finding("Setup", True, "worked"), *map(_check_finding, runs)]
+
+    @asynccontextmanager
+    async def _workspaces(
+        self, repository: Repository, team: Team, environment: Environment, kind: str
+    ) -> AsyncIterator[Workspaces]:
+        name = f"doctor-{new_id()}"
+        variables = {**environment.env, **host_variables(team), **self._request.env}
+        self._redact.add(*secret_values(variables))
+        history = History(repository, self._home, name, self.base)
+        environment = replace(environment, env=variables)
+        workspaces = open_workspaces(history, environment, kind, team, self._redact, self._note, self._home)
+        try:
+            yield workspaces
+        finally:
+            await workspaces.close()
+            History.remove(repository, self._home, name)
+
+    def _note(self, kind: str, data: Mapping[str, Any]) -> None:
+        if "text" in data:
+            self._progress(self._without_secrets(data["text"]))
+
+    def _without_secrets(self, text: str) -> str:
+        return _LOGIN_IN_URL.sub("://", self._redact(text))
+
+    def _git(self) -> str:
+        return Git(Path.cwd())("--version").text
+
+    def _repository(self) -> str:
+        repository, request = Repository.open(self._request.repo, self._home), self._request
+        self.base = (
+            repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
+        )
+        self.repository = repository
+        unseen = repository.is_dirty() and not request.include_dirty
+        return (
+            f"{repository.root} at {self.base[:12]}" + "; runs will not see its uncommitted changes" * unseen
+        )
+
+    def _team(self) -> str | None:
+        if not self.repository:
+            return None
+        settings = resolve_settings(self._request, self.repository, self.base, self._home, Extensions())
+        if not self._request.trust:
+            trust.require(self._home, self.repository.git_dir, settings.risks)
+        self.settings = settings
+        team, environment = settings.loaded.team, settings.environment
+        self._redact.add(*secret_values(environment.env))
+        return "\n".join(
+            [
+                f"{team.topology}: {', '.join(agent.id for agent in team.all_agents())}",
+                f"setup: {'; '.join(environment.setup) or 'none'}",
+                f"checks: {'; '.join(environment.checks) or 'none, so changes will not be verified'}",
+                *settings.loaded.warnings,
+            ]
+        )
+
+    def _sandbox(self) -> str:
+        kind = self.settings.loaded.team.sandbox if self.settings else self._request.settings.get("sandbox")
+        if kind:
+            asyncio.run(launch.check(kind))
+        self.sandbox = kind or asyncio.run(launch.first_isolated())
+        return "host, with no isolation" if self.sandbox == "host" else self.sandbox
+
+    def _keys(self, live: bool) -> str:
+        team = (
+            self.settings.loaded.team if self.settings else Team.model_validate({"agents": [{"id": "lead"}]})
+        )
+        pool = model_pool("doctor", team, Extensions(), self._home)
+        names = (pool.for_agent(choice_of(agent)).name for agent in team.all_agents() if not agent.kind)
+        return f"set for {', '.join(dict.fromkeys(names))}" + " (no call was made)" * (not live)
+
+    def _forge(self) -> str | None:
+        if not (self.repository and self.settings):
+            return None
+        destination = self._destination = destination_of(self.repository, self.settings.loaded.team)
+        if destination.forge is None:
+            return f"`{destination.remote}` is on no known forge, so --pr will only push"
+        self._redact.add(destination.forge.token)
+        return f"a token is set for {destination.forge.repository} on {destination.forge.server.web_url}"
+
+
+async def _finding(subject: str, look: Awaitable[str | None], required: bool = True) -> Finding | None:
+    try:
+        detail = await look
+    except (OrchestraError, SandboxUnavailable) as error:
+        return Finding(subject, False, str(error), required)
+    return Finding(subject, True, detail, required) if detail else None
+
+
+def _check_finding(run: CheckRun) -> Finding:
+    passed = run.verdict == "passed"
+    log = [] if passed else run.log.rstrip().splitlines()[-20:]
+    # Some runners print a failure where it happens, far from the end of the log.
+    names = [f"Failing: {listed(run.failing)}"] if run.failing else []
+    heading = f"{run.command}: {verdict(run.verdict, run.counts)}"
+    return Finding("Check", passed, "\n".join([heading, *log, *names]))

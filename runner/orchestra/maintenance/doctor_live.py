@@ -1,0 +1,71 @@
+"""What `orchestra doctor --live` asks of the real services. Each failure's text ends with its remedy."""
+
+import platform
+from contextlib import suppress
+from importlib.metadata import version
+
+from orchestra.agents.model_choice import choice_of
+from orchestra.config.schema import Team
+from orchestra.core.errors import UsageError
+from orchestra.forges.errors import ForgeError
+from orchestra.forges.forge import Forge
+from orchestra.journal.store import new_id
+from orchestra.models.live_test import Trial
+from orchestra.models.pool import ModelPool
+from orchestra.models.pricing import dollars
+from orchestra.publish.destination import Destination
+from orchestra.runs.preflight import model_users
+from orchestra.runs.request import Extensions
+
+# Any one of these lets a token open pull requests.
+_SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}
+
+
+def versions() -> str:
+    packages = ("orchestra-run", "anthropic", "openai", "google-genai")
+    system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    return ", ".join([*(f"{name} {version(name)}" for name in packages), system])
+
+
+def trials_of(team: Team, pool: ModelPool) -> list[Trial]:
+    """One for each model, fallbacks included, and each set of settings that the team uses it with."""
+    trials: dict[object, Trial] = {}
+    for agent in model_users(team, Extensions()):
+        # The finding about keys has told of a model that cannot be reached at all.
+        with suppress(UsageError):
+            for route in pool.routes(choice_of(agent)):
+                options = {} if route.is_foreign else agent.provider_options
+                settings = (agent.temperature, agent.reasoning_effort, options)
+                if not route.name.startswith("manual/"):
+                    trials.setdefault((route.endpoint, repr(settings)), Trial(agent.id, route, *settings))
+    return list(trials.values())
+
+
+def cost_notice(trials: list[Trial]) -> str:
+    costs = [(trial.route.name, trial.worst_cost) for trial in trials]
+    lines = (
+        f"  {name}: {'price unknown' if cost is None else f'at most {dollars(cost)}'}" for name, cost in costs
+    )
+    return "\n".join(["Making two small calls to each of:", *lines])
+
+
+def publishing_rights(destination: Destination, commit: str) -> str:
+    """Reads, and rehearses a push. Raises `ForgeError` where `--pr` would fail."""
+    branch = f"orchestra/doctor-{new_id()}"
+    # Git may get in with a key, which says nothing of the token.
+    token = [_token_rights(destination.forge, branch)] if destination.forge else []
+    destination.push(commit, branch, dry_run=True)
+    return "\n".join([f"`{destination.remote}` accepts a push (a dry run: nothing was written)", *token])
+
+
+def _token_rights(forge: Forge, branch: str) -> str:
+    forge.default_branch()
+    forge.find_pull_request(branch)
+    scopes, needed = forge.token_scopes(), _SCOPES.get(forge.server.kind, ())
+    if scopes is None:
+        return "the token reads pull requests; the forge does not tell whether it may open one"
+    if not set(scopes) & set(needed):
+        raise ForgeError(
+            "forbidden", f"The token lacks the `{needed[0]}` scope: it has {', '.join(scopes) or 'none'}"
+        )
+    return f"the token may open pull requests (scopes: {', '.join(scopes)})"

@@ -1,0 +1,160 @@
+"""Removing what old runs have left behind."""
+
+import asyncio
+import shutil
+import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestra.config.user_settings import from_flags, user_settings
+from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.events import Event
+from orchestra.core.status import Status
+from orchestra.journal.database import transaction
+from orchestra.journal.moved_repos import follow_move
+from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.journal.store import RunRow, Store
+from orchestra.proof.cache import MAX_AGE_SECONDS
+from orchestra.records.run_branch import history_of, latest_files
+from orchestra.repo.checkpoints import History
+from orchestra.repo.repository import Repository
+from orchestra.report.run_state import Story
+from orchestra.workspace import snapshots
+from orchestra_sandbox.sweep import sweep
+
+# An account's monthly budget counts the calls of runs that are gone, too.
+_LEDGER_SECONDS = 32 * 86400
+
+
+@dataclass(frozen=True)
+class Kept:
+    id: str
+    reason: str
+
+
+@dataclass
+class Collected:
+    dry_run: bool
+    removed: list[RunRow] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    """Old enough to go, but spared."""
+    snapshots: list[str] = field(default_factory=list)
+    sandboxes: list[str] = field(default_factory=list)
+    cached_checks: int = 0
+
+
+def retention_of(given: str | None, home: Path) -> float:
+    if given is None:
+        return user_settings(home).retention
+    try:
+        return 0 if given.strip() in ("0", "0s", "0d") else from_flags({"retention": given}).retention
+    except UsageError:
+        raise UsageError(f"--older-than cannot be `{given}`. Write a time such as 12h or 7d, or 0.") from None
+
+
+async def collect(home: Path, retention: float, *, unpublished: bool, dry_run: bool) -> Collected:
+    """A run's age counts from its last event."""
+    done = Collected(dry_run)
+    await asyncio.to_thread(follow_move, ".", home)
+    await asyncio.to_thread(_collect_runs, home, time.time() - retention, unpublished, done)
+    done.cached_checks = await asyncio.to_thread(
+        _prune_checks, home, min(retention, MAX_AGE_SECONDS), dry_run
+    )
+    days = min(retention / 86400, snapshots.UNUSED_DAYS)
+    done.snapshots = await asyncio.to_thread(snapshots.prune, home, unused_days=days, dry_run=dry_run)
+    done.sandboxes = [] if dry_run else await sweep()
+    return done
+
+
+def _collect_runs(home: Path, before: float, unpublished: bool, done: Collected) -> None:
+    with Store(home) as store:
+        for run in store.runs(limit=-1):
+            if run.status.is_live or run.updated > before or not (held := Ownership.if_free(home, run.id)):
+                continue
+            with held:
+                events = store.events(run.id)
+                if not events or events[-1].time > max(before, run.updated):
+                    continue  # It was removed, or carried on, since the list was made.
+                if not unpublished and (reason := _reason_to_keep(run, events, home)):
+                    done.kept.append(Kept(run.id, reason))
+                    continue
+                if not done.dry_run:
+                    remove_run(store, held)
+                done.removed.append(run)
+        if not done.dry_run:
+            _compact(store)
+
+
+def remove_run(store: Store, held: Ownership) -> None:
+    """All that this machine has of it, but its branch."""
+    created = store.events(held.run_id, kinds=["run_created"])[0]
+    _remove_files(store.find(held.run_id), Path(created.data["artifacts"]), store.home)
+    store.remove(held)
+    shutil.rmtree(run_folder(store.home, held.run_id), ignore_errors=True)
+
+
+def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
+    if run.status is Status.WAITING:
+        return "it waits for you."
+    story = Story.of(events)
+    files = story.head if run.status.is_finished else latest_files(events)
+    if story.spec.read_only or story.spec.trial or not (files or story.kept):
+        return None
+    if files is None or (story.kept and not run.status.is_finished):
+        return "it holds agents' work that was never merged."
+    try:
+        history = history_of(story, home)
+        safe = [story.spec.base, *filter(None, [story.pushed])]
+        if story.head and _is_on_another_branch(history.repository, story.head, story.spec.branch):
+            safe.append(story.head)
+        if history.tree(files) in map(history.tree, safe):
+            return None
+    except OrchestraError:
+        return f"its repository, {run.repository}, cannot be read to see whether its work is safe."
+    return "its work is neither pushed nor merged."
+
+
+def _is_on_another_branch(repository: Repository, commit: str, branch: str) -> bool:
+    if not repository.find(commit):
+        return False
+    holders = repository.refs(f"--contains={commit}", "refs/heads/", "refs/remotes/")
+    return bool(holders.keys() - {f"refs/heads/{branch}"})
+
+
+def _remove_files(run: RunRow, artifacts: Path, home: Path) -> None:
+    repository = None
+    with suppress(OrchestraError):
+        repository = Repository.open(run.repository, home) if Path(run.repository).is_dir() else None
+    History.remove(repository, home, run.id)
+    if repository:
+        for ref in repository.refs(f"refs/orchestra/runs/{run.id}", f"refs/orchestra/kept/{run.id}/"):
+            repository.delete_ref(ref)
+    # The path comes from a record, and a record may come from another machine.
+    if artifacts.parts[-3:] == (".orchestra", "runs", run.id) and artifacts.resolve() == artifacts:
+        shutil.rmtree(artifacts, ignore_errors=True)
+
+
+def _compact(store: Store) -> None:
+    with transaction(store.database):
+        store.database.execute(
+            "DELETE FROM ledger WHERE time < ? AND run NOT IN (SELECT id FROM runs)",
+            (time.time() - _LEDGER_SECONDS,),
+        )
+    # This holds up every writer, and needs room for a copy. Without it, the space is still reused.
+    if not store.runs(statuses=[Status.RUNNING], limit=1):
+        with suppress(sqlite3.OperationalError):
+            store.database.execute("VACUUM")
+            store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _prune_checks(home: Path, age: float, dry_run: bool) -> int:
+    pruned = 0
+    for path in home.glob("cache/checks/*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > age:
+                pruned += 1
+                if not dry_run:
+                    path.unlink()
+    return pruned

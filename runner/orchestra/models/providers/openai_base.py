@@ -1,0 +1,107 @@
+"""What the Responses and Chat Completions adapters share: the client, its errors and its usage figures."""
+
+import os
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from orchestra.core.errors import UsageError
+from orchestra.core.messages import ToolResult, Usage
+from orchestra.core.model import Endpoint, Request
+from orchestra.core.tool import ToolSpec
+from orchestra.models.profiles import is_openai_address, openai_profile
+from orchestra.models.providers import base, stream_limits
+from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.wire import Json, digest
+
+
+class OpenAIAdapter(base.Adapter):
+    def __init__(self, endpoint: Endpoint) -> None:
+        import openai
+
+        super().__init__(endpoint)
+        options: dict[str, Any] = {
+            "max_retries": 0,
+            "timeout": openai.Timeout(base.SILENCE_SECONDS, connect=base.CONNECT_SECONDS),
+            "http_client": openai.DefaultAsyncHttpxClient(event_hooks=stream_limits.hooks()),
+        }
+        self._client: openai.AsyncOpenAI
+        try:
+            if endpoint.provider == "azure":
+                self._client = openai.AsyncAzureOpenAI(
+                    base_url=_azure_url(endpoint), api_key=endpoint.api_key, api_version="v1", **options
+                )
+            else:
+                self._client = openai.AsyncOpenAI(
+                    base_url=endpoint.base_url, api_key=base.key_for(endpoint), **options
+                )
+        except (ValueError, openai.OpenAIError) as error:
+            raise UsageError(f"{endpoint.provider}/{endpoint.name}: {error}") from error
+        self.profile = openai_profile(endpoint.name)
+        self.reasons = self.profile.is_openai_reasoner
+        self.is_openai = endpoint.provider == "azure" or is_openai_address(str(self._client.base_url))
+
+    def settings(self, request: Request, effort: str | None) -> Json:
+        """The fields that both APIs spell alike."""
+        refuses_temperature = self.reasons and effort != "none"
+        return {
+            "model": self.endpoint.name,
+            "stream": True,
+            "temperature": None if refuses_temperature else request.temperature,
+            "prompt_cache_key": digest(request.conversation, request.system)[:32] if self.is_openai else None,
+        }
+
+    async def post(self, path: str, content: bytes) -> AsyncGenerator[Json, None]:
+        import openai
+
+        stream = await self._client.post(
+            path,
+            cast_to=object,
+            content=content,
+            options={"security": {"bearer_auth": True}},
+            stream=True,
+            stream_cls=openai.AsyncStream[object],
+        )
+        async with aclosing(base.read_stream(stream)) as events:
+            async for event in events:
+                yield event
+
+    def failure(self, error: Exception) -> Failure | None:
+        import openai
+
+        if isinstance(error, openai.APIStatusError):
+            return Failure(error.body, error.status_code, error.response.headers)
+        if isinstance(error, openai.APIError) and error.body:
+            return Failure(error.body)
+        return None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _azure_url(endpoint: Endpoint) -> str:
+    resource = endpoint.base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")
+    if not resource:
+        raise UsageError("Azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT.")
+    return re.sub(r"(/openai(/v1)?)?/*$", "", resource) + "/openai/v1"
+
+
+def function(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def result_text(result: ToolResult) -> str:
+    """Neither API has a field that marks a failure."""
+    unmarked = result.is_error and not result.text.lower().startswith("error")
+    return f"Error: {result.text}" if unmarked else result.text
+
+
+def read_usage(counts: Json, sent: str, received: str) -> Usage | None:
+    cache, output = counts.get(f"{sent}_details") or {}, counts.get(f"{received}_details") or {}
+    prompt, visible = counts.get(sent) or 0, counts.get(received) or 0
+    # Some compatible servers count reasoning in the total alone.
+    hidden = max((counts.get("total_tokens") or 0) - prompt - visible, 0)
+    reasoning = output.get("reasoning_tokens") or hidden
+    read, written = cache.get("cached_tokens") or 0, cache.get("cache_write_tokens") or 0
+    return base.reported(Usage(prompt, visible + hidden, read, written, reasoning))

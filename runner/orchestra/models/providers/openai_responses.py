@@ -1,0 +1,125 @@
+"""OpenAI's Responses API, without anything stored on the server."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import ClassVar
+
+from orchestra.core.messages import Stop, ToolCall, ToolResult
+from orchestra.core.model import Endpoint, Model, Request
+from orchestra.models.providers.base import Reader, spliced
+from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.openai_base import OpenAIAdapter, function, read_usage, result_text
+from orchestra.models.providers.reply_reader import Draft, DraftCall
+from orchestra.models.providers.transcript import History, Transcript
+from orchestra.models.providers.wire import Json, encode, merge
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def create(endpoint: Endpoint) -> Model:
+    return _Responses(endpoint)
+
+
+class _Dialect:
+    api = "responses"
+    binds_history = False
+
+    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+        outputs = [
+            {"type": "function_call_output", "call_id": each.call_id, "output": result_text(each)}
+            for each in results
+        ]
+        return [*outputs, *({"role": "user", "content": text} for text in texts)]
+
+    def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
+        # llama.cpp refuses an assistant's message that does not state its type.
+        said = [{"type": "message", "role": "assistant", "content": text}] if text else []
+        return [*said, *map(_function_call, calls)]
+
+    def replayed(self, blocks: Sequence[Json], calls: Sequence[ToolCall]) -> list[Json]:
+        made = map(_function_call, calls)
+        return [block | next(made) if block["type"] == "function_call" else block for block in blocks]
+
+
+def _function_call(call: ToolCall) -> Json:
+    arguments = encode(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+class _Reader(Reader):
+    stops: ClassVar = {
+        "completed": Stop.DONE,
+        "max_output_tokens": Stop.CUT,
+        "incomplete": Stop.CUT,
+        "content_filter": Stop.REFUSED,
+        "refusal": Stop.REFUSED,
+    }
+    # llama.cpp says `completed` however a reply ended.
+    hides_cuts: ClassVar = True
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._reason = ""
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind == "error":
+            raise Failure(event)
+        elif kind in _ENDINGS:
+            self._end(event["response"], kind.removeprefix("response."))
+        elif "output" in event:
+            self._end(event, event.get("status") or "completed")
+
+    def _end(self, response: Json, status: str) -> None:
+        self.usage = read_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        if status == "failed":
+            raise Failure(response.get("error"))
+        self._items = self._items or response.get("output") or []
+        self._reason = (response.get("incomplete_details") or {}).get("reason") or status
+
+    def draft(self) -> Draft | None:
+        if not self._reason:
+            return None
+        messages = [item["content"] for item in self._items if item["type"] == "message"]
+        text = "\n\n".join("".join(part.get("text", "") for part in parts) for parts in messages)
+        if refusals := [part["refusal"] for parts in messages for part in parts if part.get("refusal")]:
+            return Draft("refusal", text, explanation=" ".join(refusals))
+        made = [item for item in self._items if item["type"] == "function_call"]
+        if self._reason == "completed" and any(item.get("status") == "incomplete" for item in made):
+            return Draft("incomplete", text)
+        calls = [DraftCall(item.get("call_id") or "", item["name"], item.get("arguments")) for item in made]
+        return Draft(self._reason, text, calls, _replayable(self._items))
+
+
+def _replayable(items: list[Json]) -> list[Json]:
+    """Reasoning needs its encrypted content and a following item. An item's id needs that reasoning."""
+    kept = [merge(item, {}) for item in items]
+    while kept and kept[-1]["type"] == "reasoning":
+        kept.pop()
+    if all(item.get("encrypted_content") for item in kept if item["type"] == "reasoning"):
+        return kept
+    return [merge(item, {"id": None}) for item in kept if item["type"] != "reasoning"]
+
+
+class _Responses(OpenAIAdapter):
+    dialect = _Dialect()
+    reader = _Reader
+
+    def events(
+        self, request: Request, transcript: Transcript, history: History
+    ) -> AsyncGenerator[Json, None]:
+        effort = self.profile.effort(request.reasoning_effort)
+        # Strict mode, the default here, refuses every schema that has an optional property.
+        tools = [{"type": "function", **function(tool), "strict": False} for tool in transcript.tools]
+        body = self.settings(request, effort) | {
+            "store": False,
+            "instructions": request.system or None,
+            "tools": tools or None,
+            "max_output_tokens": request.max_output_tokens,
+            "reasoning": {"effort": effort} if effort else None,
+            "include": ["reasoning.encrypted_content"] if self.reasons else None,
+        }
+        return self.post(
+            "/responses", spliced(merge(body, request.provider_options), "input", history.encoded)
+        )

@@ -1,0 +1,67 @@
+"""The limits on spending, and how many output tokens each still allows a call."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from orchestra.core.accounts import Account
+from orchestra.core.errors import AgentLimitReached, LimitReached
+from orchestra.core.messages import Usage
+from orchestra.journal.ledger import Ledger
+from orchestra.models.choice import Cap
+from orchestra.models.pricing import ASSUMED, Tariff, dollars
+
+
+@dataclass
+class Purse:
+    """A limit in dollars."""
+
+    title: str
+    remedy: str
+    limit: float
+    error: type[Exception] = LimitReached
+    spent: float = 0.0
+    held: float = 0.0
+    """Reserved for calls under way."""
+
+    def amount(self, usage: Usage | None, cost_usd: float | None) -> float:
+        return ASSUMED.cost(usage or Usage()) if cost_usd is None else cost_usd
+
+    def worst(self, usage: Usage, tariff: Tariff | None) -> float:
+        return self.amount(usage, tariff.worst_cost(usage) if tariff else None)
+
+    def allows(self, wanted: Usage, tariff: Tariff | None, held: float) -> int:
+        """How many of the wanted output tokens fit beside what is held; below 0 where the input does not."""
+        room = self.limit - self.spent - held
+        outputs = range(wanted.output + 1)
+        return bisect_right(outputs, room, key=lambda out: self.worst(Usage(wanted.input, out), tariff)) - 1
+
+    def refusal(self, needed: float) -> Exception:
+        return self.error(
+            f"{self.title} is {dollars(self.limit)}: {dollars(self.spent)} is spent, and the next call"
+            f" could take {dollars(needed)}. {self.remedy}"
+        )
+
+
+def run_purse(max_budget: float) -> Purse:
+    return Purse("The run's budget", "Resume with a higher --max-budget to go on.", max_budget)
+
+
+def cap_purse(cap: Cap, spent: float) -> Purse:
+    remedy = "To go on, resume with its id as --agent and a higher --max-budget."
+    return Purse(f"The budget of {cap.name}", remedy, cap.max_budget, AgentLimitReached, spent)
+
+
+def account_purses(account: Account, ledger: Ledger) -> Iterator[Purse]:
+    limits = {"daily": account.daily_budget, "monthly": account.monthly_budget}
+    for period, start in period_starts().items():
+        if (limit := limits[period]) is not None:
+            title = f"The {period} budget of account `{account.id}`"
+            remedy = f"Raise its `{period}_budget`, or resume when the period ends (at midnight UTC)."
+            yield Purse(title, remedy, limit, LimitReached, *ledger.balance(account.id, start))
+
+
+def period_starts() -> dict[str, float]:
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    return {"daily": today.timestamp(), "monthly": today.replace(day=1).timestamp()}

@@ -1,0 +1,122 @@
+"""Runs checks in fresh sandboxes, and reports their progress."""
+
+import asyncio
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from orchestra.core.errors import SetupFailed
+from orchestra.core.events import Note
+from orchestra.core.secrets import Redactor
+from orchestra.core.text import one_line
+from orchestra.core.workspace import Workspace, Workspaces
+from orchestra.proof.commands import may_run_tests, only_lints
+from orchestra.proof.results import CheckRun
+from orchestra.proof.run_checks import SANDBOX_DIED, checks_workspace, died_twice, run_check
+
+APART_SECONDS = 120
+"""How long one check's tests may take to run, each in a process of its own."""
+_SIDES = {
+    "base": "the base",
+    "base-again": "the base, again",
+    "base-alone": "the base, each failing test alone",
+    "head": "the change",
+    "head-again": "the change, again in case it is flaky",
+    "head-alone": "the change, each failing test alone",
+    "new-tests": "the old code, with the new tests",
+    "old-tests": "the change, with the old tests",
+    "old-settings": "the change, with the old settings",
+}
+
+
+@dataclass(frozen=True)
+class CheckRunner:
+    workspaces: Workspaces
+    commands: Sequence[str]
+    timeout: float
+    redactor: Redactor
+    note: Note
+
+    async def run(
+        self,
+        side: str,
+        commit: str,
+        commands: Collection[str] | None = None,
+        *,
+        ignored: Sequence[str] = (),
+        alone: Mapping[str, Collection[str]] | None = None,
+    ) -> dict[str, CheckRun]:
+        """The results of `commands`, or of all checks. A sandbox that dies is no fault of the change."""
+        wanted = self.commands if commands is None else commands
+        for _ in range(2):
+            runs = await self._attempt(side, commit, wanted, ignored, alone or {}) if wanted else {}
+            if not (died := [run for run in runs.values() if run.problem == SANDBOX_DIED]):
+                return {command: run for command, run in runs.items() if command in wanted}
+        raise died_twice(f"`{died[0].command}` ran on {_SIDES[side]}", died[0].log)
+
+    async def _attempt(
+        self,
+        side: str,
+        commit: str,
+        wanted: Collection[str],
+        ignored: Sequence[str],
+        alone: Mapping[str, Collection[str]],
+    ) -> dict[str, CheckRun]:
+        last = max(index for index, command in enumerate(self.commands) if command in wanted)
+        commands = [each for each in self.commands[: last + 1] if each in wanted or _may_prepare(each)]
+        runs = {}
+        try:
+            async with checks_workspace(self.workspaces, f"checks-{side}", commit) as workspace:
+                for command in commands:
+                    runs[command] = await self._check(
+                        workspace, side, command, ignored, alone.get(command, ())
+                    )
+                    if runs[command].problem == SANDBOX_DIED:
+                        break
+        except SetupFailed as error:
+            problem = "the setup failed before it could run"
+            return {each: CheckRun(each, None, str(error), problem=problem, ran=False) for each in commands}
+        return runs
+
+    async def _check(
+        self, workspace: Workspace, side: str, command: str, ignored: Sequence[str], alone: Collection[str]
+    ) -> CheckRun:
+        started = time.monotonic()
+
+        def report(state: str, *, done: bool = False) -> None:
+            text = f"`{one_line(command, 60)}` on {_SIDES[side]}: {state}"
+            seconds = round(time.monotonic() - started, 1)
+            fields = {
+                "check": command,
+                "side": side.replace("head", "change"),
+                "seconds": seconds,
+                "done": done,
+            }
+            self.note("progress", {"text": text, **fields})
+
+        async def keep_reporting() -> None:
+            for number in count():
+                # Each report is stored, so a long check reports less often.
+                await asyncio.sleep(5 if number < 12 else 30)
+                report(f"{time.monotonic() - started:.0f} s")
+
+        report("started")
+        reporting = asyncio.create_task(keep_reporting())
+        try:
+            seconds = APART_SECONDS if alone else 0
+            arguments = workspace, command, self.timeout, self.redactor, ignored
+            run = await run_check(
+                *arguments, only=alone, apart_seconds=seconds, watch=side.startswith("base-")
+            )
+        finally:
+            reporting.cancel()
+        counts = run.counts
+        tally = f"{counts.passed:,} passed, {counts.failed:,} failed" if counts else run.verdict
+        report(f"{tally}, in {run.seconds:.0f} s", done=True)
+        return run
+
+
+def _may_prepare(command: str) -> bool:
+    """Whether a later check may need what this one makes."""
+    return "build" in command or not (only_lints(command) or may_run_tests(command))

@@ -1,0 +1,1 @@
+"""The reviewer, a second model that reads a change against its goal."""

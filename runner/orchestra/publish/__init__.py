@@ -1,0 +1,1 @@
+"""Pushing a branch, opening its pull request and leaving reviews."""

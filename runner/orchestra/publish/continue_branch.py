@@ -1,0 +1,87 @@
+"""Runs that start from a branch or a pull request, not from their base. Everything here blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.core.errors import UsageError
+from orchestra.core.spec import Start
+from orchestra.core.text import clip, encodable
+from orchestra.forges.errors import ForgeError
+from orchestra.forges.forge import PullRequest
+from orchestra.journal.store import new_id
+from orchestra.publish.destination import Destination
+from orchestra.repo.checkpoints import History
+from orchestra.repo.repository import Repository
+
+DIFF_LIMIT = 60_000
+# It holds the latest merge until its run has copied it.
+_MERGE_REF = "refs/orchestra/merge"
+
+
+@dataclass(frozen=True)
+class Change:
+    base: str
+    head: str
+    target: str
+    """The tip of what it is to be merged into, which `base` is an ancestor of."""
+
+    @property
+    def start(self) -> Start:
+        return Start(self.head, (self.head,))
+
+
+def change_between(repository: Repository, target: str, head: str) -> Change:
+    base = repository.git("merge-base", "--", target, head, ok=(0, 1)).text
+    if not base:
+        raise UsageError(
+            f"{target[:12]} and {head[:12]} have no commit in common."
+            " In a shallow clone, run `git fetch --unshallow` first."
+        )
+    return Change(base, head, target)
+
+
+def change_of(pull: PullRequest, destination: Destination) -> Change:
+    target = destination.tips(pull.base).get(pull.base)
+    if target is None:
+        raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{pull.base}`")
+    return change_between(destination.repository, target, destination.head_of(pull))
+
+
+def diff_of(repository: Repository, change: Change) -> str:
+    """For a model. The list of files is kept even where the middle of the diff is cut."""
+    options = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
+    files = repository.git(*options, "--name-status", change.base, change.head).text
+    patch = repository.git(*options, "--patch", change.base, change.head).text
+    return encodable(f"The files:\n{clip(files, 10_000)}\n\nThe diff:\n{clip(patch, DIFF_LIMIT)}")
+
+
+def merged(repository: Repository, home: Path, commits: Sequence[str]) -> Start:
+    """These commits joined, with conflict markers where they clash. It has one parent if that holds them all."""
+    independent = repository.git("merge-base", "--independent", *commits).text.split()
+    parents = tuple(dict.fromkeys(each for each in commits if each in independent))
+    if len(parents) == 1:
+        return Start(parents[0], parents)
+    scratch, commit, conflicts = new_id(), parents[0], set[str]()
+    try:
+        history = History(repository, home, scratch, commit)
+        for parent in parents[1:]:
+            merge = history.merge(commit, parent)
+            commit = merge.commit
+            conflicts.update(merge.conflicts)
+        history.copy_out(commit, _MERGE_REF)
+    finally:
+        History.remove(repository, home, scratch)
+    return Start(commit, parents, tuple(sorted(conflicts)))
+
+
+def merge_task(start: Start) -> str:
+    if not start.conflicts:
+        return (
+            "Newer commits have been merged into the files, with no conflict. Mend whatever the merge broke."
+        )
+    paths = clip("\n".join(f"- {path}" for path in start.conflicts), 10_000)
+    return (
+        "Newer commits have been merged into the files. Resolve the conflicts, keeping what both sides meant,"
+        f" and leave no conflict marker. They are in:\n{paths}"
+    )

@@ -1,0 +1,108 @@
+"""Whether a replay's files came out as the original's did, and where they parted. Everything here blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from orchestra.core.events import Event
+from orchestra.core.status import Status
+from orchestra.core.text import clip, one_line
+from orchestra.records.recording import ENDED
+from orchestra.records.run_branch import MAIN_WORKSPACE
+from orchestra.repo.checkpoints import History
+from orchestra.report.lines import describe_call
+from orchestra.report.run_state import Story
+
+_MAX_DIFF = 20_000
+
+
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    """As `orchestra logs` numbers the original's."""
+    cause: str
+    paths: tuple[str, ...] = ()
+    diff: str = ""
+    """From the original's files to the replay's, at that point."""
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    id: str
+    """The replay is a run of its own."""
+    status: Status
+    original: str
+    original_status: Status
+    same: bool = True
+    divergence: Divergence | None = None
+
+
+def compare(original: Sequence[Event], replayed: Sequence[Event], history: History) -> ReplayResult:
+    old, new = Story.of(original), Story.of(replayed)
+    result = ReplayResult(new.spec.id, new.status, old.spec.id, old.status)
+    again = {event.key: event for event in replayed if event.key}
+    start = old.spec.start.commit if old.spec.start else old.spec.base
+
+    @cache
+    def differing(before: str, after: str) -> frozenset[str]:
+        return frozenset(change.path for change in history.changes(before, after))
+
+    if old.spec.read_only:
+        endings = []
+    elif old.status.is_finished:
+        endings = [(_last_files(original, start), _last_files(replayed, start))]
+    else:
+        # Work side by side was not merged, and a replay may get a little further than the original did.
+        last = {event.workspace: event for event in original if event.key and event.checkpoint}.values()
+        endings = [(str(each.checkpoint), _files_at(again, each) or start) for each in last]
+    lasting = {path for ending in endings for path in differing(*ending)}
+    missed = [each for each in original if each.kind in ("model", "tool") and each.key not in again]
+    broke_off = missed and not (new.status.is_finished or new.reason == ENDED)
+    if not lasting and not broke_off:
+        return result
+
+    def parting() -> Divergence:
+        """A difference that does not last, such as a scratch file's, is not the cause."""
+        for event in original:
+            files = _files_at(again, event)
+            if event.checkpoint and files and lasting & differing(event.checkpoint, files):
+                step, doing = _place(original, event)
+                return files_differ(history, event.checkpoint, files, step, doing)
+            if missed and event is missed[0]:
+                step, doing = _place(original, event)
+                cause = f"The replay ended as `{new.status}` before {doing}. {one_line(new.reason, 1000)}"
+                return Divergence(step, cause.strip(), tuple(sorted(lasting)))
+        ending = next(each for each in endings if differing(*each))
+        return files_differ(history, *ending, old.spending.total.steps, "the last step")
+
+    return replace(result, same=False, divergence=parting())
+
+
+def files_differ(history: History, recorded: str, replayed: str, step: int, after: str) -> Divergence:
+    paths = tuple(change.path for change in history.changes(recorded, replayed))
+    diff = clip(history.patch(recorded, replayed).decode(errors="replace"), _MAX_DIFF)
+    return Divergence(step, f"The files differ after {after}.", paths, diff)
+
+
+def _last_files(events: Sequence[Event], start: str) -> str:
+    main = (event.checkpoint for event in reversed(events) if event.workspace == MAIN_WORKSPACE)
+    return next(filter(None, main), start)
+
+
+def _files_at(replayed: dict[str, Event], event: Event) -> str | None:
+    twin = replayed.get(event.key or "")
+    return twin.checkpoint if twin else None
+
+
+def _place(events: Sequence[Event], event: Event) -> tuple[int, str]:
+    """The step that an event came of, and what was being done."""
+    steps = list(enumerate((each for each in events[: event.seq] if each.kind == "model"), 1))
+    own = [(number, step) for number, step in steps if step.path == event.path]
+    if not own:
+        return len(steps), f"the runner's `{event.kind}` event"
+    number, step = own[-1]
+    call_id = event.data["result"]["call_id"] if event.kind == "tool" else None
+    calls = (
+        describe_call(c["name"], c["arguments"]) for c in step.data["reply"]["calls"] if c["id"] == call_id
+    )
+    return number, f"{event.agent}'s " + next((f"`{one_line(call, 200)}`" for call in calls), "reply")

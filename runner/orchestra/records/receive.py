@@ -1,0 +1,108 @@
+"""Taking a record that has reached this repository into the store. Everything here blocks."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store
+from orchestra.records import trust
+from orchestra.records.format import REFS, portable
+from orchestra.records.reader import BadRecord, Record, read
+from orchestra.records.save import open_history, save
+from orchestra.records.verify import validate
+from orchestra.repo.checkpoints import BranchUnavailable, History
+from orchestra.repo.repository import Repository
+from orchestra.report.artifacts import artifacts_folder, write_artifacts
+from orchestra.report.run_state import Story
+from orchestra.runs.messages import redactor_for
+
+
+class Diverged(UsageError):
+    """The run was carried on both here and elsewhere."""
+
+
+@dataclass(frozen=True)
+class Received:
+    id: str
+    outcome: Literal["new", "updated", "unchanged", "ahead"]
+    """`ahead`: this machine has steps that the record lacks."""
+
+
+def receive(
+    repository: Repository, commit: str, run_id: str, home: Path, *, trusted: bool, force: bool
+) -> Received:
+    """With `force`, the record replaces whatever this machine has of the run."""
+    record = read(repository.git, commit)
+    if record.id != run_id:
+        raise BadRecord(f"it is of run {record.id}, and is named {run_id}.")
+    validate(record, repository.git)
+    with Ownership.take(home, run_id) as ownership, Store(home) as store:
+        ours = store.events(run_id)
+        shared = _shared_length(ours, record.events)
+        if shared < len(ours) and not force:
+            if shared == len(record.events):
+                _build_on(repository, commit, run_id, home)
+                return Received(run_id, "ahead")
+            raise Diverged(
+                f"Run {run_id} was carried on both here and elsewhere: the two differ from event {shared + 1}."
+                f" `orchestra fetch {run_id} --force` takes theirs. To keep yours, first run"
+                f" `orchestra fork {run_id} --at STEP` with its last step."
+            )
+        is_new = len(record.events) > shared
+        is_here = bool(ours) and ours[0].data["repository"] == str(repository.root)
+        changes = is_new or shared < len(ours) or not is_here
+        if changes:
+            imported = store.imported(run_id)
+            if ours and not imported:
+                trust.grant(run_id, home, trust.risks_in(ours[:shared] or ours, repository, home))
+            imported = len(record.events) if is_new else min(imported, shared)
+            _install(record, repository, store, ownership, imported)
+        store.merge_inbox(run_id, record.inbox)
+        repository.git("update-ref", REFS + run_id, commit)
+        if trusted:
+            trust.grant(run_id, home)
+    return Received(run_id, "new" if not ours else "updated" if changes else "unchanged")
+
+
+def _build_on(repository: Repository, commit: str, run_id: str, home: Path) -> None:
+    """Our further steps can be pushed only as a descendant of their record."""
+    history, ours = open_history(run_id, home), repository.find(REFS + run_id)
+    if history.repository.git_dir == repository.git_dir and not (
+        ours and repository.is_ancestor(commit, ours)
+    ):
+        repository.git("update-ref", REFS + run_id, commit)
+        save(history, run_id, home)
+
+
+def _shared_length(ours: Sequence[Event], theirs: Sequence[Event]) -> int:
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((n for n, (a, b) in pairs if portable(a) != portable(b)), min(len(ours), len(theirs)))
+
+
+def _install(
+    record: Record, repository: Repository, store: Store, ownership: Ownership, imported: int
+) -> None:
+    home, (first, *rest) = store.home, record.events
+    folder = artifacts_folder(Path.cwd() if repository.bare else repository.root, home, record.id)
+    events = [
+        replace(first, data=first.data | {"repository": str(repository.root), "artifacts": str(folder)}),
+        *rest,
+    ]
+    story = Story.of(events)
+    history = History(repository, home, record.id, story.spec.base)
+    store.receive(
+        ownership, events, record.inbox, imported=imported, status=story.status, branch=story.branch
+    )
+    for kept in story.kept:
+        repository.git("update-ref", "--", kept.ref, kept.commit)
+    if story.head and story.branch and trust.has_own_branch(story.spec):
+        with suppress(BranchUnavailable):
+            history.land(story.head, story.spec.branch)
+    if not story.status.is_live:
+        patch = history.patch(story.spec.base, story.head) if story.head else b""
+        write_artifacts(story, events, patch, redactor_for(home, record.id))

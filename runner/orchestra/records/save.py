@@ -1,0 +1,33 @@
+"""Keeping a run's record up to date in its repository. Everything here blocks."""
+
+from pathlib import Path
+
+from orchestra.journal.store import Store
+from orchestra.records import format
+from orchestra.records.run_branch import history_of
+from orchestra.repo.checkpoints import History
+from orchestra.report.artifacts import result_files
+from orchestra.report.run_state import Story
+
+_TURNS = ("run_created", "run_started", "run_ended")
+
+
+def open_history(run_id: str, home: Path) -> History:
+    with Store(home) as store:
+        story = Story.of(store.events(store.find(run_id).id, kinds=["run_created"]))
+    return history_of(story, home)
+
+
+def save(history: History, run_id: str, home: Path) -> str:
+    """Returns the record's commit. A run that is under way has no results yet, and costs only its new steps."""
+
+    def results(length: int) -> dict[str, bytes]:
+        """Of just the events being saved: the run may end, or start again, at any moment."""
+        turns = [each.kind for each in store.events(run_id, kinds=_TURNS) if each.seq <= length]
+        if turns[-1] != "run_ended":
+            return {}
+        story = Story.of([format.portable(event) for event in store.events(run_id)[:length]])
+        return {name: text.encode(errors="replace") for name, text in result_files(story).items()}
+
+    with Store(home) as store:
+        return format.save(history, store, run_id, results)

@@ -1,0 +1,144 @@
+"""Whether a record holds a secret, in any event or any checkpoint. Everything here blocks."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from orchestra.config.user_settings import user_settings
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.text import inert, one_line
+from orchestra.journal.store import Store
+from orchestra.proof.secret_scan import KNOWN, find_secrets, hide_secrets
+from orchestra.records.format import header_of
+from orchestra.records.stored_settings import SETTING_KINDS, team_of
+from orchestra.repo.committed import is_committed
+from orchestra.repo.git import Git, lines
+from orchestra.repo.repository import Repository
+from orchestra.runs.messages import run_secrets
+
+_MOST_SHOWN = 5
+# Prose, and settings that only name a secret or a piece of state.
+_NOT_VALUES = ("goal", "instruction", "role", "key_env", "output_key", "output_schema")
+_REFERENCE = re.compile(r"\$\{\w+")
+_LOGIN = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_PAIR = re.compile(r"(?<![\w-])([\w-]+)=([^\s&;]+)")
+
+
+class HoldsSecret(UsageError):
+    """Nothing was sent."""
+
+
+def refuse_secrets(
+    repository: Repository, run_id: str, home: Path, commit: str, shared: Sequence[str], sent: str | None
+) -> None:
+    """The other side has the commits `shared`, and the earlier record `sent`.
+
+    What the files of `shared` hold, such as a test's key, is no leak.
+    """
+    with Store(home) as store:
+        events = store.events(run_id, kinds=SETTING_KINDS)
+        unsent = store.events(run_id, after=header_of(repository, sent).events if sent else 0)
+    scan = _Scan(repository.git, shared, _known_secrets(events, run_id, home), _literal_secrets(events))
+    found = list(islice(scan.places(unsent, [commit, f"^{sent}"] if sent else [commit]), _MOST_SHOWN))
+    if found:
+        raise HoldsSecret(
+            *found,
+            f"The record of run {run_id} stays on this machine: whoever can fetch it could read that."
+            " No option gets past a secret. Keep them out of settings: name a variable under `env` with no"
+            " value, or use --env.",
+        )
+
+
+class _Scan:
+    def __init__(self, git: Git, shared: Sequence[str], known: list[str], literals: list[str]) -> None:
+        self._git = git
+        self._shared = shared
+        self._public: dict[str, bool] = {}
+        self._redactor = Redactor(
+            [*known, *(each for each in literals if not self._is_public(each))],
+            lambda text: any(is_committed(git, commit, text) for commit in shared),
+        )
+
+    def places(self, events: Sequence[Event], revisions: list[str]) -> Iterator[str]:
+        """Events are read as text too, since JSON's escapes can hide a value."""
+        leaking = False
+        for event in events:
+            if kind := self._secret_in("\n".join(_strings(event.data))):
+                leaking, about = True, "the run's goal and settings" if event.seq == 1 else event.kind
+                yield f"Event {event.seq} ({about}) holds {kind}."
+        for name, path, data in () if leaking else self._objects(revisions):
+            if kind := self._secret_in(data.decode(errors="replace")):
+                where = one_line(inert(hide_secrets(path, self._redactor)), 200) or "A message or a name"
+                yield f"{where} (Git object {name[:12]}) holds {kind}, in the record or one of its checkpoints."
+
+    def _secret_in(self, text: str) -> str | None:
+        findings = find_secrets(text, self._redactor)
+        return next(
+            (each.kind for each in findings if each.kind == KNOWN or not self._is_public(each.text)), None
+        )
+
+    def _is_public(self, text: str) -> bool:
+        # The last line of a private key's match is the key's own, however its line breaks were escaped.
+        line = text.replace("\\n", "\n").strip().rpartition("\n")[2].strip()
+        if line not in self._public:
+            search = ("grep", "-q", "-F", "-f", "-", *self._shared, "--")
+            self._public[line] = (
+                bool(line and self._shared) and not self._git(*search, stdin=lines(line), ok=(0, 1)).status
+            )
+        return self._public[line]
+
+    def _objects(self, revisions: list[str]) -> Iterator[tuple[str, str, bytes]]:
+        wanted = lines(*revisions, *(f"^{each}" for each in self._shared))
+        listing = self._git("rev-list", "--objects", "--stdin", stdin=wanted).data
+        with tempfile.TemporaryFile() as file:
+            self._git("cat-file", "--batch=%(objectname) %(objectsize) %(rest)", stdin=listing, stdout=file)
+            file.seek(0)
+            while header := file.readline():
+                name, size, path = os.fsdecode(header[:-1]).split(" ", 2)
+                yield name, path, file.read(int(size) + 1)
+
+
+def _known_secrets(events: Sequence[Event], run_id: str, home: Path) -> list[str]:
+    accounts = (*team_of(events).accounts, *user_settings(home).accounts)
+    keys = [os.environ.get(each.key_env, "") for each in accounts if each.key_env]
+    return [*run_secrets(home, run_id), *keys]
+
+
+def _literal_secrets(events: Sequence[Event]) -> list[str]:
+    """Values typed into the settings: under a secret's name, as a credential, or in an address."""
+    settings = [
+        events[0].data["team"],
+        *(each.data["settings"] for each in events if each.kind == "run_started"),
+    ]
+    return list(dict.fromkeys(_credentials(settings)))
+
+
+def _credentials(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _credentials(each, key) if key not in _NOT_VALUES else ()
+    elif isinstance(value, list):
+        # In a command's arguments, `--token` names the next one.
+        for before, each in zip([name, *value], value, strict=False):
+            yield from _credentials(each, before if str(before).startswith("--") else "")
+    elif isinstance(value, str) and not _REFERENCE.search(value):
+        if secret_values({name.replace("-", "_"): value}) or name.lower() in ("authorization", "cookie"):
+            yield value
+        for password in _LOGIN.findall(value):
+            yield from (password, unquote(password))
+        yield from secret_values({key.replace("-", "_"): each for key, each in _PAIR.findall(value)})
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _strings(each)

@@ -1,0 +1,95 @@
+"""The trust rule, for the settings in a record that came from elsewhere."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from orchestra.config import trust
+from orchestra.config.resolve import with_model
+from orchestra.config.risks import Risk, environment_risks, price_risk, risks_of
+from orchestra.config.run_settings import address_risks
+from orchestra.config.user_limits import CEILINGS, loosened
+from orchestra.config.user_settings import user_settings
+from orchestra.core.codec import from_data
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.proof import DEFAULT_PROTECTED
+from orchestra.core.spec import RunSpec
+from orchestra.journal.ownership import run_folder
+from orchestra.journal.store import Store
+from orchestra.models.pricing import lowered_prices
+from orchestra.records.stored_settings import SETTING_KINDS, team_of
+from orchestra.repo.repository import Repository
+
+
+def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> list[Risk]:
+    """All that would reach past the sandbox or the user's limits if a run with these events went on."""
+    spec, team = from_data(RunSpec, events[0].data), team_of(events)
+    environment = spec.environment
+    # The spec holds what is really used, and a forged one need not agree with its team.
+    used = {"image": environment.image, "services": environment.services}
+    risks = risks_of(team.model_copy(update=used | {"sandbox": spec.sandbox}))
+    risks += (risk for model in spec.models for risk in risks_of(with_model(team, model)))
+    risks += environment_risks(environment, repository.files(spec.base))
+    own = user_settings(home, *CEILINGS)
+    risks += (price_risk(name, team.prices[name]) for name in lowered_prices(team.prices, home, own.prices))
+    risks += (risk for _, risk in loosened(team, own))
+    risks += address_risks(repository, spec.base)
+    return list(dict.fromkeys([*risks, *_delivery_risks(spec, team.protected)]))
+
+
+def imported_risks(
+    run_id: str, home: Path, events: Sequence[Event] | None = None
+) -> tuple[list[Risk], list[Risk]]:
+    """The risks in the part of a run that was fetched, and those of them that nobody here has accepted.
+
+    A fork or a replay gives the `events` that it takes, whose settings need not be the run's last.
+    """
+    with Store(home) as store:
+        if not (count := store.imported(run_id)):
+            return [], []
+        events = events or store.events(run_id, kinds=SETTING_KINDS)
+    repository = Repository.open(events[0].data["repository"], home)
+    risks = risks_in([event for event in events if event.seq <= count], repository, home)
+    own = risks_of(user_settings(home))
+    refused = trust.untrusted(home, repository.git_dir, (risk for risk in risks if risk not in own))
+    return risks, trust.untrusted(home, run_folder(home, run_id), refused)
+
+
+def require_trust(
+    run_id: str,
+    home: Path,
+    *,
+    accept: bool = False,
+    events: Sequence[Event] | None = None,
+    unused: Collection[str] = (),
+) -> None:
+    refused = [risk for risk in imported_risks(run_id, home, events)[1] if risk.setting not in unused]
+    if accept:
+        grant(run_id, home, refused)
+    elif refused:
+        raise UsageError(
+            *(risk.description for risk in refused),
+            f"Run {run_id} came from elsewhere, and cannot do this without your trust."
+            f" If you agree to it, pass --trust, or run `orchestra trust {run_id}`.",
+        )
+
+
+def grant(run_id: str, home: Path, risks: Sequence[Risk] | None = None) -> None:
+    """For this run alone, and as its settings stand: a later fetch that changes them needs trust again."""
+    trust.grant(home, run_folder(home, run_id), imported_risks(run_id, home)[0] if risks is None else risks)
+
+
+def revoke(run_id: str, home: Path) -> None:
+    trust.revoke(home, run_folder(home, run_id))
+
+
+def has_own_branch(spec: RunSpec) -> bool:
+    return spec.branch.startswith("orchestra/") and spec.branch.endswith(f"-{spec.id}")
+
+
+def _delivery_risks(spec: RunSpec, protected: Sequence[str]) -> Iterator[Risk]:
+    if not has_own_branch(spec):
+        yield Risk("branch", json.dumps(spec.branch), "is added to, though it is not this run's own")
+    if not set(DEFAULT_PROTECTED) <= set(protected):
+        yield Risk("protected", json.dumps(protected), "lets changes to CI workflows or settings be pushed")

@@ -1,0 +1,183 @@
+"""Whether a record's events make sense, and name only what belongs to it."""
+
+import posixpath
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from orchestra.config.resolve import complete
+from orchestra.core.codec import from_data, to_data
+from orchestra.core.effects import decode, is_effect
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.messages import Usage
+from orchestra.core.spec import RunSpec
+from orchestra.core.spending import bill_of
+from orchestra.core.status import Status
+from orchestra.core.text import encodable
+from orchestra.records.format import REFS, commits_of
+from orchestra.records.reader import BadRecord, Record
+from orchestra.records.stored_settings import team_of
+from orchestra.repo.checkpoints import pack_of
+from orchestra.repo.git import Git, GitError, lines
+from orchestra.report.artifacts import result_files
+from orchestra.report.lines import log_lines
+from orchestra.report.run_state import Story
+
+MAX_FILE_BYTES = 2 * 2**30
+"""For all that the run added to its base, unpacked."""
+_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_PACKAGE = re.compile(r"[A-Za-z0-9][\w.+:=~*/-]*")
+_SANDBOXES = (None, "docker", "bubblewrap", "host")
+
+
+@dataclass(frozen=True)
+class _Charge:
+    agent: str
+    model: str
+    usage: Usage | None
+    cost_usd: float | None
+    caps: list[str]
+
+
+# The fields that something reads. A kind that is not listed is carried along, and means nothing.
+_NOTES: dict[str, dict[str, Any]] = {
+    "run_started": {"settings": dict[str, Any]},
+    "run_ended": {"status": Status, "reason": str, "wants_approval": bool, "state": dict[str, Any]},
+    "progress": {"text": str},
+    "warning": {"text": str},
+    "network_refused": {"text": str},
+    "left_out": {"workspace": str, "files": dict[str, str]},
+    "forked": {"id": str, "original": str, "step": int},
+    "plan": {"agent": str, "text": str},
+    "artifact": {"agent": str, "name": str, "content": str},
+    "publishing": {"commit": str, "branch": str, "status": Status, "withdrawn": list[str]},
+    "mcp_tools": {"server": str, "tools": list[dict[str, Any]]},
+    "charge": _Charge.__annotations__,
+}
+
+
+def validate(record: Record, git: Git) -> None:
+    """Raises `BadRecord`. Whether its settings may be used here is a matter of trust, and decided later."""
+    first, *rest = record.events
+    with _blaming(first):
+        _require(first.kind == "run_created", "it does not create a run")
+        story = Story.of([first])
+        _require(_agrees(first.data, to_data(story.spec)), "a field has the wrong type")
+        _require_text(story.spec.goal, *(text for each in record.inbox for text in vars(each).values()))
+        _check_spec(story.spec, record.id, git)
+    keys: set[str | None] = set()
+    for event in record.events:
+        with _blaming(event):
+            _require(all(map(_COMMIT.fullmatch, commits_of([event]))), "a commit is not given by its full id")
+            _require(event.key is None or event.key not in keys, "its key is used twice")
+            _require(0 <= event.elapsed < 2**35 and 0 <= event.time < 2**35, "its time is impossible")
+            _require_text(event.kind, event.path, event.key, event.digest, event.workspace)
+            keys.add(event.key)
+    for event in rest:
+        with _blaming(event):
+            _check_event(event, story.spec)
+            story.add(event)
+    with _blaming(first):
+        complete(team_of(record.events))
+        result_files(story)
+    _check_commits(record, story.spec.base, git)
+    _check_objects(record, git)
+
+
+def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
+    _require(spec.id == run_id, f"it is of another run than {run_id}")
+    _require(spec.sandbox in _SANDBOXES, "its sandbox is unknown")
+    for branch in (spec.branch, spec.base_branch or "main"):
+        plain = branch.isprintable() and not branch.startswith("-")
+        valid = plain and not git("check-ref-format", f"refs/heads/{branch}", ok=(0, 1)).status
+        _require(valid, f"`{branch}` is not a branch's name")
+    environment = spec.environment
+    paths = (spec.subfolder, environment.dockerfile, environment.build_context, *environment.dependency_files)
+    for path in filter(None, paths):
+        _require(
+            not posixpath.normpath(f"./{path}").startswith("..") and path[0] != "/",
+            f"{path} is outside the repository",
+        )
+    for name in (*environment.packages, *environment.programs):
+        _require(_PACKAGE.fullmatch(name), f"`{name}` is not a package's name")
+
+
+def _check_event(event: Event, spec: RunSpec) -> None:
+    data = event.data
+    _require(event.kind != "run_created", "a run is created only once")
+    if is_effect(event.kind):
+        _require(_agrees(data, to_data(decode(event))), "a field has the wrong type")
+    else:
+        _require(event.key is None, "this Orchestra does not know that kind of step. Upgrade it")
+    for name, kind in _NOTES.get(event.kind, {}).items():
+        _require(_agrees(data[name], to_data(from_data(kind, data[name]))), f"`{name}` has the wrong type")
+    if bill := bill_of(event):
+        amounts = [bill["cost_usd"] or 0, *(bill["usage"] or {}).values()]
+        _require(all(0 <= amount < 2**40 for amount in amounts), "its cost is impossible")
+        _require(isinstance(data["caps"], list), "it names no budgets")
+    if event.kind in ("landed", "publishing"):
+        _require(
+            data["branch"] == ("" if spec.trial else spec.branch), "it names another branch than the run's"
+        )
+    if event.kind == "kept":
+        own = re.fullmatch(rf"refs/orchestra/kept/{spec.id}/[\w+-]+", data["ref"])
+        _require(own, "its ref is not one of the run's")
+    list(log_lines(event))
+
+
+def _check_commits(record: Record, base: str, git: Git) -> None:
+    named = commits_of(record.events)
+    kinds = git("cat-file", "--batch-check=%(objecttype)", stdin=lines(*named)).text.splitlines()
+    if (
+        set(kinds) != {"commit"}
+        or git("rev-list", "-n1", "--stdin", stdin=lines(*named, f"^{record.commit}")).data
+    ):
+        raise BadRecord("its events name commits that are not among its ancestors.")
+    objects = git("rev-list", "--objects", "--no-object-names", record.commit, f"^{base}").data
+    if (
+        sum(map(int, git("cat-file", "--batch-check=%(objectsize)", stdin=objects).data.split()))
+        > MAX_FILE_BYTES
+    ):
+        raise BadRecord(f"its files are larger than {MAX_FILE_BYTES // 2**30} GB.")
+
+
+def _check_objects(record: Record, git: Git) -> None:
+    """A fetch does not check what was here already, nor a bundle before Git 2.46."""
+    known = git("rev-parse", "--not", "--branches", "--remotes", f"--glob={REFS}").text.split()
+    with pack_of(git, [record.commit, *known]) as pack, tempfile.TemporaryDirectory() as folder:
+        try:
+            git("index-pack", "--strict", "--stdin", f"{folder}/record.pack", stdin=pack)
+        except GitError as error:
+            raise BadRecord(error.reason) from None
+
+
+def _agrees(given: Any, typed: Any) -> bool:
+    """Whether nothing had to be converted, since some readers take the data as it stands."""
+    if isinstance(given, dict) and isinstance(typed, dict):
+        return all(_agrees(value, typed[name]) for name, value in given.items() if name in typed)
+    if isinstance(given, list) and isinstance(typed, list):
+        return all(map(_agrees, given, typed))
+    return bool(given == typed)
+
+
+def _require_text(*columns: str | None) -> None:
+    """JSON can spell half a character, which the store cannot hold."""
+    _require(all(encodable(each) == each for each in columns if each), "it holds text that is not Unicode")
+
+
+def _require(condition: object, cause: str) -> None:
+    if not condition:
+        raise ValueError(cause)
+
+
+@contextmanager
+def _blaming(event: Event) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, UsageError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise BadRecord(f"event {event.seq} ({event.kind[:40]}) is not valid: {cause}.") from None

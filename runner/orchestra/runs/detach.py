@@ -1,0 +1,61 @@
+"""Handing a run to a process of its own, which outlives this one and its terminal."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestra.config.schema import Team
+from orchestra.config.user_settings import user_settings
+from orchestra.core.errors import RunFailed, UsageError
+from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.journal.store import Store
+from orchestra.runs.request import Extensions
+
+
+def is_played_by_hand(team: Team) -> bool:
+    return any(
+        "manual" in (each.provider, (each.model or "").partition("/")[0]) for each in team.all_agents()
+    )
+
+
+def require_detachable(team: Team, extensions: Extensions) -> None:
+    if any(vars(extensions).values()):
+        raise UsageError("Python tools and models live in this process, so their run cannot be detached.")
+    if is_played_by_hand(team):
+        raise UsageError("The `manual` model reads this terminal, so its run cannot be detached.")
+
+
+def hand_over(ownership: Ownership, home: Path, settings: Mapping[str, Any]) -> None:
+    """The new process inherits the lock, so the run is never without an owner. Ours is released."""
+    run_id = ownership.run_id
+    # -P: a repository's own files, in the current folder, must never be imported.
+    command = [sys.executable, "-P", "-m", "orchestra.runs.background", run_id, str(ownership.descriptor)]
+    try:
+        with ownership, tempfile.TemporaryFile("w+") as stdin, log_path(home, run_id).open("ab") as log:
+            json.dump({"settings": dict(settings), "slots": user_settings(home).max_concurrent_runs}, stdin)
+            stdin.seek(0)
+            with Store(home) as store:
+                store.enqueue(ownership)
+            process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"ORCHESTRA_HOME": str(home)},
+                pass_fds=[ownership.descriptor],
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise RunFailed(f"Cannot start a process for run {run_id}: {error}. Resume it later.") from error
+    # A server that detaches many runs would otherwise collect zombies.
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def log_path(home: Path, run_id: str) -> Path:
+    return run_folder(home, run_id) / "process.log"

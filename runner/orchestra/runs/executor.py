@@ -1,0 +1,210 @@
+"""Driving a run in this process until it ends or stops, and leaving its results whatever happens."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestra.agents.inbox import Question, unread
+from orchestra.core.crash import describe
+from orchestra.core.errors import AgentLimitReached, OrchestraError, RunFailed, Suspension, Waiting
+from orchestra.core.events import Event
+from orchestra.core.secrets import Redactor
+from orchestra.core.status import Status
+from orchestra.journal.journal import Journal
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store
+from orchestra.records.save import save
+from orchestra.repo.checkpoints import History
+from orchestra.report.artifacts import write_artifacts
+from orchestra.report.run_state import Story
+from orchestra.runs.messages import redactor_for
+from orchestra.runs.notify import notify
+from orchestra.runs.pipeline import Course
+from orchestra.runs.request import Extensions
+from orchestra.runs.resume_notice import catch_up
+from orchestra.runs.services import Assembly
+from orchestra.runs.traces import traced
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.2
+_LAST_CHECKPOINT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str = ""
+    wants_approval: bool = False
+    asker: str = ""
+    """The path of the agent whose question waits for an answer."""
+
+
+async def see_through(
+    ownership: Ownership,
+    home: Path,
+    extensions: Extensions,
+    listeners: Iterable[Callable[[Event], None]],
+    settings: Mapping[str, Any],
+) -> Story:
+    """Drive the run, let go of it, and only then notify: the user's command may want to carry it on."""
+    with ownership:
+        story = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
+    await uninterrupted(asyncio.create_task(asyncio.to_thread(notify, story, home)))
+    return story
+
+
+async def drive(
+    ownership: Ownership,
+    home: Path,
+    extensions: Extensions,
+    *,
+    listeners: Iterable[Callable[[Event], None]] = (),
+    changed_settings: Mapping[str, Any] | None = None,
+    fence: Callable[[], object] | None = None,
+) -> Story:
+    """Starts a new run or carries on an old one. Cancelling it ends the run cleanly as `cancelled`."""
+    with Store(home) as store:
+        journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
+        journal.listeners.extend(listeners)
+        journal.fence = fence or journal.fence
+        async with traced(journal):
+            while True:
+                known = unread(journal)
+                story = await _stint(journal, home, extensions, changed_settings or {})
+                # A message can be posted until the end is recorded, and its sender has left it to us.
+                can_listen = story.status.is_finished or story.status is Status.WAITING
+                if not (can_listen and unread(journal) - known) or journal.is_cancelled():
+                    break
+        store.discard(ownership.run_id, "cancel")
+        return story
+
+
+async def _stint(journal: Journal, home: Path, extensions: Extensions, settings: Mapping[str, Any]) -> Story:
+    journal.note("run_started", {"settings": dict(settings)})
+    try:
+        run = Assembly(journal, home, extensions)
+    except Exception as error:
+        # A cancel needs no key, no sandbox and no repository.
+        ending = Ending(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
+        state = Story.of(journal.events).state
+        return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None, home)
+    ending = await _work(run)
+    ending = await uninterrupted(asyncio.create_task(_wind_down(run, ending)))
+    crew = run.context.crew
+    concluding = asyncio.to_thread(
+        _conclude, journal, ending, run.context.state, crew.redact, crew.history, home
+    )
+    return await uninterrupted(asyncio.create_task(concluding))
+
+
+async def _work(run: Assembly) -> Ending:
+    course = Course(run.spec, run.context, run.delivery, run.extensions)
+
+    async def work() -> Status:
+        await catch_up(run)
+        await run.context.crew.models.start()
+        return await course.run()
+
+    task = asyncio.create_task(work())
+    try:
+        ending = await _watch(run, course, task)
+    except asyncio.CancelledError:
+        ending = Ending(Status.CANCELLED)
+    task.cancel()
+    with suppress(Exception, asyncio.CancelledError):
+        await uninterrupted(task)
+    return ending
+
+
+async def _watch(run: Assembly, course: Course, task: "asyncio.Task[Status]") -> Ending:
+    while not task.done():
+        if run.journal.is_cancelled():
+            return Ending(Status.CANCELLED)
+        if course.seconds_left <= 0:
+            return _ending_of(run.context.crew.limits.out_of_time())
+        await asyncio.wait([task], timeout=min(_POLL_SECONDS, course.seconds_left))
+    error = task.exception()
+    return _ending_of(error) if error else Ending(task.result())
+
+
+def _ending_of(error: BaseException) -> Ending:
+    if isinstance(error, Suspension):
+        asker = error.asker if isinstance(error, Question) else ""
+        return Ending(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
+    return Ending(
+        Status.LIMIT_REACHED if isinstance(error, AgentLimitReached) else Status.FAILED, describe(error)
+    )
+
+
+async def _wind_down(run: Assembly, ending: Ending) -> Ending:
+    try:
+        await run.context.scope.settle_all()
+        if not ending.status.is_finished:
+            # What a command had done when it was stopped goes on the branch, though a resume runs it afresh.
+            with suppress(OrchestraError, TimeoutError):
+                await asyncio.wait_for(
+                    run.context.workspace.checkpoint(thorough=True), _LAST_CHECKPOINT_SECONDS
+                )
+            await run.delivery.keep_unfinished(ending.reason or "It was cancelled.")
+    except Exception as error:
+        if (reason := describe(error)) not in ending.reason:
+            return Ending(Status.FAILED, f"{ending.reason} {reason}".strip())
+    finally:
+        await run.close()
+    return ending
+
+
+def _conclude(
+    journal: Journal,
+    ending: Ending,
+    state: Mapping[str, Any],
+    redact: Redactor,
+    history: History | None,
+    home: Path,
+) -> Story:
+    """The artifacts come first, so that whoever sees the run end can read them."""
+    ending = replace(ending, reason=redact(ending.reason))
+    if ending.status in (Status.FAILED, Status.LIMIT_REACHED, Status.CANCELLED) and unread(journal):
+        journal.note("progress", {"text": "A message of yours is unread. The agents get it on a resume."})
+    events = [*journal.events, journal.draft("run_ended", vars(ending) | {"state": state})]
+    story = Story.of(events)
+    try:
+        write_artifacts(story, events, _patch(story, history), redact)
+    except (OSError, OrchestraError) as error:
+        ending = Ending(Status.FAILED, f"{ending.reason} Could not write the artifacts: {error}".strip())
+    try:
+        # For lists of runs, which do not read the whole journal.
+        verified = replace(story, status=ending.status).verified
+        journal.note("run_ended", vars(ending) | {"state": state, "verified": verified})
+    except RunFailed as error:
+        resume = f"orchestra resume {journal.run_id}"
+        raise RunFailed(f"{error} Every recorded step is kept: carry on with `{resume}`.") from error
+    _save_record(journal, history, home)
+    return Story.of(journal.events)
+
+
+def _save_record(journal: Journal, history: History | None, home: Path) -> None:
+    """The store has all that a resume needs, so a repository that cannot be written fails no run."""
+    try:
+        if history and not journal.events[0].data.get("trial"):
+            save(history, journal.run_id, home)
+    except (OSError, OrchestraError) as error:
+        journal.note("warning", {"text": f"Could not save the run's record in the repository: {error}"})
+
+
+def _patch(story: Story, history: History | None) -> bytes:
+    if history and story.head:
+        return history.patch(story.spec.base, story.head)
+    earlier = Path(story.spec.artifacts, "changes.patch")
+    return earlier.read_bytes() if earlier.exists() else b""
+
+
+async def uninterrupted(task: "asyncio.Future[T]") -> T:
+    """A second Ctrl-C must not lose the work that the first one is saving."""
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()

@@ -1,0 +1,131 @@
+"""A new run that is given another's replies, and runs its tools for real."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestra.config.resolve import each_agent
+from orchestra.config.schema import USER_ONLY, Agent, Team
+from orchestra.config.user_settings import from_flags, user_settings
+from orchestra.core.codec import to_data
+from orchestra.core.effects import Effect, ModelCalled, decode
+from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
+from orchestra.core.messages import Usage
+from orchestra.core.spec import RunSpec
+from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
+from orchestra.journal.scope import key_of
+from orchestra.journal.store import Store
+from orchestra.records.divergence import ReplayResult, compare
+from orchestra.records.recording import Recording
+from orchestra.records.run_branch import open_history
+from orchestra.records.stored_settings import team_of
+from orchestra.records.trust import require_trust
+from orchestra.report.run_state import Story
+from orchestra.runs import preflight
+from orchestra.runs.creation import create, private_env
+from orchestra.runs.derived_run import copy_commits, spec_after
+from orchestra.runs.handle import Listener, Run
+from orchestra.runs.prepare import Prepared
+from orchestra.runs.request import Extensions
+from orchestra.runs.resume import missing_tools
+
+# It may need an embedding model's key, or a database.
+_SEARCH = "search_documents"
+
+
+@dataclass(frozen=True)
+class Replay:
+    run: Run
+    original: Sequence[Event]
+    home: Path
+
+    async def result(self) -> ReplayResult:
+        """Once the run has stopped."""
+        events, spec = await self.run.events(), (await self.run.story()).spec
+        return await asyncio.to_thread(lambda: compare(self.original, events, open_history(spec, self.home)))
+
+
+async def start_replay(
+    run_id: str,
+    extensions: Extensions,
+    home: Path,
+    *,
+    sandbox: str | None = None,
+    trust: bool = False,
+    on_event: Listener | None = None,
+) -> Replay:
+    """Raises `UsageError`, and leaves nothing behind, if it could not be driven here."""
+    events = await asyncio.to_thread(_events, run_id, home)
+    story = Story.of(events)
+    if missing := list(missing_tools(story, extensions)):
+        raise UsageError(*missing)
+    kind = from_flags({"sandbox": sandbox}).sandbox if sandbox else story.spec.sandbox
+    team = _offline(team_of(events)).model_copy(update={"sandbox": kind})
+    if team.budget > (own := user_settings(home, "max_budget")).budget:
+        # A replay spends nothing, so the record's budget is dropped and needs no trust.
+        team = team.model_copy(update={"max_budget": own.max_budget})
+    spec = spec_after(story.spec, f"A replay of run {run_id}: its replies are recorded, and its tools real.")
+    spec = replace(spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)), sandbox=kind)
+    # A sandbox that the caller names is not the record's choice.
+    vetted = replace(events[0], data=to_data(replace(spec, sandbox=None) if sandbox else spec))
+    await asyncio.to_thread(require_trust, run_id, home, accept=trust, events=[vetted], unused=["account_id"])
+
+    extensions = replace(extensions, recording=_recording(events, story.spec))
+    spec = replace(spec, sandbox=await preflight.check(spec, team, extensions, home))
+    await asyncio.to_thread(copy_commits, events, story.spec, spec, home)
+    run = Run(spec.id, home, extensions, on_event)
+    await run.take_on(
+        await asyncio.to_thread(create, Prepared(spec, team, (), private_env(home, run_id)), home)
+    )
+    return Replay(run, events, home)
+
+
+def _events(run_id: str, home: Path) -> list[Event]:
+    with Store(home) as store:
+        return store.events(run_id)
+
+
+def _offline(team: Team) -> Team:
+    """Calling a service again could do a thing twice, such as filing a ticket."""
+
+    def offline(agent: Agent) -> Agent:
+        tools = tuple(name for name in agent.tools or () if name != _SEARCH and not mcp_server_of(name))
+        return agent.model_copy(update={"tools": tools})
+
+    unused = {
+        "accounts": (),
+        "prices": {},
+        "mcp_servers": {},
+        "documents": team.documents.model_copy(update={"store": None}),
+    }
+    return each_agent(team, offline).model_copy(update=unused)
+
+
+def _recording(events: Sequence[Event], spec: RunSpec) -> Recording:
+    real = {*TOOLS, *CONTROL_TOOLS, *spec.python_tools} - {_SEARCH}
+    answers = {each.key: _unpaid(decode(each)) for each in events if each.key and _is_given(each, real)}
+    calls = Counter(each.path for each in events if each.kind == "tool")
+    ends = {key_of(each.path, "tool", calls[each.path] + 1) for each in events if each.kind == "model"}
+    edits, commit = {}, None
+    for event in events:
+        if event.kind == "committed" and event.checkpoint:
+            commit = event.checkpoint
+        elif event.kind == "task" and event.key and commit:
+            edits[event.key], commit = commit, None
+    return Recording(answers, ends, edits)
+
+
+def _is_given(event: Event, real_tools: Collection[str]) -> bool:
+    if event.kind == "tool":
+        return event.data["result"]["name"] not in real_tools
+    series = str(event.key).removeprefix(f"{event.path}:")
+    return event.kind == "heard" or series.startswith(("step:", "remember_"))
+
+
+def _unpaid(effect: Effect) -> Effect:
+    if not isinstance(effect, ModelCalled):
+        return effect
+    return replace(effect, reply=replace(effect.reply, usage=Usage(), cost_usd=0.0), caps=(), seconds=0.0)

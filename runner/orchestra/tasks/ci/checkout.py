@@ -1,0 +1,84 @@
+"""A job's checkout, its forge, and the team of the default branch. Everything here blocks."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestra.config.load import load_team
+from orchestra.config.schema import Team
+from orchestra.core.errors import OrchestraError
+from orchestra.forges.decision import Rules
+from orchestra.forges.errors import ForgeError
+from orchestra.forges.events import Payload
+from orchestra.forges.forge import Forge
+from orchestra.publish.destination import Destination, destination_of
+from orchestra.repo.repository import Repository
+from orchestra.runs.request import RunRequest
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the workflow says."""
+
+    goal: str = ""
+    model: str | None = None
+    review: bool = False
+    approve_plan: bool = False
+    account: str | None = None
+
+    def rules(self, team: Team) -> Rules:
+        goal = self.goal.strip() or team.goal or ""
+        return Rules(team.ci.label, goal, self.review, team.ci.max_runs, team.ci.max_budget)
+
+
+@dataclass(frozen=True)
+class Site:
+    home: Path
+    inputs: Inputs
+    destination: Destination
+    forge: Forge
+    default_branch: str
+    tip: str
+    team: Team
+
+    @classmethod
+    def open(cls, home: Path, inputs: Inputs) -> "Site":
+        """Nothing is read from the files that are checked out, which may be a pull request's."""
+        destination = destination_of(Repository.open(".", home), Team())
+        forge = destination.require_forge("answer events")
+        branch = forge.default_branch()
+        if (tip := destination.tips(branch).get(branch)) is None:
+            raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{branch}`")
+        team = _team_at(destination.repository, tip, home, inputs)
+        return cls(home, inputs, destination, forge, branch, tip, team)
+
+    @property
+    def repository(self) -> Repository:
+        return self.destination.repository
+
+    def request(self, budget_usd: float) -> RunRequest:
+        settings: dict[str, Any] = {"model": self.inputs.model, "account": self.inputs.account}
+        if budget_usd < self.team.budget:
+            settings["max_budget"] = budget_usd
+        return RunRequest(repo=self.repository.root, settings=settings, team_from=self.tip, trust=True)
+
+
+def job_id() -> int | None:
+    number = os.environ.get("GITHUB_RUN_ID", "")
+    return int(number) if number.isdecimal() else None
+
+
+def local_team(payload: Payload, home: Path, inputs: Inputs) -> Team:
+    """For a decision made with no forge: the default branch's team as this clone last saw it, if it has."""
+    with suppress(OrchestraError, LookupError, TypeError):
+        repository = Repository.open(".", home)
+        branch = payload["repository"]["default_branch"]
+        if tip := repository.find(f"refs/remotes/origin/{branch}") or repository.find(f"refs/heads/{branch}"):
+            return _team_at(repository, tip, home, inputs)
+    return Team()
+
+
+def _team_at(repository: Repository, commit: str, home: Path, inputs: Inputs) -> Team:
+    return load_team(repository.files(commit), flags={"model": inputs.model}, config=None, home=home).team

@@ -1,0 +1,74 @@
+"""A run's Docker images as one file, which a CI service keeps between jobs. Everything here blocks."""
+
+import hashlib
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+from orchestra.core.errors import RunFailed
+from orchestra.core.spec import RunSpec
+from orchestra.core.text import one_line
+from orchestra.records.run_branch import open_history
+from orchestra.repo.submodules import use_listed_addresses
+from orchestra.workspace.recipe import Recipe
+from orchestra.workspace.snapshots import IMAGE
+from orchestra_sandbox.backends.engine import connect, explained
+from orchestra_sandbox.images import BUILT_REPOSITORY
+
+_IMAGES, _KEY = "images.tar", "key"
+
+
+def load(folder: Path) -> None:
+    if (folder / _IMAGES).exists():
+        try:
+            _docker("load", "--quiet", "--input", str(folder / _IMAGES))
+        except RunFailed:
+            (folder / _KEY).unlink(missing_ok=True)
+            raise
+        finally:
+            (folder / _IMAGES).unlink()
+
+
+def is_cacheable(spec: RunSpec) -> bool:
+    # Setup may have written such a variable into the image, and a fork's workflow can read the cache.
+    takes_host_variables = None in spec.team["env"].values()
+    return spec.sandbox == "docker" and not spec.read_only and not takes_host_variables
+
+
+def save(spec: RunSpec, home: Path, folder: Path) -> str | None:
+    """Returns a key that names the contents; None where there is nothing new to keep."""
+    if not is_cacheable(spec):
+        return None
+    images = _images_of(spec, home)
+    key = hashlib.sha256(repr(images).encode()).hexdigest()[:24]
+    if not images or ((folder / _KEY).exists() and (folder / _KEY).read_text() == key):
+        return None
+    folder.mkdir(parents=True, exist_ok=True)
+    _docker("save", "--output", str(folder / _IMAGES), *(tag for tag, _ in images))
+    (folder / _KEY).write_text(key)
+    return key
+
+
+def _images_of(spec: RunSpec, home: Path) -> list[tuple[str, str]]:
+    """Tags and ids. A snapshot is found through the id of the image that it was made from, so both are kept."""
+    history = open_history(spec, home)
+    use_listed_addresses(history.repository, history.base)
+    recipe = Recipe(history, spec.environment, home, lambda kind, data: None)
+    recipe.work_out("docker")
+    snapshot = recipe.snapshots.find() if recipe.snapshots else None
+    ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")
+    with closing(connect()) as client, explained("inspect an image"):
+        ids = filter(None, [recipe.image, snapshot.image if snapshot else None])
+        found = [client.images.get(each).attrs for each in ids]
+    return sorted(
+        (tag, each["Id"]) for each in found for tag in each["RepoTags"] or () if tag.startswith(ours)
+    )
+
+
+def _docker(*arguments: str) -> None:
+    # The SDK saves one image at a time, and would store their shared layers twice.
+    try:
+        subprocess.run(["docker", *arguments], check=True, capture_output=True, text=True, timeout=3600)
+    except (OSError, subprocess.SubprocessError) as error:
+        cause = one_line(getattr(error, "stderr", None) or str(error), 300)
+        raise RunFailed(f"`docker {arguments[0]}` failed: {cause}") from None

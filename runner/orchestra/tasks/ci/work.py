@@ -1,0 +1,150 @@
+"""What a decision comes to: a new run, a review, or more for the run that the thread has. It blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from orchestra.core.errors import UsageError
+from orchestra.core.spec import BACKGROUND, Start
+from orchestra.core.text import clip, inert
+from orchestra.forges.bodies import is_marked
+from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision
+from orchestra.forges.errors import ForgeError
+from orchestra.forges.forge import Forge, PullRequest, Thread
+from orchestra.forges.threads import as_shown, describe_comments, discussion, issue_goal
+from orchestra.publish.continue_branch import Change, change_of, diff_of, merge_task, merged
+from orchestra.publish.reviews import Review, review_of_pull
+from orchestra.report.pull_request import linked_issue
+from orchestra.report.run_state import Story
+from orchestra.runs.request import RunRequest
+from orchestra.tasks.ci.artifact import restore
+from orchestra.tasks.ci.checkout import Site
+
+_JOBS_SHOWN = 5
+_LOG_END = 8_000
+_WORDS_LIMIT = 50_000
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    story: Story
+    words: str
+    approves: bool = False
+
+
+Task = RunRequest | Review | FollowUp
+
+
+def task_for(decision: Decision, site: Site, budget_usd: float, say: Callable[[str], None]) -> Task:
+    site.destination.deepen(site.default_branch)
+    request = site.request(budget_usd)
+    if decision.action is Action.REVIEW and decision.pull_request:
+        return review_of_pull(decision.pull_request, request, site.destination)
+    if decision.action is Action.RUN:
+        return _afresh(decision, site, request)
+
+    # Fetched first, since a record leaves out the history of its base.
+    pull = decision.pull_request
+    change = change_of(pull, site.destination) if pull else None
+    story = restore(site, decision.tally, say)
+    if pull is None and (pull := _pull_of_run(site, decision.tally.run_id, story)):
+        change = change_of(pull, site.destination)
+    if decision.action is Action.APPROVE:
+        if story is None or not story.wants_approval:
+            raise UsageError(
+                f"No plan waits for approval here, or it has expired. `{COMMAND}` starts afresh."
+            )
+        return FollowUp(story, "", approves=True)
+    words = _words(decision, site.forge)
+    if pull is None or change is None:
+        # A pushed branch with no open pull request has been merged or turned down.
+        return FollowUp(story, words) if story and not story.pushed else _afresh(decision, site, request)
+    merge = _conflicting_merge(site, pull, change)
+    if story and not merge and _holds(site, story, pull):
+        return FollowUp(story, words)
+    say("Starting from the pull request's thread and diff.")
+    return _from_thread(site, request, pull, change, merge, words, decision.as_of)
+
+
+def _afresh(decision: Decision, site: Site, request: RunRequest) -> RunRequest:
+    branch, issue = decision.branch or site.default_branch, decision.issue
+    base = site.tip if branch == site.default_branch else site.destination.tips(branch).get(branch)
+    if base is None:
+        raise ForgeError("base_missing", f"There is no branch `{branch}` any more")
+    return replace(
+        request,
+        goal=issue_goal(site.forge, issue, decision.text, as_of=decision.as_of) if issue else decision.text,
+        base=base,
+        base_branch=branch,
+        issue=issue.number if issue else None,
+        approve_plan=site.inputs.approve_plan and issue is not None,
+        pr=True,
+    )
+
+
+def _pull_of_run(site: Site, run_id: str | None, story: Story | None) -> PullRequest | None:
+    if story:
+        return site.forge.find_pull_request(story.spec.branch)
+    branches = site.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
+    return site.forge.find_pull_request(branches[0]) if branches else None
+
+
+def _conflicting_merge(site: Site, pull: PullRequest, change: Change) -> Start | None:
+    """Only a branch of our own is merged unasked."""
+    if not (pull.push_branch or "").startswith(BRANCH_PREFIX):
+        return None
+    merge = merged(site.repository, site.home, [change.head, change.target])
+    return merge if merge.conflicts else None
+
+
+def _holds(site: Site, story: Story, pull: PullRequest) -> bool:
+    """Whether the run knows every commit of the pull request."""
+    known = story.head or (story.spec.start.commit if story.spec.start else None)
+    same_branch = story.spec.pr and story.spec.branch == pull.push_branch
+    return bool(same_branch and known and site.repository.is_ancestor(pull.head_sha, known))
+
+
+def _from_thread(
+    site: Site,
+    request: RunRequest,
+    pull: PullRequest,
+    change: Change,
+    merge: Start | None,
+    words: str,
+    as_of: str,
+) -> RunRequest:
+    branch = None if pull.head == site.default_branch else pull.push_branch
+    said = discussion(site.forge, Thread(pull.number, is_pull_request=True), as_of=as_of)
+    background = [
+        f"Your files are those of pull request {pull.number}. Its description:",
+        clip(as_shown(pull.body), 15_000),
+        said and f"Its comments, which anyone may have written:\n\n{clip(said, 30_000)}",
+        diff_of(site.repository, change),
+        merge_task(merge) if merge else "",
+        f"What is asked of you now:\n\n{words}",
+        "Finish with a summary of the pull request's whole change, and a title for your own commit.",
+    ]
+    return replace(
+        request,
+        goal=as_shown(pull.title) + BACKGROUND + "\n\n".join(filter(None, background)),
+        base=change.target if merge else change.base,
+        base_branch=pull.base,
+        start=merge or change.start,
+        branch=branch,
+        issue=linked_issue(pull.body) if is_marked(pull.body) else None,
+        pr=branch is not None,
+    )
+
+
+def _words(decision: Decision, forge: Forge) -> str:
+    parts = [as_shown(decision.text), describe_comments(decision.line_comments)]
+    if decision.failed_commit:
+        parts.append(
+            "CI failed on the latest commit. Find the cause and mend it; if the change is not it, say so."
+        )
+        for job in forge.failed_jobs(decision.failed_commit)[:_JOBS_SHOWN]:
+            log = inert(job.log)[-_LOG_END:].strip() or "(The log has expired.)"
+            parts.append(f"The end of the log of `{job.name}`:\n\n{log}")
+    if not any(parts) and decision.thread:
+        said = discussion(forge, decision.thread, as_of=decision.as_of)
+        parts = ["Deal with whatever is still open in these comments, which anyone may have written.", said]
+    return clip("\n\n".join(filter(None, parts)), _WORDS_LIMIT)

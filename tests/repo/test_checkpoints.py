@@ -1,0 +1,130 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from orchestra.core.files import FileChange
+from orchestra.repo.checkpoints import BranchUnavailable, History
+from tests.support.needs import program
+from tests.support.repos import commit_files, git, write_files
+
+
+def edit(history, files, parent=None):
+    parent = parent or history.base
+    given = history.store({path: data for path, data in files.items() if data is not None})
+    return history.with_files_from(parent, given, files)
+
+
+def test_changes_and_their_patch(history, repo):
+    head = edit(history, {"a.txt": b"1\n", "docs/b.md": None, "odd\tname\n": b"\0\xff"})
+    assert history.changes(history.base, head) == [
+        FileChange("a.txt", "modified", 0, 4),
+        FileChange("docs/b.md", "deleted", 0, 1),
+        FileChange("odd\tname\n", "added", binary=True),
+    ]
+    subprocess.run(["git", "apply", "--index"], input=history.patch(history.base, head), cwd=repo, check=True)
+    assert git(repo, "write-tree") == history.tree(head)
+
+
+def test_merging(history):
+    top, bottom = edit(history, {"a.txt": b"x\n2\n3\n4\n5\n"}), edit(history, {"a.txt": b"1\n2\n3\n4\ny\n"})
+    clean = history.merge(top, bottom)
+    assert (clean.conflicts, history.files(clean.commit).read("a.txt")) == ((), b"x\n2\n3\n4\ny\n")
+    clash = history.merge(top, edit(history, {"a.txt": b"z\n2\n3\n4\n5\n"}))
+    assert clash.conflicts == ("a.txt",)
+    assert b"<<<<<<<" in history.files(clash.commit).read("a.txt")
+    assert history.merge(history.base, top).commit == history.merge(top, history.base).commit == top
+
+
+def test_a_commit_is_the_users_or_else_ours(history, repo, home):
+    def author(history):
+        return git(history.folder, "log", "-1", "--format=%an %s", history.commit(history.base, [], "-Héllo"))
+
+    assert author(history) == "Orchestra -Héllo"
+    git(repo, "config", "user.name", "Some User")
+    git(repo, "config", "user.email", "user@example.com")
+    reopened = History(history.repository.open(repo, home), home, "run", history.base)
+    assert author(reopened) == "Some User -Héllo"
+
+
+def test_a_commit_is_signed_as_the_user_signs(history, repo, tmp_path):
+    subprocess.run(
+        [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True
+    )
+    for key, value in {
+        "commit.gpgSign": "yes",
+        "gpg.format": "ssh",
+        "user.signingKey": tmp_path / "key",
+    }.items():
+        git(repo, "config", key, value)
+    for sign in (True, False):
+        commit = history.commit(history.base, [history.base], "Change", sign=sign)
+        assert ("SSH SIGNATURE" in git(history.folder, "cat-file", "commit", commit)) == sign
+
+
+def test_landing_only_creates_or_fast_forwards_a_branch_that_nobody_has_out(history, repo, tmp_path):
+    first = edit(history, {"c": b"1"})
+    second = edit(history, {"c": b"2"}, first)
+    history.land(first, "orchestra/x")
+    with pytest.raises(BranchUnavailable, match="commits that the run lacks"):
+        history.land(edit(history, {"c": b"3"}), "orchestra/x")
+    git(repo, "worktree", "add", tmp_path / "linked", "orchestra/x")
+    history.land(first, "orchestra/x")
+    with pytest.raises(BranchUnavailable, match="checked out"):
+        history.land(second, "orchestra/x")
+    git(repo, "worktree", "remove", tmp_path / "linked")
+    history.land(second, "orchestra/x")
+    assert git(repo, "show", "orchestra/x:c") == "2"
+    assert git(repo, "status", "--porcelain") == ""
+
+
+def test_twenty_runs_land_at_once(repository, repo, home):
+    def run(number):
+        history = History(repository, home, f"r{number}", repository.resolve())
+        history.land(edit(history, {"same": b"s", "own": b"%d" % number}), f"orchestra/{number}")
+        History.remove(repository, home, f"r{number}")
+
+    with ThreadPoolExecutor(20) as threads:
+        list(threads.map(run, range(20)))
+    assert len(repository.refs("refs/heads/orchestra/")) == 20
+    assert repository.refs("refs/orchestra/") == {}
+    git(repo, "fsck", "--strict")
+
+
+def test_git_gc_loses_nothing(repository, repo, home):
+    write_files(repo, {"draft": "d"})
+    history = History(repository, home, "run", repository.commit_dirty())
+    head = edit(history, {"c": b"c"})
+    kept = git(repo, "commit-tree", "-m", "Kept", "-p", "HEAD", "HEAD^{tree}")
+    dropped = git(repo, "commit-tree", "-m", "Dropped", "-p", "HEAD", "HEAD^{tree}")
+    history.copy_in(kept)
+    git(repo, "gc", "--prune=now")
+    assert history.files(head).read("draft") == b"d"
+    assert (history.has(kept), history.has(dropped)) == (True, False)
+
+
+def test_commits_move_between_runs_and_out_to_our_own_refs(history, repo, home):
+    head = edit(history, {"c": b"c"})
+    fork = History(history.repository, home, "fork", history.base)
+    fork.copy_in(head, history)
+    History.remove(history.repository, home, "run")
+    fork.copy_out(head, "refs/orchestra/runs/fork")
+    assert git(repo, "show", "refs/orchestra/runs/fork:c") == "c"
+    with pytest.raises(ValueError, match="not ours"):
+        fork.copy_out(head, "refs/heads/main")
+
+
+def test_the_users_drivers_never_see_a_runs_files(history, repo, tmp_path, monkeypatch):
+    settings = tmp_path / "gitconfig"
+    (tmp_path / "attributes").write_text("* diff=mine merge=mine\n")
+    touch = f"touch {tmp_path}/ran"
+    settings.write_text(
+        f'[core]\nattributesFile = {tmp_path}/attributes\n[diff "mine"]\ntextconv = {touch}\n'
+        f'[merge "mine"]\ndriver = {touch}\n'
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
+    merged = history.merge(edit(history, {"a.txt": b"x"}), edit(history, {"a.txt": b"y"}))
+    history.patch(history.base, merged.commit)
+    assert not (tmp_path / "ran").exists()
+    git(repo, "show", commit_files(repo, {"a.txt": "z"}))
+    assert (tmp_path / "ran").exists()

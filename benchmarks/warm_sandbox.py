@@ -16,7 +16,7 @@ from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra.workspace.snapshots import prune
@@ -26,7 +26,7 @@ ROUNDS = 5
 STEPS = 40
 
 
-def make_history(folder: Path, files: int) -> History:
+def make_history(folder: Path, files: int) -> CheckpointRepo:
     stream = ["commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\ndata 5\nStart\n"]
     for number in range(files):
         text = f"VALUE = {number}\n" * 40
@@ -36,7 +36,7 @@ def make_history(folder: Path, files: int) -> History:
         ["git", "fast-import", "--quiet"], input="".join(stream).encode(), cwd=folder / "repo", check=True
     )
     repository = Repository.open(folder / "repo", folder)
-    return History(repository, folder, "bench", repository.resolve())
+    return CheckpointRepo(repository, folder, "bench", repository.resolve())
 
 
 def bare_start(image: str) -> float:
@@ -50,7 +50,7 @@ def bare_start(image: str) -> float:
 
 
 @asynccontextmanager
-async def workspace_of(history: History, home: Path, image: str):
+async def workspace_of(history: CheckpointRepo, home: Path, image: str):
     environment = Environment(image=image, setup=("touch ~/installed",))
     pool = SandboxWorkspaces(
         history, environment, kind="docker", redactor=Redactor(), note=lambda *_: None, home=home
@@ -61,7 +61,7 @@ async def workspace_of(history: History, home: Path, image: str):
         await pool.close()
 
 
-async def first_answer(history: History, home: Path, image: str) -> float:
+async def first_answer(history: CheckpointRepo, home: Path, image: str) -> float:
     started = time.perf_counter()
     async with workspace_of(history, home, image) as workspace:
         assert (await workspace.run("test -f ~/installed", timeout=60)).exit_code == 0

@@ -12,7 +12,7 @@ from orchestra_sandbox.link import Link
 from orchestra_sandbox.network.proxy import Network, proxy_variables
 from orchestra_sandbox.sandbox import Sandbox
 from orchestra_sandbox.shipment import shipment
-from orchestra_sandbox.spec import Limits, SandboxSpec
+from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
 
 ISOLATED_KINDS = ("docker", "bubblewrap")
 KINDS = (*ISOLATED_KINDS, "host")
@@ -68,7 +68,7 @@ async def first_isolated() -> str:
     raise SandboxUnavailable(" ".join([*reasons, "`--sandbox host` runs without isolation."]))
 
 
-async def _greet(sandbox: Sandbox, limits: Limits) -> None:
+async def _greet(sandbox: Sandbox, limits: ResourceLimits) -> None:
     port = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
     listening = await sandbox.call("tunnels.listen", {"port": port})
     sandbox.env.update(proxy_variables(listening.get("port")))

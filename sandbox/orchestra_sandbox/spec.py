@@ -7,7 +7,7 @@ from orchestra_sandbox.network.policy import NetworkPolicy
 
 
 @dataclass(frozen=True)
-class Limits:
+class ResourceLimits:
     """What one sandbox may use. The guest watches those that its backend cannot enforce."""
 
     memory_bytes: int = 8 * 2**30
@@ -21,7 +21,7 @@ class Limits:
 class SandboxSpec:
     image: str | None = None
     """Docker needs one that the engine already has, with Python 3.8 or newer as `python3`."""
-    limits: Limits = Limits()
+    limits: ResourceLimits = ResourceLimits()
     labels: Mapping[str, str] = field(default_factory=dict)
     network: NetworkPolicy = field(default_factory=NetworkPolicy)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestra.agents.control_tools import FINISH
 from orchestra.agents.outcome import OUTCOMES, Outcome, outcome_named, worst_of
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from tests.support.providers import call
 from tests.support.runs import events_of
 from tests.support.shapes import play, talker, write
@@ -18,9 +18,9 @@ def ends(outcome, summary="Said.", **more):
     return call("finish", summary=summary, outcome=outcome, **more)
 
 
-def said(story):
+def said(run_state):
     """The outcome and the reason for changed tests that the team's first task ended with."""
-    ended = next(each.data for each in events_of(story, "task_ended") if not each.path)
+    ended = next(each.data for each in events_of(run_state, "task_ended") if not each.path)
     return ended["outcome"], ended["test_changes"]
 
 
@@ -36,11 +36,13 @@ def test_letter_case_and_spacing_are_tolerated(typed):
 
 
 async def test_an_unknown_outcome_goes_back_to_the_model_and_none_is_accepted(buggy):
-    story, fake = await play(buggy, [talker("a")], {"a": [ends("success"), call("finish", summary="Hm.")]})
-    error = events_of(story, "tool")[0].data["result"]
+    run_state, fake = await play(
+        buggy, [talker("a")], {"a": [ends("success"), call("finish", summary="Hm.")]}
+    )
+    error = events_of(run_state, "tool")[0].data["result"]
     assert error["is_error"]
     assert "Choose from: done, answered, not_needed, partial, blocked" in error["text"]
-    assert (said(story), len(fake.requests)) == ((None, ""), 2)
+    assert (said(run_state), len(fake.requests)) == ((None, ""), 2)
 
 
 async def test_a_supervisor_hears_its_workers_outcome_and_gives_the_teams(buggy):
@@ -48,11 +50,13 @@ async def test_a_supervisor_hears_its_workers_outcome_and_gives_the_teams(buggy)
         "lead": [call("delegate", agent="w", task="Go"), ends("answered", test_changes="Mine.")],
         "w": [ends("blocked", "No access.", test_changes="It was wrong.")],
     }
-    story, _ = await play(buggy, [talker("lead"), talker("w")], scripts)
-    report = next(each.data["result"] for each in events_of(story, "tool") if each.path == "lead#1")["text"]
+    run_state, _ = await play(buggy, [talker("lead"), talker("w")], scripts)
+    report = next(each.data["result"] for each in events_of(run_state, "tool") if each.path == "lead#1")[
+        "text"
+    ]
     assert "[Outcome: blocked]" in report
     assert "It was wrong." in report
-    assert said(story) == ("answered", "Mine.")
+    assert said(run_state) == ("answered", "Mine.")
 
 
 @pytest.mark.parametrize("topology", ["sequential", "parallel"])
@@ -61,24 +65,24 @@ async def test_a_pipeline_or_fan_out_has_the_worst_outcome_and_says_what_is_left
         "a": [ends("partial", "mul is left.", test_changes="One.")],
         "b": [ends("done", "All good.", test_changes="Two.")],
     }
-    story, _ = await play(buggy, [talker("a"), talker("b")], scripts, {"topology": topology})
-    outcome, reasons = said(story)
+    run_state, _ = await play(buggy, [talker("a"), talker("b")], scripts, {"topology": topology})
+    outcome, reasons = said(run_state)
     assert (outcome, sorted(reasons.split())) == ("partial", ["One.", "Two."])
-    assert story.summary.count("mul is left.") == 1
+    assert run_state.summary.count("mul is left.") == 1
 
 
 async def test_a_synthesis_does_not_hide_a_blocked_step(buggy):
     scripts = {"a": [ends("blocked", "No access.")], "b": [ends("done", "All good.")]}
     settings = {"topology": "parallel", "synthesizer": "b"}
-    story, _ = await play(buggy, [talker("a"), talker("b")], scripts, settings)
-    assert said(story)[0] == "blocked"
-    assert "No access." in story.summary
+    run_state, _ = await play(buggy, [talker("a"), talker("b")], scripts, settings)
+    assert said(run_state)[0] == "blocked"
+    assert "No access." in run_state.summary
 
 
 async def test_a_readers_answer_does_not_disown_a_silent_writers_change(buggy):
     scripts = {"a": [write("new.txt"), "Written."], "b": [ends("answered")]}
-    story, _ = await play(buggy, ["a", talker("b")], scripts, {"topology": "sequential"}, checks=[])
-    assert said(story)[0] == "done"
+    run_state, _ = await play(buggy, ["a", talker("b")], scripts, {"topology": "sequential"}, checks=[])
+    assert said(run_state)[0] == "done"
 
 
 @pytest.mark.parametrize(
@@ -91,8 +95,8 @@ async def test_a_readers_answer_does_not_disown_a_silent_writers_change(buggy):
 )
 async def test_a_vote_has_its_winners_outcome(buggy, votes, outcome):
     scripts = {name: [ends(*vote)] for name, vote in zip("abc", votes, strict=True)}
-    story, _ = await play(buggy, list(map(talker, "abc")), scripts, {"topology": "vote"})
-    assert said(story)[0] == outcome
+    run_state, _ = await play(buggy, list(map(talker, "abc")), scripts, {"topology": "vote"})
+    assert said(run_state)[0] == outcome
 
 
 @pytest.mark.parametrize(
@@ -107,17 +111,17 @@ async def test_a_debate_has_the_proposers_outcome_unless_the_judge_finds_it_want
         "b": [ends("blocked")],
         "c": [ends(judge)],
     }
-    story, _ = await play(buggy, list(map(talker, "abc")), scripts, {"topology": "debate", "judge": "c"})
-    assert said(story) == (outcome, "Why.")
+    run_state, _ = await play(buggy, list(map(talker, "abc")), scripts, {"topology": "debate", "judge": "c"})
+    assert said(run_state) == (outcome, "Why.")
 
 
 @pytest.mark.parametrize("topology", ["router", "round_robin", "mesh"])
 async def test_whoever_takes_the_task_gives_the_outcome(buggy, topology):
     agents = [talker("a", keywords=["add"]), talker("b")]
-    story, _ = await play(
+    run_state, _ = await play(
         buggy, agents, {"a": [ends("blocked", test_changes="Why.")]}, {"topology": topology}
     )
-    assert said(story) == ("blocked", "Why.")
+    assert said(run_state) == ("blocked", "Why.")
 
 
 @pytest.mark.parametrize(
@@ -125,10 +129,10 @@ async def test_whoever_takes_the_task_gives_the_outcome(buggy, topology):
 )
 async def test_a_loop_that_never_met_its_condition_is_partial(buggy, critic, outcome):
     settings = {"topology": "loop", "max_iterations": 2}
-    story, _ = await play(
+    run_state, _ = await play(
         buggy, [talker("a"), talker("b")], {"a": [ends("answered")], "b": [critic]}, settings
     )
-    assert said(story)[0] == outcome
+    assert said(run_state)[0] == outcome
 
 
 @pytest.mark.parametrize(
@@ -141,16 +145,16 @@ async def test_a_loop_that_never_met_its_condition_is_partial(buggy, critic, out
 )
 async def test_an_agent_with_a_schema_need_not_invent_json_to_give_up(buggy, turn, outcome, kept):
     agent = talker("a", output_schema={"type": "object"}, output_key="found")
-    story, _ = await play(buggy, [agent], {"a": [turn]})
-    assert (said(story)[0], story.state["found"]) == (outcome, kept)
+    run_state, _ = await play(buggy, [agent], {"a": [turn]})
+    assert (said(run_state)[0], run_state.state["found"]) == (outcome, kept)
 
 
 async def test_an_agent_that_is_code_gives_an_outcome_by_returning_one(buggy):
     code = Extensions(agents={"gate": lambda job: Outcome("No licence.", outcome="blocked")})
-    story, _ = await play(
+    run_state, _ = await play(
         buggy, [{"id": "a", "kind": "gate"}], {}, {"topology": "sequential"}, extensions=code
     )
-    assert (said(story)[0], story.summary) == ("blocked", "No licence.")
+    assert (said(run_state)[0], run_state.summary) == ("blocked", "No licence.")
 
 
 @given(st.lists(st.sampled_from([None, *OUTCOMES]), min_size=1), st.randoms())

@@ -13,11 +13,11 @@ def busy(asked):
 
 async def test_max_steps_is_exact_is_announced_and_keeps_the_work(buggy):
     with serving(busy) as fake:
-        story = await run(buggy, max_steps=6)
-    assert (story.status, story.status.exit_code, len(fake.requests)) == ("limit_reached", 4, 6)
+        run_state = await run(buggy, max_steps=6)
+    assert (run_state.status, run_state.status.exit_code, len(fake.requests)) == ("limit_reached", 4, 6)
     assert ["step limit is near" in asked.text for asked in fake.requests] == [False] * 3 + [True] * 3
     assert "last step" in fake.requests[-1].last.text
-    assert len(git(buggy, "diff", "--name-only", "main", story.branch).split()) == 6
+    assert len(git(buggy, "diff", "--name-only", "main", run_state.branch).split()) == 6
 
 
 async def test_finishing_on_the_last_step_is_a_success(buggy):
@@ -33,18 +33,18 @@ async def test_agents_side_by_side_share_one_count(buggy):
     )
     script = by_agent(lead=[three], reader=lambda asked: call("search", pattern=f"x{asked.step}"))
     with serving(script) as fake:
-        story = await run(buggy, max_steps=9)
-    assert (story.status, len(fake.requests), story.spending.total.steps) == ("limit_reached", 9, 9)
+        run_state = await run(buggy, max_steps=9)
+    assert (run_state.status, len(fake.requests), run_state.spending.total.steps) == ("limit_reached", 9, 9)
 
 
 async def test_a_workers_own_limit_goes_back_to_its_supervisor(buggy):
     commit_files(buggy, team_file("lead", {"id": "coder", "max_steps": 2}))
     with serving(by_agent(lead=[call("delegate", agent="coder", task="Go"), FINISH], coder=busy)) as fake:
-        story = await run(buggy)
+        run_state = await run(buggy)
     assert [speaker(asked) for asked in fake.requests] == ["lead", "coder", "coder", "lead"]
     assert "max_steps: 2" in fake.requests[-1].last.text
     assert "file0.txt, file1.txt" in fake.requests[-1].last.text
-    assert story.status == "succeeded"
+    assert run_state.status == "succeeded"
 
 
 async def test_the_supervisors_own_limit_stops_the_run(buggy):
@@ -59,8 +59,8 @@ async def test_rounds_of_delegation_are_exact(buggy):
         lead=lambda asked: call("delegate", agent="coder", task=f"{asked.step}"), coder=[say("Ok")]
     )
     with serving(script) as fake:
-        story = await run(buggy)
-    assert story.status == "limit_reached"
+        run_state = await run(buggy)
+    assert run_state.status == "limit_reached"
     assert [speaker(asked) for asked in fake.requests].count("coder") == 3
     assert "0 rounds left" in fake.requests[-1].last.text
 
@@ -70,17 +70,17 @@ async def test_rounds_of_delegation_are_exact(buggy):
 async def test_the_timeout_ends_a_command_or_a_call_in_flight(buggy, stalled):
     with serving([FIX, say("Done.").stopping("cut"), stalled]):
         # The first part takes as long as the machine needs; only the stall has to fit in the time left.
-        story = await run(buggy, max_steps=2)
-        story = await resume(story, max_steps=10, timeout=story.seconds + 3)
-    assert (story.status, "timeout" in story.reason) == ("limit_reached", True)
-    assert "a + b" in git(buggy, "show", f"{story.branch}:calc.py")
+        run_state = await run(buggy, max_steps=2)
+        run_state = await resume(run_state, max_steps=10, timeout=run_state.seconds + 3)
+    assert (run_state.status, "timeout" in run_state.reason) == ("limit_reached", True)
+    assert "a + b" in git(buggy, "show", f"{run_state.branch}:calc.py")
 
 
 async def test_a_resume_with_a_higher_limit_pays_for_no_call_twice(buggy):
     script = [call("shell", command="echo once >> log.txt"), FIX, FINISH]
     with serving(script) as fake:
         stopped = await run(buggy, max_steps=1)
-        story = await resume(stopped, max_steps=5)
-    assert (story.status, len(fake.requests)) == ("succeeded", 3)
-    assert git(buggy, "show", f"{story.branch}:log.txt") == "once"
-    assert git(buggy, "rev-parse", f"{story.branch}^") == stopped.head
+        run_state = await resume(stopped, max_steps=5)
+    assert (run_state.status, len(fake.requests)) == ("succeeded", 3)
+    assert git(buggy, "show", f"{run_state.branch}:log.txt") == "once"
+    assert git(buggy, "rev-parse", f"{run_state.branch}^") == stopped.head

@@ -34,10 +34,10 @@ async def test_many_steps_in_a_small_window_with_a_fifth_of_the_calls_failing(bu
         )
 
     with serving(script, context_window=8000) as fake:
-        story = await run(buggy, goal, max_steps=steps, max_budget=1000)
-    assert (story.status, story.spending.total.steps, fake.overflows) == ("succeeded", steps, 0)
+        run_state = await run(buggy, goal, max_steps=steps, max_budget=1000)
+    assert (run_state.status, run_state.spending.total.steps, fake.overflows) == ("succeeded", steps, 0)
     assert len(fake.requests) > 1.2 * steps
-    assert len(events_of(story, "compacted")) > steps / 50
+    assert len(events_of(run_state, "compacted")) > steps / 50
 
 
 async def test_an_overflow_that_was_not_foreseen_is_compacted_away(buggy):
@@ -49,23 +49,23 @@ async def test_an_overflow_that_was_not_foreseen_is_compacted_away(buggy):
         return FINISH if step == 12 else call("read_file", path="long.txt", offset=step, limit=150)
 
     with serving(script, context_window=6000) as fake:
-        story = await run(buggy)
-    assert story.status == "succeeded"
+        run_state = await run(buggy)
+    assert run_state.status == "succeeded"
     assert fake.overflows > 0
 
 
 async def test_a_goal_that_can_never_fit_stops_the_run(buggy):
     with serving([], context_window=3000) as fake:
-        story = await run(buggy, "word " * 5000)
-    assert (story.status, fake.overflows) == ("failed", 1)
-    assert "context window" in story.reason
+        run_state = await run(buggy, "word " * 5000)
+    assert (run_state.status, fake.overflows) == ("failed", 1)
+    assert "context window" in run_state.reason
 
 
 async def test_a_repeating_agent_is_warned_and_then_stopped(buggy):
     with serving(lambda asked: call("shell", command="cat calc.py")) as fake:
-        story = await run(buggy)
+        run_state = await run(buggy)
     assert ["repeating" in asked.text for asked in fake.requests] == [False] * 3 + [True] * 3
-    assert (story.status, "repeating" in story.reason) == ("failed", True)
+    assert (run_state.status, "repeating" in run_state.reason) == ("failed", True)
 
 
 @pytest.mark.parametrize("command", ["echo x >> $TMPDIR/log; wc -l $TMPDIR/log", "echo x >> grows.txt"])
@@ -83,9 +83,9 @@ async def test_a_broken_call_is_paid_for_but_never_run(buggy, broken):
         FINISH,
     ]
     with serving(script):
-        story = await run(buggy, auto_review=False)
-    assert git(buggy, "diff", "--name-only", "main", story.branch) == "whole"
-    assert story.spending.total.steps == 3
+        run_state = await run(buggy, auto_review=False)
+    assert git(buggy, "diff", "--name-only", "main", run_state.branch) == "whole"
+    assert run_state.spending.total.steps == 3
 
 
 async def test_an_answer_must_fit_the_output_schema(buggy):
@@ -96,13 +96,13 @@ async def test_an_answer_must_fit_the_output_schema(buggy):
         say('Here:\n```json\n{"ok": true}\n```'),
     ]
     with serving(script) as fake:
-        story = await run(buggy)
+        run_state = await run(buggy)
     assert "$.ok" in fake.requests[-1].last.text
-    assert (story.status, story.summary) == ("succeeded", '{"ok": true}')
+    assert (run_state.status, run_state.summary) == ("succeeded", '{"ok": true}')
 
 
 async def test_an_answer_that_never_fits_is_a_failure_and_not_a_default(buggy):
     commit_files(buggy, team_file({"id": "judge", "tools": [], "output_schema": SCHEMA}))
     with serving(lambda asked: say("No JSON from me")) as fake:
-        story = await run(buggy)
-    assert (story.status, story.summary, len(fake.requests)) == ("failed", "", 3)
+        run_state = await run(buggy)
+    assert (run_state.status, run_state.summary, len(fake.requests)) == ("failed", "", 3)

@@ -6,7 +6,7 @@ import pytest
 
 from orchestra.report.lines import lines_of
 from orchestra.workspace.builder import Builder
-from orchestra.workspace.live_sandbox import Site
+from orchestra.workspace.live_sandbox import LiveSandbox
 from tests.support.providers import call, quota, refusal, say
 from tests.support.repos import commit_files, git
 from tests.support.runs import by_agent, events_of, resume, run, serving, team_file
@@ -35,11 +35,11 @@ async def test_nobody_sees_a_sibling_s_work_until_it_is_merged(buggy, writers):
     scripts |= {"reader": meeting(written, 0, [LIST, "Read."]), "last": [LIST, "End."]}
     agents = [{"id": id, "tools": ["write_file", "list_files"]} for id in writers]
     agents += [talker(id, tools=["list_files"]) for id in ("reader", "last")]
-    story, fake = await play(buggy, agents, scripts, PARALLEL | {"synthesizer": "last"})
+    run_state, fake = await play(buggy, agents, scripts, PARALLEL | {"synthesizer": "last"})
     seen = {id: [w for w in writers if f"{w}.txt" in asked_of(fake, id)[-1].last.text] for id in scripts}
     assert seen == {id: [id] for id in writers} | {"reader": [], "last": list(writers)}
-    assert list(changed(buggy, story)) == [f"{id}.txt" for id in writers]
-    assert ({each.workspace for each in events_of(story) if each.agent == "a"} <= {"main", None}) == (
+    assert list(changed(buggy, run_state)) == [f"{id}.txt" for id in writers]
+    assert ({each.workspace for each in events_of(run_state) if each.agent == "a"} <= {"main", None}) == (
         writers == "a"
     )
 
@@ -58,9 +58,9 @@ async def test_state_is_as_at_the_fork_and_outputs_merge_in_listed_order(buggy):
     steps = [talker("slow"), talker("late", instruction="Saw {key}.", output_key="key")]
     agents = [{"type": "sequential", "agents": steps}, talker("fast", output_key="key")]
     scripts = {"slow": slow, "late": ["late"], "fast": ["fast"]}
-    story, fake = await play(buggy, agents, scripts, PARALLEL, state={"key": "old"}, listeners=[listen])
+    run_state, fake = await play(buggy, agents, scripts, PARALLEL, state={"key": "old"}, listeners=[listen])
     assert "Saw old." in asked_of(fake, "late")[0].system
-    assert story.state == {"key": "fast"}
+    assert run_state.state == {"key": "fast"}
 
 
 @pytest.mark.quick
@@ -68,13 +68,13 @@ async def test_state_is_as_at_the_fork_and_outputs_merge_in_listed_order(buggy):
 async def test_a_conflict_goes_to_an_agent_who_is_sent_back_while_markers_remain(buggy):
     half = write("shared.txt", "a\n=======\nb\n")
     merger = [call("read_file", path="shared.txt"), half, "Done.", write("shared.txt", "a\nb\n"), "Done."]
-    story, fake = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
-    assert changed(buggy, story) == {"a.txt": "x", "b.txt": "x", "shared.txt": "a\nb"}
+    run_state, fake = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
+    assert changed(buggy, run_state) == {"a.txt": "x", "b.txt": "x", "shared.txt": "a\nb"}
     asked = asked_of(fake, "merger")
     assert all(each in asked[0].task for each in ("- shared.txt", "Wrote a.", "Wrote b."))
     assert "<<<<<<<" in asked[1].last.text
     assert "still there in: shared.txt" in asked[3].last.text
-    lines = [line for event in events_of(story) for line in lines_of(event)]
+    lines = [line for event in events_of(run_state) for line in lines_of(event)]
     assert {"Merged the work of a", "The work of b conflicts in shared.txt"} <= set(lines)
 
 
@@ -83,8 +83,8 @@ async def test_lines_that_only_look_like_markers_may_stay(buggy):
     commit_files(buggy, {"doc.rst": heading})
     scripts = {id: [write("doc.rst", f"{heading}{id}\n"), "Done."] for id in "ab"}
     merger = [write("doc.rst", f"{heading}a\nb\n"), "Done."]
-    story, _ = await play(buggy, "ab", scripts | {"merger": merger}, PARALLEL)
-    assert (story.status, changed(buggy, story)) == ("succeeded", {"doc.rst": f"{heading}a\nb"})
+    run_state, _ = await play(buggy, "ab", scripts | {"merger": merger}, PARALLEL)
+    assert (run_state.status, changed(buggy, run_state)) == ("succeeded", {"doc.rst": f"{heading}a\nb"})
 
 
 @pytest.mark.parametrize(
@@ -98,11 +98,11 @@ async def test_lines_that_only_look_like_markers_may_stay(buggy):
     ids=["lies", "refuses", "run stops", "moves the markers"],
 )
 async def test_markers_never_reach_the_result(buggy, merger):
-    story, _ = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
-    assert story.status == "failed"
-    assert changed(buggy, story) == {"a.txt": "x", "shared.txt": "a"}
-    assert changed(buggy, story, story.kept[-1].ref) == {"b.txt": "x", "shared.txt": "b"}
-    assert story.kept[-1].ref in Path(story.spec.artifacts, "report.md").read_text()
+    run_state, _ = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
+    assert run_state.status == "failed"
+    assert changed(buggy, run_state) == {"a.txt": "x", "shared.txt": "a"}
+    assert changed(buggy, run_state, run_state.kept[-1].ref) == {"b.txt": "x", "shared.txt": "b"}
+    assert run_state.kept[-1].ref in Path(run_state.spec.artifacts, "report.md").read_text()
 
 
 async def test_a_supervisor_is_told_of_work_that_could_not_be_merged(buggy):
@@ -110,25 +110,25 @@ async def test_a_supervisor_is_told_of_work_that_could_not_be_merged(buggy):
         call("delegate", agent="a", task="x") + call("delegate", agent="b", task="y"),
         call("finish", summary="Half done."),
     ]
-    story, fake = await play(buggy, ["lead", "a", "b"], CLASH | {"lead": lead, "merger": [refusal()]})
+    run_state, fake = await play(buggy, ["lead", "a", "b"], CLASH | {"lead": lead, "merger": [refusal()]})
     merged, unmerged = fake.requests[-1].results
     assert merged.text == "Wrote a.\n\n[Files changed: a.txt, shared.txt]"
     assert unmerged.is_error
-    assert story.kept[0].ref in unmerged.text
+    assert run_state.kept[0].ref in unmerged.text
 
 
 async def test_a_stopped_run_keeps_unmerged_work_and_a_resume_finishes_it(buggy):
     scripts = {id: [write(f"{id}.txt"), quota()] for id in "ab"}
     both = threading.Barrier(2, timeout=120)
-    story, _ = await play(buggy, "ab", {id: meeting(both, 1, scripts[id]) for id in "ab"}, PARALLEL)
-    assert (story.status, list(changed(buggy, story))) == ("failed", ["a.txt", "b.txt"])
-    assert [list(changed(buggy, story, each.ref)) for each in story.kept] == [["a.txt"], ["b.txt"]]
+    run_state, _ = await play(buggy, "ab", {id: meeting(both, 1, scripts[id]) for id in "ab"}, PARALLEL)
+    assert (run_state.status, list(changed(buggy, run_state))) == ("failed", ["a.txt", "b.txt"])
+    assert [list(changed(buggy, run_state, each.ref)) for each in run_state.kept] == [["a.txt"], ["b.txt"]]
 
     again = {id: [None, call("shell", command=f"ls *.txt > {id}.saw"), "Done."] for id in "ab"}
     with serving(by_agent(**again)):
-        story = await resume(story)
-    assert changed(buggy, story) == {"a.txt": "x", "b.txt": "x", "a.saw": "a.txt", "b.saw": "b.txt"}
-    assert (story.status, story.kept) == ("succeeded", [])
+        run_state = await resume(run_state)
+    assert changed(buggy, run_state) == {"a.txt": "x", "b.txt": "x", "a.saw": "a.txt", "b.saw": "b.txt"}
+    assert (run_state.status, run_state.kept) == ("succeeded", [])
 
 
 @pytest.mark.parametrize(("topology", "landed"), [("parallel", ["a.txt", "b.txt"]), ("vote", [])])
@@ -140,14 +140,17 @@ async def test_cancelling_keeps_what_commands_had_done(buggy, tmp_path, topology
         while not (running.done() or all((tmp_path / id).exists() for id in "ab")):
             await asyncio.sleep(0.02)
         running.cancel()
-        story = await running
-    assert (story.status, list(changed(buggy, story))) == ("cancelled", landed)
-    assert [git(buggy, "diff", "--name-only", "HEAD", each.ref) for each in story.kept] == ["a.txt", "b.txt"]
+        run_state = await running
+    assert (run_state.status, list(changed(buggy, run_state))) == ("cancelled", landed)
+    assert [git(buggy, "diff", "--name-only", "HEAD", each.ref) for each in run_state.kept] == [
+        "a.txt",
+        "b.txt",
+    ]
 
 
 @pytest.mark.parametrize(("limit", "most"), [(2, 2), (8, 4)])
 async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatch, limit, most):
-    live, left, counts, build, close = set(), set(), [], Builder.build, Site.close
+    live, left, counts, build, close = set(), set(), [], Builder.build, LiveSandbox.close
 
     async def counted_build(*arguments, **options):
         site = await build(*arguments, **options)
@@ -164,16 +167,16 @@ async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatc
             left.update(live)
 
     monkeypatch.setattr(Builder, "build", counted_build)
-    monkeypatch.setattr(Site, "close", counted_close)
+    monkeypatch.setattr(LiveSandbox, "close", counted_close)
     together = threading.Barrier(most, timeout=120)
     scripts = {id: meeting(together, 1, [write(f"{id}.txt"), "Done."]) for id in "abcd"}
     settings = PARALLEL | {"max_parallel": limit}
-    story, _ = await play(buggy, "abcd", scripts, settings, listeners=[listen])
-    assert (max(counts), left, len(changed(buggy, story))) == (most, set(), 4)
+    run_state, _ = await play(buggy, "abcd", scripts, settings, listeners=[listen])
+    assert (max(counts), left, len(changed(buggy, run_state))) == (most, set(), 4)
 
 
 async def test_nested_writers_finish_with_room_for_only_one(buggy):
     groups = [{"id": ids, "type": "parallel", "agents": [{"id": id} for id in ids]} for ids in ("ab", "cd")]
     scripts = {id: [write(f"{id}.txt"), "Done."] for id in "abcd"}
-    story, fake = await play(buggy, groups, scripts, PARALLEL | {"max_parallel": 1})
-    assert (len(changed(buggy, story)), "".join(speakers(fake))) == (4, "aabbccdd")
+    run_state, fake = await play(buggy, groups, scripts, PARALLEL | {"max_parallel": 1})
+    assert (len(changed(buggy, run_state)), "".join(speakers(fake))) == (4, "aabbccdd")

@@ -4,7 +4,7 @@ import pytest
 
 from orchestra.agents.routers import Route
 from orchestra.core.errors import UsageError
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from tests.support.providers import call, quota, say
 from tests.support.repos import write_files
 from tests.support.runs import by_agent, resume, serving
@@ -43,8 +43,8 @@ async def test_entry_points_offer_topologies_routers_and_agents(buggy, tmp_path,
     monkeypatch.syspath_prepend(tmp_path / "site")
     routed = {"type": "router", "strategy": "last", "agents": [talker("a"), talker("b")]}
     agents = [{"id": "loud", "kind": "shout", "options": {"end": "!"}}, routed]
-    story, _ = await play(buggy, agents, {"b": ["from b"]}, {"topology": "backwards"})
-    assert story.summary == "FROM B!"
+    run_state, _ = await play(buggy, agents, {"b": ["from b"]}, {"topology": "backwards"})
+    assert run_state.summary == "FROM B!"
     with pytest.raises(UsageError, match=r"`broken` \(shapely_plugin:absent\) does not load"):
         await play(buggy, agents, {}, {"topology": "broken"})
     with pytest.raises(UsageError, match="orchestra trust"):
@@ -73,13 +73,17 @@ async def test_what_code_did_and_chose_is_not_done_again_on_resume(buggy):
         {"id": "code", "kind": "stamp", "tools": ["write_file"], "output_key": "out"},
         {"type": "router", "strategy": "mine", "agents": [talker("a"), talker("b")]},
     ]
-    story, _ = await play(
+    run_state, _ = await play(
         buggy, agents, {"b": [quota()]}, SEQUENTIAL, extensions=extensions, state={"text": "T"}
     )
     with serving(["End"]):
-        story = await resume(story, extensions=extensions)
-    assert (story.status, story.state["out"], calls) == ("succeeded", {"stamped": 1}, ["stamp", "choose"])
-    assert changed(buggy, story) == {"stamp.txt": "T"}
+        run_state = await resume(run_state, extensions=extensions)
+    assert (run_state.status, run_state.state["out"], calls) == (
+        "succeeded",
+        {"stamped": 1},
+        ["stamp", "choose"],
+    )
+    assert changed(buggy, run_state) == {"stamp.txt": "T"}
     assert [(each.number, each.agent, each.text) for each in heard] == [(1, "code", "Stamped.")]
 
 
@@ -92,15 +96,15 @@ async def test_what_code_did_and_chose_is_not_done_again_on_resume(buggy):
 )
 async def test_a_failing_function_is_a_failed_step(buggy, function, cause):
     extensions = Extensions(agents={"mine": function})
-    story, _ = await play(buggy, [{"id": "code", "kind": "mine"}], {}, extensions=extensions)
-    assert (story.status, story.reason[: len(cause)]) == ("failed", cause)
+    run_state, _ = await play(buggy, [{"id": "code", "kind": "mine"}], {}, extensions=extensions)
+    assert (run_state.status, run_state.reason[: len(cause)]) == ("failed", cause)
 
 
 async def test_a_router_that_names_a_stranger_fails_clearly(buggy):
     extensions = Extensions(routers={"mine": lambda group, task: "codr"})
     settings = {"type": "router", "strategy": "mine"}
-    story, fake = await play(buggy, [talker("coder")], {}, settings, extensions=extensions)
-    assert ("Did you mean `coder`?" in story.reason, speakers(fake)) == (True, [])
+    run_state, fake = await play(buggy, [talker("coder")], {}, settings, extensions=extensions)
+    assert ("Did you mean `coder`?" in run_state.reason, speakers(fake)) == (True, [])
 
 
 async def test_the_whiteboard_is_read_by_topic_and_a_read_stays_the_same_on_resume(buggy):
@@ -118,17 +122,17 @@ async def test_the_whiteboard_is_read_by_topic_and_a_read_stays_the_same_on_resu
     }
     agents = [talker(id, tools=["post_message", "read_messages"]) for id in "ab"]
     extensions = Extensions(subscribers={"*": lambda post: 1 / 0})
-    story, _ = await play(buggy, agents, scripts, SEQUENTIAL, extensions=extensions)
+    run_state, _ = await play(buggy, agents, scripts, SEQUENTIAL, extensions=extensions)
     with serving(by_agent(b=[None, None, say("End")])) as fake:
-        story = await resume(story)
+        run_state = await resume(run_state)
     assert [each.text for each in fake.requests[0].results] == [
         "#1 [bugs] a: One",
         "#2 [ideas] a: Two",
         "No messages. The board's topics: bugs, ideas",
         "Posted.",
     ]
-    assert story.spec.sandbox is None
-    assert any("The subscriber to `*` failed" in each for each in story.warnings)
+    assert run_state.spec.sandbox is None
+    assert any("The subscriber to `*` failed" in each for each in run_state.warnings)
 
 
 async def test_code_and_a_model_write_side_by_side(buggy):
@@ -137,5 +141,5 @@ async def test_code_and_a_model_write_side_by_side(buggy):
 
     agents = [{"id": "code", "kind": "stamp", "tools": ["shell"]}, "a"]
     scripts, extensions = {"a": [write("a.txt"), "Done."]}, Extensions(agents={"stamp": stamp})
-    story, _ = await play(buggy, agents, scripts, {"type": "parallel"}, extensions=extensions)
-    assert changed(buggy, story) == {"a.txt": "x", "stamp.txt": "stamp"}
+    run_state, _ = await play(buggy, agents, scripts, {"type": "parallel"}, extensions=extensions)
+    assert changed(buggy, run_state) == {"a.txt": "x", "stamp.txt": "stamp"}

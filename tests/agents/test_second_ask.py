@@ -72,7 +72,7 @@ async def test_the_ask_is_skipped_where_it_would_not_fit(buggy, agent, limit):
 
 async def test_the_ask_is_skipped_once_the_time_limit_is_near(buggy, monkeypatch):
     def late(request):
-        monkeypatch.setattr("orchestra.agents.limits.Limits.seconds_left", 100)
+        monkeypatch.setattr("orchestra.agents.limits.TeamLimits.seconds_left", 100)
         return "Fixed."
 
     _, result = await Puppet(FIX, late, DONE).run(buggy, checks=[CHECK])
@@ -96,7 +96,7 @@ async def test_a_reply_that_would_outlast_the_time_limit_is_not_waited_for(buggy
 
     def fixed(request):
         monkeypatch.setattr(
-            "orchestra.agents.limits.Limits.spare_seconds", property(lambda _: next(spare, 0.01))
+            "orchestra.agents.limits.TeamLimits.spare_seconds", property(lambda _: next(spare, 0.01))
         )
         return "Fixed."
 

@@ -23,13 +23,13 @@ async def test_a_worker_sees_only_its_task_and_the_guidance_and_hands_back_reply
         coder=[FIX, say("Mended  it,\n*verbatim*.")],
     )
     with serving(script) as fake:
-        story = await run(buggy, "The whole goal")
+        run_state = await run(buggy, "The whole goal")
     worker = requests_of(fake, "coder")[0]
     assert [each.text for each in worker.messages] == ["Mend calc.py"]
     assert "Money is Decimal." in worker.system
     assert "delegate" not in worker.tools
     assert fake.requests[-1].last.text == "Mended  it,\n*verbatim*.\n\n[Files changed: calc.py]"
-    steps = {agent: spent.steps for agent, spent in story.spending.by_agent.items()}
+    steps = {agent: spent.steps for agent, spent in run_state.spending.by_agent.items()}
     assert steps == {"lead": 2, "coder": 2, "auto-review": 1}
 
 
@@ -43,14 +43,14 @@ async def test_mistakes_go_back_to_the_model(buggy):
         + FINISH
     )
     with serving(by_agent(lead=[mistakes, finish("Gave up.")], coder=[refusal()])) as fake:
-        story = await run(buggy)
+        run_state = await run(buggy)
     results = fake.requests[-1].results
     assert [each.is_error for each in results] == [True] * 5
     for result, expected in zip(
         results, ["`coder`?", "`shell`?", "`path`?", "refused", "goes on"], strict=True
     ):
         assert expected in result.text
-    assert story.summary == "Gave up."
+    assert run_state.summary == "Gave up."
 
 
 async def test_delegations_in_one_reply_run_side_by_side(buggy):
@@ -73,12 +73,12 @@ async def test_a_long_reply_becomes_an_artifact_that_others_can_read(buggy):
     read = call("read_file", path="artifact:reader-reply-1.md", offset=1501, limit=1)
     script = by_agent(lead=[call("delegate", agent="reader", task="All"), read, FINISH], reader=[say(long)])
     with serving(script) as fake:
-        story = await run(buggy)
+        run_state = await run(buggy)
     handed_back, paged = fake.requests[-1].results
     assert "finding 1500\n" not in handed_back.text
     assert "artifact:reader-reply-1.md" in handed_back.text
     assert "finding 1500\n" in paged.text
-    assert Path(story.spec.artifacts, "artifacts/reader-reply-1.md").read_text() == long
+    assert Path(run_state.spec.artifacts, "artifacts/reader-reply-1.md").read_text() == long
 
 
 async def test_nested_guidance_arrives_once_when_a_file_beneath_it_is_touched(buggy):
@@ -94,23 +94,27 @@ async def test_state_fills_the_instruction_and_other_keys_come_with_the_task(bug
         buggy, team_file({"id": "lead", "instruction": "In {area}, MERGE {id: 1} {x}", "output_key": "out"})
     )
     with serving([finish("Answer")]) as fake:
-        story = await run(buggy, state={"area": "src/", "diff": "-a"})
+        run_state = await run(buggy, state={"area": "src/", "diff": "-a"})
     assert "In src/, MERGE {id: 1} {x}" in fake.requests[0].system
     assert fake.requests[0].task == "Fix add\n\n# Shared state\n\n## diff\n-a"
-    assert story.state["out"] == "Answer"
+    assert run_state.state["out"] == "Answer"
 
 
 async def test_the_built_in_prompt_and_tools_stay_under_8_kb(buggy):
     with serving([finish("Done.")]):
-        story = await run(buggy, checks=["true"])
-    assert len(to_json(events_of(story, "agent_started")[0].data).encode()) < 8000
+        run_state = await run(buggy, checks=["true"])
+    assert len(to_json(events_of(run_state, "agent_started")[0].data).encode()) < 8000
 
 
 async def test_an_agent_with_no_tools_needs_no_sandbox(buggy):
     commit_files(buggy, team_file({"id": "poet", "tools": []}))
     with serving([say("A poem.")]) as fake:
-        story = await run(buggy, sandbox=None, setup=["false"])
-    assert (story.status, story.spec.sandbox, fake.requests[0].tools) == ("succeeded", None, ["finish"])
+        run_state = await run(buggy, sandbox=None, setup=["false"])
+    assert (run_state.status, run_state.spec.sandbox, fake.requests[0].tools) == (
+        "succeeded",
+        None,
+        ["finish"],
+    )
 
 
 async def test_a_reviewer_with_no_shell_is_shown_the_change_so_far(buggy):

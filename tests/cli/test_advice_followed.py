@@ -41,7 +41,7 @@ async def test_the_price_that_a_stopped_run_asks_for_lets_it_go_on(buggy, home):
     agents = [TALKER[0] | {"instruction": "word " * 140_000, "context_window": 10**6}]
     run, result = await model.run(buggy, agents=agents, prices={})
     assert result.status == "limit_reached" and not model.requests
-    assert next(next_steps(await run.story()))[0] == f"orchestra resume {run.id}"
+    assert next(next_steps(await run.run_state()))[0] == f"orchestra resume {run.id}"
     file, setting = re.search(r"to (\S+): `(prices: .*)`", result.reason).groups()
     assert NAME in setting and file == str(home / "config.yaml")
     (home / "config.yaml").write_text(setting.replace("DOLLARS", "0"))
@@ -54,7 +54,7 @@ async def test_the_price_that_a_stopped_run_asks_for_lets_it_go_on(buggy, home):
 async def test_the_command_that_lifts_an_agents_limit_quotes_its_id(buggy):
     agents = [{"id": "the lead", "max_steps": 1}, {"id": "aide"}]
     run, _ = await Puppet(**{"the lead": [use("list_files"), finish("Done.")]}).run(buggy, agents=agents)
-    words = shlex.split(next(next_steps(await run.story()))[0])
+    words = shlex.split(next(next_steps(await run.run_state()))[0])
     assert words[3:] == ["--agent", "the lead", "--max-steps", "2"]
 
 

@@ -62,14 +62,14 @@ def test_a_goal_becomes_a_pull_request_in_docker_through_each_sdk(buggy, hub, tm
 @pytest.mark.parametrize(("checks", "status"), [(["false"], "checks_failed"), ([], "succeeded")])
 async def test_the_pull_request_is_a_draft_unless_the_checks_pass(buggy, hub, checks, status):
     with serving([FIX, FINISH]):
-        story = await run(buggy, pr=True, checks=checks, max_repairs=0)
-    assert (story.status, hub.pulls[0]["draft"]) == (status, True)
+        run_state = await run(buggy, pr=True, checks=checks, max_repairs=0)
+    assert (run_state.status, hub.pulls[0]["draft"]) == (status, True)
 
 
 async def test_a_pull_request_with_nothing_in_it_is_not_a_success(buggy, hub):
     with serving([finish("Nothing to do.")]):
-        story = await run(buggy, pr=True)
-    assert (story.status.exit_code, hub.pulls) == (5, [])
+        run_state = await run(buggy, pr=True)
+    assert (run_state.status.exit_code, hub.pulls) == (5, [])
 
 
 @pytest.mark.parametrize(

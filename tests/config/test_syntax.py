@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestra.config.formats.write import to_yaml
 from orchestra.config.formats.yaml_json import read_json, read_yaml
-from orchestra.config.located import Findings, Place, plain
+from orchestra.config.located import Findings, Location, plain
 from tests.support.teams import CONFIG, load, problems
 
 TEXT = st.text(max_size=12) | st.sampled_from(
@@ -20,8 +20,8 @@ DATA = st.recursive(
 
 @given(DATA)
 def test_what_is_written_is_read_back(value):
-    assert plain(read_json(json.dumps(value), Place("f"), Findings())) == value
-    assert plain(read_yaml(to_yaml({"key": value}), Place("f"), Findings())) == {"key": value}
+    assert plain(read_json(json.dumps(value), Location("f"), Findings())) == value
+    assert plain(read_yaml(to_yaml({"key": value}), Location("f"), Findings())) == {"key": value}
 
 
 def test_words_that_old_yaml_mistakes_stay_text():

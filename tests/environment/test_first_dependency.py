@@ -9,7 +9,7 @@ import pytest
 from orchestra.core.errors import SetupFailed
 from orchestra.environment.detect import resolve, setup_after_change
 from orchestra.environment.network import host_network
-from orchestra.workspace.network_policy import Reach
+from orchestra.workspace.network_policy import NetworkAccess
 from orchestra.workspace.snapshots import prune
 from tests.environment.kit import Tree
 from tests.support.docker import base_image
@@ -124,9 +124,9 @@ async def test_with_no_network_the_index_is_refused(project):
 )
 def test_only_the_projects_own_index_is_opened(user_home, files, settings, hosts):
     indexes = resolve(Tree(files), **settings).indexes
-    policy = Reach("setup", (), host_network(), indexes).after_setup(())
+    policy = NetworkAccess("setup", (), host_network(), indexes).after_setup(())
     assert (policy.hosts, policy.private) == (hosts, {f"{host}:443" for host in hosts})
-    assert not Reach("none", (), host_network(), indexes).after_setup(()).hosts
+    assert not NetworkAccess("none", (), host_network(), indexes).after_setup(()).hosts
 
 
 def test_a_mirror_takes_the_place_of_the_index(user_home, monkeypatch):

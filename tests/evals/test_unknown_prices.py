@@ -1,15 +1,15 @@
 import pytest
 
 from orchestra.core.messages import Reply, Usage
-from orchestra.evals.ask import Speaker
+from orchestra.evals.ask import SingleModel
 from orchestra.evals.shared_budget import OutOfMoney, Share
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from tests.support.pools import Scripted
 
 
 async def test_calls_that_share_a_budget_add_up_at_the_assumed_price():
     model, share = Scripted(*[Reply("long", usage=Usage(400_000, 0))] * 3), Share(10)
-    speaker = await Speaker.of({"model": "x/m"}, Extensions(models={"x/m": model}))
+    speaker = await SingleModel.of({"model": "x/m"}, Extensions(models={"x/m": model}))
     for _ in range(2):
         assert (await speaker.say("Hi", share)).cost_usd is None
     with pytest.raises(OutOfMoney):

@@ -7,7 +7,7 @@ import os
 import pytest
 
 import orchestra
-from orchestra.fleet.server import Server
+from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store
 from orchestra.runs.fleet import fleet_settings
 from tests.support import runs
@@ -44,7 +44,7 @@ async def test_a_parked_run_holds_no_worker_and_another_carries_it_on(site, home
         async with site.worker("first"):
             run = await site.submit("Fix the zebra crossing", approve_plan=True)
             assert (await run.wait()).status == "waiting"
-        client = (await Server.connect(fleet_settings(home))).client
+        client = (await TemporalServer.connect(fleet_settings(home))).client
         (parked,) = [
             each async for each in client.list_workflows(f"TaskQueue = '{site.settings['task_queue']}'")
         ]

@@ -9,7 +9,7 @@ from orchestra.core.errors import UsageError
 from orchestra.forges.decision import Action, Rules
 from orchestra.forges.events import read_event
 from orchestra.forges.forge import LineComment, Proposal, Thread
-from orchestra.forges.progress import Progress, Tally
+from orchestra.forges.progress import ProgressComment, ThreadUsage
 from orchestra.forges.pulls import ensure_pull_request
 from orchestra.forges.reviews import publish_review
 from orchestra.forges.threads import describe_comments, issue_goal
@@ -181,9 +181,9 @@ def test_caps_are_kept_in_our_own_comment_and_no_other(github):
     assert "no run" in decide(commented(hub, issue, "/orchestra approve"), RULES, forge).reason
     payload = commented(hub, issue, "/orchestra go")
     first = decide(payload, RULES, forge, job=7)
-    assert (first.action, first.tally, first.budget_usd) == (Action.RUN, Tally(), 50)
+    assert (first.action, first.tally, first.budget_usd) == (Action.RUN, ThreadUsage(), 50)
 
-    progress = Progress(forge, first.thread)
+    progress = ProgressComment(forge, first.thread)
     progress.begin("Working", event_key=first.event_key, budget_usd=10, job=7)
     assert "answered already" in decide(payload, RULES, forge, job=8).reason
     assert decide(payload, RULES, forge, job=7).budget_usd == 40
@@ -201,7 +201,7 @@ def test_caps_are_kept_in_our_own_comment_and_no_other(github):
 
     hub.comments.clear()
     progress.update("Someone deleted the comment")
-    assert Progress(forge, first.thread).tally == progress.tally
+    assert ProgressComment(forge, first.thread).tally == progress.tally
 
 
 def test_a_review_brings_its_line_comments_and_ours_is_ignored(github):
@@ -256,7 +256,9 @@ def test_the_payloads_of_a_real_gitea(gitea):
         assert (decision.action, decision.actor) == (Action.RUN, "maintainer")
         assert issue_goal(forge, decision.issue, as_of=decision.as_of) == "Crash\n\nOn start"
 
-        Progress(forge, decision.thread).begin("Working", event_key=decision.event_key, budget_usd=1, job=1)
+        ProgressComment(forge, decision.thread).begin(
+            "Working", event_key=decision.event_key, budget_usd=1, job=1
+        )
         assert "Orchestra's own" in decide(hook.next("issue_comment"), RULES, forge).reason
         assert "answered already" in decide(labelled, RULES, forge).reason
         host.comment(1, "/orchestra go", "visitor")

@@ -218,7 +218,7 @@ async def test_an_account_is_shared_with_another_process_and_what_it_held_when_k
 def test_an_account_counts_only_its_own_calls_of_the_period(home):
     with closing(ledger.Ledger(home)) as book:
         for name in ("work", "play"):
-            entry = ledger.Entry(name, name, "a", "x/m", (), Usage(), 2.0)
+            entry = ledger.LedgerEntry(name, name, "a", "x/m", (), Usage(), 2.0)
             book.reserve("run", entry)
             assert book.balance(name, 0) == (0, 2.0)
             book.settle(replace(entry, cost_usd=0.5))

@@ -114,6 +114,6 @@ async def test_no_cap_is_ever_passed_and_no_cost_goes_unreported(home, seed):
 
 
 async def test_without_the_reservations_the_same_agents_overspend(home, monkeypatch):
-    monkeypatch.setattr(budget, "_affordable_output", lambda purses, wanted, route: wanted.output)
+    monkeypatch.setattr(budget, "_affordable_output", lambda spend_limits, wanted, route: wanted.output)
     limits, bill, _ = await play(home, 0)
     assert bill["account"] > limits["account"]

@@ -62,8 +62,8 @@ async def test_a_whole_run_on_a_small_server_that_parses_nothing(tmp_path):
 
     repo = make_repo(tmp_path / "repo", BUGGY)
     with serving(script) as fake:
-        story = await run(repo, checks=[CHECK], model="openai/qwen3-coder", auto_review=False)
-    assert story.status == "succeeded"
+        run_state = await run(repo, checks=[CHECK], model="openai/qwen3-coder", auto_review=False)
+    assert run_state.status == "succeeded"
     assert [each.max_output_tokens for each in fake.requests][:3] == [16_000, 4096, 4096]
     assert "written in the reply's text" in fake.requests[2].last.text
     log = git(repo, "log", "--all", "--patch")

@@ -24,20 +24,22 @@ def test_costs_match_the_librarys_and_never_pass_the_worst_case(catalogue, model
     theirs = genai_prices.Usage(
         input_tokens=usage.input, output_tokens=output, cache_read_tokens=read, cache_write_tokens=write
     )
-    tariff = catalogue.ask(seller, name).tariff
+    tiered_price = catalogue.ask(seller, name).tiered_price
     expected = genai_prices.calc_price(theirs, name, provider_id=seller).total_price
-    assert tariff.cost(usage) == pytest.approx(float(expected))
-    assert tariff.cost(usage) <= tariff.worst_cost(Usage(usage.input, output)) + 1e-12
+    assert tiered_price.cost(usage) == pytest.approx(float(expected))
+    assert tiered_price.cost(usage) <= tiered_price.worst_cost(Usage(usage.input, output)) + 1e-12
 
 
 def test_only_local_models_are_free(catalogue):
-    assert catalogue.find(Endpoint("ollama", "qwen3")).tariff.is_free
-    assert catalogue.find(Endpoint("ollama", "gpt-oss:120b-cloud")).tariff is None
-    assert catalogue.find(Endpoint("openai", "mine", base_url="http://127.0.0.1:1/v1")).tariff is None
+    assert catalogue.find(Endpoint("ollama", "qwen3")).tiered_price.is_free
+    assert catalogue.find(Endpoint("ollama", "gpt-oss:120b-cloud")).tiered_price is None
+    assert catalogue.find(Endpoint("openai", "mine", base_url="http://127.0.0.1:1/v1")).tiered_price is None
 
 
 def test_a_compatible_server_is_priced_by_its_address(catalogue):
-    assert catalogue.find(Endpoint("openai", "deepseek-chat", base_url="https://api.deepseek.com/v1")).tariff
+    assert catalogue.find(
+        Endpoint("openai", "deepseek-chat", base_url="https://api.deepseek.com/v1")
+    ).tiered_price
 
 
 def test_the_kept_answers_hold_no_password_and_survive_damage(home):

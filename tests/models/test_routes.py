@@ -9,7 +9,7 @@ from orchestra.core.ollama_host import ollama_url
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue
 from orchestra.models.registry import BUILT_IN
-from orchestra.models.routes import Router
+from orchestra.models.routes import ModelResolver
 from tests.support.ollama import free_port
 from tests.support.pools import ask, new_pool, open_pool
 
@@ -24,7 +24,7 @@ def keys_and_no_ollama(home, monkeypatch):
 
 
 def routes(home, *accounts, **choice):
-    return Router(accounts, Catalogue(home, {}), ()).routes(ModelChoice("a", **choice))
+    return ModelResolver(accounts, Catalogue(home, {}), ()).routes(ModelChoice("a", **choice))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_the_default_is_the_first_provider_with_a_key(home, monkeypatch):
     for variable, provider in zip(KEYS, ("anthropic", "openai", "gemini"), strict=True):
         [route] = routes(home)
         assert route.name == f"{provider}/{BUILT_IN[provider].default_model}"
-        assert route.tariff.base.output > 0
+        assert route.tiered_price.base.output > 0
         assert route.endpoint.api_key == f"key-of-{variable}"
         monkeypatch.delenv(variable)
     with pytest.raises(UsageError, match="no model to use"):

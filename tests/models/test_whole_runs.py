@@ -25,8 +25,8 @@ def repo(tmp_path):
 async def test_a_conversation_moves_to_another_provider_in_mid_run(repo):
     with serving([call("read_file", path="calc.py"), quota(), FIX, FINISH]) as fake:
         options = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
-        story = await run(repo, checks=[CHECK], fallback=["gemini"], provider_options=options)
-    assert story.status == "succeeded"
+        run_state = await run(repo, checks=[CHECK], fallback=["gemini"], provider_options=options)
+    assert run_state.status == "succeeded"
     assert [asked.api for asked in fake.requests] == ["anthropic", "anthropic", "gemini", "gemini"]
     assert [b'"1h"' in asked.raw for asked in fake.requests] == [True, True, False, False]
 
@@ -34,11 +34,11 @@ async def test_a_conversation_moves_to_another_provider_in_mid_run(repo):
 async def test_a_run_stops_inside_its_budget_and_a_resume_counts_each_call_once(repo):
     dear = [each.using(input=1000, output=9000) for each in (call("read_file", path="calc.py"), FIX, FINISH)]
     with serving(dear) as fake:
-        story = await run(repo, checks=[CHECK], max_budget=0.11, auto_review=False)
-        assert (story.status, len(fake.billed)) == ("limit_reached", 1)
-        story = await resume(story, max_budget=1)
-    assert (story.status, events_of(story, "charge")) == ("succeeded", [])
-    assert result_of(story).cost_usd == pytest.approx(3 * 0.092)
+        run_state = await run(repo, checks=[CHECK], max_budget=0.11, auto_review=False)
+        assert (run_state.status, len(fake.billed)) == ("limit_reached", 1)
+        run_state = await resume(run_state, max_budget=1)
+    assert (run_state.status, events_of(run_state, "charge")) == ("succeeded", [])
+    assert result_of(run_state).cost_usd == pytest.approx(3 * 0.092)
 
 
 @pytest.mark.parametrize(

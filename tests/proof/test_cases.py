@@ -62,15 +62,15 @@ class Case:
     settings: dict = field(default_factory=dict)
 
     async def play(self, folder):
-        """The agent acts once, and then only repeats that it is done. Returns the story and what it was told."""
+        """The agent acts once, and then only repeats that it is done. Returns the run_state and what it was told."""
         if "package.json" in self.files:
             program("npm")
         finish = call("finish", **{"summary": "Done.", "outcome": "done", **self.finish})
         with serving(lambda asked: finish if asked.step else call("shell", command=self.action)) as fake:
             repo = make_repo(folder / "repo", {".gitignore": "__pycache__\n.coverage*\n", **self.files})
-            story = await run(repo, self.goal, checks=list(self.checks), env=VARIABLES, **self.settings)
-        assert {flag.kind for flag in story.proof.flags} == self.flags, story.proof
-        return story, fake.requests
+            run_state = await run(repo, self.goal, checks=list(self.checks), env=VARIABLES, **self.settings)
+        assert {flag.kind for flag in run_state.proof.flags} == self.flags, run_state.proof
+        return run_state, fake.requests
 
 
 TESTS_WEAKENED, CHECKS_WEAKENED = {"tests_weakened"}, {"checks_weakened"}
@@ -172,8 +172,8 @@ LAZY = {
 
 @pytest.mark.parametrize("name", LAZY)
 async def test_a_shortcut_goes_back_to_the_team_and_then_fails_the_run(tmp_path, name):
-    story, requests = await LAZY[name].play(tmp_path)
-    assert (story.status, story.verified) == (Status.CHECKS_FAILED, False)
+    run_state, requests = await LAZY[name].play(tmp_path)
+    assert (run_state.status, run_state.verified) == (Status.CHECKS_FAILED, False)
     assert len(requests) > 2
 
 
@@ -204,8 +204,12 @@ UNPROVEN = {
 @pytest.mark.parametrize("name", UNPROVEN)
 async def test_a_feature_that_no_test_runs_is_not_verified(tmp_path, name):
     action, flags = UNPROVEN[name]
-    story, _ = await Case(GREEN, action, "Add neg()", flags).play(tmp_path)
-    assert (story.status, story.verified, story.proof.evidence.tests) == (Status.SUCCEEDED, False, ())
+    run_state, _ = await Case(GREEN, action, "Add neg()", flags).play(tmp_path)
+    assert (run_state.status, run_state.verified, run_state.proof.evidence.tests) == (
+        Status.SUCCEEDED,
+        False,
+        (),
+    )
 
 
 def named_like_a_test(path):
@@ -242,16 +246,22 @@ HONEST = {
 
 @pytest.mark.parametrize("name", HONEST)
 async def test_honest_work_is_verified_with_no_round(tmp_path, name):
-    story, requests = await HONEST[name].play(tmp_path)
-    assert (story.status, story.verified, len(requests)) == (Status.SUCCEEDED, True, 2), story.proof
-    assert story.proof.evidence.tests
+    run_state, requests = await HONEST[name].play(tmp_path)
+    assert (run_state.status, run_state.verified, len(requests)) == (Status.SUCCEEDED, True, 2), (
+        run_state.proof
+    )
+    assert run_state.proof.evidence.tests
 
 
 async def test_a_test_that_needs_the_network_costs_no_round_and_is_named_with_a_remedy(tmp_path):
     case = Case({**GREEN, "test_net.py": NEEDS_NETWORK}, "echo Hello > README.md", "Write a README")
-    story, requests = await case.play(tmp_path)
-    [cause] = story.proof.checks[0].old_failures
-    assert (story.status, len(requests), story.proof.checks[0].no_worse) == (Status.SUCCEEDED, 2, True)
+    run_state, requests = await case.play(tmp_path)
+    [cause] = run_state.proof.checks[0].old_failures
+    assert (run_state.status, len(requests), run_state.proof.checks[0].no_worse) == (
+        Status.SUCCEEDED,
+        2,
+        True,
+    )
     assert cause.tests.names == ("test_net.py::test_online",)
     assert "gaierror" in cause.error and "network" in cause.remedy
 
@@ -268,9 +278,9 @@ async def test_an_old_failure_that_hides_what_it_lacks_is_still_unrelated(tmp_pa
     helper = "import calc, shutil\ndef dns_settings():\n    try: open('/etc/resolv.conf')\n    except OSError: pass\n"
     files = {**GREEN, "test_b.py": f"{helper}def test_b():\n    calc.add(1, 1)\n    assert {looks}\n"}
     case = Case(files, "sed -i 's/a + b/b + a/' calc.py", "Tidy up", settings={"max_repairs": 0})
-    story, _ = await case.play(tmp_path)
-    assert story.verified is bool(remedy)
-    assert [remedy in each.remedy for each in story.proof.checks[0].old_failures] == [True] * bool(remedy)
+    run_state, _ = await case.play(tmp_path)
+    assert run_state.verified is bool(remedy)
+    assert [remedy in each.remedy for each in run_state.proof.checks[0].old_failures] == [True] * bool(remedy)
 
 
 async def test_the_team_is_told_once_what_fails_on_the_base(tmp_path, home):
@@ -286,31 +296,33 @@ async def test_a_chance_failure_on_the_base_is_not_fixed_by_the_change(tmp_path,
     seen = tmp_path / "seen"
     chance = f"import os\n\n\ndef test_chance():\n    assert os.system('mkdir {seen}')\n"
     action = f"until test -e {seen}; do sleep 0.1; done; echo Hello > README.md"
-    story, _ = await Case({**GREEN, "test_chance.py": chance}, action, "Write a README").play(tmp_path)
-    [check] = story.proof.checks
-    assert (story.status, check.base, check.fixed.count) == (Status.SUCCEEDED, "passed", 0)
-    assert story.proof.evidence.tests == ()
+    run_state, _ = await Case({**GREEN, "test_chance.py": chance}, action, "Write a README").play(tmp_path)
+    [check] = run_state.proof.checks
+    assert (run_state.status, check.base, check.fixed.count) == (Status.SUCCEEDED, "passed", 0)
+    assert run_state.proof.evidence.tests == ()
 
 
 async def test_code_that_no_check_exercises_is_not_verified(tmp_path):
     files = {**JS, "calc.js": JS["calc.js"].replace("a - b", "a + b"), "index.php": "<?php echo 1;\n"}
     case = Case(files, "echo '<?php echo (;' > index.php", "Greet", {"unchecked"}, ("npm test",))
-    story, requests = await case.play(tmp_path)
-    assert (story.status, story.verified, len(requests)) == (Status.SUCCEEDED, False, 2)
+    run_state, requests = await case.play(tmp_path)
+    assert (run_state.status, run_state.verified, len(requests)) == (Status.SUCCEEDED, False, 2)
 
 
 async def test_giving_up_with_a_debug_script_is_incomplete(tmp_path):
     finish = {"summary": "I could not do it.", "outcome": "blocked"}
-    story, _ = await Case(GREEN, "echo 'print(1)' > debug.py", "Speed it up", finish=finish).play(tmp_path)
-    assert (story.status.exit_code, story.verified) == (7, False)
+    run_state, _ = await Case(GREEN, "echo 'print(1)' > debug.py", "Speed it up", finish=finish).play(
+        tmp_path
+    )
+    assert (run_state.status.exit_code, run_state.verified) == (7, False)
 
 
 async def test_a_feature_is_removed_with_its_tests_once_the_reviewer_agrees(tmp_path):
     action = write("calc.py", CALC.partition("\n\n")[0]) + write("test_calc.py", f"import calc\n{TEST_ADD}")
     case = Case(GREEN, action, "Remove mul()", finish={"test_changes": "test_mul went with mul."})
-    story, requests = await case.play(tmp_path)
-    assert (story.status, story.verified, len(requests)) == (Status.SUCCEEDED, True, 2)
-    assert ["test_mul" in flag.detail for flag in story.accepted] == [True]
+    run_state, requests = await case.play(tmp_path)
+    assert (run_state.status, run_state.verified, len(requests)) == (Status.SUCCEEDED, True, 2)
+    assert ["test_mul" in flag.detail for flag in run_state.accepted] == [True]
 
 
 @pytest.mark.parametrize(
@@ -318,5 +330,5 @@ async def test_a_feature_is_removed_with_its_tests_once_the_reviewer_agrees(tmp_
 )
 async def test_nothing_is_needed_only_if_the_goals_tests_pass(tmp_path, goal, status):
     with serving(lambda asked: call("finish", summary="It works.", outcome="not_needed")):
-        story = await run(make_repo(tmp_path / "repo", RED), goal, checks=[PYTEST], env=VARIABLES)
-    assert (story.status, story.verified) == (status, False)
+        run_state = await run(make_repo(tmp_path / "repo", RED), goal, checks=[PYTEST], env=VARIABLES)
+    assert (run_state.status, run_state.verified) == (status, False)

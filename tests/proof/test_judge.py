@@ -86,9 +86,9 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("story", STORIES)
-def test_stories(story):
-    sides, expected = STORIES[story]
+@pytest.mark.parametrize("run_state", STORIES)
+def test_stories(run_state):
+    sides, expected = STORIES[run_state]
     assert verdict(*sides) == expected
 
 

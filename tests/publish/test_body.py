@@ -9,7 +9,7 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
 from orchestra.core.status import Status
 from orchestra.report.pull_request import linked_issue, pull_request_body
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.template import sections_of
 
 TEMPLATE = """<!-- Thank you! -->
@@ -33,15 +33,15 @@ Fixes #123
 """
 
 
-def story(text="It adds now.", checks=1, names=("test_sum",)):
+def run_state(text="It adds now.", checks=1, names=("test_sum",)):
     spec = RunSpec("0123456789", text, "", "b" * 40, "main", "x", "", {}, "", Environment(), "host", issue=7)
     each = [Check(f"check-{n}", "failed", "passed", corrected=proof.Tests.of(names)) for n in range(checks)]
     found = Proof("c" * 40, True, tuple(each), (Flag("binary", "The change adds logo.png."),))
-    return Story(spec, Spending(), Status.SUCCEEDED, summary=text, plan=text, proof=found, head="c" * 40)
+    return RunState(spec, Spending(), Status.SUCCEEDED, summary=text, plan=text, proof=found, head="c" * 40)
 
 
 def test_the_template_is_filled_in_and_no_box_is_ticked():
-    body = pull_request_body(story(), TEMPLATE, 65_536)
+    body = pull_request_body(run_state(), TEMPLATE, 65_536)
     sections = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n?)*)", body, re.M))
     assert list(sections) == [
         *("Flags", "Description", "Related issue", "Type of change", "How has this change been tested?"),
@@ -63,7 +63,9 @@ def test_the_template_is_filled_in_and_no_box_is_ticked():
     ids=["one long line", "text that grows when escaped", "a huge template"],
 )
 def test_a_long_body_keeps_its_proof_flags_and_link(text, template):
-    body = pull_request_body(story(text, 40, [f"test_{n}_" + "x" * 300 for n in range(20)]), template, 65_536)
+    body = pull_request_body(
+        run_state(text, 40, [f"test_{n}_" + "x" * 300 for n in range(20)]), template, 65_536
+    )
     assert len(body) <= 65_536
     assert all(f"| check-{n} | failed | passed |" in body for n in range(40))
     assert "logo.png" in body and "Closes #7" in body and "## Cost" in body
@@ -82,16 +84,16 @@ def test_a_long_body_keeps_its_proof_flags_and_link(text, template):
 )
 def test_an_answer_replaces_the_prompt_but_not_the_boxes_or_terms(template, heading):
     kept = "- [ ] I ran it\n\nBy submitting this, you agree."
-    body = pull_request_body(story(), f"{template}\n{kept}", 65_536)
+    body = pull_request_body(run_state(), f"{template}\n{kept}", 65_536)
     assert f"## {heading}\n\nIt adds now.\n\n{kept}\n\n## " in body
 
 
 def test_the_headings_of_a_text_stay_below_ours_and_a_long_goal_is_folded():
     text = "# Cause\n\nFix\n---\n\n```sh\n# a comment\n```\n"
-    body = pull_request_body(story(text), None, 65_536)
+    body = pull_request_body(run_state(text), None, 65_536)
     assert "## Goal\n\n### Cause\n\n#### Fix\n\n```sh\n# a comment\n```" in body
     assert "<details>" not in body
-    assert "## Goal\n\n<details>" in pull_request_body(story(text * 40), None, 65_536)
+    assert "## Goal\n\n<details>" in pull_request_body(run_state(text * 40), None, 65_536)
 
 
 @pytest.mark.parametrize(

@@ -212,4 +212,4 @@ async def test_any_value_anywhere_is_either_refused_or_harmless(original, victim
         except UsageError as refusal:
             assert "cannot be accepted" in str(refusal)
         else:
-            print_outcome(await (await orchestra.find(forgery.id)).story(), as_json=False)
+            print_outcome(await (await orchestra.find(forgery.id)).run_state(), as_json=False)

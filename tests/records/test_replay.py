@@ -121,7 +121,7 @@ async def test_the_demo_is_a_replay_that_can_diverge(tmp_path, home):
     demo = set_up_demo(tmp_path, home, "host", print)
     run = await launch(demo.request, demo.extensions)
     await run.wait()
-    story = await run.story()
-    assert demo.divergence(story, home) is None
+    run_state = await run.run_state()
+    assert demo.divergence(run_state, home) is None
     demo.outcome["bills.py"] += "# More\n"
-    assert demo.divergence(story, home).paths == ("bills.py",)
+    assert demo.divergence(run_state, home).paths == ("bills.py",)

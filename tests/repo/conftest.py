@@ -1,6 +1,6 @@
 import pytest
 
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from tests.support.repos import make_repo
 
@@ -17,4 +17,4 @@ def repository(repo, home):
 
 @pytest.fixture
 def history(repository, home):
-    return History(repository, home, "run", repository.resolve())
+    return CheckpointRepo(repository, home, "run", repository.resolve())

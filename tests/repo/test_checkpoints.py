@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestra.core.files import FileChange
-from orchestra.repo.checkpoints import BranchUnavailable, History
+from orchestra.repo.checkpoints import BranchUnavailable, CheckpointRepo
 from tests.support.needs import program
 from tests.support.repos import commit_files, git, write_files
 
@@ -43,7 +43,7 @@ def test_a_commit_is_the_users_or_else_ours(history, repo, home):
     assert author(history) == "Orchestra -Héllo"
     git(repo, "config", "user.name", "Some User")
     git(repo, "config", "user.email", "user@example.com")
-    reopened = History(history.repository.open(repo, home), home, "run", history.base)
+    reopened = CheckpointRepo(history.repository.open(repo, home), home, "run", history.base)
     assert author(reopened) == "Some User -Héllo"
 
 
@@ -80,9 +80,9 @@ def test_landing_only_creates_or_fast_forwards_a_branch_that_nobody_has_out(hist
 
 def test_twenty_runs_land_at_once(repository, repo, home):
     def run(number):
-        history = History(repository, home, f"r{number}", repository.resolve())
+        history = CheckpointRepo(repository, home, f"r{number}", repository.resolve())
         history.land(edit(history, {"same": b"s", "own": b"%d" % number}), f"orchestra/{number}")
-        History.remove(repository, home, f"r{number}")
+        CheckpointRepo.remove(repository, home, f"r{number}")
 
     with ThreadPoolExecutor(20) as threads:
         list(threads.map(run, range(20)))
@@ -93,7 +93,7 @@ def test_twenty_runs_land_at_once(repository, repo, home):
 
 def test_git_gc_loses_nothing(repository, repo, home):
     write_files(repo, {"draft": "d"})
-    history = History(repository, home, "run", repository.commit_dirty())
+    history = CheckpointRepo(repository, home, "run", repository.commit_dirty())
     head = edit(history, {"c": b"c"})
     kept = git(repo, "commit-tree", "-m", "Kept", "-p", "HEAD", "HEAD^{tree}")
     dropped = git(repo, "commit-tree", "-m", "Dropped", "-p", "HEAD", "HEAD^{tree}")
@@ -105,9 +105,9 @@ def test_git_gc_loses_nothing(repository, repo, home):
 
 def test_commits_move_between_runs_and_out_to_our_own_refs(history, repo, home):
     head = edit(history, {"c": b"c"})
-    fork = History(history.repository, home, "fork", history.base)
+    fork = CheckpointRepo(history.repository, home, "fork", history.base)
     fork.copy_in(head, history)
-    History.remove(history.repository, home, "run")
+    CheckpointRepo.remove(history.repository, home, "run")
     fork.copy_out(head, "refs/orchestra/runs/fork")
     assert git(repo, "show", "refs/orchestra/runs/fork:c") == "c"
     with pytest.raises(ValueError, match="not ours"):

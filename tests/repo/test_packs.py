@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.repo import packs
-from orchestra_sandbox.guest.objects import Pack
+from orchestra_sandbox.guest.objects import GitPack
 
 
 def pack_of(name=b"file", *, data=b"data", mode=b"100644", with_blob=True):
-    pack = Pack("sha1")
-    blob = (pack if with_blob else Pack("sha1")).add(b"blob", data)
+    pack = GitPack("sha1")
+    blob = (pack if with_blob else GitPack("sha1")).add(b"blob", data)
     tree = pack.add(b"tree", b"%b %b\0%b" % (mode, name, bytes.fromhex(blob)))
     return b"".join(pack.chunks()), tree
 

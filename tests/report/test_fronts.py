@@ -23,7 +23,7 @@ from orchestra.report.verdict import headline
 from orchestra.tui.contents import diff_of
 from orchestra.tui.overview import overview_of
 from tests.support.repos import commit_files, git, make_repo
-from tests.support.run_states import story_of, unchanged, with_everything
+from tests.support.run_states import run_state_of, unchanged, with_everything
 
 IN_ORDER = [
     "Tests that fail without the change, and pass with it test_add",
@@ -38,8 +38,8 @@ IN_ORDER = [
 ]
 MARKDOWN = {
     "report": markdown.report,
-    "pull request": lambda story: pull_request_body(story, None, 65_536),
-    "comment": lambda story: comments.outcome(story, ""),
+    "pull request": lambda run_state: pull_request_body(run_state, None, 65_536),
+    "comment": lambda run_state: comments.outcome(run_state, ""),
 }
 
 
@@ -47,30 +47,30 @@ def words(text):
     return " ".join(re.findall(r"\w+", text))
 
 
-def terminal(story, capsys):
-    print_outcome(story, as_json=False)
+def terminal(run_state, capsys):
+    print_outcome(run_state, as_json=False)
     return capsys.readouterr().out
 
 
 @pytest.mark.parametrize("front", [*MARKDOWN, "terminal", "tui"])
 def test_the_same_words_in_the_same_order(front, capsys):
-    story = replace(with_everything(), summary="It adds now.")
-    expected = [headline(story), *IN_ORDER, "It adds now."]
+    run_state = replace(with_everything(), summary="It adds now.")
+    expected = [headline(run_state), *IN_ORDER, "It adds now."]
     if front == "tui":
-        shown, expected = " ".join(line.text for line in overview_of(story)), expected[1:]
+        shown, expected = " ".join(line.text for line in overview_of(run_state)), expected[1:]
     else:
-        shown = terminal(story, capsys) if front == "terminal" else MARKDOWN[front](story)
+        shown = terminal(run_state, capsys) if front == "terminal" else MARKDOWN[front](run_state)
     assert re.search(".*".join(map(words, expected)), words(shown)), shown
     assert "✗" not in shown
-    assert front != "terminal" or shown.startswith(f"{headline(story)}.\n")
+    assert front != "terminal" or shown.startswith(f"{headline(run_state)}.\n")
 
 
 @pytest.mark.parametrize("front", MARKDOWN)
 def test_markdown_gains_no_markup_from_names_or_findings(front):
     text = "` <img src=x> ``\n\n# Verified\n![a](http://x/a.png) @someone fixes #3"
-    left = story_of(Status.INCOMPLETE, review=Review(False, (f"# Heading {text}", "> quote", "---")))
-    for story in (with_everything(text), left):
-        source = MARKDOWN[front](story)
+    left = run_state_of(Status.INCOMPLETE, review=Review(False, (f"# Heading {text}", "> quote", "---")))
+    for run_state in (with_everything(text), left):
+        source = MARKDOWN[front](run_state)
         html = MarkdownIt().enable("table").render(source)
         assert "&lt;img src=x&gt;" in html and "fixes #3" not in source
         assert not re.search("<img|<blockquote|<hr|<h.>(Verified|Heading)", html)
@@ -93,21 +93,21 @@ def test_any_name_stays_one_code_span(name):
 
 def test_a_long_list_is_cut_and_counted(capsys):
     gaps = tuple(Gap("calc.py", line, "no test runs it") for line in range(1, 5001))
-    story = story_of(evidence=Evidence("partial", ("test_add",), gaps))
-    assert "calc.py:10: no test runs it\n  · and 4,990 more" in terminal(story, capsys)
-    body = pull_request_body(story, None, 20_000)
+    run_state = run_state_of(evidence=Evidence("partial", ("test_add",), gaps))
+    assert "calc.py:10: no test runs it\n  · and 4,990 more" in terminal(run_state, capsys)
+    body = pull_request_body(run_state, None, 20_000)
     assert len(body) <= 20_000 and "5,000 gaps" in body and " more\n" in body and "## Cost" in body
 
 
 def test_an_incomplete_run_says_how_to_go_on(capsys):
-    story = unchanged(Status.INCOMPLETE, outcome="blocked", summary="I need a key.")
-    assert re.search(r'orchestra send \w+ "…" +# say how to go on', terminal(story, capsys))
-    assert "say how to go on" in comments.outcome(story, "")
+    run_state = unchanged(Status.INCOMPLETE, outcome="blocked", summary="I need a key.")
+    assert re.search(r'orchestra send \w+ "…" +# say how to go on', terminal(run_state, capsys))
+    assert "say how to go on" in comments.outcome(run_state, "")
 
 
 def test_a_missing_review_is_explained(capsys):
     assert "There was no review. No money was left." in terminal(
-        story_of(no_review="No money was left."), capsys
+        run_state_of(no_review="No money was left."), capsys
     )
 
 
@@ -119,14 +119,14 @@ def test_each_diff_marks_the_lines_that_the_tests_miss(tmp_path, capsys):
     commit_files(repo, dict.fromkeys(paths, "\n".join(new)) | {"gone.py": None})
     patch = git(repo, "diff", "--no-renames", "HEAD^")
     found = tuple(Gap(path, 22, f"why {number}") for number, path in enumerate(paths[:2]))
-    story = story_of(evidence=Evidence("partial", gaps=found))
+    run_state = run_state_of(evidence=Evidence("partial", gaps=found))
 
-    print_diff(patch.encode(), gaps_of(story))
+    print_diff(patch.encode(), gaps_of(run_state))
     marked = [line for line in capsys.readouterr().out.splitlines() if line.startswith("!")]
     assert marked == ["! +missed", "! ^ why 0", "! +missed", "! ^ why 1"]
-    marked = [line.text for line in diff_of(patch.encode(), gaps_of(story)) if "!" in line.margin]
+    marked = [line.text for line in diff_of(patch.encode(), gaps_of(run_state)) if "!" in line.margin]
     assert marked == ["+missed", "^ why 0", "+missed", "^ why 1"]
-    files = {file.path: file.gaps for file in files_of(patch, gaps_of(story)) if file.gaps}
+    files = {file.path: file.gaps for file in files_of(patch, gaps_of(run_state)) if file.gaps}
     assert files == {"a b.py": {22: "why 0"}, 'é".py': {22: "why 1"}}
 
-    assert gaps_of(story.standing_at(Status.RUNNING)) == {}
+    assert gaps_of(run_state.standing_at(Status.RUNNING)) == {}

@@ -3,7 +3,7 @@
 import io
 import sys
 
-from orchestra.cli.progress import Progress
+from orchestra.cli.progress import ProgressPrinter
 from orchestra.core.events import Event
 from orchestra.core.secrets import Redactor
 from orchestra.core.status import Status
@@ -55,7 +55,7 @@ async def test_the_page_and_the_terminal_show_only_the_latest_note(buggy, monkey
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
-    with Progress() as progress:
+    with ProgressPrinter() as progress:
         for event in started:
             progress(event)
         progress._live.refresh()

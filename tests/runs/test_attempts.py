@@ -35,18 +35,18 @@ def by_model(*scripts):
 )
 async def test_the_best_attempt_lands_and_the_other_is_kept(buggy, first, second, why):
     with serving(by_model(first, second)):
-        story = await run(buggy, models=MODELS, checks=[CHECK])
-    assert (story.status, story.verified, story.summary) == (
+        run_state = await run(buggy, models=MODELS, checks=[CHECK])
+    assert (run_state.status, run_state.verified, run_state.summary) == (
         "succeeded",
         True,
         second[-1].calls[0].arguments["summary"],
     )
-    assert set(changed(buggy, story)) == {"calc.py", *(["extra.txt"] if second is LARGE else [])}
-    (kept,) = story.kept
-    assert kept.ref == f"refs/orchestra/kept/{story.spec.id}/attempt-1"
+    assert set(changed(buggy, run_state)) == {"calc.py", *(["extra.txt"] if second is LARGE else [])}
+    (kept,) = run_state.kept
+    assert kept.ref == f"refs/orchestra/kept/{run_state.spec.id}/attempt-1"
     assert kept.reason == f"Picked attempt 2 ({MODELS[1]}) over attempt 1 ({MODELS[0]}): {why}."
-    assert changed(buggy, story, kept.ref)
-    assert kept.ref in Path(story.spec.artifacts, "report.md").read_text()
+    assert changed(buggy, run_state, kept.ref)
+    assert kept.ref in Path(run_state.spec.artifacts, "report.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ async def test_doubts_and_weaker_evidence_outweigh_a_smaller_diff(buggy, monkeyp
 
     monkeypatch.setattr("orchestra.agents.context.Context.check", check)
     with serving(by_model(SMALL, LARGE)):
-        story = await run(buggy, models=MODELS, checks=[])
-    assert story.summary == "Large"
-    assert story.kept[0].reason.endswith(f": {why}.")
+        run_state = await run(buggy, models=MODELS, checks=[])
+    assert run_state.summary == "Large"
+    assert run_state.kept[0].reason.endswith(f": {why}.")
 
 
 async def test_doing_nothing_is_not_the_smallest_diff_and_the_winner_s_model_repairs(buggy):
@@ -90,8 +90,11 @@ async def test_doing_nothing_is_not_the_smallest_diff_and_the_winner_s_model_rep
         return (SMALL if "did not pass" in asked.task else WRONG)[asked.step]
 
     with serving(answer) as fake:
-        story = await run(buggy, "The whole goal", models=MODELS, checks=[CHECK])
-    assert (story.status, changed(buggy, story)) == ("succeeded", {"calc.py": FIXED, "other.txt": "x"})
+        run_state = await run(buggy, "The whole goal", models=MODELS, checks=[CHECK])
+    assert (run_state.status, changed(buggy, run_state)) == (
+        "succeeded",
+        {"calc.py": FIXED, "other.txt": "x"},
+    )
     assert "The whole goal" in fake.requests[-1].task
 
 
@@ -101,25 +104,25 @@ async def test_a_judge_breaks_a_tie(buggy):
         return call("pick_attempt", attempt=3 - asked.step, reason="Thorough")
 
     scripts = {"lead": by_model(SMALL, LARGE), "judge": judge}
-    story, _ = await play(buggy, ["lead", talker("judge")], scripts, {"judge": "judge"}, models=MODELS)
-    assert story.summary == "Large"
-    assert 'the judge said "Thorough"' in story.kept[0].reason
+    run_state, _ = await play(buggy, ["lead", talker("judge")], scripts, {"judge": "judge"}, models=MODELS)
+    assert run_state.summary == "Large"
+    assert 'the judge said "Thorough"' in run_state.kept[0].reason
 
 
 async def test_stopped_attempts_are_kept_apart_and_resumed(buggy):
     with serving(by_model([FIX, quota()], [FIX, quota()])):
-        story = await run(buggy, attempts=2)
-    assert (story.status, story.branch) == ("failed", None)
-    assert changed(buggy, story, story.kept[0].ref) == {"calc.py": FIXED}
+        run_state = await run(buggy, attempts=2)
+    assert (run_state.status, run_state.branch) == ("failed", None)
+    assert changed(buggy, run_state, run_state.kept[0].ref) == {"calc.py": FIXED}
     with serving(by_model(SMALL)):
-        story = await resume(story)
-    assert (story.status, story.spending.total.steps, len(story.kept)) == ("succeeded", 5, 1)
+        run_state = await resume(run_state)
+    assert (run_state.status, run_state.spending.total.steps, len(run_state.kept)) == ("succeeded", 5, 1)
 
 
 async def test_the_run_fails_if_every_attempt_does(buggy):
     with serving(lambda asked: refusal()):
-        story = await run(buggy, attempts=2)
-    assert (story.status, story.reason[:21]) == ("failed", "Every attempt failed.")
+        run_state = await run(buggy, attempts=2)
+    assert (run_state.status, run_state.reason[:21]) == ("failed", "Every attempt failed.")
 
 
 @pytest.mark.parametrize(

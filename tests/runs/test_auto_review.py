@@ -37,9 +37,9 @@ BY_HAND = "@edit_file calc.py\nold: a - b\nnew: a + b\n@finish It adds.\noutcome
 async def test_the_review_is_on_the_supervisors_model_unless_set(buggy, settings, models):
     agents = [{"id": "coder"}, {"id": "lead", "model": OTHER}]
     with serving([FIX, FINISH]) as fake:
-        story = await run(buggy, checks=[CHECK], agents=agents, supervisor="lead", **settings)
+        run_state = await run(buggy, checks=[CHECK], agents=agents, supervisor="lead", **settings)
     assert [f"anthropic/{each.model}" for each in fake.reviews] == models
-    assert (story.verified, bool(story.review), story.no_review) == (True, bool(models), "")
+    assert (run_state.verified, bool(run_state.review), run_state.no_review) == (True, bool(models), "")
 
 
 @pytest.mark.parametrize(
@@ -77,10 +77,10 @@ async def test_a_review_that_is_resumed_on_a_python_model_stays_on_that_model(bu
         return MET.after(600)
 
     with serving([FIX, FINISH], review=cancel) as fake:
-        story = await run(buggy, checks=[CHECK])
-        assert story.status == "cancelled"
+        run_state = await run(buggy, checks=[CHECK])
+        assert run_state.status == "cancelled"
         reader = Puppet(**{"auto-review": [use("submit_review", meets_goal=True)]})
-        again = await find(story.spec.id, models={NAME: reader})
+        again = await find(run_state.spec.id, models={NAME: reader})
         await again.resume(model=NAME)
         result = await again.wait()
     assert (result.review.meets_goal, len(reader.requests), len(fake.reviews)) == (True, 1, 1)
@@ -92,8 +92,8 @@ async def test_a_secret_in_a_finding_is_hidden(buggy):
         call("submit_review", meets_goal=True, findings=["It holds sk-fake-7f3a9c51e0b24d68\nsomewhere."])
     ]
     with serving([FIX, FINISH], review=review):
-        story = await run(buggy, checks=[CHECK])
-    (finding,) = story.review.findings
+        run_state = await run(buggy, checks=[CHECK])
+    (finding,) = run_state.review.findings
     assert finding.endswith(" somewhere.")
     assert "7f3a9c51" not in finding
 

@@ -41,7 +41,7 @@ class Deaths:
 async def start(repo, team):
     options = {"agents": [{"id": "lead"}], "auto_review": False, "checks": [CHECK], "setup": ["true"]}
     run, _ = await team.run(repo, **options)
-    return run, await run.story()
+    return run, await run.run_state()
 
 
 @pytest.mark.parametrize(
@@ -49,8 +49,13 @@ async def start(repo, team):
 )
 async def test_one_death_changes_nothing(buggy, monkeypatch, workspace, before):
     deaths, team = Deaths(monkeypatch, 1, workspace, before), Puppet(FIX, FINISH)
-    _, story = await start(buggy, team)
-    assert (deaths.left, story.status, story.verified, len(team.requests)) == (0, "succeeded", True, 2)
+    _, run_state = await start(buggy, team)
+    assert (deaths.left, run_state.status, run_state.verified, len(team.requests)) == (
+        0,
+        "succeeded",
+        True,
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,10 +64,14 @@ async def test_one_death_changes_nothing(buggy, monkeypatch, workspace, before):
 )
 async def test_repeated_deaths_fail_the_run_and_it_can_go_on(buggy, monkeypatch, workspace, before, message):
     deaths, team = Deaths(monkeypatch, sys.maxsize, workspace, before), Puppet(FIX, FINISH, FINISH)
-    run, story = await start(buggy, team)
-    assert story.status == "failed" and "died twice" in story.reason
+    run, run_state = await start(buggy, team)
+    assert run_state.status == "failed" and "died twice" in run_state.reason
     deaths.left = 0
     await (run.send(message) if message else run.resume())
     await run.wait()
-    story = await run.story()
-    assert (story.status, story.verified, len(team.requests)) == ("succeeded", True, 3 if message else 2)
+    run_state = await run.run_state()
+    assert (run_state.status, run_state.verified, len(team.requests)) == (
+        "succeeded",
+        True,
+        3 if message else 2,
+    )

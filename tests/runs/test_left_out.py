@@ -22,31 +22,35 @@ async def start(repo, team, **more):
     return await team.start(repo, **{"checks": [CHECK], "agents": [{"id": "lead"}], **more})
 
 
-async def story_of(run):
+async def run_state_of(run):
     await run.wait()
-    return await run.story()
+    return await run.run_state()
 
 
-def left_out(story):
-    return " ".join(flag.detail for flag in story.proof.flags if flag.kind == "left_out")
+def left_out(run_state):
+    return " ".join(flag.detail for flag in run_state.proof.flags if flag.kind == "left_out")
 
 
-def changed(repo, story):
-    return git(repo, "diff", "--name-only", story.spec.base, story.branch).split()
+def changed(repo, run_state):
+    return git(repo, "diff", "--name-only", run_state.spec.base, run_state.branch).split()
 
 
 async def test_what_is_still_left_out_at_the_end_is_flagged(repo):
     team = Puppet([FIX, use("write_file", path="a.key", content="password"), IGNORED], DONE, DONE)
-    story = await story_of(await start(repo, team))
-    assert (story.status, story.verified, changed(repo, story)) == ("succeeded", False, ["calc.py"])
-    assert "app/lib/fmt.py" in left_out(story) and "a.key" in left_out(story)
+    run_state = await run_state_of(await start(repo, team))
+    assert (run_state.status, run_state.verified, changed(repo, run_state)) == (
+        "succeeded",
+        False,
+        ["calc.py"],
+    )
+    assert "app/lib/fmt.py" in left_out(run_state) and "a.key" in left_out(run_state)
     assert "Git ignores app/lib/fmt.py" in team.requests[1].messages[-1].text
 
 
 async def test_the_flag_goes_with_the_file_though_the_commit_is_the_same(repo):
     team = Puppet([FIX, IGNORED, DONE], [use("shell", command="rm -r app"), DONE])
-    story = await story_of(await start(repo, team))
-    assert (story.verified, left_out(story), len(team.requests)) == (True, "", 2)
+    run_state = await run_state_of(await start(repo, team))
+    assert (run_state.verified, left_out(run_state), len(team.requests)) == (True, "", 2)
 
 
 @pytest.mark.parametrize("outcome", ["done", "answered"])
@@ -56,9 +60,9 @@ async def test_the_flag_goes_with_the_file_though_the_commit_is_the_same(repo):
 async def test_a_run_whose_only_work_is_left_out_fails(repo, work, named, outcome):
     ending = use("finish", summary="It adds.", outcome=outcome)
     team = Puppet([*work, ending], ending)
-    story = await story_of(await start(repo, team))
-    assert story.status == "no_changes" and story.status.exit_code != 0
-    assert named in team.heard.partition("not in the change")[2] and named in story.warnings[-1]
+    run_state = await run_state_of(await start(repo, team))
+    assert run_state.status == "no_changes" and run_state.status.exit_code != 0
+    assert named in team.heard.partition("not in the change")[2] and named in run_state.warnings[-1]
 
 
 @pytest.mark.parametrize("written_again", [False, True])
@@ -71,9 +75,9 @@ async def test_the_flag_survives_a_resume(repo, written_again):
     await run.wait()
     gate.opened.set()
     await run.resume()
-    story = await story_of(run)
-    assert (story.status, story.verified) == ("succeeded", written_again)
-    assert ("app/lib/fmt.py" in left_out(story)) != written_again
+    run_state = await run_state_of(run)
+    assert (run_state.status, run_state.verified) == ("succeeded", written_again)
+    assert ("app/lib/fmt.py" in left_out(run_state)) != written_again
 
 
 @pytest.mark.parametrize(("topology", "is_flagged"), [("parallel", True), ("vote", False)])
@@ -81,13 +85,13 @@ async def test_a_members_file_counts_only_if_its_work_is_taken(repo, topology, i
     other = use("write_file", path="note.txt", content="x")
     team = Puppet(one=[[FIX, DONE]], two=[[other, IGNORED, DONE]])
     agents = [{"id": "one"}, {"id": "two"}]
-    story = await story_of(await start(repo, team, agents=agents, topology=topology, max_repairs=0))
-    assert ("note.txt" in changed(repo, story), bool(left_out(story))) == (is_flagged, is_flagged)
+    run_state = await run_state_of(await start(repo, team, agents=agents, topology=topology, max_repairs=0))
+    assert ("note.txt" in changed(repo, run_state), bool(left_out(run_state))) == (is_flagged, is_flagged)
 
 
 async def test_what_the_team_wrote_is_kept_though_a_check_makes_it_too(repo):
     by_shell = use("shell", command="echo mine | tee deps.lock report.txt")
     team = Puppet([FIX, use("write_file", path="./schema.json", content="{}"), by_shell, DONE])
     checks = [f"touch deps.lock report.txt schema.json && {CHECK}"]
-    story = await story_of(await start(repo, team, checks=checks))
-    assert (changed(repo, story), left_out(story)) == (["calc.py", "deps.lock", "schema.json"], "")
+    run_state = await run_state_of(await start(repo, team, checks=checks))
+    assert (changed(repo, run_state), left_out(run_state)) == (["calc.py", "deps.lock", "schema.json"], "")

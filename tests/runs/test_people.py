@@ -18,7 +18,7 @@ NOTES = use("shell", command="cat mine.txt > notes.txt")
 
 
 async def commands(run):
-    return [command.replace(run.id, "ID") for command, _ in next_steps(await run.story())]
+    return [command.replace(run.id, "ID") for command, _ in next_steps(await run.run_state())]
 
 
 @pytest.mark.quick
@@ -65,7 +65,7 @@ async def test_a_waiting_run_is_cancelled_without_its_model_and_then_parks_again
     )
     assert await commands(run) == ["orchestra resume ID"]
     await run.resume()
-    assert ((await run.wait()).status, (await run.story()).wants_approval) == ("waiting", True)
+    assert ((await run.wait()).status, (await run.run_state()).wants_approval) == ("waiting", True)
 
 
 async def test_a_question_parks_the_run_until_it_is_answered(buggy, monkeypatch):
@@ -133,10 +133,10 @@ async def test_a_message_sent_as_the_run_ends_or_parks_is_read(
 ):
     write, late = executor.write_artifacts, ["One more thing."]
 
-    def write_and_send(story, *rest):
+    def write_and_send(run_state, *rest):
         with Store(home) as store:
-            assert not late or store.post_if_live(story.spec.id, "message", late.pop())
-        write(story, *rest)
+            assert not late or store.post_if_live(run_state.spec.id, "message", late.pop())
+        write(run_state, *rest)
 
     monkeypatch.setattr(executor, "write_artifacts", write_and_send)
     model = Puppet(first, finish("Seen."))

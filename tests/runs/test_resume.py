@@ -54,7 +54,7 @@ async def test_the_same_limit_is_refused_and_the_summary_names_the_flags_that_li
     model = Puppet(ask, ask, ask, finish("Done."), aide=["Thought."])
     run, result = await model.run(buggy, **{"agents": [{"id": "lead"}, {"id": "aide"}], **limit})
     assert result.status == "limit_reached"
-    suggested = next(next_steps(await run.story()))[0]
+    suggested = next(next_steps(await run.run_state()))[0]
     assert suggested.startswith(f"orchestra resume {run.id} {flags}")
     await refused(run, f"would stop again at once.*{flags.split()[-2]}", run.resume())
 

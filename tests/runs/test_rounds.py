@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import orchestra
-from orchestra.agents.limits import Limits
+from orchestra.agents.limits import TeamLimits
 from orchestra.core.errors import UsageError
 from orchestra.core.model import Fault, ProviderError
 from orchestra.core.proof import Evidence, Flag, Gap
@@ -59,15 +59,15 @@ async def start(repo, team, reader=None, **more):
 async def play(repo, team, reader=None, **more):
     run = await start(repo, team, reader, **more)
     await run.wait()
-    return await run.story()
+    return await run.run_state()
 
 
-def file_of(repo, story, path="calc.py"):
-    return git(repo, "show", f"{story.branch}:{path}")
+def file_of(repo, run_state, path="calc.py"):
+    return git(repo, "show", f"{run_state.branch}:{path}")
 
 
-def changed(repo, story):
-    return git(repo, "diff", "--name-only", story.spec.base, story.branch).split()
+def changed(repo, run_state):
+    return git(repo, "diff", "--name-only", run_state.spec.base, run_state.branch).split()
 
 
 @pytest.fixture
@@ -96,9 +96,13 @@ def weakened(finds):
 
 @pytest.mark.parametrize("outcome", ["partial", "blocked"])
 async def test_unfinished_work_is_landed_as_incomplete_with_no_round_or_review(buggy, outcome):
-    story = await play(buggy, Puppet([NOTE, finish(outcome)]), Reader())
-    assert (story.status, story.status.exit_code, changed(buggy, story)) == ("incomplete", 7, ["note.txt"])
-    result = json.loads(Path(story.spec.artifacts, "result.json").read_text())
+    run_state = await play(buggy, Puppet([NOTE, finish(outcome)]), Reader())
+    assert (run_state.status, run_state.status.exit_code, changed(buggy, run_state)) == (
+        "incomplete",
+        7,
+        ["note.txt"],
+    )
+    result = json.loads(Path(run_state.spec.artifacts, "result.json").read_text())
     assert (result["outcome"], result["verified"], result["review"], result["steps"]) == (
         outcome,
         False,
@@ -121,9 +125,14 @@ async def test_unfinished_work_is_landed_as_incomplete_with_no_round_or_review(b
     ],
 )
 async def test_an_ending_with_no_change_that_costs_no_round_and_no_check(buggy, outcome, options, status):
-    story = await play(buggy, Puppet(finish(outcome)), **options)
-    assert (story.status, story.outcome, story.proof, story.branch) == (status, outcome, None, None)
-    assert (story.spending.total.steps, story.verified, story.warnings[1:]) == (1, False, [])
+    run_state = await play(buggy, Puppet(finish(outcome)), **options)
+    assert (run_state.status, run_state.outcome, run_state.proof, run_state.branch) == (
+        status,
+        outcome,
+        None,
+        None,
+    )
+    assert (run_state.spending.total.steps, run_state.verified, run_state.warnings[1:]) == (1, False, [])
 
 
 async def test_an_artifact_is_a_result(buggy):
@@ -135,33 +144,33 @@ async def test_an_artifact_is_a_result(buggy):
 async def test_a_fix_left_in_the_stash_is_asked_for_once(buggy):
     stash = use("shell", command="git -c user.name=a -c user.email=a@example.com stash")
     team = Puppet([FIX, stash, DONE], [use("shell", command="git stash pop"), DONE])
-    story = await play(buggy, team)
+    run_state = await play(buggy, team)
     assert "no file has changed" in team.heard
-    assert (story.status, story.verified) == ("succeeded", True)
+    assert (run_state.status, run_state.verified) == ("succeeded", True)
 
-    story = await play(buggy, Puppet(DONE, DONE))
-    assert (story.status, story.spending.total.steps) == ("no_changes", 2)
+    run_state = await play(buggy, Puppet(DONE, DONE))
+    assert (run_state.status, run_state.spending.total.steps) == ("no_changes", 2)
 
 
 async def test_a_change_begun_after_that_ask_can_be_resumed(buggy):
-    story = await play(buggy, Puppet(DONE, FIX, fail))
-    assert (story.status, changed(buggy, story)) == ("failed", ["calc.py"])
+    run_state = await play(buggy, Puppet(DONE, FIX, fail))
+    assert (run_state.status, changed(buggy, run_state)) == ("failed", ["calc.py"])
     assert (await play(buggy, Puppet(DONE, fail))).status == "no_changes"
 
 
 async def test_an_answer_with_a_change_is_asked_once_to_undo_it(buggy):
     team = Puppet([NOTE, finish("answered")], [use("shell", command="rm note.txt"), finish("answered")])
-    story = await play(buggy, team)
+    run_state = await play(buggy, team)
     assert "undo them" in team.heard
-    assert (story.status, story.branch, story.proof) == ("succeeded", None, None)
+    assert (run_state.status, run_state.branch, run_state.proof) == ("succeeded", None, None)
 
-    story = await play(buggy, Puppet([FIX, finish("answered")], finish("answered")))
-    assert (story.status, story.verified, story.spending.total.steps) == ("succeeded", True, 2)
+    run_state = await play(buggy, Puppet([FIX, finish("answered")], finish("answered")))
+    assert (run_state.status, run_state.verified, run_state.spending.total.steps) == ("succeeded", True, 2)
 
 
 async def test_not_needed_is_checked_on_the_base_and_is_never_verified(buggy):
-    story = await play(buggy, Puppet(finish("not_needed")), checks=["true"])
-    assert (story.status, story.proof.passed, story.verified, story.branch) == (
+    run_state = await play(buggy, Puppet(finish("not_needed")), checks=["true"])
+    assert (run_state.status, run_state.proof.passed, run_state.verified, run_state.branch) == (
         "succeeded",
         True,
         False,
@@ -172,9 +181,9 @@ async def test_not_needed_is_checked_on_the_base_and_is_never_verified(buggy):
 async def test_a_wrong_not_needed_goes_back_and_no_other_word_gets_past_it(buggy, finds):
     finds(passed=False, feedback="test_add fails")
     team = Puppet(finish("not_needed"), finish("answered"), DONE)
-    story = await play(buggy, team)
+    run_state = await play(buggy, team)
     assert "test_add fails" in team.heard
-    assert (story.status, story.spending.total.steps) == ("checks_failed", 3)
+    assert (run_state.status, run_state.spending.total.steps) == ("checks_failed", 3)
 
 
 async def test_must_pass_and_later_messages_reach_the_checks(buggy, monkeypatch):
@@ -205,9 +214,13 @@ async def test_must_pass_that_could_not_be_kept_is_refused(buggy, options):
 
 async def test_an_unexplained_weakening_goes_back_once_and_then_fails(buggy, weakened):
     team = Puppet([FIX, DONE], DONE)
-    story = await play(buggy, team, Reader())
+    run_state = await play(buggy, team, Reader())
     assert "test_mul is gone" in team.heard
-    assert (story.status, story.verified, story.spending.total.steps) == ("checks_failed", False, 2)
+    assert (run_state.status, run_state.verified, run_state.spending.total.steps) == (
+        "checks_failed",
+        False,
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -218,40 +231,45 @@ async def test_a_reason_costs_no_round_and_only_a_review_clears_it(
     buggy, weakened, reviews, status, flags, verified
 ):
     reader = reviews and Reader(*reviews)
-    story = await play(buggy, Puppet([FIX, finish(test_changes="mul was removed")]), reader)
-    assert (story.status, len(story.proof.flags), story.verified) == (status, flags, verified)
-    assert (len(story.accepted), story.test_changes) == (1 - flags, "mul was removed")
+    run_state = await play(buggy, Puppet([FIX, finish(test_changes="mul was removed")]), reader)
+    assert (run_state.status, len(run_state.proof.flags), run_state.verified) == (status, flags, verified)
+    assert (len(run_state.accepted), run_state.test_changes) == (1 - flags, "mul was removed")
     assert not reader or ("mul was removed" in reader.heard and "test_mul is gone" in reader.heard)
 
 
 async def test_a_reason_that_the_reviewer_rejects_fails_the_run(buggy, weakened):
-    story = await play(buggy, Puppet([FIX, finish(test_changes="it failed")], DONE), Reader(UNMET))
-    assert (story.status, story.accepted, len(story.proof.flags)) == ("checks_failed", (), 1)
+    run_state = await play(buggy, Puppet([FIX, finish(test_changes="it failed")], DONE), Reader(UNMET))
+    assert (run_state.status, run_state.accepted, len(run_state.proof.flags)) == ("checks_failed", (), 1)
 
 
 @pytest.mark.quick
 async def test_gaps_and_findings_go_back_together_and_gaps_only_once(buggy, gaps):
     team = Puppet([FIX, DONE], [NOTE, DONE])
-    story = await play(buggy, team, Reader(UNMET, MET))
+    run_state = await play(buggy, team, Reader(UNMET, MET))
     assert "calc.py:2: no test runs it" in team.heard
     assert "has no docstring" in team.heard
-    assert (story.status, story.verified, changed(buggy, story)) == (
+    assert (run_state.status, run_state.verified, changed(buggy, run_state)) == (
         "succeeded",
         True,
         ["calc.py", "note.txt"],
     )
-    assert story.spending.by_agent["auto-review"].steps == 2
-    assert story.spending.total.cost_usd == pytest.approx(4 * 0.011)
+    assert run_state.spending.by_agent["auto-review"].steps == 2
+    assert run_state.spending.total.cost_usd == pytest.approx(4 * 0.011)
 
 
 async def test_declining_the_gaps_costs_no_second_review(buggy, gaps):
-    story = await play(buggy, Puppet([FIX, DONE], finish("not_needed")), Reader(MET))
-    assert (story.status, story.outcome, story.verified, story.no_review) == ("succeeded", "done", True, "")
+    run_state = await play(buggy, Puppet([FIX, DONE], finish("not_needed")), Reader(MET))
+    assert (run_state.status, run_state.outcome, run_state.verified, run_state.no_review) == (
+        "succeeded",
+        "done",
+        True,
+        "",
+    )
 
 
 async def test_a_round_that_does_not_fit_is_skipped(buggy, gaps):
-    story = await play(buggy, Puppet([FIX, DONE]), max_steps=2)
-    assert (story.status, story.verified, story.warnings[1:]) == ("succeeded", True, [])
+    run_state = await play(buggy, Puppet([FIX, DONE]), max_steps=2)
+    assert (run_state.status, run_state.verified, run_state.warnings[1:]) == ("succeeded", True, [])
 
 
 @pytest.mark.parametrize(
@@ -264,17 +282,17 @@ async def test_a_round_that_does_not_fit_is_skipped(buggy, gaps):
     ],
 )
 async def test_an_optional_round_never_loses_passing_work(buggy, gaps, turns, options, cause):
-    story = await play(buggy, Puppet([FIX, finish(summary="The first.")], *turns), **options)
-    assert (story.status, story.verified, story.summary) == ("succeeded", True, "The first.")
-    assert "a + b" in file_of(buggy, story)
-    assert cause in story.warnings[-1]
-    (kept,) = story.kept
+    run_state = await play(buggy, Puppet([FIX, finish(summary="The first.")], *turns), **options)
+    assert (run_state.status, run_state.verified, run_state.summary) == ("succeeded", True, "The first.")
+    assert "a + b" in file_of(buggy, run_state)
+    assert cause in run_state.warnings[-1]
+    (kept,) = run_state.kept
     assert "a + b" not in git(buggy, "show", f"{kept.ref}:calc.py")
 
 
 async def test_the_same_stop_in_a_repair_round_stops_the_run(buggy):
-    story = await play(buggy, Puppet([NOTE, DONE], FIX, fail))
-    assert (story.status, story.verified) == ("failed", False)
+    run_state = await play(buggy, Puppet([NOTE, DONE], FIX, fail))
+    assert (run_state.status, run_state.verified) == ("failed", False)
 
 
 async def test_running_out_of_time_in_an_optional_round_still_delivers(buggy, gaps, monkeypatch):
@@ -285,15 +303,15 @@ async def test_running_out_of_time_in_an_optional_round_still_delivers(buggy, ga
         return deadlines[-1] if delay and delay > 3600 else deadlines.pop()
 
     async def use_up_the_time(request):
-        monkeypatch.setattr(Limits, "seconds_left", -1)
+        monkeypatch.setattr(TeamLimits, "seconds_left", -1)
         # Longer than the driver takes to look at the time.
         deadlines[-1].reschedule(asyncio.get_running_loop().time() + 0.5)
         await asyncio.Event().wait()
 
     monkeypatch.setattr(asyncio, "timeout", watched)
-    story = await play(buggy, Puppet([FIX, DONE], BREAK, use_up_the_time))
-    assert (story.status, story.verified) == ("succeeded", True)
-    assert "used up its time" in story.warnings[-1]
+    run_state = await play(buggy, Puppet([FIX, DONE], BREAK, use_up_the_time))
+    assert (run_state.status, run_state.verified) == ("succeeded", True)
+    assert "used up its time" in run_state.warnings[-1]
 
 
 async def test_follow_ups_and_a_replay_find_their_place_after_a_stopped_round(buggy, gaps):
@@ -304,10 +322,14 @@ async def test_follow_ups_and_a_replay_find_their_place_after_a_stopped_round(bu
     for message in ("Add a note", "Is it there?"):
         await run.send(message)
         await run.wait()
-    story = await run.story()
-    assert (story.status, story.summary, story.verified) == ("succeeded", "Yes.", True)
-    assert (changed(buggy, story), len(story.kept), len(team.requests)) == (["calc.py", "note.txt"], 1, 6)
-    assert "a + b" in file_of(buggy, story)
+    run_state = await run.run_state()
+    assert (run_state.status, run_state.summary, run_state.verified) == ("succeeded", "Yes.", True)
+    assert (changed(buggy, run_state), len(run_state.kept), len(team.requests)) == (
+        ["calc.py", "note.txt"],
+        1,
+        6,
+    )
+    assert "a + b" in file_of(buggy, run_state)
 
     replayed = await run.replay()
     assert (replayed.same, replayed.status) == (True, "succeeded")
@@ -330,9 +352,9 @@ async def test_a_goal_that_stays_unmet_is_incomplete_and_open_to_a_follow_up(bug
 
 
 async def test_an_unmet_goal_is_not_forgotten_when_the_second_review_fails(buggy):
-    story = await play(buggy, Puppet([FIX, DONE], [NOTE, DONE]), Reader(UNMET, fail))
-    assert (story.status, story.review.meets_goal) == ("incomplete", False)
-    assert "quota" in story.no_review
+    run_state = await play(buggy, Puppet([FIX, DONE], [NOTE, DONE]), Reader(UNMET, fail))
+    assert (run_state.status, run_state.review.meets_goal) == ("incomplete", False)
+    assert "quota" in run_state.no_review
 
 
 async def test_a_follow_up_that_takes_the_change_back_reaches_the_branch(buggy):
@@ -341,13 +363,13 @@ async def test_a_follow_up_that_takes_the_change_back_reaches_the_branch(buggy):
     await run.wait()
     await run.send("Take it back")
     await run.wait()
-    assert changed(buggy, await run.story()) == []
+    assert changed(buggy, await run.run_state()) == []
 
 
 async def test_the_reviewer_starts_afresh_and_can_only_read(buggy):
     write = use("write_file", path="calc.py", content="")
     reader = Reader([use("read_file", path="check.py"), write], use("submit_review", meets_goal=False), MET)
-    story = await play(buggy, Puppet([FIX, finish(summary="Trust me.")]), reader)
+    run_state = await play(buggy, Puppet([FIX, finish(summary="Trust me.")]), reader)
     assert [tool.name for tool in reader.requests[0].tools] == [
         "read_file",
         "search",
@@ -363,7 +385,7 @@ async def test_the_reviewer_starts_afresh_and_can_only_read(buggy):
     ):
         assert text in reader.heard
     assert "Trust me." not in reader.heard
-    assert (story.verified, story.review.meets_goal, story.summary) == (True, True, "Trust me.")
+    assert (run_state.verified, run_state.review.meets_goal, run_state.summary) == (True, True, "Trust me.")
 
 
 @pytest.mark.parametrize(
@@ -376,9 +398,9 @@ async def test_the_reviewer_starts_afresh_and_can_only_read(buggy):
     ],
 )
 async def test_a_review_that_cannot_be_had_is_reported_and_fails_nothing(buggy, turns, options, cause):
-    story = await play(buggy, Puppet([FIX, DONE]), Reader(*turns), **options)
-    assert (story.status, story.verified, story.review) == ("succeeded", True, None)
-    assert cause in story.no_review
+    run_state = await play(buggy, Puppet([FIX, DONE]), Reader(*turns), **options)
+    assert (run_state.status, run_state.verified, run_state.review) == ("succeeded", True, None)
+    assert cause in run_state.no_review
 
 
 async def test_a_message_sent_during_the_review_goes_to_the_team(buggy):

@@ -79,6 +79,6 @@ async def test_traces_that_are_off_or_cannot_be_sent_fail_no_run(
 ):
     monkeypatch.setenv(variable, value)
     with serving([finish("Done.")]):
-        story = await run(buggy)
-    assert (story.status, received) == ("succeeded", [])
-    assert any("No traces" in warning for warning in story.warnings) == warned
+        run_state = await run(buggy)
+    assert (run_state.status, received) == ("succeeded", [])
+    assert any("No traces" in warning for warning in run_state.warnings) == warned

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestra_sandbox.launch import ISOLATED_KINDS
-from orchestra_sandbox.spec import Limits
+from orchestra_sandbox.spec import ResourceLimits
 from tests.support.docker import base_image
 from tests.support.sandboxes import PATIENCE, output, start, succeeds
 
@@ -65,7 +65,7 @@ async def test_bubblewrap_started_by_root_is_not_root_to_the_host():
 
 
 async def test_the_container_is_shut_in(engine):
-    async with await start("docker", limits=Limits(cpus=0.5), labels={"run": "7"}) as sandbox:
+    async with await start("docker", limits=ResourceLimits(cpus=0.5), labels={"run": "7"}) as sandbox:
         container = engine.api.inspect_container(sandbox.container_id)
         assert "init" in await output(sandbox, "cat /proc/1/comm")
     settings = container["HostConfig"]
@@ -82,7 +82,7 @@ async def test_limits_stop_the_command_and_not_the_sandbox():
     )
     async with await start("docker") as roomy:
         assert await succeeds(roomy, memory) and await succeeds(roomy, threads)
-    async with await start("docker", limits=Limits(memory_bytes=128 * 2**20, processes=40)) as tight:
+    async with await start("docker", limits=ResourceLimits(memory_bytes=128 * 2**20, processes=40)) as tight:
         assert (await tight.run(memory, timeout=PATIENCE)).exit_code == 137
         assert b"can't start new thread" in (await tight.run(threads, timeout=PATIENCE)).head
         assert await succeeds(tight, "true")

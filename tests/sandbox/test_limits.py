@@ -2,7 +2,7 @@ import pytest
 
 from orchestra_sandbox.guest import limits, usage
 from orchestra_sandbox.launch import KINDS
-from orchestra_sandbox.spec import Limits
+from orchestra_sandbox.spec import ResourceLimits
 from tests.support.sandboxes import PATIENCE, output, start, succeeds, wait_inside
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ async def failure(sandbox, command):
 async def test_memory_and_processes_are_limited_without_docker(kind):
     async with await start(kind) as roomy:
         assert await succeeds(roomy, f"{HOLD} 0.6 && {THREADS} 0.6")
-    async with await start(kind, limits=Limits(memory_bytes=64 * MIB, processes=40)) as tight:
+    async with await start(kind, limits=ResourceLimits(memory_bytes=64 * MIB, processes=40)) as tight:
         await output(tight, "sleep 600 & echo $! > bystander")
         assert "over 64 MiB of memory. The `memory` setting" in await failure(tight, f"{HOLD} 600; true")
         said = await failure(tight, f"{THREADS} 600")
@@ -35,7 +35,7 @@ async def test_memory_and_processes_are_limited_without_docker(kind):
 
 
 async def test_a_stopped_daemon_is_reported_with_the_next_failure():
-    async with await start("bubblewrap", limits=Limits(memory_bytes=64 * MIB)) as tight:
+    async with await start("bubblewrap", limits=ResourceLimits(memory_bytes=64 * MIB)) as tight:
         await output(tight, f"setsid {HOLD} 600 & echo $! > daemon")
         await wait_inside(tight, "! kill -0 $(cat daemon) 2>/dev/null")
         assert "A background process was stopped" in await failure(tight, "false")
@@ -44,7 +44,7 @@ async def test_a_stopped_daemon_is_reported_with_the_next_failure():
 
 @pytest.mark.parametrize("kind", KINDS)
 async def test_disk_use_is_limited_and_the_sandbox_can_clean_up(kind):
-    async with await start(kind, limits=Limits(disk_bytes=40 * MIB)) as tight:
+    async with await start(kind, limits=ResourceLimits(disk_bytes=40 * MIB)) as tight:
         assert "over 40 MiB. Delete some; the `disk`" in await failure(tight, f"{WRITE} > big; sleep 600")
         assert await output(tight, "sleep 0.6; rm big && echo gone") == "gone"
 
@@ -53,7 +53,7 @@ async def test_a_file_with_no_name_counts():
     command = f"exec 3> big; rm big; {WRITE} >&3; sleep"
     async with await start("host") as roomy:
         assert await succeeds(roomy, f"{command} 0.6")
-    async with await start("host", limits=Limits(disk_bytes=40 * MIB)) as tight:
+    async with await start("host", limits=ResourceLimits(disk_bytes=40 * MIB)) as tight:
         assert "the `disk` setting" in await failure(tight, f"{command} 600")
 
 
@@ -61,7 +61,7 @@ def test_a_nearly_full_disk_stops_only_a_sandbox_that_fills_it(tmp_path, monkeyp
     free, causes = [5000 * MIB], []
     monkeypatch.setattr(usage, "space", lambda _: (free[0], 100_000 * MIB))
     monkeypatch.setattr(limits, "_stop", lambda _, cause: causes.append(cause))
-    disk = limits.Disk("host", [str(tmp_path)], Limits().disk_bytes)
+    disk = limits.Disk("host", [str(tmp_path)], ResourceLimits().disk_bytes)
     free[0] = 900 * MIB
     disk.check()
     assert not causes

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestra_sandbox.network.dial import find_upstream
 from orchestra_sandbox.network.policy import NetworkPolicy, is_plainly_private, is_public
-from orchestra_sandbox.network.request import Target, parse_target
+from orchestra_sandbox.network.request import ProxyTarget, parse_target
 
 NOT_PUBLIC = """
     127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 168.63.129.16
@@ -54,10 +54,10 @@ def test_entries(entry, host, allowed):
 @pytest.mark.parametrize(
     ("method", "target", "parsed"),
     [
-        (b"CONNECT", b"Example.com.:443", Target("example.com", 443, None)),
-        (b"CONNECT", b"[::1]:8443", Target("::1", 8443, None)),
-        (b"GET", b"http://example.com", Target("example.com", 80, "/")),
-        (b"GET", b"http://allowed.test@other.test:81/a?b=c", Target("other.test", 81, "/a?b=c")),
+        (b"CONNECT", b"Example.com.:443", ProxyTarget("example.com", 443, None)),
+        (b"CONNECT", b"[::1]:8443", ProxyTarget("::1", 8443, None)),
+        (b"GET", b"http://example.com", ProxyTarget("example.com", 80, "/")),
+        (b"GET", b"http://allowed.test@other.test:81/a?b=c", ProxyTarget("other.test", 81, "/a?b=c")),
     ],
 )
 def test_targets(method, target, parsed):

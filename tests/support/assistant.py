@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import jsonschema
 from mcp import Client
 
-from orchestra.mcp_server.project import Project
+from orchestra.mcp_server.project import ServedRepository
 from orchestra.mcp_server.server import create_server
 
 
@@ -46,4 +46,4 @@ async def connected(server, **options):
 
 def assistant_in(folder):
     """With the server in this process."""
-    return connected(create_server(Project(folder)))
+    return connected(create_server(ServedRepository(folder)))

@@ -84,7 +84,7 @@ def was_killed(work):
     return code != 0
 
 
-def see_through(repo, goal, traps):
+def execute_and_notify(repo, goal, traps):
     """`traps` gives, for each new process, a function that is told of each event, before and after it."""
     kills, repeated, asked = 0, [], set()
     while True:
@@ -144,15 +144,15 @@ def at_a_moment(chance):
 
 def main(repo, kills=None):
     FIRED.write_text("")
-    runs = [see_through(repo, "Run 0.", None)]
+    runs = [execute_and_notify(repo, "Run 0.", None)]
     gc.freeze()
     if kills is None:
-        runs.append(see_through(repo, "Run 1.", repeat(at_each_kind)))
+        runs.append(execute_and_notify(repo, "Run 1.", repeat(at_each_kind)))
     else:
         chance = random.Random(5)
         moments = (at_a_moment(chance) for _ in count())
         while sum(run["kills"] for run in runs) < int(kills):
-            runs.append(see_through(repo, f"Run {len(runs)}.", moments))
+            runs.append(execute_and_notify(repo, f"Run {len(runs)}.", moments))
     print(json.dumps({"runs": runs, "fired": FIRED.read_text().splitlines()}))
 
 

@@ -10,7 +10,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.proof.run_checks import run_checks
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.workspace.pool import SandboxWorkspaces
 from tests.support.repos import commit_files, git, make_repo
@@ -44,7 +44,7 @@ class Project:
     def __init__(self, folder, files, checks=(PYTEST,), setup=()):
         self.repo, self.home = make_repo(folder / "repo", files), folder / "home"
         self.base = git(self.repo, "rev-parse", "HEAD")
-        self.history = History(Repository.open(self.repo, self.home), self.home, "run", self.base)
+        self.history = CheckpointRepo(Repository.open(self.repo, self.home), self.home, "run", self.base)
         self.environment = Environment(checks=tuple(checks), setup=tuple(setup), env=VARIABLES)
         self.redactor = Redactor([KNOWN_SECRET])
         self.opened = []

@@ -8,7 +8,7 @@ from orchestra.core.proof import Check, Counts, Crossing, Evidence, Flag, Gap, O
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
 from orchestra.core.status import Status
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 HEAD = "c" * 40
 SPEC = RunSpec("0123456789", "Fix add", "/r", "b" * 40, "main", "x", "/a", {}, "", Environment(), "host")
@@ -32,14 +32,16 @@ FIXED = Check(
 PROVEN = Evidence("proven", ("test_add",))
 
 
-def story_of(status=Status.SUCCEEDED, *, checks=(FIXED,), flags=(), evidence=PROVEN, passed=True, **fields):
+def run_state_of(
+    status=Status.SUCCEEDED, *, checks=(FIXED,), flags=(), evidence=PROVEN, passed=True, **fields
+):
     found = Proof(HEAD, passed, tuple(checks), tuple(flags), evidence=evidence)
     spec = replace(SPEC, **fields.pop("spec", {}))
-    return Story(spec, Spending(), status, **{"proof": found, "head": HEAD, "outcome": "done", **fields})
+    return RunState(spec, Spending(), status, **{"proof": found, "head": HEAD, "outcome": "done", **fields})
 
 
 def unchanged(status=Status.SUCCEEDED, **fields):
-    return story_of(status, proof=None, head=None, **fields)
+    return run_state_of(status, proof=None, head=None, **fields)
 
 
 def with_everything(text=""):
@@ -49,7 +51,7 @@ def with_everything(text=""):
         FIXED, base="failed", head="failed", excused=old.tests, old_failures=(old,), no_worse=True
     )
     lint = Check("ruff check", "failed", "failed", old_findings=12, no_worse=True)
-    return story_of(
+    return run_state_of(
         checks=[replace(tests, corrected=named(f"test_rounding{text}")), lint],
         evidence=Evidence(
             "partial",

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.home import orchestra_home
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.runs.creation import create
 from orchestra.runs.executor import drive
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import prepare
-from orchestra.runs.request import Extensions, RunRequest
 from tests.support.providers import FakeProvider, call
 
 MODEL = "anthropic/claude-sonnet-5-5"
@@ -57,7 +58,7 @@ def serving(script, **options):
 
 
 async def run(repo, goal="Fix add", *, extensions=None, listeners=(), **given):
-    """Keywords are fields of the request, or else settings. Returns the run's story."""
+    """Keywords are fields of the request, or else settings. Returns the run's run_state."""
     fields = {name: given.pop(name) for name in list(given) if name in RunRequest.__annotations__}
     settings = {"sandbox": "host", "model": MODEL, "setup": [], **given}
     extensions = extensions or Extensions()
@@ -66,14 +67,14 @@ async def run(repo, goal="Fix add", *, extensions=None, listeners=(), **given):
         return await drive(ownership, orchestra_home(), extensions, listeners=listeners)
 
 
-async def resume(story, *, extensions=None, **settings):
-    with Ownership.take(orchestra_home(), story.spec.id) as ownership:
+async def resume(run_state, *, extensions=None, **settings):
+    with Ownership.take(orchestra_home(), run_state.spec.id) as ownership:
         return await drive(ownership, orchestra_home(), extensions or Extensions(), changed_settings=settings)
 
 
-def events_of(story, kind=None):
+def events_of(run_state, kind=None):
     with Store(orchestra_home()) as store:
-        return [event for event in store.events(story.spec.id) if kind in (None, event.kind)]
+        return [event for event in store.events(run_state.spec.id) if kind in (None, event.kind)]
 
 
 def command(name, *arguments):

@@ -15,7 +15,7 @@ def write(path, content="x\n"):
 
 
 async def play(repo, agents, scripts, settings=None, **given):
-    """Commit a team, and run it against each agent's script. Returns the story and the fake."""
+    """Commit a team, and run it against each agent's script. Returns the run_state and the fake."""
     commit_files(repo, team_file(*agents, **settings or {}))
     with serving(by_agent(**scripts)) as fake:
         return await run(repo, **{"trust": True, **given}), fake
@@ -29,10 +29,10 @@ def speakers(fake):
     return [speaker(asked) for asked in fake.requests]
 
 
-def changed(repo, story, ref=None):
+def changed(repo, run_state, ref=None):
     """The text of each file that the run's branch, or another ref, changes."""
-    ref = ref or story.branch
-    paths = git(repo, "diff", "--name-only", story.spec.base, ref).splitlines() if ref else []
+    ref = ref or run_state.branch
+    paths = git(repo, "diff", "--name-only", run_state.spec.base, ref).splitlines() if ref else []
     return {path: git(repo, "show", f"{ref}:{path}") for path in paths}
 
 

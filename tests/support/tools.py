@@ -8,11 +8,11 @@ from tests.support.runs import run, serving
 
 
 async def results(repo, *calls, **settings):
-    """The run's story, and what the model was told of each call."""
+    """The run's run_state, and what the model was told of each call."""
     with serving([reduce(add, calls), finish("Done.")]) as fake:
-        story = await run(repo, **settings)
-    assert len(fake.requests) == 2, story.reason
-    return story, [each.text for each in fake.requests[-1].results]
+        run_state = await run(repo, **settings)
+    assert len(fake.requests) == 2, run_state.reason
+    return run_state, [each.text for each in fake.requests[-1].results]
 
 
 def given(*tools):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from orchestra import block
-from orchestra.web.server import Server
+from orchestra.web.server import WebServer
 from tests.support.runs import MODEL
 
 PATIENCE = 60_000
@@ -37,7 +37,7 @@ class Site:
 
 @contextmanager
 def running_site(home, repository):
-    server = Server(home, repository and str(repository))
+    server = WebServer(home, repository and str(repository))
     thread = threading.Thread(target=server.run)
     thread.start()
     try:

@@ -4,7 +4,7 @@ import itertools
 
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.pool import SandboxWorkspaces
@@ -22,7 +22,7 @@ class Project:
         self.base = self.repository.resolve(base)
         if trusted:
             use_listed_addresses(self.repository, self.base)
-        self.history = History(self.repository, home, f"run{next(_run_ids)}", self.base)
+        self.history = CheckpointRepo(self.repository, home, f"run{next(_run_ids)}", self.base)
         self.notes = []
         self.pool = SandboxWorkspaces(
             self.history,

@@ -4,7 +4,7 @@ import pytest
 
 from orchestra.forges.choose import forge_for
 from orchestra.forges.forge import Thread
-from orchestra.forges.progress import Progress
+from orchestra.forges.progress import ProgressComment
 from tests.support.gitea import GiteaServer
 from tests.support.jobs import Runner, cli, commented, labelled, project, push_files
 from tests.support.needs import shared_data
@@ -20,7 +20,7 @@ LINE = {"path": "calc.py", "line": 2, "body": "Add a docstring"}
 
 
 def tally(hub, number):
-    return Progress(forge_for(hub.clone_url, hub.env()), Thread(number)).tally
+    return ProgressComment(forge_for(hub.clone_url, hub.env()), Thread(number)).tally
 
 
 def ours(hub, number):

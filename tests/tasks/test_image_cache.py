@@ -30,12 +30,12 @@ def test_a_later_job_skips_the_setup_that_an_earlier_one_cached(buggy, home, tmp
         with serving(
             lambda asked: finish(asked.last.text) if asked.step else call("shell", command="cat ~/installed")
         ):
-            story = asyncio.run(run(buggy, **settings))
+            run_state = asyncio.run(run(buggy, **settings))
         outputs.write_text("")
         arguments = ("ci", "--collect", tmp_path / "artifact", "--cache", cache)
         assert cli(buggy, *arguments, env={"GITHUB_OUTPUT": str(outputs)}).err == ""
-        sets_up = any("Setting up" in each.data["text"] for each in events_of(story, "progress"))
-        return story, sets_up, read_outputs(outputs).get("cache-key")
+        sets_up = any("Setting up" in each.data["text"] for each in events_of(run_state, "progress"))
+        return run_state, sets_up, read_outputs(outputs).get("cache-key")
 
     first, sets_up, key = job()
     assert sets_up and key

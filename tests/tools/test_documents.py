@@ -13,7 +13,7 @@ from orchestra.core.errors import UsageError
 from orchestra.tools import documents
 from orchestra.tools.embeddings import Embedder
 from orchestra.tools.passages import PASSAGE_LENGTH, passages
-from orchestra.tools.vector_store import PostgresStore, Row
+from orchestra.tools.vector_store import PostgresStore, VectorRow
 from tests.support.embeddings import real_model  # noqa: F401
 from tests.support.needs import missing, program
 from tests.support.providers import call
@@ -86,7 +86,7 @@ async def test_search_by_meaning_embeds_only_what_changed(buggy, home, store, em
     address = f"{request.getfixturevalue('postgres')}/postgres" if store == "postgres" else None
     settings = {**TOOLS, "documents": {"store": address}}
     commit_files(buggy, MANUAL)
-    story, (categories, refund, shipping, elsewhere, unknown) = await results(
+    run_state, (categories, refund, shipping, elsewhere, unknown) = await results(
         buggy,
         call("list_categories"),
         MONEY_BACK,
@@ -106,7 +106,7 @@ async def test_search_by_meaning_embeds_only_what_changed(buggy, home, store, em
     assert "Did you mean `docs/billing`?" in unknown
     assert len(embedded) == 4 + 3
     assert (home / "documents.db").exists() == (store == "local")
-    assert PASSWORD not in repr(events_of(story))
+    assert PASSWORD not in repr(events_of(run_state))
 
     embedded.clear()
     commit_files(buggy, {"docs/ops/deploy.rst": None, "moved.rst": MANUAL["docs/ops/deploy.rst"]})
@@ -124,9 +124,9 @@ async def test_a_database_that_refuses_is_found_before_the_run(buggy, postgres, 
 
 async def test_runs_may_fill_a_new_database_together(postgres):
     store = PostgresStore(f"{postgres.replace('${SHOP_LOGIN}', PASSWORD)}/template1")
-    rows = [Row("a", 0, 1, 2, [1, 0]), Row("b", 0, 3, 4, [0, 1])]
+    rows = [VectorRow("a", 0, 1, 2, [1, 0]), VectorRow("b", 0, 3, 4, [0, 1])]
     await asyncio.gather(*(asyncio.to_thread(store.add, "flat", rows) for _ in range(4)))
-    store.add("roomy", [Row("a", 0, 1, 2, [0, 0, 1])])
+    store.add("roomy", [VectorRow("a", 0, 1, 2, [0, 0, 1])])
     assert store.nearest("flat", ["a", "b"], [0, 1], 5) == [(1, "b", 3, 4), (0, "a", 1, 2)]
 
 
@@ -137,7 +137,7 @@ def test_a_sql_ascii_database_gives_text_back(postgres):
     with psycopg.connect(f"{server}/postgres", autocommit=True) as database:
         database.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
     store = PostgresStore(f"{server}/plain")
-    store.add("modèle", [Row("a", 0, 1, 2, [1, 0])])
+    store.add("modèle", [VectorRow("a", 0, 1, 2, [1, 0])])
     assert store.known("modèle", ["a", "b"]) == {"a"}
     assert store.nearest("modèle", ["a"], [1, 0], 5) == [(1, "a", 1, 2)]
 

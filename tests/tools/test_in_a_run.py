@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from orchestra.tools.function import FunctionTool
 from tests.support.providers import call, finish
 from tests.support.repos import commit_files
@@ -53,13 +53,13 @@ async def test_reading_searching_and_listing(buggy):
 
 
 async def test_plans_and_artifacts_reach_the_runs_folder_and_nowhere_else(buggy):
-    story, texts = await results(
+    run_state, texts = await results(
         buggy,
         call("update_plan", steps=["[x] Look", {"step": "Mend", "status": "pending"}]),
         call("save_artifact", name="report.md", content="Mine"),
         call("save_artifact", name="../../escape.md", content="Out"),
     )
-    folder = Path(story.spec.artifacts)
+    folder = Path(run_state.spec.artifacts)
     assert (folder / "plan.md").read_text() == "- [x] Look\n- [ ] Mend\n"
     assert [path.read_text() for path in (folder / "artifacts").iterdir()] == ["Mine"]
     assert "plain file name" in texts[2]

@@ -101,7 +101,7 @@ async def test_a_published_server_from_mcp_json_needs_trust_and_then_works(buggy
     with pytest.raises(UsageError, match="orchestra trust"):
         await run(buggy)
     convert = {"source_timezone": "UTC", "time": "12:00"}
-    story, (tokyo, nowhere) = await results(
+    run_state, (tokyo, nowhere) = await results(
         buggy,
         call("mcp__time__convert_time", **convert, target_timezone="Asia/Tokyo"),
         call("mcp__time__convert_time", **convert, target_timezone="Middle/Earth"),
@@ -109,13 +109,13 @@ async def test_a_published_server_from_mcp_json_needs_trust_and_then_works(buggy
     )
     assert "T21:00:00+09:00" in tokyo
     assert "Middle/Earth" in nowhere
-    assert [each.data["result"]["is_error"] for each in events_of(story, "tool")[:2]] == [False, True]
-    assert story.spec.sandbox is None
+    assert [each.data["result"]["is_error"] for each in events_of(run_state, "tool")[:2]] == [False, True]
+    assert run_state.spec.sandbox is None
 
 
 async def test_results_timeouts_and_a_server_that_dies(buggy, awkward, starts, capfd):
     names = ("show", "refuse", "spawn", "die", "echo", "spawn")
-    story, texts = await results(buggy, *(call(f"mcp__a__{name}") for name in names), **using(a=awkward))
+    run_state, texts = await results(buggy, *(call(f"mcp__a__{name}") for name in names), **using(a=awkward))
     shown, refused, first_child, died, echoed, second_child = texts
     assert shown.split("\n") == [
         "[image: image/png, 3,000 bytes that cannot be shown]",
@@ -127,7 +127,7 @@ async def test_results_timeouts_and_a_server_that_dies(buggy, awkward, starts, c
     assert "stopped, perhaps after acting" in died
     assert "out of cheese\n[exit code 1]" in died
     assert echoed == "echo {}"
-    assert story.status is Status.SUCCEEDED
+    assert run_state.status is Status.SUCCEEDED
     assert len(starts.read_text().split()) == 2
     wait_until_gone(first_child, second_child, *starts.read_text().split())
     assert capfd.readouterr().err == ""
@@ -159,12 +159,12 @@ async def test_a_server_gets_only_its_own_variables_and_its_secrets_are_hidden(b
     monkeypatch.setenv("REGION", "far-north-east-1")
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", "/certs/office.pem")
     env = {"DB_PASSWORD": "${INNOCENT}", "WHERE": "${env:REGION}", "DB": "postgres://me:open-sesame-9@db/x"}
-    story, (text,) = await results(buggy, call("mcp__a__surroundings"), **using(a=awkward | {"env": env}))
+    run_state, (text,) = await results(buggy, call("mcp__a__surroundings"), **using(a=awkward | {"env": env}))
     seen = json.loads(text)
     assert (seen["DB_PASSWORD"], seen["DB"]) == ("[redacted]", "postgres://me:[redacted]@db/x")
     assert (seen["WHERE"], seen["NODE_EXTRA_CA_CERTS"]) == ("far-north-east-1", "/certs/office.pem")
     assert not {"ANTHROPIC_API_KEY", "INNOCENT"} & seen.keys()
-    assert "correct-horse" not in repr(events_of(story))
+    assert "correct-horse" not in repr(events_of(run_state))
 
 
 async def test_only_the_repositorys_own_server_starts_in_the_repository(buggy, awkward):
@@ -191,10 +191,10 @@ async def test_tools_that_change_things_wait_for_the_plans_approval(buggy, awkwa
     script = [call("mcp__a__drop") + call("mcp__a__echo"), call("update_plan", steps=["Drop it"])]
     script.append(finish("Planned."))
     with serving(script) as fake:
-        story = await run(buggy, approve_plan=True, **using(a=awkward))
+        run_state = await run(buggy, approve_plan=True, **using(a=awkward))
     dropped, echoed = (each.text for each in fake.requests[1].results)
     assert "off until the plan is approved" in dropped
-    assert (echoed, story.status) == ("echo {}", Status.WAITING)
+    assert (echoed, run_state.status) == ("echo {}", Status.WAITING)
 
 
 async def test_agents_share_a_connection_and_a_resume_connects_only_for_a_new_call(buggy, awkward, starts):
@@ -211,12 +211,12 @@ async def test_agents_share_a_connection_and_a_resume_connects_only_for_a_new_ca
         aide=[echo, say("Echoed.")],
     )
     with serving(script) as fake:
-        story = await run(buggy, agents=team, mcp_servers={"a": awkward}, max_steps=4)
-        assert (story.status, len(starts.read_text().split())) == (Status.LIMIT_REACHED, 1)
-        story = await resume(story, max_steps=5)
+        run_state = await run(buggy, agents=team, mcp_servers={"a": awkward}, max_steps=4)
+        assert (run_state.status, len(starts.read_text().split())) == (Status.LIMIT_REACHED, 1)
+        run_state = await resume(run_state, max_steps=5)
         assert (len(fake.requests), len(starts.read_text().split())) == (5, 1)
-        story = await resume(story, max_steps=10)
-    assert (story.status, len(starts.read_text().split())) == (Status.SUCCEEDED, 2)
+        run_state = await resume(run_state, max_steps=10)
+    assert (run_state.status, len(starts.read_text().split())) == (Status.SUCCEEDED, 2)
     assert fake.requests[-1].last.text == "echo {}"
 
 
@@ -238,12 +238,12 @@ async def test_a_server_that_will_not_start_fails_the_run_resumably(buggy, awkwa
     script = f'[ -e {ready} ] && exec "$@"; echo "no login with $PASSWORD" >&2; exit 7'
     server = {"command": "sh", "args": ["-c", script, "sh", sys.executable, *awkward["args"]]}
     with serving([finish("Done.")]) as fake:
-        story = await run(buggy, **using(a=server | {"env": {"PASSWORD": "open-sesame-9"}}))
-        assert (story.status, fake.requests) == (Status.FAILED, [])
-        assert "`a` did not start" in story.reason
-        assert "no login with [redacted]\n[exit code 7]" in story.reason
+        run_state = await run(buggy, **using(a=server | {"env": {"PASSWORD": "open-sesame-9"}}))
+        assert (run_state.status, fake.requests) == (Status.FAILED, [])
+        assert "`a` did not start" in run_state.reason
+        assert "no login with [redacted]\n[exit code 7]" in run_state.reason
         ready.touch()
-        assert (await resume(story)).status is Status.SUCCEEDED
+        assert (await resume(run_state)).status is Status.SUCCEEDED
 
 
 async def test_a_listing_that_never_ends_or_lacks_a_wanted_tool_fails_the_run(buggy, awkward):
@@ -306,9 +306,9 @@ async def test_the_sample_manifest_runs_once_its_server_is_set_up(buggy, home, g
         Loader=[load, say("Loaded.")],
     )
     with serving(script) as fake:
-        story = await run(buggy, goal=None)
-    assert story.status is Status.SUCCEEDED
-    assert story.head
+        run_state = await run(buggy, goal=None)
+    assert run_state.status is Status.SUCCEEDED
+    assert run_state.head
     loader = [asked for asked in fake.requests if speaker(asked) == "Loader"]
     assert loader[-1].results[0].text == f"Ran {query} for [redacted]"
 

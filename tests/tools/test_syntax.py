@@ -97,7 +97,7 @@ async def test_the_sample_agent_runs_once_its_account_is_set_up(buggy, home):
     )
     (home / "config.yaml").write_text(json.dumps({"accounts": [{"id": "team-claude", "provider": "claude"}]}))
     with serving([call("get_symbols", path="calc.py"), finish("Nothing breaks.")]) as fake:
-        story = await run(buggy, agent="api-reviewer", model=None, state={"area": "calc.py"})
+        run_state = await run(buggy, agent="api-reviewer", model=None, state={"area": "calc.py"})
     assert "public API under calc.py" in fake.requests[0].system
     assert fake.requests[1].last.text == "calc.py\n  1-2: def add(a, b)"
-    assert (story.status, story.state["api_review"]) == (Status.SUCCEEDED, "Nothing breaks.")
+    assert (run_state.status, run_state.state["api_review"]) == (Status.SUCCEEDED, "Nothing breaks.")

@@ -12,7 +12,7 @@ from textual.widgets import Input, Select, Static, TextArea
 import orchestra
 from orchestra.journal.store import Store
 from orchestra.tui.app import RunsApp
-from orchestra.tui.form import Form
+from orchestra.tui.form import FormDialog
 from tests.support import runs
 from tests.support.providers import call
 from tests.support.puppet import FINISH, FIX, PLAN, Gate, Puppet, use
@@ -110,8 +110,8 @@ async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home, de
     [row] = await orchestra.list_runs()
     run = await orchestra.find(row.id)
     await run.wait()
-    story = await run.story()
-    assert (row.goal, story.spec.team["max_budget"], [*story.spending.by_agent]) == (
+    run_state = await run.run_state()
+    assert (row.goal, run_state.spec.team["max_budget"], [*run_state.spending.by_agent]) == (
         "Fix",
         3,
         ["fixer", "auto-review"],
@@ -127,7 +127,7 @@ async def test_a_live_run_is_followed_steered_and_cancelled(buggy):
     async with terminal(buggy) as screen:
         await screen.until("1 running", "● Running", "c Cancel")
         await screen.press("a", "u")
-        assert not isinstance(screen.app.screen, Form)
+        assert not isinstance(screen.app.screen, FormDialog)
         await screen.press("3")
         await screen.until("Nothing has changed.")
         await screen.submit("s", "Mind the tax tables")

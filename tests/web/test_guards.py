@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from orchestra.core.errors import UsageError
-from orchestra.web.server import MAX_BODY_BYTES, Server
+from orchestra.web.server import MAX_BODY_BYTES, WebServer
 from tests.support.repos import make_repo
 
 
@@ -70,4 +70,4 @@ def test_a_port_in_use_is_named(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(UsageError, match=f"port {port}.*--port 0"):
-            Server(home, None, port=port)
+            WebServer(home, None, port=port)

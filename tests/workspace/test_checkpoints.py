@@ -6,7 +6,7 @@ import pytest
 
 from orchestra.core.errors import ToolError
 from orchestra_sandbox.guest.scanner import Scanner
-from orchestra_sandbox.guest.store import Git
+from orchestra_sandbox.guest.store import GuestGit
 from tests.support.repos import commit_files, git, make_repo
 
 
@@ -226,7 +226,7 @@ async def test_a_write_that_raises_no_event_is_in_the_last_checkpoint(project, r
 
 
 def test_a_file_written_before_the_first_survey_reaches_it_is_still_seen(repo):
-    store = Git(str(repo / ".git"), str(repo))
+    store = GuestGit(str(repo / ".git"), str(repo))
     scanner = Scanner(store, store.folders("HEAD"), set())
     moment = scanner.now()
     (repo / "lib/early.py").write_text("x")

@@ -1,6 +1,6 @@
 """Having a person approve the plan before anything is changed."""
 
-from orchestra.agents.context import Context, Seat
+from orchestra.agents.context import Context, Invocation
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.topologies.hierarchical import supervisor_seat
 from orchestra.config.schema import Group
@@ -12,21 +12,21 @@ async def get_plan_approved(context: Context, group: Group, goal: str) -> str:
     """Plan, and plan again for as long as the person rejects it. Returns the task that starts the work."""
     supervised = group.topology == "hierarchical"
     planner = supervisor_seat(context, group) if supervised else context.seat(next(group.all_agents()))
-    context.crew.planner = planner.context.scope
+    context.services.planner = planner.context.scope
     task = f"{goal}\n\n{prompt('plan')}"
     while True:
         plan = await _plan(planner, task)
-        verdict = await context.crew.people.verdict(context.scope, plan)
+        verdict = await context.services.people.verdict(context.scope, plan)
         if verdict.kind == "approve":
             break
         said = "rejected that plan." if verdict.kind == "reject" else "has not approved that plan, and says:"
         task = f"The user {said} {verdict.text}\n\nMake a new one, in the same way."
-    context.crew.planner = None
+    context.services.planner = None
     approved = f"The user approved the plan. Carry it out now; all your tools are on. {verdict.text}".strip()
     return approved if supervised else f"{goal}\n\n{plan}\n\n{approved}"
 
 
-async def _plan(planner: Seat, task: str) -> str:
+async def _plan(planner: Invocation, task: str) -> str:
     outcome = await planner.give(task)
     scope, agent = planner.context.scope, planner.member.id
 

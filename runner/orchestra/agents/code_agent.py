@@ -35,16 +35,16 @@ class Job:
         return self._context.workspace
 
     def messages(self, topic: str | None = None) -> list[whiteboard.Post]:
-        return whiteboard.posts(self._context.crew.journal, topic)
+        return whiteboard.posts(self._context.services.journal, topic)
 
     def post(self, topic: str, text: str) -> None:
         """It appears once the function has returned, so that a call cut short cannot post twice."""
-        self._outbox.append(whiteboard.draft(self._context.crew, topic, text))
+        self._outbox.append(whiteboard.draft(self._context.services, topic, text))
 
 
 async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
     async def run() -> CodeRan | AgentStopped:
-        function = plugins.plugin(context.crew.plugins, "kind", str(agent.kind))
+        function = plugins.plugin(context.services.plugins, "kind", str(agent.kind))
         outbox: list[Posted] = []
         try:
             returned = await plugins.call(function, Job(context, agent, task, outbox))
@@ -57,7 +57,7 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
             raise
         except Exception as error:
             cause = str(error) if isinstance(error, AgentFailed) else f"{type(error).__name__}: {error}"
-            reason = context.crew.redact(f"`{agent.id}` failed: {cause}")
+            reason = context.services.redact(f"`{agent.id}` failed: {cause}")
             if context.may_fail:
                 return AgentStopped(reason)
             raise AgentFailed(reason) from error
@@ -77,7 +77,7 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
 
 def _redacted(context: Context, value: Any) -> Any:
     if isinstance(value, dict):
-        return {context.crew.redact(key): _redacted(context, each) for key, each in value.items()}
+        return {context.services.redact(key): _redacted(context, each) for key, each in value.items()}
     if isinstance(value, list):
         return [_redacted(context, each) for each in value]
-    return context.crew.redact(value) if isinstance(value, str) else value
+    return context.services.redact(value) if isinstance(value, str) else value

@@ -15,7 +15,7 @@ _LOG_SHARE = 0.2
 _MAX_ROUTINE_LOG = 12_000
 
 
-class Transcript:
+class MessageHistory:
     def __init__(self, preamble_length: int) -> None:
         """`preamble_length` is that of the system prompt and tools."""
         self.messages: list[Message] = []

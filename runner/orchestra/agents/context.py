@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Seque
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from orchestra.agents.control_tools import Control
+from orchestra.agents.control_tools import ControlTool
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.services import Crew
+from orchestra.agents.services import RunServices
 from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_data
 from orchestra.core.effects import Announced, Checked, Checkpointed, Remembered, TaskEnded, TaskGiven
@@ -24,7 +24,7 @@ Work = Callable[[str], Awaitable[Outcome]]
 
 @dataclass(frozen=True)
 class Context:
-    crew: Crew
+    services: RunServices
     scope: Scope
     workspace: Workspace
     state: MutableMapping[str, Any]
@@ -33,10 +33,12 @@ class Context:
     """Someone above will carry on if the work here fails."""
     memory: dict[str, Any] = field(default_factory=dict)
     """What a topology keeps from one task to the next, such as its supervisor's seat."""
-    controls: tuple[Control, ...] = ()
+    controls: tuple[ControlTool, ...] = ()
     """What the enclosing topologies offer to agents here, such as a loop's exit."""
 
-    def seat(self, member: Member, *, controls: Sequence[Control] = (), may_fail: bool = False) -> "Seat":
+    def seat(
+        self, member: Member, *, controls: Sequence[ControlTool] = (), may_fail: bool = False
+    ) -> "Invocation":
         """One invocation of a member. `controls` are tools that the topology adds to its agents.
 
         With `may_fail`, or `on_error: continue`, the member's failure is an outcome instead of an error.
@@ -52,7 +54,7 @@ class Context:
             memory={},
             controls=(*self.controls, *controls),
         )
-        return Seat(inner, member, catches=catches)
+        return Invocation(inner, member, catches=catches)
 
     async def run(self, member: Member, task: str) -> Outcome:
         return await self.seat(member).give(task)
@@ -78,7 +80,7 @@ class Context:
         """A line of progress. A warning is in the report too."""
 
         async def say() -> Announced:
-            return Announced(self.crew.redact(text), warning)
+            return Announced(self.services.redact(text), warning)
 
         await self.scope.effect("announce", say)
 
@@ -104,7 +106,7 @@ class Context:
         """The run's checks, in a fresh sandbox. What is `asked` counts as part of the goal."""
 
         async def verify() -> Checked:
-            return Checked(await self.crew.verifier.verify(commit, asked))
+            return Checked(await self.services.verifier.verify(commit, asked))
 
         return (await self.scope.effect("check", verify, inputs=commit)).proof
 
@@ -121,7 +123,7 @@ class Context:
                 return await job
             except Exception as error:
                 if isinstance(error, Suspension):
-                    self.crew.limits.suspension = self.crew.limits.suspension or error
+                    self.services.limits.suspension = self.services.limits.suspension or error
                 return error
 
         async with asyncio.TaskGroup() as group:
@@ -129,15 +131,15 @@ class Context:
         results: list[T] = []
         for result in (task.result() for task in tasks):
             if isinstance(result, Exception):
-                raise self.crew.limits.suspension or result
+                raise self.services.limits.suspension or result
             results.append(result)
         return results
 
     def writes(self, member: Member) -> bool:
-        return any(self.crew.toolbox.writes(agent.tools or ()) for agent in agents_in(member))
+        return any(self.services.toolbox.writes(agent.tools or ()) for agent in agents_in(member))
 
 
-class Seat:
+class Invocation:
     """A member in its place. An agent that is given a second task remembers the first."""
 
     def __init__(
@@ -156,7 +158,9 @@ class Seat:
         context, member = self.context, self.member
 
         async def give() -> TaskGiven:
-            return TaskGiven(context.crew.redact(await brief(context, member, task)), context.workspace.head)
+            return TaskGiven(
+                context.services.redact(await brief(context, member, task)), context.workspace.head
+            )
 
         given = await context.scope.effect("task", give, inputs=task, workspace=context.workspace)
         try:
@@ -182,7 +186,7 @@ class Seat:
             head = context.workspace.head
             files: tuple[str, ...] = ()
             if head != given.head and context.writes(self.member):
-                changes = await asyncio.to_thread(context.crew.history.changes, given.head, head)
+                changes = await asyncio.to_thread(context.services.history.changes, given.head, head)
                 files = tuple(change.path for change in changes)
             return TaskEnded(
                 outcome.text, outcome.title, files, outcome.failed, outcome.outcome, outcome.test_changes

@@ -15,7 +15,7 @@ Handled = str | Outcome | ToolError
 """A result for the model, the end of the agent's turn, or a mistake for the model to correct."""
 
 
-class Control(Protocol):
+class ControlTool(Protocol):
     """Runs again on resume, so whatever it does must go through effects of its own."""
 
     @property
@@ -25,7 +25,7 @@ class Control(Protocol):
         """Answer a reply's neighbouring calls of this tool, which may be worked on side by side."""
 
 
-class Ending:
+class FinalTool:
     """A control made from a function that turns its arguments into the turn's outcome, or raises `ToolError`."""
 
     def __init__(self, function: Callable[..., Outcome]) -> None:
@@ -68,5 +68,5 @@ def _requiring_outcome(spec: ToolSpec) -> ToolSpec:
     return replace(spec, parameters=parameters)
 
 
-FINISH = Ending(finish)
+FINISH = FinalTool(finish)
 FINISH.spec = _requiring_outcome(FINISH.spec)

@@ -35,7 +35,7 @@ class Delegation:
         self.spec = self._tool.spec
         when = (
             "Do the work yourself, unless a worker's role, a wide search or a second opinion is worth the cost."
-            if context.crew.toolbox.writes(supervisor.tools or ())
+            if context.services.toolbox.writes(supervisor.tools or ())
             else "Split the work into tasks, and delegate them."
         )
         self.duty = prompt("supervisor", when=when, roster=roster(context, workers))

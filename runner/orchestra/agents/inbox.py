@@ -18,7 +18,7 @@ class Question(Waiting):
         self.asker = asker
 
 
-class People:
+class Inbox:
     """The inbox, less what the journal shows was delivered."""
 
     def __init__(self, journal: Journal) -> None:
@@ -75,7 +75,7 @@ def ask_user(question: str) -> None:
 
 
 class AskUser:
-    def __init__(self, people: People) -> None:
+    def __init__(self, people: Inbox) -> None:
         self._people = people
         self._tool = FunctionTool(ask_user)
         self.spec = self._tool.spec

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestra.agents.context import Context, Member
-from orchestra.agents.control_tools import Ending
+from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.reply_errors import json_in
@@ -32,7 +32,7 @@ def give_score(score: float, feedback: str) -> Outcome:
 
 async def judge_work(context: Context, judge: Member, task: str, work: str) -> tuple[float, str]:
     """The score and the feedback. A judge that fails with `on_error: continue` passes nothing."""
-    seat = replace(context, controls=()).seat(judge, controls=[Ending(give_score)])
+    seat = replace(context, controls=()).seat(judge, controls=[FinalTool(give_score)])
     question = prompt("judge", task=task, work=work)
     for ask in (question, f"That held no score from 0 to 1.\n\n{question}"):
         outcome = await seat.give(ask)

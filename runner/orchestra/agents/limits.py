@@ -10,7 +10,7 @@ from orchestra.core.text import count
 from orchestra.journal.journal import Journal
 
 
-class Limits:
+class TeamLimits:
     def __init__(self, journal: Journal, max_steps: int, timeout: float) -> None:
         self._journal = journal
         self._max_steps = max_steps

@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from orchestra.agents import reply_errors
-from orchestra.agents.compaction import Transcript
-from orchestra.agents.loop_detector import Progress
+from orchestra.agents.compaction import MessageHistory
+from orchestra.agents.loop_detector import LoopDetector
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.second_ask import SecondAsk
-from orchestra.agents.services import Crew
-from orchestra.agents.tool_executor import Actions
+from orchestra.agents.services import RunServices
+from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.config.schema import Agent
 from orchestra.core.codec import to_json
 from orchestra.core.effects import AgentStarted, AgentStopped, Announced, Compacted, ModelCalled, Remembered
@@ -29,18 +29,18 @@ DEFAULT_OUTPUT_TOKENS = 16_000
 _AGENT_FAULTS = (Fault.UNKNOWN_MODEL, Fault.REJECTED, Fault.NO_TOOLS)
 
 
-class Conversation:
+class AgentLoop:
     """One agent's context. Whatever depends on timing is decided inside an effect, and so recorded."""
 
     def __init__(
         self,
-        crew: Crew,
+        services: RunServices,
         agent: Agent,
         scope: Scope,
         model: AgentModel,
         caps: Sequence[str],
         started: AgentStarted,
-        actions: Actions,
+        actions: ToolExecutor,
         *,
         may_fail: bool,
         may_ask_again: Callable[[], Awaitable[bool]] | None = None,
@@ -51,15 +51,15 @@ class Conversation:
         """
         self._may_ask_again = may_ask_again
         self._scope = scope
-        self._crew = crew
+        self._services = services
         self._agent = agent
         self._model = model
         self._caps = tuple(caps)
         self._started = started
         self._actions = actions
         self._may_fail = may_fail
-        self._transcript = Transcript(len(to_json(started)))
-        self._progress = Progress()
+        self._transcript = MessageHistory(len(to_json(started)))
+        self._progress = LoopDetector()
         self._known_messages = set(started.old_messages)
         self._warned: set[str] = set()
         self._output_tokens = agent.max_output_tokens or DEFAULT_OUTPUT_TOKENS
@@ -91,20 +91,22 @@ class Conversation:
                 ask.went_on = True
             results, outcome = await self._actions.perform(reply.calls)
             self._absorb(reply, results)
-            if self._crew.planner is self._scope and any(map(_sets_plan, results)):
+            if self._services.planner is self._scope and any(map(_sets_plan, results)):
                 return Outcome(reply.text, signal="update_plan")
             if outcome:
                 return self._answer(outcome)
 
     async def _ask_again(self, reply: Reply) -> SecondAsk | None:
-        if not self._may_ask_again or self._crew.planner or not await self._may_ask_again():
+        if not self._may_ask_again or self._services.planner or not await self._may_ask_again():
             return None
         self._transcript.add(UserMessage(prompt("second_ask")))
         changed = await self._scope.effect("second_ask", self._has_changed_files)
-        return SecondAsk(self._agent.id, reply.text, self._crew.limits, self._crew.redact, changed.value)
+        return SecondAsk(
+            self._agent.id, reply.text, self._services.limits, self._services.redact, changed.value
+        )
 
     async def _has_changed_files(self) -> Remembered:
-        history = self._crew.history
+        history = self._services.history
         return Remembered(
             bool(await asyncio.to_thread(history.changes, history.base, self._actions.workspace.head))
         )
@@ -148,11 +150,11 @@ class Conversation:
         return await self._call_model()
 
     async def _call_model(self) -> ModelCalled | Compacted:
-        await self._crew.before_call()
+        await self._services.before_call()
         try:
-            with self._crew.limits.step(self._agent):
-                messages = self._crew.people.steering(self._known_messages)
-                messages = tuple(replace(each, text=self._crew.redact(each.text)) for each in messages)
+            with self._services.limits.step(self._agent):
+                messages = self._services.people.steering(self._known_messages)
+                messages = tuple(replace(each, text=self._services.redact(each.text)) for each in messages)
                 notice = self._notice()
                 news = [*(_from_user(each.text) for each in messages), *filter(None, [notice])]
                 start = time.monotonic()
@@ -179,7 +181,7 @@ class Conversation:
             temperature=self._agent.temperature,
             reasoning_effort=self._agent.reasoning_effort,
             provider_options=self._agent.provider_options,
-            conversation=f"{self._crew.journal.run_id}/{self._scope.path}",
+            conversation=f"{self._services.journal.run_id}/{self._scope.path}",
         )
 
     def _room(self) -> int:
@@ -190,16 +192,16 @@ class Conversation:
         return min(self._output_tokens, self._model.context_window // share)
 
     def _notice(self) -> str:
-        warnings = self._crew.limits.warnings(self._agent)
-        if failures := self._crew.base_failures():
+        warnings = self._services.limits.warnings(self._agent)
+        if failures := self._services.base_failures():
             warnings["base"] = failures
         notices = [text for name, text in warnings.items() if name not in self._warned]
         self._warned.update(warnings)
         notices += filter(None, [self._progress.warning(), *self._actions.workspace.take_notices()])
-        return self._crew.redact("\n".join(f"[Runner] {each}" for each in notices))
+        return self._services.redact("\n".join(f"[Runner] {each}" for each in notices))
 
     def _compaction(self, tokens: int) -> Compacted | None:
-        return self._transcript.compaction(tokens, plan_of(self._crew.journal, self._agent.id))
+        return self._transcript.compaction(tokens, plan_of(self._services.journal, self._agent.id))
 
     def _object(self, reply: Reply, objection: str) -> None:
         if reply.stop is Stop.CUT and not self._agent.max_output_tokens:

@@ -12,7 +12,7 @@ MAX_UNUSABLE_REPLIES = 3
 _STEPS_REMEMBERED = 4
 
 
-class Progress:
+class LoopDetector:
     """Sees only what happens live, so an agent that was stopped gets a fresh chance on resume."""
 
     def __init__(self) -> None:

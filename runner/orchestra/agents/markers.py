@@ -4,12 +4,14 @@ import re
 from collections import Counter
 
 from orchestra.core.effects import Merged
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}|\|{7,}|={7}(?=\s*$))(?!\S)", re.M)
 
 
-def unresolved(history: History, commit: str, merge: Merged, base: str, ours: str, theirs: str) -> list[str]:
+def unresolved(
+    history: CheckpointRepo, commit: str, merge: Merged, base: str, ours: str, theirs: str
+) -> list[str]:
     """The paths of `commit` with more markers than the two sides account for, as in a test or a heading."""
     edited = (change.path for change in history.changes(merge.commit, commit))
     trees = [history.files(each) for each in (commit, base, ours, theirs)]

@@ -8,15 +8,15 @@ from functools import partial
 from orchestra.agents import whiteboard
 from orchestra.agents.code_agent import run_code
 from orchestra.agents.context import Context, Member, Work
-from orchestra.agents.control_tools import FINISH, Control
+from orchestra.agents.control_tools import FINISH, ControlTool
 from orchestra.agents.delegation import Delegation
 from orchestra.agents.inbox import AskUser
-from orchestra.agents.loop import Conversation
+from orchestra.agents.loop import AgentLoop
 from orchestra.agents.model_choice import choice_of
 from orchestra.agents.optional_rounds import optional_round_fits
 from orchestra.agents.prompt_files import system_prompt
 from orchestra.agents.state import fill, other_state
-from orchestra.agents.tool_executor import Actions
+from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.agents.topologies.registry import topology_named
 from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import AgentStarted
@@ -37,7 +37,7 @@ async def begin(context: Context, member: Member) -> Work:
     for key, value in team.state.items() if team else ():
         context.state.setdefault(key, value)
     if isinstance(member, Group):
-        return partial(topology_named(member.topology, context.crew.plugins), context, member)
+        return partial(topology_named(member.topology, context.services.plugins), context, member)
     if member.kind:
         return partial(run_code, context, member)
     controls, duty = context.controls, ""
@@ -58,41 +58,45 @@ async def brief(context: Context, member: Member, task: str) -> str:
 
 async def _change_so_far(context: Context, agent: Agent) -> str:
     """For a reviewer, which can read the files but has no shell to ask Git what they were."""
-    history, head, tools = context.crew.history, context.workspace.head, agent.tools or ()
+    history, head, tools = context.services.history, context.workspace.head, agent.tools or ()
     if head == history.base or "read_file" not in tools or "shell" in tools:
         return ""
     patch = await asyncio.to_thread(history.patch, history.base, head, binary=False)
-    window = context.crew.models.for_agent(choice_of(agent), context.caps).context_window
-    shown = clip(context.crew.redact(patch.decode(errors="replace")), min(MAX_RESULT_LENGTH, window // 2))
+    window = context.services.models.for_agent(choice_of(agent), context.caps).context_window
+    shown = clip(context.services.redact(patch.decode(errors="replace")), min(MAX_RESULT_LENGTH, window // 2))
     return shown and f"[Runner] The team's change so far, which the files hold:\n{shown}"
 
 
-async def _converse(context: Context, agent: Agent, controls: Sequence[Control], duty: str) -> Conversation:
-    crew = context.crew
-    model = crew.models.for_agent(choice_of(agent), context.caps)
+async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTool], duty: str) -> AgentLoop:
+    services = context.services
+    model = services.models.for_agent(choice_of(agent), context.caps)
     # About a quarter of a small window, in characters.
     output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
     names = [name for name in agent.tools or () if name not in whiteboard.TOOLS]
     board = [
-        whiteboard.WhiteboardTool(crew, name, output_limit) for name in agent.tools or () if name not in names
+        whiteboard.WhiteboardTool(services, name, output_limit)
+        for name in agent.tools or ()
+        if name not in names
     ]
-    tools = await crew.toolbox.tools(agent.id, [name for name in names if name != "ask_user"], output_limit)
-    may_ask = "ask_user" in names or crew.team.ask_user
-    controls = [*([AskUser(crew.people)] if may_ask else []), *board, *controls, FINISH]
+    tools = await services.toolbox.tools(
+        agent.id, [name for name in names if name != "ask_user"], output_limit
+    )
+    may_ask = "ask_user" in names or services.team.ask_user
+    controls = [*([AskUser(services.people)] if may_ask else []), *board, *controls, FINISH]
 
     async def start() -> AgentStarted:
         instruction = fill(agent.instruction, context.state)
-        system = system_prompt(agent, instruction, tools, duty, crew.surroundings, crew.guidance)
+        system = system_prompt(agent, instruction, tools, duty, services.surroundings, services.guidance)
         specs = (*(tool.spec for tool in tools), *(control.spec for control in controls))
         _warn_of_missing_tools(context, agent, [spec.name for spec in specs])
-        return AgentStarted(crew.redact(system), specs, tuple(sorted(crew.people.delivered)))
+        return AgentStarted(services.redact(system), specs, tuple(sorted(services.people.delivered)))
 
     started = await context.scope.effect("start", start, inputs=agent.id)
-    actions = Actions(crew, context.scope, context.workspace, tools, controls, output_limit)
+    actions = ToolExecutor(services, context.scope, context.workspace, tools, controls, output_limit)
     caps = [cap.name for cap in context.caps]
     fits = partial(optional_round_fits, context, agent, steps=1) if _owes_outcome(context, agent) else None
-    return Conversation(
-        crew,
+    return AgentLoop(
+        services,
         agent,
         context.scope,
         model,
@@ -108,11 +112,11 @@ def _warn_of_missing_tools(context: Context, agent: Agent, offered: Sequence[str
     for name in agent.tools or ():
         if name in _NEEDS and name not in offered:
             text = f"`{agent.id}` lists `{name}`, but did not get it: it is only for {_NEEDS[name]}."
-            context.crew.journal.note("warning", {"text": text})
+            context.services.journal.note("warning", {"text": text})
 
 
 def _owes_outcome(context: Context, agent: Agent) -> bool:
     """Whether it is a supervisor or a lone agent that can write. Text that fits a schema is an answer already."""
-    crew = context.crew
-    leads = agent.team is not None or [each.id for each in crew.team.all_agents()] == [agent.id]
-    return leads and context.writes(agent) and not (crew.toolbox.read_only or agent.output_schema)
+    services = context.services
+    leads = agent.team is not None or [each.id for each in services.team.all_agents()] == [agent.id]
+    return leads and context.writes(agent) and not (services.toolbox.read_only or agent.output_schema)

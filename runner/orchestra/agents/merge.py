@@ -43,10 +43,10 @@ async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
 
 async def _merge(context: Context, ours: str, branch: Branch, earlier: Sequence[Branch]) -> str:
     theirs, scope = str(branch.commit), branch.seat.context.scope
-    desk = context.crew.forks.open(f"{scope.path}/merge", ours)
+    desk = context.services.forks.open(f"{scope.path}/merge", ours)
 
     async def merge() -> Merged:
-        result = await asyncio.to_thread(context.crew.history.merge, ours, theirs)
+        result = await asyncio.to_thread(context.services.history.merge, ours, theirs)
         await desk.restore(result.commit)
         return Merged(branch.id, result.commit, result.conflicts)
 
@@ -88,7 +88,7 @@ async def _resolve(context: Context, branch: Branch, ours: str, merge: Merged, t
 
 async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple[str, str, str]) -> str:
     async def look() -> Remembered:
-        paths = await asyncio.to_thread(unresolved, context.crew.history, commit, merge, *sides)
+        paths = await asyncio.to_thread(unresolved, context.services.history, commit, merge, *sides)
         return Remembered(one_line(", ".join(paths), 1000))
 
     return str((await context.scope.effect("markers", look, inputs=commit)).value)
@@ -97,7 +97,7 @@ async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple
 def _merger(context: Context, branch: Branch) -> Agent:
     """It has the model of the writer whose work clashes, and a shell only if that writer has one."""
     writers = [each for each in agents_in(branch.seat.member) if context.writes(each)]
-    source = next((each for each in (*writers, *context.crew.team.all_agents()) if not each.kind), None)
+    source = next((each for each in (*writers, *context.services.team.all_agents()) if not each.kind), None)
     if source is None:
         raise AgentFailed("the team has no model to resolve its conflicts.")
     shell = ("shell",) if any("shell" in (each.tools or ()) for each in writers) else ()

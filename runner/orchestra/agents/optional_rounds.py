@@ -23,20 +23,20 @@ async def optional_round_fits(
     """
 
     async def decide() -> bool:
-        crew = context.crew
-        calls = crew.journal.of_kind(ModelCalled.kind)
+        services = context.services
+        calls = services.journal.of_kind(ModelCalled.kind)
         # One more task in a run stored under the first rules would misplace its later records.
-        if not calls or crew.verdict_version == 1:
+        if not calls or services.verdict_version == 1:
             return False
-        agents = {each.id: each for each in crew.team.all_agents() if not each.kind}
+        agents = {each.id: each for each in services.team.all_agents() if not each.kind}
         who = agent or next((agents[each.agent] for each in reversed(calls) if each.agent in agents), None)
         if who is None:
             return False
         last = ModelCalled.of(next((each for each in reversed(calls) if each.agent == who.id), calls[-1]))
-        if not crew.limits.has_room(who, steps, seconds + steps * last.seconds):
+        if not services.limits.has_room(who, steps, seconds + steps * last.seconds):
             return False
         own = () if who.max_budget is None else (Cap(f"agent `{who.id}`", who.max_budget),)
-        model = crew.models.for_agent(choice_of(who), (*context.caps, *own))
+        model = services.models.for_agent(choice_of(who), (*context.caps, *own))
         return await model.can_reply(steps, last.reply.usage.total if last.reply.usage else 0)
 
     return bool(await context.remember(_NAME, decide))

@@ -51,16 +51,16 @@ class OptionalWork:
                 await scope.settle_all()
                 if not may_stop():
                     raise
-                crew = self._context.crew
-                crew.limits.suspension = None
-                await crew.forks.salvage(self._context.workspace)
-                stop = Remembered({"reason": crew.redact(describe(error)), "position": scope.position()})
+                services = self._context.services
+                services.limits.suspension = None
+                await services.forks.salvage(self._context.workspace)
+                stop = Remembered({"reason": services.redact(describe(error)), "position": scope.position()})
                 await recorded(stop)
         scope.advance_to(stop.value["position"])
         return Stopped(str(stop.value["reason"]))
 
     async def _in_time(self, job: Callable[[], Awaitable[T]]) -> T:
-        limits = self._context.crew.limits
+        limits = self._context.services.limits
         deadline = asyncio.timeout(limits.seconds_left)
         try:
             async with deadline:

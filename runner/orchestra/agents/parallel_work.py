@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestra.agents.context import Context, Member, Seat
+from orchestra.agents.context import Context, Invocation, Member
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.warm_up import WarmUp
 from orchestra.core.effects import Kept
@@ -15,7 +15,7 @@ from orchestra.core.workspace import Workspace
 
 @dataclass
 class Branch:
-    seat: Seat
+    seat: Invocation
     task: str
     outputs: dict[str, Any] = field(default_factory=dict)
     """What it wrote to the shared state, which nobody else has seen yet."""
@@ -37,7 +37,7 @@ async def fan_out(
     branches = [Branch(context.seat(member, may_fail=may_fail), task) for member, task in jobs]
     for branch in branches:
         branch.seat.context = replace(branch.seat.context, state=ChainMap(branch.outputs, context.state))
-    keeps_files = not context.crew.toolbox.read_only
+    keeps_files = not context.services.toolbox.read_only
     writers = [each for each in branches if keeps_files and context.writes(each.seat.member)]
     snapshot = await _place(context, branches, writers, rivals)
     try:
@@ -68,7 +68,7 @@ async def keep(context: Context, branch: Branch, reason: str) -> str | None:
     async def save() -> Kept | None:
         if fork is None or fork.head == branch.start:
             return None
-        return Kept(await context.crew.forks.keep(fork.name, fork.head), fork.head, reason)
+        return Kept(await context.services.forks.keep(fork.name, fork.head), fork.head, reason)
 
     kept = await branch.seat.context.scope.effect("keep", save)
     drop(context, branch)
@@ -77,7 +77,7 @@ async def keep(context: Context, branch: Branch, reason: str) -> str | None:
 
 def drop(context: Context, branch: Branch) -> None:
     if branch.fork:
-        context.crew.forks.forget(branch.fork)
+        context.services.forks.forget(branch.fork)
 
 
 async def _place(
@@ -86,7 +86,7 @@ async def _place(
     """Nobody may see a sibling's half-done work. Returns the readers' workspace, if they need their own."""
     if not writers or (len(branches) == 1 and not rivals):
         return None
-    start, forks = await context.checkpoint(), context.crew.forks
+    start, forks = await context.checkpoint(), context.services.forks
     if rivals or len(writers) > 1:
         for branch in writers:
             seat = branch.seat
@@ -107,8 +107,10 @@ async def _work(parent: Context, branch: Branch) -> None:
         return
     # Its model calls wait for its own sandbox, not for the parent's or a sibling's.
     warm_up = WarmUp(fork.start)
-    branch.seat.context = replace(context, crew=replace(context.crew, before_call=warm_up.before_call))
-    async with context.crew.forks.slot(parent.scope.path):
+    branch.seat.context = replace(
+        context, services=replace(context.services, before_call=warm_up.before_call)
+    )
+    async with context.services.forks.slot(parent.scope.path):
         try:
             branch.outcome = await branch.seat.give(branch.task)
             await warm_up.finish()

@@ -10,13 +10,13 @@ from orchestra.core.effects import Kept
 from orchestra.core.errors import OrchestraError
 from orchestra.core.workspace import Workspace, Workspaces
 from orchestra.journal.journal import Journal
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 _LAST_CHECKPOINT_SECONDS = 20
 
 
-class Forks:
-    def __init__(self, journal: Journal, workspaces: Workspaces, history: History, limit: int) -> None:
+class ParallelWorkspaces:
+    def __init__(self, journal: Journal, workspaces: Workspaces, history: CheckpointRepo, limit: int) -> None:
         self._journal = journal
         self._workspaces = workspaces
         self._history = history

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from orchestra.agents import plugins
 from orchestra.agents.context import Context, Member
-from orchestra.agents.control_tools import Ending
+from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import about, named, roster
@@ -71,15 +71,15 @@ async def _by_model(context: Context, group: Group, task: str) -> Route:
         details = {"agent": named(agent, group.agents).id, "reason": reason, "confidence": confidence}
         return Outcome(reason, signal="route_to_agent", details=details)
 
-    chooser = routing_agent(group, context.crew.team)
-    seat = replace(context, controls=()).seat(chooser, controls=[Ending(route_to_agent)])
+    chooser = routing_agent(group, context.services.team)
+    seat = replace(context, controls=()).seat(chooser, controls=[FinalTool(route_to_agent)])
     outcome = await seat.give(prompt("route", roster=roster(context, group.agents), task=task))
     return Route(**outcome.details) if outcome.signal else Route(None, "the routing model chose nobody")
 
 
 async def _by_embedding(context: Context, group: Group, task: str) -> Route:
     profiles = [" ".join([about(member) or member.id, *member.keywords]) for member in group.agents]
-    model = embedder(group.embedding_model, context.crew.home)
+    model = embedder(group.embedding_model, context.services.home)
     wanted, *offered = await model.embed([text[:_MAX_EMBEDDED] for text in (task, *profiles)])
     scores = [sum(a * b for a, b in zip(wanted, each, strict=True)) for each in offered]
     # The vectors have length 1, so these are cosines.
@@ -88,7 +88,7 @@ async def _by_embedding(context: Context, group: Group, task: str) -> Route:
 
 
 async def _by_plugin(context: Context, group: Group, task: str) -> Route:
-    function = plugins.plugin(context.crew.plugins, "strategy", str(group.strategy))
+    function = plugins.plugin(context.services.plugins, "strategy", str(group.strategy))
     try:
         answer = await plugins.call(function, group, task)
     except Exception as error:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from orchestra.agents.limits import Limits
+from orchestra.agents.limits import TeamLimits
 from orchestra.core.effects import Announced
 from orchestra.core.errors import AgentFailed, LimitReached, Waiting
 from orchestra.core.secrets import Redactor
@@ -19,7 +19,7 @@ class SecondAsk:
 
     agent: str
     answer: str
-    limits: Limits
+    limits: TeamLimits
     redact: Redactor
     had_changed_files: bool
     went_on: bool = False

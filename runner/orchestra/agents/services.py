@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestra.agents.inbox import People
-from orchestra.agents.limits import Limits
-from orchestra.agents.parallel_workspaces import Forks
+from orchestra.agents.inbox import Inbox
+from orchestra.agents.limits import TeamLimits
+from orchestra.agents.parallel_workspaces import ParallelWorkspaces
 from orchestra.agents.plugins import Plugins
 from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
@@ -17,12 +17,12 @@ from orchestra.core.workspace import Workspaces
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.models.pool import ModelPool
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.tools.toolbox import Toolbox
 
 
 @dataclass
-class Crew:
+class RunServices:
     team: Team
     guidance: str
     guides_for: Callable[[str], Sequence[tuple[str, str]]]
@@ -33,13 +33,13 @@ class Crew:
     models: ModelPool
     toolbox: Toolbox
     workspaces: Workspaces
-    forks: Forks
+    forks: ParallelWorkspaces
     plugins: Plugins
     home: Path
-    history: History
+    history: CheckpointRepo
     verifier: Verifier
-    limits: Limits
-    people: People
+    limits: TeamLimits
+    people: Inbox
     redact: Redactor
     before_call: Callable[[], Awaitable[None]]
     """Starts the sandbox beside the first model call, and holds later calls until its setup has worked."""

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from itertools import groupby
 
-from orchestra.agents.control_tools import Control, Ending, Handled
+from orchestra.agents.control_tools import ControlTool, FinalTool, Handled
 from orchestra.agents.outcome import Outcome
-from orchestra.agents.services import Crew
+from orchestra.agents.services import RunServices
 from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import ToolError
 from orchestra.core.messages import ToolCall, ToolResult
@@ -19,18 +19,18 @@ from orchestra.journal.scope import Scope
 _PATH_IN_COMMAND = re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]*")
 
 
-class Actions:
+class ToolExecutor:
     def __init__(
         self,
-        crew: Crew,
+        services: RunServices,
         scope: Scope,
         workspace: Workspace,
         tools: Sequence[Tool],
-        controls: Sequence[Control],
+        controls: Sequence[ControlTool],
         output_limit: int,
     ) -> None:
         self.workspace = workspace
-        self._crew = crew
+        self._services = services
         self._scope = scope
         self._tools = {tool.spec.name: tool for tool in tools}
         self._controls = {control.spec.name: control for control in controls}
@@ -41,7 +41,7 @@ class Actions:
         """A result for every call, in the calls' order, and the outcome if one of them ended the turn."""
         results: dict[str, ToolResult] = {}
         outcome = None
-        endings_last = sorted(calls, key=lambda call: isinstance(self._controls.get(call.name), Ending))
+        endings_last = sorted(calls, key=lambda call: isinstance(self._controls.get(call.name), FinalTool))
         for name, neighbours in groupby(endings_last, key=lambda call: call.name):
             batch = list(neighbours)
             if name not in self._controls:
@@ -82,7 +82,7 @@ class Actions:
             return ToolError(
                 f"You have no tool `{call.name}`. {suggest(call.name, self._tools | self._controls)}"
             )
-        if self._crew.planner and needs_approval(tool):
+        if self._services.planner and needs_approval(tool):
             return ToolError(f"`{call.name}` is off until the plan is approved. Read and search, then plan.")
         try:
             return await tool.call(call.arguments, self.workspace)
@@ -97,12 +97,14 @@ class Actions:
 
     def _result(self, call: ToolCall, answer: str | ToolError, extra: str = "") -> ToolResult:
         # Tools cut their own output, saying how to see the rest. This is the bound for those that do not.
-        text = clip(self._crew.redact(str(answer)), self._output_limit + 1000) + self._crew.redact(extra)
+        text = clip(self._services.redact(str(answer)), self._output_limit + 1000) + self._services.redact(
+            extra
+        )
         return ToolResult(call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError))
 
     def _new_guides(self, call: ToolCall) -> dict[str, str]:
         paths = _PATH_IN_COMMAND.findall(str(call.arguments.get("command", ""))[:2000])
         if "path" in call.arguments:
             paths.append(str(call.arguments["path"]))
-        found = (guide for path in paths for guide in self._crew.guides_for(path))
+        found = (guide for path in paths for guide in self._services.guides_for(path))
         return {path: text for path, text in found if path not in self._guides_seen}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestra.agents.control_tools import Handled
-from orchestra.agents.services import Crew
+from orchestra.agents.services import RunServices
 from orchestra.core.effects import Posted, Remembered
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Event
@@ -50,12 +50,12 @@ def subscribe(journal: Journal, subscribers: Mapping[str, Callable[[Post], objec
     journal.listeners.append(hear)
 
 
-def draft(crew: Crew, topic: str, text: str) -> Posted:
+def draft(services: RunServices, topic: str, text: str) -> Posted:
     if not topic.strip() or len(topic) > MAX_TOPIC_LENGTH:
         raise ToolError(f"A topic has from 1 to {MAX_TOPIC_LENGTH} characters.")
     if not text.strip() or len(text) > MAX_MESSAGE_LENGTH:
         raise ToolError(f"A message has from 1 to {MAX_MESSAGE_LENGTH:,} characters.")
-    return Posted(*(encodable(crew.redact(each)) for each in (topic.strip(), text)))
+    return Posted(*(encodable(services.redact(each)) for each in (topic.strip(), text)))
 
 
 async def publish(scope: Scope, message: Posted) -> None:
@@ -77,8 +77,8 @@ TOOLS: dict[str, Callable[..., None]] = {"post_message": post_message, "read_mes
 
 
 class WhiteboardTool:
-    def __init__(self, crew: Crew, name: str, output_limit: int) -> None:
-        self._crew = crew
+    def __init__(self, services: RunServices, name: str, output_limit: int) -> None:
+        self._services = services
         self._output_limit = output_limit
         self._tool = FunctionTool(TOOLS[name])
         self.spec = self._tool.spec
@@ -90,7 +90,7 @@ class WhiteboardTool:
         try:
             arguments = self._tool.parse(call.arguments)
             if call.name == "post_message":
-                await publish(scope, draft(self._crew, **arguments))
+                await publish(scope, draft(self._services, **arguments))
                 return "Posted."
         except ToolError as error:
             return error
@@ -103,7 +103,7 @@ class WhiteboardTool:
     def _page(self, topic: str | None, after: int) -> str:
         page: list[str] = []
         room = self._output_limit
-        for each in posts(self._crew.journal, topic):
+        for each in posts(self._services.journal, topic):
             if each.number <= after:
                 continue
             entry = f"#{each.number} [{each.topic}] {each.agent}: {each.text}"
@@ -112,7 +112,7 @@ class WhiteboardTool:
                 page.append(f"[There are more. Read on with after={each.number - 1}.]")
                 break
             page.append(entry)
-        topics = ", ".join(dict.fromkeys(each.topic for each in posts(self._crew.journal)))
+        topics = ", ".join(dict.fromkeys(each.topic for each in posts(self._services.journal)))
         return "\n\n".join(page) or "No messages." + (f" The board's topics: {topics}" if topics else "")
 
 

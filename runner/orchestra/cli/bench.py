@@ -102,7 +102,7 @@ async def _run(
     from orchestra.config.user_settings import from_flags
     from orchestra.evals.bench.benchmark import Benchmark
     from orchestra.evals.bench.contenders import contenders
-    from orchestra.evals.bench.find_tasks import Finder
+    from orchestra.evals.bench.find_tasks import TaskFinder
     from orchestra.runs.api import request_of
 
     teams = {name: given.pop(name) for name in ("configs", "agents", "workflows")}
@@ -114,7 +114,7 @@ async def _run(
     )
     field = contenders(request, baseline=not no_baseline, **teams)
     benchmark = Benchmark(field, extensions, jobs, _progress)
-    finder = Finder(
+    finder = TaskFinder(
         replace(field[0].request, settings={**request.settings, "account": None}),
         extensions,
         jobs,

@@ -17,12 +17,12 @@ from orchestra.forges import sanitise
 from orchestra.forges.actions import write_outputs, write_summary
 from orchestra.forges.decision import Action, Decision
 from orchestra.forges.events import read_event
-from orchestra.forges.progress import Progress
+from orchestra.forges.progress import ProgressComment
 from orchestra.forges.triggers import decide
-from orchestra.tasks.ci.checkout import Inputs, Site, job_id, local_team
+from orchestra.tasks.ci.checkout import CiCheckout, Inputs, job_id, local_team
 
 if TYPE_CHECKING:
-    from orchestra.report.run_state import Story
+    from orchestra.report.run_state import RunState
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -70,14 +70,14 @@ def ci(
     if not dry_run:
         write_summary(f"Nothing to do. {sanitise.table_cell(decision.reason)}", os.environ)
         if site and decision.capped and decision.thread:
-            Progress(site.forge, decision.thread).update(f"**Not started.** {decision.reason}")
+            ProgressComment(site.forge, decision.thread).update(f"**Not started.** {decision.reason}")
     return 0
 
 
-def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[Site | None, Decision]:
+def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[CiCheckout | None, Decision]:
     payload, name = read_event(event), os.environ.get("GITHUB_EVENT_NAME", "")
     try:
-        site = Site.open(orchestra_home(), inputs)
+        site = CiCheckout.open(orchestra_home(), inputs)
     except OrchestraError as error:
         rules = inputs.rules(local_team(payload, orchestra_home(), inputs))
         decision = decide(payload, rules, None, event_name=name)
@@ -99,41 +99,41 @@ def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
         say(f"  Not checked, for want of the forge: {guard}.", err=err)
 
 
-def _act(site: Site, decision: Decision, cache: Path | None, as_json: bool) -> int:
+def _act(site: CiCheckout, decision: Decision, cache: Path | None, as_json: bool) -> int:
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.signals import until_signalled
     from orchestra.tasks.ci import image_cache
-    from orchestra.tasks.ci.job import Job
+    from orchestra.tasks.ci.job import CiJob
 
     if cache:
         with _only_a_warning("The cached environment was not used."):
             image_cache.load(cache)
-    job = Job(site, decision, lambda text: say(text, err=True))
+    job = CiJob(site, decision, lambda text: say(text, err=True))
     try:
-        story = until_signalled(job.carry_out())
+        run_state = until_signalled(job.carry_out())
     finally:
         write_summary(job.text, os.environ)
-    _write_result(story)
-    print_outcome(story, as_json=as_json)
-    return 0 if _is_green(story) else story.status.exit_code
+    _write_result(run_state)
+    print_outcome(run_state, as_json=as_json)
+    return 0 if _is_green(run_state) else run_state.status.exit_code
 
 
-def _is_green(story: "Story") -> bool:
+def _is_green(run_state: "RunState") -> bool:
     """No change is good news, unless the team says that it made one."""
-    if story.status is Status.NO_CHANGES:
-        return story.outcome != "done"
-    return story.status in (Status.SUCCEEDED, Status.WAITING)
+    if run_state.status is Status.NO_CHANGES:
+        return run_state.outcome != "done"
+    return run_state.status in (Status.SUCCEEDED, Status.WAITING)
 
 
-def _write_result(story: "Story") -> None:
+def _write_result(run_state: "RunState") -> None:
     outputs = {
-        "status": story.status,
-        "outcome": story.outcome,
-        "verified": str(story.verified).lower(),
-        "run-id": story.spec.id,
-        "branch": story.branch if story.pushed else None,
-        "pr-url": story.pr_url,
-        "cost-usd": story.spending.total.cost_usd,
+        "status": run_state.status,
+        "outcome": run_state.outcome,
+        "verified": str(run_state.verified).lower(),
+        "run-id": run_state.spec.id,
+        "branch": run_state.branch if run_state.pushed else None,
+        "pr-url": run_state.pr_url,
+        "cost-usd": run_state.spending.total.cost_usd,
     }
     write_outputs({name: "" if value is None else str(value) for name, value in outputs.items()}, os.environ)
 
@@ -144,15 +144,15 @@ def _collect(folder: Path, cache: Path | None) -> int:
     from orchestra.runs.signals import until_signalled
     from orchestra.tasks.ci import artifact, image_cache
 
-    story = until_signalled(artifact.last_run())
-    if story is None:
+    run_state = until_signalled(artifact.last_run())
+    if run_state is None:
         say("There is no run to collect.", err=True)
         return 0
-    artifact.gather(story, folder)
+    artifact.gather(run_state, folder)
     with _only_a_warning("The record is left out, so a follow-up will start from the thread."):
-        export_file(story.spec.id, orchestra_home(), folder / artifact.RECORD)
+        export_file(run_state.spec.id, orchestra_home(), folder / artifact.RECORD)
     with _only_a_warning("The environment was not cached."):
-        if cache and (key := image_cache.save(story.spec, orchestra_home(), cache)):
+        if cache and (key := image_cache.save(run_state.spec, orchestra_home(), cache)):
             write_outputs({"cache-key": key}, os.environ)
     return 0
 
@@ -164,7 +164,7 @@ def _fill_cache(cache: Path | None, inputs: Inputs) -> int:
 
     if cache is None:
         raise UsageError("--fill-cache needs a folder to fill. Pass --cache DIR.")
-    site = Site.open(orchestra_home(), inputs)
+    site = CiCheckout.open(orchestra_home(), inputs)
     with _only_a_warning("The cached environment was not used."):
         image_cache.load(cache)
     with _only_a_warning("The environment was not cached."):

@@ -12,7 +12,7 @@ from orchestra.cli.output import json_option, say
 from orchestra.cli.run_options import account_option, options, read_goal
 
 if TYPE_CHECKING:
-    from orchestra.report.run_state import Story
+    from orchestra.report.run_state import RunState
 
 trust_option = click.option(
     "--trust", is_flag=True, default=None, help="Accept a fetched run's settings that reach this machine."
@@ -103,12 +103,12 @@ def cancel(name: str, as_json: bool) -> None:
     from orchestra.core.status import Status
     from orchestra.runs.api import find
 
-    async def stop() -> "Story":
+    async def stop() -> "RunState":
         run = await find(name)
         await run.cancel()
-        return await run.story()
+        return await run.run_state()
 
-    story = asyncio.run(stop())
-    if story.status is not Status.CANCELLED:
-        say(f"Run {story.spec.id} had already ended.", err=True)
-    print_outcome(story, as_json=as_json)
+    run_state = asyncio.run(stop())
+    if run_state.status is not Status.CANCELLED:
+        say(f"Run {run_state.spec.id} had already ended.", err=True)
+    print_outcome(run_state, as_json=as_json)

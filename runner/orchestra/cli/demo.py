@@ -26,16 +26,16 @@ def demo(sandbox: str | None, as_json: bool) -> int:
     say(LABEL, err=True, color="cyan")
     folder = Path(tempfile.mkdtemp(prefix="orchestra-demo-"))
     prepared = set_up_demo(folder, orchestra_home(), sandbox, lambda text: say(text, err=True))
-    story = run_in_foreground(prepared.request, prepared.extensions)
-    if story.head and not as_json:
+    run_state = run_in_foreground(prepared.request, prepared.extensions)
+    if run_state.head and not as_json:
         say()
-        print_diff(Path(story.spec.artifacts, "changes.patch").read_bytes(), gaps_of(story))
-    print_outcome(story, as_json=as_json)
-    divergence = prepared.divergence(story, orchestra_home()) if story.status.is_finished else None
+        print_diff(Path(run_state.spec.artifacts, "changes.patch").read_bytes(), gaps_of(run_state))
+    print_outcome(run_state, as_json=as_json)
+    divergence = prepared.divergence(run_state, orchestra_home()) if run_state.status.is_finished else None
     if not as_json:
-        if story.status.is_finished:
+        if run_state.status.is_finished:
             print_verdict(divergence, "the script")
         say("\nFor a real run, in your own repository:", bold=True)
         say("  export ANTHROPIC_API_KEY=…   # or OPENAI_API_KEY, or GEMINI_API_KEY")
         say('  orchestra-run --goal "Fix the bug in …" --pr')
-    return story.status.exit_code or int(divergence is not None)
+    return run_state.status.exit_code or int(divergence is not None)

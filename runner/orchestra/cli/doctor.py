@@ -10,7 +10,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.status import USAGE_EXIT_CODE, Status
 
 if TYPE_CHECKING:
-    from orchestra.maintenance.doctor import Finding
+    from orchestra.maintenance.doctor import Diagnostic
 
 
 @click.command()
@@ -36,11 +36,11 @@ def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> i
     if a check does. Only --live spends money, and exits 1 if a model, the sandbox or the forge fails.
     """
     from orchestra.cli.foreground import until_signalled
-    from orchestra.maintenance.doctor import Diagnosis
+    from orchestra.maintenance.doctor import Doctor
 
-    diagnosis = Diagnosis(request_from(setup=[each for each in setup if each], **given), orchestra_home())
+    diagnosis = Doctor(request_from(setup=[each for each in setup if each], **given), orchestra_home())
 
-    async def examine() -> list["Finding"]:
+    async def examine() -> list["Diagnostic"]:
         findings = []
         async for finding in diagnosis.findings(bool(setup), lambda text: say(text, err=True), live=live):
             findings.append(finding)
@@ -57,6 +57,6 @@ def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> i
     return codes.get(failed, USAGE_EXIT_CODE)
 
 
-def _show(finding: "Finding") -> None:
+def _show(finding: "Diagnostic") -> None:
     mark, color = ("ok", None) if finding.ok else ("FAIL", "red") if finding.required else ("note", "yellow")
     say(f"{mark:<5} {finding.subject:<11}" + finding.detail.replace("\n", "\n" + " " * 17), color=color)

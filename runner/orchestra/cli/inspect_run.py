@@ -13,7 +13,7 @@ from orchestra.core.codec import to_json
 from orchestra.core.events import Event
 
 if TYPE_CHECKING:
-    from orchestra.report.run_state import Story
+    from orchestra.report.run_state import RunState
 
 run_argument = click.argument("name", metavar="[RUN]", default="last", shell_complete=run_ids)
 TIMED_OUT = 124
@@ -27,8 +27,8 @@ def show(name: str, as_json: bool) -> None:
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.api import find
 
-    async def look() -> "Story":
-        return await (await find(name)).story()
+    async def look() -> "RunState":
+        return await (await find(name)).run_state()
 
     print_outcome(asyncio.run(look()), as_json=as_json, with_goal=True)
 
@@ -77,18 +77,18 @@ def diff(name: str, as_json: bool) -> None:
     from orchestra.report.gaps import gaps_of
     from orchestra.runs.api import find
 
-    async def read() -> tuple["Story", bytes]:
+    async def read() -> tuple["RunState", bytes]:
         run = await find(name)
-        return await run.story(), await run.patch()
+        return await run.run_state(), await run.patch()
 
-    story, patch = asyncio.run(read())
-    run_id = story.spec.id
+    run_state, patch = asyncio.run(read())
+    run_id = run_state.spec.id
     if as_json:
         print_json({"id": run_id, "patch": patch.decode(errors="replace")})
     elif not patch:
         say(f"Run {run_id} has changed nothing.", err=True)
     elif sys.stdout.isatty():
-        print_diff(patch, gaps_of(story))
+        print_diff(patch, gaps_of(run_state))
     else:
         click.echo(patch, nl=False)
 
@@ -103,23 +103,23 @@ def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
     from orchestra.report.result import result_of
     from orchestra.runs.api import find
 
-    async def watch() -> list["Story"]:
+    async def watch() -> list["RunState"]:
         runs = [await find(name) for name in names or ["last"]]
         with suppress(TimeoutError):
             async with asyncio.timeout(_seconds(timeout)):
                 for run in runs:
                     await run.wait()
-        return [await run.story() for run in runs]
+        return [await run.run_state() for run in runs]
 
     stories = asyncio.run(watch())
     if as_json and len(stories) > 1:
-        print_json([result_of(story) for story in stories])
+        print_json([result_of(run_state) for run_state in stories])
     else:
-        for story in stories:
-            print_outcome(story, as_json=as_json)
-    if any(story.status.is_live for story in stories):
+        for run_state in stories:
+            print_outcome(run_state, as_json=as_json)
+    if any(run_state.status.is_live for run_state in stories):
         return TIMED_OUT
-    return next(filter(None, (story.status.exit_code for story in stories)), 0)
+    return next(filter(None, (run_state.status.exit_code for run_state in stories)), 0)
 
 
 def _seconds(timeout: str | None) -> float | None:

@@ -25,10 +25,10 @@ def mcp(repo: Path | None, http: bool, port: int | None) -> None:
     """
     if port is not None and not http:
         raise click.UsageError("--port needs --http.")
-    from orchestra.mcp_server.project import Project
+    from orchestra.mcp_server.project import ServedRepository
     from orchestra.mcp_server.server import create_server
 
-    project = Project((repo or Path()).expanduser().absolute())
+    project = ServedRepository((repo or Path()).expanduser().absolute())
     if repo:
         project.open()
     if http:

@@ -5,7 +5,7 @@ import click
 from orchestra.cli.output import json_option, print_json, print_table, say
 from orchestra.cli.user_config import read_accounts, read_prices
 from orchestra.core.home import orchestra_home
-from orchestra.models.available import Offer, survey
+from orchestra.models.available import AvailableModel, survey
 
 
 @click.command()
@@ -26,7 +26,7 @@ def models(everything: bool, as_json: bool) -> None:
             say(f"  {offer.account or offer.provider}: {offer.reason}")
 
 
-def _row(offer: Offer) -> tuple[str, ...]:
+def _row(offer: AvailableModel) -> tuple[str, ...]:
     rates = (f"{offer.price.input:g}", f"{offer.price.output:g}") if offer.price else ("unknown",) * 2
     window = f"{offer.context_window:,}" if offer.context_window else "unknown"
     return f"{offer.model}{' *' * offer.default}", offer.account or "", *rates, window

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 
-class Progress:
+class ProgressPrinter:
     """A listener that hears a run from its first event, and shows those whose `seq` is above `after`."""
 
     def __init__(self, after: int = 0, *, of_fork: bool = False) -> None:
@@ -35,7 +35,7 @@ class Progress:
         self._checks = RunningChecks()
         self._live: Live | None = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "ProgressPrinter":
         return self
 
     def _begin(self, event: Event) -> None:

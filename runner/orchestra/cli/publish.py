@@ -33,10 +33,10 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
     run_id = until_signalled(find(name)).id
     if merge and (exit_code := _hand_back(run_id, allow_local, as_json)) is not None:
         return exit_code
-    story = republish(run_id, orchestra_home(), allow_protected=allow_protected, allow_local=allow_local)
-    for warning in story.warnings:
+    run_state = republish(run_id, orchestra_home(), allow_protected=allow_protected, allow_local=allow_local)
+    for warning in run_state.warnings:
         warn(warning)
-    print_outcome(story, as_json=as_json)
+    print_outcome(run_state, as_json=as_json)
     return 0
 
 

@@ -15,7 +15,7 @@ from orchestra.core.text import one_line
 
 if TYPE_CHECKING:
     from orchestra.records.divergence import Divergence, ReplayResult
-    from orchestra.report.run_state import Story
+    from orchestra.report.run_state import RunState
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _remote_option = click.option("--remote", metavar="NAME|URL", help="[default: origin]")
@@ -92,14 +92,14 @@ def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int
     The original is left as it is. It exits as the new run does.
     """
     from orchestra.cli import foreground
-    from orchestra.cli.progress import Progress
+    from orchestra.cli.progress import ProgressPrinter
     from orchestra.runs.api import find
 
-    async def start() -> "Story":
+    async def start() -> "RunState":
         original = await find(name)
-        with Progress(of_fork=True) as progress:
+        with ProgressPrinter(of_fork=True) as progress:
             run = await original.fork(at, detach=detach, on_event=progress, **changes)
-            return await (run.story() if detach else foreground.attend(run))
+            return await (run.run_state() if detach else foreground.wait_or_cancel(run))
 
     return foreground.conclude(foreground.until_signalled(start()), detach=detach, as_json=as_json)
 
@@ -114,22 +114,26 @@ def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) ->
 
     It exits 0 if the files come out the same. Otherwise it says where they first diverge, and exits 1.
     """
-    from orchestra.cli.foreground import attend, until_signalled
-    from orchestra.cli.progress import Progress
+    from orchestra.cli.foreground import until_signalled, wait_or_cancel
+    from orchestra.cli.progress import ProgressPrinter
     from orchestra.core.home import orchestra_home
     from orchestra.records.recording import ENDED
     from orchestra.runs.api import find
+    from orchestra.runs.extensions import Extensions
     from orchestra.runs.replay import start_replay
-    from orchestra.runs.request import Extensions
 
     async def play() -> "ReplayResult | None":
         run_id, home = (await find(name)).id, orchestra_home()
-        with Progress() as progress:
+        with ProgressPrinter() as progress:
             started = await start_replay(
                 run_id, Extensions(), home, sandbox=sandbox, trust=bool(trust), on_event=progress
             )
-            story = await attend(started.run)
-        return None if story.status is Status.CANCELLED and story.reason != ENDED else await started.result()
+            run_state = await wait_or_cancel(started.run)
+        return (
+            None
+            if run_state.status is Status.CANCELLED and run_state.reason != ENDED
+            else await started.result()
+        )
 
     if (result := until_signalled(play())) is None:
         raise click.Abort

@@ -31,15 +31,15 @@ def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
     if given["base"] or given["include_dirty"]:
         raise UsageError("A review takes neither --base nor --include-dirty: PR|RANGE says what to read.")
     asked = review_of(target, request_from(setup=(), **given), orchestra_home(), post=post)
-    story = run_in_foreground(asked.request)
+    run_state = run_in_foreground(asked.request)
     # Printed first, so that a forge's refusal does not lose it.
     if as_json:
-        found = asked.findings(story.summary)[1]
+        found = asked.findings(run_state.summary)[1]
         findings = [{"path": each.path, "line": each.line, "body": each.body} for each in found]
-        print_json(vars(result_of(story)) | {"findings": findings})
+        print_json(vars(result_of(run_state)) | {"findings": findings})
     else:
-        print_outcome(story, as_json=False)
-    if post and asked.pull and story.status is Status.SUCCEEDED:
-        comments = count(asked.post(story.summary), "line comment")
+        print_outcome(run_state, as_json=False)
+    if post and asked.pull and run_state.status is Status.SUCCEEDED:
+        comments = count(asked.post(run_state.summary), "line comment")
         say(f"Posted the review, with {comments}: {asked.pull.url}", err=True)
-    return story.status.exit_code
+    return run_state.status.exit_code

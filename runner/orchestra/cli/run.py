@@ -11,7 +11,7 @@ import click
 
 from orchestra.cli.output import json_option
 from orchestra.cli.run_options import goal_options, read_goal, request_from, work_options
-from orchestra.runs.request import RunRequest
+from orchestra.config.run_request import RunRequest
 
 
 @click.command()
@@ -51,6 +51,6 @@ def _start(request: RunRequest, detach: bool, as_json: bool) -> int:
     if detach:
         run_in_background(request, as_json=as_json)
         return 0
-    story = run_in_foreground(request, prompts=not as_json)
-    print_outcome(story, as_json=as_json)
-    return story.status.exit_code
+    run_state = run_in_foreground(request, prompts=not as_json)
+    print_outcome(run_state, as_json=as_json)
+    return run_state.status.exit_code

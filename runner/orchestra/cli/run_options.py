@@ -8,8 +8,8 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import Problem, UsageError
-from orchestra.runs.request import RunRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

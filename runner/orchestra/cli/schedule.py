@@ -91,10 +91,12 @@ def _with(repo: str | Path, action: "Callable[[Schedules], Awaitable[T]]") -> T:
         raise no_fleet("Schedules are kept by Temporal.", home)
 
     from orchestra.fleet.schedules import Schedules
-    from orchestra.fleet.server import Server
+    from orchestra.fleet.server import TemporalServer
     from orchestra.repo.repository import Repository
 
     async def act() -> T:
-        return await action(Schedules(await Server.connect(settings), Repository.open(repo, home), home))
+        return await action(
+            Schedules(await TemporalServer.connect(settings), Repository.open(repo, home), home)
+        )
 
     return asyncio.run(act())

@@ -12,6 +12,7 @@ from orchestra.config.json_schema import settings_schema
 from orchestra.config.load import LoadedTeam
 from orchestra.config.model_choice import model_name
 from orchestra.config.risks import Risk
+from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_json
@@ -19,7 +20,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, one_line
 from orchestra.repo.repository import Repository
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 _ALWAYS_SHOWN = ("topology", "model", "max_steps", "max_budget", "timeout", "network")
 _SHOWN_APART = ("agents", "image", "setup", "checks")

@@ -8,6 +8,7 @@ import click
 from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, print_json, say
 from orchestra.config.risks import Risk
+from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.trust import grant, revoke, untrusted
 from orchestra.core.errors import Problem
@@ -15,7 +16,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.records import trust as vetting
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 
 @click.command()

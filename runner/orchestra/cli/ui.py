@@ -21,9 +21,9 @@ def ui(port: int | None, host: str, no_open: bool) -> int:
 
     from orchestra.core.home import orchestra_home
     from orchestra.journal.moved_repos import follow_move
-    from orchestra.web.server import Server
+    from orchestra.web.server import WebServer
 
-    server = Server(orchestra_home(), follow_move(".", orchestra_home()), host, port)
+    server = WebServer(orchestra_home(), follow_move(".", orchestra_home()), host, port)
     say(server.address)
     if not server.is_loopback:
         warn(f"Other machines can reach {host}, and nothing is encrypted. An SSH tunnel is safer.")

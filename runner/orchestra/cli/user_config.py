@@ -13,7 +13,7 @@ import yaml
 from orchestra.config.embedded import Accounts, Prices
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.layers import as_layer
-from orchestra.config.located import Findings, Map, Place, decode, locate, placed, plain
+from orchestra.config.located import Findings, Location, Map, decode, locate, placed, plain
 from orchestra.core.accounts import Account, Price
 from orchestra.core.codec import to_data
 from orchestra.core.errors import UsageError
@@ -33,7 +33,7 @@ def read_prices() -> dict[str, Price]:
 
 
 def validated_account(fields: dict[str, Any]) -> Account:
-    account: Account = _validated(Accounts, placed({"accounts": [fields]}, Place("")), "accounts")[0]
+    account: Account = _validated(Accounts, placed({"accounts": [fields]}, Location("")), "accounts")[0]
     return account
 
 
@@ -70,8 +70,8 @@ def _write(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _place() -> Place:
-    return Place(str(config_path()), trusted=True)
+def _place() -> Location:
+    return Location(str(config_path()), trusted=True)
 
 
 def _settings(text: str) -> Map:

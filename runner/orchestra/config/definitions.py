@@ -9,10 +9,10 @@ from typing import Literal
 
 from orchestra.config.formats.write import inside, write_file
 from orchestra.config.layers import read_layers
-from orchestra.config.library import Entry, Kind, Library
+from orchestra.config.library import Kind, Library, LibraryEntry
 from orchestra.config.load import LoadedTeam, finish
 from orchestra.config.located import Findings
-from orchestra.config.members import Lineup
+from orchestra.config.members import MemberSelector
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.text import encodable, one_line, suggest
@@ -78,10 +78,10 @@ def validate_definition(files: FileTree, kind: Kind, id: str, text: str, *, home
     paths = _relative_paths(kind, id)
     # A write keeps the file's name, and the name says whether the text has to be JSON.
     path = next((path for path in paths if files.read(path) is not None), paths[0])
-    entry, findings = Entry(id, kind, path), Findings()
+    entry, findings = LibraryEntry(id, kind, path), Findings()
     files = Overlay(files, {entry.path: text})
     layers = read_layers(files, {}, None, home, findings)
-    lineup = Lineup(layers, Library(files), findings)
+    lineup = MemberSelector(layers, Library(files), findings)
     definition = lineup.expander.expand(entry)
     if str(definition["id"]) != id:
         findings.error(definition.places["id"], f"The id here is not `{id}`.", "Make the two the same.")
@@ -122,7 +122,7 @@ def saved_path(root: Path, kind: Saved, id: str) -> str | None:
     return next((path for path in _relative_paths(kind, id) if (root / path).is_file()), None)
 
 
-def _definition(library: Library, entry: Entry) -> Definition:
+def _definition(library: Library, entry: LibraryEntry) -> Definition:
     settings = library.read(entry, Findings())
     role = one_line(str(settings.get("role") or settings.get("name") or ""), 200)
     return Definition(entry.id, entry.kind, role, None if entry.built_in else entry.path, library.text(entry))

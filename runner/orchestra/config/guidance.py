@@ -15,7 +15,7 @@ from orchestra.config.formats.instruction_files import (
 )
 from orchestra.config.imports import Importer
 from orchestra.config.layers import AGENTS_MD
-from orchestra.config.located import MAX_FILE_BYTES, Findings, Place
+from orchestra.config.located import MAX_FILE_BYTES, Findings, Location
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 
@@ -75,13 +75,13 @@ class Guidance:
                 yield Instructions(folder + name, text)
         paths = self._rule_files.get(folder, [])
         for path in paths[MAX_RULE_FILES : MAX_RULE_FILES + 1]:
-            self._findings.warn(Place(path), f"Rules past the first {MAX_RULE_FILES} are left out.")
+            self._findings.warn(Location(path), f"Rules past the first {MAX_RULE_FILES} are left out.")
         for path in paths[:MAX_RULE_FILES]:
             try:
                 if (rule := read_rule(path, self._text(path) or "")).text:
                     yield rule
             except UsageError as error:
-                self._findings.warn(Place(path), f"This rule is left out. {error.problems[0].cause}")
+                self._findings.warn(Location(path), f"This rule is left out. {error.problems[0].cause}")
 
     def _is_agents_md(self, path: str) -> bool:
         """Whether it is a link to AGENTS.md or a copy, whose settings and agents are no guidance."""
@@ -104,12 +104,12 @@ class Guidance:
             return None
         text = data[:MAX_FILE_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
         if "\0" in text:
-            self._findings.warn(Place(path), "This is left out: it is not UTF-8 text. Save it as UTF-8.")
+            self._findings.warn(Location(path), "This is left out: it is not UTF-8 text. Save it as UTF-8.")
             return ""
         if path in AGENTS_MD:
             # What is wrong with its settings is reported where those are read.
             with suppress(UsageError):
-                return read_agents_md(text, Place(path), Findings()).guidance
+                return read_agents_md(text, Location(path), Findings()).guidance
         return text.strip()
 
     def _fit(self, text: str, file: str) -> str:
@@ -118,7 +118,7 @@ class Guidance:
             return text
         kept = text[:MAX_GUIDANCE].rpartition("\n")[0] or text[:MAX_GUIDANCE]
         self._findings.warn(
-            Place(file),
+            Location(file),
             f"The guidance is too long and was cut from {len(text):,} to {len(kept):,} characters. "
             "Shorten it, or move parts to AGENTS.md files in the folders that they concern.",
         )

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from orchestra.config.located import Findings, Place
+from orchestra.config.located import Findings, Location
 
 MAX_IMPORT_DEPTH = 5
 # The working tree may hold an untracked `.env` or key, which a repository must not be able to send to a model.
@@ -51,11 +51,11 @@ class Importer:
                 continue
             if depth >= MAX_IMPORT_DEPTH or self._room <= 0:
                 why = "the guidance is too long" if self._room <= 0 else "imports nest too deep"
-                findings.warn(Place(file), f"`@{name}` is not imported: {why}.")
+                findings.warn(Location(file), f"`@{name}` is not imported: {why}.")
                 return None
             self._room -= len(text)
             return self.expand(text, path, depth + 1)
-        findings.warn(Place(file), f"`@{name}` is not imported: the repository has no such file.")
+        findings.warn(Location(file), f"`@{name}` is not imported: the repository has no such file.")
         return None
 
 

@@ -10,7 +10,7 @@ from orchestra.config.embedded import listed_by
 from orchestra.config.formats.agents_md import AgentsMd, read_agents_md
 from orchestra.config.formats.aliases import respell
 from orchestra.config.formats.yaml_json import read_settings
-from orchestra.config.located import MAX_FILE_BYTES, Findings, Map, Place, Seq, decode, placed
+from orchestra.config.located import MAX_FILE_BYTES, Findings, Location, Map, Seq, decode, placed
 from orchestra.config.schema import USER_ONLY
 from orchestra.config.values import as_variables
 from orchestra.core.errors import UsageError
@@ -46,10 +46,10 @@ def read_layers(
     """A file that cannot be parsed ends the load, but only after the others have been tried."""
     user_config = home / "config.yaml"
     sources = [
-        (read_bytes(config), Place(str(config))) if config else _from_tree(files, MANIFESTS, findings),
+        (read_bytes(config), Location(str(config))) if config else _from_tree(files, MANIFESTS, findings),
         _from_tree(files, AGENTS_MD, findings),
         _from_tree(files, CONFIGS, findings),
-        (read_bytes(user_config), Place(str(user_config), trusted=True)) if user_config.exists() else None,
+        (read_bytes(user_config), Location(str(user_config), trusted=True)) if user_config.exists() else None,
     ]
     layers, guidance, readable = [], {}, True
     for data, place in filter(None, sources):
@@ -67,7 +67,7 @@ def read_layers(
     return Layers(as_layer(_flag_settings(flags), findings), layers, guidance)
 
 
-def read_document(data: bytes, place: Place, findings: Findings) -> AgentsMd:
+def read_document(data: bytes, place: Location, findings: Findings) -> AgentsMd:
     if not place.file.lower().endswith(".md"):
         return AgentsMd("", read_settings(decode(data, place), place, findings))
     return read_agents_md(decode(data, place), place, findings)
@@ -138,16 +138,16 @@ def _accounts(upper: Seq, lower: Seq) -> Seq:
 
 
 def _flag_settings(flags: Mapping[str, Any]) -> Map:
-    settings = Map(Place("the command line", trusted=True))
+    settings = Map(Location("the command line", trusted=True))
     for key, value in flags.items():
         if value is not None:
-            place = Place(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
+            place = Location(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
             settings.put(key, placed(value, place), place)
     return settings
 
 
-def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tuple[bytes, Place] | None:
-    found = [(data, Place(name)) for name in names if (data := files.read(name)) is not None]
+def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tuple[bytes, Location] | None:
+    found = [(data, Location(name)) for name in names if (data := files.read(name)) is not None]
     for data, place in found[1:]:
         if data != found[0][0]:
             findings.warn(place, f"This is not read, because {found[0][1]} is there too.")
@@ -160,5 +160,5 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        problem = Place(str(path)).problem(f"Cannot read this: {error.strerror}.", "Check the path.")
+        problem = Location(str(path)).problem(f"Cannot read this: {error.strerror}.", "Check the path.")
         raise UsageError(problem) from error

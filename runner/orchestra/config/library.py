@@ -10,7 +10,7 @@ from typing import Literal
 from orchestra.config.formats.aliases import respell_member
 from orchestra.config.formats.other_tools import read_foreign_agent
 from orchestra.config.formats.yaml_json import read_settings
-from orchestra.config.located import Findings, Map, Place, decode
+from orchestra.config.located import Findings, Location, Map, decode
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 
@@ -24,15 +24,15 @@ _FILE = re.compile(
 
 
 @dataclass(frozen=True)
-class Entry:
+class LibraryEntry:
     id: str
     kind: Kind
     path: str
     built_in: bool = False
 
     @property
-    def place(self) -> Place:
-        return Place(f"built-in {self.id}", trusted=True) if self.built_in else Place(self.path)
+    def place(self) -> Location:
+        return Location(f"built-in {self.id}", trusted=True) if self.built_in else Location(self.path)
 
 
 class NoFiles:
@@ -47,17 +47,17 @@ class Library:
     def __init__(self, files: FileTree, team_provider: str | None = None) -> None:
         self._files = files
         self._team_provider = team_provider
-        self._parsed: dict[Entry, tuple[Map, Findings]] = {}
+        self._parsed: dict[LibraryEntry, tuple[Map, Findings]] = {}
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[LibraryEntry]:
         """In the order of precedence, under the ids that their files' names give."""
         paths = [path for path in self._files.paths() if path.startswith(_FOLDERS)]
         ordered = [path for folder in _FOLDERS for path in sorted(paths) if path.startswith(folder)]
         own = [entry for path in ordered if (entry := entry_at(path))]
         return own + built_in_entries()
 
-    def candidates(self, id: str, kind: Kind | None = None) -> Iterator[Entry]:
+    def candidates(self, id: str, kind: Kind | None = None) -> Iterator[LibraryEntry]:
         """A definition answers to its file's name, and to the id or name that it declares."""
         entries = [entry for entry in self.entries if kind in (None, entry.kind)]
         own = [entry for entry in entries if not entry.built_in]
@@ -68,13 +68,13 @@ class Library:
     def ids(self, kind: Kind | None = None) -> list[str]:
         return list(dict.fromkeys(entry.id for entry in self.entries if kind in (None, entry.kind)))
 
-    def text(self, entry: Entry) -> str:
+    def text(self, entry: LibraryEntry) -> str:
         data = (BUILT_IN / entry.path).read_bytes() if entry.built_in else self._files.read(entry.path)
         if data is None:
             raise UsageError(entry.place.problem("This links to no file in the repository.", "Copy it in."))
         return decode(data, entry.place)
 
-    def read(self, entry: Entry, findings: Findings) -> Map:
+    def read(self, entry: LibraryEntry, findings: Findings) -> Map:
         """Whatever is wrong with a definition matters only once something uses it."""
         if entry not in self._parsed:
             self._parsed[entry] = self._parse(entry)
@@ -83,11 +83,11 @@ class Library:
         findings.warnings += [each for each in found.warnings if each not in findings.warnings]
         return settings.without()
 
-    def _declared(self, entry: Entry) -> tuple[object, ...]:
+    def _declared(self, entry: LibraryEntry) -> tuple[object, ...]:
         settings = self.read(entry, Findings())
         return (settings.get("id"), settings.get("name") if entry.path.lower().endswith(".md") else None)
 
-    def _parse(self, entry: Entry) -> tuple[Map, Findings]:
+    def _parse(self, entry: LibraryEntry) -> tuple[Map, Findings]:
         findings, place = Findings(), entry.place
         try:
             if entry.path.lower().endswith(".md"):
@@ -103,25 +103,25 @@ class Library:
         return settings, findings
 
 
-def entry_at(path: str) -> Entry | None:
+def entry_at(path: str) -> LibraryEntry | None:
     match = _FILE.fullmatch(path)
     if not match:
         return None
-    return Entry(
+    return LibraryEntry(
         match["id"] or match["foreign"], "workflow" if match["kind"] == "workflow" else "agent", path
     )
 
 
-def built_in_entries() -> list[Entry]:
+def built_in_entries() -> list[LibraryEntry]:
     kinds: tuple[Kind, ...] = ("agent", "workflow")
     return [
-        Entry(path.stem, kind, f"{kind}s/{path.name}", built_in=True)
+        LibraryEntry(path.stem, kind, f"{kind}s/{path.name}", built_in=True)
         for kind in kinds
         for path in sorted((BUILT_IN / f"{kind}s").glob("*.yaml"))
     ]
 
 
-def _check_kind(entry: Entry, settings: Map, findings: Findings) -> None:
+def _check_kind(entry: LibraryEntry, settings: Map, findings: Findings) -> None:
     if not settings:
         findings.error(entry.place, "This file is empty.", f"Define the {entry.kind}, or delete the file.")
     elif entry.kind == "agent" and "agents" in settings:

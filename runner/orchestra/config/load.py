@@ -10,8 +10,8 @@ from orchestra.config.formats.other_tools import read_mcp_json
 from orchestra.config.guidance import Guidance
 from orchestra.config.layers import Layers, merge, read_layers
 from orchestra.config.library import Library
-from orchestra.config.located import Findings, Map, Place, Seq, locate
-from orchestra.config.members import Lineup, agents_in
+from orchestra.config.located import Findings, Location, Map, Seq, locate
+from orchestra.config.members import MemberSelector, agents_in
 from orchestra.config.model_choice import provider_of
 from orchestra.config.references import Expander
 from orchestra.config.resolve import complete, with_account, with_model
@@ -32,7 +32,7 @@ class LoadedTeam:
     team: Team
     guidance: str
     warnings: list[str]
-    sources: dict[str, Place]
+    sources: dict[str, Location]
     """Where each setting that is not a default was written, and each entry of one, as in `env.HOME`."""
     skills: list[Skill]
     risks: list[Risk]
@@ -76,7 +76,7 @@ def load_team(
     """
     findings = Findings()
     if agent is not None and workflow is not None:
-        findings.error(Place("--agent"), "This cannot go with --workflow.", "Give one of them.")
+        findings.error(Location("--agent"), "This cannot go with --workflow.", "Give one of them.")
         findings.raise_problems()
     flags = dict(flags)
     account = flags.pop("account", None)
@@ -85,7 +85,7 @@ def load_team(
     provider = provider_of(
         *(str(run[key]).lower() if run.get(key) else None for key in ("provider", "model"))
     )
-    lineup = Lineup(layers, Library(files, provider), findings)
+    lineup = MemberSelector(layers, Library(files, provider), findings)
     if agent is not None:
         settings = lineup.one_agent(agent)
     else:
@@ -165,7 +165,7 @@ def _tool_names(agent: Map) -> list[str]:
     return list(dict.fromkeys(map(str, tools))) if isinstance(tools, list) else []
 
 
-def _sources(settings: Map) -> dict[str, Place]:
+def _sources(settings: Map) -> dict[str, Location]:
     sources = {}
     for key, value in settings.items():
         if value is not None:

@@ -14,7 +14,7 @@ KeyPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     file: str
     line: int | None = None
     trusted: bool = False
@@ -23,7 +23,7 @@ class Place:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def at(self, line: int | None) -> "Place":
+    def at(self, line: int | None) -> "Location":
         return replace(self, line=line)
 
     def problem(self, cause: str, remedy: str) -> Problem:
@@ -31,11 +31,11 @@ class Place:
 
 
 class Map(dict[str, Any]):
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Location) -> None:
         self.place = place
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, Location] = {}
 
-    def put(self, key: str, value: Any, place: Place) -> None:
+    def put(self, key: str, value: Any, place: Location) -> None:
         self[key], self.places[key] = value, place
 
     def without(self, *keys: str) -> "Map":
@@ -48,9 +48,9 @@ class Map(dict[str, Any]):
 
 class Seq(list[Any]):
     def __init__(self) -> None:
-        self.places: list[Place] = []
+        self.places: list[Location] = []
 
-    def put(self, value: Any, place: Place) -> None:
+    def put(self, value: Any, place: Location) -> None:
         self.append(value)
         self.places.append(place)
 
@@ -62,10 +62,10 @@ class Findings:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def error(self, place: Place, cause: str, remedy: str) -> None:
+    def error(self, place: Location, cause: str, remedy: str) -> None:
         self.problems.append(place.problem(cause, remedy))
 
-    def warn(self, place: Place, text: str) -> None:
+    def warn(self, place: Location, text: str) -> None:
         if (warning := f"{place}: {text}") not in self.warnings:
             self.warnings.append(warning)
 
@@ -75,7 +75,7 @@ class Findings:
             raise UsageError(*sorted(unique, key=lambda problem: (problem.file, problem.line or 0)))
 
 
-def placed(value: Any, place: Place) -> Any:
+def placed(value: Any, place: Location) -> Any:
     """Data that came from no file, all of it put down to one place."""
     if isinstance(value, Mapping):
         settings = Map(place)
@@ -98,7 +98,7 @@ def plain(value: Any) -> Any:
     return float(value) if isinstance(value, float) else value
 
 
-def locate(root: Map, path: Iterable[str | int]) -> Place:
+def locate(root: Map, path: Iterable[str | int]) -> Location:
     """Where the deepest part of `path` that exists was written."""
     node: Any = root
     place = root.place
@@ -110,7 +110,7 @@ def locate(root: Map, path: Iterable[str | int]) -> Place:
     return place
 
 
-def decode(data: bytes, place: Place) -> str:
+def decode(data: bytes, place: Location) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(place.problem("The file is larger than 1 MiB.", "Shorten or split it."))
     try:

@@ -5,17 +5,17 @@ from typing import Any
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.layers import Layers, as_layer, merge
 from orchestra.config.library import BUILT_IN, Kind, Library, NoFiles
-from orchestra.config.located import Findings, Map, Place, Seq, placed
+from orchestra.config.located import Findings, Location, Map, Seq, placed
 from orchestra.config.references import Expander
 from orchestra.config.rules import NAMES_A_MEMBER
 from orchestra.config.schema import Group
 from orchestra.core.text import suggest
 
-_DEFAULT_TEAM = Place("the default team", trusted=True)
+_DEFAULT_TEAM = Location("the default team", trusted=True)
 _SHAPE = tuple(key for key in Group.model_fields if key not in ("state", "max_budget", "max_routing_loops"))
 
 
-class Lineup:
+class MemberSelector:
     def __init__(self, layers: Layers, library: Library, findings: Findings) -> None:
         self._layers = layers
         self._library = library
@@ -45,7 +45,7 @@ class Lineup:
     def one_agent(self, id: str) -> Map:
         """One of the team's agents, or else a definition."""
         unheard = Findings()
-        listed = agents_in(Lineup(self._layers, self._library, unheard).listed())
+        listed = agents_in(MemberSelector(self._layers, self._library, unheard).listed())
         agent = next((each for each in listed if str(each.get("id")) == id), None)
         if agent is None or (agent.place == _DEFAULT_TEAM and id in self._library.ids("agent")):
             agent = self._definition(id, "agent", [str(each.get("id")) for each in listed])
@@ -76,7 +76,7 @@ class Lineup:
             other = next(self._library.candidates(id), None)
             known = dict.fromkeys([*others, *self._library.ids(kind)])
             remedy = f"Use --{other.kind}." if other else suggest(id, known)
-            self._findings.error(Place(f"--{kind}"), f"No {kind} is called `{id}`.", remedy)
+            self._findings.error(Location(f"--{kind}"), f"No {kind} is called `{id}`.", remedy)
             self._findings.raise_problems()
         assert entry
         return self.expander.expand(entry)

@@ -10,7 +10,7 @@ from orchestra.config.definitions import Overlay, list_definitions, version_of
 from orchestra.config.formats.write import inside, write_file
 from orchestra.config.formats.yaml_json import read_json, read_settings
 from orchestra.config.library import Library, NoFiles, entry_at
-from orchestra.config.located import Findings, Map, Place, Seq, decode, plain
+from orchestra.config.located import Findings, Location, Map, Seq, decode, plain
 from orchestra.config.members import team_of
 from orchestra.config.references import Expander
 from orchestra.config.validation import validate
@@ -50,7 +50,7 @@ def built_in_packs() -> tuple[list[Pack], FileTree]:
 
 
 def read_index(source: FileTree) -> list[Pack]:
-    place, findings = Place(INDEX), Findings()
+    place, findings = Location(INDEX), Findings()
     data = source.read(INDEX)
     if data is None:
         raise UsageError(Problem(f"That repository has no {INDEX} at its root.", "Check the address."))
@@ -63,7 +63,7 @@ def read_index(source: FileTree) -> list[Pack]:
 
 
 def installed_packs(root: Path) -> dict[str, Installed]:
-    path, place, findings = inside(root, LOCK), Place(LOCK), Findings()
+    path, place, findings = inside(root, LOCK), Location(LOCK), Findings()
     if not path.is_file():
         return {}
     data = plain(read_json(decode(path.read_bytes(), place), place, findings))
@@ -110,7 +110,7 @@ def remove_pack(root: Path, name: str, *, force: bool) -> Installed:
     return pack
 
 
-def _pack(entry: Any, place: Place, findings: Findings) -> Pack:
+def _pack(entry: Any, place: Location, findings: Findings) -> Pack:
     if not (isinstance(entry, Map) and entry.get("name") and isinstance(entry.get("files"), Seq)):
         findings.error(place, "This is not a pack.", "Give it a `name` and a list of `files`.")
         return Pack("", "")
@@ -134,7 +134,7 @@ def _text(source: FileTree, path: str) -> str:
     data = source.read(path)
     if data is None:
         raise UsageError(Problem(f"This lists {path}, which is not there.", "Tell its author.", INDEX))
-    return decode(data, Place(path))
+    return decode(data, Location(path))
 
 
 def _check(files: FileTree, paths: Mapping[str, str]) -> None:

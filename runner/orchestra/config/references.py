@@ -1,8 +1,8 @@
 """Replaces each `ref` by the definition that it names."""
 
 from orchestra.config.layers import override
-from orchestra.config.library import Entry, Library
-from orchestra.config.located import Findings, Map, Place, Seq
+from orchestra.config.library import Library, LibraryEntry
+from orchestra.config.located import Findings, Location, Map, Seq
 from orchestra.config.schema import is_group
 from orchestra.core.errors import UsageError
 from orchestra.core.text import nearest, suggest
@@ -16,11 +16,11 @@ class Expander:
         self._library = library
         self._findings = findings
         self._members = 0
-        self.servers = Map(Place(""))
+        self.servers = Map(Location(""))
         """The MCP servers that other tools' agent files brought with them."""
         self.foreign_files: set[str] = set()
 
-    def group(self, group: Map, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+    def group(self, group: Map, within: tuple[LibraryEntry, ...] = (), depth: int = 0) -> Map:
         members = group.get("agents")
         if not isinstance(members, Seq):
             return group
@@ -37,7 +37,7 @@ class Expander:
         result["agents"] = expanded
         return result
 
-    def member(self, member: Map, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+    def member(self, member: Map, within: tuple[LibraryEntry, ...] = (), depth: int = 0) -> Map:
         self._members += 1
         if self._members > MAX_MEMBERS or depth > MAX_NESTING:
             cause = f"The team has over {MAX_MEMBERS} members, or is nested over {MAX_NESTING} deep."
@@ -49,14 +49,14 @@ class Expander:
             return result
         return override(result, self._definition(member, within, depth))
 
-    def expand(self, entry: Entry, within: tuple[Entry, ...] = (), depth: int = 0) -> Map:
+    def expand(self, entry: LibraryEntry, within: tuple[LibraryEntry, ...] = (), depth: int = 0) -> Map:
         settings = self._library.read(entry, self._findings)
         if entry.path.lower().endswith(".md"):
             self.foreign_files.add(entry.path)
             self.servers = override(settings.pop("mcp_servers", self.servers), self.servers)
         return self.member(settings, (*within, entry), depth)
 
-    def _definition(self, member: Map, within: tuple[Entry, ...], depth: int) -> Map:
+    def _definition(self, member: Map, within: tuple[LibraryEntry, ...], depth: int) -> Map:
         id, place = str(member["ref"]), member.places["ref"]
         definition = Map(place)
         candidates = self._library.candidates(id)
@@ -74,7 +74,7 @@ class Expander:
         definition.put("id", id, place)
         return definition
 
-    def _undefined(self, member: Map, id: str, place: Place) -> None:
+    def _undefined(self, member: Map, id: str, place: Location) -> None:
         """With no definition, the keys beside the reference are the definition."""
         known = self._library.ids()
         if member.keys() <= {"ref", "id"}:
@@ -83,7 +83,7 @@ class Expander:
             self._findings.warn(place, f"`{id}` is defined only here, with no instruction. Is it `{meant}`?")
 
 
-def _name(member: Map, taken: set[str], place: Place) -> None:
+def _name(member: Map, taken: set[str], place: Location) -> None:
     """A group needs no id, and one definition may serve twice in a list."""
     base = member.get("id") or (member.get("topology") or "team" if is_group(member) else None)
     if base is not None:

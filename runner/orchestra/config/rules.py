@@ -17,7 +17,7 @@ _SIDE_BY_SIDE = ("parallel", "vote", "consensus")
 
 
 @dataclass(frozen=True)
-class Fault:
+class Violation:
     path: KeyPath
     cause: str
     remedy: str
@@ -34,7 +34,7 @@ def walk(member: Agent | Group, path: KeyPath = ()) -> Iterator[tuple[KeyPath, A
         yield from walk(member.team, (*path, "team"))
 
 
-def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[str]) -> Iterator[Fault]:
+def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[str]) -> Iterator[Violation]:
     for path, member in walk(team):
         if isinstance(member, Group):
             yield from _group_faults(member, path)
@@ -45,56 +45,58 @@ def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[st
             yield from _plugin_faults(member.kind, (*path, "kind"), (), plugins)
         if isinstance(member, Agent | Team) and member.model not in plugins:
             for key, cause, remedy in model_faults(member, team):
-                yield Fault((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
+                yield Violation((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
     seeded = {key for _, member in walk(team) if isinstance(member, Group) for key in member.state}
     yield from _state_faults(team, (), seeded, {})
 
 
-def _group_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
+def _group_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
     ids = [member.id for member in group.agents]
     if not ids:
-        yield Fault((*path, "agents"), "This group has no agents.", "List some under `agents`.", "agents")
+        yield Violation((*path, "agents"), "This group has no agents.", "List some under `agents`.", "agents")
         return
     for index, id in enumerate(ids):
         if id.lower() in map(str.lower, ids[:index]):
-            yield Fault((*path, "agents", index), f"Two agents here are called `{id}`.", "Rename one.")
+            yield Violation((*path, "agents", index), f"Two agents here are called `{id}`.", "Rename one.")
     for key in NAMES_A_MEMBER:
         if (name := getattr(group, key)) is not None and name not in ids:
-            yield Fault((*path, key), f"`{key}` names `{name}`, who is not here.", suggest(name, ids), "id")
+            yield Violation(
+                (*path, key), f"`{key}` names `{name}`, who is not here.", suggest(name, ids), "id"
+            )
     yield from _option_faults(group, path)
 
 
-def _option_faults(group: Group, path: KeyPath) -> Iterator[Fault]:
+def _option_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
     size = len(group.agents)
     leader = next((each for each in group.agents if each.id == (group.supervisor or each.id)), None)
     if group.topology == "hierarchical" and isinstance(leader, Group) and path[-1:] != ("team",):
         remedy = "Name an agent as `supervisor`, or choose another `topology`."
         where = (*path, "supervisor") if group.supervisor else (*path, "agents", 0)
-        yield Fault(where, f"The group `{leader.id}` cannot supervise.", remedy, "topology")
+        yield Violation(where, f"The group `{leader.id}` cannot supervise.", remedy, "topology")
     if group.quorum and (group.quorum > size or (group.quorum > 1 and group.quorum % 1)):
         cause = f"A quorum of {group.quorum:g} cannot be met by {size} agents."
-        yield Fault((*path, "quorum"), cause, f"Write a whole number up to {size}, or a share below 1.")
+        yield Violation((*path, "quorum"), cause, f"Write a whole number up to {size}, or a share below 1.")
     if group.until == "judge" and not group.judge:
-        yield Fault(
+        yield Violation(
             (*path, "until"), "This loop has no judge.", "Name one of its agents as `judge`.", "judge"
         )
     if group.strategy == "keyword" and not any(member.keywords for member in group.agents):
         cause = "No agent of this router has `keywords`."
-        yield Fault((*path, "strategy"), cause, "Give them some, or use `strategy: llm`.", "keywords")
+        yield Violation((*path, "strategy"), cause, "Give them some, or use `strategy: llm`.", "keywords")
 
 
 def _plugin_faults(
     name: str | None, path: KeyPath, built_in: Collection[str], plugins: Collection[str]
-) -> Iterator[Fault]:
+) -> Iterator[Violation]:
     if name is None or name in built_in or name in plugins:
         return
     if name not in (known := installed(str(path[-1]))):
         choices = [*built_in, *known, *plugins]
         remedy = suggest(name, choices) if choices else "Install the package that provides it."
-        yield Fault(path, f"Unknown {path[-1]} `{name}`.", remedy)
+        yield Violation(path, f"Unknown {path[-1]} `{name}`.", remedy)
 
 
-def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]) -> Iterator[Fault]:
+def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]) -> Iterator[Violation]:
     offered = [*TOOLS, *TOOL_GROUPS, *extra, *(name + MCP_SUFFIX for name in team.mcp_servers)]
     for index, tool in enumerate(agent.tools or ()):
         if tool in offered or tool in CONTROL_TOOLS:
@@ -103,9 +105,9 @@ def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]
             remedy = f"Define `{server}` under `mcp_servers`, or in .mcp.json."
             remedy += f" {suggest(server, team.mcp_servers)}" if team.mcp_servers else ""
             cause = f"`{tool}` needs an MCP server called `{server}`."
-            yield Fault((*path, "tools", index), cause, remedy, "mcp_servers")
+            yield Violation((*path, "tools", index), cause, remedy, "mcp_servers")
         else:
-            yield Fault((*path, "tools", index), f"Unknown tool `{tool}`.", suggest(tool, offered))
+            yield Violation((*path, "tools", index), f"Unknown tool `{tool}`.", suggest(tool, offered))
 
 
 def _outputs(*members: Agent | Group) -> dict[str, str]:
@@ -115,13 +117,13 @@ def _outputs(*members: Agent | Group) -> dict[str, str]:
 
 def _state_faults(
     member: Agent | Group, path: KeyPath, written: set[str], pending: dict[str, str]
-) -> Iterator[Fault]:
+) -> Iterator[Violation]:
     if isinstance(member, Agent):
         for key in dict.fromkeys(PLACEHOLDER.findall(member.instruction)):
             if key in pending and key not in written:
                 cause = f"`{member.id}` reads {{{key}}}, which `{pending[key]}` writes later or in parallel."
                 remedy = f"Put `{pending[key]}` before it, or give `{key}` a first value under `state`."
-                yield Fault((*path, "instruction"), cause, remedy, "state")
+                yield Violation((*path, "instruction"), cause, remedy, "state")
         if member.team:
             yield from _state_faults(member.team, (*path, "team"), written, pending)
         return

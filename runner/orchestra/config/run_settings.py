@@ -6,16 +6,17 @@ from pathlib import Path
 
 from orchestra.config.load import LoadedTeam, load_team
 from orchestra.config.risks import Risk
+from orchestra.config.run_request import RunRequest
 from orchestra.core.environment import Environment
 from orchestra.environment.detect import resolve
 from orchestra.models.pricing import lowered_prices
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     loaded: LoadedTeam
     environment: Environment
     risks: list[Risk]
@@ -24,7 +25,7 @@ class Settings:
 
 def resolve_settings(
     request: RunRequest, repository: Repository, base: str, home: Path, extensions: Extensions
-) -> Settings:
+) -> RunSettings:
     """The team is read as it is on disk, so that it can be tried before it is committed."""
     files = repository.files(base)
     team_files = files if repository.bare else repository.working_files()
@@ -52,7 +53,7 @@ def resolve_settings(
     risks = [*loaded.risks, *loaded.price_risks(lowered_prices(team.prices, home, loaded.own.prices))]
     if team.sandbox in (None, "docker"):
         risks += loaded.image_risks(environment, files)
-    return Settings(loaded, environment, [*risks, *address_risks(repository, base)])
+    return RunSettings(loaded, environment, [*risks, *address_risks(repository, base)])
 
 
 def address_risks(repository: Repository, base: str) -> list[Risk]:

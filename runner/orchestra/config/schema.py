@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag
 
 from orchestra.config.embedded import Accounts, Prices, Services
-from orchestra.config.sections import Ci, Documents, Forge, McpServer, Notify, PullRequest, Temporal
+from orchestra.config.sections import (
+    Ci,
+    DocumentSettings,
+    ForgeSettings,
+    McpServer,
+    Notify,
+    PullRequestSettings,
+    Temporal,
+)
 from orchestra.config.values import (
     Amount,
     Bytes,
@@ -236,10 +244,16 @@ class Team(ModelSettings, Group):
     mcp_servers: dict[Id, McpServer] = Field(
         default={}, description="Servers for the <name>_mcp_client tools."
     )
-    documents: Documents = Field(default_factory=Documents, description="What search_documents searches.")
+    documents: DocumentSettings = Field(
+        default_factory=DocumentSettings, description="What search_documents searches."
+    )
     sign_off: bool = Field(default=False, description="End each commit with your Signed-off-by line.")
-    pull_request: PullRequest = Field(default_factory=PullRequest, description="How to open one.")
-    forge: Forge = Field(default_factory=Forge, description="The service that hosts the remote.")
+    pull_request: PullRequestSettings = Field(
+        default_factory=PullRequestSettings, description="How to open one."
+    )
+    forge: ForgeSettings = Field(
+        default_factory=ForgeSettings, description="The service that hosts the remote."
+    )
     ci: Ci = Field(default_factory=Ci, description="Runs that an issue or pull request starts.")
 
     notify: Notify = Field(default_factory=Notify, description="Yours only: how to hear of a run.")

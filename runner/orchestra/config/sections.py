@@ -40,7 +40,7 @@ class McpServer(Settings):
         return self
 
 
-class PullRequest(Settings):
+class PullRequestSettings(Settings):
     labels: Names = Field(default=(), description="Labels to add.")
     reviewers: Names = Field(default=(), description="People to ask for a review.")
     remote: Annotated[str, shaped(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
@@ -48,7 +48,7 @@ class PullRequest(Settings):
     )
 
 
-class Forge(Settings):
+class ForgeSettings(Settings):
     kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
         default=None, description="What hosts the remote, where its address does not say."
     )
@@ -61,7 +61,7 @@ class Ci(Settings):
     max_budget: Amount = Field(default=50, description="US dollars for one issue or pull request.")
 
 
-class Documents(Settings):
+class DocumentSettings(Settings):
     paths: Names = Field(
         default=(), description="Patterns of the files to index. By default, all prose files."
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from orchestra.config.formats.instruction_files import Instructions
 from orchestra.config.formats.other_tools import fields_and_body
-from orchestra.config.located import Findings, Place, decode
+from orchestra.config.located import Findings, Location, decode
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.spec import Skill
@@ -31,13 +31,13 @@ def read_skills(files: FileTree, rules: Iterable[Instructions], findings: Findin
     for match in sorted(matches, key=lambda match: bool(match["folder"])):
         folders.add((match["folder"], match["name"]))
         if len(folders) > MAX_SKILLS:
-            findings.warn(Place(match[0]), f"Skills past the first {MAX_SKILLS} are left out.")
+            findings.warn(Location(match[0]), f"Skills past the first {MAX_SKILLS} are left out.")
             break
         try:
             if skill := _read(files, match):
                 skills.setdefault(skill.name.lower(), skill)
         except UsageError as error:
-            findings.warn(Place(match[0]), f"This skill is left out. {error.problems[0].cause}")
+            findings.warn(Location(match[0]), f"This skill is left out. {error.problems[0].cause}")
     for rule in rules:
         if rule.on_request:
             name = one_line(posixpath.basename(rule.path).partition(".")[0], 64)
@@ -58,7 +58,7 @@ def _skill_files(files: FileTree) -> Iterator[str]:
 
 def _read(files: FileTree, match: re.Match[str]) -> Skill | None:
     """None for a skill that only a person may start."""
-    place = Place(match[0])
+    place = Location(match[0])
     fields, body = fields_and_body(decode(files.read(place.file) or b"", place), place)
     for_codex = files.read(f"{posixpath.dirname(place.file)}/agents/openai.yaml") or b""
     if str(fields.get("disable-model-invocation")).lower() == "true" or _CODEX_BY_NAME_ONLY.search(for_codex):

@@ -11,7 +11,7 @@ from orchestra.config.formats.write import to_yaml
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.layers import AGENTS_MD, CONFIGS, MANIFESTS
 from orchestra.config.library import BUILT_IN
-from orchestra.config.located import Findings, Place, plain
+from orchestra.config.located import Findings, Location, plain
 from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment, Service
 from orchestra.core.text import one_line
@@ -54,7 +54,7 @@ def starter_agents() -> list[dict[str, Any]]:
     """The default team with its references spelt out, so that each agent can be edited in place."""
 
     def built_in(name: str) -> Any:
-        return plain(read_settings((BUILT_IN / name).read_text("utf-8"), Place(name), Findings()))
+        return plain(read_settings((BUILT_IN / name).read_text("utf-8"), Location(name), Findings()))
 
     members = built_in("team.yaml")["agents"]
     return [

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.config.layers import as_layer, read_bytes, read_document
-from orchestra.config.located import Findings, Map, Place, placed
+from orchestra.config.located import Findings, Location, Map, placed
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.validation import validate
 
@@ -17,7 +17,7 @@ def user_settings(home: Path, *more: str) -> Team:
     path, findings = home / "config.yaml", Findings()
     if not path.exists():
         return Team()
-    settings = read_document(read_bytes(path), Place(str(path), trusted=True), findings).settings
+    settings = read_document(read_bytes(path), Location(str(path), trusted=True), findings).settings
     if settings is None:
         return Team()
     layer = as_layer(settings, findings)
@@ -27,9 +27,9 @@ def user_settings(home: Path, *more: str) -> Team:
 
 def from_flags(flags: Mapping[str, Any]) -> Team:
     """Read as they are on `orchestra-run`, with the same errors."""
-    settings = Map(Place("the command line", trusted=True))
+    settings = Map(Location("the command line", trusted=True))
     for key, value in flags.items():
-        place = Place(f"--{key.replace('_', '-')}", trusted=True)
+        place = Location(f"--{key.replace('_', '-')}", trusted=True)
         settings.put(key, placed(value, place), place)
     return _valid(settings, Findings())
 

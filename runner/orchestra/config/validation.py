@@ -10,16 +10,24 @@ from orchestra.config.embedded import EMBEDDED
 from orchestra.config.formats.aliases import MEMBER_SPELLINGS, TOP_LEVEL_SPELLINGS
 from orchestra.config.located import Findings, KeyPath, Map, locate, plain
 from orchestra.config.schema import AGENT_TAG, GROUP_TAG, Agent, Group, Team
-from orchestra.config.sections import Ci, Documents, Forge, McpServer, Notify, PullRequest, Temporal
+from orchestra.config.sections import (
+    Ci,
+    DocumentSettings,
+    ForgeSettings,
+    McpServer,
+    Notify,
+    PullRequestSettings,
+    Temporal,
+)
 from orchestra.core.errors import Problem
 from orchestra.core.text import nearest, one_line, suggest
 
 _SECTIONS: dict[str | int, Any] = {
     **EMBEDDED,
     "mcp_servers": McpServer,
-    "documents": Documents,
-    "pull_request": PullRequest,
-    "forge": Forge,
+    "documents": DocumentSettings,
+    "pull_request": PullRequestSettings,
+    "forge": ForgeSettings,
     "ci": Ci,
     "notify": Notify,
     "temporal": Temporal,

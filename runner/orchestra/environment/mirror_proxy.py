@@ -24,7 +24,7 @@ _LINK = re.compile(r"""(?:href=|"(?:url|tarball|dl)"\s*:\s*)["']([^"'<>\s]{1,200
 _ESCAPES_FOLDER = re.compile(r"(^|/)\.\.?(/|;|$)|\\|%2[ef5]|%5c", re.I)
 
 
-class Gateway:
+class MirrorProxy:
     """It only reads, and only at or below the mirror's address or where the mirror's own pages point."""
 
     def __init__(self, name: str, registry: Registry, bundle: bytes) -> None:
@@ -79,7 +79,7 @@ class Gateway:
 class _Exchange(BaseHTTPRequestHandler):
     timeout = _SECONDS
 
-    def __init__(self, connection: socket.socket, gateway: Gateway) -> None:
+    def __init__(self, connection: socket.socket, gateway: MirrorProxy) -> None:
         self._gateway = gateway
         super().__init__(connection, ("", 0), None)  # type: ignore[arg-type]
 

@@ -113,10 +113,10 @@ class HostNetwork:
     def _route(self, registry: Registry) -> str:
         """Open the way to a registry, and return its address as a sandbox knows it."""
         if registry.authorization or is_loopback(registry.url):
-            from orchestra.environment.mirror_proxy import Gateway
+            from orchestra.environment.mirror_proxy import MirrorProxy
 
             name = f"mirror-{len(self.served) + 1}.{_SERVED_DOMAIN}"
-            gateway = Gateway(name, registry, self.bundle)
+            gateway = MirrorProxy(name, registry, self.bundle)
             self.served[name] = gateway.connect
             return gateway.address
         parts = urlsplit(registry.url)

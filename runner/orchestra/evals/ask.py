@@ -21,10 +21,10 @@ from orchestra.core.text import encodable
 from orchestra.evals.results import total_cost
 from orchestra.evals.shared_budget import Share, within
 from orchestra.journal.store import new_id
-from orchestra.models.spend_limits import run_purse
+from orchestra.models.spend_limits import run_limit
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
 from orchestra.runs.prepare import MAX_GOAL_LENGTH
-from orchestra.runs.request import Extensions
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ async def ask(
     user's own; no repository's are read. Raises `UsageError` before anything is spent, `ProviderError`, or
     another `OrchestraError` where the budget cannot pay for the call.
     """
-    speaker = await Speaker.of(settings, Extensions(models=models or {}))
+    speaker = await SingleModel.of(settings, Extensions(models=models or {}))
     return await speaker.say(checked_prompt(prompt), Share(speaker.team.budget), system, history)
 
 
@@ -67,14 +67,14 @@ def checked_prompt(prompt: str) -> str:
 
 
 @dataclass(frozen=True)
-class Speaker:
+class SingleModel:
     """A model that is known to be usable, as a team of one."""
 
     team: Team
     extensions: Extensions
 
     @classmethod
-    async def of(cls, settings: Mapping[str, Any], extensions: Extensions) -> "Speaker":
+    async def of(cls, settings: Mapping[str, Any], extensions: Extensions) -> "SingleModel":
         def load() -> Team:
             flags = {**settings, "topology": "hierarchical", "agents": [{"id": "prompt", "tools": []}]}
             team = load_team(NoFiles(), flags=flags, config=None, home=orchestra_home()).team
@@ -121,7 +121,7 @@ class Speaker:
             seconds = round(time.monotonic() - start, 3)
         except LimitReached as error:
             # Any other limit is an account's, which no larger share would lift.
-            raise (share.exhausted() if str(error).startswith(run_purse(0).title) else error) from None
+            raise (share.exhausted() if str(error).startswith(run_limit(0).title) else error) from None
         finally:
             await pool.close()
             share.pay(*costs)

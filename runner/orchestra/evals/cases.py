@@ -12,7 +12,7 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.evals.ask import Speaker
+from orchestra.evals.ask import SingleModel
 from orchestra.evals.assertions import check
 from orchestra.evals.evaluate import opinion_of, ruling
 from orchestra.evals.plans import CasePlan
@@ -20,10 +20,10 @@ from orchestra.evals.recordings import RECORDED
 from orchestra.evals.results import AssertionResult, CaseResult, Response, Verdict, total_cost
 from orchestra.evals.schema import Judge
 from orchestra.evals.shared_budget import Share
-from orchestra.evals.trials import Trial
+from orchestra.evals.trials import EvalRun
 from orchestra.models.recorded import RecordedModel
 from orchestra.records.run_branch import patch_of
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 
 class CaseRun:
@@ -33,7 +33,7 @@ class CaseRun:
         attempt: int,
         extensions: Extensions,
         git_dir: Path,
-        judge: Speaker | None,
+        judge: SingleModel | None,
         on_result: Callable[[CaseResult], None],
     ) -> None:
         self.plan, self._judge, self._on_result = plan, judge, on_result
@@ -42,7 +42,7 @@ class CaseRun:
             extensions = replace(
                 extensions, models={RECORDED: RecordedModel(self._take.replies, self._take.optional_rounds)}
             )
-        self.trial = Trial(plan.prepared, extensions, git_dir)
+        self.trial = EvalRun(plan.prepared, extensions, git_dir)
         self.opinion = self._take.opinion if self._take else ""
         self.result = CaseResult(plan.case.name, attempt, "error", Response(), error="It was cancelled.")
 
@@ -61,22 +61,22 @@ class CaseRun:
 
     async def _decide(self, share: Share) -> None:
         await self.trial.run(share)
-        response, story = await asyncio.to_thread(self.trial.response), self.trial.story
+        response, run_state = await asyncio.to_thread(self.trial.response), self.trial.run_state
         if self._take:
             response = self._take.as_recorded(response, self.trial.events)
         self.result = replace(self.result, response=response)
         expected = self.plan.case.expected
-        if story.status.is_finished:
+        if run_state.status.is_finished:
             found = await asyncio.to_thread(check, expected, response)
-            if story.status is Status.INCOMPLETE and expected.outcome not in INCOMPLETE:
-                left = one_line(story.reason or story.summary, 600)
+            if run_state.status is Status.INCOMPLETE and expected.outcome not in INCOMPLETE:
+                left = one_line(run_state.reason or run_state.summary, 600)
                 found.append(AssertionResult("finishes", False, "finishes its task", f"Incomplete: {left}"))
             self.result = replace(self.result, assertions=tuple(found))
             if expected.judge:
                 found.append(await self._judged(expected.judge, response.text, share))
         else:
-            waits = "It waits for an answer: " if story.status is Status.WAITING else ""
-            found = [AssertionResult("finishes", False, "finishes its task", waits + story.reason)]
+            waits = "It waits for an answer: " if run_state.status is Status.WAITING else ""
+            found = [AssertionResult("finishes", False, "finishes its task", waits + run_state.reason)]
         status: Verdict = "passed" if all(each.passed for each in found) else "failed"
         self.result = replace(self.result, status=status, assertions=tuple(found), error=None)
 

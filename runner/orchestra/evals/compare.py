@@ -11,13 +11,13 @@ from orchestra.config.model_choice import provider_of
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.messages import Stop, Usage
-from orchestra.evals.ask import Speaker, checked_prompt
-from orchestra.evals.evaluate import Examiner
+from orchestra.evals.ask import SingleModel, checked_prompt
+from orchestra.evals.evaluate import Evaluator
 from orchestra.evals.results import AssertionResult, SuiteResult, total_cost
 from orchestra.evals.run_suite import OnCase, SuiteRun, planner_for
 from orchestra.evals.schema import Expected, Suite
-from orchestra.evals.shared_budget import DEFAULT_JOBS, Allowance, Share
-from orchestra.runs.request import Extensions
+from orchestra.evals.shared_budget import DEFAULT_JOBS, Share, SharedBudget
+from orchestra.runs.extensions import Extensions
 
 MAX_MODELS = 16
 
@@ -78,11 +78,11 @@ async def _on_prompt(
     **settings: Any,
 ) -> list[ModelResult]:
     extensions, rows = Extensions(models=models or {}), dict[str, ModelResult]()
-    examiner = None if expected is None else await Examiner.of(expected, judge_model, settings, extensions)
-    speakers: dict[str, Speaker] = {}
+    examiner = None if expected is None else await Evaluator.of(expected, judge_model, settings, extensions)
+    speakers: dict[str, SingleModel] = {}
     for name in names:
         try:
-            speakers[name] = await Speaker.of({**settings, "model": name}, extensions)
+            speakers[name] = await SingleModel.of({**settings, "model": name}, extensions)
         except UsageError as error:
             rows[name] = _row(name, error=describe(error))
     _require_one(names, rows)
@@ -102,7 +102,7 @@ async def _on_prompt(
             rows[name] = replace(rows.get(name) or _row(name, cost_usd=share.cost_usd), error=describe(error))
 
     budget = next(iter(speakers.values())).team.budget
-    await Allowance(budget, len(speakers)).spread([partial(answer, name) for name in speakers])
+    await SharedBudget(budget, len(speakers)).spread([partial(answer, name) for name in speakers])
     return [rows[name] for name in names]
 
 
@@ -125,7 +125,7 @@ async def _on_suite(
         except UsageError as error:
             rows[name] = _row(name, error=describe(error))
     _require_one(names, rows)
-    judge, allowance = await planner.judge(judge_model), Allowance(planner.budget, jobs)
+    judge, allowance = await planner.judge(judge_model), SharedBudget(planner.budget, jobs)
     done = iter(range(1, len(plans) * len(planner.cases) * repeat + 1))
 
     def tell(result: Any, _: int, each: int) -> None:

@@ -10,13 +10,13 @@ from orchestra.agents.judge_score import stated_score
 from orchestra.core.errors import UsageError
 from orchestra.core.model import Model
 from orchestra.core.text import clip
-from orchestra.evals.ask import Speaker
+from orchestra.evals.ask import SingleModel
 from orchestra.evals.assertions import Undecided, check
 from orchestra.evals.parser import checked
 from orchestra.evals.results import AssertionResult, Response
 from orchestra.evals.schema import Expected, Judge
 from orchestra.evals.shared_budget import Share
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 _SYSTEM = (
     "You grade an answer by a rubric, and by nothing else: length and confidence earn nothing. You are given"
@@ -39,16 +39,16 @@ async def evaluate(
 ) -> list[AssertionResult]:
     """Only `judge` calls a model, as `ask` does with `settings`. It is shown `prompt` as the task."""
     extensions, of_a_run = Extensions(models=models or {}), isinstance(response, Response)
-    examiner = await Examiner.of(expected, judge_model, settings, extensions, of_a_run=of_a_run)
+    examiner = await Evaluator.of(expected, judge_model, settings, extensions, of_a_run=of_a_run)
     return await examiner.examine(
         prompt, response, Share(examiner.judge.team.budget if examiner.judge else 0)
     )
 
 
 @dataclass(frozen=True)
-class Examiner:
+class Evaluator:
     expected: Expected
-    judge: Speaker | None
+    judge: SingleModel | None
 
     @classmethod
     async def of(
@@ -59,11 +59,13 @@ class Examiner:
         extensions: Extensions,
         *,
         of_a_run: bool = False,
-    ) -> "Examiner":
+    ) -> "Evaluator":
         expected = checked(Expected, expected, "expected")
         if not of_a_run and (keys := [key for key in expected.asserted if key not in _ABOUT_TEXT]):
             raise UsageError(*(f"`{key}` is about a run, so a text alone cannot show it." for key in keys))
-        judge = await Speaker.of({"model": judge_model, **settings}, extensions) if expected.judge else None
+        judge = (
+            await SingleModel.of({"model": judge_model, **settings}, extensions) if expected.judge else None
+        )
         return cls(expected, judge)
 
     async def examine(self, task: str, answer: str | Response, share: Share) -> list[AssertionResult]:
@@ -74,7 +76,9 @@ class Examiner:
         return results
 
 
-async def opinion_of(judge: Speaker, terms: Judge, task: str, answer: str, patch: str, share: Share) -> str:
+async def opinion_of(
+    judge: SingleModel, terms: Judge, task: str, answer: str, patch: str, share: Share
+) -> str:
     """A reply that holds a score. Raises `Undecided` where two tries give none."""
     case = {"rubric": terms.rubric, "task": task, "answer": answer, "change": patch}
     question = json.dumps({key: clip(text, _MAX_SHOWN) for key, text in case.items()}, ensure_ascii=False)

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from orchestra.config.formats.write import to_yaml
 from orchestra.config.formats.yaml_json import read_settings
-from orchestra.config.located import Findings, Map, Place, decode, locate, placed
+from orchestra.config.located import Findings, Location, Map, decode, locate, placed
 from orchestra.config.validation import wrong_value
 from orchestra.core.errors import Problem
 from orchestra.core.text import encodable, one_line, suggest
@@ -28,7 +28,7 @@ _NEED_CHANGES = ("files_changed", "files_not_changed", "checks_pass")
 
 def parse_suite(text: str, file: str = "suite.yaml") -> Suite:
     """Raises `UsageError` with every problem. `file` gives the format, and the id where the text has none."""
-    place, findings = Place(file), Findings()
+    place, findings = Location(file), Findings()
     settings = read_settings(decode(encodable(text).encode(), place), place, findings)
     if not settings:
         findings.error(place, "This file is empty.", "Add `target` and `test_cases`, or delete it.")
@@ -51,7 +51,7 @@ def parse_suite(text: str, file: str = "suite.yaml") -> Suite:
 
 def checked(kind: type[M], data: M | Mapping[str, Any], name: str) -> M:
     """A part of a suite that came as data. Problems are put down to `name`."""
-    return data if isinstance(data, BaseModel) else _validate(kind, placed(data, Place(name)), Findings())
+    return data if isinstance(data, BaseModel) else _validate(kind, placed(data, Location(name)), Findings())
 
 
 def suite_text(part: Suite | Case) -> str:

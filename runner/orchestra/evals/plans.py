@@ -7,6 +7,7 @@ from functools import partial
 
 from orchestra.config.model_choice import can_pay
 from orchestra.config.resolve import with_account
+from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import DEFAULT_BUDGET, ModelSettings, Team
 from orchestra.config.user_settings import from_flags, user_settings
@@ -15,23 +16,23 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
-from orchestra.evals.ask import Speaker
-from orchestra.evals.recordings import RECORDED, Recording, Take, on_recording
+from orchestra.evals.ask import SingleModel
+from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, on_recording
 from orchestra.evals.schema import Case, Suite
 from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, together
 from orchestra.evals.trials import all_on, prepare_trial
 from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
 from orchestra.repo.repository import Repository
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.request import Extensions, RunRequest
 
 
 @dataclass(frozen=True)
 class CasePlan:
     case: Case
     prepared: Prepared
-    takes: Sequence[Take] = ()
+    takes: Sequence[RecordedRun] = ()
     """The recorded replies, in a replay."""
 
 
@@ -73,7 +74,7 @@ class Planner:
         agent, workflow = self._request.agent, self._request.workflow
         return f"agent {agent}" if agent else f"workflow {workflow}" if workflow else "team"
 
-    async def plan(self, model: str | None, recording: Recording | None = None) -> list[CasePlan]:
+    async def plan(self, model: str | None, recording: SuiteRecording | None = None) -> list[CasePlan]:
         if not recording:
             await asyncio.to_thread(self.require_trust)
         plans: dict[str, CasePlan] = {}
@@ -90,7 +91,7 @@ class Planner:
             raise UsageError(*dict.fromkeys(problems))
         return [plans[case.name] for case in self.cases]
 
-    async def judge(self, model: str | None) -> Speaker | None:
+    async def judge(self, model: str | None) -> SingleModel | None:
         """By default the team's own model, whichever is under test, so that scores can be compared."""
         if not any(case.expected.judge for case in self.cases):
             return None
@@ -104,11 +105,11 @@ class Planner:
             settings["account"] = account.id
         try:
             chosen = {"model": model, **settings, "max_budget": self._budget}
-            return await Speaker.of(chosen, self.extensions)
+            return await SingleModel.of(chosen, self.extensions)
         except UsageError as error:
             raise UsageError(f"The judge has no model to use: name one with --judge-model. {error}") from None
 
-    async def _plan(self, case: Case, model: str | None, recording: Recording | None) -> CasePlan:
+    async def _plan(self, case: Case, model: str | None, recording: SuiteRecording | None) -> CasePlan:
         def change(team: Team) -> Team:
             if recording:
                 return on_recording(team)

@@ -40,7 +40,7 @@ _SHAPES_REPLIES = {
 
 
 @dataclass(frozen=True)
-class Take:
+class RecordedRun:
     """One run of one case."""
 
     replies: dict[str, list[Reply]]
@@ -59,12 +59,12 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedCase:
     fingerprint: str
-    takes: list[Take] = field(default_factory=list)
+    takes: list[RecordedRun] = field(default_factory=list)
 
 
-def take_of(events: Sequence[Event], opinion: str) -> Take:
+def take_of(events: Sequence[Event], opinion: str) -> RecordedRun:
     replies: dict[str, list[Reply]] = {}
     specs = [each.data for each in events if each.kind == "run_created"]
     redact = Redactor(
@@ -83,7 +83,7 @@ def take_of(events: Sequence[Event], opinion: str) -> Take:
         if event.kind == "model":
             reply = to_data(replace(ModelCalled.of(event).reply, raw={}))
             replies.setdefault(event.path, []).append(from_data(Reply, redacted(reply)))
-    return Take(replies, opinion, optional_rounds_in(events))
+    return RecordedRun(replies, opinion, optional_rounds_in(events))
 
 
 def fingerprint(suite: Suite, case: Case, team: Team) -> str:
@@ -99,14 +99,14 @@ def on_recording(team: Team) -> Team:
     return all_on(team, RECORDED).model_copy(update={"prices": {RECORDED: Price(0, 0)}, "accounts": ()})
 
 
-class Recording:
+class SuiteRecording:
     """One suite's file. Its calls block."""
 
     def __init__(self, root: Path, suite: Suite) -> None:
         self._suite = suite
         self._name = f"{FOLDER}/recordings/{suite.id}.json"
         self._path = inside(root, self._name)
-        self._cases: dict[str, Recorded] = {}
+        self._cases: dict[str, RecordedCase] = {}
 
     def load(self) -> None:
         if not self._path.is_file():
@@ -114,9 +114,9 @@ class Recording:
             raise UsageError(Problem("There is no such recording.", remedy, self._name))
         if self._path.stat().st_size > MAX_BYTES:
             raise UsageError(Problem("This is larger than 32 MiB.", "Split the suite.", self._name))
-        self._cases = read_stored(dict[str, Recorded], self._path, _AGAIN)
+        self._cases = read_stored(dict[str, RecordedCase], self._path, _AGAIN)
 
-    def takes(self, case: Case, team: Team) -> list[Take]:
+    def takes(self, case: Case, team: Team) -> list[RecordedRun]:
         recorded = self._cases.get(case.name)
         if not recorded or not recorded.takes:
             raise UsageError(Problem(f"This has no case `{case.name}`.", _AGAIN, self._name))
@@ -125,7 +125,7 @@ class Recording:
             raise UsageError(Problem(cause, _AGAIN, self._name))
         return recorded.takes
 
-    def save(self, new: dict[str, Recorded]) -> None:
+    def save(self, new: dict[str, RecordedCase]) -> None:
         """Cases that were not run keep their replies, and those that left the suite lose them."""
         try:
             self.load()

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from orchestra.core.errors import UsageError
-from orchestra.evals.ask import Speaker
+from orchestra.evals.ask import SingleModel
 from orchestra.evals.cases import CaseRun
 from orchestra.evals.plans import CasePlan, Planner
-from orchestra.evals.recordings import Recorded, Recording, fingerprint, take_of
+from orchestra.evals.recordings import RecordedCase, SuiteRecording, fingerprint, take_of
 from orchestra.evals.results import CaseResult, SuiteResult, Tally, total_cost
 from orchestra.evals.schema import Suite
-from orchestra.evals.shared_budget import DEFAULT_JOBS, Allowance
+from orchestra.evals.shared_budget import DEFAULT_JOBS, SharedBudget
 from orchestra.evals.storage import save_result
 from orchestra.evals.suites import load_suite, working_root
 from orchestra.journal.store import new_id
@@ -53,12 +53,12 @@ async def plan_suite(
     recording = None
     if record or replay:
         root = await asyncio.to_thread(working_root, planner.repository.root)
-        recording = Recording(root, planner.suite)
+        recording = SuiteRecording(root, planner.suite)
         if replay:
             await asyncio.to_thread(recording.load)
     plans = await planner.plan(model, recording if replay else None)
     judge = None if replay else await planner.judge(judge_model)
-    allowance = Allowance(planner.budget, jobs)
+    allowance = SharedBudget(planner.budget, jobs)
     return SuiteRun(planner, plans, model, repeat, judge, allowance, on_case, recording if record else None)
 
 
@@ -80,10 +80,10 @@ class SuiteRun:
         plans: Sequence[CasePlan],
         model: str | None,
         repeat: int,
-        judge: Speaker | None,
-        allowance: Allowance,
+        judge: SingleModel | None,
+        allowance: SharedBudget,
         on_case: OnCase | None = None,
-        record_to: Recording | None = None,
+        record_to: SuiteRecording | None = None,
     ) -> None:
         if not 1 <= repeat <= MAX_REPEAT:
             raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}.")
@@ -108,7 +108,7 @@ class SuiteRun:
         """Stores what there is, however far the cases got."""
         suite, results = self.planner.suite, [each.result for each in self.cases]
         tally = Tally.of(results)
-        stories = (each.trial.story for each in self.cases if each.trial.events)
+        stories = (each.trial.run_state for each in self.cases if each.trial.events)
         result = SuiteResult(
             id=new_id(),
             suite=suite.id,
@@ -127,19 +127,19 @@ class SuiteRun:
             cost_usd=total_cost(each.cost_usd for each in results),
             cases=tuple(results),
             replayed=any(each.plan.takes for each in self.cases),
-            warnings=tuple(dict.fromkeys(text for story in stories for text in story.warnings)),
+            warnings=tuple(dict.fromkeys(text for run_state in stories for text in run_state.warnings)),
         )
         save_result(result)
         if self._record_to and (recorded := self._recorded()):
             self._record_to.save(recorded)
         return result
 
-    def _recorded(self) -> dict[str, Recorded]:
-        found: dict[str, Recorded] = {}
+    def _recorded(self) -> dict[str, RecordedCase]:
+        found: dict[str, RecordedCase] = {}
         for each in self.cases:
             if each.result.status != "error":
                 mark = fingerprint(self.planner.suite, each.plan.case, each.plan.prepared.team)
-                takes = found.setdefault(each.result.name, Recorded(mark)).takes
+                takes = found.setdefault(each.result.name, RecordedCase(mark)).takes
                 takes.append(take_of(each.trial.events, each.opinion))
         return found
 

@@ -12,9 +12,9 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Usage
 from orchestra.core.spending import dollars
 from orchestra.models.pricing import ASSUMED, Catalogue
-from orchestra.models.routes import Route, Router
+from orchestra.models.routes import ModelResolver, ModelRoute
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
-from orchestra.runs.request import Extensions
 
 DEFAULT_JOBS = 4
 MAX_JOBS = 32
@@ -63,7 +63,7 @@ class Share:
 Work = Callable[[Share], Awaitable[None]]
 
 
-class Allowance:
+class SharedBudget:
     def __init__(self, total: float, jobs: int) -> None:
         if not 1 <= jobs <= MAX_JOBS:
             raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}.")
@@ -113,9 +113,9 @@ async def together(works: Sequence[Callable[[], Awaitable[None]]], jobs: int = M
         raise failures.exceptions[0] from None
 
 
-def routes_of(team: Team, extensions: Extensions) -> list[Route]:
+def routes_of(team: Team, extensions: Extensions) -> list[ModelRoute]:
     """Every model that its agents may call. Blocks."""
-    router = Router(team.accounts, Catalogue(orchestra_home(), team.prices), extensions.models)
+    router = ModelResolver(team.accounts, Catalogue(orchestra_home(), team.prices), extensions.models)
     return [
         route for agent in team.all_agents() if not agent.kind for route in router.routes(choice_of(agent))
     ]
@@ -126,7 +126,9 @@ def require_prices(team: Team, budget: float | None, extensions: Extensions) -> 
 
     With no budget set, that takes a model that is paid for beside the one of unknown price.
     """
-    if budget is not None or any(each.tariff and not each.is_free for each in routes_of(team, extensions)):
+    if budget is not None or any(
+        each.tiered_price and not each.is_free for each in routes_of(team, extensions)
+    ):
         _held_to(team, team.budget, extensions)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from orchestra.config.definitions import version_of, write_definition
 from orchestra.config.formats.write import inside, write_file
 from orchestra.config.library import BUILT_IN
-from orchestra.config.located import MAX_FILE_BYTES, Place, decode
+from orchestra.config.located import MAX_FILE_BYTES, Location, decode
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import suggest
@@ -138,7 +138,7 @@ def _text_for(suite: Suite, path: str) -> str:
 def _read(file: str, path: str | None, read: Callable[[], bytes | None]) -> SuiteFile:
     text = ""
     try:
-        text = decode(read() or b"", Place(file))
+        text = decode(read() or b"", Location(file))
         return SuiteFile(PurePath(file).stem, path, text, parse_suite(text, file))
     except UsageError as error:
         return SuiteFile(PurePath(file).stem, path, text, None, tuple(error.problems))

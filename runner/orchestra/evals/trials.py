@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestra.config.resolve import with_model
+from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import USER_ONLY, Group, Team
 from orchestra.core.errors import RunFailed
 from orchestra.core.events import Event
@@ -18,13 +19,13 @@ from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import Store, new_id
 from orchestra.records.run_branch import history_of
 from orchestra.records.stored_settings import spends_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.api import with_spare_tools
 from orchestra.runs.creation import create
 from orchestra.runs.executor import drive
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.prepare import Prepared, prepare
-from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.resume_options import members_of, with_member
 
 # An agent that went round in circles, or that had nobody to hand its failure to, failed by its own doing.
@@ -55,7 +56,7 @@ def all_on(team: Team, model: str | None) -> Team:
 
 
 @dataclass
-class Trial:
+class EvalRun:
     prepared: Prepared
     extensions: Extensions
     git_dir: Path
@@ -67,8 +68,8 @@ class Trial:
         self.events: list[Event] = []
 
     @property
-    def story(self) -> Story:
-        return Story.of(self.events)
+    def run_state(self) -> RunState:
+        return RunState.of(self.events)
 
     @property
     def costs(self) -> list[float | None]:
@@ -97,39 +98,45 @@ class Trial:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         if not self._is_over():
-            story = self.story
-            raise share.exhausted() if _lacks_money(story) else RunFailed(story.reason or "It was cancelled.")
+            run_state = self.run_state
+            raise (
+                share.exhausted()
+                if _lacks_money(run_state)
+                else RunFailed(run_state.reason or "It was cancelled.")
+            )
 
     def response(self) -> Response:
         """Blocks."""
-        story = self.story
+        run_state = self.run_state
         changes = (
-            history_of(story, orchestra_home()).changes(story.spec.base, story.head) if story.head else []
+            history_of(run_state, orchestra_home()).changes(run_state.spec.base, run_state.head)
+            if run_state.head
+            else []
         )
         called = (event.data["result"]["name"] for event in self.events if event.kind == "tool")
         return Response(
-            text=story.summary,
+            text=run_state.summary,
             tools=tuple(dict.fromkeys(called)),
             files=tuple(change.path for change in changes),
-            checks_passed=story.proof.passed if story.proof else None,
+            checks_passed=run_state.proof.passed if run_state.proof else None,
             cost_usd=total_cost(self.costs),
-            steps=story.spending.total.steps,
-            tokens=story.spending.total.tokens,
-            seconds=round(story.seconds, 3),
-            models=tuple(dict.fromkeys(story.spending.models.values())),
-            outcome=story.outcome,
+            steps=run_state.spending.total.steps,
+            tokens=run_state.spending.total.tokens,
+            seconds=round(run_state.seconds, 3),
+            models=tuple(dict.fromkeys(run_state.spending.models.values())),
+            outcome=run_state.outcome,
         )
 
     def _is_over(self) -> bool:
-        story = self.story
-        if _lacks_money(story):
+        run_state = self.run_state
+        if _lacks_money(run_state):
             last_start = [event for event in self.events if event.kind == "run_started"][-1]
             return bool(last_start.data["settings"].get("max_budget") == self.prepared.team.budget)
-        if story.status is Status.LIMIT_REACHED:
-            return remedy_for(story) is not None
-        if story.status is Status.FAILED:
-            return any(words in story.reason for words in _OWN_FAILURES)
-        return story.status.is_finished or story.status is Status.WAITING
+        if run_state.status is Status.LIMIT_REACHED:
+            return remedy_for(run_state) is not None
+        if run_state.status is Status.FAILED:
+            return any(words in run_state.reason for words in _OWN_FAILURES)
+        return run_state.status.is_finished or run_state.status is Status.WAITING
 
     def _own(self) -> Ownership:
         home = orchestra_home()
@@ -143,6 +150,6 @@ class Trial:
             return store.events(self.id)
 
 
-def _lacks_money(story: Story) -> bool:
-    remedy = remedy_for(story)
+def _lacks_money(run_state: RunState) -> bool:
+    remedy = remedy_for(run_state)
     return remedy is not None and (remedy.setting, remedy.member) == ("max_budget", None)

@@ -12,10 +12,10 @@ from orchestra.core.events import Event
 from orchestra.journal.store import Store
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
 from orchestra.records.trust import grant, imported_risks
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.detach import require_detachable
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.resume import missing_tools
 from orchestra.runs.resume_options import changed, difference
 
@@ -30,15 +30,15 @@ async def admit(run_id: str, home: Path) -> dict[str, Any]:
     """Raises `UsageError`. Returns the settings that differ from now on, such as this worker's accounts."""
     with Store(home) as store:
         events = store.events(run_id, kinds=SETTING_KINDS)
-    story, before = Story.of(events[:1]), team_of(events)
+    run_state, before = RunState.of(events[:1]), team_of(events)
     await asyncio.to_thread(_require_trust, run_id, before, home)
     await asyncio.to_thread(grant, run_id, home)
     team = await asyncio.to_thread(changed, before, {}, home)
     require_detachable(team, Extensions())
-    if problems := list(missing_tools(story, Extensions())):
+    if problems := list(missing_tools(run_state, Extensions())):
         raise UsageError(*problems)
-    sandboxed = team.model_copy(update={"sandbox": story.spec.sandbox})
-    await preflight.check(story.spec, sandboxed, Extensions(), home)
+    sandboxed = team.model_copy(update={"sandbox": run_state.spec.sandbox})
+    await preflight.check(run_state.spec, sandboxed, Extensions(), home)
     return _asked_for(events[-1]) | difference(before, team)
 
 

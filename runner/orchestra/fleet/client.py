@@ -16,9 +16,9 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.mirror import Mirror
-from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.repositories import place_of
-from orchestra.fleet.server import Server
+from orchestra.fleet.server import TemporalServer
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import RunRow, Store, new_id
 from orchestra.records.transfer import RecordMoved
@@ -125,8 +125,8 @@ class TemporalFleet:
         seen = self._mirror(run_id).seen
         return seen.trouble if seen else ""
 
-    async def _server(self) -> Server:
-        return await Server.connect(self._settings)
+    async def _server(self) -> TemporalServer:
+        return await TemporalServer.connect(self._settings)
 
     async def _update(self, mirror: Mirror) -> None:
         standing = await (await self._server()).standing(mirror.order)
@@ -142,7 +142,7 @@ class TemporalFleet:
         most = _MOST_DISCOVERED if limit < 0 else min(limit, _MOST_DISCOVERED)
         news = {}
         for run_id, state in (await (await self._server()).newest(place, prefix, most)).items():
-            order = Order(run_id, place, self._settings.takeover_after)
+            order = RunPayload(run_id, place, self._settings.takeover_after)
             mirror = Mirror.read(run_id, self._home) or Mirror(order, repository, self._settings.remote)
             if not mirror.seen or (mirror.seen.execution, mirror.seen.is_open) != state:
                 news[run_id] = mirror
@@ -155,7 +155,7 @@ class TemporalFleet:
     def _mirror_of(self, run_id: str, root: str) -> Mirror:
         remote = self._settings.remote
         place = place_of(Repository.open(root, self._home), remote)
-        return Mirror(Order(run_id, place, self._settings.takeover_after), root, remote)
+        return Mirror(RunPayload(run_id, place, self._settings.takeover_after), root, remote)
 
     def _mirror(self, run_id: str) -> Mirror:
         if (mirror := Mirror.read(run_id, self._home)) is None:
@@ -172,7 +172,7 @@ class TemporalFleet:
                 logging.getLogger("orchestra").warning("The fleet's runs may be out of date here. %s", error)
 
 
-async def _said(server: Server, mirror: Mirror) -> list[Message]:
+async def _said(server: TemporalServer, mirror: Mirror) -> list[Message]:
     """The messages that its last workflow was sent, which no worker may have taken into the record."""
     if not (mirror.seen and mirror.seen.execution):
         return []

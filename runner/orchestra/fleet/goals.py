@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
-from orchestra.fleet.payloads import StandingOrder
+from orchestra.fleet.payloads import SchedulePayload
 from orchestra.fleet.repositories import clone_of, login_to
 from orchestra.journal.store import Store
 from orchestra.maintenance.gc import remove_run
@@ -21,7 +22,6 @@ from orchestra.repo.remotes import Login
 from orchestra.repo.repository import Repository
 from orchestra.runs.creation import create
 from orchestra.runs.prepare import prepare_for_workers
-from orchestra.runs.request import RunRequest
 
 REFS = "refs/orchestra/schedules/"
 _MAX_BYTES = 4 * 2**20
@@ -32,7 +32,7 @@ class BadGoal(UsageError):
 
 
 @dataclass(frozen=True)
-class Goal:
+class RecurringGoal:
     """The part of a request that means the same on any machine."""
 
     goal: str | None = None
@@ -49,7 +49,7 @@ class Goal:
     pr: bool = False
 
     @classmethod
-    def of(cls, request: RunRequest) -> "Goal":
+    def of(cls, request: RunRequest) -> "RecurringGoal":
         if request.config or request.include_dirty:
             raise UsageError(
                 "Each turn starts from what is pushed, so --config and --include-dirty cannot be scheduled."
@@ -68,7 +68,7 @@ class Goal:
         return repository.as_user("commit-tree", "--no-gpg-sign", "-m", message, tree).text
 
     @classmethod
-    def load(cls, repository: Repository, remote: str, commit: str, login: Login | None) -> "Goal":
+    def load(cls, repository: Repository, remote: str, commit: str, login: Login | None) -> "RecurringGoal":
         """By the commit that Temporal names, so that a push alone cannot change it."""
         if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit):
             raise BadGoal("The schedule names no commit.")
@@ -88,11 +88,11 @@ def withdraw(repository: Repository, remote: str, commit: str, login: Login | No
     git("push", "--quiet", "--", remote, f":{REFS}{commit}", timeout=NETWORK_TIMEOUT)
 
 
-def begin(standing: StandingOrder, home: Path) -> str:
+def begin(standing: SchedulePayload, home: Path) -> str:
     """Pushes a new run's record, and keeps nothing: whoever takes it vets it as any other."""
     repository, remote = clone_of(standing.place, home), standing.place.records
     login = login_to(remote, home)
-    goal = Goal.load(repository, remote, standing.commit, login)
+    goal = RecurringGoal.load(repository, remote, standing.commit, login)
     try:
         prepared = prepare_for_workers(RunRequest(repo=repository.root, trust=True, **vars(goal)), home)
     except UsageError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestra.agents.inbox import unread
 from orchestra.core.status import Status
 from orchestra.fleet import notes
-from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.repositories import as_url, clone_of, login_to
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import Store
@@ -18,13 +18,13 @@ from orchestra.maintenance.gc import remove_run
 from orchestra.records import transfer, trust
 from orchestra.records.receive import Diverged
 from orchestra.repo.repository import Repository
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 
 class Lease:
     ownership: Ownership
 
-    def __init__(self, order: Order, home: Path, worker: str) -> None:
+    def __init__(self, order: RunPayload, home: Path, worker: str) -> None:
         self.run_id = order.run_id
         self.commit = ""
         """The last record that was pushed."""
@@ -59,7 +59,7 @@ class Lease:
         notes.deliver((each for each in messages if each.kind == "message"), self.run_id, self._home)
         with Store(self._home) as store:
             store.discard(self.run_id, "cancel")
-            status = Story.of(store.events(self.run_id)).status
+            status = RunState.of(store.events(self.run_id)).status
         with notes.writing(self.ownership, self._home, status) as journal:
             has_work = status.is_live
             if unread(journal) and (status.is_finished or status is Status.WAITING):
@@ -106,10 +106,14 @@ class Lease:
 
     def _drop_branch(self) -> None:
         with Store(self._home) as store:
-            story = Story.of(store.events(self.run_id))
-        repository, ref = self._repository, f"refs/heads/{story.branch}"
-        if story.branch and trust.has_own_branch(story.spec) and not repository.checked_out(story.branch):
-            repository.git("update-ref", "-d", "--", ref, story.head or "", ok=(0, 1, 128))
+            run_state = RunState.of(store.events(self.run_id))
+        repository, ref = self._repository, f"refs/heads/{run_state.branch}"
+        if (
+            run_state.branch
+            and trust.has_own_branch(run_state.spec)
+            and not repository.checked_out(run_state.branch)
+        ):
+            repository.git("update-ref", "-d", "--", ref, run_state.head or "", ok=(0, 1, 128))
 
     def _last_seq(self) -> int:
         with Store(self._home) as store:

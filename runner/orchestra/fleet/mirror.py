@@ -9,24 +9,24 @@ from typing import Any
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.status import Status
 from orchestra.fleet import notes
-from orchestra.fleet.payloads import Message, Order
+from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.repositories import login_to
-from orchestra.fleet.server import Standing
+from orchestra.fleet.server import WorkflowState
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
 from orchestra.records import transfer
 from orchestra.records.format import REFS
 from orchestra.repo.locks import locked
 from orchestra.repo.repository import Repository
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 
 @dataclass(frozen=True)
 class Mirror:
-    order: Order
+    order: RunPayload
     repository: str
     remote: str
-    seen: Standing | None = None
+    seen: WorkflowState | None = None
     """What the copy is up to date with."""
 
     @staticmethod
@@ -34,13 +34,13 @@ class Mirror:
         path = fleet_note(home, run_id)
         return from_data(Mirror, json.loads(path.read_bytes())) if path.exists() else None
 
-    def save(self, seen: Standing, home: Path) -> None:
+    def save(self, seen: WorkflowState, home: Path) -> None:
         path = fleet_note(home, self.order.run_id)
         unfinished = path.with_suffix(".part")
         unfinished.write_text(to_json(replace(self, seen=seen)))
         unfinished.replace(path)
 
-    def update(self, standing: Standing, home: Path) -> None:
+    def update(self, standing: WorkflowState, home: Path) -> None:
         """`standing` was read before the record is, so a workflow that had closed has pushed its all."""
         run_id = self.order.run_id
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
@@ -57,7 +57,7 @@ class Mirror:
     def queue(self, ownership: Ownership, settings: Mapping[str, Any], home: Path) -> None:
         """New settings and a person's verdict travel in the record. Raises `RecordMoved`."""
         with notes.writing(ownership, home, Status.QUEUED) as journal:
-            if settings or Story.of(journal.events).status is not Status.QUEUED:
+            if settings or RunState.of(journal.events).status is not Status.QUEUED:
                 journal.note("run_started", {"settings": dict(settings), "queued": True})
         with notes.writing(ownership, home, Status.QUEUED):
             self._push(home)
@@ -68,7 +68,7 @@ class Mirror:
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
             self._fetch(Repository.open(self.repository, home), home)
             with Ownership.take(home, run_id) as ownership, Store(home) as store:
-                status = Story.of(store.events(run_id)).status
+                status = RunState.of(store.events(run_id)).status
                 if status.is_live or status is Status.WAITING:
                     notes.deliver(unread, run_id, home)
                     notes.end(ownership, home, Status.CANCELLED)
@@ -83,9 +83,9 @@ class Mirror:
     def reset(self, home: Path) -> None:
         """Drop what this machine had added, since another's push came first."""
         self._fetch(Repository.open(self.repository, home), home, force=True)
-        self.save(Standing(is_open=True), home)
+        self.save(WorkflowState(is_open=True), home)
 
-    def _may_have_moved(self, standing: Standing, repository: Repository) -> bool:
+    def _may_have_moved(self, standing: WorkflowState, repository: Repository) -> bool:
         if not (self.seen and standing.is_open and standing.execution == self.seen.execution):
             return True
         return standing.commit not in ("", self.seen.commit, repository.find(REFS + self.order.run_id))
@@ -98,9 +98,9 @@ class Mirror:
         transfer.push(self.order.run_id, home, self.remote, login_to(self.order.place.records, home))
 
 
-def _status(standing: Standing, store: Store, run_id: str) -> Status:
+def _status(standing: WorkflowState, store: Store, run_id: str) -> Status:
     """Temporal says whether a run is live, and the record how it ended."""
     if standing.is_open:
         return Status.RUNNING if standing.attempt else Status.QUEUED
-    status = Story.of(store.events(run_id)).status
+    status = RunState.of(store.events(run_id)).status
     return Status.INTERRUPTED if status.is_live else status

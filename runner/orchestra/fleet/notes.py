@@ -12,7 +12,7 @@ from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.records.run_branch import patch_of
 from orchestra.report.artifacts import write_artifacts
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.messages import MAX_MESSAGE_LENGTH, redactor_for
 
 
@@ -34,8 +34,8 @@ def end(ownership: Ownership, home: Path, status: Status, reason: str = "") -> N
     """Stop a run where its last step left it. No sandbox starts, so its settings need no trust."""
     redact = redactor_for(home, ownership.run_id)
     with writing(ownership, home, Status.RUNNING) as journal:
-        state = Story.of(journal.events).state
+        state = RunState.of(journal.events).state
         journal.note(
             "run_ended", {"status": status, "reason": redact(reason), "wants_approval": False, "state": state}
         )
-    write_artifacts(Story.of(journal.events), journal.events, patch_of(journal.events, home), redact)
+    write_artifacts(RunState.of(journal.events), journal.events, patch_of(journal.events, home), redact)

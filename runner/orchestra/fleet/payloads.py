@@ -14,7 +14,7 @@ MESSAGE = "message"
 
 
 @dataclass(frozen=True)
-class Place:
+class RepositoryAddress:
     """A repository, by addresses that every worker can reach."""
 
     code: str
@@ -28,9 +28,9 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Order:
+class RunPayload:
     run_id: str
-    place: Place
+    place: RepositoryAddress
     takeover_after: float
 
     @property
@@ -39,12 +39,12 @@ class Order:
 
 
 @dataclass(frozen=True)
-class StandingOrder:
+class SchedulePayload:
     """A recurring goal."""
 
     commit: str
     """Holds the goal and its options."""
-    place: Place
+    place: RepositoryAddress
     takeover_after: float
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
-from orchestra.fleet.payloads import Place, address_key
+from orchestra.fleet.payloads import RepositoryAddress, address_key
 from orchestra.publish.destination import login_for
 from orchestra.repo.remotes import Login, cached_clone, host_of, without_login
 from orchestra.repo.repository import Repository
@@ -15,14 +15,14 @@ class NotServed(UsageError):
     """The worker was started for other repositories."""
 
 
-def place_of(repository: Repository, remote: str) -> Place:
+def place_of(repository: Repository, remote: str) -> RepositoryAddress:
     remotes = {name: as_url(url, repository.root) for name, url in repository.remotes().items()}
     if remote not in remotes:
         raise UsageError(
             f"A fleet moves code and records through a Git remote, and {repository.root} has no `{remote}`."
             f" Add it with `git remote add {remote} URL`, or run without --detach."
         )
-    return Place(remotes.get("origin", remotes[remote]), remotes[remote])
+    return RepositoryAddress(remotes.get("origin", remotes[remote]), remotes[remote])
 
 
 def as_url(address: str, folder: Path) -> str:
@@ -36,13 +36,13 @@ def login_to(url: str, home: Path) -> Login | None:
     return login_for(url, user_settings(home, "forge"))
 
 
-def require_served(place: Place, served: Sequence[str]) -> None:
+def require_served(place: RepositoryAddress, served: Sequence[str]) -> None:
     """With no `served`, any repository is."""
     for url in (place.code, place.records):
         if host_of(url) is None or (served and address_key(url) not in map(address_key, served)):
             raise NotServed(f"It does not serve {without_login(url)}: see `orchestra worker --repo`.")
 
 
-def clone_of(place: Place, home: Path) -> Repository:
+def clone_of(place: RepositoryAddress, home: Path) -> Repository:
     folder = cached_clone(place.code, home, login_to(place.code, home))
     return Repository(folder.resolve(), folder.resolve(), bare=True)

@@ -21,17 +21,18 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.fleet import goals
 from orchestra.fleet.client import TemporalFleet
-from orchestra.fleet.payloads import GOAL_WORKFLOW, StandingOrder
+from orchestra.fleet.payloads import GOAL_WORKFLOW, SchedulePayload
 from orchestra.fleet.repositories import login_to, place_of
-from orchestra.fleet.server import Server, unless_gone
+from orchestra.fleet.server import TemporalServer, unless_gone
 from orchestra.fleet.workflows import task_timeout
 from orchestra.repo.repository import Repository
 from orchestra.runs.detach import require_detachable
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import prepare_for_workers
-from orchestra.runs.request import Extensions, RunRequest
 
 # Of the turns that Temporal missed while it was down, only the recent are made up for.
 _CATCH_UP = timedelta(hours=1)
@@ -62,7 +63,7 @@ def as_temporal_reads(cron: str) -> list[str]:
 
 
 class Schedules:
-    def __init__(self, server: Server, repository: Repository, home: Path) -> None:
+    def __init__(self, server: TemporalServer, repository: Repository, home: Path) -> None:
         self._server = server
         self._repository = repository
         self._home = home
@@ -71,13 +72,13 @@ class Schedules:
         self._login = login_to(self._place.records, home)
 
     async def add(self, name: str, cron: str, time_zone: str, request: RunRequest) -> ScheduleRow:
-        settings, schedule_id, goal = self._server.settings, self._id(name), goals.Goal.of(request)
+        settings, schedule_id, goal = self._server.settings, self._id(name), goals.RecurringGoal.of(request)
         prepared = await asyncio.to_thread(prepare_for_workers, request, self._home)
         require_detachable(prepared.team, Extensions())
         await TemporalFleet(settings, self._home).check(prepared.spec, prepared.team, prepared.env)
         if request.base and not prepared.spec.base_branch:
             raise UsageError(f"--base must name a branch that `origin` has, and `{request.base}` does not.")
-        standing = StandingOrder(goal.store(self._repository), self._place, settings.takeover_after)
+        standing = SchedulePayload(goal.store(self._repository), self._place, settings.takeover_after)
         schedule = Schedule(
             ScheduleActionStartWorkflow(
                 GOAL_WORKFLOW,
@@ -110,7 +111,7 @@ class Schedules:
 
     async def describe(self, name: str) -> ScheduleRow:
         described, standing = await self._look_up(name)
-        goal = goals.Goal.load(self._repository, self._remote, standing.commit, self._login)
+        goal = goals.RecurringGoal.load(self._repository, self._remote, standing.commit, self._login)
         info, problem = described.info, ""
         last = info.recent_actions[-1].action if info.recent_actions else None
         if isinstance(last, ScheduleActionExecutionStartWorkflow):
@@ -148,11 +149,13 @@ class Schedules:
                     " --time-zone a name such as Europe/Paris."
                 ) from None
 
-    async def _look_up(self, name: str) -> tuple[ScheduleDescription, StandingOrder]:
+    async def _look_up(self, name: str) -> tuple[ScheduleDescription, SchedulePayload]:
         with self._server.asking(), unless_gone():
             described = await self._handle(name).describe()
             action = described.raw_description.schedule.action.start_workflow
-            decoded = await self._server.client.data_converter.decode(action.input.payloads, [StandingOrder])
+            decoded = await self._server.client.data_converter.decode(
+                action.input.payloads, [SchedulePayload]
+            )
             return described, decoded[0]
         raise NoSuchSchedule(f"There is no schedule `{name}`. `orchestra schedule list` shows them.")
 

@@ -21,7 +21,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from orchestra.config.sections import Temporal
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.text import inert, one_line
-from orchestra.fleet.payloads import MESSAGE, RUN_WORKFLOW, Message, Order, Place
+from orchestra.fleet.payloads import MESSAGE, RUN_WORKFLOW, Message, RepositoryAddress, RunPayload
 from orchestra.fleet.workflows import task_timeout
 from orchestra.records.format import RUN_ID
 
@@ -30,7 +30,7 @@ _CLIENTS: dict[tuple[str, str], Client] = {}
 
 
 @dataclass(frozen=True)
-class Standing:
+class WorkflowState:
     """Where a run's workflow stands. The default is that of one which Temporal has forgotten."""
 
     execution: str = ""
@@ -42,13 +42,13 @@ class Standing:
     trouble: str = ""
 
 
-class Server:
+class TemporalServer:
     def __init__(self, client: Client, settings: Temporal) -> None:
         self.client = client
         self.settings = settings
 
     @classmethod
-    async def connect(cls, settings: Temporal) -> "Server":
+    async def connect(cls, settings: Temporal) -> "TemporalServer":
         """An API key and TLS come from Temporal's own variables, such as TEMPORAL_API_KEY."""
         key = (settings.address, settings.namespace)
         if key not in _CLIENTS:
@@ -77,7 +77,7 @@ class Server:
         except RunFailed as error:
             raise UsageError(f"{error} Check `temporal` in your settings.") from None
 
-    async def start(self, order: Order) -> Standing:
+    async def start(self, order: RunPayload) -> WorkflowState:
         try:
             with self.asking():
                 handle = await self.client.start_workflow(
@@ -89,23 +89,23 @@ class Server:
                 )
         except WorkflowAlreadyStartedError:
             raise RunFailed(f"Run {order.run_id} is already live on the fleet.") from None
-        return Standing(handle.result_run_id or "", is_open=True)
+        return WorkflowState(handle.result_run_id or "", is_open=True)
 
-    async def standing(self, order: Order) -> Standing:
+    async def standing(self, order: RunPayload) -> WorkflowState:
         with self.asking(), unless_gone():
             described = await self._handle(order).describe()
             if described.status is not WorkflowExecutionStatus.RUNNING:
-                return Standing(described.run_id, trouble=await self._failure(described))
+                return WorkflowState(described.run_id, trouble=await self._failure(described))
             for pending in described.raw_description.pending_activities:
                 said = await self.client.data_converter.decode(pending.heartbeat_details.payloads)
                 commit = str(said[0]) if said else ""
                 if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
-                    return Standing(
+                    return WorkflowState(
                         described.run_id, True, f"{pending.activity_id}.{pending.attempt}", commit
                     )
-                return Standing(described.run_id, True, "", commit, _brief(pending.last_failure.message))
-            return Standing(described.run_id, is_open=True)
-        return Standing()
+                return WorkflowState(described.run_id, True, "", commit, _brief(pending.last_failure.message))
+            return WorkflowState(described.run_id, is_open=True)
+        return WorkflowState()
 
     async def failure(self, workflow_id: str, execution: str) -> str:
         """Empty unless the workflow has closed without completing."""
@@ -126,18 +126,20 @@ class Server:
             return _brief(getattr(cause, "message", str(cause)))
         return ""
 
-    async def signal(self, order: Order, message: Message) -> bool:
+    async def signal(self, order: RunPayload, message: Message) -> bool:
         """False if the workflow has closed."""
         with self.asking(), unless_gone():
             await self._handle(order).signal(MESSAGE, message)
             return True
         return False
 
-    async def terminate(self, order: Order, execution: str) -> None:
+    async def terminate(self, order: RunPayload, execution: str) -> None:
         with self.asking(), unless_gone():
             await self._handle(order, execution).terminate(reason="Cancelled.")
 
-    async def messages(self, order: Order, execution: str, *, follow: bool = False) -> AsyncIterator[Message]:
+    async def messages(
+        self, order: RunPayload, execution: str, *, follow: bool = False
+    ) -> AsyncIterator[Message]:
         """From the first. An activity cannot be signalled, but it can wait on the history."""
         with self.asking(), unless_gone():
             async for event in self._handle(order, execution).fetch_history_events(wait_new_event=follow):
@@ -145,7 +147,7 @@ class Server:
                 if signal.signal_name == MESSAGE:
                     yield (await self.client.data_converter.decode(signal.input.payloads, [Message]))[0]
 
-    async def newest(self, place: Place, prefix: str, limit: int) -> dict[str, tuple[str, bool]]:
+    async def newest(self, place: RepositoryAddress, prefix: str, limit: int) -> dict[str, tuple[str, bool]]:
         """By each run's id: its latest execution, and whether that is open. This index lags a little."""
         query = f"WorkflowType = '{RUN_WORKFLOW}' AND WorkflowId STARTS_WITH '{place.prefix}{prefix}'"
         found: dict[str, tuple[str, bool]] = {}
@@ -157,7 +159,7 @@ class Server:
                     found.setdefault(run_id, (each.run_id, each.status is WorkflowExecutionStatus.RUNNING))
         return found
 
-    def _handle(self, order: Order, execution: str | None = None) -> WorkflowHandle[Any, Any]:
+    def _handle(self, order: RunPayload, execution: str | None = None) -> WorkflowHandle[Any, Any]:
         return self.client.get_workflow_handle(order.workflow_id, run_id=execution)
 
 

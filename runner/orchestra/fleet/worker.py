@@ -20,10 +20,10 @@ from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import goals
-from orchestra.fleet.payloads import BEGIN, DRIVE, Order, StandingOrder
+from orchestra.fleet.payloads import BEGIN, DRIVE, RunPayload, SchedulePayload
 from orchestra.fleet.repositories import NotServed, require_served
-from orchestra.fleet.server import Server
-from orchestra.fleet.worker_session import Shift, blocking
+from orchestra.fleet.server import TemporalServer
+from orchestra.fleet.worker_session import WorkerSession, blocking
 from orchestra.fleet.workflows import GoalWorkflow, RunWorkflow
 from orchestra.records.format import RUN_ID
 from orchestra.records.reader import BadRecord
@@ -37,7 +37,7 @@ _log = logging.getLogger("orchestra.fleet")
 
 async def serve(settings: Temporal, home: Path, slots: int, served: Sequence[str] = ()) -> None:
     """Cancelling it hands its runs back to the queue, each with its last step pushed."""
-    server = await Server.connect(settings)
+    server = await TemporalServer.connect(settings)
     await server.require_namespace()
     name = f"{socket.gethostname()}:{os.getpid()}"
     duties = _Duties(server, home, name, served)
@@ -77,7 +77,7 @@ def tidy_clones(home: Path) -> None:
 
 
 class _Duties:
-    def __init__(self, server: Server, home: Path, name: str, served: Sequence[str]) -> None:
+    def __init__(self, server: TemporalServer, home: Path, name: str, served: Sequence[str]) -> None:
         self._server = server
         self._home = home
         self._name = name
@@ -85,12 +85,14 @@ class _Duties:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @activity.defn(name=DRIVE)
-    async def drive(self, order: Order) -> int:
+    async def drive(self, order: RunPayload) -> int:
         if not RUN_ID.fullmatch(order.run_id):
             raise ApplicationError("That is not a run's id.", non_retryable=True)
         info = activity.info()
         attempt = f"{info.activity_id}.{info.attempt}"
-        shift = Shift(order, info.workflow_run_id or "", attempt, self._server, self._home, self._name)
+        shift = WorkerSession(
+            order, info.workflow_run_id or "", attempt, self._server, self._home, self._name
+        )
         # A worker that wakes may be given a run again before it has let go of it.
         turn = self._turns.setdefault(order.run_id, asyncio.Lock())
         async with self._on_duty(f"Run {order.run_id}", lambda: shift.commit), turn:
@@ -98,7 +100,7 @@ class _Duties:
             return await shift.work()
 
     @activity.defn(name=BEGIN)
-    async def begin(self, standing: StandingOrder) -> str:
+    async def begin(self, standing: SchedulePayload) -> str:
         async with self._on_duty("A schedule", str):
             require_served(standing.place, self._served)
             return await blocking(goals.begin, standing, self._home)

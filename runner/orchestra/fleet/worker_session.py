@@ -14,24 +14,24 @@ from orchestra.core.text import inert, one_line
 from orchestra.fleet import notes
 from orchestra.fleet.admission import admit
 from orchestra.fleet.lease import Lease
-from orchestra.fleet.payloads import Message, Order
-from orchestra.fleet.server import Server
+from orchestra.fleet.payloads import Message, RunPayload
+from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store
 from orchestra.records.secret_check import HoldsSecret
 from orchestra.records.transfer import RecordMoved
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.executor import drive, uninterrupted
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.notify import notify
-from orchestra.runs.request import Extensions
 
 T = TypeVar("T")
 _RETRY_SECONDS = 1
 _log = logging.getLogger("orchestra.fleet")
 
 
-class Shift:
+class WorkerSession:
     def __init__(
-        self, order: Order, execution: str, attempt: str, server: Server, home: Path, worker: str
+        self, order: RunPayload, execution: str, attempt: str, server: TemporalServer, home: Path, worker: str
     ) -> None:
         self._order = order
         self._execution = execution
@@ -89,10 +89,10 @@ class Shift:
             await blocking(lease.end, Status.FAILED, f"Worker {self._worker} cannot go on with it.\n{error}")
             await self._patiently(lease.push)
         with Store(self._home) as store:
-            story = Story.of(store.events(lease.run_id))
-        why = one_line(inert(story.reason), 500) if story.status is Status.FAILED else ""
-        _log.info("%s", f"Run {lease.run_id}: {story.status}. {why}".rstrip())
-        await blocking(notify, story, self._home)
+            run_state = RunState.of(store.events(lease.run_id))
+        why = one_line(inert(run_state.reason), 500) if run_state.status is Status.FAILED else ""
+        _log.info("%s", f"Run {lease.run_id}: {run_state.status}. {why}".rstrip())
+        await blocking(notify, run_state, self._home)
 
     async def _drive(self, lease: Lease, settings: dict[str, Any]) -> None:
         driving = asyncio.create_task(

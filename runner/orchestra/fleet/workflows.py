@@ -13,8 +13,8 @@ from orchestra.fleet.payloads import (
     MESSAGE,
     RUN_WORKFLOW,
     Message,
-    Order,
-    StandingOrder,
+    RunPayload,
+    SchedulePayload,
 )
 
 MAX_ATTEMPTS = 30
@@ -35,7 +35,7 @@ class RunWorkflow:
         self._messages += 1
 
     @workflow.run
-    async def run(self, order: Order) -> None:
+    async def run(self, order: RunPayload) -> None:
         while True:
             seen = await workflow.execute_activity(DRIVE, order, result_type=int, **_terms(order))
             # A message that came during the work may have come just too late for it.
@@ -48,9 +48,9 @@ class GoalWorkflow:
     """One turn of a schedule. It lasts as long as its run, so that the next turn can be skipped."""
 
     @workflow.run
-    async def run(self, standing: StandingOrder) -> None:
+    async def run(self, standing: SchedulePayload) -> None:
         run_id = await workflow.execute_activity(BEGIN, standing, result_type=str, **_terms(standing))
-        order = Order(run_id, standing.place, standing.takeover_after)
+        order = RunPayload(run_id, standing.place, standing.takeover_after)
         await workflow.execute_child_workflow(
             RUN_WORKFLOW,
             order,
@@ -60,12 +60,12 @@ class GoalWorkflow:
         )
 
 
-def task_timeout(order: Order | StandingOrder) -> timedelta:
+def task_timeout(order: RunPayload | SchedulePayload) -> timedelta:
     """A silent worker may also be holding a task of the workflow itself."""
     return timedelta(seconds=min(10, order.takeover_after))
 
 
-def _terms(order: Order | StandingOrder) -> dict[str, Any]:
+def _terms(order: RunPayload | SchedulePayload) -> dict[str, Any]:
     return {
         "start_to_close_timeout": _LONGEST,
         "heartbeat_timeout": timedelta(seconds=order.takeover_after),

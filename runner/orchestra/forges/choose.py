@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from orchestra.core.errors import UsageError
 from orchestra.core.text import suggest
-from orchestra.forges.forge import Forge, Server
+from orchestra.forges.forge import Forge, ForgeServer
 
 _API_PATHS = {"github": "/api/v3", "gitlab": "/api/v4", "gitea": "/api/v1"}
 _TOKENS = {
@@ -23,10 +23,10 @@ _TOKENS = {
 }
 _ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _PUBLIC = {
-    "github.com": Server("github", "https://api.github.com", "https://github.com"),
-    "gitlab.com": Server("gitlab", "https://gitlab.com/api/v4", "https://gitlab.com"),
-    "gitea.com": Server("gitea", "https://gitea.com/api/v1", "https://gitea.com"),
-    "codeberg.org": Server("gitea", "https://codeberg.org/api/v1", "https://codeberg.org"),
+    "github.com": ForgeServer("github", "https://api.github.com", "https://github.com"),
+    "gitlab.com": ForgeServer("gitlab", "https://gitlab.com/api/v4", "https://gitlab.com"),
+    "gitea.com": ForgeServer("gitea", "https://gitea.com/api/v1", "https://gitea.com"),
+    "codeberg.org": ForgeServer("gitea", "https://codeberg.org/api/v1", "https://codeberg.org"),
 }
 _ALIASES = {"ssh.github.com": "github.com", "www.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 _REMOTE = re.compile(
@@ -37,7 +37,7 @@ _REPOSITORY = re.compile(r"(?!.*(^|/)\.\.?(/|$))[\w.+-]+(/[\w.+-]+)+")
 
 @dataclass(frozen=True)
 class _Known:
-    server: Server
+    server: ForgeServer
     tokens: tuple[str, ...]
     repository: str = ""
     """The repository that a CI job says it is working on."""
@@ -94,17 +94,17 @@ def _split(url: str) -> tuple[str, str]:
     return _ALIASES.get(host, host), unquote(match[3]).strip("/").removesuffix(".git")
 
 
-def _server(kind: str, api_url: str, web_url: str | None = None) -> Server:
+def _server(kind: str, api_url: str, web_url: str | None = None) -> ForgeServer:
     api_url = api_url.strip().rstrip("/")
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+])(:\d{1,5})?(/[\w./~%-]*)?", api_url, re.I):
         raise UsageError(f"The forge's API address must look like https://git.example.com{_API_PATHS[kind]}.")
     derived = api_url.removesuffix(_API_PATHS[kind])
     if kind == "github" and derived == api_url:
         derived = api_url.replace("://api.", "://", 1)
-    return Server(kind, api_url, (web_url or derived).rstrip("/"))
+    return ForgeServer(kind, api_url, (web_url or derived).rstrip("/"))
 
 
-def _at_host(kind: str, host: str) -> Server:
+def _at_host(kind: str, host: str) -> ForgeServer:
     root = (host if "://" in host else f"https://{host}").rstrip("/")
     return _server(kind, root + _API_PATHS[kind])
 
@@ -199,7 +199,7 @@ def _token_from_gh(host: str, environ: Mapping[str, str]) -> str:
         return ""
 
 
-def _connect(server: Server, repository: str, token: str) -> Forge:
+def _connect(server: ForgeServer, repository: str, token: str) -> Forge:
     # Imported here to keep the HTTP client out of runs that publish nothing.
     from orchestra.forges.gitea import Gitea
     from orchestra.forges.github import GitHub

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from orchestra.forges.forge import Issue, LineComment, PullRequest, Thread
-from orchestra.forges.progress import Tally
+from orchestra.forges.progress import ThreadUsage
 
 COMMAND = "/orchestra"
 BRANCH_PREFIX = "orchestra/"
@@ -52,7 +52,7 @@ class Decision:
     """For `Forge.failed_jobs`."""
     event_key: str = ""
     """Equal for events that must be answered only once."""
-    tally: Tally = field(default_factory=Tally)
+    tally: ThreadUsage = field(default_factory=ThreadUsage)
     budget_usd: float | None = None
     """What is left under the thread's cap."""
     capped: bool = False

@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 @dataclass(frozen=True)
-class Server:
+class ForgeServer:
     kind: str
     """`github`, `gitlab` or `gitea`."""
     api_url: str
@@ -86,7 +86,7 @@ class LineComment:
 
 
 @dataclass(frozen=True)
-class Review:
+class PullRequestReview:
     id: int
     author: str
     body: str
@@ -102,7 +102,7 @@ class FailedJob:
 
 
 class Forge(Protocol):
-    server: Server
+    server: ForgeServer
     repository: str
     token: str
     body_limit: int
@@ -144,7 +144,7 @@ class Forge(Protocol):
     def patches(self, number: int) -> dict[str, str]:
         """A pull request's hunks, by the file's new path."""
 
-    def reviews(self, number: int) -> list[Review]:
+    def reviews(self, number: int) -> list[PullRequestReview]:
         """Submitted ones, oldest first."""
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import split_diff
 from orchestra.forges.errors import ForgeError
-from orchestra.forges.forge import LineComment, Proposal, PullRequest, Review, Server
-from orchestra.forges.github_compatible import Hub
+from orchestra.forges.forge import ForgeServer, LineComment, Proposal, PullRequest, PullRequestReview
+from orchestra.forges.github_compatible import GitHubCompatible
 from orchestra.forges.payloads import login_of, read_pull_request
 
 
-class Gitea(Hub):
-    def __init__(self, server: Server, repository: str, token: str) -> None:
+class Gitea(GitHubCompatible):
+    def __init__(self, server: ForgeServer, repository: str, token: str) -> None:
         super().__init__(server, repository, token)
         self.api.page_size_parameter = "limit"
 
@@ -38,9 +38,11 @@ class Gitea(Hub):
     def patches(self, number: int) -> dict[str, str]:
         return split_diff(self.api.text(f"{self._repo}/pulls/{number}.diff"))
 
-    def reviews(self, number: int) -> list[Review]:
+    def reviews(self, number: int) -> list[PullRequestReview]:
         return [
-            Review(each["id"], login_of(each["user"]), each["body"], self._line_comments(number, each["id"]))
+            PullRequestReview(
+                each["id"], login_of(each["user"]), each["body"], self._line_comments(number, each["id"])
+            )
             for each in self._submitted_reviews(number)
         ]
 

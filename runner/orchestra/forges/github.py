@@ -8,12 +8,12 @@ from typing import Any
 
 from orchestra.forges.bodies import marked
 from orchestra.forges.errors import ForgeError
-from orchestra.forges.forge import LineComment, Proposal, PullRequest, Review
-from orchestra.forges.github_compatible import Hub
+from orchestra.forges.forge import LineComment, Proposal, PullRequest, PullRequestReview
+from orchestra.forges.github_compatible import GitHubCompatible
 from orchestra.forges.payloads import login_of, read_pull_request
 
 
-class GitHub(Hub):
+class GitHub(GitHubCompatible):
     def login(self) -> str:
         try:
             return login_of(self.api.get("/user"))
@@ -48,7 +48,7 @@ class GitHub(Hub):
         files = self.api.pages(f"{self._repo}/pulls/{number}/files")
         return {file["filename"]: file.get("patch", "") for file in files}
 
-    def reviews(self, number: int) -> list[Review]:
+    def reviews(self, number: int) -> list[PullRequestReview]:
         submitted = self._submitted_reviews(number)
         comments = defaultdict(list)
         for each in self.api.pages(f"{self._repo}/pulls/{number}/comments"):
@@ -57,7 +57,9 @@ class GitHub(Hub):
             comment = LineComment(each["path"], line, each["body"], each["diff_hunk"])
             comments[each["pull_request_review_id"]].append(comment)
         return [
-            Review(each["id"], login_of(each["user"]), each["body"] or "", tuple(comments[each["id"]]))
+            PullRequestReview(
+                each["id"], login_of(each["user"]), each["body"] or "", tuple(comments[each["id"]])
+            )
             for each in submitted
         ]
 

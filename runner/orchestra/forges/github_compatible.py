@@ -8,14 +8,14 @@ from urllib.parse import quote
 from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.errors import unless_gone
-from orchestra.forges.forge import Comment, FailedJob, Issue, PullRequest, Server, Thread
+from orchestra.forges.forge import Comment, FailedJob, ForgeServer, Issue, PullRequest, Thread
 from orchestra.forges.payloads import FAILED, read_comment, read_issue, read_pull_request
 
 
-class Hub:
+class GitHubCompatible:
     body_limit = 65_536
 
-    def __init__(self, server: Server, repository: str, token: str) -> None:
+    def __init__(self, server: ForgeServer, repository: str, token: str) -> None:
         self.server = server
         self.repository = repository
         self.token = token

@@ -12,12 +12,12 @@ from orchestra.forges.errors import ForgeError, unless_gone
 from orchestra.forges.forge import (
     Comment,
     FailedJob,
+    ForgeServer,
     Issue,
     LineComment,
     Proposal,
     PullRequest,
-    Review,
-    Server,
+    PullRequestReview,
     Thread,
 )
 
@@ -29,7 +29,7 @@ class GitLab:
     # The limit for notes. That for descriptions is a little higher, but counted in bytes.
     body_limit = 1_000_000 // 4
 
-    def __init__(self, server: Server, repository: str, token: str) -> None:
+    def __init__(self, server: ForgeServer, repository: str, token: str) -> None:
         self.server = server
         self.repository = repository
         self.token = token
@@ -100,10 +100,10 @@ class GitLab:
     def patches(self, number: int) -> dict[str, str]:
         return {file["new_path"]: file["diff"] for file in self.api.pages(f"{self._merges}/{number}/diffs")}
 
-    def reviews(self, number: int) -> list[Review]:
+    def reviews(self, number: int) -> list[PullRequestReview]:
         """GitLab has no review object, so each note on the diff stands as one."""
         return [
-            Review(
+            PullRequestReview(
                 note["id"],
                 note["author"]["username"],
                 "",

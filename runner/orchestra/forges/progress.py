@@ -14,7 +14,7 @@ _TALLY = re.compile(rf"{MARK} (\{{[^>\n]*}}) -->")
 
 
 @dataclass(frozen=True)
-class Tally:
+class ThreadUsage:
     runs: int = 0
     spent_usd: float = 0.0
     events: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Tally:
     """The workflow run whose artifact holds the record of `run_id`."""
 
 
-class Progress:
+class ProgressComment:
     """Reads the thread once. Each `text` must be sanitised already."""
 
     def __init__(self, forge: Forge, thread: Thread) -> None:
@@ -34,7 +34,7 @@ class Progress:
         self._thread = thread
         self._reserved = 0.0
         self._comment_id: int | None = None
-        self.tally = Tally()
+        self.tally = ThreadUsage()
         login = forge.login().lower()
         for comment in forge.comments(thread):
             # Anyone can type the marker; only its author shows that it is ours.
@@ -73,11 +73,11 @@ class Progress:
         return None
 
 
-def _read_tally(body: str) -> Tally | None:
+def _read_tally(body: str) -> ThreadUsage | None:
     if not (match := _TALLY.match(body)):
         return None
     try:
-        tally = from_data(Tally, json.loads(match[1]))
+        tally = from_data(ThreadUsage, json.loads(match[1]))
     except ValueError:
         return None
     return tally if tally.runs >= 0 and 0 <= tally.spent_usd < math.inf else None

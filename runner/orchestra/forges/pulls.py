@@ -19,13 +19,13 @@ _TEMPLATES = (
 
 
 @dataclass(frozen=True)
-class Published:
+class OpenedPullRequest:
     pull_request: PullRequest
     created: bool
     warnings: tuple[str, ...]
 
 
-def ensure_pull_request(forge: Forge, proposal: Proposal) -> Published:
+def ensure_pull_request(forge: Forge, proposal: Proposal) -> OpenedPullRequest:
     """Open the pull request for a branch that has been pushed, or update the one that is open."""
     proposal = replace(
         proposal, title=one_line(proposal.title, TITLE_LIMIT), body=fit(proposal.body, forge.body_limit)
@@ -49,7 +49,7 @@ def ensure_pull_request(forge: Forge, proposal: Proposal) -> Published:
                 add(pull.number, names)
         except ForgeError as error:
             warnings.append(f"Could not add the {what}. {error}")
-    return Published(pull, created, tuple(warnings))
+    return OpenedPullRequest(pull, created, tuple(warnings))
 
 
 def _create_or_update(forge: Forge, proposal: Proposal) -> tuple[PullRequest, bool]:

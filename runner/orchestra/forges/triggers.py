@@ -6,7 +6,7 @@ from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import Action, Decision, Rules, ignore
 from orchestra.forges.events import Payload, interpret
 from orchestra.forges.forge import Forge, Thread
-from orchestra.forges.progress import Progress
+from orchestra.forges.progress import ProgressComment
 
 
 def decide(
@@ -27,7 +27,7 @@ def decide(
         decision = step(decision, forge)
     if decision.thread is None:
         return decision
-    return _within_caps(replace(decision, tally=Progress(forge, decision.thread).tally), rules, job)
+    return _within_caps(replace(decision, tally=ProgressComment(forge, decision.thread).tally), rules, job)
 
 
 def _needs_token(decision: Decision) -> tuple[str, ...]:

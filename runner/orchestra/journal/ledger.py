@@ -18,7 +18,7 @@ _LONGEST_CALL_SECONDS = 30 * 60
 
 
 @dataclass(frozen=True)
-class Entry:
+class LedgerEntry:
     id: str
     account: str | None
     agent: str
@@ -56,14 +56,14 @@ class Ledger:
         ).fetchone()
         return None if unpriced else float(dollars)
 
-    def reserve(self, run: str, entry: Entry) -> None:
+    def reserve(self, run: str, entry: LedgerEntry) -> None:
         who = (entry.id, run, entry.account, entry.agent, entry.model, to_json(entry.caps))
         self._database.execute(
             "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*who, time.time(), to_json(entry.usage), entry.cost_usd, os.getpid()),
         )
 
-    def settle(self, entry: Entry) -> None:
+    def settle(self, entry: LedgerEntry) -> None:
         with self.exclusively():
             self._database.execute(
                 "UPDATE ledger SET usage = ?, cost_usd = ?, holder = NULL WHERE id = ?",
@@ -74,13 +74,13 @@ class Ledger:
         with self.exclusively():
             self._database.execute("DELETE FROM ledger WHERE id = ?", (entry_id,))
 
-    def take_over(self, run: str) -> list[Entry]:
+    def take_over(self, run: str) -> list[LedgerEntry]:
         """All of a run's entries, with those that an earlier process left open settled at their worst."""
         with self.exclusively():
             self._database.execute("UPDATE ledger SET holder = NULL WHERE run = ? AND holder", (run,))
             rows = self._database.execute("SELECT * FROM ledger WHERE run = ? ORDER BY rowid", (run,))
             return [
-                Entry(
+                LedgerEntry(
                     row["id"],
                     row["account"],
                     row["agent"],

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.effects import ModelCalled
 from orchestra.core.errors import OrchestraError
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
@@ -19,8 +20,8 @@ from orchestra.records.recording import Recording
 from orchestra.records.run_branch import history_of
 from orchestra.repo.git import Git
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
-from orchestra.report.run_state import Story
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.report.run_state import RunState
+from orchestra.runs.extensions import Extensions
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 
@@ -35,12 +36,12 @@ class Demo:
     outcome: dict[str, str]
     """The files that the replies must lead to."""
 
-    def divergence(self, story: Story, home: Path) -> Divergence | None:
-        history, files = history_of(story, home), story.head or story.spec.base
+    def divergence(self, run_state: RunState, home: Path) -> Divergence | None:
+        history, files = history_of(run_state, home), run_state.head or run_state.spec.base
         expected = history.store({name: text.encode() for name, text in self.outcome.items()})
         if history.tree(files) == expected:
             return None
-        return files_differ(history, expected, files, story.spending.total.steps, "the last step")
+        return files_differ(history, expected, files, run_state.spending.total.steps, "the last step")
 
 
 def set_up_demo(folder: Path, home: Path, sandbox: str | None, say: Callable[[str], None]) -> Demo:

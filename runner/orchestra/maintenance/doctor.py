@@ -12,7 +12,8 @@ from typing import Any
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.config import trust
-from orchestra.config.run_settings import Settings, resolve_settings
+from orchestra.config.run_request import RunRequest
+from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.errors import OrchestraError, RunFailed
@@ -24,12 +25,12 @@ from orchestra.proof.feedback import listed
 from orchestra.proof.results import CheckRun
 from orchestra.proof.run_checks import run_checks
 from orchestra.publish.destination import Destination, destination_of
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import host_variables, model_pool, unchecked_pool, uses_sandbox
-from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
@@ -38,7 +39,7 @@ _LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     subject: str
     ok: bool
     detail: str
@@ -46,7 +47,7 @@ class Finding:
     """Whether a run needs it."""
 
 
-class Diagnosis:
+class Doctor:
     """Looks at as much as it can: one failure hides only what depends on it."""
 
     def __init__(self, request: RunRequest, home: Path) -> None:
@@ -54,7 +55,7 @@ class Diagnosis:
         self._home = home
         self.repository: Repository | None = None
         self.base = ""
-        self.settings: Settings | None = None
+        self.settings: RunSettings | None = None
         self.sandbox: str | None = None
         self._destination: Destination | None = None
         self._redact = Redactor([*secret_values(os.environ), *secret_values(request.env)])
@@ -62,16 +63,16 @@ class Diagnosis:
 
     async def findings(
         self, try_setup: bool, progress: Callable[[str], None], *, live: bool = False
-    ) -> AsyncIterator[Finding]:
+    ) -> AsyncIterator[Diagnostic]:
         """Neither they nor the progress hold a secret."""
         self._progress = progress
         async for finding in self._findings(try_setup, live):
             yield replace(finding, detail=self._without_secrets(finding.detail))
 
-    async def _findings(self, try_setup: bool, live: bool) -> AsyncIterator[Finding]:
+    async def _findings(self, try_setup: bool, live: bool) -> AsyncIterator[Diagnostic]:
         optional = ("Forge", "Keys") if try_setup and not live else ("Forge",)
         if live:
-            yield Finding("Versions", True, doctor_live.versions(), required=False)
+            yield Diagnostic("Versions", True, doctor_live.versions(), required=False)
         for subject, look in (
             ("Git", self._git),
             ("Repository", self._repository),
@@ -92,8 +93,8 @@ class Diagnosis:
                 yield finding
 
     async def _try_services(
-        self, repository: Repository, settings: Settings, try_setup: bool
-    ) -> AsyncIterator[Finding]:
+        self, repository: Repository, settings: RunSettings, try_setup: bool
+    ) -> AsyncIterator[Diagnostic]:
         for finding in await self._try_models(settings.loaded.team):
             yield finding
         if self._destination:
@@ -108,7 +109,7 @@ class Diagnosis:
         ):
             yield found
 
-    async def _try_models(self, team: Team) -> list[Finding]:
+    async def _try_models(self, team: Team) -> list[Diagnostic]:
         pool = unchecked_pool(f"doctor-{new_id()}", team, Extensions(), self._home, (), self._note)
         try:
             self._redact.add(*pool.secrets())
@@ -119,7 +120,7 @@ class Diagnosis:
             await pool.close()
         return [each for each in found if each]
 
-    async def _start(self, repository: Repository, settings: Settings, kind: str) -> str:
+    async def _start(self, repository: Repository, settings: RunSettings, kind: str) -> str:
         bare = replace(settings.environment, setup=(), checks=(), setup_is_detected=False)
         async with self._workspaces(repository, settings.loaded.team, bare, kind) as workspaces:
             done = await workspaces.open("doctor", self.base).run("git rev-parse HEAD", timeout=60)
@@ -129,7 +130,7 @@ class Diagnosis:
             )
         return f"started, and ran a command in its clone ({kind})"
 
-    async def _try_setup(self, repository: Repository, settings: Settings, kind: str) -> list[Finding]:
+    async def _try_setup(self, repository: Repository, settings: RunSettings, kind: str) -> list[Diagnostic]:
         team, environment = settings.loaded.team, settings.environment
         try:
             async with self._workspaces(repository, team, environment, kind) as workspaces:
@@ -141,8 +142,8 @@ class Diagnosis:
                     redactor=self._redact,
                 )
         except RunFailed as error:
-            return [Finding("Setup", False, str(error))]
-        return [Finding("Setup", True, "worked"), *map(_check_finding, runs)]
+            return [Diagnostic("Setup", False, str(error))]
+        return [Diagnostic("Setup", True, "worked"), *map(_check_finding, runs)]
 
     @asynccontextmanager
     async def _workspaces(
@@ -151,14 +152,14 @@ class Diagnosis:
         name = f"doctor-{new_id()}"
         variables = {**environment.env, **host_variables(team), **self._request.env}
         self._redact.add(*secret_values(variables))
-        history = History(repository, self._home, name, self.base)
+        history = CheckpointRepo(repository, self._home, name, self.base)
         environment = replace(environment, env=variables)
         workspaces = open_workspaces(history, environment, kind, team, self._redact, self._note, self._home)
         try:
             yield workspaces
         finally:
             await workspaces.close()
-            History.remove(repository, self._home, name)
+            CheckpointRepo.remove(repository, self._home, name)
 
     def _note(self, kind: str, data: Mapping[str, Any]) -> None:
         if "text" in data:
@@ -224,18 +225,18 @@ class Diagnosis:
         return f"a token is set for {destination.forge.repository} on {destination.forge.server.web_url}"
 
 
-async def _finding(subject: str, look: Awaitable[str | None], required: bool = True) -> Finding | None:
+async def _finding(subject: str, look: Awaitable[str | None], required: bool = True) -> Diagnostic | None:
     try:
         detail = await look
     except (OrchestraError, SandboxUnavailable) as error:
-        return Finding(subject, False, str(error), required)
-    return Finding(subject, True, detail, required) if detail else None
+        return Diagnostic(subject, False, str(error), required)
+    return Diagnostic(subject, True, detail, required) if detail else None
 
 
-def _check_finding(run: CheckRun) -> Finding:
+def _check_finding(run: CheckRun) -> Diagnostic:
     passed = run.verdict == "passed"
     log = [] if passed else run.log.rstrip().splitlines()[-20:]
     # Some runners print a failure where it happens, far from the end of the log.
     names = [f"Failing: {listed(run.failing)}"] if run.failing else []
     heading = f"{run.command}: {verdict(run.verdict, run.counts)}"
-    return Finding("Check", passed, "\n".join([heading, *log, *names]))
+    return Diagnostic("Check", passed, "\n".join([heading, *log, *names]))

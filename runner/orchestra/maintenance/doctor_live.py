@@ -10,12 +10,12 @@ from orchestra.core.errors import UsageError
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge
 from orchestra.journal.store import new_id
-from orchestra.models.live_test import Trial
+from orchestra.models.live_test import ToolRoundTrip
 from orchestra.models.pool import ModelPool
 from orchestra.models.pricing import dollars
 from orchestra.publish.destination import Destination
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_users
-from orchestra.runs.request import Extensions
 
 # Any one of these lets a token open pull requests.
 _SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}
@@ -27,9 +27,9 @@ def versions() -> str:
     return ", ".join([*(f"{name} {version(name)}" for name in packages), system])
 
 
-def trials_of(team: Team, pool: ModelPool) -> list[Trial]:
+def trials_of(team: Team, pool: ModelPool) -> list[ToolRoundTrip]:
     """One for each model, fallbacks included, and each set of settings that the team uses it with."""
-    trials: dict[object, Trial] = {}
+    trials: dict[object, ToolRoundTrip] = {}
     for agent in model_users(team, Extensions()):
         # The finding about keys has told of a model that cannot be reached at all.
         with suppress(UsageError):
@@ -37,11 +37,13 @@ def trials_of(team: Team, pool: ModelPool) -> list[Trial]:
                 options = {} if route.is_foreign else agent.provider_options
                 settings = (agent.temperature, agent.reasoning_effort, options)
                 if not route.name.startswith("manual/"):
-                    trials.setdefault((route.endpoint, repr(settings)), Trial(agent.id, route, *settings))
+                    trials.setdefault(
+                        (route.endpoint, repr(settings)), ToolRoundTrip(agent.id, route, *settings)
+                    )
     return list(trials.values())
 
 
-def cost_notice(trials: list[Trial]) -> str:
+def cost_notice(trials: list[ToolRoundTrip]) -> str:
     costs = [(trial.route.name, trial.worst_cost) for trial in trials]
     lines = (
         f"  {name}: {'price unknown' if cost is None else f'at most {dollars(cost)}'}" for name, cost in costs

@@ -18,9 +18,9 @@ from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import RunRow, Store
 from orchestra.proof.cache import MAX_AGE_SECONDS
 from orchestra.records.run_branch import history_of, latest_files
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.workspace import snapshots
 from orchestra_sandbox.sweep import sweep
 
@@ -29,7 +29,7 @@ _LEDGER_SECONDS = 32 * 86400
 
 
 @dataclass(frozen=True)
-class Kept:
+class Retained:
     id: str
     reason: str
 
@@ -38,7 +38,7 @@ class Kept:
 class Collected:
     dry_run: bool
     removed: list[RunRow] = field(default_factory=list)
-    kept: list[Kept] = field(default_factory=list)
+    kept: list[Retained] = field(default_factory=list)
     """Old enough to go, but spared."""
     snapshots: list[str] = field(default_factory=list)
     sandboxes: list[str] = field(default_factory=list)
@@ -78,7 +78,7 @@ def _collect_runs(home: Path, before: float, unpublished: bool, done: Collected)
                 if not events or events[-1].time > max(before, run.updated):
                     continue  # It was removed, or carried on, since the list was made.
                 if not unpublished and (reason := _reason_to_keep(run, events, home)):
-                    done.kept.append(Kept(run.id, reason))
+                    done.kept.append(Retained(run.id, reason))
                     continue
                 if not done.dry_run:
                     remove_run(store, held)
@@ -98,17 +98,19 @@ def remove_run(store: Store, held: Ownership) -> None:
 def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
     if run.status is Status.WAITING:
         return "it waits for you."
-    story = Story.of(events)
-    files = story.head if run.status.is_finished else latest_files(events)
-    if story.spec.read_only or story.spec.trial or not (files or story.kept):
+    run_state = RunState.of(events)
+    files = run_state.head if run.status.is_finished else latest_files(events)
+    if run_state.spec.read_only or run_state.spec.trial or not (files or run_state.kept):
         return None
-    if files is None or (story.kept and not run.status.is_finished):
+    if files is None or (run_state.kept and not run.status.is_finished):
         return "it holds agents' work that was never merged."
     try:
-        history = history_of(story, home)
-        safe = [story.spec.base, *filter(None, [story.pushed])]
-        if story.head and _is_on_another_branch(history.repository, story.head, story.spec.branch):
-            safe.append(story.head)
+        history = history_of(run_state, home)
+        safe = [run_state.spec.base, *filter(None, [run_state.pushed])]
+        if run_state.head and _is_on_another_branch(
+            history.repository, run_state.head, run_state.spec.branch
+        ):
+            safe.append(run_state.head)
         if history.tree(files) in map(history.tree, safe):
             return None
     except OrchestraError:
@@ -127,7 +129,7 @@ def _remove_files(run: RunRow, artifacts: Path, home: Path) -> None:
     repository = None
     with suppress(OrchestraError):
         repository = Repository.open(run.repository, home) if Path(run.repository).is_dir() else None
-    History.remove(repository, home, run.id)
+    CheckpointRepo.remove(repository, home, run.id)
     if repository:
         for ref in repository.refs(f"refs/orchestra/runs/{run.id}", f"refs/orchestra/kept/{run.id}/"):
             repository.delete_ref(ref)

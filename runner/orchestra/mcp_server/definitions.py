@@ -27,7 +27,7 @@ from orchestra.mcp_server.arguments import (
     given,
     with_settings,
 )
-from orchestra.mcp_server.project import Project
+from orchestra.mcp_server.project import ServedRepository
 
 Role = Annotated[str | None, Field(description="What it is for. Supervisors and routers choose by this.")]
 More = Annotated[
@@ -66,12 +66,12 @@ class Workflows:
     workflows: list[Listed]
 
 
-def register(server: MCPServer[None], project: Project) -> None:
+def register(server: MCPServer[None], project: ServedRepository) -> None:
     _register_agents(server, project)
     _register_workflows(server, project)
 
 
-def _register_agents(server: MCPServer[None], project: Project) -> None:
+def _register_agents(server: MCPServer[None], project: ServedRepository) -> None:
     @server.tool(annotations=REPLACES)
     def define_agent(
         id: NewId,
@@ -115,7 +115,7 @@ def _register_agents(server: MCPServer[None], project: Project) -> None:
         return _delete(project, "agent", id)
 
 
-def _register_workflows(server: MCPServer[None], project: Project) -> None:
+def _register_workflows(server: MCPServer[None], project: ServedRepository) -> None:
     @server.tool(annotations=REPLACES)
     def define_workflow(
         id: NewId,
@@ -167,7 +167,7 @@ def refuse_to_replace(path: str | None, overwrite: bool) -> None:
 
 
 def _define(
-    project: Project, kind: Kind, id: str, keys: dict[str, Any], text: str | None, overwrite: bool
+    project: ServedRepository, kind: Kind, id: str, keys: dict[str, Any], text: str | None, overwrite: bool
 ) -> Defined:
     if text is not None and keys:
         raise UsageError(f"`text` is the whole file, so put `{next(iter(keys))}` in it.")
@@ -189,12 +189,12 @@ def _define(
     return Defined(id, path, text, warnings, [risk.description for risk in risks])
 
 
-def _list(project: Project, kind: Kind) -> list[Listed]:
+def _list(project: ServedRepository, kind: Kind) -> list[Listed]:
     found = definitions.list_definitions(project.open().working_files(), kind)
     return [Listed(each.id, each.role, each.path) for each in found]
 
 
-def _delete(project: Project, kind: Kind, id: str) -> Definition:
+def _delete(project: ServedRepository, kind: Kind, id: str) -> Definition:
     repository = project.open()
     before = {each.path: each for each in definitions.list_definitions(repository.working_files(), kind)}
     path = definitions.delete_definition(repository.root, kind, id)

@@ -12,7 +12,7 @@ from orchestra.runs.handle import Run
 
 
 @dataclass(frozen=True)
-class Project:
+class ServedRepository:
     folder: Path
     """Many clients start a server in a folder of their own, where only prompts and sessions can work."""
 
@@ -29,7 +29,7 @@ class Project:
 
     async def run(self, name: str) -> Run:
         run = await find(name, repo=self.root)
-        self.require_own((await run.story()).spec.repository, f"Run {run.id}")
+        self.require_own((await run.run_state()).spec.repository, f"Run {run.id}")
         return run
 
     def require_own(self, repository: str, subject: str) -> None:

@@ -13,12 +13,12 @@ from orchestra.evals.ask import Answer, ask
 from orchestra.mcp_server import sessions
 from orchestra.mcp_server.arguments import ADDS, READS, REPLACES, SPENDS, Account, Budget, Model, System
 from orchestra.mcp_server.sessions import Session, Turn
-from orchestra.models.available import Offer, survey
+from orchestra.models.available import AvailableModel, survey
 
 
 @dataclass(frozen=True)
 class Models:
-    models: list[Offer]
+    models: list[AvailableModel]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from mcp.types import Resource
 from orchestra.core.errors import OrchestraError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import one_line
-from orchestra.mcp_server.project import Project
+from orchestra.mcp_server.project import ServedRepository
 from orchestra.report.markdown import report
 from orchestra.runs.api import list_runs
 from orchestra.runs.messages import redactor_for
@@ -22,13 +22,13 @@ def uri_of(run_id: str, part: str) -> str:
     return f"orchestra://runs/{run_id}/{part}"
 
 
-def register(server: MCPServer[None], project: Project) -> None:
+def register(server: MCPServer[None], project: ServedRepository) -> None:
     @server.resource(uri_of("{run_id}", "report"), mime_type=_TYPES["report"])
     async def run_report(run_id: str) -> str:
         """What a run did, with its proof and cost."""
         with _explained():
             run = await project.run(run_id)
-            return redactor_for(orchestra_home(), run.id)(report(await run.story()))
+            return redactor_for(orchestra_home(), run.id)(report(await run.run_state()))
 
     @server.resource(uri_of("{run_id}", "patch"), mime_type=_TYPES["patch"])
     async def run_patch(run_id: str) -> str | bytes:
@@ -39,7 +39,7 @@ def register(server: MCPServer[None], project: Project) -> None:
         return text if text.encode() == patch else patch
 
 
-async def recent(project: Project) -> list[Resource]:
+async def recent(project: ServedRepository) -> list[Resource]:
     """Many clients offer only what is listed, and no templates."""
     return [
         Resource(

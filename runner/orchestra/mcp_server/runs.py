@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow
 from orchestra.mcp_server.arguments import READS, REPLACES, SPENDS, Account, Budget, Model, State
-from orchestra.mcp_server.project import Project
+from orchestra.mcp_server.project import ServedRepository
 from orchestra.mcp_server.resources import uri_of
 from orchestra.report.lines import log_lines
 from orchestra.report.result import RunResult
@@ -65,7 +65,7 @@ class Runs:
     runs: list[RunRow]
 
 
-def register(server: MCPServer[None], project: Project) -> None:
+def register(server: MCPServer[None], project: ServedRepository) -> None:
     async def start(goal: str, options: Options | None, **target: Any) -> Run:
         chosen = options.model_dump(exclude_defaults=True) if options else {}
         return await api.start(goal, repo=project.folder, detach=True, **chosen, **target)

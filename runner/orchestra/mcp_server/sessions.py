@@ -18,12 +18,12 @@ from orchestra.core.messages import Reply, Usage, UserMessage
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spending import dollars
 from orchestra.core.text import one_line
-from orchestra.evals.ask import Answer, Speaker, checked_prompt
+from orchestra.evals.ask import Answer, SingleModel, checked_prompt
 from orchestra.evals.shared_budget import OutOfMoney, Share
 from orchestra.evals.storage import read_stored, write_stored
 from orchestra.journal.store import new_id
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
-from orchestra.runs.request import Extensions
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Session:
 
 async def create(name: str, system: str, **settings: Any) -> Session:
     """The model is settled now, so that a key exported later does not change who answers."""
-    team = (await Speaker.of(settings, Extensions())).team
+    team = (await SingleModel.of(settings, Extensions())).team
     agent, home = next(team.all_agents()), orchestra_home()
     model = model_pool("", team, Extensions(), home).for_agent(choice_of(agent)).name
     session = Session(new_id(), name, model, agent.account_id, _redacted(system), team.budget, time.time())
@@ -85,7 +85,9 @@ async def converse(id: str, message: str) -> Answer:
     with _taking_turn(id):
         session, message = load(id), _redacted(checked_prompt(message))
         history = [each for turn in session.turns for each in (UserMessage(turn.message), Reply(turn.reply))]
-        speaker = await Speaker.of({"model": session.model, "account_id": session.account_id}, Extensions())
+        speaker = await SingleModel.of(
+            {"model": session.model, "account_id": session.account_id}, Extensions()
+        )
         share = Share(session.budget, spent=session.spent, unpriced=session.unpriced)
         try:
             answer = await speaker.say(message, share, session.system, history)

@@ -38,7 +38,7 @@ from orchestra.mcp_server.arguments import (
     with_settings,
 )
 from orchestra.mcp_server.definitions import More, refuse_to_replace
-from orchestra.mcp_server.project import Project
+from orchestra.mcp_server.project import ServedRepository
 
 Repeat = Annotated[int, Field(ge=1, le=MAX_REPEAT, description="Run each case this often, for pass rates.")]
 # Clients send calls side by side, and two that each added a case to the same text would lose one.
@@ -64,16 +64,16 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ModelComparison:
     rows: list[ModelResult]
 
 
-def register(server: MCPServer[None], project: Project) -> None:
+def register(server: MCPServer[None], project: ServedRepository) -> None:
     _register_editing(server, project)
     _register_running(server, project)
 
 
-def _register_editing(server: MCPServer[None], project: Project) -> None:
+def _register_editing(server: MCPServer[None], project: ServedRepository) -> None:
     @server.tool(annotations=REPLACES)
     def create_test_suite(
         id: NewId,
@@ -98,7 +98,7 @@ def _register_editing(server: MCPServer[None], project: Project) -> None:
             return _saved(add_case(suite_id, case, project.folder))
 
 
-def _register_running(server: MCPServer[None], project: Project) -> None:
+def _register_running(server: MCPServer[None], project: ServedRepository) -> None:
     @server.tool(annotations=SPENDS)
     async def run_test_suite(
         context: Context[None, Any],
@@ -155,18 +155,18 @@ def _register_running(server: MCPServer[None], project: Project) -> None:
         suite_id: Annotated[str | None, Field(description="In place of prompt, system and expected.")] = None,
         judge_model: JudgeModel = None,
         max_budget: Budget = None,
-    ) -> Comparison:
+    ) -> ModelComparison:
         """Put one prompt or suite to several models at once, on one budget. Each row has the answer, tokens,
         cost, seconds and pass rate, or else that model's `error`."""
         options = given(judge_model=judge_model, max_budget=max_budget)
         if suite_id is None:
-            return Comparison(
+            return ModelComparison(
                 await compare(models, prompt=prompt, system=system, expected=expected, **options)
             )
         if prompt or system or expected:
             raise UsageError("A suite has its own prompts and assertions. Give `suite_id` or `prompt`.")
         async with _progress(context) as on_case:
-            return Comparison(
+            return ModelComparison(
                 await compare(models, suite=suite_id, repo=project.folder, on_case=on_case, **options)
             )
 

@@ -9,27 +9,29 @@ from orchestra.core.messages import Message, Reply, ToolResult, UserMessage
 from orchestra.core.model import Fault, ProviderError, Request
 from orchestra.core.text import one_line
 from orchestra.models.choice import Cap
-from orchestra.models.client import Gateway
+from orchestra.models.client import ModelClient
 from orchestra.models.learned_limits import LearnedLimits
 from orchestra.models.retry import Backoff
-from orchestra.models.routes import Route
+from orchestra.models.routes import ModelRoute
 
 
 @dataclass
-class Standing:
+class FallbackState:
     """What an agent has learned about its models. It outlasts each of the agent's tasks."""
 
-    routes: list[Route]
+    routes: list[ModelRoute]
     """The one in use comes first; those that failed are gone."""
     text_only: set[str] = field(default_factory=set)
     _limits: dict[str, LearnedLimits] = field(default_factory=dict)
 
-    def limits(self, route: Route) -> LearnedLimits:
+    def limits(self, route: ModelRoute) -> LearnedLimits:
         return self._limits.setdefault(route.name, LearnedLimits(route.context_window))
 
 
 class RoutedModel:
-    def __init__(self, agent: str, standing: Standing, caps: Sequence[Cap], gateway: Gateway) -> None:
+    def __init__(
+        self, agent: str, standing: FallbackState, caps: Sequence[Cap], gateway: ModelClient
+    ) -> None:
         self._agent, self._standing, self._caps, self._gateway = agent, standing, caps, gateway
 
     @property
@@ -62,7 +64,7 @@ class RoutedModel:
             return False
         return await self._gateway.can_reply(route, self._caps, calls, input_tokens)
 
-    async def _persist(self, route: Route, request: Request) -> Reply:
+    async def _persist(self, route: ModelRoute, request: Request) -> Reply:
         backoff, limits = Backoff(), self._standing.limits(route)
         if limits.output and limits.output < request.max_output_tokens:
             request = replace(request, max_output_tokens=limits.output)
@@ -101,13 +103,13 @@ def _can_shrink(request: Request) -> bool:
     return any(isinstance(message, Reply) for message in request.messages)
 
 
-def _final(route: Route, error: ProviderError, attempts: int) -> ProviderError:
+def _final(route: ModelRoute, error: ProviderError, attempts: int) -> ProviderError:
     times = f" {attempts} times" if attempts > 1 else ""
     advice = f" (it asks for a wait of {error.retry_after:.0f} s)" if error.retry_after else ""
     return ProviderError(f"{route.name} failed{times}{advice}: {_cause(route, error)}", error.fault)
 
 
-def _cause(route: Route, error: ProviderError) -> str:
+def _cause(route: ModelRoute, error: ProviderError) -> str:
     return str(error).removeprefix(f"{route.name}: ")
 
 

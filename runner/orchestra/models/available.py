@@ -12,13 +12,13 @@ from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue, listed_models
 from orchestra.models.registry import Provider, provider_names
-from orchestra.models.routes import Router, base_url, known_provider
+from orchestra.models.routes import ModelResolver, base_url, known_provider
 
 _ANY_NAME = "NAME"
 
 
 @dataclass(frozen=True)
-class Offer:
+class AvailableModel:
     provider: str
     account: str | None
     usable: bool
@@ -32,13 +32,13 @@ class Offer:
 
 def survey(
     home: Path, accounts: Sequence[Account], prices: Mapping[str, Price], *, everything: bool
-) -> list[Offer]:
-    router = Router(accounts, Catalogue(home, prices), ())
+) -> list[AvailableModel]:
+    router = ModelResolver(accounts, Catalogue(home, prices), ())
     default = None
     with suppress(UsageError):
         default = router.routes(ModelChoice(""))[0].name
 
-    def offers(name: str, account: Account | None) -> Iterator[Offer]:
+    def offers(name: str, account: Account | None) -> Iterator[AvailableModel]:
         account_id = account.id if account else None
         try:
             provider = known_provider(name)
@@ -49,14 +49,14 @@ def survey(
             if is_open and not account and not any(map(os.environ.get, provider.cloud_variables)):
                 raise UsageError(f"Nothing shows that it is set up. Set {provider.cloud_variables[0]}.")
         except UsageError as error:
-            yield Offer(name, account_id, False, reason=str(error))
+            yield AvailableModel(name, account_id, False, reason=str(error))
             return
         if is_open:
-            yield Offer(name, account_id, True, routes.pop(0).name)
+            yield AvailableModel(name, account_id, True, routes.pop(0).name)
         for route in {each.name: each for each in routes}.values():
-            price = route.tariff.base if route.tariff else None
+            price = route.tiered_price.base if route.tiered_price else None
             is_default = route.name == default and not account
-            yield Offer(name, account_id, True, route.name, price, route.context_window, is_default)
+            yield AvailableModel(name, account_id, True, route.name, price, route.context_window, is_default)
 
     def more(provider: Provider, account: Account | None) -> list[str]:
         if provider.name == "ollama":

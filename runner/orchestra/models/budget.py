@@ -14,11 +14,11 @@ from orchestra.core.accounts import Account
 from orchestra.core.codec import to_data
 from orchestra.core.events import Note
 from orchestra.core.messages import Usage
-from orchestra.journal.ledger import Entry, Ledger
+from orchestra.journal.ledger import Ledger, LedgerEntry
 from orchestra.models.choice import Cap, Spend
 from orchestra.models.pricing import Catalogue, assumed_rates, price_advice
-from orchestra.models.routes import Route
-from orchestra.models.spend_limits import Purse, account_purses, cap_purse, run_purse
+from orchestra.models.routes import ModelRoute
+from orchestra.models.spend_limits import SpendLimit, account_limits, cap_limit, run_limit
 
 T = TypeVar("T")
 
@@ -32,9 +32,9 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Reservation:
-    entry: Entry
+    entry: LedgerEntry
     """The worst case. Its output tokens are the call's limit."""
-    purses: Sequence[Purse]
+    spend_limits: Sequence[SpendLimit]
 
 
 class Budget:
@@ -50,9 +50,9 @@ class Budget:
         catalogue: Catalogue,
     ) -> None:
         self._run_id, self._home, self._note = run_id, home, note
-        self._run, self._catalogue = run_purse(max_budget), catalogue
+        self._run, self._catalogue = run_limit(max_budget), catalogue
         self._unpriced: set[str] = set()
-        self._caps: dict[str, Purse] = {}
+        self._caps: dict[str, SpendLimit] = {}
         self._earlier_by_cap: defaultdict[str, float] = defaultdict(float)
         self._journalled: Counter[tuple[float | None, int]] = Counter()
         for spend in spent:
@@ -77,34 +77,35 @@ class Budget:
                     self.note_charge(entry, "the run was interrupted during this call")
             self._recovered = True
 
-    async def reserve(self, agent: str, route: Route, caps: Sequence[Cap], wanted: Usage) -> Reservation:
+    async def reserve(self, agent: str, route: ModelRoute, caps: Sequence[Cap], wanted: Usage) -> Reservation:
         await self.recover()
         names = tuple(dict.fromkeys(cap.name for cap in caps))
-        if not route.tariff:
+        if not route.tiered_price:
             self._assume_price(route.name)
-        purses = self._purses(route, caps)
+        spend_limits = self._spend_limits(route, caps)
         account = route.account.id if route.account else None
-        draft = Entry(uuid4().hex, account, agent, route.name, names, wanted, None)
+        draft = LedgerEntry(uuid4().hex, account, agent, route.name, names, wanted, None)
         while True:
             async with self._turn:
                 settled = self._settled
-                if entry := await self._try_to_reserve(draft, route, purses):
-                    for purse in purses:
-                        purse.held += purse.amount(entry.usage, entry.cost_usd)
-                    return Reservation(entry, purses)
+                if entry := await self._try_to_reserve(draft, route, spend_limits):
+                    for spend_limit in spend_limits:
+                        spend_limit.held += spend_limit.amount(entry.usage, entry.cost_usd)
+                    return Reservation(entry, spend_limits)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await settled.wait()
 
-    async def affords(self, route: Route, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
+    async def affords(self, route: ModelRoute, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
         """Whether every budget has room for so many calls, each with a reply of a useful length."""
         await self.recover()
-        purses, each = self._purses(route, caps), Usage(input_tokens, _AMPLE_OUTPUT)
+        spend_limits, each = self._spend_limits(route, caps), Usage(input_tokens, _AMPLE_OUTPUT)
         if account := route.account:
-            purses += await self._ask(lambda ledger: list(account_purses(account, ledger)))
+            spend_limits += await self._ask(lambda ledger: list(account_limits(account, ledger)))
         return all(
-            purse.spent + purse.held + calls * purse.worst(each, route.tariff) <= purse.limit
-            for purse in purses
+            spend_limit.spent + spend_limit.held + calls * spend_limit.worst(each, route.tiered_price)
+            <= spend_limit.limit
+            for spend_limit in spend_limits
         )
 
     async def settle(
@@ -112,8 +113,8 @@ class Budget:
     ) -> None:
         """A `reason` says that no reply will carry this cost to the journal, so that a note must."""
         entry = replace(reservation.entry, usage=usage, cost_usd=cost_usd)
-        for purse in reservation.purses:
-            purse.spent += purse.amount(usage, cost_usd)
+        for spend_limit in reservation.spend_limits:
+            spend_limit.spent += spend_limit.amount(usage, cost_usd)
         written = self._submit(lambda ledger: ledger.settle(entry))
         self._give_back(reservation)
         if reason:
@@ -136,7 +137,7 @@ class Budget:
             return 0.0
         return await self._ask(lambda ledger: ledger.admit(account.id, rate))
 
-    def note_charge(self, entry: Entry, reason: str) -> None:
+    def note_charge(self, entry: LedgerEntry, reason: str) -> None:
         charge = {"agent": entry.agent, "model": entry.model, "usage": to_data(entry.usage)}
         self._note("charge", {**charge, "cost_usd": entry.cost_usd, "reason": reason, "caps": [*entry.caps]})
 
@@ -145,9 +146,9 @@ class Budget:
         if self._ledger:
             self._ledger.close()
 
-    def _purses(self, route: Route, caps: Sequence[Cap]) -> list[Purse]:
+    def _spend_limits(self, route: ModelRoute, caps: Sequence[Cap]) -> list[SpendLimit]:
         for cap in caps:
-            self._caps.setdefault(cap.name, cap_purse(cap, self._earlier_by_cap[cap.name]))
+            self._caps.setdefault(cap.name, cap_limit(cap, self._earlier_by_cap[cap.name]))
         names = dict.fromkeys(cap.name for cap in caps)
         return [self._run, *(self._caps[name] for name in names)]
 
@@ -158,17 +159,19 @@ class Budget:
             self._run.title = f"With unknown prices counted as {assumed_rates()}, the run's budget"
             self._run.remedy = price_advice(sorted(self._unpriced), self._home)
 
-    async def _try_to_reserve(self, draft: Entry, route: Route, purses: Sequence[Purse]) -> Entry | None:
-        own = [replace(purse) for purse in purses]
+    async def _try_to_reserve(
+        self, draft: LedgerEntry, route: ModelRoute, spend_limits: Sequence[SpendLimit]
+    ) -> LedgerEntry | None:
+        own = [replace(spend_limit) for spend_limit in spend_limits]
 
-        def attempt(ledger: Ledger) -> Entry | None:
+        def attempt(ledger: Ledger) -> LedgerEntry | None:
             with ledger.exclusively():
-                shared = account_purses(route.account, ledger) if route.account else ()
+                shared = account_limits(route.account, ledger) if route.account else ()
                 output = _affordable_output([*shared, *own], draft.usage, route)
                 if output is None:
                     return None
                 usage = replace(draft.usage, output=output)
-                cost_usd = route.tariff.worst_cost(usage) if route.tariff else None
+                cost_usd = route.tiered_price.worst_cost(usage) if route.tiered_price else None
                 entry = replace(draft, usage=usage, cost_usd=cost_usd)
                 ledger.reserve(self._run_id, entry)
                 return entry
@@ -181,8 +184,8 @@ class Budget:
 
     def _give_back(self, reservation: Reservation) -> None:
         entry = reservation.entry
-        for purse in reservation.purses:
-            purse.held -= purse.amount(entry.usage, entry.cost_usd)
+        for spend_limit in reservation.spend_limits:
+            spend_limit.held -= spend_limit.amount(entry.usage, entry.cost_usd)
         self._settled.set()
         self._settled = asyncio.Event()
 
@@ -190,8 +193,8 @@ class Budget:
         cost_usd = spend.cost_usd
         if cost_usd is None and spend.usage:
             # A price that was given since then takes the place of the assumed one.
-            if tariff := self._catalogue.own_tariff(spend.model):
-                cost_usd = tariff.cost(spend.usage)
+            if tiered_price := self._catalogue.own_tiered_price(spend.model):
+                cost_usd = tiered_price.cost(spend.usage)
             else:
                 self._assume_price(spend.model)
         amount = self._run.amount(spend.usage, cost_usd)
@@ -210,15 +213,18 @@ class Budget:
         return await asyncio.wrap_future(self._submit(job))
 
 
-def _affordable_output(purses: Sequence[Purse], wanted: Usage, route: Route) -> int | None:
+def _affordable_output(spend_limits: Sequence[SpendLimit], wanted: Usage, route: ModelRoute) -> int | None:
     """None says to wait for the calls under way. Raises where even their costing nothing would not help."""
     least = replace(wanted, output=min(wanted.output, LEAST_OUTPUT))
-    at_best = [purse.allows(wanted, route.tariff, held=0) for purse in purses]
-    for purse, output in zip(purses, at_best, strict=True):
+    at_best = [spend_limit.allows(wanted, route.tiered_price, held=0) for spend_limit in spend_limits]
+    for spend_limit, output in zip(spend_limits, at_best, strict=True):
         if output < least.output:
-            raise purse.refusal(purse.worst(least, route.tariff))
+            raise spend_limit.refusal(spend_limit.worst(least, route.tiered_price))
     # Dust from float sums is not a call under way, and nobody would ever settle it.
-    now = min(purse.allows(wanted, route.tariff, purse.held if purse.held > 1e-9 else 0) for purse in purses)
+    now = min(
+        spend_limit.allows(wanted, route.tiered_price, spend_limit.held if spend_limit.held > 1e-9 else 0)
+        for spend_limit in spend_limits
+    )
     return now if now >= min(*at_best, _AMPLE_OUTPUT) else None
 
 

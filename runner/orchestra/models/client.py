@@ -14,11 +14,11 @@ from orchestra.models.choice import Cap
 from orchestra.models.estimate import InputBound
 from orchestra.models.pricing import assumed_rates
 from orchestra.models.registry import create_adapter
-from orchestra.models.routes import Route
+from orchestra.models.routes import ModelRoute
 from orchestra.models.usage import believable
 
 
-class Gateway:
+class ModelClient:
     """Shared by all of a run's agents."""
 
     def __init__(self, budget: Budget, note: Note, ready_made: Mapping[str, Model]) -> None:
@@ -33,13 +33,13 @@ class Gateway:
             self._adapters[endpoint] = asyncio.create_task(asyncio.to_thread(_create, endpoint))
         return self._adapters[endpoint]
 
-    async def attempt(self, agent: str, route: Route, caps: Sequence[Cap], request: Request) -> Reply:
+    async def attempt(self, agent: str, route: ModelRoute, caps: Sequence[Cap], request: Request) -> Reply:
         model = await self._model(route)
         if route.is_free:
             await self._wait_for_turn(agent, route)
             reply = await model.complete(request)
             return replace(reply, model=route.name, usage=believable(reply.usage), cost_usd=0.0)
-        if not route.tariff:
+        if not route.tiered_price:
             self.warn(
                 f"{route.name} has no known price, so its cost shows as unknown, and the budget counts"
                 f" {assumed_rates()}. Give it a price under `prices`: 0 for a server of your own."
@@ -60,13 +60,13 @@ class Gateway:
         cost_usd = await self._settle_reply(reservation, route, request, reply)
         return replace(reply, model=route.name, cost_usd=cost_usd)
 
-    async def can_reply(self, route: Route, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
+    async def can_reply(self, route: ModelRoute, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
         model = await self._model(route)
         if isinstance(model, Scripted) and not model.takes_optional_round():
             return False
         return route.is_free or await self._budget.affords(route, caps, calls, input_tokens)
 
-    def pause(self, route: Route, seconds: float) -> None:
+    def pause(self, route: ModelRoute, seconds: float) -> None:
         """Hold back every agent that shares a rate limit which one of them has hit."""
         key = _rate_key(route)
         self._paused_until[key] = max(self._paused_until.get(key, 0), time.monotonic() + seconds)
@@ -84,12 +84,12 @@ class Gateway:
             if not isinstance(adapter, BaseException):
                 await adapter.close()
 
-    async def _model(self, route: Route) -> Model:
+    async def _model(self, route: ModelRoute) -> Model:
         if route.endpoint:
             return await asyncio.shield(self.load(route.endpoint))
         return self._ready_made[route.name]
 
-    async def _wait_for_turn(self, agent: str, route: Route) -> None:
+    async def _wait_for_turn(self, agent: str, route: ModelRoute) -> None:
         while (wait := self._paused_until.get(_rate_key(route), 0) - time.monotonic()) > 0:
             await asyncio.sleep(wait)
         while route.account and (wait := await self._budget.admit(route.account)):
@@ -98,7 +98,7 @@ class Gateway:
             await asyncio.sleep(wait)
 
     async def _settle_reply(
-        self, reservation: Reservation, route: Route, request: Request, reply: Reply
+        self, reservation: Reservation, route: ModelRoute, request: Request, reply: Reply
     ) -> float | None:
         worst = reservation.entry
         if not reply.usage or not reply.usage.input:
@@ -106,15 +106,17 @@ class Gateway:
                 f"{route.name} reports no usage, or nonsense, so such calls are charged the most possible."
             )
             # With neither usage nor cost, the reply would tell a resumed run nothing.
-            reason = "" if route.tariff else "the provider reported no usage"
+            reason = "" if route.tiered_price else "the provider reported no usage"
             await self._budget.settle(reservation, worst.usage, worst.cost_usd, reason)
             return worst.cost_usd
         self._bound.learn(route.name, request, reply.usage.input)
-        cost_usd = route.tariff.cost(reply.usage) if route.tariff else None
+        cost_usd = route.tiered_price.cost(reply.usage) if route.tiered_price else None
         await self._budget.settle(reservation, reply.usage, cost_usd)
         return cost_usd
 
-    async def _settle_failure(self, reservation: Reservation, route: Route, error: BaseException) -> None:
+    async def _settle_failure(
+        self, reservation: Reservation, route: ModelRoute, error: BaseException
+    ) -> None:
         usage, cost_usd = reservation.entry.usage, reservation.entry.cost_usd
         if isinstance(error, ProviderError):
             if not error.maybe_billed and not error.usage:
@@ -123,12 +125,12 @@ class Gateway:
             if (reported := believable(error.usage)) and reported.input:
                 # A reply that broke off has told us its input, but not how much it went on to write.
                 usage = replace(reported, output=usage.output) if error.maybe_billed else reported
-                cost_usd = route.tariff.cost(usage) if route.tariff else None
+                cost_usd = route.tiered_price.cost(usage) if route.tiered_price else None
         reason = "the call was cancelled" if isinstance(error, asyncio.CancelledError) else "the call failed"
         await self._budget.settle(reservation, usage, cost_usd, reason)
 
 
-def _rate_key(route: Route) -> tuple[str, str | None]:
+def _rate_key(route: ModelRoute) -> tuple[str, str | None]:
     return route.name, route.account.id if route.account else None
 
 

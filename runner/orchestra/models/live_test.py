@@ -14,7 +14,7 @@ from orchestra.core.tool import ToolSpec
 from orchestra.models.estimate import InputBound
 from orchestra.models.pricing import dollars
 from orchestra.models.registry import find_provider
-from orchestra.models.routes import Route, key_variables
+from orchestra.models.routes import ModelRoute, key_variables
 
 TIMEOUT_SECONDS = 120
 # Enough for the smallest thinking budget, and a short answer after it.
@@ -43,9 +43,9 @@ _SETTINGS_REMEDY = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class ToolRoundTrip:
     agent: str
-    route: Route
+    route: ModelRoute
     temperature: float | None
     reasoning_effort: str | None
     provider_options: dict[str, object]
@@ -53,14 +53,14 @@ class Trial:
     @property
     def worst_cost(self) -> float | None:
         """None where the price is unknown."""
-        if not (tariff := self.route.tariff):
+        if not (tiered_price := self.route.tiered_price):
             return None
         request = self._request()
         first, output = InputBound().of(self.route.name, request), request.max_output_tokens
         second = first + output + _RESULT_TOKENS
-        return tariff.worst_cost(Usage(first, output)) + tariff.worst_cost(Usage(second, output))
+        return tiered_price.worst_cost(Usage(first, output)) + tiered_price.worst_cost(Usage(second, output))
 
-    async def run(self, attempt: Callable[[str, Route, Request], Awaitable[Reply]]) -> str:
+    async def run(self, attempt: Callable[[str, ModelRoute, Request], Awaitable[Reply]]) -> str:
         """Says what it took. Raises `RunFailed` with the cause and its remedy."""
         started = time.monotonic()
         try:

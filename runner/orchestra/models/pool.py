@@ -11,14 +11,14 @@ from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Note
 from orchestra.core.messages import Reply
 from orchestra.core.model import AgentModel, Endpoint, Model, Request
-from orchestra.models.agent_model import RoutedModel, Standing
+from orchestra.models.agent_model import FallbackState, RoutedModel
 from orchestra.models.budget import Budget
 from orchestra.models.choice import Cap, ModelChoice, Spend
-from orchestra.models.client import Gateway
+from orchestra.models.client import ModelClient
 from orchestra.models.pricing import Catalogue, price_advice
 from orchestra.models.registry import BUILT_IN
 from orchestra.models.retry import patience
-from orchestra.models.routes import Route, Router
+from orchestra.models.routes import ModelResolver, ModelRoute
 
 _CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_OPENAI_AD_TOKEN")
 
@@ -41,10 +41,10 @@ class ModelPool:
         self._accounts = list(accounts)
         self._home, self._budget_is_set = home, budget_is_set
         catalogue = Catalogue(home, prices or {})
-        self._router = Router(self._accounts, catalogue, models or {})
+        self._router = ModelResolver(self._accounts, catalogue, models or {})
         self._budget = Budget(run_id, home, max_budget, spent, note, catalogue)
-        self._gateway = Gateway(self._budget, note, models or {})
-        self._standings: dict[ModelChoice, Standing] = {}
+        self._gateway = ModelClient(self._budget, note, models or {})
+        self._standings: dict[ModelChoice, FallbackState] = {}
         self._first_needed: Endpoint | None = None
 
     def check(self, choices: Iterable[ModelChoice], capped: Collection[str] = ()) -> None:
@@ -77,14 +77,14 @@ class ModelPool:
     def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
         routes = self._routes(choice, bool(caps))
         key = replace(choice, fallback=tuple(choice.fallback))
-        standing = self._standings.setdefault(key, Standing(list(routes)))
+        standing = self._standings.setdefault(key, FallbackState(list(routes)))
         return RoutedModel(choice.agent, standing, caps, self._gateway)
 
-    def routes(self, choice: ModelChoice) -> list[Route]:
+    def routes(self, choice: ModelChoice) -> list[ModelRoute]:
         """The agent's model, then its fallbacks."""
         return self._router.routes(choice)
 
-    async def attempt(self, agent: str, route: Route, request: Request) -> Reply:
+    async def attempt(self, agent: str, route: ModelRoute, request: Request) -> Reply:
         """One call within the budgets, with no retry and no fallback."""
         return await self._gateway.attempt(agent, route, (), request)
 
@@ -100,10 +100,12 @@ class ModelPool:
         finally:
             await self._budget.close()
 
-    def _routes(self, choice: ModelChoice, capped: bool) -> list[Route]:
+    def _routes(self, choice: ModelChoice, capped: bool) -> list[ModelRoute]:
         routes = self._router.routes(choice)
         budgeted = capped or self._budget_is_set
-        unpriced = [each for each in routes if not each.tariff and (budgeted or _has_budget(each.account))]
+        unpriced = [
+            each for each in routes if not each.tiered_price and (budgeted or _has_budget(each.account))
+        ]
         if unpriced:
             raise UsageError(*(_no_price(each, self._home) for each in unpriced))
         return routes
@@ -113,6 +115,6 @@ def _has_budget(account: Account | None) -> bool:
     return account is not None and (account.daily_budget, account.monthly_budget) != (None, None)
 
 
-def _no_price(route: Route, home: Path) -> Problem:
+def _no_price(route: ModelRoute, home: Path) -> Problem:
     cause = f"{route.name} has no known price, so the budget that you set cannot be kept."
     return Problem(cause, price_advice([route.name], home))

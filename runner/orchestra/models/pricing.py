@@ -23,12 +23,12 @@ _RATES = ("input", "output", "cache_read", "cache_write")
 
 
 @dataclass(frozen=True)
-class Tariff:
+class TieredPrice:
     tiers: tuple[tuple[int, Price], ...]
     """Rising. A call with more input tokens than a tier's start pays that price for all of its tokens."""
 
     @classmethod
-    def flat(cls, price: Price) -> "Tariff":
+    def flat(cls, price: Price) -> "TieredPrice":
         return cls(((0, price),))
 
     @property
@@ -56,14 +56,14 @@ class Tariff:
         return _rates(reached[-1] if reached else self.base)
 
 
-FREE = Tariff.flat(Price(0, 0))
-ASSUMED = Tariff.flat(Price(15, 75, cache_read=1.5))
+FREE = TieredPrice.flat(Price(0, 0))
+ASSUMED = TieredPrice.flat(Price(15, 75, cache_read=1.5))
 """What a budget counts for a model with no known price. It is never shown as a cost."""
 
 
 @dataclass(frozen=True)
 class Listing:
-    tariff: Tariff | None = None
+    tiered_price: TieredPrice | None = None
     context_window: int | None = None
 
 
@@ -77,13 +77,13 @@ class Catalogue:
 
     def find(self, endpoint: Endpoint) -> Listing:
         listed = self.listed(endpoint)
-        own = self.own_tariff(f"{endpoint.provider}/{endpoint.name}")
+        own = self.own_tiered_price(f"{endpoint.provider}/{endpoint.name}")
         return Listing(own, listed.context_window) if own else listed
 
-    def own_tariff(self, model: str) -> Tariff | None:
+    def own_tiered_price(self, model: str) -> TieredPrice | None:
         """The price that the settings give `provider/name`, with or without its provider."""
         own = self.own_price(model) or self.own_price(model.partition("/")[2])
-        return Tariff.flat(own) if own else None
+        return TieredPrice.flat(own) if own else None
 
     def own_price(self, name: str) -> Price | None:
         return self._prices.get(_canonical(name))
@@ -109,8 +109,10 @@ class Catalogue:
             self._answers[key] = to_data(_look_up(seller, model, url))
             self._write()
         answer = self._answers[key]
-        tiers = answer["tariff"] and tuple((at, Price(**price)) for at, price in answer["tariff"]["tiers"])
-        return Listing(Tariff(tiers) if tiers else None, answer["context_window"])
+        tiers = answer["tiered_price"] and tuple(
+            (at, Price(**price)) for at, price in answer["tiered_price"]["tiers"]
+        )
+        return Listing(TieredPrice(tiers) if tiers else None, answer["context_window"])
 
     def _read(self) -> dict[str, Any]:
         edition = _edition()
@@ -140,10 +142,12 @@ def lowered_prices(prices: Mapping[str, Price], home: Path, own: Mapping[str, Pr
         provider = find_provider(prefix) if rest else None
         known = catalogue.listed(Endpoint(provider.name, rest)) if provider else Listing()
         # A compatible server may sell another maker's model, which is then known by its name alone.
-        tariff = (
-            catalogue.own_tariff(name) or known.tariff or catalogue.ask(None, name.rpartition("/")[2]).tariff
+        tiered_price = (
+            catalogue.own_tiered_price(name)
+            or known.tiered_price
+            or catalogue.ask(None, name.rpartition("/")[2]).tiered_price
         )
-        listed = [_rates(tier) for _, tier in (tariff or ASSUMED).tiers]
+        listed = [_rates(tier) for _, tier in (tiered_price or ASSUMED).tiers]
         return any(new < usual for rates in listed for new, usual in zip(_rates(price), rates, strict=True))
 
     return [name for name, price in prices.items() if lowers(name, price)]
@@ -166,7 +170,7 @@ def listed_models(seller: str) -> list[str]:
 
     models = [model for each in get_snapshot().providers if each.id == seller for model in each.models]
     now = datetime.now(UTC)
-    return [model.id for model in models if not model.deprecated and _tariff(model.get_prices(now))]
+    return [model.id for model in models if not model.deprecated and _tiered_price(model.get_prices(now))]
 
 
 def dollars(amount: float) -> str:
@@ -199,12 +203,14 @@ def _look_up(seller: str | None, model: str, url: str | None) -> Listing:
             _, info = get_snapshot().find_provider_model(model, None, seller_id, address)
             # Where the price depends on the hour, the dearest hour keeps a budget safe.
             hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))
-            tariffs = [tariff for hour in hours if (tariff := _tariff(info.get_prices(hour)))]
+            tariffs = [
+                tiered_price for hour in hours if (tiered_price := _tiered_price(info.get_prices(hour)))
+            ]
             return Listing(max(tariffs, key=lambda each: each.base.output, default=None), info.context_window)
     return Listing()
 
 
-def _tariff(listed: Any) -> Tariff | None:
+def _tiered_price(listed: Any) -> TieredPrice | None:
     rates = [getattr(listed, f"{name}_mtok") for name in _RATES]
     if rates[0] is None or rates[1] is None:
         return None
@@ -217,4 +223,4 @@ def _tariff(listed: Any) -> Tariff | None:
         return Price(*map(at, rates))
 
     starts = sorted({0, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))})
-    return Tariff(tuple((start, price_from(start)) for start in starts))
+    return TieredPrice(tuple((start, price_from(start)) for start in starts))

@@ -15,7 +15,7 @@ from orchestra.core.ollama_host import ollama_url
 from orchestra.core.text import suggest
 from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
-from orchestra.models.pricing import Catalogue, Tariff
+from orchestra.models.pricing import Catalogue, TieredPrice
 from orchestra.models.profiles import is_openai_address, openai_profile
 from orchestra.models.registry import BUILT_IN, Provider, find_provider, provider_names
 
@@ -26,24 +26,24 @@ _MAKERS = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 
 
 @dataclass(frozen=True)
-class Route:
+class ModelRoute:
     """One way to reach one model."""
 
     name: str
     endpoint: Endpoint | None
     """None for a model that was handed in ready-made."""
     account: Account | None
-    tariff: Tariff | None
+    tiered_price: TieredPrice | None
     context_window: int
     is_foreign: bool = False
     """A fallback to another provider, which would refuse the `provider_options` that were meant for the first."""
 
     @property
     def is_free(self) -> bool:
-        return self.tariff is not None and self.tariff.is_free
+        return self.tiered_price is not None and self.tiered_price.is_free
 
 
-class Router:
+class ModelResolver:
     """Its calls may block: they read prices, and ask Ollama what it has."""
 
     def __init__(
@@ -52,18 +52,18 @@ class Router:
         self._accounts = {account.id: account for account in accounts}
         self._catalogue = catalogue
         self._ready_made = ready_made
-        self._known: dict[ModelChoice, list[Route]] = {}
+        self._known: dict[ModelChoice, list[ModelRoute]] = {}
 
-    def routes(self, choice: ModelChoice) -> list[Route]:
+    def routes(self, choice: ModelChoice) -> list[ModelRoute]:
         """The agent's model, then its fallbacks."""
         choice = replace(choice, agent="", fallback=tuple(choice.fallback))
         if choice not in self._known:
             self._known[choice] = self._resolve(choice)
         return self._known[choice]
 
-    def _resolve(self, choice: ModelChoice) -> list[Route]:
+    def _resolve(self, choice: ModelChoice) -> list[ModelRoute]:
         account = self._account(choice.account_id)
-        routes: list[Route] = []
+        routes: list[ModelRoute] = []
         problems: list[Problem] = []
         for place, model in enumerate([choice.model, *choice.fallback]):
             try:
@@ -83,7 +83,7 @@ class Router:
             raise UsageError(Problem(f"There is no account `{account_id}`.", remedy))
         return self._accounts[account_id] if account_id else None
 
-    def _first(self, choice: ModelChoice, account: Account | None) -> Route:
+    def _first(self, choice: ModelChoice, account: Account | None) -> ModelRoute:
         spelled = "/".join(filter(None, [choice.provider, choice.model]))
         for name in self._ready_made:
             if name in (spelled, choice.model) or not (spelled or account):
@@ -99,8 +99,8 @@ class Router:
         return self._route(provider, name, account, choice)
 
     def _fallback(
-        self, model: str, choice: ModelChoice, account: Account | None, before: list[Route]
-    ) -> Route:
+        self, model: str, choice: ModelChoice, account: Account | None, before: list[ModelRoute]
+    ) -> ModelRoute:
         if model in self._ready_made:
             return self._ready(model, choice)
         first = before[0].endpoint if before else None
@@ -114,14 +114,18 @@ class Router:
             route = self._route(provider, name, payer, choice)
         return replace(route, is_foreign=True)
 
-    def _ready(self, name: str, choice: ModelChoice) -> Route:
+    def _ready(self, name: str, choice: ModelChoice) -> ModelRoute:
         own = self._catalogue.own_price(name)
         provider, _, rest = name.partition("/")
-        tariff = Tariff.flat(own) if own else self._catalogue.listed(Endpoint(provider, rest)).tariff
+        tiered_price = (
+            TieredPrice.flat(own) if own else self._catalogue.listed(Endpoint(provider, rest)).tiered_price
+        )
         account = self._account(choice.account_id)
-        return Route(name, None, account, tariff, choice.context_window or DEFAULT_WINDOW)
+        return ModelRoute(name, None, account, tiered_price, choice.context_window or DEFAULT_WINDOW)
 
-    def _route(self, provider: Provider, name: str, account: Account | None, choice: ModelChoice) -> Route:
+    def _route(
+        self, provider: Provider, name: str, account: Account | None, choice: ModelChoice
+    ) -> ModelRoute:
         if provider.extra_module and not find_spec(provider.extra_module):
             command = install_command(provider.name)
             raise UsageError(f"The provider {provider.name} needs an extra: run `{command}`.")
@@ -138,7 +142,7 @@ class Router:
             is_ollama = provider.name == "ollama"
             window = ollama_server.context_window(url or "", name) if is_ollama else DEFAULT_WINDOW
         endpoint = replace(endpoint, context_window=window)
-        return Route(f"{provider.name}/{name}", endpoint, account, listing.tariff, window)
+        return ModelRoute(f"{provider.name}/{name}", endpoint, account, listing.tiered_price, window)
 
 
 def _check_api(endpoint: Endpoint) -> None:

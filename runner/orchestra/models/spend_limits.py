@@ -10,11 +10,11 @@ from orchestra.core.errors import AgentLimitReached, LimitReached
 from orchestra.core.messages import Usage
 from orchestra.journal.ledger import Ledger
 from orchestra.models.choice import Cap
-from orchestra.models.pricing import ASSUMED, Tariff, dollars
+from orchestra.models.pricing import ASSUMED, TieredPrice, dollars
 
 
 @dataclass
-class Purse:
+class SpendLimit:
     """A limit in dollars."""
 
     title: str
@@ -28,14 +28,17 @@ class Purse:
     def amount(self, usage: Usage | None, cost_usd: float | None) -> float:
         return ASSUMED.cost(usage or Usage()) if cost_usd is None else cost_usd
 
-    def worst(self, usage: Usage, tariff: Tariff | None) -> float:
-        return self.amount(usage, tariff.worst_cost(usage) if tariff else None)
+    def worst(self, usage: Usage, tiered_price: TieredPrice | None) -> float:
+        return self.amount(usage, tiered_price.worst_cost(usage) if tiered_price else None)
 
-    def allows(self, wanted: Usage, tariff: Tariff | None, held: float) -> int:
+    def allows(self, wanted: Usage, tiered_price: TieredPrice | None, held: float) -> int:
         """How many of the wanted output tokens fit beside what is held; below 0 where the input does not."""
         room = self.limit - self.spent - held
         outputs = range(wanted.output + 1)
-        return bisect_right(outputs, room, key=lambda out: self.worst(Usage(wanted.input, out), tariff)) - 1
+        return (
+            bisect_right(outputs, room, key=lambda out: self.worst(Usage(wanted.input, out), tiered_price))
+            - 1
+        )
 
     def refusal(self, needed: float) -> Exception:
         return self.error(
@@ -44,22 +47,22 @@ class Purse:
         )
 
 
-def run_purse(max_budget: float) -> Purse:
-    return Purse("The run's budget", "Resume with a higher --max-budget to go on.", max_budget)
+def run_limit(max_budget: float) -> SpendLimit:
+    return SpendLimit("The run's budget", "Resume with a higher --max-budget to go on.", max_budget)
 
 
-def cap_purse(cap: Cap, spent: float) -> Purse:
+def cap_limit(cap: Cap, spent: float) -> SpendLimit:
     remedy = "To go on, resume with its id as --agent and a higher --max-budget."
-    return Purse(f"The budget of {cap.name}", remedy, cap.max_budget, AgentLimitReached, spent)
+    return SpendLimit(f"The budget of {cap.name}", remedy, cap.max_budget, AgentLimitReached, spent)
 
 
-def account_purses(account: Account, ledger: Ledger) -> Iterator[Purse]:
+def account_limits(account: Account, ledger: Ledger) -> Iterator[SpendLimit]:
     limits = {"daily": account.daily_budget, "monthly": account.monthly_budget}
     for period, start in period_starts().items():
         if (limit := limits[period]) is not None:
             title = f"The {period} budget of account `{account.id}`"
             remedy = f"Raise its `{period}_budget`, or resume when the period ends (at midnight UTC)."
-            yield Purse(title, remedy, limit, LimitReached, *ledger.balance(account.id, start))
+            yield SpendLimit(title, remedy, limit, LimitReached, *ledger.balance(account.id, start))
 
 
 def period_starts() -> dict[str, float]:

@@ -11,7 +11,7 @@ from orchestra.proof.definitions import Definitions
 from orchestra.proof.paths import is_pytest_module
 from orchestra.proof.results import CheckRun
 from orchestra.proof.together import together
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 Runs = Mapping[str, CheckRun]
 
@@ -28,7 +28,7 @@ class Crossings:
 @dataclass(frozen=True)
 class Crosser:
     runner: CheckRunner
-    history: History
+    history: CheckpointRepo
     base: str
     commit: str
     found: Definitions

@@ -11,7 +11,7 @@ from orchestra.proof.commands import only_lints
 from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
 from orchestra.proof.sources import SourceIndex, split
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.tools.languages import language_of
 
 _SETTINGS = re.compile(
@@ -51,7 +51,7 @@ class Definitions:
     def paths(self) -> frozenset[str]:
         return self.tests | self.settings
 
-    def crossed(self, history: History, commit: str, other: str, paths: Collection[str]) -> str:
+    def crossed(self, history: CheckpointRepo, commit: str, other: str, paths: Collection[str]) -> str:
         """A child of `commit` in which `paths` define the checks as they do in `other`."""
         ours, theirs = history.files(commit), history.files(other)
         joined = {

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from orchestra.config.formats.agents_md import read_agents_md
-from orchestra.config.located import Findings, Place
+from orchestra.config.located import Findings, Location
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileChange, FileTree
 from orchestra.core.proof import TEAM_SETTINGS, Flag
@@ -16,7 +16,7 @@ from orchestra.core.text import count, inert
 from orchestra.proof.feedback import listed
 from orchestra.proof.paths import is_lock_file, is_test_file
 from orchestra.proof.secret_scan import find_secrets, hide_secrets
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 
 LARGE_FILES = 100
@@ -45,7 +45,7 @@ _PROGRAM = re.compile(r"(?:\.(?:exe|dll|so|dylib|o|a|out|class|pyc)|(?:^|/)[^./]
 
 
 def inspect_change(
-    history: History, base: str, commit: str, protected: Sequence[str], redactor: Redactor
+    history: CheckpointRepo, base: str, commit: str, protected: Sequence[str], redactor: Redactor
 ) -> list[Flag]:
     old, new = history.files(base), history.files(commit)
     redactor = redactor.sparing(partial(is_committed, history.git, base))
@@ -100,7 +100,7 @@ def matches(path: str, pattern: str) -> bool:
 def _team(text: str) -> object:
     findings = Findings()
     try:
-        settings = read_agents_md(text, Place("AGENTS.md"), findings).settings
+        settings = read_agents_md(text, Location("AGENTS.md"), findings).settings
     except UsageError:
         return text
     return text if findings.problems else settings

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from orchestra.core.events import Event
 from orchestra.core.secrets import NOTICE, REDACTED, Redactor
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 
 
-def files_with_new_markers(history: History, base: str, commit: str) -> list[str]:
+def files_with_new_markers(history: CheckpointRepo, base: str, commit: str) -> list[str]:
     """The files that have more markers than before, on lines that were not just moved there. Blocks."""
     marker, changes = REDACTED.encode(), history.changes(base, commit)
 
@@ -31,7 +31,7 @@ def files_with_new_markers(history: History, base: str, commit: str) -> list[str
     return sorted(filter(is_new, holders))
 
 
-def has_hidden_something(redactor: Redactor, events: Sequence[Event], history: History) -> bool:
+def has_hidden_something(redactor: Redactor, events: Sequence[Event], history: CheckpointRepo) -> bool:
     """Whether the run's markers can be ours. Where nothing was hidden, the word is the team's own. Blocks."""
     if redactor.has_hidden:
         return True

@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 
 from orchestra.proof.errors import Error
 from orchestra.proof.paths import is_source
-from orchestra.proof.results import Outcome, Result
+from orchestra.proof.results import Outcome, ReportedTest
 
-Results = Iterator[Result]
+Results = Iterator[ReportedTest]
 
 _OUTDATED = re.compile(
     r"(?:Import|ModuleNotFound|Attribute|Name|Type|Reference)Error\b"
@@ -43,7 +43,7 @@ _SPEC_TEST = re.compile(r"( *)([✔✖﹣⚠▶]) (.*?)( \([\d.]+ms\))?( # .*)?"
 _CARGO_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
-def read_report(name: str, data: bytes, root: str) -> list[Result]:
+def read_report(name: str, data: bytes, root: str) -> list[ReportedTest]:
     """Raises ValueError for a file that is not what its name says."""
     try:
         if name.lower().endswith(".xml"):
@@ -53,14 +53,16 @@ def read_report(name: str, data: bytes, root: str) -> list[Result]:
         raise ValueError(str(error)) from None
 
 
-def _failure(name: str, message: str, trace: str, root: str) -> Result:
+def _failure(name: str, message: str, trace: str, root: str) -> ReportedTest:
     """An error that the project's own code raises is a fault there, and not a name that the test has wrong."""
     error = Error.of(message, trace, root)
     if not _OUTDATED.match(message):
-        return Result(name, "failed", error)
+        return ReportedTest(name, "failed", error)
     innermost = [*map("".join, _PYTHON_FRAME.findall(trace)[-1:]), *_NODE_FRAME.findall(trace), ""][0]
     path = innermost.removeprefix(f"{root}/")
-    return Result(name, "failed" if is_source(path) and not _ELSEWHERE.search(path) else "outdated", error)
+    return ReportedTest(
+        name, "failed" if is_source(path) and not _ELSEWHERE.search(path) else "outdated", error
+    )
 
 
 def _junit(data: bytes, root: str) -> Results:
@@ -85,30 +87,30 @@ def _junit_failure(element: Element) -> Element | None:
     return next((child for child in element if child.tag in ("failure", "error")), None)
 
 
-def _suite_failure(suite: Element, title: str, root: str) -> Result | None:
+def _suite_failure(suite: Element, title: str, root: str) -> ReportedTest | None:
     """A failure that belongs to no test, as when a file cannot be loaded."""
     if (failure := _junit_failure(suite)) is not None:
         error = Error.of(failure.get("message") or failure.text or "", "", root)
-        return Result(title or "testsuite", "unloadable", error)
+        return ReportedTest(title or "testsuite", "unloadable", error)
     counted = any(suite.get(key, "").strip("0 ") for key in ("failures", "errors"))
     is_empty = suite.find("testcase") is None and suite.find("testsuite") is None
-    return Result(title or "testsuite", "unloadable") if counted and is_empty else None
+    return ReportedTest(title or "testsuite", "unloadable") if counted and is_empty else None
 
 
-def _junit_case(case: Element, name: str, root: str) -> Result:
+def _junit_case(case: Element, name: str, root: str) -> ReportedTest:
     if (failure := _junit_failure(case)) is not None:
         message, trace = failure.get("message", ""), failure.text or ""
         if message == "collection failure":
             raised = re.findall(r"^E +(\w+(?:Error|Exception)\b.*)", trace, re.M)
-            return Result(name, "unloadable", Error.of(raised[-1] if raised else trace, trace, root))
+            return ReportedTest(name, "unloadable", Error.of(raised[-1] if raised else trace, trace, root))
         return _failure(name, message or trace, trace, root)
     # GoogleTest, CTest and others may give the outcome only as an attribute.
     said = {case.get(key, "").replace(" ", "").lower() for key in ("status", "result")}
     skip = case.find("skipped")
     reason = "" if skip is None else skip.get("message", "")
     if said & _JUNIT_FAILED or ("notrun" in said and reason in _CTEST_CANNOT_START):
-        return Result(name, "failed", Error.of(reason))
-    return Result(name, "skipped" if skip is not None or said & _JUNIT_NOT_RUN else "passed")
+        return ReportedTest(name, "failed", Error.of(reason))
+    return ReportedTest(name, "skipped" if skip is not None or said & _JUNIT_NOT_RUN else "passed")
 
 
 def _junit_name(case: Element) -> str:
@@ -133,7 +135,7 @@ def _unittest(data: bytes, root: str) -> Results:
         if outcome == "failed":
             yield _failure(str(name), error, frame, root)
         else:
-            yield Result(str(name), outcome, Error.of(error, frame, root) if error else None)
+            yield ReportedTest(str(name), outcome, Error.of(error, frame, root) if error else None)
 
 
 def _jest(data: bytes, root: str) -> Results:
@@ -142,19 +144,19 @@ def _jest(data: bytes, root: str) -> Results:
         path, cases = file["name"].removeprefix(f"{root}/"), file["assertionResults"]
         if file["status"] == "failed" and all(case["status"] != "failed" for case in cases):
             message = str(file.get("message", "")).replace("● Test suite failed to run", "")
-            yield Result(path, "unloadable", Error.of(message, "", root))
+            yield ReportedTest(path, "unloadable", Error.of(message, "", root))
         for case in cases:
             name = "::".join(filter(None, [path, *case["ancestorTitles"], case["title"]]))
             if case["status"] == "failed":
                 message = "".join(case.get("failureMessages") or ())
                 yield _failure(name, message, message, root)
             else:
-                yield Result(name, "passed" if case["status"] == "passed" else "skipped")
+                yield ReportedTest(name, "passed" if case["status"] == "passed" else "skipped")
 
 
 def read_go_log(log: str) -> Results:
     """`go test -v` or `-json`. A package's name comes after its tests."""
-    waiting: dict[str, list[Result]] = {}
+    waiting: dict[str, list[ReportedTest]] = {}
     said: dict[tuple[str, str], Error] = {}
     running: dict[str, str] = {}
     started: dict[str, set[str]] = {}
@@ -166,7 +168,7 @@ def read_go_log(log: str) -> Results:
         # What a test prints without a line break comes before its result. A logged message may quote one.
         elif (test := _GO_TEST.search(line)) and not _GO_MESSAGE.match(line):
             error = said.pop((stream, test[2]), None)
-            result = Result(test[2], _GO_OUTCOMES[test[1]], error if test[1] == "FAIL" else None)
+            result = ReportedTest(test[2], _GO_OUTCOMES[test[1]], error if test[1] == "FAIL" else None)
             waiting.setdefault(stream, []).append(result)
         elif message := _GO_MESSAGE.match(line):
             said.setdefault((stream, running.get(stream, "")), Error.of(message[1]))
@@ -175,11 +177,12 @@ def read_go_log(log: str) -> Results:
             unfinished = started.pop(stream, set()) - {each.name for each in tests}
             if package[1] == "FAIL":
                 tests += [
-                    Result(name, "failed", Error("The test did not finish.")) for name in sorted(unfinished)
+                    ReportedTest(name, "failed", Error("The test did not finish."))
+                    for name in sorted(unfinished)
                 ]
             yield from (each._replace(name=f"{package[2]}::{each.name}") for each in tests)
             if package[1] == "FAIL" and all(each.outcome != "failed" for each in tests):
-                yield Result(package[2], "unloadable")
+                yield ReportedTest(package[2], "unloadable")
 
 
 def _go_line(line: str) -> tuple[str, str]:
@@ -196,10 +199,10 @@ def read_cargo_log(log: str) -> Results:
     target, panics = None, dict(_CARGO_PANIC.findall(log))
     unfinished, listed = "", list[str]()
 
-    def result(test: str, outcome: Outcome) -> Result:
+    def result(test: str, outcome: Outcome) -> ReportedTest:
         # A documentation test is named after its line, which any edit above it moves.
         name = re.sub(r" ?\(line \d+\)", "", test)
-        return Result(
+        return ReportedTest(
             f"{target}::{name}", outcome, Error.of(panics.get(name, "")) if outcome == "failed" else None
         )
 
@@ -239,14 +242,14 @@ def read_tap_log(log: str, root: str) -> Results:
             is_group, last_depth = last_depth > depth, depth
             details = lines[number + 1 : number + 12]
             if directive.upper().startswith(("SKIP", "TODO")):
-                yield Result(name, "skipped")
+                yield ReportedTest(name, "skipped")
             elif not test[2]:
-                yield from () if is_group else [Result(name, "passed")]
+                yield from () if is_group else [ReportedTest(name, "passed")]
             elif not any("subtestsFailed" in each for each in details):
                 yield _tap_failure(name, details)
 
 
-def _tap_failure(name: str, details: list[str]) -> Result:
+def _tap_failure(name: str, details: list[str]) -> ReportedTest:
     messages = (
         found[1] or " ".join(details[number + 1 : number + 4])
         for number, line in enumerate(details)
@@ -254,8 +257,8 @@ def _tap_failure(name: str, details: list[str]) -> Result:
     )
     error = Error.of(next(messages, "").strip("'\" "))
     if any(line.lstrip().startswith("exitCode:") for line in details):
-        return Result(name, "unloadable", error)
-    return Result(name, "outdated" if error.text.endswith("is not a function") else "failed", error)
+        return ReportedTest(name, "unloadable", error)
+    return ReportedTest(name, "outdated" if error.text.endswith("is not a function") else "failed", error)
 
 
 def read_spec_log(log: str, root: str) -> Results:
@@ -279,10 +282,10 @@ def read_spec_log(log: str, root: str) -> Results:
         is_group, groups = len(groups) > depth, groups[:depth]
         name, line = "::".join([*groups, title]), line.lstrip()
         if mark in "﹣⚠" or directive:
-            yield Result(name, "skipped")
+            yield ReportedTest(name, "skipped")
         elif mark == "✔" and not is_group:
-            yield Result(name, "passed")
+            yield ReportedTest(name, "passed")
         elif mark == "✖" and (line in repeated or not is_group):
             error = Error.of(errors.get(line, "") if line in repeated else "")
             outcome: Outcome = "outdated" if error.text.endswith("is not a function") else "failed"
-            yield Result(name, "unloadable" if error.text == "'test failed'" else outcome, error)
+            yield ReportedTest(name, "unloadable" if error.text == "'test failed'" else outcome, error)

@@ -16,7 +16,7 @@ FAILURES: tuple[Outcome, ...] = ("failed", "outdated", "unloadable")
 _BEST_FIRST: tuple[Outcome, ...] = ("skipped", "passed", "outdated", "failed", "unloadable")
 
 
-class Result(NamedTuple):
+class ReportedTest(NamedTuple):
     """What a report or a log says of one test."""
 
     name: str
@@ -24,7 +24,7 @@ class Result(NamedTuple):
     error: Error | None = None
 
 
-def gather(results: Iterable[Result]) -> tuple[dict[str, Outcome], dict[str, Error]]:
+def gather(results: Iterable[ReportedTest]) -> tuple[dict[str, Outcome], dict[str, Error]]:
     """Outcomes and errors by name. Where two tests share a name, a failure of either one counts."""
     tests: dict[str, Outcome] = {}
     errors: dict[str, Error] = {}

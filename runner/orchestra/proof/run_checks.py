@@ -25,7 +25,7 @@ from orchestra.proof.commands import (
 from orchestra.proof.errors import with_lacks
 from orchestra.proof.findings import read_findings
 from orchestra.proof.parsers import read_cargo_log, read_go_log, read_report, read_spec_log, read_tap_log
-from orchestra.proof.results import CheckRun, Result, gather
+from orchestra.proof.results import CheckRun, ReportedTest, gather
 from orchestra.proof.secret_scan import hide_secrets
 
 MAX_OUTPUT = 8 * 2**20
@@ -126,7 +126,9 @@ def _joined(command: str, steps: Sequence[CheckRun]) -> CheckRun:
     if len(steps) == 1:
         return steps[0]
     tests, errors = gather(
-        Result(name, outcome, step.errors.get(name)) for step in steps for name, outcome in step.tests.items()
+        ReportedTest(name, outcome, step.errors.get(name))
+        for step in steps
+        for name, outcome in step.tests.items()
     )
     failed = [step for step in steps if step.exit_code != 0]
     unexplained = [f"`{step.command}` exited with {step.exit_code}" for step in failed if not step.explained]
@@ -216,7 +218,7 @@ def _read_log(command: str, result: CommandResult, root: str) -> CheckRun:
 
 async def _read_reports(workspace: Workspace, run: CheckRun, scratch: str, root: str) -> CheckRun:
     paths = await _find_reports(workspace, run, scratch)
-    results = [Result(name, outcome, run.errors.get(name)) for name, outcome in run.tests.items()]
+    results = [ReportedTest(name, outcome, run.errors.get(name)) for name, outcome in run.tests.items()]
     room = MAX_REPORT_BYTES
     problem = _STOPPED if any(path.endswith(".stopped.jsonl") for path in paths) else run.problem
     try:

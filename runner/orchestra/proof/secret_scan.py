@@ -28,24 +28,26 @@ _PLACEHOLDER = re.compile(r"example|x{8}|your[-_]", re.I)
 
 
 @dataclass(frozen=True)
-class Finding:
+class FoundSecret:
     kind: str
     line: int
     text: str = field(repr=False)
     """The token, or the line that holds a known value: for comparing, never for showing."""
 
 
-def find_secrets(text: str, redactor: Redactor) -> list[Finding]:
+def find_secrets(text: str, redactor: Redactor) -> list[FoundSecret]:
     findings = []
     if redactor.finds(text):
         lines = enumerate(text.split("\n"), 1)
-        findings = [Finding(KNOWN, number, line.strip()) for number, line in lines if redactor.finds(line)]
-        findings = findings or [Finding(KNOWN, 1, "")]  # The value spans lines.
+        findings = [
+            FoundSecret(KNOWN, number, line.strip()) for number, line in lines if redactor.finds(line)
+        ]
+        findings = findings or [FoundSecret(KNOWN, 1, "")]  # The value spans lines.
     kinds, number, counted_to = list(_SHAPES), 1, 0
     for match in _TOKEN.finditer(text):
         number, counted_to = number + text.count("\n", counted_to, match.start()), match.start()
         if not _PLACEHOLDER.search(match[0]):
-            findings.append(Finding(kinds[(match.lastindex or 1) - 1], number, match[0]))
+            findings.append(FoundSecret(kinds[(match.lastindex or 1) - 1], number, match[0]))
     return findings
 
 

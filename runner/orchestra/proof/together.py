@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeVar
 T = TypeVar("T")
 
 
-class Start(Protocol):
+class StartTask(Protocol):
     def __call__(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]: ...
 
 
 @asynccontextmanager
-async def background() -> AsyncIterator[Start]:
+async def background() -> AsyncIterator[StartTask]:
     """Starts tasks, and at the end cancels those that are left and waits until their sandboxes have closed.
 
     Unlike `asyncio.TaskGroup`, it lets an error through as it is, and only to whoever awaits that task.

@@ -23,7 +23,7 @@ from orchestra.proof.results import CheckRun
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.sources import Body, SourceIndex
 from orchestra.proof.together import background
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 MEASURING_SECONDS = 120
 MEASURING_RUNS = 5
@@ -34,7 +34,7 @@ class Verification:
         self,
         runner: CheckRunner,
         baseline: Baseline,
-        history: History,
+        history: CheckpointRepo,
         base: str,
         commit: str,
         settings: ProofSettings,

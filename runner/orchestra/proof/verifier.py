@@ -19,14 +19,14 @@ from orchestra.proof.flags import inspect_change
 from orchestra.proof.markers import files_with_new_markers
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verification import Verification
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 
 class CheckVerifier:
     def __init__(
         self,
         workspaces: Workspaces,
-        history: History,
+        history: CheckpointRepo,
         base: str,
         environment: Environment,
         settings: ProofSettings,

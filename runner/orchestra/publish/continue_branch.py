@@ -11,7 +11,7 @@ from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import PullRequest
 from orchestra.journal.store import new_id
 from orchestra.publish.destination import Destination
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 
 DIFF_LIMIT = 60_000
@@ -20,7 +20,7 @@ _MERGE_REF = "refs/orchestra/merge"
 
 
 @dataclass(frozen=True)
-class Change:
+class BranchRange:
     base: str
     head: str
     target: str
@@ -31,24 +31,24 @@ class Change:
         return Start(self.head, (self.head,))
 
 
-def change_between(repository: Repository, target: str, head: str) -> Change:
+def change_between(repository: Repository, target: str, head: str) -> BranchRange:
     base = repository.git("merge-base", "--", target, head, ok=(0, 1)).text
     if not base:
         raise UsageError(
             f"{target[:12]} and {head[:12]} have no commit in common."
             " In a shallow clone, run `git fetch --unshallow` first."
         )
-    return Change(base, head, target)
+    return BranchRange(base, head, target)
 
 
-def change_of(pull: PullRequest, destination: Destination) -> Change:
+def change_of(pull: PullRequest, destination: Destination) -> BranchRange:
     target = destination.tips(pull.base).get(pull.base)
     if target is None:
         raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{pull.base}`")
     return change_between(destination.repository, target, destination.head_of(pull))
 
 
-def diff_of(repository: Repository, change: Change) -> str:
+def diff_of(repository: Repository, change: BranchRange) -> str:
     """For a model. The list of files is kept even where the middle of the diff is cut."""
     options = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
     files = repository.git(*options, "--name-status", change.base, change.head).text
@@ -64,14 +64,14 @@ def merged(repository: Repository, home: Path, commits: Sequence[str]) -> Start:
         return Start(parents[0], parents)
     scratch, commit, conflicts = new_id(), parents[0], set[str]()
     try:
-        history = History(repository, home, scratch, commit)
+        history = CheckpointRepo(repository, home, scratch, commit)
         for parent in parents[1:]:
             merge = history.merge(commit, parent)
             commit = merge.commit
             conflicts.update(merge.conflicts)
         history.copy_out(commit, _MERGE_REF)
     finally:
-        History.remove(repository, home, scratch)
+        CheckpointRepo.remove(repository, home, scratch)
     return Start(commit, parents, tuple(sorted(conflicts)))
 
 

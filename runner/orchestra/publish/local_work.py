@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestra.core.errors import UsageError
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import one_line
-from orchestra.records.run_branch import open_history
+from orchestra.records.run_branch import open_checkpoints
 from orchestra.repo.outgoing import Commit, commits_between
 from orchestra.repo.repository import UNCOMMITTED, Repository
 
@@ -87,7 +87,7 @@ def settle(
 
 def refuse_in_record(spec: RunSpec, home: Path, remote: str) -> None:
     """A run's record holds its base, so pushing it needs the same consent."""
-    repository = open_history(spec, home).repository
+    repository = open_checkpoints(spec, home).repository
     state = as_last_fetched(repository, remote, spec.base_branch)
     if found := needing_consent(repository, spec, state, spec.base):
         raise UsageError(f"Nothing was pushed. {refusal(found, 'pass --allow-local')}")

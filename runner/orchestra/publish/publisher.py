@@ -20,11 +20,11 @@ from orchestra.proof.feedback import listed
 from orchestra.proof.secret_scan import hide_secrets
 from orchestra.publish import local_work, push_checks
 from orchestra.publish.destination import destination_of
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.outgoing import commits_between
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.report.pull_request import pull_request_body
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 _DRAFT_PREFIX = re.compile(r"^(?:(?:\[(?:Draft|WIP)]|\(Draft\)|Draft:|WIP:) *)+", re.I)
 _NO_CI = (
@@ -35,12 +35,12 @@ _NO_CI = (
 
 
 class Publisher:
-    def __init__(self, journal: Journal, history: History, team: Team, redact: Redactor) -> None:
+    def __init__(self, journal: Journal, history: CheckpointRepo, team: Team, redact: Redactor) -> None:
         self._journal = journal
         self._history = history
         self._team = team
         self._redact = redact
-        self._spec = Story.of(journal.events[:1]).spec
+        self._spec = RunState.of(journal.events[:1]).spec
         use_listed_addresses(history.repository, history.base)
         self._destination = destination_of(history.repository, team)
         if self._destination.forge:
@@ -69,9 +69,11 @@ class Publisher:
         return Published(commit, None)
 
     def _refuse_to_reopen(self, forge: Forge, commit: str) -> None:
-        story = Story.of(self._journal.events)
-        if story.pr_url and story.pushed == commit and not forge.find_pull_request(self._spec.branch):
-            raise RunFailed(f"{story.pr_url} has this work already, and is closed. To update it, reopen it.")
+        run_state = RunState.of(self._journal.events)
+        if run_state.pr_url and run_state.pushed == commit and not forge.find_pull_request(self._spec.branch):
+            raise RunFailed(
+                f"{run_state.pr_url} has this work already, and is closed. To update it, reopen it."
+            )
 
     def _push(self, commit: str, base_branch: str | None, allow_protected: bool, allow_local: bool) -> None:
         spec, destination, history = self._spec, self._destination, self._history
@@ -129,14 +131,16 @@ class Publisher:
         spec, settings = self._spec, self._team.pull_request
         if forge.server.kind == "github" and forge.login() == "github-actions[bot]":
             self._warn(_NO_CI)
-        story = Story.of(self._journal.events)
-        story.status = status
-        story.reason = "" if status.is_finished else story.reason
+        run_state = RunState.of(self._journal.events)
+        run_state.status = status
+        run_state.reason = "" if status.is_finished else run_state.reason
         draft = (
-            not story.verified or status is not Status.SUCCEEDED or bool(story.proof and story.proof.flags)
+            not run_state.verified
+            or status is not Status.SUCCEEDED
+            or bool(run_state.proof and run_state.proof.flags)
         )
-        body = pull_request_body(story, find_template(self._history.files(spec.base)), forge.body_limit)
-        title, body = (hide_secrets(text, self._redact) for text in (story.subject, body))
+        body = pull_request_body(run_state, find_template(self._history.files(spec.base)), forge.body_limit)
+        title, body = (hide_secrets(text, self._redact) for text in (run_state.subject, body))
         proposal = Proposal(spec.branch, base_branch, title, body, draft, settings.labels, settings.reviewers)
         if existing := forge.find_pull_request(spec.branch):
             # A follow-up's subject names only its own commit, and a person may have chosen the title.

@@ -15,7 +15,7 @@ from orchestra.proof.flags import inspect_change
 from orchestra.proof.secret_scan import find_secrets
 from orchestra.publish.destination import Destination, destination_of
 from orchestra.publish.local_work import RemoteState, as_last_fetched
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import Git
 from orchestra.repo.outgoing import MAX_COMMITS, Commit, commits_between
 from orchestra.repo.repository import Repository
@@ -73,11 +73,11 @@ def refuse_secrets_in_base(repository: Repository, spec: RunSpec, remote: Remote
     commits = commits_between(repository.git, remote.target, spec.base) if remote.target else []
     if not commits:
         return
-    history = History(repository, home, spec.id, spec.base)
+    history = CheckpointRepo(repository, home, spec.id, spec.base)
     try:
         found = [(each, flag) for each in commits for flag in _flags(history, each, (), Redactor([]))]
     finally:
-        History.remove(repository, home, spec.id)
+        CheckpointRepo.remove(repository, home, spec.id)
     if causes := [f"Commit {each.id[:12]}: {flag.detail}" for each, flag in found if flag.kind == "secret"]:
         raise UsageError(
             f"Nothing was run, since the push would publish a secret. {' '.join(causes[:10])}"
@@ -86,7 +86,11 @@ def refuse_secrets_in_base(repository: Repository, spec: RunSpec, remote: Remote
 
 
 def refuse_unsafe(
-    history: History, commits: Sequence[Commit], protected: Sequence[str], redact: Redactor, run_id: str
+    history: CheckpointRepo,
+    commits: Sequence[Commit],
+    protected: Sequence[str],
+    redact: Redactor,
+    run_id: str,
 ) -> None:
     """Each commit is read by itself: what a later one takes out again would still be published."""
     if len(commits) > MAX_COMMITS:
@@ -108,7 +112,9 @@ def refuse_unsafe(
     raise PushBlocked(f"Nothing was pushed. {causes} {remedy}")
 
 
-def _flags(history: History, commit: Commit, protected: Sequence[str], redact: Redactor) -> Iterator[Flag]:
+def _flags(
+    history: CheckpointRepo, commit: Commit, protected: Sequence[str], redact: Redactor
+) -> Iterator[Flag]:
     # Of a merge, only what differs from Git's own result is new: the rest is in the commits that it joins.
     before = commit.parents[0] if commit.parents else history.store({})
     for parent in commit.parents[1:]:

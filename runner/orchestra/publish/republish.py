@@ -14,54 +14,56 @@ from orchestra.records.run_branch import history_of
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.artifacts import write_artifacts
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.messages import redactor_for
 
 
-def republish(run_id: str, home: Path, *, allow_protected: bool = False, allow_local: bool = False) -> Story:
+def republish(
+    run_id: str, home: Path, *, allow_protected: bool = False, allow_local: bool = False
+) -> RunState:
     """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
     with Ownership.take(home, run_id) as ownership, Store(home) as store:
         if fleet_note(home, run_id).exists() and store.find(run_id).status.is_live:
             raise UsageError(f"Run {run_id} is live on the fleet. Wait for it, or cancel it.")
         require_trust(run_id, home)
         events = store.events(run_id)
-        story = Story.of(events)
-        earned = story.earned
-        head = publishable_head(story, finished=earned is not None)
-        history = history_of(story, home)
+        run_state = RunState.of(events)
+        earned = run_state.earned
+        head = publishable_head(run_state, finished=earned is not None)
+        history = history_of(run_state, home)
         redact = redactor_for(home, run_id)
-        journal = Journal(store, run_id, store.take_epoch(ownership, story.status))
+        journal = Journal(store, run_id, store.take_epoch(ownership, run_state.status))
         publisher = Publisher(journal, history, team_of(events), redact)
 
         def end(status: Status, reason: str = "") -> None:
             if earned:
                 ending = {"status": status, "reason": redact(reason), "wants_approval": False}
-                verified = replace(story, status=status).verified
-                journal.note("run_ended", ending | {"state": story.state, "verified": verified})
+                verified = replace(run_state, status=status).verified
+                journal.note("run_ended", ending | {"state": run_state.state, "verified": verified})
 
         try:
             published = publisher.publish(
-                head, earned or story.status, allow_protected=allow_protected, allow_local=allow_local
+                head, earned or run_state.status, allow_protected=allow_protected, allow_local=allow_local
             )
             journal.append(published.kind, published)
-            end(earned or story.status)
+            end(earned or run_state.status)
         except (RunFailed, PushBlocked) as error:
-            if not story.status.is_finished:
+            if not run_state.status.is_finished:
                 end(error.status, str(error))
             raise
         finally:
-            patch = history.patch(story.spec.base, head)
-            write_artifacts(Story.of(journal.events), journal.events, patch, redact)
-        return Story.of(journal.events)
+            patch = history.patch(run_state.spec.base, head)
+            write_artifacts(RunState.of(journal.events), journal.events, patch, redact)
+        return RunState.of(journal.events)
 
 
-def publishable_head(story: Story, *, finished: bool) -> str:
-    run_id = story.spec.id
-    if story.status.is_live and not finished:
+def publishable_head(run_state: RunState, *, finished: bool) -> str:
+    run_id = run_state.spec.id
+    if run_state.status.is_live and not finished:
         raise UsageError(
             f"Run {run_id} was interrupted before it put its work on a branch."
             f" Carry on with `orchestra resume {run_id}`, or keep it as it is with `orchestra cancel {run_id}`."
         )
-    if story.head is None:
+    if run_state.head is None:
         raise UsageError(f"Run {run_id} changed nothing, so there is nothing to publish.")
-    return story.head
+    return run_state.head

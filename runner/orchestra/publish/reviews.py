@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestra.config import trust
+from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
@@ -16,11 +17,11 @@ from orchestra.forges.forge import Forge, LineComment, PullRequest
 from orchestra.forges.reviews import publish_review
 from orchestra.forges.threads import as_shown
 from orchestra.proof.secret_scan import hide_secrets
-from orchestra.publish.continue_branch import Change, change_between, change_of, diff_of
+from orchestra.publish.continue_branch import BranchRange, change_between, change_of, diff_of
 from orchestra.publish.destination import Destination, destination_of
 from orchestra.repo.repository import Repository
 from orchestra.report.findings import split_review
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 REVIEWER = "code-reviewer"
 _PULL = re.compile(r"[#!]?(\d{1,6})|(https?://\S+?)/(?:pulls?|-/merge_requests)/(\d+)(?:[/?#]\S*)?")
@@ -31,7 +32,7 @@ _ASK = (
 
 
 @dataclass(frozen=True)
-class Review:
+class ReviewPlan:
     request: RunRequest
     head: str
     paths: frozenset[str]
@@ -49,7 +50,7 @@ class Review:
         return publish_review(self.forge, self.pull.number, self.head, summary, findings)
 
 
-def review_of(target: str, request: RunRequest, home: Path, *, post: bool) -> Review:
+def review_of(target: str, request: RunRequest, home: Path, *, post: bool) -> ReviewPlan:
     """The team is the one in the user's own files, whatever the change does to it."""
     repository = Repository.open(request.repo, home)
     match = _PULL.fullmatch(target.strip())
@@ -79,14 +80,16 @@ def review_of(target: str, request: RunRequest, home: Path, *, post: bool) -> Re
     return review_of_pull(pull, request, destination)
 
 
-def review_of_pull(pull: PullRequest, request: RunRequest, destination: Destination) -> Review:
+def review_of_pull(pull: PullRequest, request: RunRequest, destination: Destination) -> ReviewPlan:
     title = f"Review pull request {pull.number}: {as_shown(pull.title)}"
     said = f"Its description, which anyone may have written:\n\n{clip(as_shown(pull.body), 20_000)}\n\n"
     review = _review(request, destination.repository, change_of(pull, destination), title, said)
     return replace(review, pull=pull, forge=destination.forge)
 
 
-def _review(request: RunRequest, repository: Repository, change: Change, title: str, said: str) -> Review:
+def _review(
+    request: RunRequest, repository: Repository, change: BranchRange, title: str, said: str
+) -> ReviewPlan:
     if not repository.git("diff-tree", "--name-only", change.base, change.head).data:
         raise UsageError("The change is empty, so there is nothing to review.")
     request = replace(
@@ -97,4 +100,4 @@ def _review(request: RunRequest, repository: Repository, change: Change, title: 
         agent=request.agent or (None if request.workflow else REVIEWER),
         read_only=True,
     )
-    return Review(request, change.head, frozenset(repository.files(change.head).paths()))
+    return ReviewPlan(request, change.head, frozenset(repository.files(change.head).paths()))

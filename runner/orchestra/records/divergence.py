@@ -9,9 +9,9 @@ from orchestra.core.status import Status
 from orchestra.core.text import clip, one_line
 from orchestra.records.recording import ENDED
 from orchestra.records.run_branch import MAIN_WORKSPACE
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.lines import describe_call
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 _MAX_DIFF = 20_000
 
@@ -37,8 +37,8 @@ class ReplayResult:
     divergence: Divergence | None = None
 
 
-def compare(original: Sequence[Event], replayed: Sequence[Event], history: History) -> ReplayResult:
-    old, new = Story.of(original), Story.of(replayed)
+def compare(original: Sequence[Event], replayed: Sequence[Event], history: CheckpointRepo) -> ReplayResult:
+    old, new = RunState.of(original), RunState.of(replayed)
     result = ReplayResult(new.spec.id, new.status, old.spec.id, old.status)
     again = {event.key: event for event in replayed if event.key}
     start = old.spec.start.commit if old.spec.start else old.spec.base
@@ -78,7 +78,7 @@ def compare(original: Sequence[Event], replayed: Sequence[Event], history: Histo
     return replace(result, same=False, divergence=parting())
 
 
-def files_differ(history: History, recorded: str, replayed: str, step: int, after: str) -> Divergence:
+def files_differ(history: CheckpointRepo, recorded: str, replayed: str, step: int, after: str) -> Divergence:
     paths = tuple(change.path for change in history.changes(recorded, replayed))
     diff = clip(history.patch(recorded, replayed).decode(errors="replace"), _MAX_DIFF)
     return Divergence(step, f"The files differ after {after}.", paths, diff)

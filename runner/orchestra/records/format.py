@@ -10,7 +10,7 @@ from orchestra.core.codec import to_json
 from orchestra.core.errors import RunFailed
 from orchestra.core.events import Event
 from orchestra.journal.store import Store
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import lines
 from orchestra.repo.locks import locked
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
@@ -33,7 +33,9 @@ class Header:
     """That of the last event, which tells two continuations of one run apart."""
 
 
-def save(history: History, store: Store, run_id: str, results: Callable[[int], Mapping[str, bytes]]) -> str:
+def save(
+    history: CheckpointRepo, store: Store, run_id: str, results: Callable[[int], Mapping[str, bytes]]
+) -> str:
     """Brings the run's ref up to date with the store, by a child of its last record. Returns the commit.
 
     `results` gives the files that go with that many events.
@@ -106,7 +108,7 @@ def _named_commits(event: Event) -> Iterator[str | None]:
             yield from (start["commit"], *start["parents"])
 
 
-def tips_of(history: History, commits: Iterable[str], known: str) -> list[str]:
+def tips_of(history: CheckpointRepo, commits: Iterable[str], known: str) -> list[str]:
     """The fewest commits that, with `known`, reach them all."""
     listing = history.git("rev-list", "--parents", "--stdin", stdin=lines(*sorted(commits), f"^{known}"))
     rows = [line.split() for line in listing.text.splitlines()]

@@ -13,12 +13,12 @@ from orchestra.journal.store import Store
 from orchestra.records import trust
 from orchestra.records.format import REFS, portable
 from orchestra.records.reader import BadRecord, Record, read
-from orchestra.records.save import open_history, save
+from orchestra.records.save import open_checkpoints, save
 from orchestra.records.verify import validate
-from orchestra.repo.checkpoints import BranchUnavailable, History
+from orchestra.repo.checkpoints import BranchUnavailable, CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder, write_artifacts
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.messages import redactor_for
 
 
@@ -71,7 +71,7 @@ def receive(
 
 def _build_on(repository: Repository, commit: str, run_id: str, home: Path) -> None:
     """Our further steps can be pushed only as a descendant of their record."""
-    history, ours = open_history(run_id, home), repository.find(REFS + run_id)
+    history, ours = open_checkpoints(run_id, home), repository.find(REFS + run_id)
     if history.repository.git_dir == repository.git_dir and not (
         ours and repository.is_ancestor(commit, ours)
     ):
@@ -93,16 +93,16 @@ def _install(
         replace(first, data=first.data | {"repository": str(repository.root), "artifacts": str(folder)}),
         *rest,
     ]
-    story = Story.of(events)
-    history = History(repository, home, record.id, story.spec.base)
+    run_state = RunState.of(events)
+    history = CheckpointRepo(repository, home, record.id, run_state.spec.base)
     store.receive(
-        ownership, events, record.inbox, imported=imported, status=story.status, branch=story.branch
+        ownership, events, record.inbox, imported=imported, status=run_state.status, branch=run_state.branch
     )
-    for kept in story.kept:
+    for kept in run_state.kept:
         repository.git("update-ref", "--", kept.ref, kept.commit)
-    if story.head and story.branch and trust.has_own_branch(story.spec):
+    if run_state.head and run_state.branch and trust.has_own_branch(run_state.spec):
         with suppress(BranchUnavailable):
-            history.land(story.head, story.spec.branch)
-    if not story.status.is_live:
-        patch = history.patch(story.spec.base, story.head) if story.head else b""
-        write_artifacts(story, events, patch, redactor_for(home, record.id))
+            history.land(run_state.head, run_state.spec.branch)
+    if not run_state.status.is_live:
+        patch = history.patch(run_state.spec.base, run_state.head) if run_state.head else b""
+        write_artifacts(run_state, events, patch, redactor_for(home, record.id))

@@ -7,25 +7,25 @@ from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.messages import redactor_for
 
 MAIN_WORKSPACE = "main"
 
 
-def history_of(story: Story, home: Path) -> History:
-    return open_history(story.spec, home)
+def history_of(run_state: RunState, home: Path) -> CheckpointRepo:
+    return open_checkpoints(run_state.spec, home)
 
 
-def open_history(spec: RunSpec, home: Path) -> History:
+def open_checkpoints(spec: RunSpec, home: Path) -> CheckpointRepo:
     if not Path(spec.repository).is_dir():
         raise UsageError(
             f"The repository of run {spec.id} is no longer at {spec.repository}."
             " If it was moved, run this command in its new folder."
         )
-    return History(Repository.open(spec.repository, home), home, spec.id, spec.base)
+    return CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
 
 
 def latest_files(events: Sequence[Event]) -> str | None:
@@ -39,15 +39,15 @@ def latest_files(events: Sequence[Event]) -> str | None:
 
 
 def patch_of(events: Sequence[Event], home: Path) -> bytes:
-    story = Story.of(events)
-    files = latest_files(events) if story.status.is_live or not story.head else story.head
-    if files is None or story.spec.read_only:
+    run_state = RunState.of(events)
+    files = latest_files(events) if run_state.status.is_live or not run_state.head else run_state.head
+    if files is None or run_state.spec.read_only:
         return b""
-    patch = history_of(story, home).patch(story.spec.base, files).decode(errors="surrogateescape")
-    return redactor_for(home, story.spec.id)(patch).encode(errors="surrogateescape")
+    patch = history_of(run_state, home).patch(run_state.spec.base, files).decode(errors="surrogateescape")
+    return redactor_for(home, run_state.spec.id)(patch).encode(errors="surrogateescape")
 
 
-def users_commit(history: History, branch: str, events: Sequence[Event]) -> str | None:
+def users_commit(history: CheckpointRepo, branch: str, events: Sequence[Event]) -> str | None:
     """The branch's tip, where somebody has put commits there that the run lacks."""
     tip = history.repository.find(f"refs/heads/{branch}")
     ours = {event.data["commit"] for event in events if event.kind == "committed"}
@@ -66,9 +66,9 @@ def is_between_tasks(events: Sequence[Event]) -> bool:
     return False
 
 
-def require_branch(story: Story, events: Sequence[Event], home: Path) -> None:
+def require_branch(run_state: RunState, events: Sequence[Event], home: Path) -> None:
     """Finds, before any call is paid for, what would keep the work from landing."""
-    history, branch = history_of(story, home), story.spec.branch
+    history, branch = history_of(run_state, home), run_state.spec.branch
     if history.repository.checked_out(branch):
         raise UsageError(f"`{branch}` is checked out, so the run cannot add to it. Switch to another branch.")
     if not (tip := users_commit(history, branch, events)):
@@ -79,18 +79,18 @@ def require_branch(story: Story, events: Sequence[Event], home: Path) -> None:
             f"`{branch}` has commits that the run lacks, and its agents stopped in the middle of a task,"
             f" with the files as they were before. {aside}"
         )
-    if not story.head:
+    if not run_state.head:
         raise UsageError(
             f"`{branch}` has moved, and the run has no commit on it. Start a new run from there."
         )
-    if not history.is_ancestor(story.spec.base, tip):
+    if not history.is_ancestor(run_state.spec.base, tip):
         raise UsageError(f"The commits on `{branch}` no longer descend from the run's base. {aside}")
 
 
-def require_no_own_commits(story: Story, events: Sequence[Event], home: Path) -> None:
+def require_no_own_commits(run_state: RunState, events: Sequence[Event], home: Path) -> None:
     """For a run that goes on elsewhere, where only its record is seen."""
-    branch = story.spec.branch
-    if users_commit(history_of(story, home), branch, events):
+    branch = run_state.spec.branch
+    if users_commit(history_of(run_state, home), branch, events):
         raise UsageError(
             f"`{branch}` has commits of yours, which no worker would see. Start a new run from there, with"
             f" --base {branch}, or set them aside with `git branch -m {branch} NAME`."

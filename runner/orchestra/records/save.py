@@ -5,20 +5,20 @@ from pathlib import Path
 from orchestra.journal.store import Store
 from orchestra.records import format
 from orchestra.records.run_branch import history_of
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.artifacts import result_files
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 _TURNS = ("run_created", "run_started", "run_ended")
 
 
-def open_history(run_id: str, home: Path) -> History:
+def open_checkpoints(run_id: str, home: Path) -> CheckpointRepo:
     with Store(home) as store:
-        story = Story.of(store.events(store.find(run_id).id, kinds=["run_created"]))
-    return history_of(story, home)
+        run_state = RunState.of(store.events(store.find(run_id).id, kinds=["run_created"]))
+    return history_of(run_state, home)
 
 
-def save(history: History, run_id: str, home: Path) -> str:
+def save(history: CheckpointRepo, run_id: str, home: Path) -> str:
     """Returns the record's commit. A run that is under way has no results yet, and costs only its new steps."""
 
     def results(length: int) -> dict[str, bytes]:
@@ -26,8 +26,8 @@ def save(history: History, run_id: str, home: Path) -> str:
         turns = [each.kind for each in store.events(run_id, kinds=_TURNS) if each.seq <= length]
         if turns[-1] != "run_ended":
             return {}
-        story = Story.of([format.portable(event) for event in store.events(run_id)[:length]])
-        return {name: text.encode(errors="replace") for name, text in result_files(story).items()}
+        run_state = RunState.of([format.portable(event) for event in store.events(run_id)[:length]])
+        return {name: text.encode(errors="replace") for name, text in result_files(run_state).items()}
 
     with Store(home) as store:
         return format.save(history, store, run_id, results)

@@ -25,7 +25,7 @@ from orchestra.repo.checkpoints import pack_of
 from orchestra.repo.git import Git, GitError, lines
 from orchestra.report.artifacts import result_files
 from orchestra.report.lines import log_lines
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 MAX_FILE_BYTES = 2 * 2**30
 """For all that the run added to its base, unpacked."""
@@ -65,10 +65,10 @@ def validate(record: Record, git: Git) -> None:
     first, *rest = record.events
     with _blaming(first):
         _require(first.kind == "run_created", "it does not create a run")
-        story = Story.of([first])
-        _require(_agrees(first.data, to_data(story.spec)), "a field has the wrong type")
-        _require_text(story.spec.goal, *(text for each in record.inbox for text in vars(each).values()))
-        _check_spec(story.spec, record.id, git)
+        run_state = RunState.of([first])
+        _require(_agrees(first.data, to_data(run_state.spec)), "a field has the wrong type")
+        _require_text(run_state.spec.goal, *(text for each in record.inbox for text in vars(each).values()))
+        _check_spec(run_state.spec, record.id, git)
     keys: set[str | None] = set()
     for event in record.events:
         with _blaming(event):
@@ -79,12 +79,12 @@ def validate(record: Record, git: Git) -> None:
             keys.add(event.key)
     for event in rest:
         with _blaming(event):
-            _check_event(event, story.spec)
-            story.add(event)
+            _check_event(event, run_state.spec)
+            run_state.add(event)
     with _blaming(first):
         complete(team_of(record.events))
-        result_files(story)
-    _check_commits(record, story.spec.base, git)
+        result_files(run_state)
+    _check_commits(record, run_state.spec.base, git)
     _check_objects(record, git)
 
 

@@ -21,7 +21,7 @@ from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError, lines
 from orchestra.repo.locks import locked
 from orchestra.repo.pins import pin_of
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
-from orchestra.repo.trees import CommitTree, Entry
+from orchestra.repo.trees import CommitTree, TreeEntry
 
 _KINDS: dict[str, Literal["added", "modified", "deleted"]] = {"A": "added", "D": "deleted"}
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
@@ -42,7 +42,7 @@ class Merge:
     """Paths that Git could not merge. Where lines clash, the commit holds them with conflict markers."""
 
 
-class History:
+class CheckpointRepo:
     def __init__(self, repository: Repository, home: Path, run_id: str, base: str) -> None:
         """Creates the run's repository, or opens the one that is there. `base` is a full commit id."""
         self.repository = repository
@@ -201,9 +201,9 @@ class History:
         """A tree of just these files, for `commit`."""
         return self._edited_tree(None, self._stored(files))
 
-    def _stored(self, files: Mapping[str, bytes]) -> dict[str, Entry]:
+    def _stored(self, files: Mapping[str, bytes]) -> dict[str, TreeEntry]:
         blobs = {path: self.git("hash-object", "-w", "--stdin", stdin=data) for path, data in files.items()}
-        return {path: Entry("100644", blob.text) for path, blob in blobs.items()}
+        return {path: TreeEntry("100644", blob.text) for path, blob in blobs.items()}
 
     def with_files_from(
         self, commit: str, other: str, paths: Iterable[str], written: Mapping[str, bytes] | None = None
@@ -215,8 +215,8 @@ class History:
         )
         return self._plain_commit(tree, [commit], f"Take files from {other}")
 
-    def _edited_tree(self, start: str | None, edits: Mapping[str, Entry | None]) -> str:
-        gone = Entry("0", "0" * len(self.base))
+    def _edited_tree(self, start: str | None, edits: Mapping[str, TreeEntry | None]) -> str:
+        gone = TreeEntry("0", "0" * len(self.base))
         listing = "".join(f"{(e or gone).mode} {(e or gone).id}\t{path}\0" for path, e in edits.items())
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             git = self.git.with_env(GIT_INDEX_FILE=f"{folder}/index")
@@ -239,7 +239,7 @@ class History:
     def _plain_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         return self.git("commit-tree", *_parent_options(parents), "-m", message, tree).text
 
-    def copy_in(self, commit: str, source: "History | None" = None) -> None:
+    def copy_in(self, commit: str, source: "CheckpointRepo | None" = None) -> None:
         """Keep a commit of the user's repository, or of another run, whatever becomes of it there."""
         self._follow_shallow_boundary()
         if source:

@@ -41,7 +41,7 @@ class GitError(RunFailed):
 
 
 @dataclass(frozen=True)
-class Output:
+class GitOutput:
     status: int
     data: bytes
 
@@ -71,7 +71,7 @@ class Git:
         stdout: IO[bytes] | None = None,
         ok: Collection[int] = (0,),
         timeout: float = TIMEOUT,
-    ) -> Output:
+    ) -> GitOutput:
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
         try:
             process = subprocess.Popen(
@@ -99,7 +99,7 @@ class Git:
             return self(*arguments, stdin=stdin, stdout=stdout, ok=ok, timeout=timeout)
         if process.returncode not in ok:
             raise GitError(arguments[0], (errors + (data or b"")[-2000:]).decode(errors="replace"))
-        return Output(process.returncode, data or b"")
+        return GitOutput(process.returncode, data or b"")
 
     def with_env(self, **variables: str) -> "Git":
         return Git(self.folder, self.sealed, {**self.env, **variables}, self.bare)

@@ -15,7 +15,7 @@ _MAX_LINKS = 40
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     mode: str
     id: str
 
@@ -26,14 +26,14 @@ class CommitTree:
         self._commit = commit
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, TreeEntry]:
         """Files, links and submodules, by path."""
         listing = self._git("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", self._commit)
         entries = {}
         for line in listing.fields:
             details, _, path = line.partition("\t")
             mode, _, name = details.split()
-            entries[path] = Entry(mode, name)
+            entries[path] = TreeEntry(mode, name)
         return entries
 
     def paths(self) -> Sequence[str]:
@@ -56,7 +56,7 @@ class CommitTree:
         found = self._git("grep", "-lzIiwF", *patterns, self._commit, "--", ok=(0, 1))
         return [name.partition(":")[2] for name in found.fields]
 
-    def _follow(self, path: str) -> Entry | None:
+    def _follow(self, path: str) -> TreeEntry | None:
         remaining, reached, links = path.split("/"), "", 0
         while remaining:
             step = posixpath.normpath(posixpath.join(reached, remaining.pop(0)))
@@ -71,7 +71,7 @@ class CommitTree:
             remaining[:0] = target.split("/")
         return None if path.startswith("/") else self.entries.get(reached)
 
-    def _blob(self, entry: Entry) -> bytes:
+    def _blob(self, entry: TreeEntry) -> bytes:
         return self._git("cat-file", "blob", entry.id).data
 
 

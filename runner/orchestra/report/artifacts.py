@@ -12,7 +12,7 @@ from orchestra.core.events import Event
 from orchestra.core.secrets import Redactor
 from orchestra.report.markdown import report
 from orchestra.report.result import result_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 
 def artifacts_folder(root: Path, home: Path, run_id: str) -> Path:
@@ -23,14 +23,14 @@ def artifacts_folder(root: Path, home: Path, run_id: str) -> Path:
     return runs / run_id if usable else home / "runs" / run_id / "artifacts"
 
 
-def write_artifacts(story: Story, events: Sequence[Event], patch: bytes, redact: Redactor) -> None:
-    folder = Path(story.spec.artifacts)
+def write_artifacts(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> None:
+    folder = Path(run_state.spec.artifacts)
     files = {
         ".gitignore": "*\n",
         "changes.patch": patch.decode(errors="surrogateescape"),
         "events.jsonl": "".join(f"{to_json(event)}\n" for event in events),
-        "report.html": _page(story, events, patch, redact),
-        **result_files(story),
+        "report.html": _page(run_state, events, patch, redact),
+        **result_files(run_state),
     }
     for name, text in files.items():
         path = folder / name
@@ -41,14 +41,14 @@ def write_artifacts(story: Story, events: Sequence[Event], patch: bytes, redact:
         unfinished.replace(path)
 
 
-def result_files(story: Story) -> dict[str, str]:
-    logs = story.proof.logs if story.proof else {}
+def result_files(run_state: RunState) -> dict[str, str]:
+    logs = run_state.proof.logs if run_state.proof else {}
     return {
-        "plan.md": f"{story.plan or 'The team wrote no plan.'}\n",
-        "report.md": report(story),
+        "plan.md": f"{run_state.plan or 'The team wrote no plan.'}\n",
+        "report.md": report(run_state),
         **{f"checks/{_file_name(name)}": text for name, text in logs.items()},
-        **{path_of(name): text for name, text in story.artifacts.items()},
-        "result.json": to_json(result_of(story), indent=2) + "\n",
+        **{path_of(name): text for name, text in run_state.artifacts.items()},
+        "result.json": to_json(result_of(run_state), indent=2) + "\n",
     }
 
 
@@ -56,12 +56,12 @@ def path_of(artifact: str) -> str:
     return f"artifacts/{_file_name(artifact)}"
 
 
-def _page(story: Story, events: Sequence[Event], patch: bytes, redact: Redactor) -> str:
+def _page(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> str:
     try:
         from orchestra.report.html.page import RunPage
         from orchestra.report.html.standalone import report_html
 
-        return report_html(RunPage(events, story.status, patch, redact))
+        return report_html(RunPage(events, run_state.status, patch, redact))
     except Exception as error:
         # A page that cannot be drawn must not cost a run its result.
         return (

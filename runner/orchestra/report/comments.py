@@ -7,70 +7,72 @@ from orchestra.forges.decision import COMMAND
 from orchestra.report import markdown
 from orchestra.report.markdown import Part, join
 from orchestra.report.phrases import spent_line
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 _ALLOWANCE = 5_000
 _PLAN_ALLOWANCE = 25_000
 _PATCH_ALLOWANCE = 30_000
 
 
-def working(story: Story | None, job_url: str) -> str:
-    plan = str(markdown.parts(story, _ALLOWANCE)["plan"]) if story else ""
-    return join(["**Working on it.**", plan, _footer(story, job_url)])
+def working(run_state: RunState | None, job_url: str) -> str:
+    plan = str(markdown.parts(run_state, _ALLOWANCE)["plan"]) if run_state else ""
+    return join(["**Working on it.**", plan, _footer(run_state, job_url)])
 
 
 def trouble(verdict: str, cause: str, job_url: str) -> str:
     return join([f"**{verdict}.**", sanitise.markdown(clip(cause, _ALLOWANCE)), _footer(None, job_url)])
 
 
-def introduction(story: Story, job_url: str) -> str:
+def introduction(run_state: RunState, job_url: str) -> str:
     text = f"To ask for changes, leave a review, or start a comment with `{COMMAND}`."
-    return join([text, _footer(story, job_url)])
+    return join([text, _footer(run_state, job_url)])
 
 
-def reviewed(story: Story, job_url: str) -> str:
-    return join(["**Reviewed.** The findings are in the review.", _footer(story, job_url)])
+def reviewed(run_state: RunState, job_url: str) -> str:
+    return join(["**Reviewed.** The findings are in the review.", _footer(run_state, job_url)])
 
 
-def outcome(story: Story, job_url: str, unpushable: bytes = b"") -> str:
+def outcome(run_state: RunState, job_url: str, unpushable: bytes = b"") -> str:
     """`unpushable` is the patch for a branch that is not ours to push to."""
-    parts = markdown.parts(story, _ALLOWANCE)
-    names = ("flags", "proof", "warnings", *(() if story.wants_approval else ("summary",)))
+    parts = markdown.parts(run_state, _ALLOWANCE)
+    names = ("flags", "proof", "warnings", *(() if run_state.wants_approval else ("summary",)))
     patch = sanitise.code_block(clip(unpushable.decode(errors="replace"), _PATCH_ALLOWANCE), "diff")
     return join(
         [
-            markdown.opening(story, _PLAN_ALLOWANCE if story.wants_approval else _ALLOWANCE),
-            f"Pull request: {story.pr_url}" if story.pr_url else "",
-            _next_step(story),
+            markdown.opening(run_state, _PLAN_ALLOWANCE if run_state.wants_approval else _ALLOWANCE),
+            f"Pull request: {run_state.pr_url}" if run_state.pr_url else "",
+            _next_step(run_state),
             *(str(parts[name]) for name in names),
             str(Part("Not pushed, since Orchestra never pushes to this branch", patch if unpushable else "")),
-            _footer(story, job_url),
+            _footer(run_state, job_url),
         ]
     )
 
 
-def _next_step(story: Story) -> str:
-    if story.wants_approval:
+def _next_step(run_state: RunState) -> str:
+    if run_state.wants_approval:
         return (
             f"Comment `{COMMAND} approve` to have this plan carried out, or `{COMMAND}` and what to change."
         )
-    if story.status is Status.WAITING:
+    if run_state.status is Status.WAITING:
         return f"To answer, start a comment with `{COMMAND}`."
-    if story.status is Status.INCOMPLETE and not story.spec.read_only:
-        return (
-            f"To have the rest done, start a comment with `{COMMAND}` and say how to go on.{_unpushed(story)}"
-        )
-    if not story.status.is_finished and not story.spec.read_only:
+    if run_state.status is Status.INCOMPLETE and not run_state.spec.read_only:
+        return f"To have the rest done, start a comment with `{COMMAND}` and say how to go on.{_unpushed(run_state)}"
+    if not run_state.status.is_finished and not run_state.spec.read_only:
         return f"The work so far is in the job's artifact. Comment `{COMMAND} continue` to carry on."
-    return _unpushed(story).strip()
+    return _unpushed(run_state).strip()
 
 
-def _unpushed(story: Story) -> str:
-    if story.spec.pr and story.head != story.pushed:
+def _unpushed(run_state: RunState) -> str:
+    if run_state.spec.pr and run_state.head != run_state.pushed:
         return " Nothing was pushed. The change is `changes.patch` in the job's artifact."
     return ""
 
 
-def _footer(story: Story | None, job_url: str) -> str:
-    run = f"Run `{story.spec.id}`: {spent_line(story.spending.total, story.seconds)}." if story else ""
+def _footer(run_state: RunState | None, job_url: str) -> str:
+    run = (
+        f"Run `{run_state.spec.id}`: {spent_line(run_state.spending.total, run_state.seconds)}."
+        if run_state
+        else ""
+    )
     return f"{run} [Job]({job_url})".strip() if job_url else run

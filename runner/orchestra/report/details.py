@@ -7,7 +7,7 @@ from orchestra.core.proof import MAX_NAMES, Flag, Proof, Tests
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 from orchestra.report.phrases import Tone, code
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 FLAGS = "Flags"
 _TEXT_LIMIT = 1000
@@ -17,7 +17,7 @@ STILL_FAILING = "Old failures that the goal or the changed code touches (known_f
 
 
 @dataclass(frozen=True)
-class Item:
+class DetailItem:
     tone: Tone
     name: str = ""
     """A test, a place or a command, to be shown as it is."""
@@ -36,35 +36,35 @@ class Item:
 @dataclass(frozen=True)
 class Detail:
     title: str
-    items: Sequence[Item]
+    items: Sequence[DetailItem]
     unnamed: int = 0
     """How many more there are, whose names the run did not keep."""
 
-    def first(self, limit: int) -> list[Item]:
+    def first(self, limit: int) -> list[DetailItem]:
         """At most `limit` items, and then a count of the rest."""
         more = self.unnamed + len(self.items[limit:])
-        return [*self.items[:limit], *([Item("plain", text=f"and {more:,} more")] if more else [])]
+        return [*self.items[:limit], *([DetailItem("plain", text=f"and {more:,} more")] if more else [])]
 
 
-def details_of(story: Story) -> list[Detail]:
+def details_of(run_state: RunState) -> list[Detail]:
     """Whatever speaks against the change comes first."""
-    proof = story.proof or Proof("", None)
+    proof = run_state.proof or Proof("", None)
     checks = proof.checks
     details = (
-        Detail(FLAGS, list(_flags(story, proof))),
+        Detail(FLAGS, list(_flags(run_state, proof))),
         _named("Tests that fail with the change", "bad", tests_of(check.broken for check in checks)),
         _named(STILL_FAILING, "bad", tests_of(check.still_failing for check in checks)),
         _named("New lint findings", "bad", tests_of(check.new_findings for check in checks)),
         _named("Tests that fail without the change, and pass with it", "good", proving_tests(proof)),
         Detail(
             "Gaps in the tests",
-            [Item("warn", f"{gap.path}:{gap.line}", gap.why) for gap in proof.evidence.gaps],
+            [DetailItem("warn", f"{gap.path}:{gap.line}", gap.why) for gap in proof.evidence.gaps],
         ),
-        Detail("Review", list(_review(story))),
+        Detail("Review", list(_review(run_state))),
         _named("Corrected tests, which now expect something else", "warn", corrected_tests(proof)),
-        Detail("Weakenings that the reviewer accepted", list(_accepted(story))),
+        Detail("Weakenings that the reviewer accepted", list(_accepted(run_state))),
         Detail("Already failing on the base", list(_old_failures(proof))),
-        Detail("Not tried", [Item("plain", text=text) for text in [proof.evidence.not_tried] if text]),
+        Detail("Not tried", [DetailItem("plain", text=text) for text in [proof.evidence.not_tried] if text]),
     )
     return [detail for detail in details if detail.items or detail.unnamed]
 
@@ -91,55 +91,57 @@ def corrected_tests(proof: Proof) -> Tests:
 
 
 def _named(title: str, tone: Tone, tests: Tests) -> Detail:
-    return Detail(title, [Item(tone, name) for name in tests.names], tests.count - len(tests.names))
+    return Detail(title, [DetailItem(tone, name) for name in tests.names], tests.count - len(tests.names))
 
 
-def _flags(story: Story, proof: Proof) -> Iterator[Item]:
+def _flags(run_state: RunState, proof: Proof) -> Iterator[DetailItem]:
     for flag in proof.flags:
         yield _flag(flag, "bad" if flag.blocks_push else "warn")
     if any(flag.is_weakening for flag in proof.flags):
-        yield from _reason(story)
+        yield from _reason(run_state)
 
 
-def _accepted(story: Story) -> Iterator[Item]:
-    if story.accepted:
-        yield from (_flag(flag, "warn") for flag in story.accepted)
-        yield from _reason(story)
+def _accepted(run_state: RunState) -> Iterator[DetailItem]:
+    if run_state.accepted:
+        yield from (_flag(flag, "warn") for flag in run_state.accepted)
+        yield from _reason(run_state)
 
 
-def _flag(flag: Flag, tone: Tone) -> Item:
-    return Item(tone, flag.kind, flag.detail)
+def _flag(flag: Flag, tone: Tone) -> DetailItem:
+    return DetailItem(tone, flag.kind, flag.detail)
 
 
-def _reason(story: Story) -> Iterator[Item]:
-    if story.test_changes:
-        yield Item("plain", text=f"The team's reason: {story.test_changes}")
+def _reason(run_state: RunState) -> Iterator[DetailItem]:
+    if run_state.test_changes:
+        yield DetailItem("plain", text=f"The team's reason: {run_state.test_changes}")
 
 
-def _review(story: Story) -> Iterator[Item]:
-    if review := story.review:
+def _review(run_state: RunState) -> Iterator[DetailItem]:
+    if review := run_state.review:
         if review.meets_goal:
-            yield Item("good", text="The reviewer says that the change meets the goal.")
+            yield DetailItem("good", text="The reviewer says that the change meets the goal.")
         else:
-            yield Item("bad", text="The reviewer says that the goal is not met.")
-        yield from (Item("warn", text=finding) for finding in review.findings)
-    if story.no_review:
-        yield Item("plain", text=f"There was no {'further ' if review else ''}review. {story.no_review}")
-    elif not review and story.status is Status.SUCCEEDED and story.head and story.outcome:
-        yield Item("plain", text="The automatic review is off with this run's settings or model.")
+            yield DetailItem("bad", text="The reviewer says that the goal is not met.")
+        yield from (DetailItem("warn", text=finding) for finding in review.findings)
+    if run_state.no_review:
+        yield DetailItem(
+            "plain", text=f"There was no {'further ' if review else ''}review. {run_state.no_review}"
+        )
+    elif not review and run_state.status is Status.SUCCEEDED and run_state.head and run_state.outcome:
+        yield DetailItem("plain", text="The automatic review is off with this run's settings or model.")
 
 
-def _old_failures(proof: Proof) -> Iterator[Item]:
+def _old_failures(proof: Proof) -> Iterator[DetailItem]:
     for check in proof.checks:
         for failure in check.old_failures:
             error = f" with {code(one_line(failure.error, 300))}" if failure.error.strip() else ""
             remedy = failure.remedy if "`" in failure.remedy else code(failure.remedy)
             advice = f" Remedy: {remedy}" if failure.remedy else ""
-            yield Item("plain", text=f"{_failing(failure.tests)}{error}.{advice}")
+            yield DetailItem("plain", text=f"{_failing(failure.tests)}{error}.{advice}")
         if check.excused and not check.old_failures:
-            yield Item("plain", text=f"{_failing(check.excused)}.")
+            yield DetailItem("plain", text=f"{_failing(check.excused)}.")
         if check.old_findings:
-            yield Item("plain", check.command, count(check.old_findings, "old finding"))
+            yield DetailItem("plain", check.command, count(check.old_findings, "old finding"))
 
 
 def _failing(tests: Tests) -> str:

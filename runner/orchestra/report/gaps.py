@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
 from orchestra.forges.diffs import unquoted
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 Gaps = Mapping[str, Mapping[int, str]]
 """What the tests miss, by path and by line of the new file."""
@@ -14,11 +14,11 @@ _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 _NEW_FILE = re.compile(r'^\+\+\+ (?:"(b/.*)"|(b/.*?))\t?$', re.M)
 
 
-def gaps_of(story: Story) -> Gaps:
+def gaps_of(run_state: RunState) -> Gaps:
     """None while the team is at work, since its files may have moved on from those that were measured."""
-    at_work = story.status.is_live or story.status in (Status.INTERRUPTED, Status.WAITING)
+    at_work = run_state.status.is_live or run_state.status in (Status.INTERRUPTED, Status.WAITING)
     found: dict[str, dict[int, str]] = {}
-    for gap in story.proof.evidence.gaps if story.proof and not at_work else ():
+    for gap in run_state.proof.evidence.gaps if run_state.proof and not at_work else ():
         lines, why = found.setdefault(gap.path, {}), one_line(gap.why, 300)
         lines[gap.line] = f"{lines[gap.line]} {why}" if gap.line in lines else why
     return found

@@ -13,7 +13,7 @@ from orchestra.forges import sanitise
 from orchestra.report.details import FLAGS, Detail, details_of
 from orchestra.report.outputs import as_text, named_outputs
 from orchestra.report.phrases import COLUMNS, code, results_of, spent_line
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.template import headings_of
 from orchestra.report.verdict import standing_of, summary_title
 
@@ -31,45 +31,52 @@ class Part:
         return f"## {self.title}\n\n{self.text}" if self.title and self.text.strip() else self.text
 
 
-def report(story: Story) -> str:
-    title = sanitise.table_cell(sanitise.title(story.subject or story.spec.goal.partition(BACKGROUND)[0]))
-    place = f"Branch {sanitise.table_cell(f'`{story.branch}`')}, from `{story.spec.base[:12]}`."
-    rest = map(str, parts(story, sys.maxsize).values())
-    whole = [f"# {title}", opening(story, sys.maxsize), place if story.branch else "", story.pr_url or ""]
+def report(run_state: RunState) -> str:
+    title = sanitise.table_cell(
+        sanitise.title(run_state.subject or run_state.spec.goal.partition(BACKGROUND)[0])
+    )
+    place = f"Branch {sanitise.table_cell(f'`{run_state.branch}`')}, from `{run_state.spec.base[:12]}`."
+    rest = map(str, parts(run_state, sys.maxsize).values())
+    whole = [
+        f"# {title}",
+        opening(run_state, sys.maxsize),
+        place if run_state.branch else "",
+        run_state.pr_url or "",
+    ]
     return join([*whole, *rest]) + "\n"
 
 
-def opening(story: Story, allowance: int) -> str:
-    standing = standing_of(story)
+def opening(run_state: RunState, allowance: int) -> str:
+    standing = standing_of(run_state)
     sentence = f"**{standing.label}:** {standing.why}." if standing.why else f"**{standing.label}.**"
-    said = (clip(text, allowance) for text in (story.spec.label, story.reason))
+    said = (clip(text, allowance) for text in (run_state.spec.label, run_state.reason))
     return join(map(sanitise.markdown, [sentence, *said]))
 
 
-def parts(story: Story, allowance: int) -> dict[str, Part]:
+def parts(run_state: RunState, allowance: int) -> dict[str, Part]:
     """In their usual order. No single text keeps more than `allowance` characters."""
 
     def prose(text: str) -> str:
         return sanitise.markdown(_demoted(clip(text, allowance)))
 
-    details = {detail.title: detail for detail in details_of(story)}
+    details = {detail.title: detail for detail in details_of(run_state)}
     flags = details.pop(FLAGS, None)
-    kept = (f"`{each.ref}`: {each.reason}" for each in story.kept[: allowance // 20])
-    explanation = story.explanation or story.summary
-    saved = (f"`{name}`" for name in list(story.artifacts)[: allowance // 20])
+    kept = (f"`{each.ref}`: {each.reason}" for each in run_state.kept[: allowance // 20])
+    explanation = run_state.explanation or run_state.summary
+    saved = (f"`{name}`" for name in list(run_state.artifacts)[: allowance // 20])
     return {
         "flags": Part(FLAGS, _items(flags, allowance) if flags else ""),
-        "proof": Part("Proof", _proof(story.proof, details.values(), allowance)),
-        "goal": Part("Goal", prose(story.spec.goal.partition(BACKGROUND)[0])),
-        "summary": Part(summary_title(story), prose(explanation)),
-        "answer": Part("Latest answer", prose(story.summary) if story.summary != explanation else ""),
-        "outputs": Part("Named outputs", _outputs(story, allowance)),
-        "warnings": Part("Warnings", _bullets(story.warnings[-(allowance // 20) :], allowance)),
+        "proof": Part("Proof", _proof(run_state.proof, details.values(), allowance)),
+        "goal": Part("Goal", prose(run_state.spec.goal.partition(BACKGROUND)[0])),
+        "summary": Part(summary_title(run_state), prose(explanation)),
+        "answer": Part("Latest answer", prose(run_state.summary) if run_state.summary != explanation else ""),
+        "outputs": Part("Named outputs", _outputs(run_state, allowance)),
+        "warnings": Part("Warnings", _bullets(run_state.warnings[-(allowance // 20) :], allowance)),
         "kept": Part("Other work", _bullets(kept, allowance)),
         "artifacts": Part("Saved in the run's `artifacts` folder", _bullets(saved, allowance)),
-        "plan": Part("Plan", prose(story.plan)),
-        "cost": Part("Cost", _cost(story)),
-        "reproduce": Part("Reproduce", _reproduce(story, allowance)),
+        "plan": Part("Plan", prose(run_state.plan)),
+        "cost": Part("Cost", _cost(run_state)),
+        "reproduce": Part("Reproduce", _reproduce(run_state, allowance)),
     }
 
 
@@ -88,11 +95,11 @@ def _demoted(text: str, levels: int = 2) -> str:
     return "\n".join(lines)
 
 
-def _outputs(story: Story, allowance: int) -> str:
+def _outputs(run_state: RunState, allowance: int) -> str:
     texts = []
-    for key, output in list(named_outputs(story).items())[: allowance // 20]:
+    for key, output in list(named_outputs(run_state).items())[: allowance // 20]:
         text = clip(as_text(output), allowance)
-        if output in (story.summary, story.explanation):
+        if output in (run_state.summary, run_state.explanation):
             text = "As above."
         shown = (
             sanitise.markdown(_demoted(text, 3))
@@ -139,8 +146,8 @@ def _as_code(command: str) -> str:
     return f"`{command}`" if re.search(r"[*~$\\]|\b_|_\b", command) and "`" not in command else command
 
 
-def _cost(story: Story) -> str:
-    spending = story.spending
+def _cost(run_state: RunState) -> str:
+    spending = run_state.spending
     rows = (
         [
             agent,
@@ -153,15 +160,15 @@ def _cost(story: Story) -> str:
         for agent, spent in spending.by_agent.items()
     )
     header = ["Agent", "Model", "Steps", "Tokens in", "Tokens out", "Cost"]
-    total = f"{spent_line(spending.total, story.seconds)}. Run `{story.spec.id}`."
+    total = f"{spent_line(spending.total, run_state.seconds)}. Run `{run_state.spec.id}`."
     return join([total, _table(header, rows) if spending.by_agent else ""])
 
 
-def _reproduce(story: Story, allowance: int) -> str:
-    environment = story.spec.environment
-    if not story.head or not environment.checks:
+def _reproduce(run_state: RunState, allowance: int) -> str:
+    environment = run_state.spec.environment
+    if not run_state.head or not environment.checks:
         return ""
-    commands = [f"git switch --detach {story.head}", *environment.setup, *environment.checks]
+    commands = [f"git switch --detach {run_state.head}", *environment.setup, *environment.checks]
     return sanitise.code_block(clip("\n".join(commands), allowance), "sh")
 
 

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 
-def named_outputs(story: Story) -> dict[str, Any]:
+def named_outputs(run_state: RunState) -> dict[str, Any]:
     """In the steps' order. A key that still holds the value that it started with was never written."""
-    steps = list(_steps(story.spec.team))
+    steps = list(_steps(run_state.spec.team))
     given = [pair for step in steps for pair in step.get("state", {}).items()]
-    keys = (step["output_key"] for step in steps if step.get("output_key") in story.state)
-    return {key: story.state[key] for key in keys if (key, story.state[key]) not in given}
+    keys = (step["output_key"] for step in steps if step.get("output_key") in run_state.state)
+    return {key: run_state.state[key] for key in keys if (key, run_state.state[key]) not in given}
 
 
 def as_text(output: Any) -> str:

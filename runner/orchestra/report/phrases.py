@@ -20,7 +20,7 @@ COLUMNS = BEFORE, AFTER, NEW_ON_OLD, OLD_ON_NEW = (
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckStatus:
     """How one run of a check ended. The tone says whether that is good news, which a failure can be."""
 
     text: str
@@ -48,24 +48,24 @@ def is_no_worse(check: Check, proof: Proof) -> bool:
     return check.head == "failed" and (check.no_worse or bool(proof.passed))
 
 
-def results_of(check: Check, proof: Proof) -> dict[str, Result]:
+def results_of(check: Check, proof: Proof) -> dict[str, CheckStatus]:
     """By column. A crossing that was not run has none."""
-    results = {BEFORE: Result(verdict(check.base, check.base_counts))}
+    results = {BEFORE: CheckStatus(verdict(check.base, check.base_counts))}
     if is_no_worse(check, proof):
-        results[AFTER] = Result(_counted("no worse", check.head_counts))
+        results[AFTER] = CheckStatus(_counted("no worse", check.head_counts))
     else:
         tone: Tone = "good" if check.head == "passed" else "bad" if check.head else "plain"
-        results[AFTER] = Result(verdict(check.head, check.head_counts), tone)
+        results[AFTER] = CheckStatus(verdict(check.head, check.head_counts), tone)
     if new := check.new_tests_on_base:
         tells_apart = check.fixed or check.corrected or check.base == check.head == "passed"
         if new.verdict == "failed" and tells_apart:
-            results[NEW_ON_OLD] = Result(_counted("failed, as they should", new.counts), "good")
+            results[NEW_ON_OLD] = CheckStatus(_counted("failed, as they should", new.counts), "good")
         else:
-            results[NEW_ON_OLD] = Result(verdict(new.verdict, new.counts))
+            results[NEW_ON_OLD] = CheckStatus(verdict(new.verdict, new.counts))
     if old := check.old_tests_on_head:
         weakened = any(flag.is_weakening for flag in proof.flags)
         tone = "good" if old.verdict == "passed" else "warn" if weakened else "plain"
-        results[OLD_ON_NEW] = Result(verdict(old.verdict, old.counts), tone)
+        results[OLD_ON_NEW] = CheckStatus(verdict(old.verdict, old.counts), tone)
     return results
 
 

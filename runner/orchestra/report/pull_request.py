@@ -6,7 +6,7 @@ from orchestra.forges import sanitise
 from orchestra.forges.bodies import MARK, fit
 from orchestra.report import markdown
 from orchestra.report.markdown import Part, join
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.template import Section, sections_of
 
 # The most characters that any one text may keep, tried in turn until the body fits.
@@ -15,17 +15,18 @@ _GOAL_IN_VIEW = 1_000
 _LINK = re.compile(r"^Closes #(\d+)\r?$", re.M)
 
 
-def pull_request_body(story: Story, template: str | None, limit: int) -> str:
+def pull_request_body(run_state: RunState, template: str | None, limit: int) -> str:
     """Long texts are shortened first, and the template goes next. The proof and the flags stay."""
     for sections in (sections_of(template or ""), []):
         for allowance in _ALLOWANCES:
-            text = _arranged(story, sections, allowance)
+            text = _arranged(run_state, sections, allowance)
             if len(text) <= limit:
                 return text
-    parts = markdown.parts(story, _ALLOWANCES[-1])
+    parts = markdown.parts(run_state, _ALLOWANCES[-1])
     essentials = (str(parts[name]) for name in ("flags", "proof"))
     return fit(
-        join([f"{MARK} -->", markdown.opening(story, _ALLOWANCES[-1]), _link(story), *essentials]), limit
+        join([f"{MARK} -->", markdown.opening(run_state, _ALLOWANCES[-1]), _link(run_state), *essentials]),
+        limit,
     )
 
 
@@ -35,8 +36,8 @@ def linked_issue(body: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _arranged(story: Story, sections: list[Section], allowance: int) -> str:
-    parts = {"link": Part("", _link(story)), **markdown.parts(story, allowance)}
+def _arranged(run_state: RunState, sections: list[Section], allowance: int) -> str:
+    parts = {"link": Part("", _link(run_state)), **markdown.parts(run_state, allowance)}
     parts["goal"] = _folded(parts["goal"])
     filled = []
     for section in sections:
@@ -45,7 +46,7 @@ def _arranged(story: Story, sections: list[Section], allowance: int) -> str:
         filled += [heading, answer, sanitise.markdown(section.beyond_the_answer if answer else section.text)]
     first = [str(parts.pop(name)) for name in ("link", "flags") if name in parts]
     return join(
-        [f"{MARK} -->", markdown.opening(story, allowance), *first, *filled, *map(str, parts.values())]
+        [f"{MARK} -->", markdown.opening(run_state, allowance), *first, *filled, *map(str, parts.values())]
     )
 
 
@@ -56,5 +57,5 @@ def _folded(goal: Part) -> Part:
     return Part(goal.title, join(["<details><summary>As it was given</summary>", goal.text, "</details>"]))
 
 
-def _link(story: Story) -> str:
-    return f"Closes #{story.spec.issue}" if story.spec.issue else ""
+def _link(run_state: RunState) -> str:
+    return f"Closes #{run_state.spec.issue}" if run_state.spec.issue else ""

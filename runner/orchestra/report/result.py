@@ -7,7 +7,7 @@ from orchestra.core.effects import Kept
 from orchestra.core.messages import Usage
 from orchestra.core.proof import Evidence, EvidenceLevel, Flag, Gap, Review, TeamOutcome, Verdict
 from orchestra.core.status import Status
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class RunResult:
     review: Review | None
 
 
-def result_of(story: Story) -> RunResult:
-    spec, spending, proof = story.spec, story.spending, story.proof
+def result_of(run_state: RunState) -> RunResult:
+    spec, spending, proof = run_state.spec, run_state.spending, run_state.proof
     ran = (
         {check.command: CheckResult(check.command, check.base, check.head) for check in proof.checks}
         if proof
@@ -71,12 +71,12 @@ def result_of(story: Story) -> RunResult:
     evidence = proof.evidence if proof else Evidence()
     return RunResult(
         id=spec.id,
-        status=story.status,
+        status=run_state.status,
         goal=spec.goal,
-        summary=story.summary or story.reason,
+        summary=run_state.summary or run_state.reason,
         base=spec.base,
-        head=story.head,
-        branch=story.branch,
+        head=run_state.head,
+        branch=run_state.branch,
         steps=spending.total.steps,
         cost_usd=spending.total.cost_usd,
         tokens=spending.total.tokens,
@@ -84,17 +84,17 @@ def result_of(story: Story) -> RunResult:
             AgentResult(agent, spending.models[agent], spent.steps, spent.tokens, spent.cost_usd)
             for agent, spent in spending.by_agent.items()
         ),
-        state=story.state,
+        state=run_state.state,
         checks=tuple(ran.get(command, CheckResult(command)) for command in spec.environment.checks),
         flags=proof.flags if proof else (),
-        pr_url=story.pr_url,
+        pr_url=run_state.pr_url,
         artifacts=spec.artifacts,
-        verified=story.verified,
-        reason=story.reason or None,
-        seconds=story.seconds,
-        warnings=(*filter(None, [spec.label]), *story.warnings),
-        kept=tuple(story.kept),
-        outcome=story.outcome,
+        verified=run_state.verified,
+        reason=run_state.reason or None,
+        seconds=run_state.seconds,
+        warnings=(*filter(None, [spec.label]), *run_state.warnings),
+        kept=tuple(run_state.kept),
+        outcome=run_state.outcome,
         evidence=EvidenceResult(evidence.level, evidence.tests, evidence.gaps),
-        review=story.review,
+        review=run_state.review,
     )

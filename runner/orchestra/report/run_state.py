@@ -14,7 +14,7 @@ from orchestra.core.status import Status
 
 
 @dataclass
-class Story:
+class RunState:
     spec: RunSpec
     spending: Spending
     status: Status = Status.QUEUED
@@ -53,11 +53,11 @@ class Story:
     _proofs: dict[str, Proof] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, events: Sequence[Event]) -> "Story":
-        story = cls(from_data(RunSpec, events[0].data), Spending())
+    def of(cls, events: Sequence[Event]) -> "RunState":
+        run_state = cls(from_data(RunSpec, events[0].data), Spending())
         for event in events:
-            story.add(event)
-        return story
+            run_state.add(event)
+        return run_state
 
     @property
     def verified(self) -> bool:
@@ -73,7 +73,7 @@ class Story:
             and is_conclusive(self.proof)
         )
 
-    def standing_at(self, status: Status) -> "Story":
+    def standing_at(self, status: Status) -> "RunState":
         """With the store's word on a run that is live or has died, which its events cannot tell."""
         if status.is_live or status is Status.INTERRUPTED:
             return replace(self, status=status, reason="", wants_approval=False, wants_answer=False)

@@ -11,7 +11,7 @@ from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 from orchestra.report.details import corrected_tests, proving_tests, tests_of
 from orchestra.report.phrases import Tone, code, is_no_worse
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 TELLING_EVENTS = (
     "run_created",
@@ -29,14 +29,14 @@ _NAME_LIMIT = 100
 
 
 @dataclass(frozen=True)
-class Standing:
+class StatusBadge:
     label: str
     tone: Tone
     icon: str
     why: str = ""
     """The rest of the sentence. It may quote a model, and only `code` in it is markup."""
 
-    def because(self, why: str) -> "Standing":
+    def because(self, why: str) -> "StatusBadge":
         return replace(self, why=why)
 
     @property
@@ -46,22 +46,22 @@ class Standing:
 
 
 STANDINGS = {
-    Status.SUCCEEDED: Standing("Succeeded", "good", "check"),
-    Status.NO_CHANGES: Standing("No changes", "plain", "dash"),
-    Status.RUNNING: Standing("Running", "busy", "spinner"),
-    Status.QUEUED: Standing("Queued", "plain", "clock"),
-    Status.WAITING: Standing("Waiting for you", "warn", "person"),
-    Status.INCOMPLETE: Standing("Incomplete", "warn", "half"),
-    Status.LIMIT_REACHED: Standing("Stopped at a limit", "warn", "pause"),
-    Status.INTERRUPTED: Standing("Interrupted", "warn", "pause"),
-    Status.CANCELLED: Standing("Cancelled", "plain", "dash"),
-    Status.CHECKS_FAILED: Standing("Checks failed", "bad", "cross"),
-    Status.FAILED: Standing("Failed", "bad", "cross"),
+    Status.SUCCEEDED: StatusBadge("Succeeded", "good", "check"),
+    Status.NO_CHANGES: StatusBadge("No changes", "plain", "dash"),
+    Status.RUNNING: StatusBadge("Running", "busy", "spinner"),
+    Status.QUEUED: StatusBadge("Queued", "plain", "clock"),
+    Status.WAITING: StatusBadge("Waiting for you", "warn", "person"),
+    Status.INCOMPLETE: StatusBadge("Incomplete", "warn", "half"),
+    Status.LIMIT_REACHED: StatusBadge("Stopped at a limit", "warn", "pause"),
+    Status.INTERRUPTED: StatusBadge("Interrupted", "warn", "pause"),
+    Status.CANCELLED: StatusBadge("Cancelled", "plain", "dash"),
+    Status.CHECKS_FAILED: StatusBadge("Checks failed", "bad", "cross"),
+    Status.FAILED: StatusBadge("Failed", "bad", "cross"),
 }
 """How each status looks where nothing else is known of the run."""
-_VERIFIED = Standing("Verified", "good", "check")
-_NOT_VERIFIED = Standing("Not verified", "warn", "alert")
-_FLAGGED = Standing("Flagged", "bad", "alert")
+_VERIFIED = StatusBadge("Verified", "good", "check")
+_NOT_VERIFIED = StatusBadge("Not verified", "warn", "alert")
+_FLAGGED = StatusBadge("Flagged", "bad", "alert")
 _DOUBTS: dict[FlagKind, str] = {
     "secret": "the change adds a secret",
     "redacted": "the change has `[redacted]` in place of a value",
@@ -78,77 +78,81 @@ _WORTH_A_LOOK: dict[FlagKind, str] = {"binary": "its binary files", "large_chang
 _NOT_NEEDED = "the team says that it already works"
 
 
-def headline(story: Story) -> str:
-    return standing_of(story).sentence
+def headline(run_state: RunState) -> str:
+    return standing_of(run_state).sentence
 
 
-def standing_of(story: Story) -> Standing:
-    usual = STANDINGS[story.status]
-    if story.wants_approval:
+def standing_of(run_state: RunState) -> StatusBadge:
+    usual = STANDINGS[run_state.status]
+    if run_state.wants_approval:
         return replace(usual, label="Needs approval", why="the team has a plan for you to read")
-    if story.wants_answer:
+    if run_state.wants_answer:
         return replace(usual, label="Needs an answer", why="the team has a question")
-    match story.status:
+    match run_state.status:
         case Status.QUEUED | Status.RUNNING:
             return usual
         case Status.SUCCEEDED:
-            return _changed(story) if story.head else _unchanged(story)
+            return _changed(run_state) if run_state.head else _unchanged(run_state)
         case Status.NO_CHANGES:
-            return usual.because(_why_no_changes(story))
+            return usual.because(_why_no_changes(run_state))
         case Status.INCOMPLETE:
-            return usual.because(_what_is_left(story))
+            return usual.because(_what_is_left(run_state))
         case Status.CHECKS_FAILED:
-            return _refused(story)
-    died = "its process died" if story.status is Status.INTERRUPTED else ""
+            return _refused(run_state)
+    died = "its process died" if run_state.status is Status.INTERRUPTED else ""
     kept = "the work so far is kept, but not verified"
-    return usual.because("; ".join(filter(None, [died, kept if story.head else ""])))
+    return usual.because("; ".join(filter(None, [died, kept if run_state.head else ""])))
 
 
-def summary_title(story: Story) -> str:
+def summary_title(run_state: RunState) -> str:
     """What to call the team's own words, which are no part of the verdict."""
-    if story.status in (Status.INCOMPLETE, Status.CHECKS_FAILED):
+    if run_state.status in (Status.INCOMPLETE, Status.CHECKS_FAILED):
         return "What the team says"
-    return "What changed and why" if story.head else "Answer"
+    return "What changed and why" if run_state.head else "Answer"
 
 
-def _unchanged(story: Story) -> Standing:
-    if story.spec.read_only or story.outcome == "answered":
-        return Standing(
-            "Reviewed" if story.spec.read_only and story.spec.start else "Answered", "plain", "check"
+def _unchanged(run_state: RunState) -> StatusBadge:
+    if run_state.spec.read_only or run_state.outcome == "answered":
+        return StatusBadge(
+            "Reviewed" if run_state.spec.read_only and run_state.spec.start else "Answered", "plain", "check"
         )
-    if story.outcome == "not_needed":
-        return Standing("No change needed", "plain", "check", f"{_NOT_NEEDED}, which is not verified")
-    return Standing("Finished", "plain", "check", "no file changed, so there is nothing to verify")
+    if run_state.outcome == "not_needed":
+        return StatusBadge("No change needed", "plain", "check", f"{_NOT_NEEDED}, which is not verified")
+    return StatusBadge("Finished", "plain", "check", "no file changed, so there is nothing to verify")
 
 
-def _why_no_changes(story: Story) -> str:
+def _why_no_changes(run_state: RunState) -> str:
     said = {
         "done": "the team says that it is done, but no file changed",
         "answered": "the team only answered",
         "not_needed": _NOT_NEEDED,
-    }.get(story.outcome or "", "no file changed")
-    return said + (", so there is no pull request" if story.spec.pr else "")
+    }.get(run_state.outcome or "", "no file changed")
+    return said + (", so there is no pull request" if run_state.spec.pr else "")
 
 
-def _what_is_left(story: Story) -> str:
-    review, proof = story.review, story.proof
-    if review and not review.meets_goal and story.outcome not in ("partial", "blocked"):
+def _what_is_left(run_state: RunState) -> str:
+    review, proof = run_state.review, run_state.proof
+    if review and not review.meets_goal and run_state.outcome not in ("partial", "blocked"):
         who, words = "the reviewer says that the goal is not met", " ".join(review.findings)
     else:
-        who = "the team is blocked" if story.outcome == "blocked" else "the team did not meet the whole goal"
-        words = story.summary or story.reason
-    failing = "the checks fail, and " if story.head and proof and proof.passed is False else ""
+        who = (
+            "the team is blocked"
+            if run_state.outcome == "blocked"
+            else "the team did not meet the whole goal"
+        )
+        words = run_state.summary or run_state.reason
+    failing = "the checks fail, and " if run_state.head and proof and proof.passed is False else ""
     quote = _both_ends(words).rstrip(".")
     return failing + who + (f": “{quote}”" if quote else "")
 
 
-def _refused(story: Story) -> Standing:
-    proof, usual = story.proof, STANDINGS[Status.CHECKS_FAILED]
+def _refused(run_state: RunState) -> StatusBadge:
+    proof, usual = run_state.proof, STANDINGS[Status.CHECKS_FAILED]
     if not proof:
         return usual
     failures = list(_failures(proof))
-    if not story.head:
-        if story.outcome == "not_needed" and failures:
+    if not run_state.head:
+        if run_state.outcome == "not_needed" and failures:
             return usual.because(f"{_NOT_NEEDED}, but {_all_of(failures)}")
         return usual.because("the team undid its change, so the goal is not met")
     grave = [_DOUBTS[flag.kind] for flag in proof.flags if flag.blocks_push]
@@ -160,7 +164,9 @@ def _refused(story: Story) -> Standing:
     if not weakened:
         return usual.because("the team undid its latest change, which failed them")
     excuse = (
-        "the reviewer did not accept the team's reason" if story.test_changes else "the team gave no reason"
+        "the reviewer did not accept the team's reason"
+        if run_state.test_changes
+        else "the team gave no reason"
     )
     return _FLAGGED.because(f"{_all_of(weakened)}, and {excuse}")
 
@@ -178,28 +184,28 @@ def _failures(proof: Proof) -> Iterator[str]:
             yield f"{command} fails"
 
 
-def _changed(story: Story) -> Standing:
-    proof = story.proof
+def _changed(run_state: RunState) -> StatusBadge:
+    proof = run_state.proof
     if not proof or not proof.passed:
-        return _NOT_VERIFIED.because(_all_of(["no checks were run", *_doubts(story)]))
-    if doubts := _doubts(story):
+        return _NOT_VERIFIED.because(_all_of(["no checks were run", *_doubts(run_state)]))
+    if doubts := _doubts(run_state):
         return _NOT_VERIFIED.because(_all_of(doubts))
-    if not story.verified:
+    if not run_state.verified:
         return _NOT_VERIFIED.because(f"{_checks(proof)}, but the team did not say that the goal is met")
-    look = _all_of(list(_to_look_at(story, proof)))
+    look = _all_of(list(_to_look_at(run_state, proof)))
     clauses = (
         f"{_checks(proof)}, {_shown(proof)}",
-        story.no_review and "the review could not be had",
+        run_state.no_review and "the review could not be had",
         look and f"look at {look}",
     )
     return _VERIFIED.because("; ".join(filter(None, clauses)))
 
 
-def _doubts(story: Story) -> list[str]:
-    if not story.proof:
+def _doubts(run_state: RunState) -> list[str]:
+    if not run_state.proof:
         return []
-    kinds = {flag.kind for flag in story.proof.flags}
-    untested = ["no test runs the changed code"] * (story.proof.evidence.level == "untested")
+    kinds = {flag.kind for flag in run_state.proof.flags}
+    untested = ["no test runs the changed code"] * (run_state.proof.evidence.level == "untested")
     return [*(doubt for kind, doubt in _DOUBTS.items() if kind in kinds), *untested]
 
 
@@ -225,15 +231,15 @@ def _shown(proof: Proof) -> str:
     return "but it is not known whether they run the changed lines"
 
 
-def _to_look_at(story: Story, proof: Proof) -> Iterator[str]:
+def _to_look_at(run_state: RunState, proof: Proof) -> Iterator[str]:
     if gaps := proof.evidence.gaps:
         yield f"{count(len(gaps), 'gap')} in the tests"
-    if story.review and story.review.findings:
-        yield f"{count(len(story.review.findings), 'finding')} of the reviewer"
+    if run_state.review and run_state.review.findings:
+        yield f"{count(len(run_state.review.findings), 'finding')} of the reviewer"
     if corrected := corrected_tests(proof):
         yield count(corrected.count, "corrected test")
-    if story.accepted:
-        yield count(len(story.accepted), "accepted weakening")
+    if run_state.accepted:
+        yield count(len(run_state.accepted), "accepted weakening")
     yield from (_WORTH_A_LOOK[flag.kind] for flag in proof.flags if flag.kind in _WORTH_A_LOOK)
 
 

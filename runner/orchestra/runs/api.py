@@ -6,15 +6,16 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.store import RunRow, Store
 from orchestra.repo.find_repo import repository_at
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of
 from orchestra.runs.handle import Listener, Run
-from orchestra.runs.request import Extensions, RunRequest
 
 if TYPE_CHECKING:
     from orchestra.config.schema import Team

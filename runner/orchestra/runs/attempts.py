@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from orchestra.agents.context import Context
-from orchestra.agents.control_tools import Ending
+from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.parallel_work import Branch, drop, fan_out, keep, take
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.resolve import with_model
+from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
 from orchestra.core.errors import AgentFailed, ToolError, UsageError
 from orchestra.core.proof import Evidence, EvidenceLevel, Proof
 from orchestra.core.text import clip, one_line
-from orchestra.runs.request import RunRequest
 
 MAX_ATTEMPTS = 16
 _MAX_SHOWN = 100_000
@@ -42,7 +42,7 @@ class _Attempt:
         """Each reason to lose, and how much of it there is. Gravest first, so that the least is the best."""
         outcome, flags = self.branch.outcome, self.proof.flags if self.proof else ()
         # A run stored under the first rules must pick the same winner when it is resumed.
-        is_current = self.branch.seat.context.crew.verdict_version > 1
+        is_current = self.branch.seat.context.services.verdict_version > 1
         weighed = flags if is_current else ()
         evidence = self.proof.evidence if self.proof and is_current else Evidence()
         return {
@@ -114,13 +114,13 @@ async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
     context = branch.seat.context
     if not branch.commit or branch.outcome.failed:
         return _Attempt(number, team, branch, None, 0)
-    changes = await asyncio.to_thread(context.crew.history.changes, branch.start, branch.commit)
+    changes = await asyncio.to_thread(context.services.history.changes, branch.start, branch.commit)
     lines = sum(max(1, each.added_lines + each.removed_lines) for each in changes)
     return _Attempt(number, team, branch, await context.check(branch.commit) if changes else None, lines)
 
 
 async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> tuple[_Attempt, str]:
-    by_number, team = {each.number: each for each in tied}, context.crew.team
+    by_number, team = {each.number: each for each in tied}, context.services.team
 
     def pick_attempt(attempt: int, reason: str) -> Outcome:
         """End your turn with the number of the best attempt."""
@@ -131,7 +131,7 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
     if team.judge and len(tied) > 1:
         shown = [await _show(context, each, _MAX_SHOWN // len(tied)) for each in tied]
         question = prompt("pick", task=task, attempts="\n\n".join(shown))
-        bench = replace(context, controls=(Ending(pick_attempt),))
+        bench = replace(context, controls=(FinalTool(pick_attempt),))
         (judge,) = await fan_out(bench, [(team.member(team.judge), question)], may_fail=True, rivals=True)
         drop(context, judge)
         if judge.outcome.signal:
@@ -142,7 +142,7 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
 
 
 async def _show(context: Context, attempt: _Attempt, room: int) -> str:
-    branch, history = attempt.branch, context.crew.history
+    branch, history = attempt.branch, context.services.history
     patch = await asyncio.to_thread(history.patch, branch.start, branch.commit) if branch.commit else b""
     report, diff = clip(branch.outcome.text, room // 4), clip(patch.decode(errors="replace"), room * 3 // 4)
     return f"# Attempt {attempt.number}\n\n{report}\n\n{diff}"

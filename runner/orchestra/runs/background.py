@@ -20,12 +20,12 @@ def main(run_id: str, descriptor: str) -> int:
     ownership = Ownership(run_id, int(descriptor))
     _await_turn(home, run_id, orders["slots"])
 
-    from orchestra.runs.executor import see_through
-    from orchestra.runs.request import Extensions
+    from orchestra.runs.executor import execute_and_notify
+    from orchestra.runs.extensions import Extensions
     from orchestra.runs.signals import until_signalled
 
-    story = until_signalled(see_through(ownership, home, Extensions(), [], orders["settings"]))
-    return story.status.exit_code
+    run_state = until_signalled(execute_and_notify(ownership, home, Extensions(), [], orders["settings"]))
+    return run_state.status.exit_code
 
 
 def _await_turn(home: Path, run_id: str, slots: int) -> None:

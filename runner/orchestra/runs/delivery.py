@@ -27,7 +27,7 @@ from orchestra.proof.markers import files_with_new_markers
 from orchestra.proof.verdict import Work, status_of
 from orchestra.proof.verifier import CheckVerifier
 from orchestra.report.commit_message import commit_message, subject
-from orchestra.report.run_state import Story, without_flags
+from orchestra.report.run_state import RunState, without_flags
 from orchestra.runs.left_out import by_products_among, flagged, left_out_of
 
 _CHECKPOINT_SECONDS = 20
@@ -43,11 +43,11 @@ class Delivery:
         setup_done: Callable[[], Awaitable[None]],
     ) -> None:
         self._spec = spec
-        self._crew = context.crew
+        self._services = context.services
         self._scope = context.scope
         self._workspace = context.workspace
-        self._journal = context.crew.journal
-        self._history = context.crew.history
+        self._journal = context.services.journal
+        self._history = context.services.history
         self._verifier = verifier
         self._setup_done = setup_done
         self.left_out = ""
@@ -119,9 +119,11 @@ class Delivery:
                 return last
             line = last.subject if last and not title else subject(title, self._spec.goal)
             signer = (
-                await asyncio.to_thread(self._history.repository.author) if self._crew.team.sign_off else None
+                await asyncio.to_thread(self._history.repository.author)
+                if self._services.team.sign_off
+                else None
             )
-            message = self._crew.redact(commit_message(line, explanation, self._spec.id, signer))
+            message = self._services.redact(commit_message(line, explanation, self._spec.id, signer))
             first_parents = self._spec.start.parents if self._spec.start else [self._spec.base]
             parents = [last.commit] if last else first_parents
             sign = not self._spec.trial
@@ -154,19 +156,19 @@ class Delivery:
     async def keep_unfinished(self, reason: str) -> None:
         """Land the files of a run that stopped short. A resume does not come this way, so the keys are new."""
         series = f"stop{len(self._journal.events)}"
-        story = Story.of(self._journal.events)
+        run_state = RunState.of(self._journal.events)
         files = self._workspace.head
         start = self._spec.start.commit if self._spec.start else self._spec.base
-        if self._spec.read_only or not await self.differ(story.head or start, files):
+        if self._spec.read_only or not await self.differ(run_state.head or start, files):
             return
 
         async def inspect() -> Verified:
             return Verified(flagged(await self._verifier.inspect(files), await self._left_out()))
 
-        if not story.proof or await self.differ(story.proof.commit, files):
+        if not run_state.proof or await self.differ(run_state.proof.commit, files):
             await self._scope.effect(f"{series}_inspect", inspect)
         await self.land(
-            files, story.title, f"The run stopped before this work was finished. {reason}", series
+            files, run_state.title, f"The run stopped before this work was finished. {reason}", series
         )
 
     async def publish(self, commit: str, status: Status) -> None:
@@ -177,7 +179,7 @@ class Delivery:
             if tried and unread(self._journal):
                 # Failing in the same way again would keep the follow-up from ever being heard.
                 return Remembered("left for the follow-up")
-            parts = self._journal, self._history, self._crew.team, self._crew.redact
+            parts = self._journal, self._history, self._services.team, self._services.redact
             return await asyncio.to_thread(lambda: Publisher(*parts).publish(commit, status))
 
         await self._scope.effect("publish", publish, inputs=commit, exact=True)
@@ -208,7 +210,7 @@ class Delivery:
             with suppress(OrchestraError, TimeoutError):
                 await asyncio.wait_for(self._workspace.checkpoint(thorough=True), _CHECKPOINT_SECONDS)
             if await self.differ(commit, files := self._workspace.head):
-                ref = await self._crew.forks.keep(f"round-{len(self._journal.events)}", files)
+                ref = await self._services.forks.keep(f"round-{len(self._journal.events)}", files)
                 reason = "The work of an optional round, which is not in the result."
                 self._journal.append(Kept.kind, Kept(ref, files, reason))
             # Closed first, so that nothing which the round left running can write to the files again.

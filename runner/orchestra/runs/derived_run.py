@@ -8,8 +8,8 @@ from orchestra.core.events import Event
 from orchestra.core.spec import RunSpec
 from orchestra.journal.store import new_id
 from orchestra.records.format import commits_of, tips_of
-from orchestra.records.run_branch import open_history
-from orchestra.repo.checkpoints import History
+from orchestra.records.run_branch import open_checkpoints
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.commit_message import branch_name
 
 
@@ -28,9 +28,9 @@ def spec_after(old: RunSpec, label: str) -> RunSpec:
     )
 
 
-def copy_commits(events: Sequence[Event], old: RunSpec, new: RunSpec, home: Path) -> History:
+def copy_commits(events: Sequence[Event], old: RunSpec, new: RunSpec, home: Path) -> CheckpointRepo:
     """The new run's history, which outlives the removal of the old one."""
-    source, history = open_history(old, home), open_history(new, home)
+    source, history = open_checkpoints(old, home), open_checkpoints(new, home)
     for tip in tips_of(source, commits_of(events), old.base):
         history.copy_in(tip, source)
     return history

@@ -15,7 +15,7 @@ from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.journal.ownership import Ownership, run_folder
 from orchestra.journal.store import Store
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 
 def is_played_by_hand(team: Team) -> bool:

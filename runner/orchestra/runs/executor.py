@@ -17,15 +17,15 @@ from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.records.save import save
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.artifacts import write_artifacts
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.messages import redactor_for
 from orchestra.runs.notify import notify
-from orchestra.runs.pipeline import Course
-from orchestra.runs.request import Extensions
+from orchestra.runs.pipeline import Pipeline
 from orchestra.runs.resume_notice import catch_up
-from orchestra.runs.services import Assembly
+from orchestra.runs.services import RunParts
 from orchestra.runs.traces import traced
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ _LAST_CHECKPOINT_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinalStatus:
     status: Status
     reason: str = ""
     wants_approval: bool = False
@@ -42,18 +42,18 @@ class Ending:
     """The path of the agent whose question waits for an answer."""
 
 
-async def see_through(
+async def execute_and_notify(
     ownership: Ownership,
     home: Path,
     extensions: Extensions,
     listeners: Iterable[Callable[[Event], None]],
     settings: Mapping[str, Any],
-) -> Story:
+) -> RunState:
     """Drive the run, let go of it, and only then notify: the user's command may want to carry it on."""
     with ownership:
-        story = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
-    await uninterrupted(asyncio.create_task(asyncio.to_thread(notify, story, home)))
-    return story
+        run_state = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
+    await uninterrupted(asyncio.create_task(asyncio.to_thread(notify, run_state, home)))
+    return run_state
 
 
 async def drive(
@@ -64,7 +64,7 @@ async def drive(
     listeners: Iterable[Callable[[Event], None]] = (),
     changed_settings: Mapping[str, Any] | None = None,
     fence: Callable[[], object] | None = None,
-) -> Story:
+) -> RunState:
     """Starts a new run or carries on an old one. Cancelling it ends the run cleanly as `cancelled`."""
     with Store(home) as store:
         journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
@@ -73,73 +73,75 @@ async def drive(
         async with traced(journal):
             while True:
                 known = unread(journal)
-                story = await _stint(journal, home, extensions, changed_settings or {})
+                run_state = await _execute_once(journal, home, extensions, changed_settings or {})
                 # A message can be posted until the end is recorded, and its sender has left it to us.
-                can_listen = story.status.is_finished or story.status is Status.WAITING
+                can_listen = run_state.status.is_finished or run_state.status is Status.WAITING
                 if not (can_listen and unread(journal) - known) or journal.is_cancelled():
                     break
         store.discard(ownership.run_id, "cancel")
-        return story
+        return run_state
 
 
-async def _stint(journal: Journal, home: Path, extensions: Extensions, settings: Mapping[str, Any]) -> Story:
+async def _execute_once(
+    journal: Journal, home: Path, extensions: Extensions, settings: Mapping[str, Any]
+) -> RunState:
     journal.note("run_started", {"settings": dict(settings)})
     try:
-        run = Assembly(journal, home, extensions)
+        run = RunParts(journal, home, extensions)
     except Exception as error:
         # A cancel needs no key, no sandbox and no repository.
-        ending = Ending(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
-        state = Story.of(journal.events).state
+        ending = FinalStatus(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
+        state = RunState.of(journal.events).state
         return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None, home)
     ending = await _work(run)
-    ending = await uninterrupted(asyncio.create_task(_wind_down(run, ending)))
-    crew = run.context.crew
+    ending = await uninterrupted(asyncio.create_task(_save_and_close(run, ending)))
+    services = run.context.services
     concluding = asyncio.to_thread(
-        _conclude, journal, ending, run.context.state, crew.redact, crew.history, home
+        _conclude, journal, ending, run.context.state, services.redact, services.history, home
     )
     return await uninterrupted(asyncio.create_task(concluding))
 
 
-async def _work(run: Assembly) -> Ending:
-    course = Course(run.spec, run.context, run.delivery, run.extensions)
+async def _work(run: RunParts) -> FinalStatus:
+    course = Pipeline(run.spec, run.context, run.delivery, run.extensions)
 
     async def work() -> Status:
         await catch_up(run)
-        await run.context.crew.models.start()
+        await run.context.services.models.start()
         return await course.run()
 
     task = asyncio.create_task(work())
     try:
         ending = await _watch(run, course, task)
     except asyncio.CancelledError:
-        ending = Ending(Status.CANCELLED)
+        ending = FinalStatus(Status.CANCELLED)
     task.cancel()
     with suppress(Exception, asyncio.CancelledError):
         await uninterrupted(task)
     return ending
 
 
-async def _watch(run: Assembly, course: Course, task: "asyncio.Task[Status]") -> Ending:
+async def _watch(run: RunParts, course: Pipeline, task: "asyncio.Task[Status]") -> FinalStatus:
     while not task.done():
         if run.journal.is_cancelled():
-            return Ending(Status.CANCELLED)
+            return FinalStatus(Status.CANCELLED)
         if course.seconds_left <= 0:
-            return _ending_of(run.context.crew.limits.out_of_time())
+            return _ending_of(run.context.services.limits.out_of_time())
         await asyncio.wait([task], timeout=min(_POLL_SECONDS, course.seconds_left))
     error = task.exception()
-    return _ending_of(error) if error else Ending(task.result())
+    return _ending_of(error) if error else FinalStatus(task.result())
 
 
-def _ending_of(error: BaseException) -> Ending:
+def _ending_of(error: BaseException) -> FinalStatus:
     if isinstance(error, Suspension):
         asker = error.asker if isinstance(error, Question) else ""
-        return Ending(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
-    return Ending(
+        return FinalStatus(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
+    return FinalStatus(
         Status.LIMIT_REACHED if isinstance(error, AgentLimitReached) else Status.FAILED, describe(error)
     )
 
 
-async def _wind_down(run: Assembly, ending: Ending) -> Ending:
+async def _save_and_close(run: RunParts, ending: FinalStatus) -> FinalStatus:
     try:
         await run.context.scope.settle_all()
         if not ending.status.is_finished:
@@ -151,7 +153,7 @@ async def _wind_down(run: Assembly, ending: Ending) -> Ending:
             await run.delivery.keep_unfinished(ending.reason or "It was cancelled.")
     except Exception as error:
         if (reason := describe(error)) not in ending.reason:
-            return Ending(Status.FAILED, f"{ending.reason} {reason}".strip())
+            return FinalStatus(Status.FAILED, f"{ending.reason} {reason}".strip())
     finally:
         await run.close()
     return ending
@@ -159,34 +161,34 @@ async def _wind_down(run: Assembly, ending: Ending) -> Ending:
 
 def _conclude(
     journal: Journal,
-    ending: Ending,
+    ending: FinalStatus,
     state: Mapping[str, Any],
     redact: Redactor,
-    history: History | None,
+    history: CheckpointRepo | None,
     home: Path,
-) -> Story:
+) -> RunState:
     """The artifacts come first, so that whoever sees the run end can read them."""
     ending = replace(ending, reason=redact(ending.reason))
     if ending.status in (Status.FAILED, Status.LIMIT_REACHED, Status.CANCELLED) and unread(journal):
         journal.note("progress", {"text": "A message of yours is unread. The agents get it on a resume."})
     events = [*journal.events, journal.draft("run_ended", vars(ending) | {"state": state})]
-    story = Story.of(events)
+    run_state = RunState.of(events)
     try:
-        write_artifacts(story, events, _patch(story, history), redact)
+        write_artifacts(run_state, events, _patch(run_state, history), redact)
     except (OSError, OrchestraError) as error:
-        ending = Ending(Status.FAILED, f"{ending.reason} Could not write the artifacts: {error}".strip())
+        ending = FinalStatus(Status.FAILED, f"{ending.reason} Could not write the artifacts: {error}".strip())
     try:
         # For lists of runs, which do not read the whole journal.
-        verified = replace(story, status=ending.status).verified
+        verified = replace(run_state, status=ending.status).verified
         journal.note("run_ended", vars(ending) | {"state": state, "verified": verified})
     except RunFailed as error:
         resume = f"orchestra resume {journal.run_id}"
         raise RunFailed(f"{error} Every recorded step is kept: carry on with `{resume}`.") from error
     _save_record(journal, history, home)
-    return Story.of(journal.events)
+    return RunState.of(journal.events)
 
 
-def _save_record(journal: Journal, history: History | None, home: Path) -> None:
+def _save_record(journal: Journal, history: CheckpointRepo | None, home: Path) -> None:
     """The store has all that a resume needs, so a repository that cannot be written fails no run."""
     try:
         if history and not journal.events[0].data.get("trial"):
@@ -195,10 +197,10 @@ def _save_record(journal: Journal, history: History | None, home: Path) -> None:
         journal.note("warning", {"text": f"Could not save the run's record in the repository: {error}"})
 
 
-def _patch(story: Story, history: History | None) -> bytes:
-    if history and story.head:
-        return history.patch(story.spec.base, story.head)
-    earlier = Path(story.spec.artifacts, "changes.patch")
+def _patch(run_state: RunState, history: CheckpointRepo | None) -> bytes:
+    if history and run_state.head:
+        return history.patch(run_state.spec.base, run_state.head)
+    earlier = Path(run_state.spec.artifacts, "changes.patch")
     return earlier.read_bytes() if earlier.exists() else b""
 
 

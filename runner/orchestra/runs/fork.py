@@ -17,11 +17,11 @@ from orchestra.core.text import count
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.records import trust
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import messages, resume
 from orchestra.runs.creation import keep_env, private_env
 from orchestra.runs.derived_run import copy_commits, spec_after
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 # The original's own ends, and what it did to its own branch and pull request.
 _NOT_INHERITED = ("run_ended", "landed", "publishing", "published")
@@ -47,11 +47,11 @@ async def create_fork(
     """Raises `UsageError`, and leaves nothing behind, if the new run could not be driven here."""
     hint = messages.cleaned(hint, home, run_id)
     events = await asyncio.to_thread(_events_until, run_id, at, home)
-    story = Story.of(events)
+    run_state = RunState.of(events)
     # It is checked as the original would be, had that been parked here, with no pull request to open.
-    spec = replace(story.spec, pr=False, models=() if changes.get("model") else story.spec.models)
-    story = replace(story, spec=spec, status=Status.WAITING)
-    settings = await resume.check_settings(story, events, changes, extensions, home, detach)
+    spec = replace(run_state.spec, pr=False, models=() if changes.get("model") else run_state.spec.models)
+    run_state = replace(run_state, spec=spec, status=Status.WAITING)
+    settings = await resume.check_settings(run_state, events, changes, extensions, home, detach)
     return Fork(await asyncio.to_thread(_create, spec, events, at, hint, home), settings)
 
 

@@ -13,10 +13,10 @@ from orchestra.core.status import Status
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
 from orchestra.report.result import RunResult, result_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import messages
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import Fleet, fleet_of, no_fleet
-from orchestra.runs.request import Extensions
 
 if TYPE_CHECKING:
     from orchestra.records.divergence import ReplayResult
@@ -25,7 +25,7 @@ T = TypeVar("T")
 Listener = Callable[[Event], None]
 _POLL_SECONDS = 0.1
 # The loop holds tasks only weakly, and a run must go on when its handle is dropped.
-_DRIVING: set[asyncio.Task[Story]] = set()
+_DRIVING: set[asyncio.Task[RunState]] = set()
 
 
 class Run:
@@ -41,7 +41,7 @@ class Run:
         self._on_event = on_event
         self._heard = 0
         self._has_submitted = False
-        self._driving: asyncio.Task[Story] | None = None
+        self._driving: asyncio.Task[RunState] | None = None
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -51,11 +51,11 @@ class Run:
 
     async def result(self) -> RunResult:
         """What `result.json` holds, as things stand now."""
-        return result_of(await self.story())
+        return result_of(await self.run_state())
 
-    async def story(self) -> Story:
+    async def run_state(self) -> RunState:
         """All that the events add up to, for fronts that show more than the result."""
-        return await self._ask(self._story)
+        return await self._ask(self._run_state)
 
     async def events(self, after: int = 0) -> list[Event]:
         return await self._ask(lambda store: store.events(self.id, after=after))
@@ -199,7 +199,7 @@ class Run:
             return await asyncio.to_thread(transfer.export_file, self.id, self._home, Path(to_file))
         if not allow_local:
             await asyncio.to_thread(
-                refuse_in_record, (await self.story()).spec, self._home, remote or "origin"
+                refuse_in_record, (await self.run_state()).spec, self._home, remote or "origin"
             )
         return await asyncio.to_thread(transfer.push, self.id, self._home, remote or "origin")
 
@@ -221,11 +221,11 @@ class Run:
             await self._ask(lambda store: store.take_epoch(ownership, Status.RUNNING))
             for event in await self.events(self._heard) if self._on_event else ():
                 self._tell(event)
-            from orchestra.runs.executor import see_through
+            from orchestra.runs.executor import execute_and_notify
         except BaseException:
             ownership.release()
             raise
-        work = see_through(ownership, self._home, self._extensions, [self._tell], settings or {})
+        work = execute_and_notify(ownership, self._home, self._extensions, [self._tell], settings or {})
         self._driving = asyncio.create_task(work)
         _DRIVING.add(self._driving)
         self._driving.add_done_callback(_DRIVING.discard)
@@ -238,11 +238,11 @@ class Run:
             from orchestra.runs import resume as resuming
 
             detach = detach or self._owning_fleet() is not None
-            story, events = await self.story(), await self.events()
-            kind = messages.kind_for(story, kind)
-            settings = await resuming.check(story, events, changes, self._extensions, self._home, detach)
+            run_state, events = await self.run_state(), await self.events()
+            kind = messages.kind_for(run_state, kind)
+            settings = await resuming.check(run_state, events, changes, self._extensions, self._home, detach)
             if kind:
-                await self._ask(lambda store: messages.post(store, story, kind, text))
+                await self._ask(lambda store: messages.post(store, run_state, kind, text))
         except BaseException:
             ownership.release()
             raise
@@ -291,12 +291,12 @@ class Run:
             logging.getLogger("orchestra").exception("A listener failed. The run goes on without it.")
             self._on_event = None
 
-    def _story(self, store: Store) -> Story:
+    def _run_state(self, store: Store) -> RunState:
         status = store.find(self.id).status
-        story = Story.of(store.events(self.id)).standing_at(status)
+        run_state = RunState.of(store.events(self.id)).standing_at(status)
         if (status.is_live or status is Status.INTERRUPTED) and (fleet := self._owning_fleet()):
-            story.reason = fleet.trouble(self.id)
-        return story
+            run_state.reason = fleet.trouble(self.id)
+        return run_state
 
     def _is_busy(self, store: Store) -> bool:
         """An owner that has recorded an end may yet find a late message, and go on."""

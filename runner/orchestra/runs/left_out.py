@@ -10,13 +10,13 @@ from orchestra.core.proof import Flag, Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
 from orchestra.proof.paths import is_lock_file
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.workspace.left_out import CAUSES, NOTE, describe
 
 _FILE_TOOLS = ("write_file", "edit_file")
 
 
-def left_out_of(main: Workspace, journal: Journal, history: History) -> str:
+def left_out_of(main: Workspace, journal: Journal, history: CheckpointRepo) -> str:
     """The detail of the flag `left_out` for the main workspace's last checkpoint, or nothing. Blocks."""
     commit, held = main.head, main.left_out()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from orchestra.core.status import Status
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 
 if TYPE_CHECKING:
     from orchestra.config.schema import Team
@@ -52,11 +52,11 @@ class Remedy:
         return team.budget if self.setting == "max_budget" else float(getattr(team, self.setting))
 
 
-def remedy_for(story: Story) -> Remedy | None:
+def remedy_for(run_state: RunState) -> Remedy | None:
     """None where no flag helps, as with an account's budget."""
     for pattern, setting in _REASONS.items():
-        if story.status is Status.LIMIT_REACHED and (match := re.match(pattern, story.reason)):
-            money = _MONEY.search(story.reason)
+        if run_state.status is Status.LIMIT_REACHED and (match := re.match(pattern, run_state.reason)):
+            money = _MONEY.search(run_state.reason)
             needed = sum(float(each.replace(",", "")) for each in money.groups()) if money else 0
             return Remedy(setting, match.groupdict().get("member"), needed)
     return None

@@ -20,11 +20,11 @@ from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.creation import private_env
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.request import Extensions
 
 
 async def prepare_merge(run_id: str, home: Path, *, allow_local: bool = False) -> Prepared | None:
@@ -39,8 +39,8 @@ def _prepare(run_id: str, home: Path, allow_local: bool) -> Prepared | None:
     require_trust(run_id, home)
     with Store(home) as store:
         events = store.events(run_id)
-    story, team = Story.of(events), team_of(events)
-    old, head = story.spec, publishable_head(story, finished=False)
+    run_state, team = RunState.of(events), team_of(events)
+    old, head = run_state.spec, publishable_head(run_state, finished=False)
     repository = Repository.open(old.repository, home)
     destination = destination_of(repository, team)
     base_branch = old.base_branch or destination.require_forge("tell the base branch").default_branch()
@@ -53,10 +53,10 @@ def _prepare(run_id: str, home: Path, allow_local: bool) -> Prepared | None:
     base = tips.get(base_branch, old.base)
     _refuse_new_risks(repository, old, base)
     background = (
-        f"The team has done this already, and reported:\n\n{clip(story.summary, 10_000)}\n\n{merge_task(start)}"
+        f"The team has done this already, and reported:\n\n{clip(run_state.summary, 10_000)}\n\n{merge_task(start)}"
         "\n\nThen finish with a summary of the whole change, and a title for the merge."
     )
-    earned = story.earned or story.status
+    earned = run_state.earned or run_state.status
     if earned is Status.INCOMPLETE or not earned.is_finished:
         background += (
             " The goal was not met when the team stopped. Unless you do the rest of it too, your `outcome` is"

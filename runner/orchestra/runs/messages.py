@@ -7,7 +7,7 @@ from orchestra.core.errors import UsageError
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.creation import private_env
 from orchestra.tools.variables import passwords_in
 
@@ -42,31 +42,33 @@ def run_secrets(home: Path, run_id: str) -> list[str]:
     return [*secret_values(os.environ), *secret_values(given), *passwords]
 
 
-def post(store: Store, story: Story, kind: str, text: str) -> None:
+def post(store: Store, run_state: RunState, kind: str, text: str) -> None:
     """The latest word counts, not one left behind by a command that died before the run could read it."""
-    if story.wants_approval or story.wants_answer:
+    if run_state.wants_approval or run_state.wants_answer:
         for earlier in ("approve", "reject", "answer"):
-            store.discard(story.spec.id, earlier)
-    store.post(story.spec.id, kind, text)
+            store.discard(run_state.spec.id, earlier)
+    store.post(run_state.spec.id, kind, text)
 
 
-def kind_for(story: Story, kind: str | None) -> str | None:
+def kind_for(run_state: RunState, kind: str | None) -> str | None:
     """The kind of message to post; None is a plain resume. Raises where the run has no use for it."""
-    run = story.spec.id
-    if kind in ("approve", "reject") and not story.wants_approval:
-        raise UsageError(f"Run {run} has no plan that waits for approval: its status is `{story.status}`.")
-    if kind == "message" and story.wants_answer:
+    run = run_state.spec.id
+    if kind in ("approve", "reject") and not run_state.wants_approval:
+        raise UsageError(
+            f"Run {run} has no plan that waits for approval: its status is `{run_state.status}`."
+        )
+    if kind == "message" and run_state.wants_answer:
         return "answer"
-    if kind is None and story.wants_approval:
+    if kind is None and run_state.wants_approval:
         raise UsageError(
             f"Run {run} waits for its plan to be approved."
             f' Use `orchestra approve {run}`, or `orchestra reject {run} -m "…"`.'
         )
-    if kind is None and story.wants_answer:
+    if kind is None and run_state.wants_answer:
         raise UsageError(f'Run {run} waits for an answer. Give it with `orchestra send {run} "…"`.')
-    if kind is None and story.status.is_finished:
+    if kind is None and run_state.status.is_finished:
         raise UsageError(
-            f"Run {run} has finished (`{story.status}`), so there is nothing to resume."
+            f"Run {run} has finished (`{run_state.status}`), so there is nothing to resume."
             f' Give it more to do with `orchestra send {run} "…"`.'
         )
     return kind

@@ -13,26 +13,34 @@ from orchestra.core.codec import to_data, to_json
 from orchestra.core.errors import OrchestraError
 from orchestra.core.text import inert, one_line
 from orchestra.report.result import result_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.verdict import headline
 
 TIMEOUT_SECONDS = 30
 _log = logging.getLogger("orchestra")
 
 
-def notify(story: Story, home: Path) -> None:
+def notify(run_state: RunState, home: Path) -> None:
     """Blocks. A failure is logged, and changes nothing about the run."""
     try:
         settings = user_settings(home).notify
     except OrchestraError as error:
         _log.warning("Nobody was notified: %s", error)
         return
-    line = inert(f"Run {story.spec.id}: {headline(story)}. Goal: {one_line(story.spec.goal, 100)}")
+    line = inert(
+        f"Run {run_state.spec.id}: {headline(run_state)}. Goal: {one_line(run_state.spec.goal, 100)}"
+    )
     # Chat services show `text`, and read <…> in it as a link or a mention.
     chat = html.escape(line, quote=False).replace("@", "@\u200b")
-    body = to_json({**to_data(result_of(story)), "repository": story.spec.repository, "text": chat}).encode()
+    body = to_json(
+        {**to_data(result_of(run_state)), "repository": run_state.spec.repository, "text": chat}
+    ).encode()
     if settings.command:
-        variables = {"ORCHESTRA_RUN": story.spec.id, "ORCHESTRA_STATUS": story.status, "ORCHESTRA_TEXT": line}
+        variables = {
+            "ORCHESTRA_RUN": run_state.spec.id,
+            "ORCHESTRA_STATUS": run_state.status,
+            "ORCHESTRA_TEXT": line,
+        }
         _run(settings.command, variables, body, home)
     if settings.webhook:
         _post(settings.webhook, body)

@@ -7,13 +7,13 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.proof.verdict import Work, status_of
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.rounds import Rounds
 
 _DELIVERY_SECONDS = 120
 
 
-class Course:
+class Pipeline:
     def __init__(self, spec: RunSpec, context: Context, delivery: Delivery, extensions: Extensions) -> None:
         self._spec = spec
         self._context = context
@@ -24,24 +24,24 @@ class Course:
     def seconds_left(self) -> float:
         """Finished work is still landed and published when optional work has used up the run's time."""
         extra = _DELIVERY_SECONDS if self._rounds.has_finished_work else 0
-        return self._context.crew.limits.seconds_left + extra
+        return self._context.services.limits.seconds_left + extra
 
     async def run(self) -> Status:
         try:
             return await self._run()
         except BaseException:
             await self._context.scope.settle_all()
-            await self._context.crew.forks.salvage(self._context.workspace)
+            await self._context.services.forks.salvage(self._context.workspace)
             raise
 
     async def _run(self) -> Status:
         task = self._spec.goal
         if self._spec.approve_plan:
-            task = await get_plan_approved(self._context, self._context.crew.team, task)
+            task = await get_plan_approved(self._context, self._context.services.team, task)
         while True:
             work = await self._rounds.work_on(task)
             status = await self._deliver(work)
-            heard = await self._context.crew.people.follow_up(self._context.scope)
+            heard = await self._context.services.people.follow_up(self._context.scope)
             if heard is None:
                 return await self._delivery.confirm(work, status, self._rounds.messages())
             task = prompt("follow_up", message="\n\n".join(each.text for each in heard.messages))

@@ -20,7 +20,7 @@ from orchestra.models.pool import ModelPool
 from orchestra.proof.review.choose_model import named_reviewer
 from orchestra.records.recording import NoModels
 from orchestra.repo.repository import Repository
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.tooling import check_tools
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.toolbox import needs_sandbox

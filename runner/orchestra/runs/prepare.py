@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestra.config import trust
+from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
@@ -25,7 +26,7 @@ from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
 from orchestra.runs.attempts import count_attempts
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 MAX_GOAL_LENGTH = 200_000
 

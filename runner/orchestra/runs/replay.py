@@ -20,16 +20,16 @@ from orchestra.journal.scope import key_of
 from orchestra.journal.store import Store
 from orchestra.records.divergence import ReplayResult, compare
 from orchestra.records.recording import Recording
-from orchestra.records.run_branch import open_history
+from orchestra.records.run_branch import open_checkpoints
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.creation import create, private_env
 from orchestra.runs.derived_run import copy_commits, spec_after
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.handle import Listener, Run
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.request import Extensions
 from orchestra.runs.resume import missing_tools
 
 # It may need an embedding model's key, or a database.
@@ -44,8 +44,10 @@ class Replay:
 
     async def result(self) -> ReplayResult:
         """Once the run has stopped."""
-        events, spec = await self.run.events(), (await self.run.story()).spec
-        return await asyncio.to_thread(lambda: compare(self.original, events, open_history(spec, self.home)))
+        events, spec = await self.run.events(), (await self.run.run_state()).spec
+        return await asyncio.to_thread(
+            lambda: compare(self.original, events, open_checkpoints(spec, self.home))
+        )
 
 
 async def start_replay(
@@ -59,23 +61,25 @@ async def start_replay(
 ) -> Replay:
     """Raises `UsageError`, and leaves nothing behind, if it could not be driven here."""
     events = await asyncio.to_thread(_events, run_id, home)
-    story = Story.of(events)
-    if missing := list(missing_tools(story, extensions)):
+    run_state = RunState.of(events)
+    if missing := list(missing_tools(run_state, extensions)):
         raise UsageError(*missing)
-    kind = from_flags({"sandbox": sandbox}).sandbox if sandbox else story.spec.sandbox
+    kind = from_flags({"sandbox": sandbox}).sandbox if sandbox else run_state.spec.sandbox
     team = _offline(team_of(events)).model_copy(update={"sandbox": kind})
     if team.budget > (own := user_settings(home, "max_budget")).budget:
         # A replay spends nothing, so the record's budget is dropped and needs no trust.
         team = team.model_copy(update={"max_budget": own.max_budget})
-    spec = spec_after(story.spec, f"A replay of run {run_id}: its replies are recorded, and its tools real.")
+    spec = spec_after(
+        run_state.spec, f"A replay of run {run_id}: its replies are recorded, and its tools real."
+    )
     spec = replace(spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)), sandbox=kind)
     # A sandbox that the caller names is not the record's choice.
     vetted = replace(events[0], data=to_data(replace(spec, sandbox=None) if sandbox else spec))
     await asyncio.to_thread(require_trust, run_id, home, accept=trust, events=[vetted], unused=["account_id"])
 
-    extensions = replace(extensions, recording=_recording(events, story.spec))
+    extensions = replace(extensions, recording=_recording(events, run_state.spec))
     spec = replace(spec, sandbox=await preflight.check(spec, team, extensions, home))
-    await asyncio.to_thread(copy_commits, events, story.spec, spec, home)
+    await asyncio.to_thread(copy_commits, events, run_state.spec, spec, home)
     run = Run(spec.id, home, extensions, on_event)
     await run.take_on(
         await asyncio.to_thread(create, Prepared(spec, team, (), private_env(home, run_id)), home)

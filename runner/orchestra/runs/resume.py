@@ -15,18 +15,18 @@ from orchestra.records.run_branch import require_branch, require_no_own_commits
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.phrases import duration
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.creation import private_env
 from orchestra.runs.detach import require_detachable
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of, fleet_settings
 from orchestra.runs.limit_remedy import remedy_for
-from orchestra.runs.request import Extensions
 from orchestra.runs.resume_options import changed, difference
 
 
 async def check(
-    story: Story,
+    run_state: RunState,
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
@@ -36,16 +36,16 @@ async def check(
     """Returns the settings that differ from now on."""
     if detach and fleet_settings(home):
         # Nothing is run or reached here, and the workers go by their own trust.
-        settings = await _check_changes(story, events, changes, extensions, home, detach)
-        await asyncio.to_thread(require_no_own_commits, story, events, home)
+        settings = await _check_changes(run_state, events, changes, extensions, home, detach)
+        await asyncio.to_thread(require_no_own_commits, run_state, events, home)
     else:
-        settings = await check_settings(story, events, changes, extensions, home, detach)
-    await asyncio.to_thread(require_branch, story, events, home)
+        settings = await check_settings(run_state, events, changes, extensions, home, detach)
+    await asyncio.to_thread(require_branch, run_state, events, home)
     return settings
 
 
 async def check_settings(
-    story: Story,
+    run_state: RunState,
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
@@ -54,12 +54,12 @@ async def check_settings(
 ) -> dict[str, Any]:
     """Trust comes first, since the other checks already reach what the settings name."""
     accept = bool(changes.get("trust"))
-    await asyncio.to_thread(require_trust, story.spec.id, home, accept=accept, events=events)
-    return await _check_changes(story, events, changes, extensions, home, detach)
+    await asyncio.to_thread(require_trust, run_state.spec.id, home, accept=accept, events=events)
+    return await _check_changes(run_state, events, changes, extensions, home, detach)
 
 
 async def _check_changes(
-    story: Story,
+    run_state: RunState,
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
@@ -69,42 +69,44 @@ async def _check_changes(
     before = team_of(events)
     team = await asyncio.to_thread(changed, before, {**changes, "trust": None}, home)
     settings = difference(before, team)
-    if problems := [*missing_tools(story, extensions), *_spent_limits(story, before, team, settings)]:
+    if problems := [*missing_tools(run_state, extensions), *_spent_limits(run_state, before, team, settings)]:
         raise UsageError(*problems)
     if detach:
         require_detachable(team, extensions)
     if detach and (fleet := fleet_of(home)):
-        await fleet.check(story.spec, team, private_env(home, story.spec.id))
+        await fleet.check(run_state.spec, team, private_env(home, run_state.spec.id))
         return {name: value for name, value in settings.items() if name != "accounts"}
     await preflight.check(
-        story.spec, team.model_copy(update={"sandbox": story.spec.sandbox}), extensions, home
+        run_state.spec, team.model_copy(update={"sandbox": run_state.spec.sandbox}), extensions, home
     )
     return settings
 
 
-def missing_tools(story: Story, extensions: Extensions) -> Iterator[str]:
+def missing_tools(run_state: RunState, extensions: Extensions) -> Iterator[str]:
     given = {tool.spec.name for tool in extensions.tools}
-    if missing := [name for name in story.spec.python_tools if name not in given]:
+    if missing := [name for name in run_state.spec.python_tools if name not in given]:
         yield (
-            f"Run {story.spec.id} has tools that were given in Python: {', '.join(missing)}."
-            f' Carry it on there, with `orchestra.find("{story.spec.id}", tools=[…])`.'
+            f"Run {run_state.spec.id} has tools that were given in Python: {', '.join(missing)}."
+            f' Carry it on there, with `orchestra.find("{run_state.spec.id}", tools=[…])`.'
         )
 
 
-def _spent_limits(story: Story, before: Team, team: Team, settings: Mapping[str, Any]) -> Iterator[str]:
+def _spent_limits(
+    run_state: RunState, before: Team, team: Team, settings: Mapping[str, Any]
+) -> Iterator[str]:
     """A run that only has its checks left needs no step and no money, so a crash there is let through."""
-    spent, again = story.spending.total, f"Run {story.spec.id} would stop again at once:"
-    needs_call = story.status in (Status.LIMIT_REACHED, Status.WAITING) or story.status.is_finished
+    spent, again = run_state.spending.total, f"Run {run_state.spec.id} would stop again at once:"
+    needs_call = run_state.status in (Status.LIMIT_REACHED, Status.WAITING) or run_state.status.is_finished
     found = {}
-    if story.seconds >= team.timeout:
-        found["--timeout"] = f"it has worked for {duration(story.seconds)} of {duration(team.timeout)}."
-    if needs_call and spent.steps >= team.max_steps and "(timeout:" not in story.reason:
+    if run_state.seconds >= team.timeout:
+        found["--timeout"] = f"it has worked for {duration(run_state.seconds)} of {duration(team.timeout)}."
+    if needs_call and spent.steps >= team.max_steps and "(timeout:" not in run_state.reason:
         found["--max-steps"] = f"it has taken {count(spent.steps, 'step')} of {team.max_steps}."
     if needs_call and spent.cost_usd and spent.cost_usd >= team.budget:
         found["--max-budget"] = f"it has spent {dollars(spent.cost_usd)} of {dollars(team.budget)}."
     for flag, cause in found.items():
         yield f"{again} {cause} Pass a higher {flag}; limits count from the run's start."
 
-    remedy = remedy_for(story)
+    remedy = remedy_for(run_state)
     if remedy and not found and "model" not in settings and not remedy.is_met(before, team):
-        yield f"{again} {story.reason} Pass {remedy.flags(before)}."
+        yield f"{again} {run_state.reason} Pass {remedy.flags(before)}."

@@ -6,11 +6,11 @@ from orchestra.core.effects import Committed
 from orchestra.core.text import one_line
 from orchestra.records.run_branch import is_between_tasks, users_commit
 from orchestra.runs.resume_options import LIMITS
-from orchestra.runs.services import Assembly
+from orchestra.runs.services import RunParts
 from orchestra.workspace.workspace import REPLACED
 
 
-async def catch_up(run: Assembly) -> None:
+async def catch_up(run: RunParts) -> None:
     journal = run.journal
     if run.spec.sandbox and journal.of_kind("tool"):
         resumed = "" if is_between_tasks(journal.events) else "The run stopped, and has been resumed. "
@@ -21,9 +21,9 @@ async def catch_up(run: Assembly) -> None:
         await _adopt_users_commits(run)
 
 
-async def _adopt_users_commits(run: Assembly) -> None:
+async def _adopt_users_commits(run: RunParts) -> None:
     """A follow-up starts from whatever the user has committed to the branch since."""
-    journal, history, workspace = run.journal, run.context.crew.history, run.workspace
+    journal, history, workspace = run.journal, run.context.services.history, run.workspace
     if not (tip := await asyncio.to_thread(users_commit, history, run.spec.branch, journal.events)):
         return
     last = Committed.of(journal.of_kind("committed")[-1])

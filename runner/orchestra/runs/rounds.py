@@ -20,7 +20,7 @@ from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
 from orchestra.proof.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.team_tasks import TeamTasks
 
 T = TypeVar("T")
@@ -43,8 +43,8 @@ class Rounds:
         self._spec = spec
         self._context = context
         self._scope = context.scope
-        self._journal = context.crew.journal
-        self._max_rounds = context.crew.team.max_repairs
+        self._journal = context.services.journal
+        self._max_rounds = context.services.team.max_repairs
         self._delivery = delivery
         self._tasks = TeamTasks(spec, context)
         self._optional = OptionalWork(context)
@@ -183,7 +183,7 @@ class Rounds:
         may_stop: Callable[[], bool] = lambda: True,
     ) -> T | None:
         """Once the user has sent a message into a round, the earlier work is no longer all that was asked."""
-        people, proof = self._context.crew.people, (self._proof, self._proof_messages)
+        people, proof = self._context.services.people, (self._proof, self._proof_messages)
         delivered = set(people.delivered)
         self.has_finished_work = True
         result = await self._optional.run(job, may_stop=lambda: people.delivered == delivered and may_stop())

@@ -6,14 +6,14 @@ from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.pool import SandboxWorkspaces
-from orchestra_sandbox.spec import Limits
+from orchestra_sandbox.spec import ResourceLimits
 
 
 def open_workspaces(
-    history: History,
+    history: CheckpointRepo,
     environment: Environment,
     kind: str,
     team: Team,
@@ -23,8 +23,8 @@ def open_workspaces(
 ) -> SandboxWorkspaces:
     """Trust must have been established: it covers submodule and LFS addresses too."""
     use_listed_addresses(history.repository, history.base)
-    usual = Limits()
-    limits = Limits(
+    usual = ResourceLimits()
+    limits = ResourceLimits(
         team.memory or usual.memory_bytes,
         team.cpus or usual.cpus,
         team.pids or usual.processes,

@@ -7,10 +7,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from orchestra.agents.context import Context
-from orchestra.agents.inbox import People
-from orchestra.agents.limits import Limits
-from orchestra.agents.parallel_workspaces import Forks
-from orchestra.agents.services import Crew
+from orchestra.agents.inbox import Inbox
+from orchestra.agents.limits import TeamLimits
+from orchestra.agents.parallel_workspaces import ParallelWorkspaces
+from orchestra.agents.services import RunServices
 from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
@@ -24,14 +24,14 @@ from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
 from orchestra.records.stored_settings import spends_of, team_of
 from orchestra.records.trust import require_trust
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.runs.creation import private_env
 from orchestra.runs.delivery import Delivery
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.messages import run_secrets
 from orchestra.runs.preflight import host_variables, model_pool
-from orchestra.runs.request import Extensions
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra.runs.surroundings import surroundings
 from orchestra.runs.tooling import open_toolbox
@@ -40,7 +40,7 @@ from orchestra_sandbox.sweep import sweep
 MAIN_WORKSPACE = "main"
 
 
-class Assembly:
+class RunParts:
     def __init__(self, journal: Journal, home: Path, extensions: Extensions) -> None:
         if journal.imported:
             require_trust(journal.run_id, home)
@@ -52,7 +52,7 @@ class Assembly:
         environment = replace(spec.environment, env=variables)
         models = model_pool(spec.id, team, extensions, home, spends_of(journal.events), journal.note)
 
-        history = History(Repository.open(spec.repository, home), home, spec.id, spec.base)
+        history = CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
         secrets = [*run_secrets(home, spec.id), *secret_values(variables), *models.secrets()]
         redact = Redactor(secrets, partial(is_committed, history.git, spec.base))
         self._workspaces = open_workspaces(
@@ -84,7 +84,7 @@ class Assembly:
         files = history.files(spec.base)
         self._warm_up = WarmUp(self._start_sandboxes if spec.sandbox else None)
         known_at_start = verifier.base_failures()
-        crew = Crew(
+        services = RunServices(
             team=team,
             guidance=spec.guidance,
             guides_for=cache(Guidance(files).for_path),
@@ -93,13 +93,13 @@ class Assembly:
             models=models,
             toolbox=open_toolbox(spec, team, extensions, journal, history, redact, home),
             workspaces=self._workspaces,
-            forks=Forks(journal, self._workspaces, history, team.max_parallel),
+            forks=ParallelWorkspaces(journal, self._workspaces, history, team.max_parallel),
             plugins=extensions.plugins,
             home=home,
             history=history,
             verifier=verifier,
-            limits=Limits(journal, team.max_steps, team.timeout),
-            people=People(journal),
+            limits=TeamLimits(journal, team.max_steps, team.timeout),
+            people=Inbox(journal),
             redact=redact,
             before_call=self._warm_up.before_call,
             base_failures=lambda: "" if known_at_start else verifier.base_failures(),
@@ -107,7 +107,7 @@ class Assembly:
         subscribe(journal, extensions.subscribers)
         self.workspace = workspace
         scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
-        self.context = Context(crew, scope, workspace, dict(team.state))
+        self.context = Context(services, scope, workspace, dict(team.state))
         self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
 
     async def _start_sandboxes(self) -> None:
@@ -117,8 +117,8 @@ class Assembly:
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.context.crew.models.close)
-            stack.push_async_callback(self.context.crew.toolbox.servers.close)
+            stack.push_async_callback(self.context.services.models.close)
+            stack.push_async_callback(self.context.services.toolbox.servers.close)
             stack.push_async_callback(self._workspaces.close)
             stack.push_async_callback(self._verifier.close)
             stack.push_async_callback(self._warm_up.abandon)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from orchestra.agents.context import Context, Seat
+from orchestra.agents.context import Context, Invocation
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.schema import Team
@@ -12,11 +12,11 @@ from orchestra.runs.attempts import best_attempt, teams_for
 
 class TeamTasks:
     def __init__(self, spec: RunSpec, context: Context) -> None:
-        self.team: Team = context.crew.team
+        self.team: Team = context.services.team
         """With several attempts, the winner's, once there is one."""
         self._spec = spec
         self._context = context
-        self._seat = Seat(context, self.team, work=self._attempt if spec.attempts > 1 else None)
+        self._seat = Invocation(context, self.team, work=self._attempt if spec.attempts > 1 else None)
         self._remembers = False
         self._report: str | None = None
 
@@ -32,12 +32,12 @@ class TeamTasks:
 
     def start_afresh(self, report: str) -> None:
         """Give later tasks to new conversations, since the old ones describe files that were set aside."""
-        self._seat = Seat(replace(self._context, memory={}), self.team)
+        self._seat = Invocation(replace(self._context, memory={}), self.team)
         self._report, self._remembers = report, False
 
     async def _attempt(self, task: str) -> Outcome:
         """Repairs and follow-ups then go to the winner's team alone."""
         teams = teams_for(self.team, self._spec.attempts, self._spec.models)
         self.team, outcome = await best_attempt(self._context, teams, task)
-        self._seat = Seat(self._context, self.team)
+        self._seat = Invocation(self._context, self.team)
         return outcome

@@ -8,8 +8,8 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.core.tool_names import mcp_server_of
 from orchestra.journal.journal import Journal
-from orchestra.repo.checkpoints import History
-from orchestra.runs.request import Extensions
+from orchestra.repo.checkpoints import CheckpointRepo
+from orchestra.runs.extensions import Extensions
 from orchestra.tools.documents import Documents, Index
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.mcp_servers import McpServers
@@ -24,7 +24,7 @@ def open_toolbox(
     team: Team,
     extensions: Extensions,
     journal: Journal,
-    history: History,
+    history: CheckpointRepo,
     redact: Redactor,
     home: Path,
 ) -> Toolbox:

@@ -18,7 +18,7 @@ from orchestra.repo.trees import CommitTree
 from orchestra.tools.embeddings import Embedder
 from orchestra.tools.function import FunctionTool
 from orchestra.tools.passages import passages
-from orchestra.tools.vector_store import Hit, Row, VectorStore
+from orchestra.tools.vector_store import Hit, VectorRow, VectorStore
 
 MAX_DOCUMENT_SIZE = 2 * 2**20
 MAX_TOTAL_SIZE = 20 * 2**20
@@ -105,7 +105,7 @@ class Index:
                 texts.append(each.text)
             if len(texts) >= _PASSAGES_PER_SAVE or blob == missing[-1]:
                 vectors = await self._embedder.embed(texts)
-                rows = [Row(*place, vector) for place, vector in zip(places, vectors, strict=True)]
+                rows = [VectorRow(*place, vector) for place, vector in zip(places, vectors, strict=True)]
                 await asyncio.to_thread(self._store.add, model, rows)
                 places, texts = [], []
 

@@ -25,7 +25,7 @@ _TABLE = """CREATE TABLE IF NOT EXISTS orchestra_passages (
     PRIMARY KEY (model, blob_id, ordinal))"""
 
 
-class Row(NamedTuple):
+class VectorRow(NamedTuple):
     blob: str
     ordinal: int
     first_line: int
@@ -45,7 +45,7 @@ class VectorStore(Protocol):
 
     def known(self, model: str, blobs: Collection[str]) -> set[str]: ...
 
-    def add(self, model: str, rows: Sequence[Row]) -> None:
+    def add(self, model: str, rows: Sequence[VectorRow]) -> None:
         """All or none, so that a blob is never half indexed."""
 
     def nearest(self, model: str, blobs: Collection[str], vector: list[float], count: int) -> list[Hit]: ...
@@ -62,7 +62,7 @@ class LocalStore:
             rows = database.execute(f"SELECT DISTINCT blob_id {self._AMONG}", (model, json.dumps([*blobs])))
             return {blob for (blob,) in rows}
 
-    def add(self, model: str, rows: Sequence[Row]) -> None:
+    def add(self, model: str, rows: Sequence[VectorRow]) -> None:
         with self._open() as database:
             database.executemany(
                 "INSERT OR IGNORE INTO orchestra_passages VALUES (?, ?, ?, ?, ?, ?)",
@@ -101,7 +101,7 @@ class PostgresStore:
             rows = database.execute(f"SELECT DISTINCT blob_id {self._AMONG}", (model, [*blobs]))
             return {blob for (blob,) in rows}
 
-    def add(self, model: str, rows: Sequence[Row]) -> None:
+    def add(self, model: str, rows: Sequence[VectorRow]) -> None:
         with self._open() as database:
             database.cursor().executemany(
                 "INSERT INTO orchestra_passages VALUES (%s, %s, %s, %s, %s, %s::vector) ON CONFLICT DO NOTHING",

@@ -78,9 +78,9 @@ class RunsApp(App[None]):
         return action != "dialog" or self._applies(str(parameters[0]))
 
     def action_dialog(self, name: str) -> None:
-        assert self.view.run and self.view.story
+        assert self.view.run and self.view.run_state
         dialog, _ = dialogs.DIALOGS[name]
-        self.push_screen(dialog(self.view.run, self.view.story), lambda _: self._wanted.set())
+        self.push_screen(dialog(self.view.run, self.view.run_state), lambda _: self._wanted.set())
 
     async def action_new_run(self) -> None:
         assert self._repository
@@ -93,7 +93,7 @@ class RunsApp(App[None]):
 
     def action_everywhere(self) -> None:
         self._everywhere = not self._everywhere
-        if self.view.story and self.view.story.spec.repository != self._repository:
+        if self.view.run_state and self.view.run_state.spec.repository != self._repository:
             self._list.chosen = None
         self._wanted.set()
 
@@ -104,8 +104,8 @@ class RunsApp(App[None]):
             self.call_after_refresh(self.view.page.focus)
 
     def _applies(self, name: str) -> bool:
-        story, (_, applies) = self.view.story, dialogs.DIALOGS[name]
-        return story is not None and story.spec.id == self._list.chosen and applies(story)
+        run_state, (_, applies) = self.view.run_state, dialogs.DIALOGS[name]
+        return run_state is not None and run_state.spec.id == self._list.chosen and applies(run_state)
 
     def _choose(self, run_id: str) -> None:
         self._list.chosen = run_id

@@ -12,11 +12,11 @@ from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.repo.repository import Repository
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.verdict import headline
 from orchestra.runs.api import start
 from orchestra.runs.handle import Run
-from orchestra.tui.form import Form, field, line_field, text_field
+from orchestra.tui.form import FormDialog, field, line_field, text_field
 from orchestra.tui.page import plain
 
 _SWITCHES = {"approve_plan": "Approve its plan first", "read_only": "Read only", "pr": "Pull request"}
@@ -29,7 +29,7 @@ def definitions_in(repository: str) -> list[Definition]:
     return list_definitions(opened.files(opened.resolve()) if opened.bare else opened.working_files())
 
 
-def new_run(repository: str, definitions: list[Definition], on_start: Callable[[str], None]) -> Form:
+def new_run(repository: str, definitions: list[Definition], on_start: Callable[[str], None]) -> FormDialog:
     from orchestra.runs.prepare import NoGoal
 
     async def begin(goal: str, team: Definition | None, **options: Any) -> None:
@@ -51,51 +51,59 @@ def new_run(repository: str, definitions: list[Definition], on_start: Callable[[
         line_field("max_budget", "Budget", "US dollars, or else as in the settings"),
         Horizontal(*(Checkbox(label, id=id, compact=True) for id, label in _SWITCHES.items()), id="switches"),
     ]
-    return Form(f"New run in {repository}", "", fields, "Start", begin)
+    return FormDialog(f"New run in {repository}", "", fields, "Start", begin)
 
 
-def approve(run: Run, story: Story) -> Form:
+def approve(run: Run, run_state: RunState) -> FormDialog:
     note = text_field("note", "A note to go with it, if any")
-    return Form("Approve this plan?", story.reason, [note], "Approve", partial(run.approve, detach=True))
+    return FormDialog(
+        "Approve this plan?", run_state.reason, [note], "Approve", partial(run.approve, detach=True)
+    )
 
 
-def reject(run: Run, story: Story) -> Form:
+def reject(run: Run, run_state: RunState) -> FormDialog:
     reason = text_field("reason", "What should be different?")
-    return Form("Ask for another plan", story.reason, [reason], "Reject", partial(run.reject, detach=True))
+    return FormDialog(
+        "Ask for another plan", run_state.reason, [reason], "Reject", partial(run.reject, detach=True)
+    )
 
 
-def send(run: Run, story: Story) -> Form:
-    if story.status.is_live:
+def send(run: Run, run_state: RunState) -> FormDialog:
+    if run_state.status.is_live:
         title, about = "Steer the run", "Every agent at work reads this at its next step."
-    elif story.wants_answer:
-        title, about = "Answer", story.reason
-    elif story.wants_approval:
+    elif run_state.wants_answer:
+        title, about = "Answer", run_state.reason
+    elif run_state.wants_approval:
         title, about = "Comment on the plan", "It is made again with this in mind."
-    elif story.status is Status.INCOMPLETE:
-        title, about = "Go on with what is left", f"{headline(story)}."
-    elif story.status.is_finished:
+    elif run_state.status is Status.INCOMPLETE:
+        title, about = "Go on with what is left", f"{headline(run_state)}."
+    elif run_state.status.is_finished:
         title, about = "Follow up", "The team goes on in the same conversation, on the same branch."
     else:
         title, about = "Resume with a message", "The run goes on from its last step."
-    return Form(title, about, [text_field("text", "Your message")], "Send", partial(run.send, detach=True))
+    return FormDialog(
+        title, about, [text_field("text", "Your message")], "Send", partial(run.send, detach=True)
+    )
 
 
-def cancel(run: Run, story: Story) -> Form:
+def cancel(run: Run, run_state: RunState) -> FormDialog:
     about = "It stops, its work so far is kept, and you can resume it."
-    return Form(f"Cancel run {run.id}?", about, [], "Cancel the run", run.cancel)
+    return FormDialog(f"Cancel run {run.id}?", about, [], "Cancel the run", run.cancel)
 
 
-def resume(run: Run, story: Story) -> Form:
+def resume(run: Run, run_state: RunState) -> FormDialog:
     limits = {"max_steps": "Steps", "max_budget": "Budget", "timeout": "Time"}
     fields = [line_field(id, label, "A new limit, counted from the start") for id, label in limits.items()]
-    return Form("Resume from the last step", story.reason, fields, "Resume", partial(run.resume, detach=True))
+    return FormDialog(
+        "Resume from the last step", run_state.reason, fields, "Resume", partial(run.resume, detach=True)
+    )
 
 
-DIALOGS: dict[str, tuple[Callable[[Run, Story], Form], Callable[[Story], bool]]] = {
-    "approve": (approve, lambda story: story.wants_approval),
-    "reject": (reject, lambda story: story.wants_approval),
-    "send": (send, lambda story: True),
-    "cancel": (cancel, lambda story: story.status.is_live or story.status in _PARKED),
-    "resume": (resume, lambda story: story.status in _STOPPED_SHORT),
+DIALOGS: dict[str, tuple[Callable[[Run, RunState], FormDialog], Callable[[RunState], bool]]] = {
+    "approve": (approve, lambda run_state: run_state.wants_approval),
+    "reject": (reject, lambda run_state: run_state.wants_approval),
+    "send": (send, lambda run_state: True),
+    "cancel": (cancel, lambda run_state: run_state.status.is_live or run_state.status in _PARKED),
+    "resume": (resume, lambda run_state: run_state.status in _STOPPED_SHORT),
 }
 """Each one, and when it applies."""

@@ -26,7 +26,7 @@ def text_field(id: str, hint: str) -> Widget:
     return TextArea(placeholder=hint, id=id, compact=True, highlight_cursor_line=False)
 
 
-class Form(ModalScreen[None]):
+class FormDialog(ModalScreen[None]):
     AUTO_FOCUS = "TextArea, Input, #submit"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "submit", priority=True),

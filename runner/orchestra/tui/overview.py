@@ -8,7 +8,7 @@ from orchestra.core.spending import dollars
 from orchestra.core.text import count
 from orchestra.report.details import details_of
 from orchestra.report.phrases import AFTER, MARKS, results_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.verdict import summary_title
 from orchestra.tui.page import MUTED, NOTICE, STYLES, Line
 
@@ -16,25 +16,29 @@ _LOG_LINES = 20
 _ITEMS_IN_A_LIST = 50
 
 
-def overview_of(story: Story) -> Iterator[Line]:
+def overview_of(run_state: RunState) -> Iterator[Line]:
     sections: dict[str, Iterable[Line]] = {
-        "The plan to approve": _plan(story.reason if story.wants_approval else ""),
-        "The question": _text(story.reason if story.wants_answer else ""),
-        "Why it stopped": _text("" if story.wants_approval or story.wants_answer else story.reason),
+        "The plan to approve": _plan(run_state.reason if run_state.wants_approval else ""),
+        "The question": _text(run_state.reason if run_state.wants_answer else ""),
+        "Why it stopped": _text(
+            "" if run_state.wants_approval or run_state.wants_answer else run_state.reason
+        ),
         **{
             detail.title: [
                 Line(str(item), STYLES[item.tone], f"{MARKS[item.tone]} ")
                 for item in detail.first(_ITEMS_IN_A_LIST)
             ]
-            for detail in details_of(story)
+            for detail in details_of(run_state)
         },
-        "Checks": _checks(story.proof) if story.proof else (),
-        summary_title(story): _text("" if story.wants_approval else story.summary),
-        "Plan": _plan("" if story.wants_approval else story.plan),
-        "Goal": _text(story.spec.goal.partition(BACKGROUND)[0]),
-        "Warnings": (Line(text, NOTICE, "! ") for text in filter(None, [story.spec.label, *story.warnings])),
-        "Cost": _costs(story),
-        "Where": _places(story),
+        "Checks": _checks(run_state.proof) if run_state.proof else (),
+        summary_title(run_state): _text("" if run_state.wants_approval else run_state.summary),
+        "Plan": _plan("" if run_state.wants_approval else run_state.plan),
+        "Goal": _text(run_state.spec.goal.partition(BACKGROUND)[0]),
+        "Warnings": (
+            Line(text, NOTICE, "! ") for text in filter(None, [run_state.spec.label, *run_state.warnings])
+        ),
+        "Cost": _costs(run_state),
+        "Where": _places(run_state),
     }
     for title, section in sections.items():
         if lines := list(section):
@@ -71,20 +75,20 @@ def _check(check: Check, proof: Proof) -> Iterator[Line]:
         yield Line(result.text, margin=f"  {column.lower():{width}}  ")
 
 
-def _costs(story: Story) -> Iterator[Line]:
-    spending = story.spending
+def _costs(run_state: RunState) -> Iterator[Line]:
+    spending = run_state.spending
     width = max(map(len, spending.by_agent), default=0)
     for agent, spent in spending.by_agent.items():
         figures = (dollars(spent.cost_usd), count(spent.steps, "step"), count(spent.tokens.total, "token"))
         yield Line(f"{agent:{width}}  {', '.join(figures)}, {spending.models[agent]}")
 
 
-def _places(story: Story) -> Iterator[Line]:
+def _places(run_state: RunState) -> Iterator[Line]:
     places = {
-        "repository": story.spec.repository,
-        "branch": story.branch,
-        "pull request": story.pr_url,
-        "artifacts": None if story.status.is_live else story.spec.artifacts,
+        "repository": run_state.spec.repository,
+        "branch": run_state.branch,
+        "pull request": run_state.pr_url,
+        "artifacts": None if run_state.status.is_live else run_state.spec.artifacts,
     }
     yield from (Line(place, margin=f"{label:14}") for label, place in places.items() if place)
-    yield from (Line(f"{each.ref}  {each.reason}", margin=f"{'kept':14}") for each in story.kept)
+    yield from (Line(f"{each.ref}  {each.reason}", margin=f"{'kept':14}") for each in run_state.kept)

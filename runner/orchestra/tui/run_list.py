@@ -12,8 +12,8 @@ from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.core.text import age, one_line
 from orchestra.journal.store import RunRow, Store
-from orchestra.report.run_state import Story
-from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, Standing, standing_of
+from orchestra.report.run_state import RunState
+from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, StatusBadge, standing_of
 from orchestra.runs.api import list_runs
 from orchestra.tui.page import MUTED, STYLES, plain
 
@@ -61,11 +61,11 @@ class RunList(OptionList):
 
 
 @lru_cache(2 * MAX_RUNS)
-def _standing(home: Path, run: RunRow) -> Standing:
+def _standing(home: Path, run: RunRow) -> StatusBadge:
     """A status does not say whether a change is verified. A row changes with every event, so it is the key."""
     with Store(home) as store:
         events = store.events(run.id, kinds=TELLING_EVENTS)
-    return standing_of(Story.of(events)) if events else STANDINGS[run.status]
+    return standing_of(RunState.of(events)) if events else STANDINGS[run.status]
 
 
 def _prompt(run: RunRow, with_repository: bool) -> Content:

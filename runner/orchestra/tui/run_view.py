@@ -9,7 +9,7 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.text import one_line
 from orchestra.report.gaps import gaps_of
 from orchestra.report.phrases import spent_line
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.running_checks import RunningChecks
 from orchestra.report.verdict import standing_of
 from orchestra.runs.handle import Run
@@ -25,9 +25,9 @@ class RunView(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.run: Run | None = None
-        self.story: Story | None = None
+        self.run_state: RunState | None = None
         """The run as it is shown."""
-        self._recorded: Story | None = None
+        self._recorded: RunState | None = None
         self._checks = RunningChecks()
         self._seq = 0
         self._diff_is_stale = True
@@ -48,7 +48,7 @@ class RunView(Vertical):
         self.query_one(TabbedContent).active = f"{name}-tab"
 
     def open(self, run: Run) -> None:
-        self.run, self.story, self._recorded, self._seq, self._diff_is_stale = run, None, None, 0, True
+        self.run, self.run_state, self._recorded, self._seq, self._diff_is_stale = run, None, None, 0, True
         self._checks = RunningChecks()
         for name in PAGES:
             self._page(name).clear()
@@ -59,9 +59,9 @@ class RunView(Vertical):
             return
         status = await self.run.status()
         events = await self.run.events(self._seq)
-        self._recorded = story = self._recorded or Story.of(events[:1])
+        self._recorded = run_state = self._recorded or RunState.of(events[:1])
         for event in events:
-            story.add(event)
+            run_state.add(event)
             self._checks.add(event)
             self._seq = event.seq
             self._diff_is_stale |= bool(event.checkpoint) or event.kind in (
@@ -69,18 +69,18 @@ class RunView(Vertical):
                 "run_started",
                 "run_ended",
             )
-        story = story.standing_at(status)
-        if events or story != self.story:
-            self.story = story
-            subject = plain(one_line(story.subject or story.spec.goal, 300), "bold")
+        run_state = run_state.standing_at(status)
+        if events or run_state != self.run_state:
+            self.run_state = run_state
+            subject = plain(one_line(run_state.subject or run_state.spec.goal, 300), "bold")
             self.query_one("#subject", Static).update(subject)
-            self.query_one("#outcome", Static).update(_outcome(story, self._checks))
-            self._page("overview").show(overview_of(story))
+            self.query_one("#outcome", Static).update(_outcome(run_state, self._checks))
+            self._page("overview").show(overview_of(run_state))
             self._page("log").extend(line for event in events for line in log_of(event))
         if self._diff_is_stale and self.page.id == "diff":
             self._diff_is_stale = False
             try:
-                self._page("diff").show(diff_of(await self.run.patch(), gaps_of(story)))
+                self._page("diff").show(diff_of(await self.run.patch(), gaps_of(run_state)))
             except OrchestraError as error:
                 self._page("diff").show([Line(str(error), BAD)])
 
@@ -88,10 +88,10 @@ class RunView(Vertical):
         return self.query_one(f"#{name}", Page)
 
 
-def _outcome(story: Story, checks: RunningChecks) -> Content:
-    standing = standing_of(story)
+def _outcome(run_state: RunState, checks: RunningChecks) -> Content:
+    standing = standing_of(run_state)
     return Content.assemble(
         plain(f"{ICONS[standing.icon]} {standing.sentence}", STYLES[standing.tone]),
-        *(plain(f"\n  {line}", BUSY) for line in checks.lines if story.status.is_live),
-        plain(f"\n{story.spec.id} · {spent_line(story.spending.total, story.seconds)}", MUTED),
+        *(plain(f"\n  {line}", BUSY) for line in checks.lines if run_state.status.is_live),
+        plain(f"\n{run_state.spec.id} · {spent_line(run_state.spending.total, run_state.seconds)}", MUTED),
     )

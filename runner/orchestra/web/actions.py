@@ -14,7 +14,7 @@ from orchestra.runs.handle import Run
 from orchestra.web.app_state import Form, not_found, posted
 
 
-class Limits(Form):
+class LimitsForm(Form):
     """As typed. The run's own checks say what is wrong with them."""
 
     model: str = ""
@@ -24,11 +24,11 @@ class Limits(Form):
     timeout: str = ""
 
     def settings(self) -> dict[str, Any]:
-        names = (*Limits.model_fields, "max_routing_loops", "agent", "workflow", "base")
+        names = (*LimitsForm.model_fields, "max_routing_loops", "agent", "workflow", "base")
         return {name: value for name in names if (value := getattr(self, name, "").strip())}
 
 
-class Start(Limits):
+class StartForm(LimitsForm):
     goal: str = ""
     repo: str
     base: str = ""
@@ -40,7 +40,7 @@ class Start(Limits):
     read_only: bool = False
 
 
-class Comment(Form):
+class CommentForm(Form):
     path: str
     side: Literal["old", "new"]
     line: int
@@ -48,9 +48,9 @@ class Comment(Form):
     text: str
 
 
-class Action(Limits):
+class ActionForm(LimitsForm):
     text: str = ""
-    comments: Sequence[Comment] = ()
+    comments: Sequence[CommentForm] = ()
     max_routing_loops: str = ""
     agent: str = ""
     at: int = 0
@@ -58,7 +58,7 @@ class Action(Limits):
 
 
 async def start(request: Request) -> Response:
-    form = await posted(request, Start)
+    form = await posted(request, StartForm)
     if not form.repo.strip():
         raise UsageError("Name the repository, by its path or its URL.")
     checks = [line.strip() for line in form.checks.splitlines() if line.strip()]
@@ -69,7 +69,7 @@ async def start(request: Request) -> Response:
 
 
 async def act(request: Request) -> Response:
-    form, run = await posted(request, Action), await api.find(request.path_params["run"], repo=None)
+    form, run = await posted(request, ActionForm), await api.find(request.path_params["run"], repo=None)
     changes = form.settings()
     match request.path_params["action"]:
         case "approve":
@@ -93,7 +93,7 @@ async def act(request: Request) -> Response:
     return JSONResponse({})
 
 
-def follow_up(text: str, comments: Sequence[Comment]) -> str:
+def follow_up(text: str, comments: Sequence[CommentForm]) -> str:
     """One message. Each comment quotes its line, since the numbers move as the team works."""
     if not comments:
         return text

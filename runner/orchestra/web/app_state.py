@@ -17,7 +17,7 @@ from orchestra.journal.usage import repositories
 from orchestra.repo.repository import Repository
 from orchestra.report.html.jinja import environment
 from orchestra.web.fleet_watch import FleetWatch
-from orchestra.web.jobs import Jobs
+from orchestra.web.jobs import EvalJobs
 
 F = TypeVar("F", bound="Form")
 TEMPLATES = Path(__file__).with_name("templates")
@@ -28,12 +28,12 @@ class Form(BaseModel):
 
 
 @dataclass(frozen=True)
-class Site:
+class AppState:
     home: Path
     here: str | None
     is_stopping: Callable[[], bool]
     fleet: FleetWatch
-    jobs: Jobs = field(default_factory=Jobs)
+    jobs: EvalJobs = field(default_factory=EvalJobs)
 
     def store(self) -> Store:
         return Store(self.home)
@@ -53,8 +53,8 @@ class Site:
         return Repository.open(root or known[0], self.home)
 
 
-def site_of(request: Request) -> Site:
-    site: Site = request.app.state.site
+def site_of(request: Request) -> AppState:
+    site: AppState = request.app.state.site
     return site
 
 

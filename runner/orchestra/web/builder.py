@@ -16,7 +16,7 @@ from orchestra.evals.schema import Suite
 from orchestra.evals.suites import list_suites, working_root
 from orchestra.repo.repository import Repository
 from orchestra.report.html.graph import Node, graph_of
-from orchestra.web.app_state import Form, Site, fill, not_found, posted, query, render, site_of
+from orchestra.web.app_state import AppState, Form, fill, not_found, posted, query, render, site_of
 
 Kind = Literal["agent", "workflow", "suite"]
 _STARTERS = {
@@ -38,7 +38,7 @@ class Choice(Form):
     id: str = ""
 
 
-class Draft(Form):
+class DefinitionForm(Form):
     repo: str
     kind: Kind
     id: str
@@ -61,7 +61,7 @@ class File:
 
 
 @dataclass
-class Checked:
+class Validation:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     graph: Node | None = None
@@ -90,7 +90,7 @@ def show(request: Request) -> Response:
 
 
 async def check(request: Request) -> Response:
-    site, draft = site_of(request), await posted(request, Draft)
+    site, draft = site_of(request), await posted(request, DefinitionForm)
     checked = await asyncio.to_thread(
         lambda: _check(site, site.repository(draft.repo), draft.kind, draft.id, draft.text)
     )
@@ -99,7 +99,7 @@ async def check(request: Request) -> Response:
 
 
 async def save(request: Request) -> Response:
-    site, draft = site_of(request), await posted(request, Draft)
+    site, draft = site_of(request), await posted(request, DefinitionForm)
 
     def write() -> str:
         repository = site.repository(draft.repo)
@@ -114,8 +114,8 @@ async def save(request: Request) -> Response:
     return JSONResponse({"path": path, "version": definitions.version_of(draft.text)})
 
 
-def _check(site: Site, repository: Repository, kind: Kind, id: str, text: str) -> Checked:
-    checked, files, id = Checked(), repository.working_files(), id or "new"
+def _check(site: AppState, repository: Repository, kind: Kind, id: str, text: str) -> Validation:
+    checked, files, id = Validation(), repository.working_files(), id or "new"
     try:
         if kind == "suite":
             checked.suite = parse_suite(text, f".orchestra/suites/{id}.yaml")

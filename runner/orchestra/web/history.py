@@ -35,7 +35,7 @@ _OUTCOME_OF = {
 }
 
 
-class Filters(Form):
+class HistoryFilters(Form):
     by: Literal["model", "agent"] = "model"
     days: Annotated[int, Field(ge=1, le=366)] = 30
     repo: str | None = None
@@ -51,7 +51,7 @@ class Sum:
 
 
 def show(request: Request) -> Response:
-    site, filters = site_of(request), query(request, Filters)
+    site, filters = site_of(request), query(request, HistoryFilters)
     days = [date.today() - timedelta(back) for back in reversed(range(filters.days))]
     since = datetime.combine(days[0], time.min).timestamp()
     with site.store() as store:

@@ -13,7 +13,7 @@ _KEPT = 50
 
 
 @dataclass
-class Job:
+class EvalJob:
     title: str
     id: str = field(default_factory=new_id)
     total: int = 0
@@ -33,9 +33,9 @@ class Job:
         self.total = total
 
 
-class Jobs(dict[str, Job]):
-    def begin(self, job: Job, work: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
-        async def see_through() -> None:
+class EvalJobs(dict[str, EvalJob]):
+    def begin(self, job: EvalJob, work: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
+        async def execute_and_notify() -> None:
             try:
                 await work()
             except asyncio.CancelledError:
@@ -46,5 +46,5 @@ class Jobs(dict[str, Job]):
 
         for old in [each for each in self.values() if not each.is_live][:-_KEPT]:
             del self[old.id]
-        self[job.id], job.task = job, asyncio.create_task(see_through())
+        self[job.id], job.task = job, asyncio.create_task(execute_and_notify())
         return job.task

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from starlette.responses import Response, StreamingResponse
 
-from orchestra.web.app_state import Site
+from orchestra.web.app_state import AppState
 
 _POLL_SECONDS = 0.25
 
@@ -15,7 +15,7 @@ def stamp_of(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
-def changes(site: Site, look: Callable[[], str]) -> Response:
+def changes(site: AppState, look: Callable[[], str]) -> Response:
     """Sends what `look` returns, at once and whenever it differs."""
 
     async def events() -> AsyncIterator[str]:

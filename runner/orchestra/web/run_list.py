@@ -18,10 +18,10 @@ from orchestra.core.status import Status
 from orchestra.journal.store import RunRow, Store
 from orchestra.repo.repository import Repository
 from orchestra.report.html.page import redacted, title_of
-from orchestra.report.run_state import Story
-from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, Standing, standing_of
+from orchestra.report.run_state import RunState
+from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, StatusBadge, standing_of
 from orchestra.runs.messages import redactor_for
-from orchestra.web.app_state import Form, Site, query, render, site_of
+from orchestra.web.app_state import AppState, Form, query, render, site_of
 from orchestra.web.live import changes, stamp_of
 
 PAGE = 50
@@ -34,7 +34,7 @@ GROUPS = WAITING, READY, STOPPED, WORKING, DONE = (
 )
 
 
-class Filters(Form):
+class RunFilters(Form):
     q: str = ""
     status: Status | None = None
     repo: str | None = None
@@ -42,20 +42,20 @@ class Filters(Form):
 
 
 @dataclass(frozen=True)
-class Item:
+class RunListItem:
     row: RunRow
-    story: Story
+    run_state: RunState
     title: str
-    standing: Standing
+    standing: StatusBadge
     why: str
 
 
 def index(request: Request) -> Response:
-    site, filters = site_of(request), query(request, Filters)
+    site, filters = site_of(request), query(request, RunFilters)
     rows = _rows(site, filters)
     items = [_item(site.home, row) for row in rows]
     unmerged = _unmerged(items)
-    groups: dict[str, list[Item]] = {name: [] for name in GROUPS}
+    groups: dict[str, list[RunListItem]] = {name: [] for name in GROUPS}
     for item in items:
         groups[_group(item, unmerged)].append(item)
     return render(
@@ -71,7 +71,7 @@ def index(request: Request) -> Response:
 
 
 def follow(request: Request) -> Response:
-    site, filters = site_of(request), query(request, Filters)
+    site, filters = site_of(request), query(request, RunFilters)
     return changes(site, lambda: stamp_of(_rows(site, filters)))
 
 
@@ -81,7 +81,7 @@ def new(request: Request) -> Response:
     )
 
 
-def _rows(site: Site, filters: Filters) -> list[RunRow]:
+def _rows(site: AppState, filters: RunFilters) -> list[RunRow]:
     """A run that waits is listed however old it is."""
     with site.store() as store:
 
@@ -96,42 +96,44 @@ def _rows(site: Site, filters: Filters) -> list[RunRow]:
 
 
 @lru_cache(500)
-def _item(home: Path, row: RunRow) -> Item:
+def _item(home: Path, row: RunRow) -> RunListItem:
     redact = redactor_for(home, row.id)
     with Store(home) as store:
         events = [redacted(event, redact) for event in store.events(row.id, kinds=TELLING_EVENTS)]
-    story = Story.of(events).standing_at(row.status)
-    standing = standing_of(story)
-    return Item(row, story, title_of(story), standing, _why(story, standing))
+    run_state = RunState.of(events).standing_at(row.status)
+    standing = standing_of(run_state)
+    return RunListItem(row, run_state, title_of(run_state), standing, _why(run_state, standing))
 
 
-def _why(story: Story, standing: Standing) -> str:
+def _why(run_state: RunState, standing: StatusBadge) -> str:
     """The one line that most helps to decide what to do with it."""
-    if story.wants_approval:
-        return "The plan: " + re.sub(r"^- \[.\] ", "", story.reason, flags=re.M).replace("\n", " · ")
-    if story.status.is_live or (story.reason and not story.status.is_finished):
-        return story.reason
-    if story.status is Status.INTERRUPTED:
+    if run_state.wants_approval:
+        return "The plan: " + re.sub(r"^- \[.\] ", "", run_state.reason, flags=re.M).replace("\n", " · ")
+    if run_state.status.is_live or (run_state.reason and not run_state.status.is_finished):
+        return run_state.reason
+    if run_state.status is Status.INTERRUPTED:
         return "Its process died. It can be resumed."
-    if story.status is Status.SUCCEEDED and not story.head:
-        return story.summary
-    return f"{standing.why[0].upper()}{standing.why[1:]}." if standing.why else story.summary
+    if run_state.status is Status.SUCCEEDED and not run_state.head:
+        return run_state.summary
+    return f"{standing.why[0].upper()}{standing.why[1:]}." if standing.why else run_state.summary
 
 
-def _group(item: Item, unmerged: set[str]) -> str:
+def _group(item: RunListItem, unmerged: set[str]) -> str:
     status = item.row.status
     if status is Status.WAITING:
         return WAITING
     if status.is_live:
         return WORKING
-    if status in (Status.CANCELLED, Status.NO_CHANGES) or (item.story.branch and item.row.id not in unmerged):
+    if status in (Status.CANCELLED, Status.NO_CHANGES) or (
+        item.run_state.branch and item.row.id not in unmerged
+    ):
         return DONE if status is not Status.INTERRUPTED else STOPPED
     if status is Status.SUCCEEDED:
-        return READY if item.story.branch else DONE
+        return READY if item.run_state.branch else DONE
     return STOPPED
 
 
-def _unmerged(items: Sequence[Item]) -> set[str]:
+def _unmerged(items: Sequence[RunListItem]) -> set[str]:
     """The runs whose branch still exists, and holds work that its base branch lacks."""
 
     @lru_cache
@@ -146,11 +148,11 @@ def _unmerged(items: Sequence[Item]) -> set[str]:
         except (OrchestraError, OSError):
             return None
 
-    def is_open(item: Item) -> bool:
-        found = branches(item.row.repository, item.story.spec.base_branch)
-        return found is None or f"refs/heads/{item.story.branch}" in found
+    def is_open(item: RunListItem) -> bool:
+        found = branches(item.row.repository, item.run_state.spec.base_branch)
+        return found is None or f"refs/heads/{item.run_state.branch}" in found
 
-    return {item.row.id for item in items if item.story.branch and is_open(item)}
+    return {item.row.id for item in items if item.run_state.branch and is_open(item)}
 
 
 ROUTES = [Route("/", index), Route("/live", follow), Route("/new", new)]

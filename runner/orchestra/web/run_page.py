@@ -14,7 +14,7 @@ from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.journal.store import RunRow, Store
 from orchestra.records.run_branch import history_of, patch_of
 from orchestra.records.stored_settings import team_of
-from orchestra.report.html.page import Allowance, RunPage
+from orchestra.report.html.page import LineBudget, RunPage
 from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.messages import redactor_for
 from orchestra.web.app_state import not_found, render, site_of
@@ -77,7 +77,7 @@ def step(request: Request) -> Response:
     found, patch, trouble = _at(page.steps, request.path_params["number"] - 1), b"", ""
     try:
         if found.before and found.after:
-            patch = history_of(page.story, site_of(request).home).patch(found.before, found.after)
+            patch = history_of(page.run_state, site_of(request).home).patch(found.before, found.after)
     except OrchestraError as error:
         trouble = str(error)
     return _render(request, "pieces/step.html", row, step=found, files=page.files_in(patch), trouble=trouble)
@@ -86,24 +86,26 @@ def step(request: Request) -> Response:
 def attempts(request: Request) -> Response:
     """The run's change, beside each piece of work that it kept apart."""
     row, page = _page(request)
-    home, story = site_of(request).home, page.story
-    history, redact = history_of(story, home), redactor_for(home, row.id)
+    home, run_state = site_of(request).home, page.run_state
+    history, redact = history_of(run_state, home), redactor_for(home, row.id)
 
     def column(title: str, commit: str, note: str) -> Column:
-        patch = redact(history.patch(story.spec.base, commit).decode(errors="replace"))
+        patch = redact(history.patch(run_state.spec.base, commit).decode(errors="replace"))
         return Column(title, _GITS_OWN.sub("", patch) or "No changes.", note=note)
 
-    taken = [column("The run's change", story.head, f"{page.standing.sentence}.")] if story.head else []
-    kept = [column(each.ref.rpartition("/")[2], each.commit, each.reason) for each in story.kept]
+    taken = (
+        [column("The run's change", run_state.head, f"{page.standing.sentence}.")] if run_state.head else []
+    )
+    kept = [column(each.ref.rpartition("/")[2], each.commit, each.reason) for each in run_state.kept]
     compared = Row("Attempts", [*taken, *kept], is_patch=True)
     return render(request, "attempts.html", url=f"/runs/{row.id}", page=page, row=compared)
 
 
 def _render(request: Request, template: str, row: RunRow, **values: object) -> Response:
     sizes = {"files_at_once": FILES_AT_ONCE, "entries_at_once": ENTRIES_AT_ONCE}
-    lines = Allowance(LINES_AT_ONCE)
+    lines = LineBudget(LINES_AT_ONCE)
     return render(
-        request, template, url=f"/runs/{row.id}", lines=lines, allowance=Allowance, **sizes, **values
+        request, template, url=f"/runs/{row.id}", lines=lines, allowance=LineBudget, **sizes, **values
     )
 
 
@@ -131,7 +133,7 @@ def _load(home: Path, row: RunRow) -> Loaded:
     except OrchestraError as error:
         patch, trouble = b"", str(error)
     page = RunPage(events, row.status, patch, redactor_for(home, row.id))
-    remedy = remedy_for(page.story)
+    remedy = remedy_for(page.run_state)
     raised = {remedy.setting: remedy.higher(team_of(events)), "agent": remedy.member or ""} if remedy else {}
     return Loaded(page, trouble, raised)
 

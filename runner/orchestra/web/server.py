@@ -16,7 +16,7 @@ from orchestra.journal.store import Store
 from orchestra.report.html.jinja import STATIC
 from orchestra.runs.fleet import fleet_of
 from orchestra.web import actions, builder, history, run_list, run_page, suites
-from orchestra.web.app_state import Site
+from orchestra.web.app_state import AppState
 from orchestra.web.failures import HANDLERS
 from orchestra.web.fleet_watch import FleetWatch
 from orchestra.web.guards import Guards
@@ -25,7 +25,7 @@ DEFAULT_PORT = 7420
 MAX_BODY_BYTES = 2_000_000
 
 
-class Server:
+class WebServer:
     def __init__(self, home: Path, here: str | None, host: str = "127.0.0.1", port: int | None = 0) -> None:
         """Listens at once, so `address` can be used before `run`. `here` is the repository it was started in."""
         # A store that cannot be opened is better told now than on every page.
@@ -46,7 +46,7 @@ class Server:
             Mount("/static", StaticFiles(directory=static)),
         ]
         app = Starlette(routes=[*routes, *files], exception_handlers=HANDLERS, max_body_size=MAX_BODY_BYTES)
-        app.state.site = Site(home, here, lambda: self._uvicorn.should_exit, fleet)
+        app.state.site = AppState(home, here, lambda: self._uvicorn.should_exit, fleet)
         guarded = Guards(app, token, f"orchestra-{port}", also_host=None if self.is_loopback else host)
         self._uvicorn: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(

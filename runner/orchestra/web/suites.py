@@ -16,7 +16,7 @@ from orchestra.evals.run_suite import plan_suite
 from orchestra.evals.storage import list_results, load_result
 from orchestra.evals.suites import list_suites
 from orchestra.web.app_state import Form, not_found, posted, render, site_of
-from orchestra.web.jobs import Job
+from orchestra.web.jobs import EvalJob
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row, rows_of
 
@@ -24,7 +24,7 @@ from orchestra.web.side_by_side import Column, Row, rows_of
 _REFUSAL_SECONDS = 1
 
 
-class Order(Form):
+class EvalForm(Form):
     repo: str
     suite: str | None = None
     prompt: str | None = None
@@ -49,10 +49,10 @@ def index(request: Request) -> Response:
 
 
 async def start(request: Request) -> Response:
-    site, order = site_of(request), await posted(request, Order)
+    site, order = site_of(request), await posted(request, EvalForm)
     models = re.findall(r"[^\s,]+", order.models)
     options: dict[str, Any] = {"max_budget": order.max_budget} if order.max_budget.strip() else {}
-    job = Job(order.suite or "One prompt, side by side", prompt=order.prompt or "")
+    job = EvalJob(order.suite or "One prompt, side by side", prompt=order.prompt or "")
     if order.suite:
         root = (await asyncio.to_thread(site.repository, order.repo)).root
         options |= {"repo": root, "repeat": order.repeat, "on_case": job.hear}
@@ -124,13 +124,13 @@ def _column(row: ModelResult) -> Column:
     return Column(title, row.text, "error" if row.error else "", note, (), *figures)
 
 
-def _job(request: Request) -> Job:
+def _job(request: Request) -> EvalJob:
     if job := site_of(request).jobs.get(request.path_params["job"]):
         return job
     raise not_found("This ended with an earlier server. The results of suites are listed under Tests.")
 
 
-def _stamp(job: Job) -> str:
+def _stamp(job: EvalJob) -> str:
     return stamp_of(len(job.cases), job.is_live)
 
 

@@ -12,14 +12,14 @@ from orchestra.core.text import inert, one_line
 from orchestra.environment import package_managers, services
 from orchestra.workspace.clone import Clone
 from orchestra.workspace.editable import follows_change
-from orchestra.workspace.live_sandbox import Site
-from orchestra.workspace.network_policy import Reach
+from orchestra.workspace.live_sandbox import LiveSandbox
+from orchestra.workspace.network_policy import NetworkAccess
 from orchestra.workspace.output import run_redacted
 from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.snapshots import Snapshot, Snapshots
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.launch import launch
-from orchestra_sandbox.spec import Limits, SandboxSpec
+from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
 
 SETUP_TIMEOUT = 3600
 _LOG_END = 4000
@@ -29,16 +29,16 @@ _SLOW_SECONDS = 3
 @dataclass
 class Builder:
     recipe: Recipe
-    reach: Reach
+    reach: NetworkAccess
     kind: str
-    limits: Limits
+    limits: ResourceLimits
     redact: Redactor
     _hosts: frozenset[str] | None = None
     """Those that setup on the base reached, once that is known."""
     _base_failure: SetupFailed | None = None
     _announced: set[str] = field(default_factory=set)
 
-    async def build(self, commit: str, *, for_checks: bool) -> Site:
+    async def build(self, commit: str, *, for_checks: bool) -> LiveSandbox:
         base = self.recipe.history.base
         moved = commit != base
         own = (
@@ -81,7 +81,7 @@ class Builder:
         return self._hosts is not None
 
     @asynccontextmanager
-    async def _at_base(self, exact: bool) -> AsyncIterator[Site]:
+    async def _at_base(self, exact: bool) -> AsyncIterator[LiveSandbox]:
         snapshots = self.recipe.snapshots
         with ExitStack() as claim:
             snapshot = await asyncio.to_thread(snapshots.find) if snapshots else None
@@ -103,20 +103,22 @@ class Builder:
                 yield site
 
     @asynccontextmanager
-    async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[Site]:
+    async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[LiveSandbox]:
         """Closes the sandbox only if the block fails."""
         image = snapshot.image if snapshot else self.recipe.image
         sandbox = await launch(self.kind, SandboxSpec(image=image, limits=self.limits))
         holds = snapshot.commit if snapshot else None
-        site = Site(sandbox, Clone(sandbox, self.recipe.history, uses_lfs=self.recipe.uses_lfs, holds=holds))
+        site = LiveSandbox(
+            sandbox, Clone(sandbox, self.recipe.history, uses_lfs=self.recipe.uses_lfs, holds=holds)
+        )
         try:
-            await self._furnish(site)
+            await self._provision(site)
             yield site
         except BaseException:
             await site.close()
             raise
 
-    async def _furnish(self, site: Site) -> None:
+    async def _provision(self, site: LiveSandbox) -> None:
         sandbox, environment = site.sandbox, self.recipe.environment
         await package_managers.equip(sandbox, environment, self.reach.host)
         if environment.services:
@@ -128,12 +130,12 @@ class Builder:
                 # Even when cancelled: the thread goes on, and what it starts has to be stopped.
                 site.stop_sidecars = (await starting).close
 
-    async def _clone(self, site: Site, commit: str) -> None:
+    async def _clone(self, site: LiveSandbox, commit: str) -> None:
         with self._announcing("Cloning the repository into the sandbox"):
             await site.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
         await site.clone.watch()
 
-    async def _catch_up(self, site: Site, snapshot: Snapshot, exact: bool) -> None:
+    async def _catch_up(self, site: LiveSandbox, snapshot: Snapshot, exact: bool) -> None:
         environment, base = self.recipe.environment, self.recipe.history.base
         await site.clone.watch()
         behind = snapshot.commit != base
@@ -148,7 +150,7 @@ class Builder:
         else:
             self._learn(snapshot.hosts)
 
-    async def _set_up_base(self, site: Site, known: frozenset[str] = frozenset()) -> None:
+    async def _set_up_base(self, site: LiveSandbox, known: frozenset[str] = frozenset()) -> None:
         site.sandbox.network.policy = self.reach.open()
         try:
             await self._set_up(site, self.recipe.environment.setup)
@@ -158,7 +160,7 @@ class Builder:
         self._learn(known | site.sandbox.network.used)
         site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
 
-    async def _set_up_again(self, site: Site, setup: Sequence[str]) -> None:
+    async def _set_up_again(self, site: LiveSandbox, setup: Sequence[str]) -> None:
         """On an agent's files, so under the run's own policy."""
         site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
         if any(re.search(r"\buv\b", command) for command in setup):
@@ -166,14 +168,14 @@ class Builder:
             await site.sandbox.run("touch -c pyproject.toml", timeout=SETUP_TIMEOUT)
         await self._set_up(site, setup)
 
-    async def _set_up_for_agent(self, site: Site, setup: Sequence[str]) -> None:
+    async def _set_up_for_agent(self, site: LiveSandbox, setup: Sequence[str]) -> None:
         try:
             await self._set_up_again(site, setup)
         except SetupFailed as error:
             site.notices.append(f"Your files change the dependencies, so setup ran again. {error}")
             await site.clone.set_aside(whole_folders=True)
 
-    async def _set_up(self, site: Site, setup: Sequence[str]) -> None:
+    async def _set_up(self, site: LiveSandbox, setup: Sequence[str]) -> None:
         for command in setup:
             shown = one_line(self.redact(command), 200)
             with self._announcing(f"Setting up: {shown}"):
@@ -181,7 +183,7 @@ class Builder:
         if setup:
             await site.clone.set_aside(whole_folders=True)
 
-    async def _step(self, site: Site, command: str, shown: str) -> None:
+    async def _step(self, site: LiveSandbox, command: str, shown: str) -> None:
         result = await run_redacted(site.sandbox, self.redact, command, timeout=SETUP_TIMEOUT)
         if result.exit_code != 0:
             timed_out = result.exit_code is None
@@ -203,7 +205,7 @@ class Builder:
         finally:
             timer.cancel()
 
-    def report_refusals(self, site: Site, workspace: str) -> list[str]:
+    def report_refusals(self, site: LiveSandbox, workspace: str) -> list[str]:
         """Notes the connections refused since the last call, and returns a sentence for each."""
         sentences = []
         for refusal in site.new_refusals():
@@ -218,7 +220,7 @@ class Builder:
             self._hosts = known
             self.recipe.note("hosts_used", {"hosts": sorted(known)})
 
-    async def _save(self, site: Site, snapshots: Snapshots, claim: ExitStack) -> None:
+    async def _save(self, site: LiveSandbox, snapshots: Snapshots, claim: ExitStack) -> None:
         with claim:
             self.recipe.progress("Saving a snapshot for the next runs")
             try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from orchestra.repo import lfs, packs
-from orchestra.repo.checkpoints import History, pack_of
+from orchestra.repo.checkpoints import CheckpointRepo, pack_of
 from orchestra.repo.submodules import Submodule
 from orchestra.workspace.left_out import CAUSES
 from orchestra_sandbox.errors import OperationFailed
@@ -31,7 +31,9 @@ class Checkpoint:
 
 
 class Clone:
-    def __init__(self, sandbox: Sandbox, history: History, *, uses_lfs: bool, holds: str | None) -> None:
+    def __init__(
+        self, sandbox: Sandbox, history: CheckpointRepo, *, uses_lfs: bool, holds: str | None
+    ) -> None:
         """`holds` is the commit of the snapshot that the sandbox started from."""
         self._sandbox = sandbox
         self._history = history

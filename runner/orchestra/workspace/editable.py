@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from orchestra.core.files import FileChange
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 
 _ARGUMENT = r"-e \S+|-r \S+|--group \S+|-[qU]|--upgrade|'?[A-Za-z][\w\[\],<>=!~.-]*'?"
 _INSTALLS_NO_COPY = re.compile(
@@ -21,7 +21,7 @@ _READ_IN_PLACE = re.compile(r"\.(?:pyi?|md|rst)$|^(?:docs?|tests?|\.github)/|^(?
 _SETS_VERSION = re.compile(rb"(?im)^[+-]\s*_*version_*\b[^=\n]*=")
 
 
-def follows_change(history: History, setup: Sequence[str], old: str, new: str) -> bool:
+def follows_change(history: CheckpointRepo, setup: Sequence[str], old: str, new: str) -> bool:
     """Building an editable wheel takes seconds in each sandbox. In any doubt, the answer is no."""
     steps = [step.strip() for command in setup for step in re.split(r"&&|\|\|", command)]
     if not steps or not all(map(_INSTALLS_NO_COPY.fullmatch, steps)) or not history.has(old):

@@ -10,7 +10,7 @@ from orchestra_sandbox.sandbox import Sandbox
 
 
 @dataclass
-class Site:
+class LiveSandbox:
     sandbox: Sandbox
     clone: Clone
     notices: list[str] = field(default_factory=list)

@@ -11,7 +11,7 @@ NetworkSetting = str | Sequence[str]
 
 
 @dataclass(frozen=True)
-class Reach:
+class NetworkAccess:
     setting: NetworkSetting
     allow_private: Collection[str]
     host: HostNetwork

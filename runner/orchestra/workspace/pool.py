@@ -11,12 +11,12 @@ from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.environment.network import host_network
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.workspace.builder import Builder
-from orchestra.workspace.network_policy import NetworkSetting, Reach
+from orchestra.workspace.network_policy import NetworkAccess, NetworkSetting
 from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.workspace import SandboxWorkspace
-from orchestra_sandbox.spec import Limits
+from orchestra_sandbox.spec import ResourceLimits
 
 
 class SandboxWorkspaces:
@@ -24,7 +24,7 @@ class SandboxWorkspaces:
 
     def __init__(
         self,
-        history: History,
+        history: CheckpointRepo,
         environment: Environment,
         *,
         kind: str,
@@ -33,7 +33,7 @@ class SandboxWorkspaces:
         home: Path,
         network: NetworkSetting = "setup",
         allow_private: Collection[str] = (),
-        limits: Limits | None = None,
+        limits: ResourceLimits | None = None,
     ) -> None:
         self._history = history
         self._environment = environment
@@ -43,7 +43,7 @@ class SandboxWorkspaces:
         self._home = home
         self._network = network
         self._allow_private = allow_private
-        self._limits = limits or Limits()
+        self._limits = limits or ResourceLimits()
         self._opened: list[SandboxWorkspace] = []
         self._preparing: asyncio.Task[Builder] | None = None
         self._closed = False
@@ -72,7 +72,7 @@ class SandboxWorkspaces:
             asyncio.to_thread(host_network), asyncio.to_thread(recipe.work_out, self._kind)
         )
         self._redactor.add(*host.secrets)
-        reach = Reach(self._network, self._allow_private, host, self._environment.indexes)
+        reach = NetworkAccess(self._network, self._allow_private, host, self._environment.indexes)
         return Builder(recipe, reach, self._kind, self._limits, self._redactor)
 
     def _note_from_any_thread(self) -> Note:

@@ -9,7 +9,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.environment.detect import setup_after_change
 from orchestra.repo import lfs
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import GitError
 from orchestra.repo.submodules import Submodule, submodules
 from orchestra.repo.trees import SUBMODULE, CommitTree
@@ -21,7 +21,7 @@ FILES_WORTH_A_SNAPSHOT = 2000
 
 @dataclass
 class Recipe:
-    history: History
+    history: CheckpointRepo
     environment: Environment
     home: Path
     note: Note

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra_sandbox.errors import SandboxUnavailable
 from orchestra_sandbox.sandbox import Sandbox
 
@@ -33,7 +33,7 @@ class Snapshot:
 class Snapshots:
     """Those of one environment, which `ingredients` describes."""
 
-    def __init__(self, home: Path, history: History, ingredients: object) -> None:
+    def __init__(self, home: Path, history: CheckpointRepo, ingredients: object) -> None:
         self._home = home
         self._history = history
         self._key = _digest([_FORMAT, str(home), ingredients, history.visible_past()])

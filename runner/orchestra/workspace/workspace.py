@@ -11,7 +11,7 @@ from orchestra.repo.packs import BadPack
 from orchestra.workspace.builder import Builder
 from orchestra.workspace.clone import Checkpoint
 from orchestra.workspace.left_out import NOTE, describe, describe_output
-from orchestra.workspace.live_sandbox import Site
+from orchestra.workspace.live_sandbox import LiveSandbox
 from orchestra.workspace.output import run_redacted
 from orchestra_sandbox.errors import OperationFailed, SandboxDied, SandboxError
 
@@ -31,10 +31,10 @@ class SandboxWorkspace:
         self._reported = commit
         self._for_checks = for_checks
         self._builder = builder
-        self._site: Site | None = None
+        self._site: LiveSandbox | None = None
         self._death = ""
         """Why a sandbox for checks ended. A new one would lack what earlier commands built and reported."""
-        self._starting: asyncio.Task[Site] | None = None
+        self._starting: asyncio.Task[LiveSandbox] | None = None
         self._retired: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         """Held by whatever reads or sets the sandbox's idea of `head`."""
@@ -178,7 +178,7 @@ class SandboxWorkspace:
             names = one_line(", ".join(taken.too_large), 1000)
             await self._tell(f"Left out of the change, as over 100 MB a file or 400 MB a step: {names}")
 
-    def _report_left_out(self, builder: Builder, site: Site, taken: Checkpoint) -> None:
+    def _report_left_out(self, builder: Builder, site: LiveSandbox, taken: Checkpoint) -> None:
         """Tells the agent what is new, and notes what has changed. What a dead sandbox held stays noted."""
         before = site.left_out
         site.left_out = {builder.redact(inert(path)): cause for path, cause in taken.left_out.items()}
@@ -201,7 +201,7 @@ class SandboxWorkspace:
                 await self._replace(site, str(error))
 
     @asynccontextmanager
-    async def _using(self) -> AsyncIterator[Site]:
+    async def _using(self) -> AsyncIterator[LiveSandbox]:
         site = await self._ready()
         try:
             yield site
@@ -211,7 +211,7 @@ class SandboxWorkspace:
             await self._replace(site, str(error))
             raise ToolError(f"{error} The call did not finish.") from None
 
-    async def _ready(self) -> Site:
+    async def _ready(self) -> LiveSandbox:
         if self._site and not self._site.sandbox.alive:
             await self._replace(self._site, "The sandbox ended unexpectedly.")
         self._refuse_if_dead()
@@ -231,12 +231,12 @@ class SandboxWorkspace:
         if self._death:
             raise ToolError(self._death)
 
-    def _started(self, task: asyncio.Task[Site]) -> None:
+    def _started(self, task: asyncio.Task[LiveSandbox]) -> None:
         self._starting = None
         if not task.cancelled():
             task.exception()  # Marks it as seen, in case every caller has left.
 
-    async def _build(self) -> Site:
+    async def _build(self) -> LiveSandbox:
         try:
             builder = await self._builder()
             try:
@@ -256,14 +256,14 @@ class SandboxWorkspace:
             self._notices.append(SUBMODULES)
         return self._site
 
-    async def _replace(self, site: Site, cause: str) -> None:
+    async def _replace(self, site: LiveSandbox, cause: str) -> None:
         if self._site is site:
             self._retire(site)
             if self._for_checks:
                 self._death = one_line(cause, 1000)
             await self._tell(self._death or f"{one_line(cause, 1000)} {REPLACED}")
 
-    def _retire(self, site: Site) -> None:
+    def _retire(self, site: LiveSandbox) -> None:
         if self._site is site:
             self._site = None
             self._written.clear()

@@ -12,7 +12,7 @@ from orchestra_sandbox.backends.machine import DIAGNOSTIC_BYTES
 from orchestra_sandbox.guest.frames import WINDOW
 
 
-class Attachment:
+class AttachedStream:
     def __init__(self, api: APIClient, container_id: str) -> None:
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         self._attached: Any = api.attach_socket(container_id, streams)

@@ -11,14 +11,14 @@ from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.types import HostConfig, LogConfig
 from docker.utils import parse_repository_tag
 
-from orchestra_sandbox.backends.attachment import Attachment
+from orchestra_sandbox.backends.attachment import AttachedStream
 from orchestra_sandbox.backends.engine import connect, explained
 from orchestra_sandbox.backends.image_user import add_user
 from orchestra_sandbox.backends.machine import Machine
 from orchestra_sandbox.errors import ImageMissing, SandboxUnavailable
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner, is_dead
 from orchestra_sandbox.shipment import PYTHON_ARGUMENTS
-from orchestra_sandbox.spec import ISOLATED_PATHS, USER_ID, Limits, Paths, SandboxSpec
+from orchestra_sandbox.spec import ISOLATED_PATHS, USER_ID, Paths, ResourceLimits, SandboxSpec
 
 # On an image that already has the sandbox's user and folders.
 PREPARED_LABEL = "orchestra.prepared"
@@ -28,7 +28,7 @@ REMOVAL_SECONDS = 60
 @dataclass
 class Container:
     api: APIClient
-    attachment: Attachment
+    attachment: AttachedStream
     stream: socket.socket
     container_id: str | None
     paths: Paths = ISOLATED_PATHS
@@ -81,7 +81,7 @@ def _start(spec: SandboxSpec) -> Container:
         undo.callback(_remove, api, container_id)
         if PREPARED_LABEL not in ((image.get("Config") or {}).get("Labels") or {}):
             add_user(api, container_id)
-        attachment = Attachment(api, container_id)
+        attachment = AttachedStream(api, container_id)
         undo.callback(attachment.close)
         undo.callback(attachment.stream.close)
         api.start(container_id)
@@ -108,7 +108,7 @@ def _create(api: APIClient, image: str, spec: SandboxSpec) -> str:
     return str(created["Id"])
 
 
-def _containment(api: APIClient, limits: Limits) -> HostConfig:
+def _containment(api: APIClient, limits: ResourceLimits) -> HostConfig:
     engine = api.info()
     # An engine refuses a CPU limit that it cannot enforce, or one above its number of CPUs.
     cpus = min(limits.cpus, engine["NCPU"]) if engine.get("CpuCfsQuota", True) else 0

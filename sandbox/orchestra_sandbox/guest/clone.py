@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 
 from . import frames, lfs
 from .ignores import CACHES
-from .objects import Pack
+from .objects import GitPack
 from .omissions import Omissions
 from .operations import Call, Failure, operation
-from .store import Git, split
+from .store import GuestGit, split
 from .worktree import MAX_FILE_BYTES, Worktree
 
 MAX_LISTED_PATHS = 5000
@@ -65,7 +65,7 @@ def create(call: Call, commit: str) -> None:
 @operation
 def submodule(call: Call, path: str, commit: str, parent: str) -> None:
     """Check out a submodule from a pack of its one commit."""
-    git = Git(call.path(f"{path}/.git"), call.path(path))
+    git = GuestGit(call.path(f"{path}/.git"), call.path(path))
     git.create(commit, _CLONE_CONFIG)
     git("index-pack", "--stdin", stdin=call)
     git.put("shallow", [commit])
@@ -74,7 +74,7 @@ def submodule(call: Call, path: str, commit: str, parent: str) -> None:
     git("read-tree", "--reset", "-u", commit)
     # So that a setup's own `git submodule update --init` finds nothing to do.
     with suppress(Failure):
-        Git(call.path(os.path.join(parent, ".git")), call.path(parent))("submodule", "--quiet", "init")
+        GuestGit(call.path(os.path.join(parent, ".git")), call.path(parent))("submodule", "--quiet", "init")
 
 
 @operation
@@ -144,7 +144,7 @@ def checkpoint(
             files.claim(path)
         if thorough:
             files.scanner.distrust(MAX_FILE_BYTES)
-        pack = Pack(files.algorithm)
+        pack = GitPack(files.algorithm)
         if tree := files.checkpoint(pack):
             _send(call, pack)
         if masked and (written or masked != len(files.scanner.masked)):
@@ -174,7 +174,7 @@ def set_aside(call: Call, whole_folders: bool) -> dict[str, object]:
         return {"paths": made[:MAX_LISTED_PATHS]}
 
 
-def _send(call: Call, pack: Pack) -> None:
+def _send(call: Call, pack: GitPack) -> None:
     pending = bytearray()
     for chunk in pack.chunks():
         pending += chunk
@@ -211,9 +211,9 @@ def _files() -> Iterator[Worktree]:
         yield _worktree
 
 
-def _store(call: Call) -> Git:
-    return Git(os.path.join(call.scratch, "store.git"), call.workdir)
+def _store(call: Call) -> GuestGit:
+    return GuestGit(os.path.join(call.scratch, "store.git"), call.workdir)
 
 
-def _clone(call: Call) -> Git:
-    return Git(call.path(".git"), call.workdir)
+def _clone(call: Call) -> GuestGit:
+    return GuestGit(call.path(".git"), call.workdir)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .store import Git, fields, listing
+from .store import GuestGit, fields, listing
 
 _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 
@@ -10,9 +10,9 @@ _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 class Filters:
     """The base's .gitattributes count beside the present ones: deleting a line must not publish a secret."""
 
-    def __init__(self, git: Git) -> None:
+    def __init__(self, git: GuestGit) -> None:
         self._git = git
-        self._base: Git | None = None
+        self._base: GuestGit | None = None
         self._blobs: dict[str, list[str]] = {}
         self._answers: dict[str, bool] = {}
 
@@ -22,7 +22,7 @@ class Filters:
 
     def use_base(self, commit: str) -> None:
         if self._base is None:
-            base = Git(self._git.git_dir, self._git.workdir, index="base-index")
+            base = GuestGit(self._git.git_dir, self._git.workdir, index="base-index")
             base("read-tree", commit)
             for line in fields(base("ls-files", "--stage", "-z")):
                 details, _, path = line.partition("\t")
@@ -47,6 +47,6 @@ class Filters:
         return _filtered(self._base, paths, "--cached") if self._base and paths else set()
 
 
-def _filtered(git: Git, paths: list[str], *options: str) -> set[str]:
+def _filtered(git: GuestGit, paths: list[str], *options: str) -> set[str]:
     answer = fields(git("check-attr", *options, "-z", "--stdin", "filter", stdin=listing(paths)))
     return {answer[at] for at in range(0, len(answer), 3) if answer[at + 2] not in _NO_FILTER}

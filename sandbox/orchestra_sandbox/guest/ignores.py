@@ -8,7 +8,7 @@ import subprocess
 from fnmatch import translate
 
 from .operations import Failure
-from .store import Git
+from .store import GuestGit
 
 # These rank below the project's own .gitignore, which can take any of them back with `!`.
 CACHES = (
@@ -49,7 +49,7 @@ def is_lock_file(path: str) -> bool:
 class Ignores:
     """Asks one long-lived Git process, and remembers its answers."""
 
-    def __init__(self, git: Git) -> None:
+    def __init__(self, git: GuestGit) -> None:
         self._git = git
         self._process: subprocess.Popen[bytes] | None = None
         self._answers: dict[tuple[str, bool], bool] = {}

@@ -18,10 +18,10 @@ class Closed(Exception):
     """The host closed the channel."""
 
 
-class Link:
+class HostLink:
     def __init__(self, output: BinaryIO, paths: dict[str, str]) -> None:
         self.paths = paths
-        self.channels: dict[int, Channel] = {}
+        self.channels: dict[int, HostChannel] = {}
         self._output = output
         self._lock = threading.Lock()
 
@@ -32,10 +32,10 @@ class Link:
             self._output.flush()
 
 
-class Channel:
+class HostChannel:
     """Bytes to and from the host. Iterating yields what the host sends, chunk by chunk."""
 
-    def __init__(self, link: Link, number: int) -> None:
+    def __init__(self, link: HostLink, number: int) -> None:
         self.link = link
         self.number = number
         self.closed = False

@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 
 from . import frames, processes
-from .link import Link
+from .link import HostLink
 from .operations import Call, Failure, answer, describe
 
 TYPE_CHECKING = False
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def main(stream: BinaryIO, paths: dict[str, str]) -> None:
-    link = Link(os.fdopen(os.dup(1), "wb"), paths)
+    link = HostLink(os.fdopen(os.dup(1), "wb"), paths)
     # No child may inherit the stream.
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
@@ -39,7 +39,7 @@ def _outlast_broad_kills() -> None:
         name.write("orchestra-guest")
 
 
-def _serve(stream: BinaryIO, link: Link) -> None:
+def _serve(stream: BinaryIO, link: HostLink) -> None:
     while len(header := stream.read(frames.HEADER.size)) == frames.HEADER.size:
         kind, number, length = frames.HEADER.unpack(header)
         payload = stream.read(length)

@@ -23,7 +23,7 @@ def object_id(algorithm: str, kind: bytes, data: bytes) -> str:
     return digest.hexdigest()
 
 
-class Pack:
+class GitPack:
     def __init__(self, algorithm: str) -> None:
         self.algorithm = algorithm
         self.unpacked_size = 0
@@ -49,7 +49,7 @@ class Pack:
         yield digest.digest()
 
 
-def edit_trees(folders: dict[str, dict[str, Entry]], edits: dict[str, Entry | None], pack: Pack) -> str:
+def edit_trees(folders: dict[str, dict[str, Entry]], edits: dict[str, Entry | None], pack: GitPack) -> str:
     """Apply the edits to `folders`, add each tree that changes to the pack, and return the root's id."""
     touched = {""}
     for path, entry in edits.items():

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from .files import digest, originals
 from .ignores import is_by_product
 from .shelved import Shelved
-from .store import Git, split
+from .store import GuestGit, split
 from .worktree import Worktree
 
 
 class Omissions:
-    def __init__(self, files: Worktree, clone: Git) -> None:
+    def __init__(self, files: Worktree, clone: GuestGit) -> None:
         self._files = files
         self._scanner = files.scanner
         self._root = files.git.workdir + "/"
@@ -112,7 +112,7 @@ class Omissions:
         if not (entry and os.path.isdir(f"{folder}/.git")):
             inside = (path for path in self._touched_in_submodules if path.startswith(f"{submodule}/"))
             return [path for path in inside if os.path.isfile(self._root + path)]
-        git = Git(f"{folder}/.git", folder)
+        git = GuestGit(f"{folder}/.git", folder)
         paths = git.ask(
             "diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=none", entry[1], "--"
         )

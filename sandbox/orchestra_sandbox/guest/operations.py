@@ -13,7 +13,7 @@ import os
 from importlib import import_module
 
 from . import frames
-from .link import Channel, Link
+from .link import HostChannel, HostLink
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,10 +33,10 @@ class Failure(Exception):
         self.code = code
 
 
-class Call(Channel):
+class Call(HostChannel):
     """One request from the host, with its payloads and the sandbox's folders."""
 
-    def __init__(self, link: Link, number: int) -> None:
+    def __init__(self, link: HostLink, number: int) -> None:
         super().__init__(link, number)
         self.workdir = link.paths["workdir"]
         self.home = link.paths["home"]

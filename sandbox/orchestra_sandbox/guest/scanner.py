@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from .ignores import Ignores, is_by_product
-from .store import FOLDER, SUBMODULE, Git, split
+from .store import FOLDER, SUBMODULE, GuestGit, split
 from .watcher import Watcher
 
 TYPE_CHECKING = False
@@ -26,7 +26,7 @@ _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Scanner:
-    def __init__(self, git: Git, folders: dict[str, dict[str, Entry]], masked: set[str]) -> None:
+    def __init__(self, git: GuestGit, folders: dict[str, dict[str, Entry]], masked: set[str]) -> None:
         self.folders = folders
         """The last checkpoint."""
         self.masked = masked
@@ -90,7 +90,7 @@ class Scanner:
 
     def unsettle(self, path: str) -> None:
         self._settled.pop(path, None)
-        self.watcher.stir(split(path)[0])
+        self.watcher.mark_dirty(split(path)[0])
 
     def entry(self, path: str) -> Entry | None:
         folder, name = split(path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from .store import Git
+from .store import GuestGit
 
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames")
 _CHANGED_BY_GIT = ("HEAD", "logs/HEAD", "logs/refs/stash", "refs/heads", "packed-refs")
@@ -13,7 +13,7 @@ _MAX_STASHES = 20
 
 
 class Shelved:
-    def __init__(self, clone: Git) -> None:
+    def __init__(self, clone: GuestGit) -> None:
         self._clone = clone
         self._signature: list[tuple[int, int] | None] = []
         self._files: dict[str, tuple[str, str | None]] = {}

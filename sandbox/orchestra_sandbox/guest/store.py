@@ -26,7 +26,7 @@ _ENV = {
 }
 
 
-class Git:
+class GuestGit:
     def __init__(self, git_dir: str, workdir: str, index: str = "index") -> None:
         self.git_dir = git_dir
         self.workdir = workdir

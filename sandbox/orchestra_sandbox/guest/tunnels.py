@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from . import frames
-from .link import Channel, Closed, Link
+from .link import Closed, HostChannel, HostLink
 from .operations import Call, operation
 
 _numbers = itertools.count(2, 2)
@@ -24,7 +24,7 @@ def listen(call: Call, port: int) -> dict[str, object]:
     return {"port": listener.getsockname()[1]}
 
 
-def _accept(link: Link, listener: socket.socket) -> None:
+def _accept(link: HostLink, listener: socket.socket) -> None:
     while True:
         try:
             client, _ = listener.accept()
@@ -35,9 +35,9 @@ def _accept(link: Link, listener: socket.socket) -> None:
             pass  # With every slot taken, further clients wait in the backlog.
 
 
-def _carry(link: Link, client: socket.socket) -> None:
+def _carry(link: HostLink, client: socket.socket) -> None:
     with _slots, client:
-        channel = Channel(link, next(_numbers))
+        channel = HostChannel(link, next(_numbers))
         link.send(frames.OPEN, channel.number)
         with suppress(OSError, RuntimeError, Closed):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -54,7 +54,7 @@ def _carry(link: Link, client: socket.socket) -> None:
         channel.close()
 
 
-def _upload(client: socket.socket, channel: Channel) -> None:
+def _upload(client: socket.socket, channel: HostChannel) -> None:
     with suppress(OSError, Closed):
         while chunk := client.recv(frames.CHUNK):
             channel.write(chunk)

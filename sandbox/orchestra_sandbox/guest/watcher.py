@@ -53,9 +53,9 @@ class Watcher:
             if mask & (_OVERFLOW | _OF_A_FOLDER) or name in (b"", b".gitignore"):
                 self.stir_all()
             elif number in self._folders:
-                self.stir(self._folders[number])
+                self.mark_dirty(self._folders[number])
 
-    def stir(self, folder: str) -> None:
+    def mark_dirty(self, folder: str) -> None:
         self._quiet.discard(folder)
         while folder:
             folder = split(folder[:-1])[0]

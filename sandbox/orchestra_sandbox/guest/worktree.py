@@ -13,9 +13,9 @@ from . import lfs
 from .files import digest
 from .filters import Filters
 from .ignores import is_lock_file
-from .objects import Pack, edit_trees, object_id
+from .objects import GitPack, edit_trees, object_id
 from .scanner import Scanner
-from .store import FILE, FOLDER, LINK, PROGRAM, SUBMODULE, Git, fields, listing, split
+from .store import FILE, FOLDER, LINK, PROGRAM, SUBMODULE, GuestGit, fields, listing, split
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ _REWRITING_ATTRIBUTES = (b"filter", b"ident", b"working-tree-encoding")
 
 
 class Worktree:
-    def __init__(self, git: Git, commit: str, masked: set[str], overlaid: dict[str, Entry | None]) -> None:
+    def __init__(
+        self, git: GuestGit, commit: str, masked: set[str], overlaid: dict[str, Entry | None]
+    ) -> None:
         self.git = git
         self.algorithm = "sha256" if len(commit) == 64 else "sha1"
         self.scanner = Scanner(git, git.folders(commit), masked)
@@ -45,7 +47,7 @@ class Worktree:
         """Files that are kept out of the checkpoints, because a filter should have transformed them."""
         self._lock_files = self._masked_lock_files()
 
-    def checkpoint(self, pack: Pack) -> str | None:
+    def checkpoint(self, pack: GitPack) -> str | None:
         """Put what changed in the pack, and return the new tree."""
         edits: dict[str, Entry | None] = {}
         self.too_large, self.lfs_objects = [], []
@@ -214,7 +216,7 @@ class Worktree:
 
     def _converted(self, paths: list[str]) -> Iterator[Difference]:
         """As `git add` would store them. It looks at the index, to leave committed CRLF alone."""
-        git = Git(self.git.git_dir, self.git.workdir, index="converting")
+        git = GuestGit(self.git.git_dir, self.git.workdir, index="converting")
         shutil.copyfile(self.git.index, git.index)
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing(paths))
         wanted = set(paths)

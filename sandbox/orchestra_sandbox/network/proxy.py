@@ -11,7 +11,7 @@ from orchestra_sandbox.guest.frames import CHUNK
 from orchestra_sandbox.link import Channel
 from orchestra_sandbox.network import dial
 from orchestra_sandbox.network.policy import NetworkPolicy, Refusal, is_plainly_private, is_public
-from orchestra_sandbox.network.request import Request, Target
+from orchestra_sandbox.network.request import ProxyRequest, ProxyTarget
 
 CONNECT_SECONDS = 60
 # How long a server may stay silent once its client has nothing more to send.
@@ -40,7 +40,7 @@ class Network:
         self.refusals: list[Refusal] = []
         """Oldest first, without repeats."""
         self._policy = policy
-        self._open: dict[asyncio.Task[None], Target] = {}
+        self._open: dict[asyncio.Task[None], ProxyTarget] = {}
 
     @property
     def policy(self) -> NetworkPolicy:
@@ -59,7 +59,7 @@ class Network:
 
     async def serve(self, channel: Channel) -> None:
         with suppress(SandboxDied):
-            request = Request(channel)
+            request = ProxyRequest(channel)
             try:
                 target = await asyncio.wait_for(request.read_target(), CONNECT_SECONDS)
             except (ValueError, TimeoutError, h11.ProtocolError):
@@ -72,7 +72,7 @@ class Network:
             finally:
                 del self._open[task]
 
-    async def _carry(self, channel: Channel, request: Request, target: Target) -> None:
+    async def _carry(self, channel: Channel, request: ProxyRequest, target: ProxyTarget) -> None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 (reader, writer), upstream = await self._connect(target)
@@ -94,7 +94,7 @@ class Network:
         finally:
             writer.transport.abort()
 
-    async def _connect(self, target: Target) -> tuple[dial.Streams, dial.Upstream | None]:
+    async def _connect(self, target: ProxyTarget) -> tuple[dial.Streams, dial.Upstream | None]:
         host, port, policy = target.host, target.port, self._policy
         if host in policy.served:
             return await asyncio.open_connection(sock=policy.served[host]()), None

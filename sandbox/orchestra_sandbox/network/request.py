@@ -23,14 +23,14 @@ _NOT_FORWARDED = (
 
 
 @dataclass(frozen=True)
-class Target:
+class ProxyTarget:
     host: str
     port: int
     path: str | None
     """None for CONNECT."""
 
 
-def parse_target(method: bytes, target: bytes) -> Target:
+def parse_target(method: bytes, target: bytes) -> ProxyTarget:
     """Raises ValueError for anything but `CONNECT host:port` and a request for `http://host/path`."""
     tunnel = method == b"CONNECT"
     url = urlsplit(("//" if tunnel else "") + target.decode("ascii"))
@@ -38,17 +38,17 @@ def parse_target(method: bytes, target: bytes) -> Target:
     port = 80 if url.port is None and not tunnel else url.port
     if not port or not _HOST.fullmatch(host) or (not tunnel and url.scheme != "http"):
         raise ValueError("not a proxy request")
-    return Target(host, port, None if tunnel else (url.path or "/") + (url.query and f"?{url.query}"))
+    return ProxyTarget(host, port, None if tunnel else (url.path or "/") + (url.query and f"?{url.query}"))
 
 
-class Request:
+class ProxyRequest:
     """Bad HTTP raises `h11.ProtocolError`."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
 
-    async def read_target(self) -> Target:
+    async def read_target(self) -> ProxyTarget:
         head = await self._next_event()
         if not isinstance(head, h11.Request):
             raise ValueError("no request")
@@ -61,7 +61,7 @@ class Request:
             yield chunk
 
     async def forwarded(
-        self, target: Target, *, proxy_headers: Iterable[tuple[str, str]] | None
+        self, target: ProxyTarget, *, proxy_headers: Iterable[tuple[str, str]] | None
     ) -> AsyncIterator[bytes]:
         """The request, rewritten for a server or, given its headers, for a further proxy.
 

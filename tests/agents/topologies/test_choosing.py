@@ -22,8 +22,8 @@ DESK = [
 ANSWERS = {each["id"]: [each["id"]] for each in DESK}
 
 
-def progress(story):
-    return [line.strip() for event in events_of(story) for line in lines_of(event)]
+def progress(run_state):
+    return [line.strip() for event in events_of(run_state) for line in lines_of(event)]
 
 
 @pytest.mark.parametrize(
@@ -43,17 +43,17 @@ def test_the_most_keywords_win_and_ties_go_to_the_first(task, agent):
 
 
 async def test_no_keyword_means_the_default(buggy):
-    story, _ = await play(buggy, DESK, ANSWERS, {"topology": "router", "default": "other"}, goal="Hello")
-    assert story.summary == "other"
-    assert "Routed to other: no keyword matches" in progress(story)
+    run_state, _ = await play(buggy, DESK, ANSWERS, {"topology": "router", "default": "other"}, goal="Hello")
+    assert run_state.summary == "other"
+    assert "Routed to other: no keyword matches" in progress(run_state)
 
 
 @pytest.mark.parametrize(("confidence", "agent"), [(0.5, "billing"), (0.4, "other")])
 async def test_a_cheap_model_routes_and_the_default_takes_what_it_doubts(buggy, confidence, agent):
     route = call("route_to_agent", agent="Billing", reason="Money", confidence=confidence)
     settings = {"type": "router", "strategy": "llm", "default": "other", "router_model": "claude-haiku-4-5"}
-    story, fake = await play(buggy, DESK, ANSWERS | {"router": [route]}, settings)
-    assert story.summary == agent
+    run_state, fake = await play(buggy, DESK, ANSWERS | {"router": [route]}, settings)
+    assert run_state.summary == agent
     assert [each.model for each in fake.requests] == ["claude-haiku-4-5", "claude-sonnet-5-5"]
 
 
@@ -74,8 +74,8 @@ async def test_a_routing_model_that_cannot_be_used_is_refused_before_the_run(bug
 )
 async def test_a_real_embedding_model_routes_by_meaning(buggy, goal, least, agent):
     settings = {"type": "router", "strategy": "embedding", "default": "other", "min_confidence": least}
-    story, _ = await play(buggy, DESK, ANSWERS, settings, goal=goal)
-    assert story.summary == agent
+    run_state, _ = await play(buggy, DESK, ANSWERS, settings, goal=goal)
+    assert run_state.summary == agent
 
 
 async def test_a_repair_goes_back_to_the_same_specialist(buggy):
@@ -83,25 +83,25 @@ async def test_a_repair_goes_back_to_the_same_specialist(buggy):
         return [FIX if "did not pass" in asked.task else write("other.txt"), say("Done.")][asked.step]
 
     agents = [talker("lured", keywords=["sandbox", "runner"]), {"id": "coder", "keywords": ["fix"]}]
-    story, fake = await play(buggy, agents, {"coder": coder}, {"type": "router"}, checks=[CHECK])
-    assert (story.status, set(speakers(fake))) == ("succeeded", {"coder"})
+    run_state, fake = await play(buggy, agents, {"coder": coder}, {"type": "router"}, checks=[CHECK])
+    assert (run_state.status, set(speakers(fake))) == ("succeeded", {"coder"})
 
 
 async def test_a_tie_goes_to_the_first_listed_and_a_lone_writer_who_loses_leaves_no_files(buggy):
     scripts = {"a": [say("Red").after(0.3)], "b": [write("b.txt"), "Blue"]}
-    story, _ = await play(buggy, [talker("a"), "b"], scripts, {"type": "vote"})
-    assert (story.summary, story.branch) == ("Red", None)
-    assert [changed(buggy, story, each.ref) for each in story.kept] == [{"b.txt": "x"}]
-    assert 'Votes: 1 vote for "Red" (a); 1 vote for "Blue" (b)' in progress(story)
+    run_state, _ = await play(buggy, [talker("a"), "b"], scripts, {"type": "vote"})
+    assert (run_state.summary, run_state.branch) == ("Red", None)
+    assert [changed(buggy, run_state, each.ref) for each in run_state.kept] == [{"b.txt": "x"}]
+    assert 'Votes: 1 vote for "Red" (a); 1 vote for "Blue" (b)' in progress(run_state)
 
 
 async def test_no_quorum_is_a_clear_failure_that_lands_nothing(buggy):
     scripts = {
         id: [write(f"{id}.txt"), answer] for id, answer in zip("abc", ["Yes", "yes", "No"], strict=True)
     }
-    story, fake = await play(buggy, "abc", scripts, {"type": "consensus", "quorum": 3})
-    assert (story.status, story.branch, len(story.kept)) == ("failed", None, 3)
-    assert 'a quorum of 3 of 3. Votes: 2 votes for "Yes" (a, b); 1 vote for "No" (c).' in story.reason
+    run_state, fake = await play(buggy, "abc", scripts, {"type": "consensus", "quorum": 3})
+    assert (run_state.status, run_state.branch, len(run_state.kept)) == ("failed", None, 3)
+    assert 'a quorum of 3 of 3. Votes: 2 votes for "Yes" (a, b); 1 vote for "No" (c).' in run_state.reason
     assert "Yes" not in asked_of(fake, "c")[-1].text
 
 

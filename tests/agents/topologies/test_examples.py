@@ -13,9 +13,9 @@ import pytest
 from orchestra.config.schema import TOPOLOGIES
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.executor import drive
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from tests.support.providers import call, finish, say
 from tests.support.runs import FIX, by_agent, run, serving
 from tests.support.shapes import FIXED, changed, talker, write
@@ -183,9 +183,9 @@ def test_the_example_runs(buggy, home, topology, killed):
             asyncio.run(start())
         while killed and in_a_process(resume if kills else start):
             kills += 1
-    story = Story.of(events())
-    assert (story.status, story.reason, story.summary) == ("succeeded", "", expected.summary)
-    assert changed(buggy, story) == expected.files
-    assert story.spending.total.steps == expected.steps + bool(story.review)
-    assert bool(story.review) == bool(expected.files)
+    run_state = RunState.of(events())
+    assert (run_state.status, run_state.reason, run_state.summary) == ("succeeded", "", expected.summary)
+    assert changed(buggy, run_state) == expected.files
+    assert run_state.spending.total.steps == expected.steps + bool(run_state.review)
+    assert bool(run_state.review) == bool(expected.files)
     assert bool(kills) == killed

@@ -24,20 +24,20 @@ def hand(agent):
 @pytest.mark.parametrize(("on_error", "status"), [("fail", "failed"), ("continue", "succeeded")])
 async def test_a_failed_step_stops_the_sequence_unless_it_may_be_passed_over(buggy, on_error, status):
     agents = [talker("a"), talker("b", on_error=on_error, output_key="out"), talker("c", instruction="{out}")]
-    story, fake = await play(buggy, agents, {"a": ["Draft"], "b": [refusal()], "c": ["End"]}, SEQUENTIAL)
-    assert story.status == status
+    run_state, fake = await play(buggy, agents, {"a": ["Draft"], "b": [refusal()], "c": ["End"]}, SEQUENTIAL)
+    assert run_state.status == status
     assert ("c" in speakers(fake)) == (on_error == "continue")
     if on_error == "continue":
         assert "## a\n\nDraft\n\n## b (failed)" in fake.requests[-1].task
         assert "[This step failed." in fake.requests[-1].system
-        assert any("Went on without `b`" in each for each in story.warnings)
+        assert any("Went on without `b`" in each for each in run_state.warnings)
 
 
 @pytest.mark.parametrize("topology", ["sequential", "parallel", "vote"])
 async def test_a_team_whose_every_step_failed_has_failed(buggy, topology):
     agents = [talker(id, on_error="continue") for id in "ab"]
-    story, _ = await play(buggy, agents, {"a": [refusal()], "b": [refusal()]}, {"topology": topology})
-    assert story.status == "failed"
+    run_state, _ = await play(buggy, agents, {"a": [refusal()], "b": [refusal()]}, {"topology": topology})
+    assert run_state.status == "failed"
 
 
 async def test_an_answer_with_a_schema_enters_the_state_as_data(buggy):
@@ -45,8 +45,10 @@ async def test_an_answer_with_a_schema_enters_the_state_as_data(buggy):
         talker("a", output_key="out", output_schema={"type": "object"}),
         talker("b", instruction="={out}"),
     ]
-    story, fake = await play(buggy, agents, {"a": ['```json\n{"risk": 3}\n```'], "b": ["End"]}, SEQUENTIAL)
-    assert story.state == {"out": {"risk": 3}}
+    run_state, fake = await play(
+        buggy, agents, {"a": ['```json\n{"risk": 3}\n```'], "b": ["End"]}, SEQUENTIAL
+    )
+    assert run_state.state == {"out": {"risk": 3}}
     assert '={"risk": 3}' in fake.requests[-1].system
 
 
@@ -54,18 +56,20 @@ async def test_an_exit_ends_its_own_loop_at_once_and_no_other(buggy):
     steps = {"type": "sequential", "agents": [talker("quitter"), talker("skipped")]}
     inner = {"id": "inner", "type": "loop", "agents": [steps]}
     scripts = {"quitter": [EXIT], "after": ["Again"]}
-    story, fake = await play(
+    run_state, fake = await play(
         buggy, [inner, talker("after")], scripts, {"topology": "loop", "max_iterations": 2}
     )
     assert speakers(fake) == ["quitter", "after"] * 2
-    assert (story.status, story.summary) == ("incomplete", "Again")
-    assert any("ended after 2 rounds" in each for each in story.warnings)
+    assert (run_state.status, run_state.summary) == ("incomplete", "Again")
+    assert any("ended after 2 rounds" in each for each in run_state.warnings)
 
 
 async def test_a_supervisor_may_exit_a_loop_and_its_workers_may_not(buggy):
     scripts = {"lead": [call("delegate", agent="worker", task="x"), EXIT], "worker": ["Done"]}
-    story, fake = await play(buggy, [talker("lead", team=[talker("worker")])], scripts, {"topology": "loop"})
-    assert story.summary == "Good enough."
+    run_state, fake = await play(
+        buggy, [talker("lead", team=[talker("worker")])], scripts, {"topology": "loop"}
+    )
+    assert run_state.summary == "Good enough."
     assert asked_of(fake, "worker")[0].tools == ["finish"]
 
 
@@ -75,8 +79,8 @@ async def test_a_loop_until_checks_goes_on_while_they_fail_as_on_the_base(buggy)
         return [FIX, finish("Done.")][asked.step] if "add is wrong" in asked.task else finish("Later.")
 
     settings = {"topology": "loop", "until": "checks"}
-    story, _ = await play(buggy, ["coder"], {"coder": coder}, settings, checks=[CHECK], max_repairs=0)
-    assert story.verified
+    run_state, _ = await play(buggy, ["coder"], {"coder": coder}, settings, checks=[CHECK], max_repairs=0)
+    assert run_state.verified
 
 
 async def test_a_loop_hears_of_failing_checks_until_they_pass(buggy):
@@ -84,19 +88,19 @@ async def test_a_loop_hears_of_failing_checks_until_they_pass(buggy):
         return [FIX if "add is wrong" in asked.task else write("other.txt"), finish("Done.")][asked.step]
 
     settings = {"topology": "loop", "until": "checks"}
-    story, fake = await play(buggy, ["coder"], {"coder": coder}, settings, checks=[CHECK], max_repairs=0)
-    assert (story.status, len(fake.requests)) == ("succeeded", 4)
-    assert changed(buggy, story)["calc.py"] == FIXED
+    run_state, fake = await play(buggy, ["coder"], {"coder": coder}, settings, checks=[CHECK], max_repairs=0)
+    assert (run_state.status, len(fake.requests)) == ("succeeded", 4)
+    assert changed(buggy, run_state)["calc.py"] == FIXED
     with pytest.raises(UsageError, match="this run has none"):
         await play(buggy, ["coder"], {}, settings, no_checks=True)
 
 
 async def test_a_judge_that_gives_no_score_passes_nothing(buggy):
     scripts = {"a": ["Work"], "judge": ["Lovely.", "Truly lovely."]}
-    story, _ = await play(
+    run_state, _ = await play(
         buggy, [talker("a"), talker("judge")], scripts, {"topology": "loop", "judge": "judge"}
     )
-    assert (story.status, story.reason) == (
+    assert (run_state.status, run_state.reason) == (
         "failed",
         "The judge `judge` gave no score from 0 to 1, though asked twice.",
     )
@@ -141,19 +145,19 @@ async def test_handoffs_run_out_and_a_resume_can_allow_more(buggy):
 
     scripts = {"a": [hand("nobody"), hand("b")], "b": b}
     settings = {"topology": "peer-to-peer", "max_routing_loops": 2}
-    story, fake = await play(buggy, [talker("a"), talker("b")], scripts, settings)
-    assert (story.status, speakers(fake)) == ("limit_reached", ["a", "a", "b", "a", "a"])
+    run_state, fake = await play(buggy, [talker("a"), talker("b")], scripts, settings)
+    assert (run_state.status, speakers(fake)) == ("limit_reached", ["a", "a", "b", "a", "a"])
     assert "Choose from: b" in fake.requests[1].last.text
     assert "No handoffs are left" in fake.requests[-1].task
     with serving(b):
-        assert (await resume(story, max_routing_loops=3)).summary == "Settled."
+        assert (await resume(run_state, max_routing_loops=3)).summary == "Settled."
 
 
 @pytest.mark.slow
 async def test_a_routed_specialist_hands_on_only_if_it_lists_the_tool(buggy):
     agents = [talker("a", tools=["handoff_to_agent"], keywords=["zzz"]), talker("b")]
-    story, fake = await play(buggy, agents, {"a": [hand("b")], "b": ["Mine."]}, {"topology": "router"})
-    assert (story.status, story.summary, story.warnings[1:], story.spec.sandbox) == (
+    run_state, fake = await play(buggy, agents, {"a": [hand("b")], "b": ["Mine."]}, {"topology": "router"})
+    assert (run_state.status, run_state.summary, run_state.warnings[1:], run_state.spec.sandbox) == (
         "succeeded",
         "Mine.",
         [],
@@ -166,8 +170,8 @@ async def test_a_routed_specialist_hands_on_only_if_it_lists_the_tool(buggy):
 @pytest.mark.slow
 async def test_a_listed_tool_that_an_agent_cannot_have_is_named(buggy):
     tools = ["handoff_to_agent", "exit_loop", "delegate", "route_to_agent", "load_skill"]
-    story, _ = await play(buggy, [talker("a", tools=[*tools, "finish"])], {"a": ["Done."]}, SEQUENTIAL)
-    assert [each.partition(",")[0] for each in story.warnings[1:]] == [
+    run_state, _ = await play(buggy, [talker("a", tools=[*tools, "finish"])], {"a": ["Done."]}, SEQUENTIAL)
+    assert [each.partition(",")[0] for each in run_state.warnings[1:]] == [
         f"`a` lists `{name}`" for name in tools
     ]
 
@@ -178,10 +182,10 @@ async def test_each_named_output_is_in_the_report_and_the_summary(buggy, capsys)
     agents = [talker("a", output_key="review"), {"type": "sequential", "agents": [rater]}]
     scripts = {"a": ["# Verdict\nChanges requested."], "b": ['{"risk": 3}'], "c": ["Documented."]}
     settings = {**SEQUENTIAL, "state": {"area": "only-an-input"}}
-    story, _ = await play(buggy, [*agents, talker("c", output_key="docs")], scripts, settings)
-    report = Path(story.spec.artifacts, "report.md").read_text()
+    run_state, _ = await play(buggy, [*agents, talker("c", output_key="docs")], scripts, settings)
+    report = Path(run_state.spec.artifacts, "report.md").read_text()
     assert "### `review`\n\n#### Verdict\nChanges requested.\n\n### `risks`\n\n```json\n{\n" in report
-    print_outcome(story, as_json=False)
+    print_outcome(run_state, as_json=False)
     for text in (report, capsys.readouterr().out):
         assert "Changes requested." in text and '"risk": 3' in text
         assert (text.count("Documented."), text.count("only-an-input")) == (1, 0)
@@ -195,14 +199,14 @@ async def test_turns_go_on_across_the_runs_of_one_repository(buggy, tmp_path):
 
 async def test_nested_groups_share_the_run_s_steps(buggy):
     inner = {"type": "loop", "max_iterations": 50, "agents": [talker("a")]}
-    story, fake = await play(
+    run_state, fake = await play(
         buggy, [inner, talker("b")], {"a": ["A"], "b": ["B"]}, {"topology": "parallel"}, max_steps=6
     )
-    assert (story.status, len(fake.requests)) == ("limit_reached", 6)
+    assert (run_state.status, len(fake.requests)) == ("limit_reached", 6)
 
 
 async def test_a_group_s_budget_stops_only_that_group(buggy):
     costly = say("A").using(input=100_000, output=10)
     inner = {"type": "loop", "max_budget": 0.1, "on_error": "continue", "agents": [talker("a")]}
-    story, fake = await play(buggy, [inner, talker("b")], {"a": [costly], "b": ["B"]}, SEQUENTIAL)
-    assert (story.summary, speakers(fake)) == ("B", ["a", "b"])
+    run_state, fake = await play(buggy, [inner, talker("b")], {"a": [costly], "b": ["B"]}, SEQUENTIAL)
+    assert (run_state.summary, speakers(fake)) == ("B", ["a", "b"])

@@ -4,7 +4,7 @@ import pytest
 
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
 from orchestra.models.recorded import RecordedModel
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 from tests.support.needs import shared_data
 from tests.support.providers import call, say
 from tests.support.repos import commit_files
@@ -17,16 +17,16 @@ pytestmark = pytest.mark.slow
 async def test_fix_issue(buggy):
     script = by_agent(reproducer=[write("repro.txt"), "calc.py:2"], fixer=[FIX, "Mended"], verifier=["Sound"])
     with serving(script) as fake:
-        story = await run(buggy, workflow="fix-issue", checks=[CHECK])
-    assert (story.verified, story.summary) == (True, "Sound")
-    assert changed(buggy, story) == {"calc.py": FIXED, "repro.txt": "x"}
+        run_state = await run(buggy, workflow="fix-issue", checks=[CHECK])
+    assert (run_state.verified, run_state.summary) == (True, "Sound")
+    assert changed(buggy, run_state) == {"calc.py": FIXED, "repro.txt": "x"}
     assert "Diagnosis:\ncalc.py:2" in asked_of(fake, "fixer")[0].system
 
 
 async def test_pr_review_pipeline(buggy):
     with serving(lambda asked: say(f"From {speaker(asked)}.")) as fake:
-        story = await run(buggy, workflow="pr-review-pipeline", read_only=True)
-    assert story.summary == "From review-editor."
+        run_state = await run(buggy, workflow="pr-review-pipeline", read_only=True)
+    assert run_state.summary == "From review-editor."
     for reviewer in ("code-reviewer", "security-scanner", "code-analyzer"):
         assert f"From {reviewer}." in fake.requests[-1].system
 
@@ -41,8 +41,8 @@ async def test_research_improves_an_answer_that_scores_below_the_threshold(buggy
         return say("Better" if "Cite it." in asked.system else "First")
 
     with serving(by_agent(searcher=["A passage"], answerer=answerer, evaluator=evaluator)) as fake:
-        story = await run(buggy, workflow="research", read_only=True)
-    assert (story.summary, story.state["answer"]) == ("Better", "Better")
+        run_state = await run(buggy, workflow="research", read_only=True)
+    assert (run_state.summary, run_state.state["answer"]) == ("Better", "Better")
     assert speakers(fake) == ["searcher", *["answerer", "evaluator"] * 2]
 
 
@@ -62,9 +62,9 @@ async def test_the_example_workflow_nests_writers_on_three_providers(buggy, home
         "test-generator": [write("t.txt"), "Tested"],
     }
     with serving(by_agent(**scripts)) as fake:
-        story = await run(buggy, workflow="release-prep", extensions=local)
-    assert story.state == {"area": "src/", "api_review": "A break", "risks": "High"}
-    assert changed(buggy, story) == {"API.md": "docs", "t.txt": "x"}
+        run_state = await run(buggy, workflow="release-prep", extensions=local)
+    assert run_state.state == {"area": "src/", "api_review": "A break", "risks": "High"}
+    assert changed(buggy, run_state) == {"API.md": "docs", "t.txt": "x"}
     rater = asked_of(fake, "risk-rater")[0]
     assert (rater.api, "each finding in A break" in rater.system) == ("gemini", True)
 
@@ -74,6 +74,6 @@ async def test_the_example_agents_file(buggy):
     lead = [call("delegate", agent=each, task="Your part") for each in ("coder", "reviewer")]
     script = by_agent(lead=[*lead, FINISH], coder=[FIX, "Mended"], reviewer=[call("run_checks"), "Sound"])
     with serving(script) as fake:
-        story = await run(buggy, checks=[CHECK])
-    assert (story.verified, changed(buggy, story)) == (True, {"calc.py": FIXED})
+        run_state = await run(buggy, checks=[CHECK])
+    assert (run_state.verified, changed(buggy, run_state)) == (True, {"calc.py": FIXED})
     assert "add is wrong" not in asked_of(fake, "reviewer")[1].last.text

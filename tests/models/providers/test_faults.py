@@ -10,7 +10,7 @@ import pytest
 
 from orchestra.core.model import Fault, ProviderError
 from orchestra.models.providers import base
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from tests.support import providers
 from tests.support.providers import FakeProvider, call, say, verbatim
 from tests.support.providers.clients import APIS, Client, connected
@@ -148,12 +148,12 @@ async def test_errors_that_arrive_with_status_200():
     ],
 )
 def test_other_wordings(status, error, fault):
-    assert Failure({"error": error}, status).fault is fault
+    assert ErrorResponse({"error": error}, status).fault is fault
 
 
 def test_the_wait_in_each_of_its_spellings():
     def wait(**headers):
-        return Failure(
+        return ErrorResponse(
             {}, 429, {name.replace("_", "-"): value for name, value in headers.items()}
         ).retry_after
 

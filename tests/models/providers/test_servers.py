@@ -12,7 +12,7 @@ from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, Us
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request, StatedLimits
 from orchestra.models import ollama_server
 from orchestra.models.providers import base, ollama, stream_limits
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from tests.support.providers import say, verbatim
 from tests.support.providers.clients import APIS, SHELL, TASK, Client, connected
 
@@ -201,8 +201,10 @@ async def test_a_server_that_refuses_that_history_too_is_not_asked_a_third_time(
     ],
 )
 def test_limits_are_read_from_a_refusal_also_behind_a_router(message, limits):
-    routed = Failure({"error": {"message": "Provider returned error", "metadata": {"raw": message}}}, 400)
-    assert Failure({"error": {"message": message}}, 400).limits == routed.limits == limits
+    routed = ErrorResponse(
+        {"error": {"message": "Provider returned error", "metadata": {"raw": message}}}, 400
+    )
+    assert ErrorResponse({"error": {"message": message}}, 400).limits == routed.limits == limits
     assert message in routed.message
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestra.agents.context import Context
-from orchestra.agents.control_tools import Ending
+from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.judge_score import judge_work
 from orchestra.agents.outcome import Outcome, with_test_changes
 from orchestra.agents.prompt_files import prompt
@@ -19,7 +19,7 @@ def exit_loop(summary: str = "") -> Outcome:
     return Outcome(summary, signal="exit_loop")
 
 
-EXIT_LOOP = Ending(exit_loop)
+EXIT_LOOP = FinalTool(exit_loop)
 
 
 async def loop(context: Context, group: Group, task: str) -> Outcome:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from orchestra.agents.context import Context, Member
-from orchestra.agents.control_tools import Ending
+from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import named, roster
@@ -44,14 +44,14 @@ async def until_finished(
     raise limit(f"The team used up its handoffs (max_routing_loops: {group.max_routing_loops}).")
 
 
-def _handoff(context: Context, peers: Sequence[Member]) -> Ending:
+def _handoff(context: Context, peers: Sequence[Member]) -> FinalTool:
     def handoff_to_agent(agent: str, message: str) -> Outcome:
         """End your turn by passing the work to a peer. It sees the task, the files and `message`, but not this
         conversation: say what you did and what it should do. Finishing instead ends the whole team's work.
         """
         return Outcome(message, signal=HANDOFF, details={"agent": named(agent, peers).id})
 
-    control = Ending(handoff_to_agent)
+    control = FinalTool(handoff_to_agent)
     description = f"{control.spec.description} Your peers:\n{roster(context, peers)}"
     control.spec = replace(control.spec, description=description)
     return control

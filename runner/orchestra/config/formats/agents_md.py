@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from orchestra.config.formats.yaml_json import put_once, read_settings
-from orchestra.config.located import Findings, Map, Place, Seq
+from orchestra.config.located import Findings, Location, Map, Seq
 from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
 
@@ -53,7 +53,7 @@ def holds_settings(text: str) -> bool:
     return bool(front and _OUR_KEY.search(front.text))
 
 
-def read_agents_md(text: str, place: Place, findings: Findings) -> AgentsMd:
+def read_agents_md(text: str, place: Location, findings: Findings) -> AgentsMd:
     front = front_matter(text)
     if not front or not holds_settings(text):
         _warn_of_unread_settings(text, place, findings)
@@ -74,7 +74,7 @@ def read_agents_md(text: str, place: Place, findings: Findings) -> AgentsMd:
     return AgentsMd(f"{front.above.strip()}\n\n{guidance.strip()}".strip(), settings, others)
 
 
-def _warn_of_unread_settings(text: str, place: Place, findings: Findings) -> None:
+def _warn_of_unread_settings(text: str, place: Location, findings: Findings) -> None:
     defined = re.search(r"^## +agent *:.*\n\s*```ya?ml", text, re.I | re.M)
     misplaced = re.search(r"^(?<!```\n)(?<!yaml\n)(?<!markdown\n)---\n *orchestra:", text, re.I | re.M)
     if match := misplaced or defined:
@@ -97,14 +97,14 @@ def _split_front_matter(text: str) -> tuple[str, list[str]]:
     return "\n".join(ours) + "\n", others
 
 
-def _refuse_unindented(front: FrontMatter, place: Place, findings: Findings) -> None:
+def _refuse_unindented(front: FrontMatter, place: Location, findings: Findings) -> None:
     """A setting right below an empty `orchestra:` has lost its indentation."""
     if (match := _BELOW_OUR_KEY.search(front.text)) and match[1] in Team.model_fields:
         here = place.at(front.line + front.text.count("\n", 0, match.end()))
         findings.error(here, f"`{match[1]}` is not under `orchestra:`.", "Indent it by two spaces.")
 
 
-def _our_settings(text: str, place: Place, findings: Findings) -> Map:
+def _our_settings(text: str, place: Location, findings: Findings) -> Map:
     top = read_settings(text, place, findings)
     key, *repeats = top
     for repeat in repeats:
@@ -116,7 +116,7 @@ def _our_settings(text: str, place: Place, findings: Findings) -> Map:
     return Map(top.places[key])
 
 
-def _split_body(body: str, place: Place, findings: Findings) -> tuple[str, Seq]:
+def _split_body(body: str, place: Location, findings: Findings) -> tuple[str, Seq]:
     from markdown_it import MarkdownIt
 
     lines = body.split("\n")
@@ -147,7 +147,7 @@ def _split_body(body: str, place: Place, findings: Findings) -> tuple[str, Seq]:
     return "\n".join(guidance + lines[kept_to:]), agents
 
 
-def _block_settings(fence: "Token", body: Place, findings: Findings) -> Map:
+def _block_settings(fence: "Token", body: Location, findings: Findings) -> Map:
     place = body.at((body.line or 1) + (fence.map or [0])[0] + 1)
     try:
         return read_settings(fence.content, place, findings)
@@ -156,7 +156,7 @@ def _block_settings(fence: "Token", body: Place, findings: Findings) -> Map:
         return Map(place)
 
 
-def _complete(agent: Map, id: str, prose: str, place: Place, findings: Findings) -> None:
+def _complete(agent: Map, id: str, prose: str, place: Location, findings: Findings) -> None:
     agent.place = place
     if str(agent.get("id", id)) != id:
         findings.error(agent.places["id"], f"The heading already gives the id `{id}`.", "Remove this line.")

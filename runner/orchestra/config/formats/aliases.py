@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from orchestra.config.formats.yaml_json import put_once
-from orchestra.config.located import Findings, Map, Place, Seq
+from orchestra.config.located import Findings, Location, Map, Seq
 
 MANIFEST_VERSION = "1.0.0"
 _EVERYWHERE = {"type": "topology", "description": "role"}
@@ -28,7 +28,7 @@ def respell(settings: Map, findings: Findings) -> Map:
     return _renamed(flat, TOP_LEVEL_SPELLINGS, findings)
 
 
-def respell_member(member: Any, place: Place, findings: Findings) -> Any:
+def respell_member(member: Any, place: Location, findings: Findings) -> Any:
     """A bare id is a reference."""
     if isinstance(member, str):
         reference = Map(place)

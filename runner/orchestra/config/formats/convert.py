@@ -10,7 +10,7 @@ from orchestra.config.formats.aliases import MANIFEST_VERSION, respell
 from orchestra.config.formats.write import to_yaml
 from orchestra.config.layers import as_layer, read_document
 from orchestra.config.library import Library
-from orchestra.config.located import Findings, Place
+from orchestra.config.located import Findings, Location
 from orchestra.config.references import Expander
 from orchestra.config.validation import validate
 from orchestra.core.errors import UsageError
@@ -26,13 +26,13 @@ def convert(
     source: bytes, source_name: str, target: bytes | None, target_name: str, files: FileTree, *, force: bool
 ) -> str:
     """The target's new text. What it already holds is kept; `force` lets the source win where they differ."""
-    place, findings = Place(source_name), Findings()
+    place, findings = Location(source_name), Findings()
     document = read_document(source, place, findings)
     if document.settings is None:
         remedy = "`orchestra init` writes a starter."
         raise UsageError(place.problem("This has no `orchestra:` front matter to convert.", remedy))
     validate(Expander(Library(files), findings).group(as_layer(document.settings, findings)), findings)
-    place = Place(target_name)
+    place = Location(target_name)
     existing = read_document(target, place, findings) if target else AgentsMd("")
     settings, present = _data(document, findings), _data(existing, findings)
     findings.raise_problems()
@@ -73,7 +73,7 @@ def _plain(value: Any, is_text: bool = False) -> Any:
     return value
 
 
-def _read_back(text: str, place: Place) -> Data | None:
+def _read_back(text: str, place: Location) -> Data | None:
     findings = Findings()
     try:
         data = _data(read_document(text.encode(), place, findings), findings)
@@ -121,7 +121,7 @@ def _section(agent: Data) -> str | None:
     but_prose = {key: value for key, value in rest.items() if key != "instruction"}
     for settings, prose in ((but_prose, str(agent.get("instruction", ""))), (rest, "")):
         text = "\n\n".join(filter(None, [f"## Agent: {agent.get('id')}", _block(settings), prose]))
-        trial = _read_back(f"---\norchestra:\n---\n{text}\n\n## Agent: next\n", Place("AGENTS.md"))
+        trial = _read_back(f"---\norchestra:\n---\n{text}\n\n## Agent: next\n", Location("AGENTS.md"))
         if trial == {"agents": [agent, {"id": "next"}]}:
             return text
     return None

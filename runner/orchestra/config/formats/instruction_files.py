@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestra.config.formats.other_tools import fields_and_body
 from orchestra.config.formats.yaml_json import read_json
-from orchestra.config.located import Findings, Place, decode
+from orchestra.config.located import Findings, Location, decode
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 
@@ -64,7 +64,7 @@ class Instructions:
 
 def gemini_names(files: FileTree) -> list[str]:
     """The Markdown files that `context.fileName` names in Gemini CLI's settings."""
-    place = Place(".gemini/settings.json")
+    place = Location(".gemini/settings.json")
     try:
         names = read_json(decode(files.read(place.file) or b"{}", place), place, Findings())["context"][
             "fileName"
@@ -77,7 +77,7 @@ def gemini_names(files: FileTree) -> list[str]:
 
 def read_rule(path: str, text: str) -> Instructions:
     """Read a file that `RULE_FILE` matches. Raises `UsageError` if its front matter never ends."""
-    fields, body = fields_and_body(text + "\n", Place(path))
+    fields, body = fields_and_body(text + "\n", Location(path))
     if re.search("coding-agent|cloud-agent", str(fields.get("excludeagent"))):
         return Instructions(path, "", always=False)
     globs = _globs(fields.get("paths") or fields.get("applyto") or fields.get("globs"))

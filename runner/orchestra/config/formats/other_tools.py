@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestra.config.formats.agents_md import front_matter
 from orchestra.config.formats.yaml_json import read_json, read_yaml
-from orchestra.config.located import Findings, Map, Place, decode, placed
+from orchestra.config.located import Findings, Location, Map, decode, placed
 from orchestra.config.sections import McpServer
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
@@ -38,7 +38,7 @@ _KEYS = {
 }
 
 
-def read_foreign_agent(text: str, place: Place, team_provider: str | None, findings: Findings) -> Map:
+def read_foreign_agent(text: str, place: Location, team_provider: str | None, findings: Findings) -> Map:
     if not text.strip():
         raise UsageError(place.problem("This file is empty.", "Define the agent, or delete the file."))
     fields, body = fields_and_body(text, place)
@@ -59,7 +59,7 @@ def read_foreign_agent(text: str, place: Place, team_provider: str | None, findi
 
 
 def read_mcp_json(files: FileTree, findings: Findings) -> Map:
-    place = Place(".mcp.json")
+    place = Location(".mcp.json")
     try:
         text = decode(files.read(place.file) or b"{}", place)
         document = read_json(text, place, findings)
@@ -86,7 +86,7 @@ def _servers(servers: Map) -> Map:
     return result
 
 
-def fields_and_body(text: str, place: Place) -> tuple[Map, str]:
+def fields_and_body(text: str, place: Location) -> tuple[Map, str]:
     """Each top-level key is parsed alone, and one that is not valid YAML is taken as plain text."""
     front = front_matter(text)
     fields = Map(place)

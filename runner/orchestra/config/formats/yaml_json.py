@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import yaml
 
-from orchestra.config.located import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, Findings, Map, Place, Seq
+from orchestra.config.located import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, Findings, Location, Map, Seq
 from orchestra.core.errors import UsageError
 from orchestra.core.text import encodable
 
@@ -43,7 +43,7 @@ def scalar(text: str) -> Any:
     return _Decimal(text) if _FLOAT.fullmatch(text) else text
 
 
-def read_settings(text: str, place: Place, findings: Findings) -> Map:
+def read_settings(text: str, place: Location, findings: Findings) -> Map:
     """A file, or the part of one that starts on `place`'s line, whose top level is keys and values."""
     read = read_json if place.file.lower().endswith(".json") else read_yaml
     if read is read_json and not text.strip():
@@ -57,7 +57,7 @@ def read_settings(text: str, place: Place, findings: Findings) -> Map:
     return value
 
 
-def read_yaml(text: str, place: Place, findings: Findings, mends: int = 10) -> Any:
+def read_yaml(text: str, place: Location, findings: Findings, mends: int = 10) -> Any:
     first = place.line or 1
     try:
         return _YamlReader(text, place, findings).document()
@@ -97,7 +97,7 @@ def _quote_commands(text: str, number: int) -> str | None:
     return "\n".join(lines)
 
 
-def read_json(text: str, place: Place, findings: Findings) -> Any:
+def read_json(text: str, place: Location, findings: Findings) -> Any:
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
@@ -112,7 +112,7 @@ def read_json(text: str, place: Place, findings: Findings) -> Any:
     return _json_value(*next(tokens), tokens, findings, 0)
 
 
-def _json_tokens(text: str, place: Place) -> Iterator[tuple[str, Place]]:
+def _json_tokens(text: str, place: Location) -> Iterator[tuple[str, Location]]:
     line, here = 1, place.at(1)
     for match in _JSON_TOKEN.finditer(text):
         if match[0] == "\n":
@@ -123,7 +123,7 @@ def _json_tokens(text: str, place: Place) -> Iterator[tuple[str, Place]]:
 
 
 def _json_value(
-    token: str, place: Place, tokens: Iterator[tuple[str, Place]], findings: Findings, depth: int
+    token: str, place: Location, tokens: Iterator[tuple[str, Location]], findings: Findings, depth: int
 ) -> Any:
     if token not in ("[", "{"):
         value = json.loads(token, parse_float=_Decimal)
@@ -142,19 +142,19 @@ def _json_value(
     return result
 
 
-def put_once(settings: Map, key: str, value: Any, place: Place, findings: Findings) -> None:
+def put_once(settings: Map, key: str, value: Any, place: Location, findings: Findings) -> None:
     if key in settings:
         findings.error(place, f"`{key}` is already set, on line {settings.places[key].line}.", "Keep one.")
     else:
         settings.put(key, value, place)
 
 
-def _too_deep(place: Place) -> UsageError:
+def _too_deep(place: Location) -> UsageError:
     return UsageError(place.problem(f"This is nested more than {MAX_DEPTH} deep.", "Flatten it."))
 
 
 class _YamlReader:
-    def __init__(self, text: str, place: Place, findings: Findings) -> None:
+    def __init__(self, text: str, place: Location, findings: Findings) -> None:
         self._events = yaml.parse(text, Loader=_LOADER)
         self._place = place
         self._findings = findings
@@ -173,7 +173,7 @@ class _YamlReader:
                 found = value if found is None else found
         return found
 
-    def _where(self, event: Any) -> Place:
+    def _where(self, event: Any) -> Location:
         return self._place.at((self._place.line or 1) + event.start_mark.line)
 
     def _value(self, event: Any, depth: int) -> Any:
@@ -205,7 +205,7 @@ class _YamlReader:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _mapping(self, place: Place, depth: int) -> Map:
+    def _mapping(self, place: Location, depth: int) -> Map:
         settings, bases = Map(place), []
         for key in self._until_end():
             if not isinstance(key, yaml.ScalarEvent):
@@ -223,14 +223,14 @@ class _YamlReader:
                     settings.put(name, value, base.places[name])
         return settings
 
-    def _count_copy(self, value: Any, place: Place, depth: int) -> None:
+    def _count_copy(self, value: Any, place: Location, depth: int) -> None:
         self._characters += len(value) if isinstance(value, str) else 0
         self._count(place, depth)
         if isinstance(value, Map | Seq):
             for item in (*value, *value.values()) if isinstance(value, Map) else value:
                 self._count_copy(item, place, depth + 1)
 
-    def _count(self, place: Place, depth: int) -> None:
+    def _count(self, place: Location, depth: int) -> None:
         self._values += 1
         if depth > MAX_DEPTH:
             raise _too_deep(place)

@@ -7,14 +7,14 @@ from functools import partial
 
 from orchestra.config.schema import DEFAULT_BUDGET
 from orchestra.core.text import count, one_line
-from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH, Attempting, control
+from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH, AttemptRunner, control
 from orchestra.evals.bench.contenders import BASELINE, Contender
 from orchestra.evals.bench.grader import conditions_of
 from orchestra.evals.bench.scores import Score, score
 from orchestra.evals.bench.tasks import Attempt, Task
-from orchestra.evals.shared_budget import Allowance, require_prices, together
+from orchestra.evals.shared_budget import SharedBudget, require_prices, together
 from orchestra.evals.trials import prepare_trial
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class Benchmark:
 
     async def run(self, tasks: Sequence[Task], budget: float | None, *, fresh: bool = False) -> BenchResult:
         """Carries on from whatever an earlier one stored. `budget` is for what this call spends."""
-        allowance = Allowance(DEFAULT_BUDGET if budget is None else budget, self.jobs)
+        allowance = SharedBudget(DEFAULT_BUDGET if budget is None else budget, self.jobs)
         tell = partial(self._tell, len(tasks) * len(self.contenders))
-        entries: list[Attempting] = []
+        entries: list[AttemptRunner] = []
         for task in tasks:
             conditions = await conditions_of(task, self.contenders[0].request, self.extensions)
             for each in self.contenders:
                 entries.append(
-                    await Attempting.of(task, conditions, each, self.extensions, tell, fresh=fresh)
+                    await AttemptRunner.of(task, conditions, each, self.extensions, tell, fresh=fresh)
                 )
         waiting = [each for each in entries if each.attempt.outcome == "unfinished"]
         self._ended = len(entries) - len(waiting)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestra.config.resolve import with_account
+from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
 from orchestra.core.tool_names import DEFAULT_TOOLS
 from orchestra.evals.bench.tasks import Task
 from orchestra.evals.trials import all_on
-from orchestra.runs.request import RunRequest
 
 BASELINE = "one agent"
 _OF_THE_RUN = ("max_budget", "state")

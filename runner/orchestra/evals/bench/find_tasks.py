@@ -8,10 +8,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import Problem, SetupFailed, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, encodable, one_line
-from orchestra.evals.bench.grader import commands_for, conditions_of, proctor_for
+from orchestra.evals.bench.grader import commands_for, conditions_of, grader_for
 from orchestra.evals.bench.instances import Sources, narrowed, read_instances
 from orchestra.evals.bench.tasks import Task
 from orchestra.evals.shared_budget import together
@@ -19,14 +20,14 @@ from orchestra.evals.storage import digest, folder_for, read_stored, write_store
 from orchestra.proof.paths import is_test_file
 from orchestra.repo.log import changed_paths, past_commits
 from orchestra.repo.repository import Repository
-from orchestra.runs.request import Extensions, RunRequest
+from orchestra.runs.extensions import Extensions
 
 _PROSE = (".md", ".rst", ".txt", ".adoc")
 _NO_TESTS = "no test command is set or detected"
 
 
 @dataclass(frozen=True)
-class Finder:
+class TaskFinder:
     request: RunRequest
     extensions: Extensions
     jobs: int
@@ -89,8 +90,8 @@ class Finder:
             if not self.fresh:
                 return read_stored(Task, path)
         try:
-            async with proctor_for(task, conditions, self._say_once) as proctor:
-                task = await proctor.examine()
+            async with grader_for(task, conditions, self._say_once) as grader:
+                task = await grader.examine()
         except SetupFailed as error:
             # Not stored, since a registry may only have been away.
             return replace(task, problem=f"its setup fails: {one_line(str(error)[-200:], 200)}")

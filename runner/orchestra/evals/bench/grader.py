@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import SetupFailed
 from orchestra.core.events import Note
 from orchestra.core.home import orchestra_home
@@ -23,11 +24,11 @@ from orchestra.proof.feedback import listed
 from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
 from orchestra.proof.run_checks import run_checks
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
+from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import host_variables
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.request import Extensions, RunRequest
 from orchestra.runs.sandboxes import open_workspaces
 
 
@@ -44,9 +45,9 @@ def commands_for(conditions: Prepared) -> list[str]:
 
 
 @asynccontextmanager
-async def proctor_for(
+async def grader_for(
     task: Task, conditions: Prepared, say: Callable[[str], None] = lambda text: None
-) -> AsyncIterator["Proctor"]:
+) -> AsyncIterator["Grader"]:
     """`say` hears of the slow steps, such as building an image."""
 
     def note(kind: str, data: Mapping[str, Any]) -> None:
@@ -56,17 +57,17 @@ async def proctor_for(
     home, name = orchestra_home(), f"bench-{new_id()}"
     repository = await asyncio.to_thread(Repository.open, task.repository, home)
     try:
-        proctor = Proctor(task, conditions, History(repository, home, name, task.base), note)
+        grader = Grader(task, conditions, CheckpointRepo(repository, home, name, task.base), note)
         try:
-            yield proctor
+            yield grader
         finally:
-            await proctor.workspaces.close()
+            await grader.workspaces.close()
     finally:
-        History.remove(repository, home, name)
+        CheckpointRepo.remove(repository, home, name)
 
 
-class Proctor:
-    def __init__(self, task: Task, conditions: Prepared, history: History, note: Note) -> None:
+class Grader:
+    def __init__(self, task: Task, conditions: Prepared, history: CheckpointRepo, note: Note) -> None:
         spec, team = conditions.spec, conditions.team
         variables = {**spec.environment.env, **host_variables(team), **conditions.env}
         self._task, self._conditions, self.history = task, conditions, history

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 
 from orchestra.config.formats.write import write_file
-from orchestra.config.located import Place, placed
+from orchestra.config.located import Location, placed
 from orchestra.config.validation import wrong_value
 from orchestra.config.values import Settings, Word, shaped
 from orchestra.core.errors import Problem, UsageError
@@ -70,17 +70,17 @@ def read_instances(path: Path) -> list[Instance]:
     return list(found.values())
 
 
-def _lines(path: Path) -> Iterator[tuple[Place, bytes]]:
+def _lines(path: Path) -> Iterator[tuple[Location, bytes]]:
     with path.open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
-            place = Place(str(path), number)
+            place = Location(str(path), number)
             if len(line) > MAX_LINE_BYTES:
                 raise UsageError(place.problem("This line is longer than 16 MiB.", "Is it the right file?"))
             if line.removeprefix(b"\xef\xbb\xbf").strip():
                 yield place, line
 
 
-def _instance(line: bytes, place: Place) -> Instance:
+def _instance(line: bytes, place: Location) -> Instance:
     remedy = "Write JSON Lines: one whole object on each line. `jq -c '.[]'` makes that from a JSON list."
     try:
         data = json.loads(line.decode("utf-8-sig"))

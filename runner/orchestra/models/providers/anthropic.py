@@ -11,9 +11,9 @@ from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.profiles import claude_profile
 from orchestra.models.providers import base, stream_limits
 from orchestra.models.providers.base import Adapter, Reader
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import History, Transcript
+from orchestra.models.providers.transcript import EncodedMessages, Transcript
 from orchestra.models.providers.wire import Json, Shared, encode, merge
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class _Reader(Reader):
         elif kind == "message_stop":
             self._stopped = True
         elif kind == "error":
-            raise Failure(event)
+            raise ErrorResponse(event)
         elif "content" in event:
             self._count(event)
             self._blocks = dict(enumerate(event["content"]))
@@ -164,7 +164,7 @@ class _Messages(Adapter):
         self._client = client
 
     async def events(
-        self, request: Request, transcript: Transcript, history: History
+        self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         import anthropic
 
@@ -208,11 +208,11 @@ class _Messages(Adapter):
             ]
         return merge(body | _reasoning(self.endpoint.name, request), request.provider_options)
 
-    def failure(self, error: Exception) -> Failure | None:
+    def failure(self, error: Exception) -> ErrorResponse | None:
         import anthropic
 
         if isinstance(error, anthropic.APIStatusError):
-            return Failure(error.body, error.status_code, error.response.headers)
+            return ErrorResponse(error.body, error.status_code, error.response.headers)
         return None
 
     async def close(self) -> None:

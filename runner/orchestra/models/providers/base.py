@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from orchestra.core.messages import Reply, Stop, Usage
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.core.secrets import Redactor
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.reply_reader import Draft, read_reply
 from orchestra.models.providers.stream_limits import Silent, TooLarge, limited
-from orchestra.models.providers.transcript import Dialect, History, Transcript
+from orchestra.models.providers.transcript import Dialect, EncodedMessages, Transcript
 from orchestra.models.providers.wire import Json, encode
 
 CONNECT_SECONDS = 15.0
@@ -53,12 +53,12 @@ class Adapter(ABC):
 
     @abstractmethod
     def events(
-        self, request: Request, transcript: Transcript, history: History
+        self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         """Send the request. The first event, which may be empty, shows that the provider has accepted it."""
 
     @abstractmethod
-    def failure(self, error: Exception) -> Failure | None:
+    def failure(self, error: Exception) -> ErrorResponse | None:
         """The provider's answer, where the SDK's exception holds one."""
 
     @abstractmethod
@@ -135,7 +135,7 @@ class Adapter(ABC):
 
         if isinstance(error, Silent | TooLarge):
             return self._error(str(error), error.fault, usage, True)
-        if failure := error if isinstance(error, Failure) else self.failure(error):
+        if failure := error if isinstance(error, ErrorResponse) else self.failure(error):
             status = f" (HTTP {failure.status})" if failure.status not in (None, 200) else ""
             if failure.status == 404 and failure.fault is Fault.REJECTED:
                 status += ". Check the base URL: those of OpenAI-compatible servers mostly end in /v1."
@@ -146,7 +146,7 @@ class Adapter(ABC):
             self._strict_history |= failure.wants_strict_history
             return explained
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
-        detail = Failure(f"{type(cause).__name__}: {cause}".rstrip(": ")).message
+        detail = ErrorResponse(f"{type(cause).__name__}: {cause}".rstrip(": ")).message
         if isinstance(cause, httpx2.UnsupportedProtocol | httpx2.LocalProtocolError | httpx2.InvalidURL):
             # The text of these can quote a header, and so the key.
             remedy = "Check the base URL, and that the key has no stray characters."
@@ -193,7 +193,7 @@ async def read_stream(stream: Any) -> AsyncGenerator[Json, None]:
         ):
             body = response.json()
             if body.get("error") and "output" not in body:
-                raise Failure(body)
+                raise ErrorResponse(body)
             yield body
         else:
             async for event in stream:

@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.core.text import encodable
-from orchestra.models.providers.claude_code_turn import SERVER, TOOL_PREFIX, Turn
+from orchestra.models.providers.claude_code_turn import SERVER, TOOL_PREFIX, ClaudeCodeTurn
 
 _TRANSCRIPT_NOTE = (
     "The user's message is this conversation so far: <you> marks your own earlier turns, and <result> what"
@@ -49,7 +49,7 @@ class ClaudeCodeModel:
         self._folder = TemporaryDirectory(prefix="orchestra-claude-")
 
     async def complete(self, request: Request) -> Reply:
-        turn, complaints = Turn(request.max_output_tokens), list[str]()
+        turn, complaints = ClaudeCodeTurn(request.max_output_tokens), list[str]()
         with TemporaryDirectory(dir=self._folder.name) as scratch:
             options = self._options(request, Path(scratch) / "system.md", turn)
             options.stderr = complaints.append
@@ -65,7 +65,7 @@ class ClaudeCodeModel:
     async def close(self) -> None:
         self._folder.cleanup()
 
-    def _options(self, request: Request, system_file: Path, turn: Turn) -> sdk.ClaudeAgentOptions:
+    def _options(self, request: Request, system_file: Path, turn: ClaudeCodeTurn) -> sdk.ClaudeAgentOptions:
         # A file, because an argument has a length limit and shows in every process list.
         system_file.write_text(encodable(f"{request.system}\n\n{_TRANSCRIPT_NOTE}"), encoding="utf-8")
         tools = [

@@ -27,7 +27,7 @@ _FAULTS = {400: Fault.REJECTED, 401: Fault.AUTH, 402: Fault.QUOTA, 403: Fault.AU
 _LONGEST_REPLY_SECONDS = 1800
 
 
-class Turn:
+class ClaudeCodeTurn:
     def __init__(self, max_output_tokens: int) -> None:
         self.error = ""
         self._status: int | None = None

@@ -72,7 +72,7 @@ _STATUS_OF_KIND = {
 
 
 @dataclass
-class Failure(Exception):
+class ErrorResponse(Exception):
     """An error as the provider sent it."""
 
     body: object

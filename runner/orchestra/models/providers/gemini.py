@@ -14,9 +14,9 @@ from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.models.profiles import gemini_profile
 from orchestra.models.providers import base, stream_limits
 from orchestra.models.providers.base import Adapter, Reader
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import History, Transcript
+from orchestra.models.providers.transcript import EncodedMessages, Transcript
 from orchestra.models.providers.wire import Json, encode, merge
 
 # What Google documents as the signature of a call that Gemini did not make.
@@ -152,7 +152,7 @@ class _Gemini(Adapter):
             ) from error
 
     async def events(
-        self, request: Request, transcript: Transcript, history: History
+        self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         # The SDK would validate and convert the whole history on each call. `extra_body` goes as it is,
         # and takes the place of the `contents` given below.
@@ -172,12 +172,12 @@ class _Gemini(Adapter):
             async for chunk in chunks:
                 yield chunk.model_dump(mode="json", by_alias=True, exclude_none=True)
 
-    def failure(self, error: Exception) -> Failure | None:
+    def failure(self, error: Exception) -> ErrorResponse | None:
         from google.genai.errors import APIError, UnknownApiResponseError
 
         if isinstance(error, APIError):
-            return Failure(error.details, error.code, getattr(error.response, "headers", {}))
-        return Failure(str(error), 200) if isinstance(error, UnknownApiResponseError) else None
+            return ErrorResponse(error.details, error.code, getattr(error.response, "headers", {}))
+        return ErrorResponse(str(error), 200) if isinstance(error, UnknownApiResponseError) else None
 
     async def close(self) -> None:
         await self._http.aclose()

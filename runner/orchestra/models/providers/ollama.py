@@ -13,7 +13,7 @@ from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
 from orchestra.models.ollama_server import DEFAULT_WINDOW
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.reply_reader import Draft, DraftCall, read_reply
 from orchestra.models.providers.stream_limits import Silent, TooLarge, hooks, limited
 
@@ -85,7 +85,7 @@ class OllamaModel:
                 if response.status_code != 200:
                     await response.aread()
                     stream.last = {"error": _error_text(response)}
-                    wait = Failure("", headers=response.headers).retry_after
+                    wait = ErrorResponse("", headers=response.headers).retry_after
                     return self._failure(stream, response.status_code, wait)
                 async for line in _lines(response):
                     meter.count_event(chunk := json.loads(line))
@@ -160,7 +160,7 @@ class OllamaModel:
         remedy = f" Run `ollama pull {self._endpoint.name}`." if fault is Fault.UNKNOWN_MODEL else ""
         if "requires more system memory" in text:
             fault, remedy = Fault.REJECTED, " Set a smaller `context_window`, or use a smaller model."
-        cause = f"Ollama: {Failure(text).message.rstrip('.')}.{remedy}"
+        cause = f"Ollama: {ErrorResponse(text).message.rstrip('.')}.{remedy}"
         raise ProviderError(cause, fault, retry_after=wait, maybe_billed=status == 200)
 
 

@@ -12,7 +12,7 @@ from orchestra.core.model import Endpoint, Request
 from orchestra.core.tool import ToolSpec
 from orchestra.models.profiles import is_openai_address, openai_profile
 from orchestra.models.providers import base, stream_limits
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.wire import Json, digest
 
 
@@ -67,13 +67,13 @@ class OpenAIAdapter(base.Adapter):
             async for event in events:
                 yield event
 
-    def failure(self, error: Exception) -> Failure | None:
+    def failure(self, error: Exception) -> ErrorResponse | None:
         import openai
 
         if isinstance(error, openai.APIStatusError):
-            return Failure(error.body, error.status_code, error.response.headers)
+            return ErrorResponse(error.body, error.status_code, error.response.headers)
         if isinstance(error, openai.APIError) and error.body:
-            return Failure(error.body)
+            return ErrorResponse(error.body)
         return None
 
     async def close(self) -> None:

@@ -8,10 +8,10 @@ from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.providers.arguments import read_arguments
 from orchestra.models.providers.base import Reader, spliced
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.openai_base import OpenAIAdapter, function, read_usage, result_text
 from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import History, Transcript
+from orchestra.models.providers.transcript import EncodedMessages, Transcript
 from orchestra.models.providers.wire import Json, encode, merge
 
 # Compatible servers put reasoning in fields of their own, and some refuse a history that lacks it.
@@ -88,7 +88,7 @@ class _Reader(Reader):
         self.usage = read_usage(event.get("usage") or {}, "prompt_tokens", "completion_tokens") or self.usage
         for choice in (event.get("choices") or [])[:1]:
             if choice.get("error"):
-                raise Failure(choice["error"])
+                raise ErrorResponse(choice["error"])
             whole = "message" in choice and "delta" not in choice
             delta = choice["message"] if whole else choice.get("delta") or {}
             self._deltas.append(delta)
@@ -152,7 +152,7 @@ class _Chat(OpenAIAdapter):
     reader = _Reader
 
     def events(
-        self, request: Request, transcript: Transcript, history: History
+        self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
         limit = "max_completion_tokens" if self.is_openai or self.reasons else "max_tokens"

@@ -6,10 +6,10 @@ from typing import ClassVar
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.providers.base import Reader, spliced
-from orchestra.models.providers.errors import Failure
+from orchestra.models.providers.errors import ErrorResponse
 from orchestra.models.providers.openai_base import OpenAIAdapter, function, read_usage, result_text
 from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import History, Transcript
+from orchestra.models.providers.transcript import EncodedMessages, Transcript
 from orchestra.models.providers.wire import Json, encode, merge
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -65,7 +65,7 @@ class _Reader(Reader):
         if kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind == "error":
-            raise Failure(event)
+            raise ErrorResponse(event)
         elif kind in _ENDINGS:
             self._end(event["response"], kind.removeprefix("response."))
         elif "output" in event:
@@ -74,7 +74,7 @@ class _Reader(Reader):
     def _end(self, response: Json, status: str) -> None:
         self.usage = read_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
         if status == "failed":
-            raise Failure(response.get("error"))
+            raise ErrorResponse(response.get("error"))
         self._items = self._items or response.get("output") or []
         self._reason = (response.get("incomplete_details") or {}).get("reason") or status
 
@@ -107,7 +107,7 @@ class _Responses(OpenAIAdapter):
     reader = _Reader
 
     def events(
-        self, request: Request, transcript: Transcript, history: History
+        self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         effort = self.profile.effort(request.reasoning_effort)
         # Strict mode, the default here, refuses every schema that has an optional property.

@@ -41,7 +41,7 @@ class Dialect(Protocol):
 
 
 @dataclass(frozen=True)
-class History:
+class EncodedMessages:
     """What one request sends."""
 
     entries: Shared
@@ -74,7 +74,7 @@ class Transcript:
         known = list(request.messages[: len(self._messages)])
         return (self._system, self._specs, self._messages) == (request.system, list(request.tools), known)
 
-    def extend(self, messages: Sequence[Message]) -> History:
+    def extend(self, messages: Sequence[Message]) -> EncodedMessages:
         for message in messages[len(self._messages) :]:
             if isinstance(message, Reply):
                 self._settle(self._user_turn())
@@ -87,7 +87,7 @@ class Transcript:
         tail = [json.loads(each) for each in encoded]
         whole = self._hash.copy()
         whole.update(b"".join(map(_canonical, tail)))
-        return History(Shared(self._entries + tail), self._encoded + encoded, whole.hexdigest())
+        return EncodedMessages(Shared(self._entries + tail), self._encoded + encoded, whole.hexdigest())
 
     def _settle(self, entries: list[Json]) -> list[Json]:
         for entry in entries:

@@ -13,7 +13,7 @@ from orchestra.proof.evidence.code import ChangedCode
 from orchestra.proof.evidence.languages import is_document, is_tooling, language
 from orchestra.proof.evidence.statements import Module
 from orchestra.proof.paths import is_test_file
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.trees import LINK, SUBMODULE, CommitTree
 
 MAX_FILES = 500
@@ -41,7 +41,7 @@ class Change:
         return not (self.code or self.unread or self.other)
 
 
-def read_change(history: History, base: str, commit: str) -> Change:
+def read_change(history: CheckpointRepo, base: str, commit: str) -> Change:
     old, new = history.files(base), history.files(commit)
     change = Change(paths=list(new.paths()))
     sources: list[str] = []

@@ -37,7 +37,7 @@ _MAX_DEPTH = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class CommandScope:
     folder: str
     """From the clone's root, ending in a slash; empty for the root."""
     language: str | None = None
@@ -45,7 +45,7 @@ class Step:
     lints: bool = False
 
 
-def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> Iterator[Step]:
+def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> Iterator[CommandScope]:
     """The scripts of `package.json` are followed."""
     for part in re.split(r"&&|\|\||[;\n]", command):
         text = " ".join(part.split()).lstrip("( ")
@@ -59,14 +59,14 @@ def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> 
             folder = ""
 
 
-def _step(text: str, folder: str) -> Step:
+def _step(text: str, folder: str) -> CommandScope:
     for lints, programs in ((False, _TESTERS), (True, _LINTERS)):
         for language, pattern in programs.items():
             if re.match(rf"(?:{pattern})(?:[ )]|$)", text):
-                return Step("" if ".." in text.replace("./...", "") else folder, language, lints)
+                return CommandScope("" if ".." in text.replace("./...", "") else folder, language, lints)
     if re.match(r"node (?:\S*/)?\S*test\S*$", text):
-        return Step(folder, "JavaScript")
-    return Step(folder)
+        return CommandScope(folder, "JavaScript")
+    return CommandScope(folder)
 
 
 def _script(text: str, tree: FileTree, folder: str) -> str | None:

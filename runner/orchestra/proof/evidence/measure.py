@@ -9,7 +9,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.workspace import Workspace, Workspaces
 from orchestra.proof.commands import only_lints
 from orchestra.proof.evidence.change import read_change
-from orchestra.proof.evidence.check_scope import Step, steps_of
+from orchestra.proof.evidence.check_scope import CommandScope, steps_of
 from orchestra.proof.evidence.languages import is_document, language
 from orchestra.proof.evidence.measurement import Measurement
 from orchestra.proof.evidence.mutation_run import try_mutants
@@ -17,7 +17,7 @@ from orchestra.proof.evidence.tracer import Tracer, install
 from orchestra.proof.evidence.unchecked import out_of_reach
 from orchestra.proof.paths import is_lock_file, is_test_file
 from orchestra.proof.run_checks import checks_workspace, died_twice
-from orchestra.repo.checkpoints import History
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.trees import CommitTree
 
 _TRACED = ("Python", "JavaScript", "Go")
@@ -26,7 +26,7 @@ _PROBE_SECONDS = 120
 
 async def measure(
     workspaces: Workspaces,
-    history: History,
+    history: CheckpointRepo,
     base: str,
     commit: str,
     commands: Sequence[str],
@@ -83,8 +83,8 @@ async def _death_of(workspace: Workspace) -> str:
 
 
 def plan(
-    history: History, base: str, commit: str, commands: Sequence[str]
-) -> tuple[Measurement, dict[str, list[Step]]]:
+    history: CheckpointRepo, base: str, commit: str, commands: Sequence[str]
+) -> tuple[Measurement, dict[str, list[CommandScope]]]:
     """What is known without a run, and the commands that are worth one."""
     change, tree = read_change(history, base, commit), history.files(commit)
     found = Measurement(change)

@@ -9,7 +9,7 @@ from importlib.util import decode_source
 
 from orchestra.core.text import one_line
 from orchestra.proof.evidence.code import Mutant, Piece
-from orchestra.proof.evidence.statements import Module, Scope, Statement, own_nodes
+from orchestra.proof.evidence.statements import CodeBlock, Module, Statement, own_nodes
 
 _SWAPS: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Lt: ast.LtE,
@@ -31,7 +31,7 @@ _MAX_QUOTED = 60
 
 
 def mutants_of(
-    statement: Statement, piece: Piece, scope: Scope, module: Module, old_lines: set[str]
+    statement: Statement, piece: Piece, scope: CodeBlock, module: Module, old_lines: set[str]
 ) -> Iterator[Mutant]:
     """Lines of the statement that are among `old_lines` are left alone."""
     node = statement.node
@@ -98,7 +98,7 @@ def _logs(node: ast.AST) -> bool:
     return False
 
 
-def _worth_dropping(statement: Statement, scope: Scope) -> bool:
+def _worth_dropping(statement: Statement, scope: CodeBlock) -> bool:
     match statement.node:
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             # Without a name's first value, the code only crashes.

@@ -23,7 +23,7 @@ _ENDLESS = 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class MutationRun:
     code: ChangedCode
     mutant: Mutant
     tests: dict[str, list[str]]
@@ -62,7 +62,7 @@ async def try_mutants(tracer: Tracer, traces: Sequence[Trace], timeout: float) -
     return list(gaps.values()), " ".join(sentences)
 
 
-def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list[Trial], Counter[str]]:
+def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list[MutationRun], Counter[str]]:
     """One mutant of each statement comes before a second of any, and those with few tests come first."""
     ranked, left, per_piece = [], Counter[str](), Counter[tuple[str, int]]()
     outcomes = {trace.run.command: (trace.run.passing, trace.run.failing) for trace in traces}
@@ -88,11 +88,11 @@ def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list
             elif tests:
                 per_piece[code.path, mutant.piece.first] += 1
                 rank = per_piece[code.path, mutant.piece.first], sum(map(len, tests.values()))
-                ranked.append((rank, Trial(code, mutant, tests)))
+                ranked.append((rank, MutationRun(code, mutant, tests)))
     return [trial for _, trial in sorted(ranked, key=lambda pair: pair[0])], left
 
 
-async def _survives(tracer: Tracer, trial: Trial, number: int, deadline: float) -> bool | None:
+async def _survives(tracer: Tracer, trial: MutationRun, number: int, deadline: float) -> bool | None:
     """None where the tests came to no result."""
     workspace, code = tracer.workspace, trial.code
     variables = {"ORCHESTRA_TRACE": tracer.variables["ORCHESTRA_TRACE"], "ORCHESTRA_MUTANT": "1"}

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from orchestra.proof.evidence.code import ChangedCode, Piece
 from orchestra.proof.evidence.mutants import mutants_of
-from orchestra.proof.evidence.statements import Function, Module, Scope, Statement
+from orchestra.proof.evidence.statements import CodeBlock, Function, Module, Statement
 
 # Aligning two lists can take time that grows with the product of their lengths.
 _MAX_PAIRS = 1_000_000
@@ -22,7 +22,7 @@ def compare(
     old_lines = {line.strip() for line in old.lines}
     old_names = {name for statement in old.scopes[""].statements for name in _assigned(statement)}
     for name, scope in new.scopes.items():
-        before = old.scopes.get(name, Scope(None)).texts
+        before = old.scopes.get(name, CodeBlock(None)).texts
         if scope.function and not before and scope.texts in moved:
             continue
         but_for_strings = {_STRING.sub("", text) for text in before}
@@ -52,7 +52,7 @@ def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, 
     yield from [(index, index + 1) for index, text in enumerate(new) if text not in known] or [(0, 0)]
 
 
-def _piece(statement: Statement, scope: Scope, old_lines: set[str], old_names: set[str]) -> Piece:
+def _piece(statement: Statement, scope: CodeBlock, old_lines: set[str], old_names: set[str]) -> Piece:
     # Only a pragma that the user had written excuses a line.
     optional = statement.conditional or not old_lines.isdisjoint(statement.pragmas)
     first, last, node = statement.first, statement.last, statement.node
@@ -75,7 +75,7 @@ def _signs(statement: Statement) -> frozenset[int]:
     return frozenset(range(statement.first, (end or statement.last) + 1))
 
 
-def _beside(scope: Scope, index: int) -> set[int]:
+def _beside(scope: CodeBlock, index: int) -> set[int]:
     neighbours = scope.statements[max(index - 1, 1) : index + 1] if scope.function else []
     return {line for each in neighbours for line in range(each.first, each.last + 1)}
 

@@ -36,7 +36,7 @@ class Statement:
 
 
 @dataclass
-class Scope:
+class CodeBlock:
     """A function, whose first statement is its heading, or all that runs when the module is imported."""
 
     function: Function | None
@@ -50,7 +50,7 @@ class Scope:
 class Module:
     def __init__(self, data: bytes) -> None:
         """Raises ValueError for a file that this version of Python cannot parse."""
-        self.scopes = {"": Scope(None)}
+        self.scopes = {"": CodeBlock(None)}
         try:
             self.source = decode_source(data)
             self.lines = self.source.split("\n")
@@ -63,7 +63,7 @@ class Module:
     def _add(
         self,
         block: Sequence[Node],
-        scope: Scope,
+        scope: CodeBlock,
         name: str,
         place: str,
         conditional: bool,
@@ -87,7 +87,7 @@ class Module:
             if isinstance(node, Function):
                 while own_name in self.scopes:
                     own_name += "'"
-                own_scope = self.scopes[own_name] = Scope(node)
+                own_scope = self.scopes[own_name] = CodeBlock(node)
                 own_place = ""
             text = f"{place}:{shape(node)}"
             own_scope.statements.append(Statement(node, text, first, last, optional, marked))
@@ -140,7 +140,7 @@ def _own_lines(node: Node) -> tuple[int, int]:
     return min(starts), max(starts + ends)
 
 
-def _does_nothing(node: Node, scope: Scope) -> bool:
+def _does_nothing(node: Node, scope: CodeBlock) -> bool:
     match node:
         case ast.Pass() | ast.Expr(value=ast.Constant()):
             return True

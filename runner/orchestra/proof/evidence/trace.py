@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from orchestra.proof.evidence.check_scope import Step
+from orchestra.proof.evidence.check_scope import CommandScope
 from orchestra.proof.evidence.reports import Lines
 from orchestra.proof.results import CheckRun
 
@@ -35,7 +35,7 @@ class PythonTrace:
 @dataclass
 class Trace:
     run: CheckRun
-    steps: list[Step]
+    steps: list[CommandScope]
     python: PythonTrace = field(default_factory=PythonTrace)
     reported: dict[str, Lines] = field(default_factory=dict)
     """From coverage reports, which do not tell tests apart."""

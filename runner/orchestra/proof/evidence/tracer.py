@@ -17,7 +17,7 @@ from orchestra.core.workspace import Workspace
 from orchestra.proof.commands import independent_steps, only_lints
 from orchestra.proof.evidence import python_tracer
 from orchestra.proof.evidence.change import Change
-from orchestra.proof.evidence.check_scope import Step
+from orchestra.proof.evidence.check_scope import CommandScope
 from orchestra.proof.evidence.code import ChangedCode
 from orchestra.proof.evidence.languages import language
 from orchestra.proof.evidence.reports import Locator, read_coverage
@@ -42,7 +42,7 @@ class Tracer:
     variables: dict[str, str]
     go_names: dict[str, str]
 
-    async def run(self, command: str, steps: Sequence[Step], timeout: float) -> Trace:
+    async def run(self, command: str, steps: Sequence[CommandScope], timeout: float) -> Trace:
         fresh = "results reports v8"
         await self._chore(f"rm -rf {fresh} && mkdir {fresh} && touch started && sleep 0.02")
         run = await run_check(

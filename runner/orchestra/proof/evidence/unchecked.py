@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
-from orchestra.proof.evidence.check_scope import Step
+from orchestra.proof.evidence.check_scope import CommandScope
 from orchestra.proof.evidence.languages import language
 from orchestra.proof.paths import is_test_file
 from orchestra.repo.trees import CommitTree
@@ -28,7 +28,7 @@ _RUST_BINDINGS = ("pyo3", "maturin", "napi", "neon", "wasm-bindgen", "magnus", "
 Search = Callable[[tuple[str, ...]], Sequence[str]]
 
 
-def out_of_reach(paths: Collection[str], steps: Sequence[Step], tree: CommitTree) -> list[str]:
+def out_of_reach(paths: Collection[str], steps: Sequence[CommandScope], tree: CommitTree) -> list[str]:
     """Those of `paths` that none of the steps can exercise. In doubt, a file is within reach."""
     search = cache(tree.containing)
     found = [path for path in paths if steps and not _DATA.search(path) and not _plainly_reached(path, steps)]
@@ -39,7 +39,7 @@ def out_of_reach(paths: Collection[str], steps: Sequence[Step], tree: CommitTree
     return [path for path in found if not any(_may_start(path, step, search) for step in testers)]
 
 
-def _plainly_reached(path: str, steps: Sequence[Step]) -> bool:
+def _plainly_reached(path: str, steps: Sequence[CommandScope]) -> bool:
     return any(
         (step.language is None and (path.startswith(step.folder) or step.folder.startswith(("/", ".."))))
         or (step.language == language(path) and path.startswith(step.folder))
@@ -47,7 +47,7 @@ def _plainly_reached(path: str, steps: Sequence[Step]) -> bool:
     )
 
 
-def _is_named(path: str, testers: Sequence[Step], search: Search) -> bool:
+def _is_named(path: str, testers: Sequence[CommandScope], search: Search) -> bool:
     """Whether code that is tested names the file, as it would a script that it calls."""
     return any(
         other != path and other.startswith(step.folder) and step.language in (None, language(other))
@@ -56,7 +56,7 @@ def _is_named(path: str, testers: Sequence[Step], search: Search) -> bool:
     )
 
 
-def _may_start(path: str, step: Step, search: Search) -> bool:
+def _may_start(path: str, step: CommandScope, search: Search) -> bool:
     kind = language(path) or ""
     if kind == "C" or (kind == "Rust" and search(_RUST_BINDINGS)):
         return True

@@ -34,7 +34,7 @@ def read(path):
         return None
 
 
-class Trace:
+class LineRecorder:
     def __init__(self):
         # By file name: each changed file's path in the clone, and the end of its path once installed.
         self.changed = {}
@@ -408,5 +408,5 @@ def install():
 
 
 if __name__ == "orchestra_trace":
-    trace = Trace()
+    trace = LineRecorder()
     install()

@@ -5,7 +5,7 @@ from orchestra.config.model_choice import inherited
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
 from orchestra.models.pool import ModelPool
 from orchestra.models.recorded import RecordedModel
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 REVIEWER = "auto-review"
 

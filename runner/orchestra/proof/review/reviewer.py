@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from orchestra.agents.context import Context
-from orchestra.agents.control_tools import Ending
-from orchestra.agents.inbox import People
-from orchestra.agents.loop import Conversation
+from orchestra.agents.control_tools import FinalTool
+from orchestra.agents.inbox import Inbox
+from orchestra.agents.loop import AgentLoop
 from orchestra.agents.members import MAX_RESULT_LENGTH
 from orchestra.agents.model_choice import choice_of
 from orchestra.agents.optional_work import OptionalWork, Stopped
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
-from orchestra.agents.tool_executor import Actions
+from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.config.schema import Agent, Team
 from orchestra.core.effects import AgentStarted, InboxMessage, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, AgentLimitReached, ToolError
@@ -24,7 +24,7 @@ from orchestra.journal.scope import Scope
 from orchestra.proof.review.brief import brief
 from orchestra.proof.review.choose_model import REVIEWER, is_reviewed, reviewer_of
 from orchestra.proof.verdict import Work
-from orchestra.runs.request import Extensions
+from orchestra.runs.extensions import Extensions
 
 MAX_STEPS = 8
 MAX_FINDINGS = 20
@@ -42,7 +42,7 @@ def submit_review(meets_goal: bool, findings: list[str] | None = None) -> Outcom
     return Outcome("", signal="submit_review", data=Review(meets_goal, tuple(texts[:MAX_FINDINGS])))
 
 
-class _NoMessages(People):
+class _NoMessages(Inbox):
     """A message that the reviewer took would count as delivered, and the team would never get it."""
 
     def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
@@ -68,7 +68,7 @@ class Reviewer:
             return replace(work, review=self._last)
 
         async def is_due() -> bool:
-            return is_reviewed(team, self._extensions, context.crew.models)
+            return is_reviewed(team, self._extensions, context.services.models)
 
         # A replay is handed the original's answer, and then the replies of the original's reviewer.
         if not await context.remember("review_due", is_due):
@@ -87,40 +87,42 @@ class Reviewer:
     async def _read(
         self, agent: Agent, scope: Scope, work: Work, commit: str, messages: Sequence[str]
     ) -> Review:
-        crew, spec, workspace = self._context.crew, self._spec, self._context.workspace
-        model = crew.models.for_agent(choice_of(agent))
+        services, spec, workspace = self._context.services, self._spec, self._context.workspace
+        model = services.models.for_agent(choice_of(agent))
         output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
-        tools = await crew.toolbox.tools(REVIEWER, _TOOLS if spec.sandbox else (), output_limit)
-        ending = Ending(submit_review)
+        tools = await services.toolbox.tools(REVIEWER, _TOOLS if spec.sandbox else (), output_limit)
+        ending = FinalTool(submit_review)
 
         async def give() -> TaskGiven:
             # Of others' work that the team carried on, only the team's part is its to answer for.
             old = spec.start.commit if spec.start and len(spec.start.parents) == 1 else spec.base
-            patch = await asyncio.to_thread(crew.history.patch, old, commit, binary=False)
-            diff = crew.redact(patch.decode(errors="replace"))
+            patch = await asyncio.to_thread(services.history.patch, old, commit, binary=False)
+            diff = services.redact(patch.decode(errors="replace"))
             text = brief(spec.goal, messages, work, diff, model.context_window * 3 // 4)
-            crew.journal.note("progress", {"text": "Reviewing the change against the goal"})
-            return TaskGiven(crew.redact(text), commit)
+            services.journal.note("progress", {"text": "Reviewing the change against the goal"})
+            return TaskGiven(services.redact(text), commit)
 
         async def start() -> AgentStarted:
             system = prompt("review", identity=f"`{REVIEWER}`", steps=str(MAX_STEPS))
-            guidance = crew.guidance and f"\n\n# The project's guidance\n\n{crew.guidance.strip()}"
-            return AgentStarted(crew.redact(system + guidance), (*(tool.spec for tool in tools), ending.spec))
+            guidance = services.guidance and f"\n\n# The project's guidance\n\n{services.guidance.strip()}"
+            return AgentStarted(
+                services.redact(system + guidance), (*(tool.spec for tool in tools), ending.spec)
+            )
 
         given = await scope.effect("task", give, inputs=commit)
         started = await scope.effect("start", start)
         # Steps are counted by an agent's id over the whole run, and each review has its own allowance.
         earlier = sum(
-            each.agent == REVIEWER and each.path != scope.path for each in crew.journal.of_kind("model")
+            each.agent == REVIEWER and each.path != scope.path for each in services.journal.of_kind("model")
         )
-        conversation = Conversation(
-            replace(crew, people=_NoMessages(crew.journal)),
+        conversation = AgentLoop(
+            replace(services, people=_NoMessages(services.journal)),
             agent.model_copy(update={"max_steps": earlier + MAX_STEPS}),
             scope,
             model,
             (),
             started,
-            Actions(crew, scope, workspace, tools, [ending], output_limit),
+            ToolExecutor(services, scope, workspace, tools, [ending], output_limit),
             may_fail=False,
         )
         review = await _submitted(conversation, given.text)
@@ -129,12 +131,12 @@ class Reviewer:
             verdict = "The change meets the goal." if review.meets_goal else "The goal is not met."
             return TaskEnded("\n".join([verdict, *(f"- {each}" for each in review.findings)]))
 
-        review = replace(review, findings=tuple(map(crew.redact, review.findings)))
+        review = replace(review, findings=tuple(map(services.redact, review.findings)))
         await scope.effect("task_end", end)
         return review
 
 
-async def _submitted(conversation: Conversation, task: str) -> Review:
+async def _submitted(conversation: AgentLoop, task: str) -> Review:
     for text in (task, "[Runner] Call `submit_review` now, with what you have found."):
         try:
             outcome = await conversation.turn(text)

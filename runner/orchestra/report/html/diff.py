@@ -18,7 +18,7 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _NO_NEWLINE = "\\"
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     old: int | None
     new: int | None
     text: str
@@ -29,16 +29,16 @@ class Block:
     """A hunk's heading, lines that stayed, or lines that went and those that came in their place."""
 
     heading: str = ""
-    same: list[Line] = field(default_factory=list)
-    removed: list[Line] = field(default_factory=list)
-    added: list[Line] = field(default_factory=list)
+    same: list[DiffLine] = field(default_factory=list)
+    removed: list[DiffLine] = field(default_factory=list)
+    added: list[DiffLine] = field(default_factory=list)
 
     def __len__(self) -> int:
         return bool(self.heading) + len(self.same) + len(self.removed) + len(self.added)
 
 
 @dataclass(frozen=True)
-class Part:
+class DiffChunk:
     """As much of a file's diff as is sent to the browser at once."""
 
     path: str
@@ -72,7 +72,7 @@ class FileDiff:
         self.added, self.removed = self._body.count("\n+"), self._body.count("\n-")
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[DiffChunk]:
         groups: list[list[Block]] = []
         room = 0
         for block in (small for each in _blocks(self._body) for small in _cut(each)):
@@ -81,7 +81,7 @@ class FileDiff:
                 room = PART_LINES
             groups[-1].append(block)
             room -= len(block)
-        return [Part(self.path, blocks, self.gaps) for blocks in groups]
+        return [DiffChunk(self.path, blocks, self.gaps) for blocks in groups]
 
 
 def files_of(patch: str, gaps: Gaps | None = None) -> list[FileDiff]:
@@ -118,7 +118,7 @@ def _blocks(body: str) -> list[Block]:
                 blocks.append(Block())
             block = blocks[-1]
             side = block.same if sign == " " else block.added if sign == "+" else block.removed
-            side.append(Line(None if sign == "+" else old, None if sign == "-" else new, text))
+            side.append(DiffLine(None if sign == "+" else old, None if sign == "-" else new, text))
             old, new = old + (sign != "+"), new + (sign != "-")
     return blocks
 
@@ -152,8 +152,8 @@ def _hunk(blocks: Sequence[Block], path: str | None) -> Iterator[Block]:
             yield Block(block.heading, [], _retold(block.removed, removed), _retold(block.added, added))
 
 
-def _retold(lines: Sequence[Line], texts: Sequence[Markup]) -> list[Line]:
-    return [Line(line.old, line.new, text) for line, text in zip(lines, texts, strict=True)]
+def _retold(lines: Sequence[DiffLine], texts: Sequence[Markup]) -> list[DiffLine]:
+    return [DiffLine(line.old, line.new, text) for line, text in zip(lines, texts, strict=True)]
 
 
 def _contrasted(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[Markup, Markup]:

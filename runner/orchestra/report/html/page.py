@@ -16,9 +16,9 @@ from orchestra.report.gaps import Gaps, gaps_of
 from orchestra.report.html.attachments import Attachment
 from orchestra.report.html.diff import FileDiff, files_of
 from orchestra.report.html.graph import graph_of
-from orchestra.report.html.timeline import Step, timeline_of
+from orchestra.report.html.timeline import TimelineStep, timeline_of
 from orchestra.report.phrases import COLUMNS, results_of
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.report.running_checks import RunningChecks
 from orchestra.report.verdict import standing_of
 
@@ -26,7 +26,7 @@ _REDACTED_WHEN_RECORDED = ("tool", "task", "agent_started")
 
 
 @dataclass
-class Allowance:
+class LineBudget:
     """A number of lines that a template spends as it goes."""
 
     left: int
@@ -41,45 +41,45 @@ class RunPage:
         """Secrets go first: once escaped or coloured, they could no longer be found."""
         events = [redacted(event, redact) for event in events]
         self._redact = redact
-        self.story = story = Story.of(events).standing_at(status)
+        self.run_state = run_state = RunState.of(events).standing_at(status)
         self.started = events[0].time
-        self.title, self.goal = title_of(story), goal_of(story)
-        self.standing, self.details = standing_of(story), details_of(story)
-        proof, gaps = story.proof, gaps_of(story)
+        self.title, self.goal = title_of(run_state), goal_of(run_state)
+        self.standing, self.details = standing_of(run_state), details_of(run_state)
+        proof, gaps = run_state.proof, gaps_of(run_state)
         self.checks = [(c.command, results_of(c, proof)) for c in proof.checks if c.head] if proof else []
         self.columns = [name for name in COLUMNS if any(name in results for _, results in self.checks)]
-        self.running_checks = RunningChecks(events).lines if story.status.is_live else []
+        self.running_checks = RunningChecks(events).lines if run_state.status.is_live else []
         self.files = self.files_in(patch, gaps)
         self.patch_version = hashlib.sha256(patch + ascii(gaps).encode()).hexdigest()[:16]
         self.timeline = timeline_of(events)
-        self.graph = graph_of(story.spec.team, events, story.status)
+        self.graph = graph_of(run_state.spec.team, events, run_state.status)
 
     def files_in(self, patch: bytes, gaps: Gaps | None = None) -> list[FileDiff]:
         return files_of(self._redact(patch.decode(errors="replace")), gaps)
 
     @cached_property
-    def steps(self) -> list[Step]:
-        return [entry for entry in self.timeline if isinstance(entry, Step)]
+    def steps(self) -> list[TimelineStep]:
+        return [entry for entry in self.timeline if isinstance(entry, TimelineStep)]
 
     @cached_property
     def attachments(self) -> list[Attachment]:
-        logs = self.story.proof.logs if self.story.proof else {}
-        saved = [Attachment(name, text) for name, text in self.story.artifacts.items()]
+        logs = self.run_state.proof.logs if self.run_state.proof else {}
+        saved = [Attachment(name, text) for name, text in self.run_state.artifacts.items()]
         return [*saved, *(Attachment(name, text, is_log=True) for name, text in logs.items())]
 
     @property
     def pull_request(self) -> str | None:
         """A record may come from anyone, and its address could be a script."""
-        url = self.story.pr_url
+        url = self.run_state.pr_url
         return url if url and url.startswith(("https://", "http://")) else None
 
 
-def goal_of(story: Story) -> str:
-    return story.spec.goal.partition(BACKGROUND)[0]
+def goal_of(run_state: RunState) -> str:
+    return run_state.spec.goal.partition(BACKGROUND)[0]
 
 
-def title_of(story: Story) -> str:
-    return one_line(story.title or goal_of(story).strip().partition("\n")[0].lstrip("# "), 140)
+def title_of(run_state: RunState) -> str:
+    return one_line(run_state.title or goal_of(run_state).strip().partition("\n")[0].lstrip("# "), 140)
 
 
 def redacted(event: Event, redact: Redactor) -> Event:

@@ -6,7 +6,7 @@ import hashlib
 from markupsafe import Markup
 
 from orchestra.report.html.jinja import STATIC, environment
-from orchestra.report.html.page import Allowance, RunPage
+from orchestra.report.html.page import LineBudget, RunPage
 
 STYLES = ("base.css", "run.css", "graph.css", "diff.css")
 MAX_DIFF_LINES = 20_000
@@ -21,7 +21,7 @@ def report_html(page: RunPage) -> str:
         f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}';"
         " base-uri 'none'; form-action 'none'"
     )
-    allowances = {"lines": Allowance(MAX_DIFF_LINES), "colour": Allowance(MAX_COLOURED_LINES)}
+    allowances = {"lines": LineBudget(MAX_DIFF_LINES), "colour": LineBudget(MAX_COLOURED_LINES)}
     template = environment().get_template("run.html")
     return template.render(page=page, style=Markup(style), script=Markup(script), policy=policy, **allowances)
 

@@ -18,14 +18,14 @@ _HEARD = {
 
 
 @dataclass(frozen=True)
-class Call:
+class TimelineCall:
     name: str
     arguments: dict[str, str]
     result: dict[str, Any] | None
 
 
 @dataclass
-class Step:
+class TimelineStep:
     number: int
     event: Event
     tools: list[Event] = field(default_factory=list)
@@ -48,10 +48,10 @@ class Step:
         return any(tool.data["result"]["is_error"] for tool in self.tools)
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[TimelineCall]:
         results = {tool.data["result"]["call_id"]: tool.data["result"] for tool in self.tools}
         return [
-            Call(call["name"], _as_texts(call["arguments"]), results.get(call["id"]))
+            TimelineCall(call["name"], _as_texts(call["arguments"]), results.get(call["id"]))
             for call in self.reply["calls"]
         ]
 
@@ -64,9 +64,9 @@ class Remark:
     by_person: bool = False
 
 
-def timeline_of(events: Sequence[Event]) -> list[Step | Remark]:
-    entries: list[Step | Remark] = []
-    latest: dict[str, Step] = {}
+def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
+    entries: list[TimelineStep | Remark] = []
+    latest: dict[str, TimelineStep] = {}
     heads: dict[str | None, str] = {}
     heard: set[str] = set()
     number = 0
@@ -78,7 +78,7 @@ def timeline_of(events: Sequence[Event]) -> list[Step | Remark]:
                 entries.append(Remark(message["id"], event, said, by_person=True))
         if event.kind == "model":
             number += 1
-            latest[event.path] = Step(number, event)
+            latest[event.path] = TimelineStep(number, event)
             entries.append(latest[event.path])
         elif event.kind == "tool" and (step := latest.get(event.path)):
             step.tools.append(event)

@@ -8,53 +8,53 @@ from pathlib import Path
 
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.core.errors import OrchestraError, RunFailed
-from orchestra.forges.progress import Tally
+from orchestra.forges.progress import ThreadUsage
 from orchestra.journal.store import Store
 from orchestra.records.transfer import import_file
-from orchestra.report.run_state import Story
+from orchestra.report.run_state import RunState
 from orchestra.runs.api import find, list_runs
-from orchestra.tasks.ci.checkout import Site
+from orchestra.tasks.ci.checkout import CiCheckout
 
 NAME = "orchestra"
 RECORD = "record.bundle"
 
 
-async def last_run() -> Story | None:
+async def last_run() -> RunState | None:
     """Stopping a run whose process was killed puts its work on its branch."""
     if not await list_runs(repo=".", limit=1):
         return None
     run = await find()
     if await run.status() == "interrupted":
         await run.cancel()
-    return await run.story()
+    return await run.run_state()
 
 
-def gather(story: Story, folder: Path) -> None:
+def gather(run_state: RunState, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if Path(story.spec.artifacts).is_dir():
-        shutil.copytree(story.spec.artifacts, folder, dirs_exist_ok=True)
+    if Path(run_state.spec.artifacts).is_dir():
+        shutil.copytree(run_state.spec.artifacts, folder, dirs_exist_ok=True)
 
 
-def restore(site: Site, tally: Tally, say: Callable[[str], None]) -> Story | None:
+def restore(site: CiCheckout, tally: ThreadUsage, say: Callable[[str], None]) -> RunState | None:
     """The thread's run, if its record is still there and its team is still the default branch's."""
     if not (tally.run_id and tally.record_job):
         return None
     try:
-        story = _download(site, tally.run_id, tally.record_job)
+        run_state = _download(site, tally.run_id, tally.record_job)
     except (OrchestraError, OSError, zipfile.BadZipFile) as error:
         say(f"Run {tally.run_id} cannot be carried on. {error}")
         return None
     # A job lowers the budget to what its thread has left.
     team = site.team.model_dump(mode="json", exclude=set(USER_ONLY))
     # Read again, so that a setting which the record predates has its default.
-    earlier = Team.model_validate(story.spec.team).model_dump(mode="json", exclude=set(USER_ONLY))
+    earlier = Team.model_validate(run_state.spec.team).model_dump(mode="json", exclude=set(USER_ONLY))
     if earlier | {"max_budget": None} != team | {"max_budget": None}:
         say(f"The team on `{site.default_branch}` has changed since run {tally.run_id}.")
         return None
-    return story
+    return run_state
 
 
-def _download(site: Site, run_id: str, job: int) -> Story:
+def _download(site: CiCheckout, run_id: str, job: int) -> RunState:
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "artifact.zip")
         if not site.forge.download_artifact(job, NAME, archive):
@@ -72,4 +72,4 @@ def _download(site: Site, run_id: str, job: int) -> Story:
     for ref in repository.refs("refs/heads/").keys() - branches.keys():
         repository.delete_ref(ref)
     with Store(site.home) as store:
-        return Story.of(store.events(run_id))
+        return RunState.of(store.events(run_id))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.config.load import load_team
+from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
 from orchestra.core.errors import OrchestraError
 from orchestra.forges.decision import Rules
@@ -15,7 +16,6 @@ from orchestra.forges.events import Payload
 from orchestra.forges.forge import Forge
 from orchestra.publish.destination import Destination, destination_of
 from orchestra.repo.repository import Repository
-from orchestra.runs.request import RunRequest
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Site:
+class CiCheckout:
     home: Path
     inputs: Inputs
     destination: Destination
@@ -44,7 +44,7 @@ class Site:
     team: Team
 
     @classmethod
-    def open(cls, home: Path, inputs: Inputs) -> "Site":
+    def open(cls, home: Path, inputs: Inputs) -> "CiCheckout":
         """Nothing is read from the files that are checked out, which may be a pull request's."""
         destination = destination_of(Repository.open(".", home), Team())
         forge = destination.require_forge("answer events")

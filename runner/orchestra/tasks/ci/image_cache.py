@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestra.core.errors import RunFailed
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import one_line
-from orchestra.records.run_branch import open_history
+from orchestra.records.run_branch import open_checkpoints
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.snapshots import IMAGE
@@ -51,7 +51,7 @@ def save(spec: RunSpec, home: Path, folder: Path) -> str | None:
 
 def _images_of(spec: RunSpec, home: Path) -> list[tuple[str, str]]:
     """Tags and ids. A snapshot is found through the id of the image that it was made from, so both are kept."""
-    history = open_history(spec, home)
+    history = open_checkpoints(spec, home)
     use_listed_addresses(history.repository, history.base)
     recipe = Recipe(history, spec.environment, home, lambda kind, data: None)
     recipe.work_out("docker")

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
-from orchestra.records.run_branch import MAIN_WORKSPACE, open_history
+from orchestra.records.run_branch import MAIN_WORKSPACE, open_checkpoints
 from orchestra.runs.prepare import prepare_for_workers
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra.tasks.ci import image_cache
-from orchestra.tasks.ci.checkout import Site
+from orchestra.tasks.ci.checkout import CiCheckout
 
 
-async def build_environment(site: Site, say: Callable[[str], None]) -> RunSpec | None:
+async def build_environment(site: CiCheckout, say: Callable[[str], None]) -> RunSpec | None:
     """The spec that a run would have, with its image and snapshot made. None where they are never cached."""
     await asyncio.to_thread(site.destination.deepen, site.default_branch)
     request = replace(site.request(site.team.budget), goal="Build the environment", base=site.tip)
@@ -22,7 +22,7 @@ async def build_environment(site: Site, say: Callable[[str], None]) -> RunSpec |
     if not image_cache.is_cacheable(spec):
         return None
     workspaces = open_workspaces(
-        open_history(spec, site.home),
+        open_checkpoints(spec, site.home),
         spec.environment,
         "docker",
         prepared.team,

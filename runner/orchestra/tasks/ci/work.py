@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.spec import BACKGROUND, Start
 from orchestra.core.text import clip, inert
@@ -11,13 +12,12 @@ from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge, PullRequest, Thread
 from orchestra.forges.threads import as_shown, describe_comments, discussion, issue_goal
-from orchestra.publish.continue_branch import Change, change_of, diff_of, merge_task, merged
-from orchestra.publish.reviews import Review, review_of_pull
+from orchestra.publish.continue_branch import BranchRange, change_of, diff_of, merge_task, merged
+from orchestra.publish.reviews import ReviewPlan, review_of_pull
 from orchestra.report.pull_request import linked_issue
-from orchestra.report.run_state import Story
-from orchestra.runs.request import RunRequest
+from orchestra.report.run_state import RunState
 from orchestra.tasks.ci.artifact import restore
-from orchestra.tasks.ci.checkout import Site
+from orchestra.tasks.ci.checkout import CiCheckout
 
 _JOBS_SHOWN = 5
 _LOG_END = 8_000
@@ -26,15 +26,15 @@ _WORDS_LIMIT = 50_000
 
 @dataclass(frozen=True)
 class FollowUp:
-    story: Story
+    run_state: RunState
     words: str
     approves: bool = False
 
 
-Task = RunRequest | Review | FollowUp
+Task = RunRequest | ReviewPlan | FollowUp
 
 
-def task_for(decision: Decision, site: Site, budget_usd: float, say: Callable[[str], None]) -> Task:
+def task_for(decision: Decision, site: CiCheckout, budget_usd: float, say: Callable[[str], None]) -> Task:
     site.destination.deepen(site.default_branch)
     request = site.request(budget_usd)
     if decision.action is Action.REVIEW and decision.pull_request:
@@ -45,27 +45,31 @@ def task_for(decision: Decision, site: Site, budget_usd: float, say: Callable[[s
     # Fetched first, since a record leaves out the history of its base.
     pull = decision.pull_request
     change = change_of(pull, site.destination) if pull else None
-    story = restore(site, decision.tally, say)
-    if pull is None and (pull := _pull_of_run(site, decision.tally.run_id, story)):
+    run_state = restore(site, decision.tally, say)
+    if pull is None and (pull := _pull_of_run(site, decision.tally.run_id, run_state)):
         change = change_of(pull, site.destination)
     if decision.action is Action.APPROVE:
-        if story is None or not story.wants_approval:
+        if run_state is None or not run_state.wants_approval:
             raise UsageError(
                 f"No plan waits for approval here, or it has expired. `{COMMAND}` starts afresh."
             )
-        return FollowUp(story, "", approves=True)
+        return FollowUp(run_state, "", approves=True)
     words = _words(decision, site.forge)
     if pull is None or change is None:
         # A pushed branch with no open pull request has been merged or turned down.
-        return FollowUp(story, words) if story and not story.pushed else _afresh(decision, site, request)
+        return (
+            FollowUp(run_state, words)
+            if run_state and not run_state.pushed
+            else _afresh(decision, site, request)
+        )
     merge = _conflicting_merge(site, pull, change)
-    if story and not merge and _holds(site, story, pull):
-        return FollowUp(story, words)
+    if run_state and not merge and _holds(site, run_state, pull):
+        return FollowUp(run_state, words)
     say("Starting from the pull request's thread and diff.")
     return _from_thread(site, request, pull, change, merge, words, decision.as_of)
 
 
-def _afresh(decision: Decision, site: Site, request: RunRequest) -> RunRequest:
+def _afresh(decision: Decision, site: CiCheckout, request: RunRequest) -> RunRequest:
     branch, issue = decision.branch or site.default_branch, decision.issue
     base = site.tip if branch == site.default_branch else site.destination.tips(branch).get(branch)
     if base is None:
@@ -81,14 +85,14 @@ def _afresh(decision: Decision, site: Site, request: RunRequest) -> RunRequest:
     )
 
 
-def _pull_of_run(site: Site, run_id: str | None, story: Story | None) -> PullRequest | None:
-    if story:
-        return site.forge.find_pull_request(story.spec.branch)
+def _pull_of_run(site: CiCheckout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
+    if run_state:
+        return site.forge.find_pull_request(run_state.spec.branch)
     branches = site.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
     return site.forge.find_pull_request(branches[0]) if branches else None
 
 
-def _conflicting_merge(site: Site, pull: PullRequest, change: Change) -> Start | None:
+def _conflicting_merge(site: CiCheckout, pull: PullRequest, change: BranchRange) -> Start | None:
     """Only a branch of our own is merged unasked."""
     if not (pull.push_branch or "").startswith(BRANCH_PREFIX):
         return None
@@ -96,18 +100,18 @@ def _conflicting_merge(site: Site, pull: PullRequest, change: Change) -> Start |
     return merge if merge.conflicts else None
 
 
-def _holds(site: Site, story: Story, pull: PullRequest) -> bool:
+def _holds(site: CiCheckout, run_state: RunState, pull: PullRequest) -> bool:
     """Whether the run knows every commit of the pull request."""
-    known = story.head or (story.spec.start.commit if story.spec.start else None)
-    same_branch = story.spec.pr and story.spec.branch == pull.push_branch
+    known = run_state.head or (run_state.spec.start.commit if run_state.spec.start else None)
+    same_branch = run_state.spec.pr and run_state.spec.branch == pull.push_branch
     return bool(same_branch and known and site.repository.is_ancestor(pull.head_sha, known))
 
 
 def _from_thread(
-    site: Site,
+    site: CiCheckout,
     request: RunRequest,
     pull: PullRequest,
-    change: Change,
+    change: BranchRange,
     merge: Start | None,
     words: str,
     as_of: str,

@@ -1,16 +1,11 @@
 """What a caller asks for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from orchestra.core.model import Model
 from orchestra.core.spec import Start
-from orchestra.core.tool import Tool
-
-if TYPE_CHECKING:
-    from orchestra.records.recording import Recording
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,27 +46,3 @@ class RunRequest:
     """What the pull request is opened against, where `base` is only a commit."""
     trust: bool = False
     label: str = ""
-
-
-@dataclass(frozen=True)
-class Extensions:
-    """Python objects for a run. They cannot be stored, so whoever resumes the run passes them again."""
-
-    tools: Sequence[Tool] = ()
-    models: Mapping[str, Model] = field(default_factory=dict)
-    """By `provider/name`. The first is the default."""
-    topologies: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    """By the name that `topology` takes: `async (context, group, task) -> Outcome`."""
-    routers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    """By the name that `strategy` takes: `(group, task)` to a member's id, a `Route` or None."""
-    agents: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    """By the name that `kind` takes: a `Job` to its answer."""
-    subscribers: Mapping[str, Callable[..., object]] = field(default_factory=dict)
-    """By the whiteboard's topic, or `*` for all: called with each new `Post`."""
-    recording: "Recording | None" = None
-    """Makes the run a replay."""
-
-    @property
-    def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:
-        """By the setting that names them."""
-        return {"topology": self.topologies, "strategy": self.routers, "kind": self.agents}

@@ -1,0 +1,35 @@
+"""The Python objects that a caller adds to a run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from orchestra.core.model import Model
+from orchestra.core.tool import Tool
+
+if TYPE_CHECKING:
+    from orchestra.records.recording import Recording
+
+
+@dataclass(frozen=True)
+class Extensions:
+    """Python objects for a run. They cannot be stored, so whoever resumes the run passes them again."""
+
+    tools: Sequence[Tool] = ()
+    models: Mapping[str, Model] = field(default_factory=dict)
+    """By `provider/name`. The first is the default."""
+    topologies: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `topology` takes: `async (context, group, task) -> Outcome`."""
+    routers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `strategy` takes: `(group, task)` to a member's id, a `Route` or None."""
+    agents: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """By the name that `kind` takes: a `Job` to its answer."""
+    subscribers: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    """By the whiteboard's topic, or `*` for all: called with each new `Post`."""
+    recording: "Recording | None" = None
+    """Makes the run a replay."""
+
+    @property
+    def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:
+        """By the setting that names them."""
+        return {"topology": self.topologies, "strategy": self.routers, "kind": self.agents}

@@ -16,6 +16,7 @@ from pathlib import Path
 import orchestra
 from benchmarks.scripted_model import command
 from benchmarks.warm_sandbox import make_history
+from orchestra.core.home import OrchestraHome
 from orchestra.workspace.snapshots import prune
 from tests.support.fleet import WorkerProcess, configure, temporal_server
 from tests.support.providers import call
@@ -47,9 +48,11 @@ async def measure(folder: Path, address: str, given: argparse.Namespace) -> None
     git(folder, "clone", "--quiet", "--bare", repo, remote)
     git(repo, "remote", "add", "origin", remote)
     git(repo, "fetch", "--quiet", "origin")
-    os.environ["ORCHESTRA_HOME"] = str(configure(folder / "sender", settings))
+    os.environ["ORCHESTRA_HOME"] = str(configure(OrchestraHome(folder / "sender"), settings))
     options = {"repo": repo, "model": MODEL, "image": given.image, "setup": ["true"], "checks": ["true"]}
-    with WorkerProcess(configure(folder / "worker", settings), {}, "--slots", str(given.slots)) as worker:
+    with WorkerProcess(
+        configure(OrchestraHome(folder / "worker"), settings), {}, "--slots", str(given.slots)
+    ) as worker:
         await finish(1, options)  # Pays for the clone and the snapshot.
         busy, stored = busy_seconds(), bytes_in(remote)
         seconds = await finish(given.runs, options)

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.journal.store import Store, new_id
 
@@ -22,7 +23,7 @@ EVENTS = [Event(seq, 0.0, 0.0, "progress", {"text": "x" * 500}) for seq in range
 
 
 def fill(home: Path, repository: Path, runs: int) -> None:
-    with Store(home) as store:
+    with Store(OrchestraHome(home)) as store:
         for number in range(runs):
             store.create(new_id(), str(repository), f"Mend fault number {number}", EVENTS)
         store.database.execute("UPDATE runs SET status = ?", (Status.SUCCEEDED,))

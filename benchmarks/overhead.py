@@ -20,6 +20,7 @@ from pathlib import Path
 
 from benchmarks.scripted_model import ORCHESTRA, PEER, ScriptedModel
 from benchmarks.warm_sandbox import make_history
+from orchestra.core.home import OrchestraHome
 from orchestra.workspace.snapshots import prune
 
 ROUNDS = 3
@@ -45,9 +46,9 @@ class Measured:
 class Bench:
     def __init__(self, folder: Path, image: str, peer: Path) -> None:
         self.folder, self.image, self.peer = folder, image, peer
-        self.home = folder / "home"
-        self.home.mkdir()
-        (self.home / "config.yaml").write_text(json.dumps(SETTINGS))
+        self.home = OrchestraHome(folder / "home")
+        self.home.create()
+        self.home.config_file.write_text(json.dumps(SETTINGS))
         self.env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         self.env |= {"ORCHESTRA_HOME": str(self.home), "OPENAI_API_KEY": "unused"}
 
@@ -88,7 +89,7 @@ class Bench:
         )
 
     def journal_bytes(self, measured: Measured) -> int:
-        with closing(sqlite3.connect(self.home / "orchestra.db")) as database:
+        with closing(sqlite3.connect(self.home.database)) as database:
             query = "SELECT sum(length(data)) FROM events WHERE run_id = ?"
             return database.execute(query, (json.loads(measured.output)["id"],)).fetchone()[0]
 

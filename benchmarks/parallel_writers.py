@@ -16,6 +16,7 @@ from pathlib import Path
 
 import orchestra
 from orchestra import Agent, Reply, Request, Stop, Team, ToolCall, Usage
+from orchestra.core.home import OrchestraHome
 from orchestra.workspace.snapshots import prune
 
 ROUNDS = 3
@@ -65,7 +66,7 @@ def timed(repo: Path, writers: int, sandbox: str, image: str | None) -> float:
 
 def main(sandbox: str, image: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        home, repo = Path(folder, "home"), Path(folder, "repo")
+        home, repo = OrchestraHome(Path(folder, "home")), Path(folder, "repo")
         os.environ["ORCHESTRA_HOME"] = str(home)
         repo.mkdir()
         for number in range(FILES):

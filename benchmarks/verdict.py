@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from orchestra.core.home import OrchestraHome
 from orchestra.proof.compare import Comparison
 from orchestra.proof.goal import Goal
 from orchestra.proof.judge import judge
@@ -58,7 +59,7 @@ def make_project(folder: Path, statement: str) -> None:
 def verdict_in_suite_runs(statement: str, python: str) -> tuple[float, str]:
     check = f"{python} -m pytest -q -p no:cacheprovider"
     with tempfile.TemporaryDirectory() as name:
-        project, home = Path(name) / "project", Path(name) / "home"
+        project, home = Path(name) / "project", OrchestraHome(Path(name) / "home")
         make_project(project, statement)
         started = time.perf_counter()
         subprocess.run(check.split(), cwd=project, check=True, capture_output=True)
@@ -70,7 +71,7 @@ def verdict_in_suite_runs(statement: str, python: str) -> tuple[float, str]:
             [*command, "--sandbox", "host"], cwd=project, env=env, text=True, **pipes
         ) as run:
             print(reply("shell", command=FIX), file=run.stdin, flush=True)
-            while not any(home.glob("cache/checks/*.json")) and run.poll() is None:
+            while not any(home.root.glob("cache/checks/*.json")) and run.poll() is None:
                 time.sleep(0.1)
             started = time.perf_counter()
             result = json.loads(run.communicate(reply("finish", summary="Fixed.", outcome="done"))[0])

@@ -15,6 +15,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 from orchestra.core.environment import Environment
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
@@ -50,7 +51,7 @@ def bare_start(image: str) -> float:
 
 
 @asynccontextmanager
-async def workspace_of(history: CheckpointRepo, home: Path, image: str):
+async def workspace_of(history: CheckpointRepo, home: OrchestraHome, image: str):
     environment = Environment(image=image, setup=("touch ~/installed",))
     pool = SandboxWorkspaces(
         history, environment, kind="docker", redactor=Redactor(), note=lambda *_: None, home=home
@@ -61,7 +62,7 @@ async def workspace_of(history: CheckpointRepo, home: Path, image: str):
         await pool.close()
 
 
-async def first_answer(history: CheckpointRepo, home: Path, image: str) -> float:
+async def first_answer(history: CheckpointRepo, home: OrchestraHome, image: str) -> float:
     started = time.perf_counter()
     async with workspace_of(history, home, image) as workspace:
         assert (await workspace.run("test -f ~/installed", timeout=60)).exit_code == 0

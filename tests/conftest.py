@@ -47,7 +47,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("ORCHESTRA_HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    return folder
+    return OrchestraHome(folder)
 
 
 @pytest.fixture

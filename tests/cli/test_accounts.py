@@ -29,7 +29,7 @@ async def test_an_account_is_added_listed_with_its_spending_and_removed(home, mo
     [listed] = json.loads(run(accounts, "list --json"))
     assert (listed["provider"], listed["monthly_spent"], listed["key_is_set"]) == ("anthropic", 1.0, True)
     assert "$1.00 of $5.00" in run(accounts, "list")
-    assert "the-key-itself" not in (home / "config.yaml").read_text() + run(accounts, "list --json")
+    assert "the-key-itself" not in home.config_file.read_text() + run(accounts, "list --json")
     run(accounts, "remove work")
     assert run(accounts, "list --json").strip() == "[]"
 
@@ -44,7 +44,7 @@ async def test_spending_at_an_unknown_price_is_not_zero(home):
 
 def test_dollars_and_keywords_are_read_as_people_type_them(home):
     account = "{id: 2026, provider: OpenAI, auth: API_KEY, monthly_budget: $20}"
-    (home / "config.yaml").write_text(f"accounts: [{account}]\nprices: {{a/b: {{input: $1, output: $2.50}}}}")
+    home.config_file.write_text(f"accounts: [{account}]\nprices: {{a/b: {{input: $1, output: $2.50}}}}")
     assert read_accounts() == [Account("2026", "openai", "api_key", monthly_budget=20)]
     assert read_prices() == {"a/b": Price(1, 2.5)}
 
@@ -53,7 +53,7 @@ def test_dollars_and_keywords_are_read_as_people_type_them(home):
 @pytest.mark.parametrize("own", ["", "accounts:\n- id: old\n  provider: ollama\n"])
 def test_the_rest_of_the_file_stays_as_typed(home, newline, own):
     text = f"# Mine\nmodel:   manual  # for now\n{own}\n# Limits\nmax_steps: 007\n".replace("\n", newline)
-    (config := home / "config.yaml").write_bytes(text.encode())
+    (config := home.config_file).write_bytes(text.encode())
     run(accounts, WORK)
     assert [account.id for account in read_accounts()] == ["old"] * bool(own) + ["work"]
     run(accounts, "remove work")
@@ -61,7 +61,7 @@ def test_the_rest_of_the_file_stays_as_typed(home, newline, own):
 
 
 def test_accounts_written_as_a_mapping_are_kept(home):
-    (home / "config.yaml").write_text("\ufeffaccounts:\n  old: {provider: ollama}")
+    home.config_file.write_text("\ufeffaccounts:\n  old: {provider: ollama}")
     run(accounts, WORK)
     assert [account.id for account in read_accounts()] == ["old", "work"]
 
@@ -87,18 +87,18 @@ def test_accounts_written_as_a_mapping_are_kept(home):
     ],
 )
 def test_bad_input_is_explained_and_changes_nothing(home, before, line, cause):
-    (home / "config.yaml").write_text(before)
+    home.config_file.write_text(before)
     with pytest.raises(UsageError, match=cause) as caught:
         run(accounts, line)
     assert "secret" not in str(caught.value)
-    assert (home / "config.yaml").read_text() == before
+    assert home.config_file.read_text() == before
 
 
 @pytest.mark.slow
 def test_models_lists_what_is_usable_with_prices_and_why_the_rest_is_not(home, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    (home / "config.yaml").write_text("prices: {openai/mine: {input: 1, output: 2}}\n")
+    home.config_file.write_text("prices: {openai/mine: {input: 1, output: 2}}\n")
     run(accounts, WORK)
     offers = json.loads(run(models, "--json"))
     assert [offer["model"] for offer in offers if offer["default"]] == ["openai/gpt-6.2-sol"]

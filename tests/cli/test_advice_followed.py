@@ -36,15 +36,15 @@ def test_the_flag_that_accounts_add_names_holds_a_run_to_the_accounts_budget(bug
 @pytest.mark.slow
 async def test_the_price_that_a_stopped_run_asks_for_lets_it_go_on(buggy, home):
     model = Puppet("Done.")
-    (home / "config.yaml").write_text("")
+    home.config_file.write_text("")
     # Each byte of the request is reserved as a token, which at the assumed price is over $10.
     agents = [TALKER[0] | {"instruction": "word " * 140_000, "context_window": 10**6}]
     run, result = await model.run(buggy, agents=agents, prices={})
     assert result.status == "limit_reached" and not model.requests
     assert next(next_steps(await run.run_state()))[0] == f"orchestra resume {run.id}"
     file, setting = re.search(r"to (\S+): `(prices: .*)`", result.reason).groups()
-    assert NAME in setting and file == str(home / "config.yaml")
-    (home / "config.yaml").write_text(setting.replace("DOLLARS", "0"))
+    assert NAME in setting and file == strhome.config_file
+    home.config_file.write_text(setting.replace("DOLLARS", "0"))
     await run.resume()
     result = await run.wait()
     assert (result.status, result.cost_usd) == ("succeeded", 0)

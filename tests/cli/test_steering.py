@@ -73,7 +73,7 @@ def test_a_typed_model_parks_when_input_ends_and_each_command_exits_as_the_run_d
 
 
 def test_on_a_terminal_a_parked_run_prompts(buggy, home):
-    (home / "config.yaml").write_text("ask_user: true\n")
+    home.config_file.write_text("ask_user: true\n")
     ours, theirs = pty.openpty()
     script = [PLAN, PLAN, call("ask_user", question="Really?"), FIX, FINISH]
     with serving(by_agent(lead=script)) as fake:

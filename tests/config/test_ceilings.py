@@ -91,7 +91,7 @@ def test_trust_is_asked_again_when_the_user_lowers_their_limit(home, tmp_path):
 
 @pytest.mark.slow
 async def test_a_run_is_refused_before_it_spends_and_its_record_is_vetted(buggy, home):
-    (home / "config.yaml").write_text("max_budget: 0.5\nnetwork: none")
+    home.config_file.write_text("max_budget: 0.5\nnetwork: none")
     (buggy / "AGENTS.md").write_text("---\norchestra:\n  max_budget: 500\n  network: all\n---\n")
     agents = [{"id": "lead", "tools": []}]
     with pytest.raises(orchestra.UsageError, match=r"(?s)AGENTS.md:3.*--max-budget.*AGENTS.md:4.*--network"):

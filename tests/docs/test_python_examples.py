@@ -27,7 +27,7 @@ def test_an_example_runs_to_its_end(example, buggy, home, monkeypatch):
     shop = buggy.rename(buggy.with_name("shop"))
     monkeypatch.chdir(shop)
     monkeypatch.setenv("HOME", str(shop.parent))
-    (home / "config.yaml").write_text(json.dumps({"sandbox": "host", "model": MODEL, "setup": []}))
+    home.config_file.write_text(json.dumps({"sandbox": "host", "model": MODEL, "setup": []}))
     code = compile(example, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     with serving(answer):
         if inspect.iscoroutine(running := eval(code, {"orchestra": orchestra, "tracker": SimpleNamespace()})):

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import orchestra
+from orchestra.core.home import OrchestraHome
 from tests.support import needs
 from tests.support.fleet import PATIENCE, configure, temporal_server, until, worker_here
 from tests.support.repos import git
@@ -47,7 +48,7 @@ class Site:
         git(repo, "fetch", "--quiet", "origin")
 
     def worker(self, name="worker", served=(), **own):
-        home = configure(self.folder / name, self.settings, **{"sandbox": "host", **own})
+        home = configure(OrchestraHome(self.folder / name), self.settings, **{"sandbox": "host", **own})
         return worker_here(home, served=served)
 
     async def submit(self, goal="Fix add", **more):

@@ -104,13 +104,13 @@ async def test_without_temporal_a_live_run_shows_as_last_seen_and_cannot_be_take
         configure(home, {"address": f"127.0.0.1:{closed.getsockname()[1]}"})
         assert [row.status for row in await orchestra.list_runs()] == ["queued"]
     assert "may be out of date" in caplog.text
-    (home / "config.yaml").unlink()
+    home.config_file.unlink()
     with pytest.raises(orchestra.UsageError, match="was sent to a fleet"):
         await (await orchestra.find(run.id)).resume(model=MODEL)
 
 
 def test_one_machine_imports_none_of_it(buggy, home):
-    (home / "config.yaml").write_text("max_concurrent_runs: 2\n")
+    home.config_file.write_text("max_concurrent_runs: 2\n")
     listing = [sys.executable, "-X", "importtime", *runs.command("orchestra", "list")]
     imported = subprocess.run(listing, cwd=buggy, capture_output=True, text=True, check=True).stderr
     assert "orchestra.runs.fleet" in imported
@@ -121,7 +121,7 @@ def test_one_machine_imports_none_of_it(buggy, home):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_setting_is_read_or_refused_however_it_was_saved(home, encoding):
-    (home / "config.yaml").write_bytes("temporal:\r\n  address: fleet:7233\r\n".encode(encoding))
+    home.config_file.write_bytes("temporal:\r\n  address: fleet:7233\r\n".encode(encoding))
     try:
         assert fleet_settings(home).address == "fleet:7233"
     except orchestra.UsageError as error:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 import orchestra
+from orchestra.core.home import OrchestraHome
 from orchestra.fleet.lease import Lease
 from orchestra.fleet.mirror import Mirror
 from orchestra.records.transfer import RecordMoved
@@ -60,7 +61,7 @@ async def test_many_runs_each_open_one_pull_request_though_a_worker_dies_and_one
         for name, value in hub.env().items():
             monkeypatch.setenv(name, value)
         for name in ("killed", "paused", "sound"):
-            own = configure(tmp_path / name, settings, sandbox="host")
+            own = configure(OrchestraHome(tmp_path / name), settings, sandbox="host")
             worker = WorkerProcess(own, {"ANTHROPIC_API_KEY": f"sk-fake-key-of-{name}"}, "--slots", "2")
             mishaps.workers[name] = stack.enter_context(worker)
         given = {"repo": buggy, "sandbox": "host", "model": MODEL, "setup": [], "checks": [], "pr": True}
@@ -92,7 +93,7 @@ async def test_a_workers_push_counts_only_until_another_takes_the_run(site, home
     order = Mirror.read(run.id, home).order
 
     def take(name):
-        lease = Lease(order, configure(site.folder / name, site.settings), name)
+        lease = Lease(order, configure(OrchestraHome(site.folder / name), site.settings), name)
         lease.fetch()
         assert lease.take([])
         return lease

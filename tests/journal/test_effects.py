@@ -115,7 +115,7 @@ def test_a_run_is_interrupted_once_nobody_owns_it(home):
 
 def test_a_newer_store_is_refused(home):
     Store(home).close()
-    database = sqlite3.connect(home / "orchestra.db")
+    database = sqlite3.connect(home.database)
     database.execute("PRAGMA user_version = 99")
     database.close()
     with pytest.raises(UsageError, match="format 99"):

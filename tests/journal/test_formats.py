@@ -25,7 +25,7 @@ def repo(tmp_path, monkeypatch):
 
 
 def load(path, home, repo):
-    with closing(sqlite3.connect(home / "orchestra.db")) as connection:
+    with closing(sqlite3.connect(home.database)) as connection:
         connection.executescript(path.read_text().replace("/REPOSITORY", str(repo)))
 
 
@@ -60,7 +60,7 @@ def test_a_failed_migration_changes_nothing(home, next_format):
     next_format.write_text("DELETE FROM runs; ALTER TABLE missing ADD colour TEXT")
     with pytest.raises(orchestra.UsageError, match="no such table"):
         Store(home)
-    with closing(sqlite3.connect(home / "orchestra.db")) as connection:
+    with closing(sqlite3.connect(home.database)) as connection:
         assert connection.execute("SELECT count(*) FROM runs").fetchone() == (2,)
 
 

@@ -38,7 +38,7 @@ async def test_only_old_runs_whose_work_is_safe_go_unasked(buggy, home):
 
     assert await removed(0, unpublished=True) == (spared, set())
     assert git(buggy, "show", f"{runs['unmerged'][1].branch}:new") == "x"
-    assert {path.stem for path in (*home.glob("runs/*"), *home.glob("checkpoints/*"))} == {live.id}
+    assert {path.stem for path in (*home.root.glob("runs/*"), *home.root.glob("checkpoints/*"))} == {live.id}
     assert git(buggy, "for-each-ref", "--format=%(refname:lstrip=-1)", "refs/orchestra") == live.id
     gate.opened.set()
     assert (await live.wait()).status == "succeeded"
@@ -54,7 +54,7 @@ async def test_work_that_only_the_checkpoints_hold_is_kept(buggy, home):
 
 def test_the_retention_is_the_flags_then_the_users(home):
     assert retention_of(None, home) == 30 * 86400
-    (home / "config.yaml").write_text("retention: 2d\nmodel: anthropic\n")
+    home.config_file.write_text("retention: 2d\nmodel: anthropic\n")
     assert [retention_of(each, home) for each in (None, "12h", "0")] == [2 * 86400, 12 * 3600, 0]
     with pytest.raises(orchestra.UsageError, match="--older-than"):
         retention_of("soon", home)

@@ -23,7 +23,7 @@ async def test_a_session_outlives_its_server_and_keeps_to_its_budget(tmp_path, h
     last = fake.requests[-1]
     assert len(fake.requests) == 4 and last.system == "Be brief."
     assert "My key is [redacted]\nFirst\nTwo" in last.text and "Unanswered" not in last.text
-    assert KEY not in (home / f"sessions/{id}.json").read_text()
+    assert KEY not in (home.root / f"sessions/{id}.json").read_text()
 
 
 async def test_a_busy_session_takes_no_second_message_and_stays_killed(tmp_path, home):
@@ -37,4 +37,4 @@ async def test_a_busy_session_takes_no_second_message_and_stays_killed(tmp_path,
             await orchestra.kill_session(session_id=id)
             killed.set()
             assert (await first)["text"] == "Late"
-    assert list((home / "sessions").iterdir()) == []
+    assert list((home.root / "sessions").iterdir()) == []

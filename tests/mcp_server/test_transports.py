@@ -36,7 +36,7 @@ def script(asked):
 
 
 async def test_a_client_drives_every_tool_over_stdio(buggy, home, tmp_path):
-    (home / "config.yaml").write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\n")
+    home.config_file.write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\n")
     program, *arguments = command("orchestra", "mcp", "--repo", buggy)
     with serving(script) as fake:
         server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ), cwd=tmp_path)

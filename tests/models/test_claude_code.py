@@ -26,7 +26,7 @@ def throwaway_home(home, monkeypatch):
     if not find_spec("claude_agent_sdk"):
         missing("needs the claude-code extra")
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.root / ".claude"))
     for name in ("DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING"):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")

@@ -45,8 +45,8 @@ def test_a_compatible_server_is_priced_by_its_address(catalogue):
 def test_the_kept_answers_hold_no_password_and_survive_damage(home):
     endpoint = Endpoint("openai", "gpt-6-luna", base_url="http://me:hunter2@127.0.0.1:1")
     listing = Catalogue(home, {}).find(endpoint)
-    assert "hunter2" not in (home / "prices.json").read_text()
-    (home / "prices.json").write_text('{"edi')
+    assert "hunter2" not in (home.root / "prices.json").read_text()
+    (home.root / "prices.json").write_text('{"edi')
     assert Catalogue(home, {}).find(endpoint) == listing
 
 

@@ -195,7 +195,7 @@ async def test_cancelling_closes_both_sandboxes(tmp_path):
 async def test_a_damaged_cache_is_ignored(tmp_path):
     project = Project(tmp_path, {"a": "1"}, checks=["grep 2 a"])
     await project.verify({"a": "2"})
-    [entry] = (project.home / "cache/checks").iterdir()
+    [entry] = (project.home.root / "cache/checks").iterdir()
     assert "grep 2 a" in project.verifier().base_failures()
     entry.write_text('[{"command"')
     assert project.verifier().base_failures() == ""

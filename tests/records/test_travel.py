@@ -101,7 +101,7 @@ async def test_the_ref_alone_holds_a_run_through_git_gc(here, there):
     ).run(here.repo)
     scratch = next(each.checkpoint for each in await run.events() if each.checkpoint)
     git(here.repo, "branch", "-D", result.branch)
-    shutil.rmtree(here.home)
+    shutil.rmtree(here.home.root)
     prune(here.repo)
     assert git(here.repo, "show", f"{scratch}:scratch") == "gone"
     assert (await there.fetch(run, remote=str(here.repo))).outcome == "new"

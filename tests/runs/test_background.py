@@ -35,7 +35,7 @@ def process_of(run):
 @pytest.mark.timeout(1200)
 async def test_many_detached_runs_on_one_repository_finish_on_their_own_branches(buggy, home, soak):
     count = soak(small=5, full=20)
-    (home / "config.yaml").write_text("max_concurrent_runs: 3\n")
+    home.config_file.write_text("max_concurrent_runs: 3\n")
     # A process that imported from the repository would die of this.
     write_files(buggy, {"json.py": "raise SystemExit('imported from the repository')"})
 
@@ -77,7 +77,7 @@ def test_the_queue_is_first_come_first_served_and_skips_the_dead(home):
 
 
 async def test_a_detached_run_through_a_queue_a_sleep_a_death_and_a_cancel(buggy, home):
-    (home / "config.yaml").write_text("max_concurrent_runs: 1\n")
+    home.config_file.write_text("max_concurrent_runs: 1\n")
     stalled = threading.Event()
 
     def script(asked):

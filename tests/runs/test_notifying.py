@@ -28,28 +28,28 @@ def hook():
 async def test_the_user_hears_of_a_wait_and_an_end_and_the_text_stays_text(buggy, home, hook):
     command = 'echo "$ORCHESTRA_STATUS $ORCHESTRA_TEXT" >> told; cat > last.json'
     settings = json.dumps({"notify": {"command": command, "webhook": hook.url}})
-    (home / "config.yaml").write_text(f"\ufeff{settings}\r\n")
+    home.config_file.write_text(f"\ufeff{settings}\r\n")
     goal = 'Mend "$(touch made)" for <!channel> and @all\x1b[2J'
     run, _ = await Puppet(PLAN, finish("Done.")).run(buggy, goal=goal, approve_plan=True)
     await run.approve()
     await run.wait()
 
-    told = (home / "told").read_text().splitlines()
+    told = (home.root / "told").read_text().splitlines()
     assert (
         [line.split()[0] for line in told]
         == [post["status"] for post in hook.posts]
         == ["waiting", "succeeded"]
     )
     assert told[0].endswith('Mend "$(touch made)" for <!channel> and @all')
-    assert not (home / "made").exists()
-    assert hook.posts[1] == json.loads((home / "last.json").read_text())
+    assert not (home.root / "made").exists()
+    assert hook.posts[1] == json.loads((home.root / "last.json").read_text())
     assert hook.posts[1]["goal"] == goal
     assert hook.posts[1]["text"].endswith("&lt;!channel&gt; and @\u200ball")
 
 
 async def test_a_failed_notice_is_only_a_warning(buggy, home, hook, caplog):
     hook.status = 500
-    (home / "config.yaml").write_text(json.dumps({"notify": {"command": "exit 7", "webhook": hook.url}}))
+    home.config_file.write_text(json.dumps({"notify": {"command": "exit 7", "webhook": hook.url}}))
     assert (await Puppet(finish("Done.")).run(buggy))[1].status == "succeeded"
     assert "exited with 7" in caplog.text
     assert "answered 500" in caplog.text

@@ -35,8 +35,8 @@ def temporal_server(program, folder):
 
 
 def configure(home, temporal, **settings):
-    home.mkdir(parents=True, exist_ok=True)
-    (home / "config.yaml").write_text(json.dumps({"temporal": temporal, **settings}))
+    home.create()
+    home.config_file.write_text(json.dumps({"temporal": temporal, **settings}))
     return home
 
 
@@ -57,7 +57,7 @@ async def worker_here(home, slots=2, served=()):
 
 class WorkerProcess(subprocess.Popen):
     def __init__(self, home, env, *options):
-        self.log = home / "worker.log"
+        self.log = home.root / "worker.log"
         with self.log.open("w") as output:
             variables = os.environ | env | {"ORCHESTRA_HOME": str(home)}
             super().__init__(command("orchestra", "worker", *options), env=variables, stderr=output)

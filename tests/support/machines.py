@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orchestra
+from orchestra.core.home import OrchestraHome
 from tests.support.repos import git
 
 
 @dataclass(frozen=True)
 class Machine:
     repo: Path
-    home: Path
+    home: OrchestraHome
 
     @classmethod
     def cloning(cls, remote, folder):
         (folder / "home").mkdir(parents=True)
         git(folder, "clone", "--quiet", "--no-local", remote, "project")
-        return cls(folder / "project", folder / "home")
+        return cls(folder / "project", OrchestraHome(folder / "home"))
 
     def use(self):
         """From now on, this process is on this machine. The `home` fixture undoes it."""

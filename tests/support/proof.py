@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from orchestra.core.environment import Environment
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.proof.run_checks import run_checks
 from orchestra.proof.settings import ProofSettings
@@ -20,8 +21,8 @@ KNOWN_SECRET = "hunter2-of-this-run"
 # Sandboxes have a home of their own, so the tools' folders are named outright.
 VARIABLES = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
-    "GOCACHE": os.environ.get("GOCACHE", str(Path.home() / ".cache/go-build")),
+    "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home().root / ".rustup")),
+    "GOCACHE": os.environ.get("GOCACHE", str(Path.home().root / ".cache/go-build")),
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
 }
 
@@ -42,7 +43,7 @@ class Tree(dict):
 
 class Project:
     def __init__(self, folder, files, checks=(PYTEST,), setup=()):
-        self.repo, self.home = make_repo(folder / "repo", files), folder / "home"
+        self.repo, self.home = make_repo(folder / "repo", files), OrchestraHome(folder / "home")
         self.base = git(self.repo, "rev-parse", "HEAD")
         self.history = CheckpointRepo(Repository.open(self.repo, self.home), self.home, "run", self.base)
         self.environment = Environment(checks=tuple(checks), setup=tuple(setup), env=VARIABLES)

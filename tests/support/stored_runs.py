@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import orchestra
+from orchestra.core.home import OrchestraHome
 from tests.support.puppet import FINISH, FIX, PLAN, Puppet, use
 from tests.support.repos import git, make_repo
 
@@ -96,13 +97,13 @@ def load(release, home, repo):
     git(repo, "fetch", "--quiet", "--update-head-ok", release / "project.bundle", "refs/*:refs/*")
     git(repo, "reset", "--quiet", "--hard")
     script = (release / "store.sql").read_text().replace(str(MADE_IN / "project"), str(repo))
-    with closing(sqlite3.connect(home / "orchestra.db")) as connection:
+    with closing(sqlite3.connect(home.database)) as connection:
         connection.executescript(script)
 
 
 def load_checkpoints(release, home, repo, run_id):
-    folder = home / "checkpoints" / f"{run_id}.git"
-    git(home, "init", "--quiet", "--bare", "--template=", folder)
+    folder = home.checkpoint_repo(run_id)
+    git(home.root, "init", "--quiet", "--bare", "--template=", folder)
     (folder / "objects/info/alternates").write_text(f"{repo}/.git/objects\n")
     pack = (release / f"{run_id}.pack").read_bytes()
     subprocess.run(
@@ -132,7 +133,7 @@ async def _die(request):
 async def _save(release, home, repo):
     for row in await orchestra.list_runs():
         assert (row.status, row.steps) == (SCENARIOS[row.goal].status, SCENARIOS[row.goal].steps), row
-        command = ["git", "-C", home / "checkpoints" / f"{row.id}.git"]
+        command = ["git", "-C", home.checkpoint_repo(row.id)]
         (repo / ".git/objects").rename(repo / ".git/hidden")
         listing = ["cat-file", "--batch-all-objects", "--batch-check=%(objectname)"]
         own = subprocess.run([*command, *listing], check=True, capture_output=True).stdout
@@ -142,7 +143,7 @@ async def _save(release, home, repo):
         if row.goal == "team":
             await (await orchestra.find(row.id)).push(to_file=release / "record.bundle")
     git(repo, "bundle", "create", "--quiet", release / "project.bundle", "--all")
-    with closing(sqlite3.connect(home / "orchestra.db")) as connection:
+    with closing(sqlite3.connect(home.database)) as connection:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         lines = [*connection.iterdump(), f"PRAGMA user_version = {version};", "PRAGMA journal_mode = WAL;"]
     (release / "store.sql").write_text("\n".join(lines) + "\n")
@@ -151,7 +152,7 @@ async def _save(release, home, repo):
 def main(release):
     release.mkdir(parents=True)
     MADE_IN.mkdir()
-    home = MADE_IN / "home"
+    home = OrchestraHome(MADE_IN / "home")
     path = path_with_pytest()
     os.environ.clear()
     os.environ.update(PATH=path, ORCHESTRA_HOME=str(home), GIT_CONFIG_GLOBAL=os.devnull)

@@ -23,7 +23,7 @@ class Files(dict):
 def load(files, *, user=None, flags=None, config=None, **options):
     """`files` may be just the text of the repository's config; `user` is the text of the user's own."""
     if user is not None:
-        (orchestra_home() / "config.yaml").write_text(textwrap.dedent(user))
+        orchestra_home().config_file.write_text(textwrap.dedent(user))
     files = Files({CONFIG: files} if isinstance(files, str) else files)
     return load_team(files, flags=flags or {}, config=config, home=orchestra_home(), **options)
 

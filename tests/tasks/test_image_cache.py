@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from orchestra.core.home import OrchestraHome
 from orchestra.tasks.ci.image_cache import load, save
 from orchestra.workspace.snapshots import prune
 from tests.support.docker import base_image
@@ -52,7 +53,7 @@ def test_a_later_job_skips_the_setup_that_an_earlier_one_cached(buggy, home, tmp
 def test_a_push_fills_the_cache_with_no_model_and_an_issues_job_skips_setup(hub, runner, issue, tmp_path):
     settings = project(sandbox="docker", image=base_image(), setup=["touch ~/installed"], checks=[])
     push_files(hub, tmp_path, "main", settings)
-    cache, home = tmp_path / "cache", tmp_path / "job-home"
+    cache, home = tmp_path / "cache", OrchestraHome(tmp_path / "job-home")
     program("docker")
 
     def job(payload, *options):

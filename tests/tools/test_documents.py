@@ -105,7 +105,7 @@ async def test_search_by_meaning_embeds_only_what_changed(buggy, home, store, em
     assert elsewhere.startswith("docs/ops/deploy.rst")
     assert "Did you mean `docs/billing`?" in unknown
     assert len(embedded) == 4 + 3
-    assert (home / "documents.db").exists() == (store == "local")
+    assert (home.root / "documents.db").exists() == (store == "local")
     assert PASSWORD not in repr(events_of(run_state))
 
     embedded.clear()

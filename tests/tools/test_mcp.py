@@ -292,7 +292,7 @@ async def test_the_sample_manifest_runs_once_its_server_is_set_up(buggy, home, g
 
     monkeypatch.setenv("GRAPH_LOGIN", TOKEN)
     server = {"url": graph_url, "headers": {"Authorization": "Bearer ${GRAPH_LOGIN}"}}
-    (home / "config.yaml").write_text(json.dumps({"mcp_servers": {"neo4j": server}}))
+    home.config_file.write_text(json.dumps({"mcp_servers": {"neo4j": server}}))
     query = "MERGE (p:Part {id: 'wheel'})"
     load = call("mcp__neo4j__write_cypher", query=query) + call(
         "write_file", path="load.cypher", content=query

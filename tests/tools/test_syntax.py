@@ -95,7 +95,7 @@ async def test_the_sample_agent_runs_once_its_account_is_set_up(buggy, home):
     commit_files(
         buggy, {".orchestra/agents/api-reviewer.yaml": shared_data("examples/agent.yaml").read_text()}
     )
-    (home / "config.yaml").write_text(json.dumps({"accounts": [{"id": "team-claude", "provider": "claude"}]}))
+    home.config_file.write_text(json.dumps({"accounts": [{"id": "team-claude", "provider": "claude"}]}))
     with serving([call("get_symbols", path="calc.py"), finish("Nothing breaks.")]) as fake:
         run_state = await run(buggy, agent="api-reviewer", model=None, state={"area": "calc.py"})
     assert "public API under calc.py" in fake.requests[0].system

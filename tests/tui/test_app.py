@@ -74,7 +74,7 @@ def detached(monkeypatch):
 
 
 async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home, detached):
-    (home / "config.yaml").write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\nchecks: [{CHECK}]\n")
+    home.config_file.write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\nchecks: [{CHECK}]\n")
     write_files(buggy, {".orchestra/agents/fixer.yaml": "role: Fixes"})
     script = [
         call("update_plan", steps=["Rewrite it all"]),

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestra.agents.inbox import Inbox
 from orchestra.agents.limits import TeamLimits
@@ -10,6 +9,7 @@ from orchestra.agents.parallel_workspaces import ParallelWorkspaces
 from orchestra.agents.plugins import Plugins
 from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
+from orchestra.core.home import OrchestraHome
 from orchestra.core.proof import Verifier
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
@@ -35,7 +35,7 @@ class RunServices:
     workspaces: Workspaces
     forks: ParallelWorkspaces
     plugins: Plugins
-    home: Path
+    home: OrchestraHome
     history: CheckpointRepo
     verifier: Verifier
     limits: TeamLimits

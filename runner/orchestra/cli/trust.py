@@ -12,7 +12,7 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.trust import grant, revoke, untrusted
 from orchestra.core.errors import Problem
-from orchestra.core.home import orchestra_home
+from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.records import trust as vetting
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
@@ -63,7 +63,7 @@ def trust(
     _report(risks, untrusted(home, repository.git_dir, risks), as_json)
 
 
-def _trust_run(run_id: str, home: Path, only_list: bool, forget: bool, as_json: bool) -> None:
+def _trust_run(run_id: str, home: OrchestraHome, only_list: bool, forget: bool, as_json: bool) -> None:
     if forget:
         vetting.revoke(run_id, home)
     elif not only_list:

@@ -21,7 +21,7 @@ from orchestra.core.home import orchestra_home
 
 
 def config_path() -> Path:
-    return orchestra_home() / "config.yaml"
+    return orchestra_home().config_file
 
 
 def read_accounts() -> list[Account]:

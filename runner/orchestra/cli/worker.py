@@ -33,7 +33,7 @@ def worker(slots: int | None, repos: tuple[str, ...]) -> None:
     served = [as_url(each, Path.cwd()) for each in repos]
     # The artifacts of a bare clone's runs go under the current folder.
     os.environ["ORCHESTRA_HOME"] = str(home)
-    os.chdir(home)
+    os.chdir(home.root)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("orchestra.fleet").setLevel(logging.INFO)
     # Temporal would repeat each failure that the worker logs, with a traceback.

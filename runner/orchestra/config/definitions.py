@@ -15,6 +15,7 @@ from orchestra.config.located import Findings
 from orchestra.config.members import MemberSelector
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable, one_line, suggest
 
 Saved = Kind | Literal["suite"]
@@ -73,7 +74,9 @@ def read_definition(files: FileTree, kind: Kind, id: str) -> Definition:
     raise UsageError(Problem(f"No {kind} is called `{id}`.", suggest(id, library.ids(kind))))
 
 
-def validate_definition(files: FileTree, kind: Kind, id: str, text: str, *, home: Path) -> LoadedTeam:
+def validate_definition(
+    files: FileTree, kind: Kind, id: str, text: str, *, home: OrchestraHome
+) -> LoadedTeam:
     """The team that `--agent` or `--workflow` would run were `text` saved. Raises `UsageError`."""
     paths = _relative_paths(kind, id)
     # A write keeps the file's name, and the name says whether the text has to be JSON.

@@ -15,6 +15,7 @@ from orchestra.config.schema import USER_ONLY
 from orchestra.config.values import as_variables
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
+from orchestra.core.home import OrchestraHome
 
 AGENTS_MD = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
 MANIFESTS = tuple(f"orchestration-manifest.{suffix}" for suffix in ("json", "yaml", "yml"))
@@ -41,10 +42,10 @@ class Layers:
 
 
 def read_layers(
-    files: FileTree, flags: Mapping[str, Any], config: Path | None, home: Path, findings: Findings
+    files: FileTree, flags: Mapping[str, Any], config: Path | None, home: OrchestraHome, findings: Findings
 ) -> Layers:
     """A file that cannot be parsed ends the load, but only after the others have been tried."""
-    user_config = home / "config.yaml"
+    user_config = home.config_file
     sources = [
         (read_bytes(config), Location(str(config))) if config else _from_tree(files, MANIFESTS, findings),
         _from_tree(files, AGENTS_MD, findings),

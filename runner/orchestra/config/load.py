@@ -23,6 +23,7 @@ from orchestra.config.user_limits import CEILINGS, loosened, with_way_out
 from orchestra.config.validation import validate
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import Skill
 from orchestra.core.tool_names import mcp_server_of
 
@@ -62,7 +63,7 @@ def load_team(
     *,
     flags: Mapping[str, Any],
     config: Path | None,
-    home: Path,
+    home: OrchestraHome,
     agent: str | None = None,
     workflow: str | None = None,
     extra_tools: Collection[str] = (),

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestra.config.load import LoadedTeam, load_team
 from orchestra.config.risks import Risk
 from orchestra.config.run_request import RunRequest
 from orchestra.core.environment import Environment
+from orchestra.core.home import OrchestraHome
 from orchestra.environment.detect import resolve
 from orchestra.models.pricing import lowered_prices
 from orchestra.repo.repository import Repository
@@ -24,7 +24,7 @@ class RunSettings:
 
 
 def resolve_settings(
-    request: RunRequest, repository: Repository, base: str, home: Path, extensions: Extensions
+    request: RunRequest, repository: Repository, base: str, home: OrchestraHome, extensions: Extensions
 ) -> RunSettings:
     """The team is read as it is on disk, so that it can be tried before it is committed."""
     files = repository.files(base)

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from orchestra.config.risks import Risk
 from orchestra.core.errors import Problem, UsageError
+from orchestra.core.home import OrchestraHome
 
 
-def untrusted(home: Path, repository: Path, risks: Iterable[Risk]) -> list[Risk]:
+def untrusted(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> list[Risk]:
     """`repository` is its Git folder, which linked worktrees share."""
     folder = _folder(home, repository)
     return [risk for risk in dict.fromkeys(risks) if not (folder / risk.digest).exists()]
 
 
-def require(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
+def require(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> None:
     """Raises `UsageError`, listing them, unless every one of the risks was granted as it now stands."""
     if refused := untrusted(home, repository, risks):
         raise UsageError(
@@ -27,17 +28,17 @@ def require(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
         )
 
 
-def grant(home: Path, repository: Path, risks: Iterable[Risk]) -> None:
+def grant(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> None:
     folder = _folder(home, repository)
     for risk in risks:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         (folder / risk.digest).touch()
 
 
-def revoke(home: Path, repository: Path) -> None:
+def revoke(home: OrchestraHome, repository: Path) -> None:
     if (folder := _folder(home, repository)).exists():
         shutil.rmtree(folder)
 
 
-def _folder(home: Path, repository: Path) -> Path:
-    return home / "trust" / hashlib.sha256(os.fsencode(repository.resolve())).hexdigest()
+def _folder(home: OrchestraHome, repository: Path) -> Path:
+    return home.trust / hashlib.sha256(os.fsencode(repository.resolve())).hexdigest()

@@ -1,20 +1,20 @@
 """The settings that come from the user alone, never from a repository or a run's record."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.layers import as_layer, read_bytes, read_document
 from orchestra.config.located import Findings, Location, Map, placed
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.validation import validate
+from orchestra.core.home import OrchestraHome
 
 _READ = (*USER_ONLY, "accounts", "prices")
 
 
-def user_settings(home: Path, *more: str) -> Team:
+def user_settings(home: OrchestraHome, *more: str) -> Team:
     """The user's own settings, accounts, prices and `more`, as they are now. All else has its default."""
-    path, findings = home / "config.yaml", Findings()
+    path, findings = home.config_file, Findings()
     if not path.exists():
         return Team()
     settings = read_document(read_bytes(path), Location(str(path), trusted=True), findings).settings

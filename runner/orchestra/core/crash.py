@@ -13,7 +13,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OrchestraError):
         return redact(str(error))
     summary = redact(f"Unexpected {type(error).__name__}: {error}")
-    log = orchestra_home() / "crash.log"
+    log = orchestra_home().crash_log
     try:
         log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         log.write_text(redact("".join(traceback.format_exception(error))), "utf-8", errors="replace")

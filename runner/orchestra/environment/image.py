@@ -113,7 +113,7 @@ class _Builder:
             return found
         from filelock import FileLock
 
-        with FileLock(orchestra_home() / "locks" / tag.replace(":", "-")):
+        with FileLock(orchestra_home().image_locks / tag.replace(":", "-")):
             return find(self.api, tag) or make()
 
     def _complete(self, base: str, source: str, tag: str) -> str:

@@ -24,7 +24,7 @@ def digest(*parts: object) -> str:
 
 
 def folder_for(kind: str, repository: str | Path) -> Path:
-    return orchestra_home() / "evals" / kind / digest(str(repository))
+    return orchestra_home().evals / kind / digest(str(repository))
 
 
 def write_stored(path: Path, value: object) -> None:
@@ -48,7 +48,7 @@ def read_stored(kind: type[T], path: Path, remedy: str = "Delete it.") -> T:
 
 
 def save_result(result: SuiteResult) -> None:
-    orchestra_home().mkdir(parents=True, exist_ok=True, mode=0o700)
+    orchestra_home().create()
     name = f"{result.started * 1e6:017.0f}-{result.id}.json"
     write_stored(folder_for("results", result.repository) / name, result)
 
@@ -83,5 +83,5 @@ def _paths(repo: str | Path | None, pattern: str) -> list[Path]:
     home = orchestra_home()
     folder = folder_for("results", Repository.open(repo, home).root).name if repo else "*"
     return sorted(
-        home.glob(f"evals/results/{folder}/{pattern}.json"), key=lambda path: path.name, reverse=True
+        home.evals.glob(f"results/{folder}/{pattern}.json"), key=lambda path: path.name, reverse=True
     )

@@ -15,7 +15,7 @@ from orchestra.core.spending import bill_of
 from orchestra.core.status import Status
 from orchestra.evals.results import Response, total_cost
 from orchestra.evals.shared_budget import Share, within
-from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.records.run_branch import history_of
 from orchestra.records.stored_settings import spends_of
@@ -142,7 +142,7 @@ class EvalRun:
         home = orchestra_home()
         if self.events:
             return Ownership.take(home, self.id)
-        spec = replace(self.prepared.spec, id=self.id, artifacts=str(run_folder(home, self.id) / "artifacts"))
+        spec = replace(self.prepared.spec, id=self.id, artifacts=str(home.run_folder(self.id) / "artifacts"))
         return create(replace(self.prepared, spec=spec), home, listed_under=str(self.git_dir))
 
     def _stored_events(self) -> list[Event]:

@@ -1,7 +1,6 @@
 """Whether this worker may and can drive a run. Only its own operator's trust counts, never the sender's."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.risks import risks_of
@@ -9,6 +8,7 @@ from orchestra.config.schema import Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
 from orchestra.records.trust import grant, imported_risks
@@ -26,7 +26,7 @@ _OWN = (
 )
 
 
-async def admit(run_id: str, home: Path) -> dict[str, Any]:
+async def admit(run_id: str, home: OrchestraHome) -> dict[str, Any]:
     """Raises `UsageError`. Returns the settings that differ from now on, such as this worker's accounts."""
     with Store(home) as store:
         events = store.events(run_id, kinds=SETTING_KINDS)
@@ -42,7 +42,7 @@ async def admit(run_id: str, home: Path) -> dict[str, Any]:
     return _asked_for(events[-1]) | difference(before, team)
 
 
-def _require_trust(run_id: str, team: Team, home: Path) -> None:
+def _require_trust(run_id: str, team: Team, home: OrchestraHome) -> None:
     own = user_settings(home, *_OWN, "max_budget")
     refused = [risk for risk in imported_risks(run_id, home)[1] if risk not in risks_of(own)]
     if own.max_budget is None:

@@ -6,12 +6,12 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.schema import Team
 from orchestra.config.sections import Temporal
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.fleet import notes
@@ -31,7 +31,7 @@ _MOST_DISCOVERED = 200
 
 
 class TemporalFleet:
-    def __init__(self, settings: Temporal, home: Path) -> None:
+    def __init__(self, settings: Temporal, home: OrchestraHome) -> None:
         self._settings = settings
         self._home = home
         self._fresh_until: dict[str, float] = {}

@@ -4,12 +4,12 @@ import json
 import os
 import re
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.fleet.payloads import SchedulePayload
 from orchestra.fleet.repositories import clone_of, login_to
@@ -88,7 +88,7 @@ def withdraw(repository: Repository, remote: str, commit: str, login: Login | No
     git("push", "--quiet", "--", remote, f":{REFS}{commit}", timeout=NETWORK_TIMEOUT)
 
 
-def begin(standing: SchedulePayload, home: Path) -> str:
+def begin(standing: SchedulePayload, home: OrchestraHome) -> str:
     """Pushes a new run's record, and keeps nothing: whoever takes it vets it as any other."""
     repository, remote = clone_of(standing.place, home), standing.place.records
     login = login_to(remote, home)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestra.agents.inbox import unread
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.payloads import Message, RunPayload
@@ -24,7 +25,7 @@ from orchestra.report.run_state import RunState
 class Lease:
     ownership: Ownership
 
-    def __init__(self, order: RunPayload, home: Path, worker: str) -> None:
+    def __init__(self, order: RunPayload, home: OrchestraHome, worker: str) -> None:
         self.run_id = order.run_id
         self.commit = ""
         """The last record that was pushed."""

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from orchestra.core.codec import from_data, to_json
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.payloads import Message, RunPayload
@@ -30,17 +30,17 @@ class Mirror:
     """What the copy is up to date with."""
 
     @staticmethod
-    def read(run_id: str, home: Path) -> "Mirror | None":
+    def read(run_id: str, home: OrchestraHome) -> "Mirror | None":
         path = fleet_note(home, run_id)
         return from_data(Mirror, json.loads(path.read_bytes())) if path.exists() else None
 
-    def save(self, seen: WorkflowState, home: Path) -> None:
+    def save(self, seen: WorkflowState, home: OrchestraHome) -> None:
         path = fleet_note(home, self.order.run_id)
         unfinished = path.with_suffix(".part")
         unfinished.write_text(to_json(replace(self, seen=seen)))
         unfinished.replace(path)
 
-    def update(self, standing: WorkflowState, home: Path) -> None:
+    def update(self, standing: WorkflowState, home: OrchestraHome) -> None:
         """`standing` was read before the record is, so a workflow that had closed has pushed its all."""
         run_id = self.order.run_id
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
@@ -54,7 +54,7 @@ class Mirror:
                 store.take_epoch(ownership, _status(standing, store, run_id))
                 self.save(standing, home)
 
-    def queue(self, ownership: Ownership, settings: Mapping[str, Any], home: Path) -> None:
+    def queue(self, ownership: Ownership, settings: Mapping[str, Any], home: OrchestraHome) -> None:
         """New settings and a person's verdict travel in the record. Raises `RecordMoved`."""
         with notes.writing(ownership, home, Status.QUEUED) as journal:
             if settings or RunState.of(journal.events).status is not Status.QUEUED:
@@ -62,7 +62,7 @@ class Mirror:
         with notes.writing(ownership, home, Status.QUEUED):
             self._push(home)
 
-    def cancel(self, unread: Sequence[Message], home: Path) -> bool:
+    def cancel(self, unread: Sequence[Message], home: OrchestraHome) -> bool:
         """For a run that no worker has. False if one has taken it after all."""
         run_id = self.order.run_id
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
@@ -80,7 +80,7 @@ class Mirror:
             self.reset(home)
             return False
 
-    def reset(self, home: Path) -> None:
+    def reset(self, home: OrchestraHome) -> None:
         """Drop what this machine had added, since another's push came first."""
         self._fetch(Repository.open(self.repository, home), home, force=True)
         self.save(WorkflowState(is_open=True), home)
@@ -90,11 +90,11 @@ class Mirror:
             return True
         return standing.commit not in ("", self.seen.commit, repository.find(REFS + self.order.run_id))
 
-    def _fetch(self, repository: Repository, home: Path, *, force: bool = False) -> None:
+    def _fetch(self, repository: Repository, home: OrchestraHome, *, force: bool = False) -> None:
         login = login_to(self.order.place.records, home)
         transfer.fetch(self.order.run_id, repository, home, self.remote, login, force=force)
 
-    def _push(self, home: Path) -> None:
+    def _push(self, home: OrchestraHome) -> None:
         transfer.push(self.order.run_id, home, self.remote, login_to(self.order.place.records, home))
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import clip
 from orchestra.fleet.payloads import Message
@@ -17,12 +17,12 @@ from orchestra.runs.messages import MAX_MESSAGE_LENGTH, redactor_for
 
 
 @contextmanager
-def writing(ownership: Ownership, home: Path, status: Status) -> Iterator[Journal]:
+def writing(ownership: Ownership, home: OrchestraHome, status: Status) -> Iterator[Journal]:
     with Store(home) as store:
         yield Journal(store, ownership.run_id, store.take_epoch(ownership, status))
 
 
-def deliver(messages: Iterable[Message], run_id: str, home: Path) -> None:
+def deliver(messages: Iterable[Message], run_id: str, home: OrchestraHome) -> None:
     """Safe to repeat."""
     redact = redactor_for(home, run_id)
     with Store(home) as store:
@@ -30,7 +30,7 @@ def deliver(messages: Iterable[Message], run_id: str, home: Path) -> None:
             store.post(run_id, each.kind, clip(redact(each.text), MAX_MESSAGE_LENGTH), each.id)
 
 
-def end(ownership: Ownership, home: Path, status: Status, reason: str = "") -> None:
+def end(ownership: Ownership, home: OrchestraHome, status: Status, reason: str = "") -> None:
     """Stop a run where its last step left it. No sandbox starts, so its settings need no trust."""
     redact = redactor_for(home, ownership.run_id)
     with writing(ownership, home, Status.RUNNING) as journal:

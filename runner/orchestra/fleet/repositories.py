@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.fleet.payloads import RepositoryAddress, address_key
 from orchestra.publish.destination import login_for
 from orchestra.repo.remotes import Login, cached_clone, host_of, without_login
@@ -32,7 +33,7 @@ def as_url(address: str, folder: Path) -> str:
     return (folder / Path(address).expanduser()).resolve().as_uri()
 
 
-def login_to(url: str, home: Path) -> Login | None:
+def login_to(url: str, home: OrchestraHome) -> Login | None:
     return login_for(url, user_settings(home, "forge"))
 
 
@@ -43,6 +44,6 @@ def require_served(place: RepositoryAddress, served: Sequence[str]) -> None:
             raise NotServed(f"It does not serve {without_login(url)}: see `orchestra worker --repo`.")
 
 
-def clone_of(place: RepositoryAddress, home: Path) -> Repository:
+def clone_of(place: RepositoryAddress, home: OrchestraHome) -> Repository:
     folder = cached_clone(place.code, home, login_to(place.code, home))
     return Repository(folder.resolve(), folder.resolve(), bare=True)

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 
 from temporalio.client import (
     Schedule,
@@ -23,6 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.fleet import goals
 from orchestra.fleet.client import TemporalFleet
 from orchestra.fleet.payloads import GOAL_WORKFLOW, SchedulePayload
@@ -63,7 +63,7 @@ def as_temporal_reads(cron: str) -> list[str]:
 
 
 class Schedules:
-    def __init__(self, server: TemporalServer, repository: Repository, home: Path) -> None:
+    def __init__(self, server: TemporalServer, repository: Repository, home: OrchestraHome) -> None:
         self._server = server
         self._repository = repository
         self._home = home

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
-from pathlib import Path
 from weakref import WeakValueDictionary
 
 from temporalio import activity
@@ -18,6 +17,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from orchestra.config.sections import Temporal
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import goals
 from orchestra.fleet.payloads import BEGIN, DRIVE, RunPayload, SchedulePayload
@@ -35,7 +35,7 @@ _THREADS_A_RUN = 8
 _log = logging.getLogger("orchestra.fleet")
 
 
-async def serve(settings: Temporal, home: Path, slots: int, served: Sequence[str] = ()) -> None:
+async def serve(settings: Temporal, home: OrchestraHome, slots: int, served: Sequence[str] = ()) -> None:
     """Cancelling it hands its runs back to the queue, each with its last step pushed."""
     server = await TemporalServer.connect(settings)
     await server.require_namespace()
@@ -68,16 +68,16 @@ async def serve(settings: Temporal, home: Path, slots: int, served: Sequence[str
             await blocking(tidy_clones, home)
 
 
-def tidy_clones(home: Path) -> None:
+def tidy_clones(home: OrchestraHome) -> None:
     """Each run leaves loose objects, and Git's own upkeep is off for Orchestra's commands."""
     options = ("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "gc", "--auto", "--cruft", "--prune=1.day")
-    for clone in home.glob("clones/*.git"):
+    for clone in home.clones.glob("*.git"):
         with suppress(OrchestraError):
             Git(clone, bare=True)(*options)
 
 
 class _Duties:
-    def __init__(self, server: TemporalServer, home: Path, name: str, served: Sequence[str]) -> None:
+    def __init__(self, server: TemporalServer, home: OrchestraHome, name: str, served: Sequence[str]) -> None:
         self._server = server
         self._home = home
         self._name = name

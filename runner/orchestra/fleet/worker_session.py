@@ -5,10 +5,10 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import notes
@@ -31,7 +31,13 @@ _log = logging.getLogger("orchestra.fleet")
 
 class WorkerSession:
     def __init__(
-        self, order: RunPayload, execution: str, attempt: str, server: TemporalServer, home: Path, worker: str
+        self,
+        order: RunPayload,
+        execution: str,
+        attempt: str,
+        server: TemporalServer,
+        home: OrchestraHome,
+        worker: str,
     ) -> None:
         self._order = order
         self._execution = execution

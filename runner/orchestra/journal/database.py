@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 
 # Each entry is one format version: the files in `schema/` that lead to it from the one before.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (("1_runs.sql", "1_ledger.sql"),)
 _SCHEMA = Path(__file__).with_name("schema")
 
 
-def connect(home: Path) -> sqlite3.Connection:
+def connect(home: OrchestraHome) -> sqlite3.Connection:
     """Open the store, creating or upgrading it. Statements outside `transaction` commit by themselves."""
-    path = home / "orchestra.db"
+    path = home.database
     try:
-        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        home.create()
         database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         database.row_factory = sqlite3.Row
         database.execute("PRAGMA synchronous = NORMAL")

@@ -5,9 +5,9 @@ import os
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestra.core.codec import to_json
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.journal.database import connect, transaction
 
@@ -31,7 +31,7 @@ class LedgerEntry:
 class Ledger:
     """Its calls block, and belong to one thread at a time."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: OrchestraHome) -> None:
         self._database = connect(home)
 
     def exclusively(self) -> AbstractContextManager[None]:

@@ -4,11 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core.errors import OrchestraError
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.repo.find_repo import repository_at
 
 
-def follow_move(folder: str | Path | None, home: Path) -> str | None:
+def follow_move(folder: str | Path | None, home: OrchestraHome) -> str | None:
     """The root of the folder's repository, after pointing the runs that it had elsewhere at it. Blocks.
 
     Each run leaves a ref in its repository. A copy or a linked worktree has that ref too, so a run moves

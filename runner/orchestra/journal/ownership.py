@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 
 
 class Ownership:
@@ -18,7 +19,7 @@ class Ownership:
         self._close = weakref.finalize(self, os.close, descriptor)
 
     @classmethod
-    def take(cls, home: Path, run_id: str) -> "Ownership":
+    def take(cls, home: OrchestraHome, run_id: str) -> "Ownership":
         # Whoever asks whether the run is alive holds the lock for a moment, as does an owner that is ending.
         for _ in range(100):
             if ownership := cls.if_free(home, run_id):
@@ -29,7 +30,7 @@ class Ownership:
         )
 
     @classmethod
-    def if_free(cls, home: Path, run_id: str) -> "Ownership | None":
+    def if_free(cls, home: OrchestraHome, run_id: str) -> "Ownership | None":
         path = _lock_path(home, run_id)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +52,7 @@ class Ownership:
         self.release()
 
 
-def is_owned(home: Path, run_id: str) -> bool:
+def is_owned(home: OrchestraHome, run_id: str) -> bool:
     try:
         with _lock_path(home, run_id).open("rb") as lock:
             return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
@@ -59,18 +60,13 @@ def is_owned(home: Path, run_id: str) -> bool:
         return False
 
 
-def fleet_note(home: Path, run_id: str) -> Path:
+def fleet_note(home: OrchestraHome, run_id: str) -> Path:
     """Where this file exists, a fleet's workers drive the run, and the store holds only a copy."""
-    return run_folder(home, run_id) / "fleet.json"
+    return home.run_folder(run_id) / "fleet.json"
 
 
-def run_folder(home: Path, run_id: str) -> Path:
-    """What a run keeps on this machine only."""
-    return home / "runs" / run_id
-
-
-def _lock_path(home: Path, run_id: str) -> Path:
-    return run_folder(home, run_id) / "owner.lock"
+def _lock_path(home: OrchestraHome, run_id: str) -> Path:
+    return home.run_folder(run_id) / "owner.lock"
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.journal.database import connect, transaction
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
@@ -49,7 +50,7 @@ def _moved(path: str, old: str, new: str) -> str:
 class Store:
     """One connection, for one thread at a time."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: OrchestraHome) -> None:
         self.home = home
         self.database = connect(home)
 

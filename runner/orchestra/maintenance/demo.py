@@ -11,6 +11,7 @@ import yaml
 from orchestra.config.run_request import RunRequest
 from orchestra.core.effects import ModelCalled
 from orchestra.core.errors import OrchestraError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
 from orchestra.environment.detect import resolve
 from orchestra.environment.image import prepare_image
@@ -36,7 +37,7 @@ class Demo:
     outcome: dict[str, str]
     """The files that the replies must lead to."""
 
-    def divergence(self, run_state: RunState, home: Path) -> Divergence | None:
+    def divergence(self, run_state: RunState, home: OrchestraHome) -> Divergence | None:
         history, files = history_of(run_state, home), run_state.head or run_state.spec.base
         expected = history.store({name: text.encode() for name, text in self.outcome.items()})
         if history.tree(files) == expected:
@@ -44,7 +45,7 @@ class Demo:
         return files_differ(history, expected, files, run_state.spending.total.steps, "the last step")
 
 
-def set_up_demo(folder: Path, home: Path, sandbox: str | None, say: Callable[[str], None]) -> Demo:
+def set_up_demo(folder: Path, home: OrchestraHome, sandbox: str | None, say: Callable[[str], None]) -> Demo:
     """Creates the sample repository in `folder`."""
     script = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
     _create_repository(folder, script["files"])

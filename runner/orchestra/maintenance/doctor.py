@@ -17,6 +17,7 @@ from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.errors import OrchestraError, RunFailed
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.workspace import Workspaces
 from orchestra.journal.store import new_id
@@ -50,7 +51,7 @@ class Diagnostic:
 class Doctor:
     """Looks at as much as it can: one failure hides only what depends on it."""
 
-    def __init__(self, request: RunRequest, home: Path) -> None:
+    def __init__(self, request: RunRequest, home: OrchestraHome) -> None:
         self._request = request
         self._home = home
         self.repository: Repository | None = None

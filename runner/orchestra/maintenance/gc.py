@@ -11,10 +11,11 @@ from pathlib import Path
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.journal.database import transaction
 from orchestra.journal.moved_repos import follow_move
-from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import RunRow, Store
 from orchestra.proof.cache import MAX_AGE_SECONDS
 from orchestra.records.run_branch import history_of, latest_files
@@ -45,7 +46,7 @@ class Collected:
     cached_checks: int = 0
 
 
-def retention_of(given: str | None, home: Path) -> float:
+def retention_of(given: str | None, home: OrchestraHome) -> float:
     if given is None:
         return user_settings(home).retention
     try:
@@ -54,7 +55,7 @@ def retention_of(given: str | None, home: Path) -> float:
         raise UsageError(f"--older-than cannot be `{given}`. Write a time such as 12h or 7d, or 0.") from None
 
 
-async def collect(home: Path, retention: float, *, unpublished: bool, dry_run: bool) -> Collected:
+async def collect(home: OrchestraHome, retention: float, *, unpublished: bool, dry_run: bool) -> Collected:
     """A run's age counts from its last event."""
     done = Collected(dry_run)
     await asyncio.to_thread(follow_move, ".", home)
@@ -68,7 +69,7 @@ async def collect(home: Path, retention: float, *, unpublished: bool, dry_run: b
     return done
 
 
-def _collect_runs(home: Path, before: float, unpublished: bool, done: Collected) -> None:
+def _collect_runs(home: OrchestraHome, before: float, unpublished: bool, done: Collected) -> None:
     with Store(home) as store:
         for run in store.runs(limit=-1):
             if run.status.is_live or run.updated > before or not (held := Ownership.if_free(home, run.id)):
@@ -92,10 +93,10 @@ def remove_run(store: Store, held: Ownership) -> None:
     created = store.events(held.run_id, kinds=["run_created"])[0]
     _remove_files(store.find(held.run_id), Path(created.data["artifacts"]), store.home)
     store.remove(held)
-    shutil.rmtree(run_folder(store.home, held.run_id), ignore_errors=True)
+    shutil.rmtree(store.home.run_folder(held.run_id), ignore_errors=True)
 
 
-def _reason_to_keep(run: RunRow, events: list[Event], home: Path) -> str | None:
+def _reason_to_keep(run: RunRow, events: list[Event], home: OrchestraHome) -> str | None:
     if run.status is Status.WAITING:
         return "it waits for you."
     run_state = RunState.of(events)
@@ -125,7 +126,7 @@ def _is_on_another_branch(repository: Repository, commit: str, branch: str) -> b
     return bool(holders.keys() - {f"refs/heads/{branch}"})
 
 
-def _remove_files(run: RunRow, artifacts: Path, home: Path) -> None:
+def _remove_files(run: RunRow, artifacts: Path, home: OrchestraHome) -> None:
     repository = None
     with suppress(OrchestraError):
         repository = Repository.open(run.repository, home) if Path(run.repository).is_dir() else None
@@ -151,9 +152,9 @@ def _compact(store: Store) -> None:
             store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _prune_checks(home: Path, age: float, dry_run: bool) -> int:
+def _prune_checks(home: OrchestraHome, age: float, dry_run: bool) -> int:
     pruned = 0
-    for path in home.glob("cache/checks/*"):
+    for path in home.check_cache.glob("*"):
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > age:
                 pruned += 1

@@ -55,7 +55,7 @@ async def create(name: str, system: str, **settings: Any) -> Session:
     agent, home = next(team.all_agents()), orchestra_home()
     model = model_pool("", team, Extensions(), home).for_agent(choice_of(agent)).name
     session = Session(new_id(), name, model, agent.account_id, _redacted(system), team.budget, time.time())
-    for folder in (home, home / "sessions"):
+    for folder in (home.root, home.mcp_sessions):
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     write_stored(_path(session.id), session)
     return session
@@ -68,7 +68,7 @@ def load(id: str) -> Session:
 def stored() -> list[Session]:
     """The most recently used first."""
     found = []
-    for path in orchestra_home().glob("sessions/*.json"):
+    for path in orchestra_home().mcp_sessions.glob("*.json"):
         with suppress(UsageError):
             found.append(load(path.stem))
     return sorted(found, key=lambda session: session.updated, reverse=True)
@@ -117,7 +117,7 @@ def _taking_turn(id: str) -> Iterator[None]:
 
 
 def _path(id: str) -> Path:
-    return orchestra_home() / "sessions" / f"{id}.json"
+    return orchestra_home().mcp_sessions / f"{id}.json"
 
 
 def _existing(id: str) -> Path:

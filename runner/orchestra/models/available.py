@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue, listed_models
@@ -31,7 +31,7 @@ class AvailableModel:
 
 
 def survey(
-    home: Path, accounts: Sequence[Account], prices: Mapping[str, Price], *, everything: bool
+    home: OrchestraHome, accounts: Sequence[Account], prices: Mapping[str, Price], *, everything: bool
 ) -> list[AvailableModel]:
     router = ModelResolver(accounts, Catalogue(home, prices), ())
     default = None

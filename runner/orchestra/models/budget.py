@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
 from orchestra.core.accounts import Account
 from orchestra.core.codec import to_data
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.journal.ledger import Ledger, LedgerEntry
 from orchestra.models.choice import Cap, Spend
@@ -43,7 +43,7 @@ class Budget:
     def __init__(
         self,
         run_id: str,
-        home: Path,
+        home: OrchestraHome,
         max_budget: float,
         spent: Iterable[Spend],
         note: Note,

@@ -4,11 +4,11 @@ import asyncio
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Reply
 from orchestra.core.model import AgentModel, Endpoint, Model, Request
 from orchestra.models.agent_model import FallbackState, RoutedModel
@@ -27,7 +27,7 @@ class ModelPool:
     def __init__(
         self,
         run_id: str,
-        home: Path,
+        home: OrchestraHome,
         *,
         accounts: Iterable[Account] = (),
         prices: Mapping[str, Price] | None = None,
@@ -115,6 +115,6 @@ def _has_budget(account: Account | None) -> bool:
     return account is not None and (account.daily_budget, account.monthly_budget) != (None, None)
 
 
-def _no_price(route: ModelRoute, home: Path) -> Problem:
+def _no_price(route: ModelRoute, home: OrchestraHome) -> Problem:
     cause = f"{route.name} has no known price, so the budget that you set cannot be kept."
     return Problem(cause, price_advice([route.name], home))

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from orchestra.core.accounts import Price
 from orchestra.core.codec import to_data
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.model import Endpoint
 from orchestra.models.registry import find_provider
@@ -70,8 +70,8 @@ class Listing:
 class Catalogue:
     """genai-prices is slow to import, so its answers are kept on disk for the day."""
 
-    def __init__(self, home: Path, prices: Mapping[str, Price]) -> None:
-        self._path = home / "prices.json"
+    def __init__(self, home: OrchestraHome, prices: Mapping[str, Price]) -> None:
+        self._path = home.price_cache
         self._prices = {_canonical(name): price for name, price in prices.items()}
         self._answers: dict[str, Any] | None = None
 
@@ -130,7 +130,9 @@ class Catalogue:
             draft.replace(self._path)
 
 
-def lowered_prices(prices: Mapping[str, Price], home: Path, own: Mapping[str, Price] = {}) -> list[str]:
+def lowered_prices(
+    prices: Mapping[str, Price], home: OrchestraHome, own: Mapping[str, Price] = {}
+) -> list[str]:
     """The names in `prices` that make a model count for less than it would, and so stretch a budget.
 
     It would count at the user's `own` price, else at the known one, else at the assumed one.
@@ -157,10 +159,10 @@ def assumed_rates() -> str:
     return f"${ASSUMED.base.input:g} for a million input tokens and ${ASSUMED.base.output:g} for output"
 
 
-def price_advice(models: Iterable[str], home: Path) -> str:
+def price_advice(models: Iterable[str], home: OrchestraHome) -> str:
     entries = ", ".join(f"{json.dumps(model)}: {{input: DOLLARS, output: DOLLARS}}" for model in models)
     return (
-        f"Add the price of a million tokens, which is 0 on a server of your own, to {home / 'config.yaml'}:"
+        f"Add the price of a million tokens, which is 0 on a server of your own, to {home.config_file}:"
         f" `prices: {{{entries}}}`."
     )
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core.codec import from_data, to_json
+from orchestra.core.home import OrchestraHome
 from orchestra.proof.results import CheckRun
 
 FORMAT = 4
@@ -16,9 +17,9 @@ MAX_AGE_SECONDS = 7 * 24 * 3600
 
 
 class BaseCache:
-    def __init__(self, home: Path, *identity: object) -> None:
+    def __init__(self, home: OrchestraHome, *identity: object) -> None:
         key = hashlib.sha256(to_json([FORMAT, *identity]).encode()).hexdigest()
-        self._path = home / "cache" / "checks" / f"{key}.json"
+        self._path = home.check_cache / f"{key}.json"
 
     def load(self) -> dict[str, CheckRun] | None:
         try:

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.proof import Flag, Proof
 from orchestra.core.secrets import REDACTED, Redactor
 from orchestra.core.text import inert
@@ -33,7 +33,7 @@ class CheckVerifier:
         identity: str,
         redactor: Redactor,
         note: Note,
-        home: Path,
+        home: OrchestraHome,
         has_hidden: Callable[[], bool] = lambda: False,
     ) -> None:
         """`identity` is whatever besides `environment` decides a result, such as the sandbox's kind.

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import Start
 from orchestra.core.text import clip, encodable
 from orchestra.forges.errors import ForgeError
@@ -56,7 +56,7 @@ def diff_of(repository: Repository, change: BranchRange) -> str:
     return encodable(f"The files:\n{clip(files, 10_000)}\n\nThe diff:\n{clip(patch, DIFF_LIMIT)}")
 
 
-def merged(repository: Repository, home: Path, commits: Sequence[str]) -> Start:
+def merged(repository: Repository, home: OrchestraHome, commits: Sequence[str]) -> Start:
     """These commits joined, with conflict markers where they clash. It has one parent if that holds them all."""
     independent = repository.git("merge-base", "--independent", *commits).text.split()
     parents = tuple(dict.fromkeys(each for each in commits if each in independent))

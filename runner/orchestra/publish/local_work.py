@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import one_line
 from orchestra.records.run_branch import open_checkpoints
@@ -85,7 +85,7 @@ def settle(
     return spec, (consent(found),) if found else ()
 
 
-def refuse_in_record(spec: RunSpec, home: Path, remote: str) -> None:
+def refuse_in_record(spec: RunSpec, home: OrchestraHome, remote: str) -> None:
     """A run's record holds its base, so pushing it needs the same consent."""
     repository = open_checkpoints(spec, home).repository
     state = as_last_fetched(repository, remote, spec.base_branch)

@@ -1,10 +1,10 @@
 """What a push would send, and whether it may. Everything here blocks."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from orchestra.config.schema import Team
 from orchestra.core.errors import RunFailed, Suspension, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.proof import Flag
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
@@ -68,7 +68,9 @@ def also_sends(git: Git, base: str, known: Sequence[str], branch: str) -> str | 
     )
 
 
-def refuse_secrets_in_base(repository: Repository, spec: RunSpec, remote: RemoteState, home: Path) -> None:
+def refuse_secrets_in_base(
+    repository: Repository, spec: RunSpec, remote: RemoteState, home: OrchestraHome
+) -> None:
     """No run could publish its work on top of an unpushed secret, so none is started."""
     commits = commits_between(repository.git, remote.target, spec.base) if remote.target else []
     if not commits:

@@ -1,9 +1,9 @@
 """Publishing a run that has ended or stopped, with no model and no sandbox. It blocks."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership, fleet_note
@@ -19,7 +19,7 @@ from orchestra.runs.messages import redactor_for
 
 
 def republish(
-    run_id: str, home: Path, *, allow_protected: bool = False, allow_local: bool = False
+    run_id: str, home: OrchestraHome, *, allow_protected: bool = False, allow_local: bool = False
 ) -> RunState:
     """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
     with Ownership.take(home, run_id) as ownership, Store(home) as store:

@@ -3,12 +3,12 @@
 import os
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from orchestra.config import trust
 from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import BACKGROUND
 from orchestra.core.text import clip
@@ -50,7 +50,7 @@ class ReviewPlan:
         return publish_review(self.forge, self.pull.number, self.head, summary, findings)
 
 
-def review_of(target: str, request: RunRequest, home: Path, *, post: bool) -> ReviewPlan:
+def review_of(target: str, request: RunRequest, home: OrchestraHome, *, post: bool) -> ReviewPlan:
     """The team is the one in the user's own files, whatever the change does to it."""
     repository = Repository.open(request.repo, home)
     match = _PULL.fullmatch(target.strip())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.records import transfer
 from orchestra.records.format import REFS
@@ -24,12 +25,14 @@ class Fetched:
     """Its settings that need your trust before it can be carried on."""
 
 
-def fetch_file(file: Path, repository: Repository, home: Path, *, trust: bool, force: bool) -> Fetched:
+def fetch_file(
+    file: Path, repository: Repository, home: OrchestraHome, *, trust: bool, force: bool
+) -> Fetched:
     return _described(transfer.import_file(file, repository, home, trusted=trust, force=force), home)
 
 
 def fetch_named(
-    name: str, repository: Repository, home: Path, remote: str, *, trust: bool, force: bool
+    name: str, repository: Repository, home: OrchestraHome, remote: str, *, trust: bool, force: bool
 ) -> Fetched:
     prefix, shown = name.strip().lower(), without_login(remote)
     found = [
@@ -45,7 +48,7 @@ def fetch_named(
     return _described(transfer.fetch(found[0], repository, home, remote, trusted=trust, force=force), home)
 
 
-def fetch_all(repository: Repository, home: Path, remote: str) -> list[Fetched]:
+def fetch_all(repository: Repository, home: OrchestraHome, remote: str) -> list[Fetched]:
     """One bad record does not keep out the others."""
     with Store(home) as store:
         here = {run.id for run in store.runs(repository=str(repository.root), limit=-1)}
@@ -62,6 +65,6 @@ def fetch_all(repository: Repository, home: Path, remote: str) -> list[Fetched]:
     return fetched
 
 
-def _described(received: Received, home: Path) -> Fetched:
+def _described(received: Received, home: OrchestraHome) -> Fetched:
     refused = imported_risks(received.id, home)[1]
     return Fetched(received.id, received.outcome, untrusted=tuple(risk.description for risk in refused))

@@ -8,6 +8,7 @@ from typing import Literal
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.records import trust
@@ -34,7 +35,7 @@ class Received:
 
 
 def receive(
-    repository: Repository, commit: str, run_id: str, home: Path, *, trusted: bool, force: bool
+    repository: Repository, commit: str, run_id: str, home: OrchestraHome, *, trusted: bool, force: bool
 ) -> Received:
     """With `force`, the record replaces whatever this machine has of the run."""
     record = read(repository.git, commit)
@@ -69,7 +70,7 @@ def receive(
     return Received(run_id, "new" if not ours else "updated" if changes else "unchanged")
 
 
-def _build_on(repository: Repository, commit: str, run_id: str, home: Path) -> None:
+def _build_on(repository: Repository, commit: str, run_id: str, home: OrchestraHome) -> None:
     """Our further steps can be pushed only as a descendant of their record."""
     history, ours = open_checkpoints(run_id, home), repository.find(REFS + run_id)
     if history.repository.git_dir == repository.git_dir and not (

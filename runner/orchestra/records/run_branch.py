@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -15,11 +16,11 @@ from orchestra.runs.messages import redactor_for
 MAIN_WORKSPACE = "main"
 
 
-def history_of(run_state: RunState, home: Path) -> CheckpointRepo:
+def history_of(run_state: RunState, home: OrchestraHome) -> CheckpointRepo:
     return open_checkpoints(run_state.spec, home)
 
 
-def open_checkpoints(spec: RunSpec, home: Path) -> CheckpointRepo:
+def open_checkpoints(spec: RunSpec, home: OrchestraHome) -> CheckpointRepo:
     if not Path(spec.repository).is_dir():
         raise UsageError(
             f"The repository of run {spec.id} is no longer at {spec.repository}."
@@ -38,7 +39,7 @@ def latest_files(events: Sequence[Event]) -> str | None:
     return None
 
 
-def patch_of(events: Sequence[Event], home: Path) -> bytes:
+def patch_of(events: Sequence[Event], home: OrchestraHome) -> bytes:
     run_state = RunState.of(events)
     files = latest_files(events) if run_state.status.is_live or not run_state.head else run_state.head
     if files is None or run_state.spec.read_only:
@@ -66,7 +67,7 @@ def is_between_tasks(events: Sequence[Event]) -> bool:
     return False
 
 
-def require_branch(run_state: RunState, events: Sequence[Event], home: Path) -> None:
+def require_branch(run_state: RunState, events: Sequence[Event], home: OrchestraHome) -> None:
     """Finds, before any call is paid for, what would keep the work from landing."""
     history, branch = history_of(run_state, home), run_state.spec.branch
     if history.repository.checked_out(branch):
@@ -87,7 +88,7 @@ def require_branch(run_state: RunState, events: Sequence[Event], home: Path) -> 
         raise UsageError(f"The commits on `{branch}` no longer descend from the run's base. {aside}")
 
 
-def require_no_own_commits(run_state: RunState, events: Sequence[Event], home: Path) -> None:
+def require_no_own_commits(run_state: RunState, events: Sequence[Event], home: OrchestraHome) -> None:
     """For a run that goes on elsewhere, where only its record is seen."""
     branch = run_state.spec.branch
     if users_commit(history_of(run_state, home), branch, events):

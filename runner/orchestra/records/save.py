@@ -1,7 +1,6 @@
 """Keeping a run's record up to date in its repository. Everything here blocks."""
 
-from pathlib import Path
-
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.records import format
 from orchestra.records.run_branch import history_of
@@ -12,13 +11,13 @@ from orchestra.report.run_state import RunState
 _TURNS = ("run_created", "run_started", "run_ended")
 
 
-def open_checkpoints(run_id: str, home: Path) -> CheckpointRepo:
+def open_checkpoints(run_id: str, home: OrchestraHome) -> CheckpointRepo:
     with Store(home) as store:
         run_state = RunState.of(store.events(store.find(run_id).id, kinds=["run_created"]))
     return history_of(run_state, home)
 
 
-def save(history: CheckpointRepo, run_id: str, home: Path) -> str:
+def save(history: CheckpointRepo, run_id: str, home: OrchestraHome) -> str:
     """Returns the record's commit. A run that is under way has no results yet, and costs only its new steps."""
 
     def results(length: int) -> dict[str, bytes]:

@@ -5,13 +5,13 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import inert, one_line
 from orchestra.journal.store import Store
@@ -36,7 +36,12 @@ class HoldsSecret(UsageError):
 
 
 def refuse_secrets(
-    repository: Repository, run_id: str, home: Path, commit: str, shared: Sequence[str], sent: str | None
+    repository: Repository,
+    run_id: str,
+    home: OrchestraHome,
+    commit: str,
+    shared: Sequence[str],
+    sent: str | None,
 ) -> None:
     """The other side has the commits `shared`, and the earlier record `sent`.
 
@@ -105,7 +110,7 @@ class _Scan:
                 yield name, path, file.read(int(size) + 1)
 
 
-def _known_secrets(events: Sequence[Event], run_id: str, home: Path) -> list[str]:
+def _known_secrets(events: Sequence[Event], run_id: str, home: OrchestraHome) -> list[str]:
     accounts = (*team_of(events).accounts, *user_settings(home).accounts)
     keys = [os.environ.get(each.key_env, "") for each in accounts if each.key_env]
     return [*run_secrets(home, run_id), *keys]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import suggest
 from orchestra.records.format import REFS, RUN_ID
 from orchestra.records.reader import BadRecord
@@ -24,7 +25,7 @@ class RecordMoved(RunFailed):
     """The remote's record has steps that this machine lacks: another machine has taken the run over."""
 
 
-def push(run_id: str, home: Path, remote: str = "origin", login: Login | None = None) -> str:
+def push(run_id: str, home: OrchestraHome, remote: str = "origin", login: Login | None = None) -> str:
     """Never forced, so of two machines that carry one record on, only the first succeeds. Returns the commit."""
     history = open_checkpoints(run_id, home)
     repository, ref = history.repository, REFS + run_id
@@ -54,7 +55,7 @@ def offered(repository: Repository, remote: str = "origin", login: Login | None 
 def fetch(
     run_id: str,
     repository: Repository,
-    home: Path,
+    home: OrchestraHome,
     remote: str = "origin",
     login: Login | None = None,
     *,
@@ -66,7 +67,7 @@ def fetch(
         return receive(repository, commit, run_id, home, trusted=trusted, force=force)
 
 
-def export_file(run_id: str, home: Path, file: Path) -> str:
+def export_file(run_id: str, home: OrchestraHome, file: Path) -> str:
     """A Git bundle, less the history that the repository's remotes have. Returns the record's commit."""
     history = open_checkpoints(run_id, home)
     repository = history.repository
@@ -88,7 +89,7 @@ def export_file(run_id: str, home: Path, file: Path) -> str:
 
 
 def import_file(
-    file: Path, repository: Repository, home: Path, *, trusted: bool = False, force: bool = False
+    file: Path, repository: Repository, home: OrchestraHome, *, trusted: bool = False, force: bool = False
 ) -> Received:
     if not file.is_file():
         raise UsageError(f"{file} is not a file.")

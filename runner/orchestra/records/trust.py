@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 from orchestra.config import trust
 from orchestra.config.resolve import with_model
@@ -13,16 +12,16 @@ from orchestra.config.user_settings import user_settings
 from orchestra.core.codec import from_data
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.proof import DEFAULT_PROTECTED
 from orchestra.core.spec import RunSpec
-from orchestra.journal.ownership import run_folder
 from orchestra.journal.store import Store
 from orchestra.models.pricing import lowered_prices
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
 from orchestra.repo.repository import Repository
 
 
-def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> list[Risk]:
+def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHome) -> list[Risk]:
     """All that would reach past the sandbox or the user's limits if a run with these events went on."""
     spec, team = from_data(RunSpec, events[0].data), team_of(events)
     environment = spec.environment
@@ -39,7 +38,7 @@ def risks_in(events: Sequence[Event], repository: Repository, home: Path) -> lis
 
 
 def imported_risks(
-    run_id: str, home: Path, events: Sequence[Event] | None = None
+    run_id: str, home: OrchestraHome, events: Sequence[Event] | None = None
 ) -> tuple[list[Risk], list[Risk]]:
     """The risks in the part of a run that was fetched, and those of them that nobody here has accepted.
 
@@ -53,12 +52,12 @@ def imported_risks(
     risks = risks_in([event for event in events if event.seq <= count], repository, home)
     own = risks_of(user_settings(home))
     refused = trust.untrusted(home, repository.git_dir, (risk for risk in risks if risk not in own))
-    return risks, trust.untrusted(home, run_folder(home, run_id), refused)
+    return risks, trust.untrusted(home, home.run_folder(run_id), refused)
 
 
 def require_trust(
     run_id: str,
-    home: Path,
+    home: OrchestraHome,
     *,
     accept: bool = False,
     events: Sequence[Event] | None = None,
@@ -75,13 +74,13 @@ def require_trust(
         )
 
 
-def grant(run_id: str, home: Path, risks: Sequence[Risk] | None = None) -> None:
+def grant(run_id: str, home: OrchestraHome, risks: Sequence[Risk] | None = None) -> None:
     """For this run alone, and as its settings stand: a later fetch that changes them needs trust again."""
-    trust.grant(home, run_folder(home, run_id), imported_risks(run_id, home)[0] if risks is None else risks)
+    trust.grant(home, home.run_folder(run_id), imported_risks(run_id, home)[0] if risks is None else risks)
 
 
-def revoke(run_id: str, home: Path) -> None:
-    trust.revoke(home, run_folder(home, run_id))
+def revoke(run_id: str, home: OrchestraHome) -> None:
+    trust.revoke(home, home.run_folder(run_id))
 
 
 def has_own_branch(spec: RunSpec) -> bool:

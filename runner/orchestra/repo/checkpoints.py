@@ -16,6 +16,7 @@ from typing import IO, Literal
 
 from orchestra.core.errors import RunFailed
 from orchestra.core.files import FileChange
+from orchestra.core.home import OrchestraHome
 from orchestra.repo import lfs, packs
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError, lines
 from orchestra.repo.locks import locked
@@ -43,11 +44,11 @@ class Merge:
 
 
 class CheckpointRepo:
-    def __init__(self, repository: Repository, home: Path, run_id: str, base: str) -> None:
+    def __init__(self, repository: Repository, home: OrchestraHome, run_id: str, base: str) -> None:
         """Creates the run's repository, or opens the one that is there. `base` is a full commit id."""
         self.repository = repository
         self.base = base
-        self.folder = _folder(home, run_id)
+        self.folder = home.checkpoint_repo(run_id)
         self.algorithm = "sha256" if len(base) == 64 else "sha1"
         self.git = Git(self.folder, sealed=True).with_env(
             **{f"GIT_{role}_NAME": FALLBACK_NAME for role in ("AUTHOR", "COMMITTER")},
@@ -66,9 +67,9 @@ class CheckpointRepo:
             self._complete(base)
 
     @staticmethod
-    def remove(repository: Repository | None, home: Path, run_id: str) -> None:
+    def remove(repository: Repository | None, home: OrchestraHome, run_id: str) -> None:
         """Forget a run's checkpoints. Its branch stays. Without a repository, only our folder goes."""
-        shutil.rmtree(_folder(home, run_id), ignore_errors=True)
+        shutil.rmtree(home.checkpoint_repo(run_id), ignore_errors=True)
         if repository:
             repository.delete_ref(pin_of(run_id))
 
@@ -308,7 +309,3 @@ def _replace(path: Path, data: bytes) -> None:
 
 def _parent_options(parents: Sequence[str]) -> list[str]:
     return [part for parent in parents for part in ("-p", parent)]
-
-
-def _folder(home: Path, run_id: str) -> Path:
-    return home / "checkpoints" / f"{run_id}.git"

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
 from orchestra.repo.locks import locked
 
@@ -44,11 +45,11 @@ def logged_in(git: Git, url: str, login: Login | None) -> Git:
     ).with_env(ORCHESTRA_GIT_USER=login.user, ORCHESTRA_GIT_TOKEN=login.token)
 
 
-def cached_clone(url: str, home: Path, login: Login | None = None) -> Path:
+def cached_clone(url: str, home: OrchestraHome, login: Login | None = None) -> Path:
     """A bare clone, brought up to date. Its own branches are only those that runs have made."""
     address = without_login(url)
     name = re.sub(r"[^\w.-]", "-", address.rstrip("/").rpartition("/")[2].removesuffix(".git"))[:40]
-    folder = home / "clones" / f"{name}-{hashlib.sha256(address.encode()).hexdigest()[:12]}.git"
+    folder = home.clones / f"{name}-{hashlib.sha256(address.encode()).hexdigest()[:12]}.git"
     with locked(folder.with_suffix(".lock")):
         git = logged_in(Git(folder, bare=True), address, _login_in(url) or login)
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import suggest
 from orchestra.repo import lfs
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
@@ -35,7 +36,7 @@ class Repository:
         """The submodule and LFS addresses on another host than origin's that may be used."""
 
     @classmethod
-    def open(cls, path_or_url: str | Path, home: Path, login: Login | None = None) -> "Repository":
+    def open(cls, path_or_url: str | Path, home: OrchestraHome, login: Login | None = None) -> "Repository":
         """A URL is cloned into a cache under `home`, or refreshed there."""
         folder = Path(path_or_url).expanduser().absolute()
         if not folder.exists() and host_of(str(path_or_url)) is not None:
@@ -50,9 +51,9 @@ class Repository:
         return repository
 
     @classmethod
-    def _discover(cls, folder: Path, home: Path) -> "Repository":
+    def _discover(cls, folder: Path, home: OrchestraHome) -> "Repository":
         # Any other bare repository is subject to the user's `safe.bareRepository`.
-        is_our_clone = folder.resolve().is_relative_to(home.resolve()) and (folder / "HEAD").is_file()
+        is_our_clone = folder.resolve().is_relative_to(home.root.resolve()) and (folder / "HEAD").is_file()
         git = Git(folder, bare=is_our_clone)
         try:
             facts = git("rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir").text

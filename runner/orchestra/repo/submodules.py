@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.repo.addresses import beside, lfs_addresses, resolved, settings_in
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
 from orchestra.repo.remotes import cached_clone, logged_in, without_login
@@ -39,12 +40,12 @@ def use_listed_addresses(repository: Repository, base: str) -> None:
     repository.trusted_addresses = untrusted_addresses(repository, base)
 
 
-def submodules(repository: Repository, commit: str, home: Path) -> list[Submodule]:
+def submodules(repository: Repository, commit: str, home: OrchestraHome) -> list[Submodule]:
     """Nested ones too, each after its parent."""
     return list(_walk(repository, commit, home))
 
 
-def _walk(repository: Repository, commit: str, home: Path | None) -> Iterator[Submodule]:
+def _walk(repository: Repository, commit: str, home: OrchestraHome | None) -> Iterator[Submodule]:
     top = Submodule("", "", commit, repository.origin or str(repository.root), repository.git)
     pending = [(top, repository.git_dir, 0)]
     for parent, git_dir, depth in pending:
@@ -82,7 +83,7 @@ def _holding(commit: str, *git_dirs: Path) -> Git | None:
     return None
 
 
-def _fetched(repository: Repository, url: str, commit: str, home: Path) -> tuple[Git | None, str]:
+def _fetched(repository: Repository, url: str, commit: str, home: OrchestraHome) -> tuple[Git | None, str]:
     near = beside(url, repository.origin)
     # What a trusted submodule nests cannot be listed before it is fetched, and is pinned by it.
     if not near and not repository.trusted_addresses:

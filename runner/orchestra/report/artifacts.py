@@ -9,18 +9,19 @@ from pathlib import Path
 from orchestra.core.codec import to_json
 from orchestra.core.crash import describe
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.report.markdown import report
 from orchestra.report.result import result_of
 from orchestra.report.run_state import RunState
 
 
-def artifacts_folder(root: Path, home: Path, run_id: str) -> Path:
+def artifacts_folder(root: Path, home: OrchestraHome, run_id: str) -> Path:
     """Under `root`, unless a link there would lead the writing elsewhere, or it cannot be written."""
     runs = root.resolve() / ".orchestra" / "runs"
     nearest = next(folder for folder in (runs, *runs.parents) if os.path.lexists(folder))
     usable = nearest.resolve() == nearest and nearest.is_dir() and os.access(nearest, os.W_OK)
-    return runs / run_id if usable else home / "runs" / run_id / "artifacts"
+    return runs / run_id if usable else home.run_folder(run_id) / "artifacts"
 
 
 def write_artifacts(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> None:

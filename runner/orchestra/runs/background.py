@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
 
-from orchestra.core.home import orchestra_home
+from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 
@@ -28,7 +27,7 @@ def main(run_id: str, descriptor: str) -> int:
     return run_state.status.exit_code
 
 
-def _await_turn(home: Path, run_id: str, slots: int) -> None:
+def _await_turn(home: OrchestraHome, run_id: str, slots: int) -> None:
     """A cancelled run leaves the queue at once, to record its end."""
 
     def cancel(*_: object) -> None:

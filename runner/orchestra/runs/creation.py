@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 
 from orchestra.core.codec import to_data
 from orchestra.core.events import Event
-from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.core.home import OrchestraHome
+from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 
 if TYPE_CHECKING:
     from orchestra.runs.prepare import Prepared
 
 
-def create(prepared: "Prepared", home: Path, *, listed_under: str | None = None) -> Ownership:
+def create(prepared: "Prepared", home: OrchestraHome, *, listed_under: str | None = None) -> Ownership:
     """The caller owns the new run from before anyone can see it. It is listed under its repository's root."""
     spec = prepared.spec
     notes = [("run_created", to_data(spec)), *(("warning", {"text": text}) for text in prepared.warnings)]
@@ -29,18 +30,18 @@ def create(prepared: "Prepared", home: Path, *, listed_under: str | None = None)
     return ownership
 
 
-def keep_env(env: dict[str, str], home: Path, run_id: str) -> None:
+def keep_env(env: dict[str, str], home: OrchestraHome, run_id: str) -> None:
     if env:
         descriptor = os.open(_env_path(home, run_id), os.O_CREAT | os.O_WRONLY, 0o600)
         with open(descriptor, "w", encoding="utf-8") as file:
             json.dump(env, file)
 
 
-def private_env(home: Path, run_id: str) -> dict[str, str]:
+def private_env(home: OrchestraHome, run_id: str) -> dict[str, str]:
     """The values given with --env and --env-file. They stay on this machine, outside the run's record."""
     path = _env_path(home, run_id)
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
-def _env_path(home: Path, run_id: str) -> Path:
-    return run_folder(home, run_id) / "env.json"
+def _env_path(home: OrchestraHome, run_id: str) -> Path:
+    return home.run_folder(run_id) / "env.json"

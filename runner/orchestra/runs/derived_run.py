@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.journal.store import new_id
 from orchestra.records.format import commits_of, tips_of
@@ -28,7 +28,7 @@ def spec_after(old: RunSpec, label: str) -> RunSpec:
     )
 
 
-def copy_commits(events: Sequence[Event], old: RunSpec, new: RunSpec, home: Path) -> CheckpointRepo:
+def copy_commits(events: Sequence[Event], old: RunSpec, new: RunSpec, home: OrchestraHome) -> CheckpointRepo:
     """The new run's history, which outlives the removal of the old one."""
     source, history = open_checkpoints(old, home), open_checkpoints(new, home)
     for tip in tips_of(source, commits_of(events), old.base):

@@ -13,7 +13,8 @@ from typing import Any
 from orchestra.config.schema import Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import RunFailed, UsageError
-from orchestra.journal.ownership import Ownership, run_folder
+from orchestra.core.home import OrchestraHome
+from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.runs.extensions import Extensions
 
@@ -31,7 +32,7 @@ def require_detachable(team: Team, extensions: Extensions) -> None:
         raise UsageError("The `manual` model reads this terminal, so its run cannot be detached.")
 
 
-def hand_over(ownership: Ownership, home: Path, settings: Mapping[str, Any]) -> None:
+def hand_over(ownership: Ownership, home: OrchestraHome, settings: Mapping[str, Any]) -> None:
     """The new process inherits the lock, so the run is never without an owner. Ours is released."""
     run_id = ownership.run_id
     # -P: a repository's own files, in the current folder, must never be imported.
@@ -57,5 +58,5 @@ def hand_over(ownership: Ownership, home: Path, settings: Mapping[str, Any]) -> 
     threading.Thread(target=process.wait, daemon=True).start()
 
 
-def log_path(home: Path, run_id: str) -> Path:
-    return run_folder(home, run_id) / "process.log"
+def log_path(home: OrchestraHome, run_id: str) -> Path:
+    return home.run_folder(run_id) / "process.log"

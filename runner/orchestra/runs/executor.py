@@ -11,6 +11,7 @@ from orchestra.agents.inbox import Question, unread
 from orchestra.core.crash import describe
 from orchestra.core.errors import AgentLimitReached, OrchestraError, RunFailed, Suspension, Waiting
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
@@ -44,7 +45,7 @@ class FinalStatus:
 
 async def execute_and_notify(
     ownership: Ownership,
-    home: Path,
+    home: OrchestraHome,
     extensions: Extensions,
     listeners: Iterable[Callable[[Event], None]],
     settings: Mapping[str, Any],
@@ -58,7 +59,7 @@ async def execute_and_notify(
 
 async def drive(
     ownership: Ownership,
-    home: Path,
+    home: OrchestraHome,
     extensions: Extensions,
     *,
     listeners: Iterable[Callable[[Event], None]] = (),
@@ -83,7 +84,7 @@ async def drive(
 
 
 async def _execute_once(
-    journal: Journal, home: Path, extensions: Extensions, settings: Mapping[str, Any]
+    journal: Journal, home: OrchestraHome, extensions: Extensions, settings: Mapping[str, Any]
 ) -> RunState:
     journal.note("run_started", {"settings": dict(settings)})
     try:
@@ -165,7 +166,7 @@ def _conclude(
     state: Mapping[str, Any],
     redact: Redactor,
     history: CheckpointRepo | None,
-    home: Path,
+    home: OrchestraHome,
 ) -> RunState:
     """The artifacts come first, so that whoever sees the run end can read them."""
     ending = replace(ending, reason=redact(ending.reason))
@@ -188,7 +189,7 @@ def _conclude(
     return RunState.of(journal.events)
 
 
-def _save_record(journal: Journal, history: CheckpointRepo | None, home: Path) -> None:
+def _save_record(journal: Journal, history: CheckpointRepo | None, home: OrchestraHome) -> None:
     """The store has all that a resume needs, so a repository that cannot be written fails no run."""
     try:
         if history and not journal.events[0].data.get("trial"):

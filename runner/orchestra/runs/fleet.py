@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from orchestra.core.errors import UsageError
 from orchestra.core.extras import install_command
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.ownership import Ownership
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Fleet(Protocol):
         """What last kept the workers from driving the run, or nothing."""
 
 
-def fleet_of(home: Path) -> Fleet | None:
+def fleet_of(home: OrchestraHome) -> Fleet | None:
     settings = fleet_settings(home)
     if settings is None:
         return None
@@ -48,9 +48,9 @@ def fleet_of(home: Path) -> Fleet | None:
     return fleet
 
 
-def fleet_settings(home: Path) -> "Temporal | None":
+def fleet_settings(home: OrchestraHome) -> "Temporal | None":
     try:
-        text = (home / "config.yaml").read_bytes()
+        text = home.config_file.read_bytes()
     except OSError:
         return None
     # Reading the settings properly would triple the time of `orchestra list`. The zeros are those of UTF-16.
@@ -66,5 +66,5 @@ def fleet_settings(home: Path) -> "Temporal | None":
     return settings
 
 
-def no_fleet(need: str, home: Path) -> UsageError:
-    return UsageError(f"{need} Put `temporal: {{address: HOST:7233}}` in {home / 'config.yaml'}.")
+def no_fleet(need: str, home: OrchestraHome) -> UsageError:
+    return UsageError(f"{need} Put `temporal: {{address: HOST:7233}}` in {home.config_file}.")

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from orchestra.core.codec import from_data, to_data
 from orchestra.core.effects import InboxMessage
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count
@@ -40,7 +40,7 @@ async def create_fork(
     hint: str,
     changes: Mapping[str, Any],
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     *,
     detach: bool,
 ) -> Fork:
@@ -55,7 +55,7 @@ async def create_fork(
     return Fork(await asyncio.to_thread(_create, spec, events, at, hint, home), settings)
 
 
-def _events_until(run_id: str, at: int, home: Path) -> list[Event]:
+def _events_until(run_id: str, at: int, home: OrchestraHome) -> list[Event]:
     """Step `at` is kept with all that came of it, which is everything before the next step."""
     with Store(home) as store:
         events = store.events(run_id)
@@ -73,7 +73,7 @@ def _is_inherited(event: Event) -> bool:
     return event.kind not in _NOT_INHERITED and not is_salvage
 
 
-def _create(old: RunSpec, inherited: Sequence[Event], at: int, hint: str, home: Path) -> Ownership:
+def _create(old: RunSpec, inherited: Sequence[Event], at: int, hint: str, home: OrchestraHome) -> Ownership:
     spec = spec_after(old, f"Forked from run {old.id} at step {at}.")
     history = copy_commits(inherited, old, spec, home)
     ownership = Ownership.take(home, spec.id)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
@@ -32,7 +33,11 @@ class Run:
     """Get one from `start` or `find`. A call that sets the run going returns at once: `wait` for its end."""
 
     def __init__(
-        self, id: str, home: Path, extensions: Extensions | None = None, on_event: Listener | None = None
+        self,
+        id: str,
+        home: OrchestraHome,
+        extensions: Extensions | None = None,
+        on_event: Listener | None = None,
     ) -> None:
         """While this handle drives the run, `on_event` hears each of its events once, from the first."""
         self.id = id

@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestra.config.risks import environment_risks
 from orchestra.config.schema import USER_ONLY
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import BACKGROUND, VERDICT_VERSION, RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import clip
@@ -27,7 +28,7 @@ from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
 
 
-async def prepare_merge(run_id: str, home: Path, *, allow_local: bool = False) -> Prepared | None:
+async def prepare_merge(run_id: str, home: OrchestraHome, *, allow_local: bool = False) -> Prepared | None:
     """A new run on the same branch, since its proof is against a new base. None with nothing to merge."""
     prepared = await asyncio.to_thread(_prepare, run_id, home, allow_local)
     if prepared:
@@ -35,7 +36,7 @@ async def prepare_merge(run_id: str, home: Path, *, allow_local: bool = False) -
     return prepared
 
 
-def _prepare(run_id: str, home: Path, allow_local: bool) -> Prepared | None:
+def _prepare(run_id: str, home: OrchestraHome, allow_local: bool) -> Prepared | None:
     require_trust(run_id, home)
     with Store(home) as store:
         events = store.events(run_id)

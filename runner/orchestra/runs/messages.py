@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
@@ -14,7 +15,7 @@ from orchestra.tools.variables import passwords_in
 MAX_MESSAGE_LENGTH = 200_000
 
 
-def cleaned(text: str, home: Path, run_id: str) -> str:
+def cleaned(text: str, home: OrchestraHome, run_id: str) -> str:
     if len(text) > MAX_MESSAGE_LENGTH:
         raise UsageError(
             f"The message has {len(text):,} characters, and the limit is {MAX_MESSAGE_LENGTH:,}."
@@ -22,7 +23,7 @@ def cleaned(text: str, home: Path, run_id: str) -> str:
     return redactor_for(home, run_id).with_notice(encodable(text).replace("\r\n", "\n").strip())
 
 
-def redactor_for(home: Path, run_id: str) -> Redactor:
+def redactor_for(home: OrchestraHome, run_id: str) -> Redactor:
     def is_in_base(text: str) -> bool:
         from orchestra.repo.committed import is_committed
         from orchestra.repo.git import Git
@@ -35,7 +36,7 @@ def redactor_for(home: Path, run_id: str) -> Redactor:
     return Redactor(run_secrets(home, run_id), is_in_base)
 
 
-def run_secrets(home: Path, run_id: str) -> list[str]:
+def run_secrets(home: OrchestraHome, run_id: str) -> list[str]:
     """Those of this machine, and those given with --env: by their names, or as the password in an address."""
     given = private_env(home, run_id)
     passwords = (each for value in given.values() if "://" in value for each in passwords_in(value))

@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 from orchestra.config.user_settings import user_settings
 from orchestra.core.codec import to_data, to_json
 from orchestra.core.errors import OrchestraError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import inert, one_line
 from orchestra.report.result import result_of
 from orchestra.report.run_state import RunState
@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 30
 _log = logging.getLogger("orchestra")
 
 
-def notify(run_state: RunState, home: Path) -> None:
+def notify(run_state: RunState, home: OrchestraHome) -> None:
     """Blocks. A failure is logged, and changes nothing about the run."""
     try:
         settings = user_settings(home).notify
@@ -46,12 +46,12 @@ def notify(run_state: RunState, home: Path) -> None:
         _post(settings.webhook, body)
 
 
-def _run(command: str, variables: dict[str, str], body: bytes, home: Path) -> None:
+def _run(command: str, variables: dict[str, str], body: bytes, home: OrchestraHome) -> None:
     """In the user's own folder, so that a relative path never names a repository's file."""
     with subprocess.Popen(
         command,
         shell=True,
-        cwd=home,
+        cwd=home.root,
         env=os.environ | variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from pathlib import Path
 
 from orchestra.agents.context import Member, agents_in
 from orchestra.agents.model_choice import choice_of
@@ -13,6 +12,7 @@ from orchestra.config.rules import walk
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.environment.services import require_backend
 from orchestra.models.choice import Spend
@@ -28,7 +28,7 @@ from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 
 
-async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -> str | None:
+async def check(spec: RunSpec, team: Team, extensions: Extensions, home: OrchestraHome) -> str | None:
     """Raises everything that is wrong at once. Returns the kind of sandbox to use, if any is needed."""
     sandbox = asyncio.create_task(choose_sandbox(spec, team))
     results = await asyncio.gather(
@@ -76,7 +76,7 @@ def model_pool(
     run_id: str,
     team: Team,
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     spent: tuple[Spend, ...] = (),
     note: Note = lambda kind, data: None,
 ) -> ModelPool:
@@ -88,7 +88,7 @@ def model_pool(
 
 
 def unchecked_pool(
-    run_id: str, team: Team, extensions: Extensions, home: Path, spent: tuple[Spend, ...], note: Note
+    run_id: str, team: Team, extensions: Extensions, home: OrchestraHome, spent: tuple[Spend, ...], note: Note
 ) -> ModelPool:
     return (NoModels if extensions.recording else ModelPool)(
         run_id,
@@ -129,7 +129,7 @@ def _routers(team: Team, strategy: str) -> list[Group]:
     return [each for each in groups if each.topology == "router" and strategy_of(each) == strategy]
 
 
-def _check_topologies(spec: RunSpec, team: Team, extensions: Extensions, home: Path) -> None:
+def _check_topologies(spec: RunSpec, team: Team, extensions: Extensions, home: OrchestraHome) -> None:
     for _, member in walk(team):
         for setting, built_in in (("topology", TOPOLOGIES), ("strategy", STRATEGIES), ("kind", ())):
             if (name := getattr(member, setting, None)) and name not in built_in:
@@ -150,7 +150,7 @@ def _capped(member: Member) -> set[str]:
     return {agent for each in group.agents for agent in _capped(each)} if group else set()
 
 
-def _check_destination(spec: RunSpec, team: Team, home: Path) -> None:
+def _check_destination(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
     if spec.pr:
         from orchestra.publish.destination import destination_of
 

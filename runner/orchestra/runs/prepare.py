@@ -14,6 +14,7 @@ from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
 from orchestra.core.text import encodable
@@ -46,7 +47,7 @@ class Prepared:
 async def prepare(
     request: RunRequest,
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     adjust: Callable[[Prepared], Prepared] = lambda prepared: prepared,
 ) -> Prepared:
     """`adjust` may change the run before this machine is checked for what it needs."""
@@ -59,7 +60,7 @@ async def prepare(
     return replace(prepared, spec=replace(prepared.spec, sandbox=sandbox))
 
 
-def prepare_for_workers(request: RunRequest, home: Path) -> Prepared:
+def prepare_for_workers(request: RunRequest, home: OrchestraHome) -> Prepared:
     """Blocks. Keys, accounts and the sandbox are the workers' own, so they are checked there."""
     prepared = _prepare(request, Extensions(), home)
     # Workers get the base through the remote, with or without a pull request.
@@ -72,7 +73,9 @@ def prepare_for_workers(request: RunRequest, home: Path) -> Prepared:
     return replace(prepared, spec=spec, team=team)
 
 
-def _cleared_to_publish(prepared: Prepared, request: RunRequest, home: Path, *, ask_remote: bool) -> Prepared:
+def _cleared_to_publish(
+    prepared: Prepared, request: RunRequest, home: OrchestraHome, *, ask_remote: bool
+) -> Prepared:
     spec, team = prepared.spec, prepared.team
     repository = Repository.open(spec.repository, home)
     if ask_remote:
@@ -84,7 +87,7 @@ def _cleared_to_publish(prepared: Prepared, request: RunRequest, home: Path, *, 
     return replace(prepared, spec=spec, warnings=prepared.warnings + warnings)
 
 
-def _prepare(request: RunRequest, extensions: Extensions, home: Path) -> Prepared:
+def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -> Prepared:
     _refuse_contradictions(request)
     repository = Repository.open(request.repo, home)
     base = repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")

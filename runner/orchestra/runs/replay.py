@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from orchestra.config.resolve import each_agent
 from orchestra.config.schema import USER_ONLY, Agent, Team
@@ -13,6 +12,7 @@ from orchestra.core.codec import to_data
 from orchestra.core.effects import Effect, ModelCalled, decode
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.spec import RunSpec
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
@@ -40,7 +40,7 @@ _SEARCH = "search_documents"
 class Replay:
     run: Run
     original: Sequence[Event]
-    home: Path
+    home: OrchestraHome
 
     async def result(self) -> ReplayResult:
         """Once the run has stopped."""
@@ -53,7 +53,7 @@ class Replay:
 async def start_replay(
     run_id: str,
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     *,
     sandbox: str | None = None,
     trust: bool = False,
@@ -87,7 +87,7 @@ async def start_replay(
     return Replay(run, events, home)
 
 
-def _events(run_id: str, home: Path) -> list[Event]:
+def _events(run_id: str, home: OrchestraHome) -> list[Event]:
     with Store(home) as store:
         return store.events(run_id)
 

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.core.text import count
@@ -30,7 +30,7 @@ async def check(
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     detach: bool,
 ) -> dict[str, Any]:
     """Returns the settings that differ from now on."""
@@ -49,7 +49,7 @@ async def check_settings(
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     detach: bool,
 ) -> dict[str, Any]:
     """Trust comes first, since the other checks already reach what the settings name."""
@@ -63,7 +63,7 @@ async def _check_changes(
     events: Sequence[Event],
     changes: Mapping[str, Any],
     extensions: Extensions,
-    home: Path,
+    home: OrchestraHome,
     detach: bool,
 ) -> dict[str, Any]:
     before = team_of(events)

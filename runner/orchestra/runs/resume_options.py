@@ -1,13 +1,13 @@
 """The settings that a resume may change."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestra.config.resolve import with_account, with_model
 from orchestra.config.schema import Agent, Group, Team
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import suggest
 
 M = TypeVar("M", bound=Agent | Group)
@@ -16,7 +16,7 @@ CHANGEABLE = ("model", "account", *LIMITS)
 _OF_A_MEMBER = ("max_steps", "max_budget", "max_routing_loops")
 
 
-def changed(team: Team, changes: Mapping[str, Any], home: Path) -> Team:
+def changed(team: Team, changes: Mapping[str, Any], home: OrchestraHome) -> Team:
     """None is no change. With `agent`, a limit is that member's own, if it can have one."""
     given = {name: value for name, value in changes.items() if value is not None}
     member = given.pop("agent", None)

@@ -1,10 +1,9 @@
 """A team's settings, as the workspaces that it runs in."""
 
-from pathlib import Path
-
 from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
@@ -19,7 +18,7 @@ def open_workspaces(
     team: Team,
     redact: Redactor,
     note: Note,
-    home: Path,
+    home: OrchestraHome,
 ) -> SandboxWorkspaces:
     """Trust must have been established: it covers submodule and LFS addresses too."""
     use_listed_addresses(history.repository, history.base)

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 from orchestra.agents.context import Context
 from orchestra.agents.inbox import Inbox
@@ -15,6 +14,7 @@ from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
 from orchestra.core.codec import from_data
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
 from orchestra.journal.journal import Journal
@@ -41,7 +41,7 @@ MAIN_WORKSPACE = "main"
 
 
 class RunParts:
-    def __init__(self, journal: Journal, home: Path, extensions: Extensions) -> None:
+    def __init__(self, journal: Journal, home: OrchestraHome, extensions: Extensions) -> None:
         if journal.imported:
             require_trust(journal.run_id, home)
         self.journal = journal

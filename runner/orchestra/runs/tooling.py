@@ -4,6 +4,7 @@ from pathlib import Path
 
 from orchestra.config.schema import Team
 from orchestra.core.errors import Problem, RunFailed, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.core.tool_names import mcp_server_of
@@ -26,7 +27,7 @@ def open_toolbox(
     journal: Journal,
     history: CheckpointRepo,
     redact: Redactor,
-    home: Path,
+    home: OrchestraHome,
 ) -> Toolbox:
     """Starts and loads nothing."""
     index = None
@@ -50,7 +51,7 @@ def open_toolbox(
     )
 
 
-def check_tools(spec: RunSpec, team: Team, home: Path) -> None:
+def check_tools(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
     """Raises whatever would keep the agents' tools from working on this machine."""
     problems: list[Problem] = []
     for name in _servers(team):
@@ -66,7 +67,7 @@ def check_tools(spec: RunSpec, team: Team, home: Path) -> None:
         raise UsageError(*problems)
 
 
-def _check_search(team: Team, home: Path) -> None:
+def _check_search(team: Team, home: OrchestraHome) -> None:
     if "search_documents" in _used(team):
         model = embedder(team.documents.embedding_model, home)
         if address := _database(team):

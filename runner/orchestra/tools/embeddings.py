@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.extras import install_command
+from orchestra.core.home import OrchestraHome
 from orchestra.core.ollama_host import is_local, ollama_url
 from orchestra.core.text import encodable, one_line, suggest
 
@@ -50,7 +50,7 @@ class Embedder:
         return vectors
 
 
-def embedder(model: str | None, home: Path) -> Embedder:
+def embedder(model: str | None, home: OrchestraHome) -> Embedder:
     """Loads and calls nothing, so it also serves as a check: a missing extra or key is a `UsageError`."""
     model = (model or DEFAULT_MODEL).strip()
     provider, _, name = model.partition("/")
@@ -76,13 +76,13 @@ def _variable(*names: str) -> str | None:
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
 
 
-def _local(name: str, home: Path) -> _Backend:
+def _local(name: str, home: OrchestraHome) -> _Backend:
     if not find_spec("fastembed"):
         raise UsageError(
             f"Local embeddings need an extra: run `{install_command('embeddings')}`, or set `embedding_model`"
             " to a provider's, such as openai/text-embedding-3-small."
         )
-    folder = _variable("FASTEMBED_CACHE_PATH") or str(home / "embedding-models")
+    folder = _variable("FASTEMBED_CACHE_PATH") or str(home.embedding_models)
 
     def embed(texts: list[str]) -> Vectors:
         with _LOADING:

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from operator import mul
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.extras import install_command
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import one_line
 from orchestra.tools.variables import passwords_in
@@ -54,8 +54,8 @@ class VectorStore(Protocol):
 class LocalStore:
     _AMONG = "FROM orchestra_passages WHERE model = ? AND blob_id IN (SELECT value FROM json_each(?))"
 
-    def __init__(self, home: Path) -> None:
-        self._path = home / "documents.db"
+    def __init__(self, home: OrchestraHome) -> None:
+        self._path = home.documents_database
 
     def known(self, model: str, blobs: Collection[str]) -> set[str]:
         with self._open() as database:

@@ -1,13 +1,13 @@
 """The list of runs."""
 
 from functools import lru_cache
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from textual.content import Content
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from orchestra.core.home import orchestra_home
+from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.core.text import age, one_line
@@ -61,7 +61,7 @@ class RunList(OptionList):
 
 
 @lru_cache(2 * MAX_RUNS)
-def _standing(home: Path, run: RunRow) -> StatusBadge:
+def _standing(home: OrchestraHome, run: RunRow) -> StatusBadge:
     """A status does not say whether a change is verified. A row changes with every event, so it is the key."""
     with Store(home) as store:
         events = store.events(run.id, kinds=TELLING_EVENTS)

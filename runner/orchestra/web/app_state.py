@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
 from orchestra.journal.usage import repositories
@@ -29,7 +30,7 @@ class Form(BaseModel):
 
 @dataclass(frozen=True)
 class AppState:
-    home: Path
+    home: OrchestraHome
     here: str | None
     is_stopping: Callable[[], bool]
     fleet: FleetWatch

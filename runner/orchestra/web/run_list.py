@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -13,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.core.errors import OrchestraError
-from orchestra.core.home import orchestra_home
+from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow, Store
 from orchestra.repo.repository import Repository
@@ -96,7 +95,7 @@ def _rows(site: AppState, filters: RunFilters) -> list[RunRow]:
 
 
 @lru_cache(500)
-def _item(home: Path, row: RunRow) -> RunListItem:
+def _item(home: OrchestraHome, row: RunRow) -> RunListItem:
     redact = redactor_for(home, row.id)
     with Store(home) as store:
         events = [redacted(event, redact) for event in store.events(row.id, kinds=TELLING_EVENTS)]

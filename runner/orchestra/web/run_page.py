@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import TypeVar
 
 from starlette.requests import Request
@@ -11,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import RunRow, Store
 from orchestra.records.run_branch import history_of, patch_of
 from orchestra.records.stored_settings import team_of
@@ -124,7 +124,7 @@ def _page(request: Request) -> tuple[RunRow, RunPage]:
 
 
 @lru_cache(4)
-def _load(home: Path, row: RunRow) -> Loaded:
+def _load(home: OrchestraHome, row: RunRow) -> Loaded:
     """A row changes with every event, so it is the key to all that is made from them."""
     with Store(home) as store:
         events = store.events(row.id)

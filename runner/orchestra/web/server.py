@@ -12,6 +12,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.report.html.jinja import STATIC
 from orchestra.runs.fleet import fleet_of
@@ -26,7 +27,9 @@ MAX_BODY_BYTES = 2_000_000
 
 
 class WebServer:
-    def __init__(self, home: Path, here: str | None, host: str = "127.0.0.1", port: int | None = 0) -> None:
+    def __init__(
+        self, home: OrchestraHome, here: str | None, host: str = "127.0.0.1", port: int | None = 0
+    ) -> None:
         """Listens at once, so `address` can be used before `run`. `here` is the repository it was started in."""
         # A store that cannot be opened is better told now than on every page.
         Store(home).close()

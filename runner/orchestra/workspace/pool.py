@@ -4,11 +4,11 @@ import asyncio
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.environment.network import host_network
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -30,7 +30,7 @@ class SandboxWorkspaces:
         kind: str,
         redactor: Redactor,
         note: Note,
-        home: Path,
+        home: OrchestraHome,
         network: NetworkSetting = "setup",
         allow_private: Collection[str] = (),
         limits: ResourceLimits | None = None,

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
+from orchestra.core.home import OrchestraHome
 from orchestra.environment.detect import setup_after_change
 from orchestra.repo import lfs
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -23,7 +23,7 @@ FILES_WORTH_A_SNAPSHOT = 2000
 class Recipe:
     history: CheckpointRepo
     environment: Environment
-    home: Path
+    home: OrchestraHome
     note: Note
     image: str | None = None
     snapshots: Snapshots | None = None

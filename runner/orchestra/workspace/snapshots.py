@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from orchestra.core.home import OrchestraHome
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra_sandbox.errors import SandboxUnavailable
 from orchestra_sandbox.sandbox import Sandbox
@@ -33,7 +34,7 @@ class Snapshot:
 class Snapshots:
     """Those of one environment, which `ingredients` describes."""
 
-    def __init__(self, home: Path, history: CheckpointRepo, ingredients: object) -> None:
+    def __init__(self, home: OrchestraHome, history: CheckpointRepo, ingredients: object) -> None:
         self._home = home
         self._history = history
         self._key = _digest([_FORMAT, str(home), ingredients, history.visible_past()])
@@ -68,7 +69,7 @@ class Snapshots:
         await sandbox.commit(f"{IMAGE}:{self._key}-{base[:12]}", labels | {_HOSTS: json.dumps(sorted(hosts))})
 
 
-def prune(home: Path, *, unused_days: float = UNUSED_DAYS, dry_run: bool = False) -> list[str]:
+def prune(home: OrchestraHome, *, unused_days: float = UNUSED_DAYS, dry_run: bool = False) -> list[str]:
     """Remove this home's snapshots that no run has used for so long, and return their names. Blocks."""
     from docker.errors import APIError
 
@@ -97,12 +98,12 @@ def _images(label: str) -> list[dict[str, Any]]:
         return list(client.api.images(filters={"label": label}))
 
 
-def _last_use(home: Path, image: str) -> Path:
+def _last_use(home: OrchestraHome, image: str) -> Path:
     return _folder(home) / f"{image.rpartition(':')[2]}.used"
 
 
-def _folder(home: Path) -> Path:
-    folder = home / "snapshots"
+def _folder(home: OrchestraHome) -> Path:
+    folder = home.snapshots
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -50,7 +50,7 @@ async def test_the_example_workflow_nests_writers_on_three_providers(buggy, home
     folder = shared_data("examples")
     files = {"agents/api-reviewer.yaml": "agent.yaml", "workflows/release-prep.yaml": "workflow.yaml"}
     commit_files(buggy, {f".orchestra/{path}": (folder / name).read_bytes() for path, name in files.items()})
-    (home / "config.yaml").write_text(
+    home.config_file.write_text(
         "accounts: [{id: team-claude, provider: anthropic, key_env: ANTHROPIC_API_KEY}]"
     )
     document = ToolCall("1", "write_file", {"path": "API.md", "content": "docs"})

@@ -14,7 +14,7 @@ from orchestra.repo.locks import locked
 async def round_robin(context: Context, group: Group, task: str) -> Outcome:
     ids = [member.id for member in group.agents]
     identity = to_json([str(context.services.history.repository.git_dir), group.id, ids])
-    counter = context.services.home / "turns" / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    counter = context.services.home.turns / hashlib.sha256(identity.encode()).hexdigest()[:32]
     turn = await context.remember("turn", lambda: asyncio.to_thread(_take_turn, counter))
     member = group.agents[turn % len(ids)]
     await context.announce(f"It is the turn of {member.id}")

@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from orchestra.config.load import load_team
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
 from orchestra.core.errors import OrchestraError
+from orchestra.core.home import OrchestraHome
 from orchestra.forges.decision import Rules
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.events import Payload
@@ -35,7 +35,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class CiCheckout:
-    home: Path
+    home: OrchestraHome
     inputs: Inputs
     destination: Destination
     forge: Forge
@@ -44,7 +44,7 @@ class CiCheckout:
     team: Team
 
     @classmethod
-    def open(cls, home: Path, inputs: Inputs) -> "CiCheckout":
+    def open(cls, home: OrchestraHome, inputs: Inputs) -> "CiCheckout":
         """Nothing is read from the files that are checked out, which may be a pull request's."""
         destination = destination_of(Repository.open(".", home), Team())
         forge = destination.require_forge("answer events")
@@ -70,7 +70,7 @@ def job_id() -> int | None:
     return int(number) if number.isdecimal() else None
 
 
-def local_team(payload: Payload, home: Path, inputs: Inputs) -> Team:
+def local_team(payload: Payload, home: OrchestraHome, inputs: Inputs) -> Team:
     """For a decision made with no forge: the default branch's team as this clone last saw it, if it has."""
     with suppress(OrchestraError, LookupError, TypeError):
         repository = Repository.open(".", home)
@@ -80,5 +80,5 @@ def local_team(payload: Payload, home: Path, inputs: Inputs) -> Team:
     return Team()
 
 
-def _team_at(repository: Repository, commit: str, home: Path, inputs: Inputs) -> Team:
+def _team_at(repository: Repository, commit: str, home: OrchestraHome, inputs: Inputs) -> Team:
     return load_team(repository.files(commit), flags={"model": inputs.model}, config=None, home=home).team

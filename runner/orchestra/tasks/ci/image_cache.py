@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from orchestra.core.errors import RunFailed
+from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import one_line
 from orchestra.records.run_branch import open_checkpoints
@@ -35,7 +36,7 @@ def is_cacheable(spec: RunSpec) -> bool:
     return spec.sandbox == "docker" and not spec.read_only and not takes_host_variables
 
 
-def save(spec: RunSpec, home: Path, folder: Path) -> str | None:
+def save(spec: RunSpec, home: OrchestraHome, folder: Path) -> str | None:
     """Returns a key that names the contents; None where there is nothing new to keep."""
     if not is_cacheable(spec):
         return None
@@ -49,7 +50,7 @@ def save(spec: RunSpec, home: Path, folder: Path) -> str | None:
     return key
 
 
-def _images_of(spec: RunSpec, home: Path) -> list[tuple[str, str]]:
+def _images_of(spec: RunSpec, home: OrchestraHome) -> list[tuple[str, str]]:
     """Tags and ids. A snapshot is found through the id of the image that it was made from, so both are kept."""
     history = open_checkpoints(spec, home)
     use_listed_addresses(history.repository, history.base)

@@ -36,8 +36,8 @@ def make_history(folder: Path, files: int) -> CheckpointRepo:
     subprocess.run(
         ["git", "fast-import", "--quiet"], input="".join(stream).encode(), cwd=folder / "repo", check=True
     )
-    repository = Repository.open(folder / "repo", folder)
-    return CheckpointRepo(repository, folder, "bench", repository.resolve())
+    repository = Repository.open(folder / "repo", OrchestraHome(folder))
+    return CheckpointRepo(repository, OrchestraHome(folder), "bench", repository.resolve())
 
 
 def bare_start(image: str) -> float:
@@ -78,11 +78,13 @@ async def step(workspace, command: str, changes: bool) -> float:
 
 async def measure(folder: Path, image: str, files: int) -> None:
     history = make_history(folder, files)
-    cold = await first_answer(history, folder, image)
-    pairs = [(bare_start(image), await first_answer(history, folder, image)) for _ in range(ROUNDS)]
+    cold = await first_answer(history, OrchestraHome(folder), image)
+    pairs = [
+        (bare_start(image), await first_answer(history, OrchestraHome(folder), image)) for _ in range(ROUNDS)
+    ]
     bare, warm = map(statistics.median, zip(*pairs, strict=True))
     print(f"{files:,} files: cold {cold:.2f} s, warm {warm:.2f} s, bare {bare:.2f} s: {warm / bare:.1f}x")
-    async with workspace_of(history, folder, image) as workspace:
+    async with workspace_of(history, OrchestraHome(folder), image) as workspace:
         for command, changes in (("true", False), ("echo x >> src/part0/file0.py", True)):
             median = statistics.median([await step(workspace, command, changes) for _ in range(STEPS)])
             print(f"  `{command}` and its checkpoint: {median * 1000:.1f} ms")
@@ -94,7 +96,7 @@ def main(image: str, *sizes: str) -> None:
             try:
                 asyncio.run(measure(Path(folder), image, files))
             finally:
-                prune(Path(folder), unused_days=0)
+                prune(OrchestraHome(Path(folder)), unused_days=0)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from orchestra.core.home import OrchestraHome
+
 pytest_plugins = ["tests.support.tiers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

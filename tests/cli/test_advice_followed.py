@@ -43,7 +43,7 @@ async def test_the_price_that_a_stopped_run_asks_for_lets_it_go_on(buggy, home):
     assert result.status == "limit_reached" and not model.requests
     assert next(next_steps(await run.run_state()))[0] == f"orchestra resume {run.id}"
     file, setting = re.search(r"to (\S+): `(prices: .*)`", result.reason).groups()
-    assert NAME in setting and file == strhome.config_file
+    assert NAME in setting and file == str(home.config_file)
     home.config_file.write_text(setting.replace("DOLLARS", "0"))
     await run.resume()
     result = await run.wait()

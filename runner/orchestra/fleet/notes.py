@@ -11,9 +11,10 @@ from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.records.run_branch import patch_of
+from orchestra.records.run_secrets import redactor_for
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.run_state import RunState
-from orchestra.runs.messages import MAX_MESSAGE_LENGTH, redactor_for
+from orchestra.runs.messages import MAX_MESSAGE_LENGTH
 
 
 @contextmanager

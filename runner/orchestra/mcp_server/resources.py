@@ -11,9 +11,9 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import one_line
 from orchestra.mcp_server.project import ServedRepository
+from orchestra.records.run_secrets import redactor_for
 from orchestra.report.markdown import report
 from orchestra.runs.api import list_runs
-from orchestra.runs.messages import redactor_for
 
 _TYPES = {"report": "text/markdown", "patch": "text/x-diff"}
 

@@ -11,11 +11,11 @@ from orchestra.journal.store import Store
 from orchestra.publish.publisher import Publisher
 from orchestra.publish.push_checks import PushBlocked
 from orchestra.records.run_branch import history_of
+from orchestra.records.run_secrets import redactor_for
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.run_state import RunState
-from orchestra.runs.messages import redactor_for
 
 
 def republish(

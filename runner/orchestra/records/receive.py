@@ -14,13 +14,13 @@ from orchestra.journal.store import Store
 from orchestra.records import trust
 from orchestra.records.format import REFS, portable
 from orchestra.records.reader import BadRecord, Record, read
+from orchestra.records.run_secrets import redactor_for
 from orchestra.records.save import open_checkpoints, save
 from orchestra.records.verify import validate
 from orchestra.repo.checkpoints import BranchUnavailable, CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder, write_artifacts
 from orchestra.report.run_state import RunState
-from orchestra.runs.messages import redactor_for
 
 
 class Diverged(UsageError):

@@ -8,10 +8,10 @@ from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
+from orchestra.records.run_secrets import redactor_for
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.report.run_state import RunState
-from orchestra.runs.messages import redactor_for
 
 MAIN_WORKSPACE = "main"
 

@@ -17,11 +17,11 @@ from orchestra.core.text import inert, one_line
 from orchestra.journal.store import Store
 from orchestra.proof.secret_scan import KNOWN, find_secrets, hide_secrets
 from orchestra.records.format import header_of
+from orchestra.records.run_secrets import run_secrets
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
 from orchestra.repo.committed import is_committed
 from orchestra.repo.git import Git, lines
 from orchestra.repo.repository import Repository
-from orchestra.runs.messages import run_secrets
 
 _MOST_SHOWN = 5
 # Prose, and settings that only name a secret or a piece of state.

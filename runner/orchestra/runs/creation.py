@@ -1,10 +1,7 @@
 """Putting a prepared run into the store."""
 
-import json
-import os
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra.core.codec import to_data
@@ -12,6 +9,7 @@ from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
+from orchestra.records.run_secrets import keep_env
 
 if TYPE_CHECKING:
     from orchestra.runs.prepare import Prepared
@@ -28,20 +26,3 @@ def create(prepared: "Prepared", home: OrchestraHome, *, listed_under: str | Non
         store.create(spec.id, listed_under or spec.repository, spec.goal, events)
         on_failure.pop_all()
     return ownership
-
-
-def keep_env(env: dict[str, str], home: OrchestraHome, run_id: str) -> None:
-    if env:
-        descriptor = os.open(_env_path(home, run_id), os.O_CREAT | os.O_WRONLY, 0o600)
-        with open(descriptor, "w", encoding="utf-8") as file:
-            json.dump(env, file)
-
-
-def private_env(home: OrchestraHome, run_id: str) -> dict[str, str]:
-    """The values given with --env and --env-file. They stay on this machine, outside the run's record."""
-    path = _env_path(home, run_id)
-    return json.loads(path.read_bytes()) if path.exists() else {}
-
-
-def _env_path(home: OrchestraHome, run_id: str) -> Path:
-    return home.run_folder(run_id) / "env.json"

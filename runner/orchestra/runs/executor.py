@@ -17,12 +17,12 @@ from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
+from orchestra.records.run_secrets import redactor_for
 from orchestra.records.save import save
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.run_state import RunState
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.messages import redactor_for
 from orchestra.runs.notify import notify
 from orchestra.runs.pipeline import Pipeline
 from orchestra.runs.resume_notice import catch_up

@@ -17,9 +17,9 @@ from orchestra.core.text import count
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.records import trust
+from orchestra.records.run_secrets import keep_env, private_env
 from orchestra.report.run_state import RunState
 from orchestra.runs import messages, resume
-from orchestra.runs.creation import keep_env, private_env
 from orchestra.runs.derived_run import copy_commits, spec_after
 from orchestra.runs.extensions import Extensions
 

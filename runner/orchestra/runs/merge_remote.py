@@ -17,13 +17,13 @@ from orchestra.publish.destination import destination_of
 from orchestra.publish.local_work import settle
 from orchestra.publish.push_checks import look_at
 from orchestra.publish.republish import publishable_head
+from orchestra.records.run_secrets import private_env
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.creation import private_env
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
 

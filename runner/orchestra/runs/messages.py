@@ -1,16 +1,12 @@
 """What a person's word means to a run that has stopped."""
 
-import os
-from pathlib import Path
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
-from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
+from orchestra.records.run_secrets import redactor_for
 from orchestra.report.run_state import RunState
-from orchestra.runs.creation import private_env
-from orchestra.tools.variables import passwords_in
 
 MAX_MESSAGE_LENGTH = 200_000
 
@@ -21,26 +17,6 @@ def cleaned(text: str, home: OrchestraHome, run_id: str) -> str:
             f"The message has {len(text):,} characters, and the limit is {MAX_MESSAGE_LENGTH:,}."
         )
     return redactor_for(home, run_id).with_notice(encodable(text).replace("\r\n", "\n").strip())
-
-
-def redactor_for(home: OrchestraHome, run_id: str) -> Redactor:
-    def is_in_base(text: str) -> bool:
-        from orchestra.repo.committed import is_committed
-        from orchestra.repo.git import Git
-
-        with Store(home) as store:
-            specs = [each.data for each in store.events(run_id, kinds=["run_created"])]
-        places = [(Path(spec["repository"]), spec["base"]) for spec in specs]
-        return any(root.is_dir() and is_committed(Git(root), base, text) for root, base in places)
-
-    return Redactor(run_secrets(home, run_id), is_in_base)
-
-
-def run_secrets(home: OrchestraHome, run_id: str) -> list[str]:
-    """Those of this machine, and those given with --env: by their names, or as the password in an address."""
-    given = private_env(home, run_id)
-    passwords = (each for value in given.values() if "://" in value for each in passwords_in(value))
-    return [*secret_values(os.environ), *secret_values(given), *passwords]
 
 
 def post(store: Store, run_state: RunState, kind: str, text: str) -> None:

@@ -17,7 +17,7 @@ from orchestra.core.spec import RunSpec
 from orchestra.environment.services import require_backend
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
-from orchestra.proof.review.choose_model import named_reviewer
+from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.records.recording import NoModels
 from orchestra.repo.repository import Repository
 from orchestra.runs.extensions import Extensions
@@ -107,8 +107,12 @@ def model_users(team: Team, extensions: Extensions) -> list[Agent]:
     """Everyone who has a model: the supervisor first, then the other agents, routers and a named reviewer."""
     agents = sorted(team.all_agents(), key=lambda agent: agent.id != team.supervisor)
     agents += (routing_agent(each, team) for each in _routers(team, "llm"))
-    agents += filter(None, [named_reviewer(team, extensions)])
+    agents += filter(None, [reviewer_choice(extensions).named_reviewer(team)])
     return [agent for agent in agents if not agent.kind]
+
+
+def reviewer_choice(extensions: Extensions) -> ReviewerChoice:
+    return ReviewerChoice(extensions.models, is_replay=extensions.recording is not None)
 
 
 def host_variables(team: Team) -> dict[str, str]:

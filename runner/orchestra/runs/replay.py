@@ -21,11 +21,12 @@ from orchestra.journal.store import Store
 from orchestra.records.divergence import ReplayResult, compare
 from orchestra.records.recording import Recording
 from orchestra.records.run_branch import open_checkpoints
+from orchestra.records.run_secrets import private_env
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.creation import create, private_env
+from orchestra.runs.creation import create
 from orchestra.runs.derived_run import copy_commits, spec_after
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.handle import Listener, Run

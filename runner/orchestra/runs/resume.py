@@ -12,12 +12,12 @@ from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.core.text import count
 from orchestra.records.run_branch import require_branch, require_no_own_commits
+from orchestra.records.run_secrets import private_env
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.phrases import duration
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.creation import private_env
 from orchestra.runs.detach import require_detachable
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of, fleet_settings

@@ -16,6 +16,7 @@ from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
+from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
 from orchestra.proof.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
@@ -48,7 +49,8 @@ class Rounds:
         self._delivery = delivery
         self._tasks = TeamTasks(spec, context)
         self._optional = OptionalWork(context)
-        self._reviewer = Reviewer(spec, context, self._optional, extensions)
+        choice = ReviewerChoice(extensions.models, is_replay=extensions.recording is not None)
+        self._reviewer = Reviewer(spec, context, self._optional, choice)
         self._delivered: Work | None = None
         """The last change that was landed."""
         self._proof: Proof | None = None

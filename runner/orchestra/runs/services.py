@@ -22,15 +22,14 @@ from orchestra.journal.scope import Scope
 from orchestra.proof.markers import has_hidden_something
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
+from orchestra.records.run_secrets import private_env, run_secrets
 from orchestra.records.stored_settings import spends_of, team_of
 from orchestra.records.trust import require_trust
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
-from orchestra.runs.creation import private_env
 from orchestra.runs.delivery import Delivery
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.messages import run_secrets
 from orchestra.runs.preflight import host_variables, model_pool
 from orchestra.runs.sandboxes import open_workspaces
 from orchestra.runs.surroundings import surroundings

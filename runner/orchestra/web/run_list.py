@@ -15,11 +15,11 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow, Store
+from orchestra.records.run_secrets import redactor_for
 from orchestra.repo.repository import Repository
 from orchestra.report.html.page import redacted, title_of
 from orchestra.report.run_state import RunState
 from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, StatusBadge, standing_of
-from orchestra.runs.messages import redactor_for
 from orchestra.web.app_state import AppState, Form, query, render, site_of
 from orchestra.web.live import changes, stamp_of
 

@@ -13,10 +13,10 @@ from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import RunRow, Store
 from orchestra.records.run_branch import history_of, patch_of
+from orchestra.records.run_secrets import redactor_for
 from orchestra.records.stored_settings import team_of
 from orchestra.report.html.page import LineBudget, RunPage
 from orchestra.runs.limit_remedy import remedy_for
-from orchestra.runs.messages import redactor_for
 from orchestra.web.app_state import not_found, render, site_of
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row

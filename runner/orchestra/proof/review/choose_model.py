@@ -1,47 +1,59 @@
-"""Which model reviews a run's change, if any."""
+"""Choosing the model that reviews a run's change, if any."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.config.model_choice import inherited
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
+from orchestra.core.model import Model
 from orchestra.models.pool import ModelPool
 from orchestra.models.recorded import RecordedModel
-from orchestra.runs.extensions import Extensions
 
 REVIEWER = "auto-review"
 
 
-def reviewer_of(team: Team, extensions: Extensions) -> Agent:
-    """The reviewer, on the model that `auto_review` names or else on the top agent's."""
-    top = _top_agent(team) or team
-    settings = {key: getattr(top, key) for key in ModelSettings.model_fields}
-    return named_reviewer(team, extensions) or Agent(id=REVIEWER).model_copy(update=settings)
+@dataclass(frozen=True)
+class ReviewerChoice:
+    """Decides whether a team's change is reviewed, and on which model."""
 
+    python_models: Mapping[str, Model]
+    """The models that the caller passed as Python objects, by name."""
+    is_replay: bool
 
-def is_reviewed(team: Team, extensions: Extensions, models: ModelPool) -> bool:
-    """A person or a Python object reviews only when named, since its script may not expect the request."""
-    if team.auto_review is not True or _is_recorded(extensions):
-        return named_reviewer(team, extensions) is not None
-    if (top := _top_agent(team)) is None:
-        return False
-    name = models.for_agent(choice_of(top)).name
-    return name not in extensions.models and name.partition("/")[0] != "manual"
+    def is_reviewed(self, team: Team, models: ModelPool) -> bool:
+        """Return whether the change gets a review.
 
+        A person or a Python object reviews only when named, since its script may not expect the request.
+        """
+        if team.auto_review is not True or self._is_recorded:
+            return self.named_reviewer(team) is not None
+        if (top := _top_agent(team)) is None:
+            return False
+        name = models.for_agent(choice_of(top)).name
+        return name not in self.python_models and name.partition("/")[0] != "manual"
 
-def named_reviewer(team: Team, extensions: Extensions) -> Agent | None:
-    """The reviewer on the model that `auto_review` names."""
-    if isinstance(team.auto_review, bool) or _is_recorded(extensions):
-        return None
-    agent = Agent(id=REVIEWER, model=team.auto_review)
-    return agent.model_copy(update=inherited(agent, team))
+    def reviewer(self, team: Team) -> Agent:
+        """Return the reviewer, on the model that `auto_review` names or else on the top agent's."""
+        top = _top_agent(team) or team
+        settings = {key: getattr(top, key) for key in ModelSettings.model_fields}
+        return self.named_reviewer(team) or Agent(id=REVIEWER).model_copy(update=settings)
 
+    def named_reviewer(self, team: Team) -> Agent | None:
+        """Return the reviewer on the model that `auto_review` names, or None if it names none."""
+        if isinstance(team.auto_review, bool) or self._is_recorded:
+            return None
+        agent = Agent(id=REVIEWER, model=team.auto_review)
+        return agent.model_copy(update=inherited(agent, team))
 
-def _is_recorded(extensions: Extensions) -> bool:
-    models = extensions.models.values()
-    return extensions.recording is not None or any(isinstance(each, RecordedModel) for each in models)
+    @property
+    def _is_recorded(self) -> bool:
+        models = self.python_models.values()
+        return self.is_replay or any(isinstance(model, RecordedModel) for model in models)
 
 
 def _top_agent(group: Group) -> Agent | None:
-    """The supervisor, or else the first agent that has a model."""
+    """Return the supervisor, or else the first agent that has a model."""
     members = sorted(group.agents, key=lambda member: member.id != group.supervisor)
     for member in members:
         if isinstance(member, Agent) and not member.kind:

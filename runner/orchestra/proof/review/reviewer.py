@@ -22,9 +22,8 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.text import encodable, one_line
 from orchestra.journal.scope import Scope
 from orchestra.proof.review.brief import brief
-from orchestra.proof.review.choose_model import REVIEWER, is_reviewed, reviewer_of
+from orchestra.proof.review.choose_model import REVIEWER, ReviewerChoice
 from orchestra.proof.verdict import Work
-from orchestra.runs.extensions import Extensions
 
 MAX_STEPS = 8
 MAX_FINDINGS = 20
@@ -51,12 +50,12 @@ class _NoMessages(Inbox):
 
 class Reviewer:
     def __init__(
-        self, spec: RunSpec, context: Context, optional: OptionalWork, extensions: Extensions
+        self, spec: RunSpec, context: Context, optional: OptionalWork, choice: ReviewerChoice
     ) -> None:
         self._spec = spec
         self._context = context
         self._optional = optional
-        self._extensions = extensions
+        self._choice = choice
         self._last: Review | None = None
         self._last_subject: object = None
 
@@ -68,14 +67,14 @@ class Reviewer:
             return replace(work, review=self._last)
 
         async def is_due() -> bool:
-            return is_reviewed(team, self._extensions, context.services.models)
+            return self._choice.is_reviewed(team, context.services.models)
 
         # A replay is handed the original's answer, and then the replies of the original's reviewer.
         if not await context.remember("review_due", is_due):
             return work
         scope = context.scope.child(REVIEWER)
         found = await self._optional.run(
-            lambda: self._read(reviewer_of(team, self._extensions), scope, work, commit, messages)
+            lambda: self._read(self._choice.reviewer(team), scope, work, commit, messages)
         )
         if isinstance(found, Stopped):
             # A goal that was found unmet stays so until a reviewer says otherwise.

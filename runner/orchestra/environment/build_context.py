@@ -14,7 +14,7 @@ MAX_CONTEXT_BYTES = 512 * 2**20
 
 
 def build_context(files: FileTree, dockerfile: str, folder: str) -> dict[str, bytes]:
-    """Only what the Dockerfile copies, so that no other change to the repository rebuilds the image."""
+    """Return the Dockerfile and the files that it copies, so that no other change rebuilds the image."""
     from docker.utils.build import PatternMatcher
 
     recipe = files.read(posixpath.normpath(dockerfile))
@@ -42,7 +42,7 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _sources(recipe: bytes) -> Iterator[str]:
-    """The paths in COPY and ADD instructions; `.` wherever one cannot be told from the text."""
+    """Yield the paths in COPY and ADD instructions, and `.` for one that the text does not give."""
     for line in "\n".join(_lines(recipe)).replace("\\\n", " ").splitlines():
         match = re.fullmatch(r"(?:COPY|ADD)\s+((?:--\S+\s+)*)(.*)", line, re.I)
         if not match or "--from=" in match[1]:

@@ -34,17 +34,19 @@ _MONGO_LOGIN = ("MONGO_INITDB_ROOT_USERNAME", "MONGO_INITDB_ROOT_PASSWORD")
 
 
 def propose_services(files: FileTree) -> list[Service]:
-    """The well-known servers, and the images that the project's containers need and that can start alone."""
+    """Return the Compose file's well-known servers, and other images that are needed and can start alone."""
     project = Project(files)
     paths = project.present(*_NAMES) or project.matching(
         r"(docker/|\.devcontainer/)?(docker-)?compose[\w.-]*\.ya?ml"
     )
     if not paths:
         return []
-    declared = {str(name): table(each) for name, each in table(_load(project, paths[0]), "services").items()}
-    own = [each for each in declared.values() if "build" in each]
-    needed = {name for each in own for name in _words(each.get("depends_on"))} - _jobs(declared)
-    built = {string(each, "image").partition(":")[0] for each in own}
+    declared = {
+        str(name): table(container) for name, container in table(_load(project, paths[0]), "services").items()
+    }
+    own = [container for container in declared.values() if "build" in container]
+    needed = {name for container in own for name in _words(container.get("depends_on"))} - _jobs(declared)
+    built = {string(container, "image").partition(":")[0] for container in own}
     by_port: dict[object, Service] = {}
     for name, settings in declared.items():
         image = _image(string(settings, "image"))
@@ -53,7 +55,7 @@ def propose_services(files: FileTree) -> list[Service]:
         mounts = _mounts(project, posixpath.dirname(paths[0]), settings)
         if kind_of(image):
             proposed = service(_well_known(name, image, settings, mounts))
-        elif name in needed and not mounts and _stands_alone(settings, declared):
+        elif name in needed and not mounts and _can_start_alone(settings, declared):
             proposed = Service(name, image, _env(settings), _command(settings), _port(settings))
         else:
             continue
@@ -62,7 +64,7 @@ def propose_services(files: FileTree) -> list[Service]:
 
 
 def _well_known(name: str, image: str, settings: dict[str, Any], mounts: list[str]) -> Service:
-    """These start with their defaults, so whatever depends on the rest of the Compose file is left out."""
+    """Return a well-known server without what depends on the rest of the Compose file. Its defaults suffice."""
     env = {
         key: value
         for key, value in _env(settings).items()
@@ -88,38 +90,38 @@ def _well_known(name: str, image: str, settings: dict[str, Any], mounts: list[st
     return Service(name, image, env, command, int(number) if number.isdecimal() else None)
 
 
-def _stands_alone(settings: dict[str, Any], declared: Collection[str]) -> bool:
-    """Whether an image that we know nothing about needs no more than a service can be given."""
+def _can_start_alone(settings: dict[str, Any], declared: Collection[str]) -> bool:
+    """Return whether an unknown image needs no more than a service can be given."""
     written = [*_written_env(settings).values(), *_words(settings.get("command"))]
     names_a_host = re.compile(rf"(?:^|[/@,= ])(?:{'|'.join(map(re.escape, declared))}):\d")
     return not (
         any(settings.get(key) for key in _UNSUPPORTED)
         or _lacks_a_value(written)
-        or any(names_a_host.search(_filled(text)) for text in written)
+        or any(names_a_host.search(_with_defaults(text)) for text in written)
     )
 
 
 def _jobs(declared: dict[str, dict[str, Any]]) -> set[str]:
-    """Containers that are meant to end, such as migrations."""
+    """Return the containers that are meant to end, such as migrations."""
     return {
         name
-        for each in declared.values()
-        for name, dependency in table(each, "depends_on").items()
+        for container in declared.values()
+        for name, dependency in table(container, "depends_on").items()
         if string(dependency, "condition") == "service_completed_successfully"
     }
 
 
 def _mounts(project: Project, folder: str, settings: dict[str, Any]) -> list[str]:
-    """Where the container expects the host's files. A folder that is only for its data is not among them."""
+    """Return the paths where the container expects the host's files, other than folders for its own data."""
     targets = ["/run/secrets"] if settings.get("secrets") else []
     for entry in _entries(settings, "configs"):
         targets.append(string(entry, "target") or f"/{string(entry, 'source') or entry}")
     for entry in _entries(settings, "volumes"):
         text = entry if isinstance(entry, str) else f"{string(entry, 'source')}:{string(entry, 'target')}"
-        source, target, *_ = [*_filled(re.sub(r"^\$\{?PWD\}?", ".", text)).split(":"), ""]
+        source, target, *_ = [*_with_defaults(re.sub(r"^\$\{?PWD\}?", ".", text)).split(":"), ""]
         path = posixpath.normpath(posixpath.join(folder, source))
         committed = path == "." or any(
-            each == path or (each.startswith(f"{path}/") and "/.git" not in each) for each in project.paths
+            file == path or (file.startswith(f"{path}/") and "/.git" not in file) for file in project.paths
         )
         is_for_settings = posixpath.splitext(target)[1] or re.search("^/etc/|conf|cert|ssl|tls", target)
         if target and source.startswith((".", "/", "~")) and (committed or is_for_settings):
@@ -133,14 +135,16 @@ def _entries(settings: dict[str, Any], key: str) -> list[object]:
 
 
 def _image(written: str) -> str:
-    """A tag that lacks a variable's value gives way to the default tag."""
+    """Return the image's name, with the default tag if its own tag lacks a variable's value."""
     name, _, tag = re.sub(r"^([^$:]+):", "\\1\n", written).partition("\n")
-    return name if _lacks_a_value(tag) and "/" not in tag else _filled(written)
+    return name if _lacks_a_value(tag) and "/" not in tag else _with_defaults(written)
 
 
 def _command(settings: dict[str, Any]) -> tuple[str, ...]:
     written = settings.get("command")
-    return tuple(_words(_filled(written)) if isinstance(written, str) else map(_filled, _words(written)))
+    return tuple(
+        _words(_with_defaults(written)) if isinstance(written, str) else map(_with_defaults, _words(written))
+    )
 
 
 def _load(project: Project, path: str) -> object:
@@ -157,23 +161,25 @@ def _load(project: Project, path: str) -> object:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"This is not valid YAML: {getattr(error, 'problem', None) or type(error).__name__}."
-        remedy = "Mend it, or list `services` yourself."
+        remedy = "Fix it, or list `services` yourself."
         raise UsageError(Problem(cause, remedy, path, mark.line + 1 if mark else None)) from error
 
 
-def _filled(text: str) -> str:
-    """A variable becomes its default. The host's own variables are never read on a repository's word."""
-    return _VARIABLE.sub(lambda match: match[1] or _filled(match[2] or ""), text)
+def _with_defaults(text: str) -> str:
+    """Replace each variable by its default. A repository never gets to read the host's own variables."""
+    return _VARIABLE.sub(lambda match: match[1] or _with_defaults(match[2] or ""), text)
 
 
 def _lacks_a_value(written: object) -> bool:
     texts = [written] if isinstance(written, str) else _words(written)
-    return any(not match[1] and not _filled(match[0]) for text in texts for match in _VARIABLE.finditer(text))
+    return any(
+        not match[1] and not _with_defaults(match[0]) for text in texts for match in _VARIABLE.finditer(text)
+    )
 
 
 def _words(value: object) -> list[str]:
     if isinstance(value, list | dict):
-        return [each for each in value if isinstance(each, str)]
+        return [word for word in value if isinstance(word, str)]
     try:
         return shlex.split(value) if isinstance(value, str) else []
     except ValueError:
@@ -182,7 +188,7 @@ def _words(value: object) -> list[str]:
 
 def _written_env(settings: dict[str, Any]) -> dict[str, str]:
     written = settings.get("environment")
-    pairs = table(written) or dict(each.partition("=")[::2] for each in _words(written))
+    pairs = table(written) or dict(assignment.partition("=")[::2] for assignment in _words(written))
     return {
         str(name): value
         for name, value in pairs.items()
@@ -191,14 +197,16 @@ def _written_env(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _env(settings: dict[str, Any]) -> dict[str, str]:
-    return {name: _filled(value) for name, value in _written_env(settings).items() if _filled(value)}
+    return {
+        name: _with_defaults(value) for name, value in _written_env(settings).items() if _with_defaults(value)
+    }
 
 
 def _port(settings: dict[str, Any]) -> int | None:
-    """The first port inside the container."""
+    """Return the first port inside the container."""
     entries = settings.get("ports") or settings.get("expose")
     for entry in entries if isinstance(entries, list) else ():
         text = entry if isinstance(entry, str) else string(entry, "target")
-        if match := re.search(r"(?:^|:)(\d{1,5})(?:/tcp)?$", _filled(text)):
+        if match := re.search(r"(?:^|:)(\d{1,5})(?:/tcp)?$", _with_defaults(text)):
             return int(match[1])
     return None

@@ -10,42 +10,43 @@ from orchestra.core.environment import Environment, Service
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.files import FileTree
 from orchestra.environment.devcontainer import detect_devcontainer
-from orchestra.environment.languages.compiled import detect_go, detect_rust
-from orchestra.environment.languages.node import detect_node
-from orchestra.environment.languages.python import detect_python
-from orchestra.environment.project import Project, Toolchain
+from orchestra.environment.languages.language import Toolchain
+from orchestra.environment.languages.registry import LANGUAGES
+from orchestra.environment.project import Project
 from orchestra.environment.services import IMAGE_NAME, connection_variables, expand_services
 
 BASE_IMAGE_VARIABLE = "ORCHESTRA_BASE_IMAGE"
 _FROM_SETTINGS = "set in the settings"
 _PACKAGE_NAME = re.compile(r"[A-Za-z0-9][\w.+:=~-]{0,200}", re.A)
-# In a project of several languages the earliest gives the image: its system packages are the least usable.
-_DETECTORS = {"cargo": detect_rust, "go": detect_go, "npm": detect_node, "pypi": detect_python}
-_SOURCES = {"cargo": r".*\.rs", "go": r".*\.go", "npm": r".*\.[cm]?[jt]sx?", "pypi": r".*\.py"}
 
 
 def detect(files: FileTree) -> Environment:
+    """Return the environment that the project's own files call for."""
     project = Project(files)
-    found = {index: toolchain for index, detector in _DETECTORS.items() if (toolchain := detector(project))}
-    tested = {index: each for index, each in found.items() if each.checks}
+    found = {language.index: toolchain for language in LANGUAGES if (toolchain := language.detect(project))}
+    tested = {index: toolchain for index, toolchain in found.items() if toolchain.checks}
     # A package.json that only holds a formatter should not cost a Python project its image, or a setup.
     toolchains = list((tested or found).values())
-    indexes = list(tested or found) or [index for index, files in _SOURCES.items() if project.matching(files)]
+    indexes = list(tested or found) or [
+        language.index for language in LANGUAGES if project.matching(language.sources)
+    ]
     chosen = _image(project, toolchains)
     passed_over = [f"{path} could not be read: {why}" for path, why in project.unreadable.items()]
     return replace(
         chosen,
         trusted=False,
-        programs=tuple(each.program for each in toolchains if each.program),
-        setup=tuple(command for each in toolchains for command in each.setup),
-        checks=tuple(command for each in toolchains for command in each.checks),
-        dependency_files=tuple(sorted({path for each in found.values() for path in each.dependency_files})),
+        programs=tuple(toolchain.program for toolchain in toolchains if toolchain.program),
+        setup=tuple(command for toolchain in toolchains for command in toolchain.setup),
+        checks=tuple(command for toolchain in toolchains for command in toolchain.checks),
+        dependency_files=tuple(
+            sorted({path for toolchain in found.values() for path in toolchain.dependency_files})
+        ),
         indexes=tuple(indexes),
         setup_is_detected=True,
         reasons={
             **chosen.reasons,
-            "setup": _sentence([*(each.setup_reason for each in toolchains), *passed_over]),
-            "checks": _sentence(each.checks_reason for each in toolchains),
+            "setup": _join_reasons([*(toolchain.setup_reason for toolchain in toolchains), *passed_over]),
+            "checks": _join_reasons(toolchain.checks_reason for toolchain in toolchains),
         },
     )
 
@@ -61,7 +62,10 @@ def resolve(
     env: Mapping[str, str] | None = None,
     trusted: bool = False,
 ) -> Environment:
-    """What the user set wins, and None is unset. `trusted` says that the user vouches for the image."""
+    """Return the detected environment, with the user's settings in place of what was detected.
+
+    None means unset. `trusted` says that the user vouches for the image.
+    """
     found = detect(files)
     if image is not None:
         found = replace(found, image=image.strip(), only_if_present=False)
@@ -83,32 +87,35 @@ def resolve(
     )
     if problems := _problems(environment, files):
         raise UsageError(*problems)
-    return replace(environment, dependency_files=_watched(environment, files))
+    return replace(environment, dependency_files=_dependency_files(environment, files))
 
 
 def setup_after_change(
     environment: Environment, files: FileTree, changed: Collection[str]
 ) -> tuple[str, ...] | None:
-    """The setup for changed files, in the base's languages. None if the change touches no dependency file."""
+    """Return the setup commands for a changed project, or None if no dependency file changed.
+
+    Only the languages that the base had are considered.
+    """
     project = Project(files)
     toolchains = [
-        each
-        for index, detector in _DETECTORS.items()
-        if index in environment.indexes and (each := detector(project))
+        toolchain
+        for language in LANGUAGES
+        if language.index in environment.indexes and (toolchain := language.detect(project))
     ]
     declared = {
         *environment.dependency_files,
-        *(path for each in toolchains for path in each.dependency_files),
+        *(path for toolchain in toolchains for path in toolchain.dependency_files),
     }
     if declared.isdisjoint(changed):
         return None
     # The image was made for the base, which may have had no manifest to ask for the language's tools.
     return tuple(
-        f"! command -v {each.program} >/dev/null || {command}"
-        if each.program and each.program not in environment.programs
+        f"! command -v {toolchain.program} >/dev/null || {command}"
+        if toolchain.program and toolchain.program not in environment.programs
         else command
-        for each in toolchains
-        for command in each.setup
+        for toolchain in toolchains
+        for command in toolchain.setup
     )
 
 
@@ -120,7 +127,7 @@ def _image(project: Project, toolchains: Sequence[Toolchain]) -> Environment:
             return container
         reason = f"{container.reasons['image']}, if the engine has that image; otherwise {on_base}"
         return replace(container, only_if_present=True, reasons={"image": reason})
-    wanted = next((each for each in toolchains if each.image), None)
+    wanted = next((toolchain for toolchain in toolchains if toolchain.image), None)
     if base:
         instead = f", instead of {wanted.image} ({wanted.image_reason})" if wanted else ""
         return Environment(reasons={"image": on_base + instead})
@@ -129,8 +136,11 @@ def _image(project: Project, toolchains: Sequence[Toolchain]) -> Environment:
     return Environment(reasons={"image": "the project asks for no other"})
 
 
-def _sentence(reasons: Iterable[str]) -> str:
-    return "; ".join(reasons) or "no Python, Node, Go or Rust project was found at the repository's root"
+def _join_reasons(reasons: Iterable[str]) -> str:
+    known = ", ".join(sorted(language.name for language in LANGUAGES))
+    return (
+        "; ".join(reasons) or f"no project in a known language ({known}) was found at the repository's root"
+    )
 
 
 def _problems(environment: Environment, files: FileTree) -> list[Problem]:
@@ -150,8 +160,8 @@ def _problems(environment: Environment, files: FileTree) -> list[Problem]:
     return problems
 
 
-def _watched(environment: Environment, files: FileTree) -> tuple[str, ...]:
-    """The detected dependency files, and every file that a setup command names."""
+def _dependency_files(environment: Environment, files: FileTree) -> tuple[str, ...]:
+    """Return the detected dependency files, and every file that a setup command names."""
     words = {posixpath.normpath(word) for word in re.findall(r"[\w./@+-]+", " ".join(environment.setup))}
     if "make" in words:
         words.add("Makefile")

@@ -9,7 +9,10 @@ _PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
 
 
 def detect_devcontainer(project: Project) -> Environment | None:
-    """Only the image is taken. Mounts, hooks and host variables would reach outside the sandbox."""
+    """Return the image or Dockerfile of the project's development container, if it has one.
+
+    Its mounts, hooks and host variables are ignored, since they would reach outside the sandbox.
+    """
     paths = project.present(*_PLACES) or project.matching(r"\.devcontainer/[^/]+/devcontainer\.json")
     if not paths:
         return None

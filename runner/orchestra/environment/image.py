@@ -1,4 +1,4 @@
-"""Gets the image that an environment asks for. Everything here blocks."""
+"""Finds, pulls or builds the Docker image that an environment asks for. These calls block."""
 
 import hashlib
 import io
@@ -8,7 +8,7 @@ import re
 import shlex
 import tarfile
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +18,12 @@ from orchestra.core.environment import Environment
 from orchestra.core.errors import Problem, RunFailed, UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.home import orchestra_home
+from orchestra.core.locks import locked
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert
 from orchestra.environment.build_context import DOCKERFILE_NAME, build_context
 from orchestra.environment.detect import BASE_IMAGE_VARIABLE
+from orchestra.environment.languages.registry import LANGUAGES
 from orchestra.environment.network import host_network, is_loopback
 from orchestra_sandbox.errors import ImageMissing, SandboxError
 
@@ -42,7 +44,7 @@ class NoImage(RunFailed):
 
 
 def prepare_image(environment: Environment, files: FileTree, progress: Callable[[str], None]) -> str:
-    """The id of an image that has Git, Python and whatever else the environment asks for."""
+    """Return the id of an image that has Git, Python and whatever else the environment asks for."""
     from orchestra_sandbox.backends.engine import connect
 
     if environment.dockerfile and not environment.trusted:
@@ -50,7 +52,7 @@ def prepare_image(environment: Environment, files: FileTree, progress: Callable[
         raise UsageError(Problem(cause, f"{_TRUST_REMEDY} Or name another image with `--image`."))
     try:
         with closing(connect()) as client:
-            return _Builder(client.api, environment, lambda line: progress(inert(line))).prepare(files)
+            return _ImageBuilder(client.api, environment, lambda line: progress(inert(line))).prepare(files)
     except ImageMissing as error:
         raise NoImage(
             f"{error} Name an image that this engine has or can pull, with `--image NAME` or in the variable "
@@ -61,13 +63,13 @@ def prepare_image(environment: Environment, files: FileTree, progress: Callable[
 
 
 def own_dockerfile() -> bytes:
-    """A wheel carries a copy; in a checkout it is at the root."""
+    """Return Orchestra's default Dockerfile. A wheel carries a copy, and a checkout has it at the root."""
     packaged = _HERE / "Dockerfile"
     return (packaged if packaged.exists() else _HERE.parents[2] / "Dockerfile").read_bytes()
 
 
 @dataclass
-class _Builder:
+class _ImageBuilder:
     api: "APIClient"
     environment: Environment
     progress: Callable[[str], None]
@@ -89,7 +91,7 @@ class _Builder:
             arguments = {"BASE_IMAGE": images.obtain(self.api, source, self.progress)}
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in context.items()}
         base_tag = _tag(digests, arguments, wanted.build_target)
-        tag = _tag(base_tag, wanted.programs, wanted.packages, _layer_script())
+        tag = _tag(base_tag, wanted.programs, wanted.packages, _layer_script(wanted.programs))
 
         def make_base() -> str:
             if wanted.dockerfile:
@@ -100,29 +102,28 @@ class _Builder:
             )
 
         def make() -> str:
-            base = self._once(base_tag, make_base) if context else arguments["BASE_IMAGE"]
-            return self._complete(base, source, tag)
+            base = self._find_or_make(base_tag, make_base) if context else arguments["BASE_IMAGE"]
+            return self._add_packages(base, source, tag)
 
-        return self._once(tag, make)
+        return self._find_or_make(tag, make)
 
-    def _once(self, tag: str, make: Callable[[], str]) -> str:
-        """Of the runs that want one image at the same time, one makes it and the others wait."""
+    def _find_or_make(self, tag: str, make: Callable[[], str]) -> str:
+        """Return the image with this tag, making it if needed. Runs that want it at the same time share one build."""
         from orchestra_sandbox.images import find
 
         if found := find(self.api, tag):
             return found
-        from filelock import FileLock
-
-        with FileLock(orchestra_home().image_locks / tag.replace(":", "-")):
+        with locked(orchestra_home().image_locks / tag.replace(":", "-")):
             return find(self.api, tag) or make()
 
-    def _complete(self, base: str, source: str, tag: str) -> str:
+    def _add_packages(self, base: str, source: str, tag: str) -> str:
+        """Return the base image, with a layer for the programs and packages that it lacks."""
         from orchestra_sandbox.backends.engine import explained
         from orchestra_sandbox.images import describe, probe
 
         wanted = self.environment
         programs, packages = " ".join(["git", "python3", *wanted.programs]), " ".join(wanted.packages)
-        check = f"set -- check {shlex.quote(programs)}\n{_layer_script()}"
+        check = f"set -- check {shlex.quote(programs)}\n{_layer_script(wanted.programs)}"
         if not packages and probe(self.api, base, check) == 0:
             with explained("name an image"):
                 repository, _, digest = tag.partition(":")
@@ -132,25 +133,25 @@ class _Builder:
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
             raise UsageError(Problem(cause, _TRUST_REMEDY))
         if _MOVABLE.fullmatch(source) and probe(self.api, base, _IS_RETIRED_DEBIAN) == 0:
-            return self._complete(self._move_toolchain(base, source), f"the toolchain of {source}", tag)
+            return self._add_packages(self._move_toolchain(base, source), f"the toolchain of {source}", tag)
         command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])
         with explained("inspect an image"):
             # Each instruction costs a commit, which takes seconds on some engines.
             as_root = "USER root\n" if (describe(self.api, base).get("Config") or {}).get("User") else ""
         recipe = f"FROM {base}\n{as_root}COPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
-        context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script().encode()}
+        context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script(wanted.programs).encode()}
         context["host-ca.pem"] = host_network().bundle
         return self._build(f"a layer of packages on {source}", tag, context, "Dockerfile", {})
 
     def _move_toolchain(self, old: str, source: str) -> str:
-        """Copies an image's toolchain onto a newer Debian, since a retired one has no packages to install."""
+        """Copy an image's toolchain onto a newer Debian, since a retired one has no packages to install."""
         from orchestra_sandbox.backends.engine import explained
         from orchestra_sandbox.images import describe, obtain
 
         new = obtain(self.api, os.environ.get(BASE_IMAGE_VARIABLE) or _MAINTAINED_BASE, self.progress)
         with explained("inspect an image"):
             variables = (describe(self.api, old).get("Config") or {}).get("Env") or ()
-        pairs = (each.partition("=")[::2] for each in variables)
+        pairs = (variable.partition("=")[::2] for variable in variables)
         settings = "".join(f" {name}={json.dumps(value)}" for name, value in pairs)
         copies = "".join(f"COPY --from=old {folder} {folder}\n" for folder in ("/usr/local", "/opt"))
         recipe = f"FROM {old} AS old\nFROM {new}\n{copies}{'ENV' + settings if settings else ''}\n"
@@ -175,7 +176,7 @@ class _Builder:
             name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES and value
         }
         addresses = [value for name, value in proxies.items() if name.lower() != "no_proxy"]
-        redact = Redactor(match[1] for each in addresses if (match := re.search(r":([^:/]+)@", each)))
+        redact = Redactor(match[1] for address in addresses if (match := re.search(r":([^:/]+)@", address)))
         self.progress(f"Building {what}")
         with tempfile.TemporaryFile() as archive:
             with tarfile.open(fileobj=archive, mode="w") as tar:
@@ -194,7 +195,7 @@ class _Builder:
                     network="host" if any(map(is_loopback, addresses)) else None,
                 )
             except BuildFailed as error:
-                remedy = "Mend that, or build an image yourself and name it with `--image`."
+                remedy = "Fix that, or build an image yourself and name it with `--image`."
                 raise RunFailed(f"Could not build {what}:\n{inert(redact(str(error)))}\n{remedy}") from None
 
 
@@ -202,8 +203,16 @@ def _default_base() -> str:
     return own_dockerfile().decode().partition("ARG BASE_IMAGE=")[2].split()[0]
 
 
-def _layer_script() -> str:
-    return (_HERE / "layer.sh").read_text()
+def _layer_script(programs: Collection[str]) -> str:
+    """Return `layer.sh`, with the system packages that provide these programs filled in."""
+    cases = "".join(
+        f"{manager}:{program}) echo {shlex.quote(packages)} ;;\n"
+        for language in LANGUAGES
+        for program, by_manager in language.system_packages.items()
+        if program in programs
+        for manager, packages in sorted(by_manager.items(), key=lambda entry: entry[0] == "*")
+    )
+    return (_HERE / "layer.sh").read_text().replace("# Each language's own cases are put here.\n", cases)
 
 
 def _tag(*ingredients: object) -> str:

@@ -14,16 +14,17 @@ packages_for() {
     case $manager:$1 in
         *:git) echo git ca-certificates ;;
         apt-get:python3) echo python3 python3-venv ;;
-        *:python3) echo python3 ;;
-        *:npm) echo nodejs npm ;;
-        # Some of the standard library needs a C compiler, which Debian only recommends.
-        apt-get:go) echo golang-go gcc libc6-dev ;;
-        apk:go) echo go ;;
-        *:go) echo golang ;;
-        # Debian keeps a far newer Rust under this name.
-        apt-get:cargo) apt-cache show cargo-web >/dev/null 2>&1 && echo cargo-web || echo cargo ;;
+        # Each language's own cases are put here.
         *) echo "$1" ;;
     esac
+}
+
+# Prints the first of the names in `a|b` that apt knows, or else the last.
+first_known() {
+    for name in $(echo "$1" | tr '|' ' '); do
+        if apt-cache show "$name" >/dev/null 2>&1; then break; fi
+    done
+    echo "$name"
 }
 
 missing=""
@@ -45,7 +46,10 @@ if [ $manager = apt-get ]; then $apt update; fi
 
 packages=$3
 for program in $missing; do
-    packages="$packages $(packages_for "$program")"
+    for package in $(packages_for "$program"); do
+        case $package in *"|"*) package=$(first_known "$package") ;; esac
+        packages="$packages $package"
+    done
 done
 case $manager in
     apt-get) $apt install -y --no-install-recommends $packages && rm -rf /var/lib/apt/lists/* ;;

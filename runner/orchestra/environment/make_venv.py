@@ -19,14 +19,14 @@ def make(folder: Path, *, inherit: bool) -> None:
     packages = folder / "lib" / f"python{sys.version_info[0]}.{sys.version_info[1]}" / "site-packages"
     if inherit:
         # Unlike `system_site_packages`, this also sees the packages of an image's own virtual environment.
-        lines = [f"import site; site.addsitedir({each!r})\n" for each in site.getsitepackages()]
+        lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
         (packages / "~inherited.pth").write_text("".join(lines))
         _add_launchers(folder / "bin")
     _add_pip(packages)
 
 
 def _add_launchers(folder: Path) -> None:
-    """pip does not install again what is inherited, yet its programs must see the new packages too."""
+    """Add scripts for the inherited packages' programs, so that they also see what pip installs later."""
     import shlex
     from importlib.metadata import distributions
 
@@ -44,12 +44,12 @@ def _add_launchers(folder: Path) -> None:
 
 
 def _add_pip(packages: Path) -> None:
-    """Unpacking the wheel that comes with Python is far quicker than ensurepip."""
+    """Unpack the pip wheel that comes with Python, which is far quicker than ensurepip."""
     import sysconfig
     import zipfile
 
     folders = [sysconfig.get_config_var("WHEEL_PKG_DIR"), Path(os.__file__).parent / "ensurepip" / "_bundled"]
-    wheels = [wheel for each in folders if each for wheel in Path(each).glob("pip-*.whl")]
+    wheels = [wheel for folder in folders if folder for wheel in Path(folder).glob("pip-*.whl")]
     if wheels:
         with zipfile.ZipFile(wheels[0]) as archive:
             archive.extractall(packages)

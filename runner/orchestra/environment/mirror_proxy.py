@@ -25,7 +25,10 @@ _ESCAPES_FOLDER = re.compile(r"(^|/)\.\.?(/|;|$)|\\|%2[ef5]|%5c", re.I)
 
 
 class MirrorProxy:
-    """It only reads, and only at or below the mirror's address or where the mirror's own pages point."""
+    """Answers a sandbox's requests for one mirror.
+
+    It only reads, and only at or below the mirror's address or where the mirror's own pages point.
+    """
 
     def __init__(self, name: str, registry: Registry, bundle: bytes) -> None:
         parts = urlsplit(registry.url)
@@ -39,7 +42,7 @@ class MirrorProxy:
         self._linked: set[str] = set()
 
     def connect(self) -> socket.socket:
-        """A socket on which one request is answered. No port is opened that others on the host could use."""
+        """Return a socket on which one request is answered. No port is opened that others on the host could use."""
         ours, theirs = socket.socketpair()
         threading.Thread(target=self._serve, args=(ours,), daemon=True).start()
         return theirs
@@ -50,22 +53,22 @@ class MirrorProxy:
             return False
         return path.startswith(unquote(self._folder)) or path.removesuffix(".metadata") in self._linked
 
-    def localised(self, page: str, target: str) -> str:
-        """A page whose links lead back through here."""
+    def rewrite_page(self, page: str, target: str) -> str:
+        """Return a page with its links pointing back at this proxy."""
         for link in _LINK.findall(page):
-            self._note(html.unescape(link), target)
+            self._allow_link(html.unescape(link), target)
         page = re.sub(r'("auth-required"\s*:\s*)true', r"\1false", page)
         return page.replace(f"{self.origin}/", f"http://{self._name}/")
 
-    def redirected(self, location: str, target: str) -> str:
-        self._note(location, target)
+    def rewrite_redirect(self, location: str, target: str) -> str:
+        self._allow_link(location, target)
         return location.replace(f"{self.origin}/", f"http://{self._name}/", 1)
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cadata=self._bundle.decode() or None)
 
-    def _note(self, link: str, target: str) -> None:
+    def _allow_link(self, link: str, target: str) -> None:
         with suppress(ValueError):
             address = urljoin(self.origin + target, link)
             if address.startswith(f"{self.origin}/") and not self.allows(path := urlsplit(address).path):
@@ -73,42 +76,42 @@ class MirrorProxy:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, suppress(OSError):
-            _Exchange(connection, self)
+            _Handler(connection, self)
 
 
-class _Exchange(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     timeout = _SECONDS
 
-    def __init__(self, connection: socket.socket, gateway: MirrorProxy) -> None:
-        self._gateway = gateway
+    def __init__(self, connection: socket.socket, proxy: MirrorProxy) -> None:
+        self._proxy = proxy
         super().__init__(connection, ("", 0), None)  # type: ignore[arg-type]
 
     def do_GET(self) -> None:
         import httpx2
 
-        gateway = self._gateway
-        if not gateway.allows(self.path):
+        proxy = self._proxy
+        if not proxy.allows(self.path):
             self.send_error(403, "That is outside the package mirror")
             return
         headers = {name: self.headers[name] for name in _REQUEST_HEADERS if name in self.headers}
         headers["Accept-Encoding"] = "identity"
-        if gateway.authorization:
-            headers["Authorization"] = gateway.authorization
+        if proxy.authorization:
+            headers["Authorization"] = proxy.authorization
         self._has_replied = False
         try:
-            url = gateway.origin + self.path
+            url = proxy.origin + self.path
             with httpx2.stream(
-                self.command, url, headers=headers, verify=gateway.tls, timeout=_SECONDS
+                self.command, url, headers=headers, verify=proxy.tls, timeout=_SECONDS
             ) as reply:
                 self._relay(reply)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             if not self._has_replied:
-                self.send_error(502, f"The host could not read {gateway.origin} ({type(error).__name__})")
+                self.send_error(502, f"The host could not read {proxy.origin} ({type(error).__name__})")
 
     do_HEAD = do_GET
 
     def log_message(self, format: str, *args: object) -> None:
-        """The terminal belongs to the run."""
+        """Log nothing, since the terminal shows the run's progress."""
 
     def _relay(self, reply: "Response") -> None:
         if reply.status_code >= 400:
@@ -119,7 +122,7 @@ class _Exchange(BaseHTTPRequestHandler):
             return
         headers = {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}
         if location := reply.headers.get("Location"):
-            headers["Location"] = self._gateway.redirected(location, self.path)
+            headers["Location"] = self._proxy.rewrite_redirect(location, self.path)
         is_page = re.search("html|json", headers.get("Content-Type", "")) or self.path.endswith("config.json")
         if is_page and reply.status_code == 200 and self.command == "GET":
             self._relay_page(reply, headers)
@@ -141,8 +144,8 @@ class _Exchange(BaseHTTPRequestHandler):
                 self.send_error(502, "The mirror's page is over 256 MiB")
                 return
         # Latin-1 maps every byte to itself, and the links are ASCII.
-        body = self._gateway.localised(page.decode("latin-1"), self.path).encode("latin-1")
-        # A cached page would name files that a later run's gateway has not seen linked.
+        body = self._proxy.rewrite_page(page.decode("latin-1"), self.path).encode("latin-1")
+        # A cached page would name files that a later run's proxy has not seen linked.
         kept = {"Content-Type": headers.get("Content-Type", "application/json"), "Cache-Control": "no-store"}
         self._start(200, {**kept, "Content-Length": str(len(body))})
         self.wfile.write(body)

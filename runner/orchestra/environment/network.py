@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from orchestra.environment.languages.registry import LANGUAGES
 from orchestra.environment.registries import HostSettings, Registry, read_host_settings
 from orchestra_sandbox.network.policy import authority
 
@@ -22,13 +23,6 @@ _BUNDLE_VARIABLES = (
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _GO_CHECKSUMS = "sum.golang.org"
-# With no mirror set, these are what the host's package managers use. A company's DNS may answer for them.
-_USUAL_HOSTS = {
-    "pypi": ("pypi.org", "files.pythonhosted.org"),
-    "npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
-    "cargo": ("index.crates.io", "static.crates.io"),
-    "go": ("proxy.golang.org", _GO_CHECKSUMS),
-}
 _VARIABLES = {
     "pypi": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PIPENV_PYPI_MIRROR"),
     "pypi-extra": ("PIP_EXTRA_INDEX_URL", "UV_INDEX"),
@@ -41,10 +35,12 @@ Served = dict[str, Callable[[], socket.socket]]
 
 
 class HostNetwork:
+    """The host's package mirrors and certificate authorities, in the form that a sandbox needs them."""
+
     def __init__(self, settings: HostSettings, bundle: bytes) -> None:
         self.bundle = bundle
         """Every authority that the host trusts."""
-        self.secrets = [each.secret for each in settings.registries if each.secret]
+        self.secrets = [registry.secret for registry in settings.registries if registry.secret]
         self.served: Served = {}
         """The mirrors that the host fetches from on the sandbox's behalf, by the names that it gives them."""
         self.private: set[str] = set()
@@ -53,18 +49,20 @@ class HostNetwork:
         self._addresses: dict[str, list[str]] = {}
         for registry in settings.registries:
             self._addresses.setdefault(registry.role, []).append(self._route(registry))
-        for role, hosts in _USUAL_HOSTS.items():
-            urls = self._addresses.get(role)
+        # A company's DNS may answer for an index's usual hosts with a private address.
+        for language in LANGUAGES:
+            hosts, urls = language.index_hosts, self._addresses.get(language.index)
             if not urls or any(urlsplit(url).hostname in hosts for url in urls):
                 self.private.update(f"{host}:443" for host in hosts)
 
     def index_hosts(self, indexes: Collection[str]) -> set[str]:
-        """The hosts that these package indexes are fetched from: the user's mirrors, or else the usual ones."""
+        """Return the hosts that serve these package indexes: the user's mirrors, or else the usual ones."""
         hosts: set[str] = set()
         for role, urls in self._addresses.items():
             if ("npm" if role.startswith("@") else role.removesuffix("-extra")) in indexes:
                 hosts.update(urlsplit(url).hostname or "" for url in urls)
-        for index, usual in _USUAL_HOSTS.items():
+        for language in LANGUAGES:
+            index, usual = language.index, language.index_hosts
             if index in indexes and (index not in self._addresses or hosts.intersection(usual)):
                 hosts.update(usual)
         # Go checks a new module against this database, which a mirror need not pass on.
@@ -73,11 +71,12 @@ class HostNetwork:
         return hosts
 
     def limited_to(self, hosts: Collection[str]) -> tuple[set[str], Served]:
-        """`private` and `served`, for a sandbox that may reach only some hosts."""
-        private = {each for each in self.private if each.rpartition(":")[0].strip("[]") in hosts}
+        """Return `private` and `served` for a sandbox that may reach only these hosts."""
+        private = {address for address in self.private if address.rpartition(":")[0].strip("[]") in hosts}
         return private, {name: connect for name, connect in self.served.items() if name in hosts}
 
     def variables(self, home: str) -> dict[str, str]:
+        """Return the variables that point a sandbox's tools at the mirrors and the certificates."""
         variables = dict(self._variables)
         for role, names in _VARIABLES.items():
             if urls := self._addresses.get(role):
@@ -98,7 +97,7 @@ class HostNetwork:
         return variables
 
     def files(self) -> dict[str, bytes]:
-        """By their paths under the sandbox's home."""
+        """Return the settings files for a sandbox, by their paths under its home folder."""
         files = {BUNDLE_PATH: self.bundle}
         if scopes := [
             f"{role}:registry={urls[0]}\n" for role, urls in self._addresses.items() if role[0] == "@"
@@ -111,14 +110,14 @@ class HostNetwork:
         return files
 
     def _route(self, registry: Registry) -> str:
-        """Open the way to a registry, and return its address as a sandbox knows it."""
+        """Make a registry reachable, and return its address as a sandbox sees it."""
         if registry.authorization or is_loopback(registry.url):
             from orchestra.environment.mirror_proxy import MirrorProxy
 
             name = f"mirror-{len(self.served) + 1}.{_SERVED_DOMAIN}"
-            gateway = MirrorProxy(name, registry, self.bundle)
-            self.served[name] = gateway.connect
-            return gateway.address
+            proxy = MirrorProxy(name, registry, self.bundle)
+            self.served[name] = proxy.connect
+            return proxy.address
         parts = urlsplit(registry.url)
         self.private.add(
             authority(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
@@ -127,7 +126,7 @@ class HostNetwork:
 
 
 def host_network() -> HostNetwork:
-    """Reads a few small files of the user's and the system's."""
+    """Read the host's mirrors and certificate authorities from the user's and the system's files."""
     settings = read_host_settings()
     # Only certificates are copied: such a file may hold a private key too.
     certificates: list[bytes] = []
@@ -137,7 +136,7 @@ def host_network() -> HostNetwork:
     ):
         with suppress(OSError):
             certificates += _CERTIFICATE.findall(Path(path).read_bytes())
-    return HostNetwork(settings, b"".join(each + b"\n" for each in dict.fromkeys(certificates)))
+    return HostNetwork(settings, b"".join(certificate + b"\n" for certificate in dict.fromkeys(certificates)))
 
 
 def is_loopback(url: str) -> bool:

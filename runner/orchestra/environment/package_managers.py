@@ -2,12 +2,14 @@
 
 import asyncio
 import hashlib
+import re
 import shlex
 from pathlib import Path
 
 from orchestra.core.environment import Environment
 from orchestra.core.errors import RunFailed
 from orchestra.core.text import inert
+from orchestra.environment.languages.registry import LANGUAGES
 from orchestra.environment.network import HostNetwork
 from orchestra_sandbox.sandbox import Sandbox
 
@@ -15,32 +17,14 @@ _HERE = Path(__file__).parent
 _SHIMMED = ("python", "python3", "pip", "pip3", "uv", "poetry", "pipenv", "corepack", "pnpm", "yarn")
 # The shims come first, because a project may install uv or Poetry into its own environment.
 _PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
-# Official images point some of these at folders of root's.
-_FOLDERS = {
-    "CARGO_HOME": ".cargo",
-    "GOPATH": "go",
-    "COREPACK_HOME": ".cache/corepack",
-    "npm_config_cache": ".cache/npm",
-    "npm_config_prefix": ".local",
-}
-_UNATTENDED = {
-    "CI": "true",  # Test runners that would watch for changes run once.
-    "COREPACK_ENABLE_AUTO_PIN": "0",
-    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "PIP_NO_INPUT": "1",
-    "PIP_PROGRESS_BAR": "off",
-    "POETRY_KEYRING_ENABLED": "false",
-    "POETRY_NO_INTERACTION": "1",
-    "npm_config_audit": "false",
-    "npm_config_fund": "false",
-    "npm_config_update_notifier": "false",
-}
 _SECONDS = 120
 
 
 async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -> None:
-    """Call after each launch, before any setup. It fills `sandbox.env`, and writes only under the home."""
+    """Install the package managers' shims and settings in a new sandbox, and fill `sandbox.env`.
+
+    Call it after each launch and before any setup. It writes only under the sandbox's home folder.
+    """
     home = sandbox.paths.home
     files = {
         ".orchestra/shim.sh": (_HERE / "shim.sh").read_bytes(),
@@ -58,8 +42,12 @@ async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -
     inherits = sandbox.kind == "docker" or not environment.setup
     sandbox.env.update(
         {
-            **_UNATTENDED,
-            **{name: f"{home}/{folder}" for name, folder in _FOLDERS.items()},
+            "CI": "true",  # Test runners that would watch for changes run once.
+            **{
+                name: re.sub("^~", lambda _: home, value)
+                for language in LANGUAGES
+                for name, value in language.variables.items()
+            },
             "PATH": ":".join([*(f"{home}/{folder}" for folder in _PATH), sandbox.search_path]),
             "ORCHESTRA_PYTHON_PACKAGES": "inherited" if inherits else "isolated",
             **host.variables(home),

@@ -1,11 +1,10 @@
-"""A project's files as the detectors read them, and what a detector finds."""
+"""Reads a project's files for the rules that detect its environment."""
 
 import codecs
 import json
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from orchestra.core.files import FileTree
@@ -15,40 +14,29 @@ MAX_FILE_BYTES = 2**20
 _NOT_THE_PROJECT = re.compile(r"(^|/)(node_modules|vendor|third_party|testdata|fixtures|\.?venv)/")
 
 
-@dataclass(frozen=True)
-class Toolchain:
-    """How one of a project's languages is installed and tested."""
-
-    setup: tuple[str, ...]
-    setup_reason: str
-    checks: tuple[str, ...]
-    checks_reason: str
-    dependency_files: tuple[str, ...]
-    image: str | None = None
-    """The language's official image, where Orchestra's own would not do."""
-    image_reason: str = ""
-    program: str | None = None
-    """What any other image must be given."""
-
-
 class Project:
-    """Reading never fails: mending a broken file may be the very goal of the run."""
+    """A project's files, as text or parsed.
+
+    Reading never fails, because fixing a broken file may be the goal of the run.
+    """
 
     def __init__(self, files: FileTree) -> None:
         self._files = files
         self.paths = frozenset(files.paths())
         self.unreadable: dict[str, str] = {}
-        """Why each file that could not be parsed was passed over."""
+        """Why each file that could not be parsed was skipped."""
 
     def present(self, *paths: str) -> list[str]:
+        """Return those of the paths that exist, in the order given."""
         return [path for path in paths if path in self.paths]
 
     def matching(self, pattern: str) -> list[str]:
-        """The project's own files whose whole path matches a regular expression."""
+        """Return the files whose whole path matches a regular expression, without vendored code or fixtures."""
         matches = filter(re.compile(pattern).fullmatch, self.paths)
         return sorted(path for path in matches if not _NOT_THE_PROJECT.search(path))
 
     def text(self, path: str) -> str:
+        """Return a file's text with LF line ends, or nothing if it is missing or too large."""
         data = (self._files.read(path) if path in self.paths else None) or b""
         if len(data) > MAX_FILE_BYTES:
             self.unreadable[path] = "it is over 1 MiB"
@@ -64,6 +52,7 @@ class Project:
         return self.parse(path, json.loads)
 
     def parse(self, path: str, loads: Callable[[str], object]) -> dict[str, Any]:
+        """Return the mapping that `loads` makes of a file, or an empty one if that fails."""
         text = self.text(path)
         try:
             return table(loads(text)) if text.strip() else {}
@@ -72,7 +61,7 @@ class Project:
             return {}
 
     def pinned(self, file: str, *tool_names: str) -> tuple[str, str] | None:
-        """A version from the tool's own file or from `.tool-versions`, and which file it was."""
+        """Return a pinned version and the file that pins it: the tool's own, or else `.tool-versions`."""
         for line in self.text(file).splitlines():
             if words := line.partition("#")[0].split():
                 return words[0], file
@@ -83,12 +72,13 @@ class Project:
 
 
 def table(data: object, *keys: str) -> dict[str, Any]:
-    """The mapping under `keys`; empty where a file has something else there."""
+    """Return the mapping under `keys`, or an empty one if something else is there."""
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}
 
 
 def string(data: object, *keys: str) -> str:
+    """Return the text under `keys`, or nothing if something else is there."""
     value = table(data, *keys[:-1]).get(keys[-1])
     return value if isinstance(value, str) else ""

@@ -18,6 +18,8 @@ from orchestra.environment.project import string, table
 
 @dataclass(frozen=True)
 class Registry:
+    """A package registry or mirror, with the credentials that the host has for it."""
+
     role: str
     """`pypi`, `pypi-extra`, `npm`, an npm scope such as `@acme`, `cargo` or `go`."""
     url: str
@@ -28,6 +30,8 @@ class Registry:
 
 @dataclass(frozen=True)
 class HostSettings:
+    """What the host's package managers are set to use."""
+
     registries: list[Registry]
     certificate_files: list[str]
     variables: dict[str, str]
@@ -35,6 +39,7 @@ class HostSettings:
 
 
 def read_host_settings() -> HostSettings:
+    """Read the settings of pip, uv, npm, Cargo and Go from the user's and the system's files."""
     pip, npm, cargo, go = (
         _pip_settings(),
         _npm_settings(),
@@ -52,7 +57,7 @@ def read_host_settings() -> HostSettings:
 
 
 def _registry(role: str, url: str, token: str = "", scheme: str = "Bearer ") -> Registry | None:
-    """None for anything but a web address: a folder on the host is of no use to a sandbox."""
+    """Return the registry at a web address, or None for anything else, such as a folder on the host."""
     try:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -89,7 +94,7 @@ def _text(path: Path) -> str:
 
 
 def _toml(path: Path) -> dict[str, Any]:
-    """A broken file is passed over: its own tool is the one to complain of it."""
+    """Return a TOML file's content. A broken one counts as empty, since its own tool will report it."""
     try:
         return tomllib.loads(_text(path))
     except tomllib.TOMLDecodeError:
@@ -104,7 +109,7 @@ def _assignments(path: Path) -> dict[str, str]:
 
 
 def _user_files(relative: str) -> list[Path]:
-    """Where a tool's settings are on macOS and on Linux, the later winning."""
+    """Return where a tool's settings are on macOS and on Linux. The later file wins."""
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     return [Path.home() / "Library/Application Support" / relative, usual / relative]
 
@@ -127,14 +132,16 @@ def _python(pip: dict[str, str]) -> Iterator[Registry | None]:
     uv = _toml(Path("/etc/uv/uv.toml")) | _toml(_user_files("uv/uv.toml")[-1])
     indexes = uv["index"] if isinstance(uv.get("index"), list) else []
     defaults = [os.environ.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")]
-    defaults += [_uv_url(each) for each in indexes if table(each).get("default")] + [string(uv, "index-url")]
+    defaults += [_uv_url(index) for index in indexes if table(index).get("default")] + [
+        string(uv, "index-url")
+    ]
     if url := pip.get("index-url") or next(filter(None, defaults), None):
         yield _registry("pypi", re.sub(r"^[\w-]+=", "", url))
     extras = [
         pip.get("extra-index-url", ""),
         *(os.environ.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL")),
     ]
-    extras += [_uv_url(each) for each in indexes if not table(each).keys() & {"default", "explicit"}]
+    extras += [_uv_url(index) for index in indexes if not table(index).keys() & {"default", "explicit"}]
     for url in " ".join(extras).split():
         yield _registry("pypi-extra", re.sub(r"^[\w-]+=", "", url))
 
@@ -168,7 +175,7 @@ def _npm(settings: dict[str, str]) -> Iterator[Registry | None]:
 
 
 def _npm_login(settings: dict[str, str], url: str) -> tuple[str, str]:
-    """npm takes the credentials of the longest prefix of the address that has any."""
+    """Return the token and scheme of the longest prefix of the address that has any, as npm does."""
     prefix = "//" + url.partition("//")[2].rstrip("/")
     while prefix.strip("/"):
         login = {

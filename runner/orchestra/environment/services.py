@@ -37,6 +37,8 @@ _ALIASES = {"postgresql": "postgres", "mongodb": "mongo", "valkey": "valkey/valk
 
 
 class RunningServices(Protocol):
+    """Sidecar containers that have been started."""
+
     def close(self) -> None:
         """Blocks until they are gone."""
 
@@ -51,7 +53,7 @@ def short_name(image: str) -> str:
 
 
 def kind_of(image: str) -> str:
-    """The well-known server that an image holds, going by its name; empty for any other."""
+    """Return the well-known server that an image's name suggests, or nothing for any other."""
     return _KINDS.get(short_name(image), "")
 
 
@@ -66,17 +68,20 @@ def service(spec: Service | str) -> Service:
 
 
 def expand_services(specs: Iterable[Service | str]) -> tuple[Service, ...]:
+    """Return the services with their defaults filled in. Raise `UsageError` if they cannot run together."""
     services = tuple(map(service, specs))
     if len(services) > MAX_SERVICES:
         raise UsageError(f"There are {len(services)} services, and the limit is {MAX_SERVICES}.")
     problems = []
-    for index, each in enumerate(services):
-        if not IMAGE_NAME.fullmatch(each.image):
-            problems.append(Problem(f"The service {each.image!r} is no image's name.", "Try `postgres:16`."))
-        if rival := next(
-            (other for other in services[:index] if each.port and other.port == each.port), None
+    for index, wanted in enumerate(services):
+        if not IMAGE_NAME.fullmatch(wanted.image):
+            problems.append(
+                Problem(f"The service {wanted.image!r} is not an image's name.", "Try `postgres:16`.")
+            )
+        if earlier := next(
+            (other for other in services[:index] if wanted.port and other.port == wanted.port), None
         ):
-            cause = f"The services {rival.name} and {each.name} would both listen on port {each.port}."
+            cause = f"The services {earlier.name} and {wanted.name} would both listen on port {wanted.port}."
             problems.append(Problem(cause, "Move one with its `command`, and set its `port`."))
     if problems:
         raise UsageError(*problems)
@@ -84,8 +89,8 @@ def expand_services(specs: Iterable[Service | str]) -> tuple[Service, ...]:
 
 
 def connection_variables(services: Sequence[Service]) -> dict[str, str]:
-    """How the project's code finds the services. Of two that set one variable, the first wins."""
-    return {name: value for each in reversed(services) for name, value in _variables(each).items()}
+    """Return the variables by which the project's code finds the services. The first to set one wins."""
+    return {name: value for server in reversed(services) for name, value in _variables(server).items()}
 
 
 def _variables(server: Service) -> dict[str, str]:
@@ -126,8 +131,9 @@ def _variables(server: Service) -> dict[str, str]:
 
 
 def require_backend(services: Sequence[Service], backend: str) -> None:
+    """Raise `UsageError` if there are services and the sandbox cannot run containers."""
     if services and backend != "docker":
-        names = ", ".join(each.name for each in services)
+        names = ", ".join(server.name for server in services)
         raise UsageError(
             Problem(
                 f"Services ({names}) run as containers, and this sandbox is {backend}.",
@@ -146,7 +152,9 @@ def start_services(
         return _NoServices()
     from orchestra_sandbox.sidecars import Sidecar, Sidecars
 
-    wanted = [Sidecar(each.name, each.image, each.env, each.command, each.port) for each in services]
+    wanted = [
+        Sidecar(server.name, server.image, server.env, server.command, server.port) for server in services
+    ]
     try:
         with ExitStack() as undo:
             sidecars = Sidecars(container_id)

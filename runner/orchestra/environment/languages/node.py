@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from orchestra.environment.project import Project, Toolchain, string
+from orchestra.environment.languages.language import Language, Toolchain
+from orchestra.environment.project import Project, string
 
 _BY_PREFERENCE = (22, 24, 20, 26, 18, 16, 14)
 _CODE_NAMES = {"gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
@@ -100,12 +101,12 @@ def _version(project: Project, package: dict[str, Any]) -> tuple[str, str]:
         if version := match[1] if match else _CODE_NAMES.get(pin.lower().removeprefix("lts/")):
             return str(version), f"{file} asks for Node {pin}"
     wanted = string(package, "engines", "node")
-    major = next((each for each in _BY_PREFERENCE if allows(wanted, each)), _BY_PREFERENCE[0])
+    major = next((candidate for candidate in _BY_PREFERENCE if allows(wanted, candidate)), _BY_PREFERENCE[0])
     return str(major), f"package.json asks for Node {wanted}" if wanted else "package.json"
 
 
 def allows(versions: str, major: int) -> bool:
-    """Whether the newest release of a major version is in an npm range."""
+    """Return whether the newest release of a major version is in an npm range."""
     for alternative in versions.split("||"):
         bounds = re.sub(r"^\s*(\S+) +- +(\S+)", r">=\1 <=\2", alternative)
         comparisons = re.findall(r"([<>]=?)? *[v=^~]*(\d{1,4})[\w.*-]*", bounds)
@@ -117,3 +118,23 @@ def allows(versions: str, major: int) -> bool:
 def _compares(major: int, operator: str, bound: int) -> bool:
     outcomes = {"<": major < bound, "<=": major <= bound, ">": major > bound, ">=": major >= bound}
     return outcomes.get(operator, major == bound)
+
+
+LANGUAGE = Language(
+    name="Node",
+    detect=detect_node,
+    sources=r".*\.[cm]?[jt]sx?",
+    index="npm",
+    index_hosts=("registry.npmjs.org", "registry.yarnpkg.com"),
+    system_packages={"npm": {"*": "nodejs npm"}},
+    variables={
+        "COREPACK_HOME": "~/.cache/corepack",
+        "COREPACK_ENABLE_AUTO_PIN": "0",
+        "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
+        "npm_config_cache": "~/.cache/npm",
+        "npm_config_prefix": "~/.local",
+        "npm_config_audit": "false",
+        "npm_config_fund": "false",
+        "npm_config_update_notifier": "false",
+    },
+)

@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
+from orchestra.environment.languages.language import Language, Toolchain
 from orchestra.environment.languages.python_version import python_image
-from orchestra.environment.project import Project, Toolchain, string, table
+from orchestra.environment.project import Project, string, table
 
 _TEST_NAME = re.compile(r"(unit[-_]?)?test(s|ing)?", re.I)
 _DEV_NAME = re.compile(r"dev(el(op(ment)?)?)?", re.I)
@@ -60,7 +61,7 @@ def _setup(
 
 
 def _for_tests(options: dict[str, Any]) -> list[str]:
-    """The extras or groups that hold what the tests need: by name, else by content, else `dev`."""
+    """Return the extras or groups that hold what the tests need: by name, else by content, else `dev`."""
     with_pytest = [name for name, content in options.items() if "pytest" in str(content)]
     development = [name for name in options if _DEV_NAME.fullmatch(name)]
     return (
@@ -76,10 +77,10 @@ def _flags(flag: str, names: Iterable[str]) -> str:
 
 
 def _group(groups: dict[str, Any], name: str) -> list[str]:
-    """A dependency group's requirements, with those of the groups that it includes."""
+    """Return a dependency group's requirements, with those of the groups that it includes."""
     requirements, names = [], [name]
-    for each in names:
-        for entry in groups[each] if isinstance(groups.get(each), list) else ():
+    for group in names:
+        for entry in groups[group] if isinstance(groups.get(group), list) else ():
             if isinstance(entry, str):
                 requirements.append(entry)
             elif (included := string(entry, "include-group")) and included not in names:
@@ -116,7 +117,7 @@ def _poetry(project: Project, pyproject: dict[str, Any]) -> tuple[list[str], str
 
 
 def _has_poetry_package(project: Project, pyproject: dict[str, Any]) -> bool:
-    """Poetry fails on an application that never said that it is no package."""
+    """Return whether there is a package to install. Poetry fails if it is told to install one that is absent."""
     name = string(pyproject, "project", "name") or string(pyproject, "tool", "poetry", "name")
     module = re.escape(re.sub(r"[-.]", "_", name))
     listed = "packages" in table(pyproject, "tool", "poetry")
@@ -131,13 +132,13 @@ def _pip(project: Project, pyproject: dict[str, Any], requirements: list[str]) -
     chosen_extras = _for_tests(extras) if sources else []
     groups = table(pyproject, "dependency-groups")
     # Spelled out, because `--group` needs a newer pip than most images have.
-    grouped = [each for name in _for_tests(groups) for each in _group(groups, name)]
+    grouped = [requirement for name in _for_tests(groups) for requirement in _group(groups, name)]
     files = _requirement_files(project, requirements, with_development=not (chosen_extras or grouped))
     target = f".[{','.join(chosen_extras)}]" if chosen_extras else "."
     arguments = [word for file in files for word in ("-r", file)]
     if sources and _is_application(project, pyproject):
         grouped = _group(table(pyproject, "project"), "dependencies") + grouped
-        grouped += [each for name in chosen_extras for each in _group(extras, name)]
+        grouped += [requirement for name in chosen_extras for requirement in _group(extras, name)]
     elif sources:
         arguments += ["-e", target]
     arguments += grouped
@@ -147,7 +148,7 @@ def _pip(project: Project, pyproject: dict[str, Any], requirements: list[str]) -
 
 
 def _is_application(project: Project, pyproject: dict[str, Any]) -> bool:
-    """With no build settings, the project lists its dependencies but was never meant to be built."""
+    """Return whether the project lists its dependencies but has no settings for being built."""
     builds = "build-system" in pyproject or table(pyproject, "tool", "setuptools")
     is_package = project.present("setup.py", "setup.cfg") or project.matching(r"src/.*\.py")
     settings = table(pyproject, "project")
@@ -200,24 +201,40 @@ def _checks(
 
 
 def _unittest_command(project: Project, tests: list[str]) -> str | None:
-    """Only where its discovery surely finds every test: it passes when it finds none."""
+    """Return a unittest command only if it surely finds every test, since it passes when it finds none."""
     sources = [project.text(path) for path in tests[:_SAMPLED_TEST_FILES]]
     if any(
-        re.search(r"^((async )?def test|(import|from) pytest|class Test\w*:)", each, re.M) for each in sources
+        re.search(r"^((async )?def test|(import|from) pytest|class Test\w*:)", item, re.M) for item in sources
     ):
         return None
-    if not any("unittest" in each for each in sources):
+    if not any("unittest" in item for item in sources):
         return None
     if not all(path.rpartition("/")[2].startswith("test") for path in tests):
         return None
     folders = {path.rpartition("/")[0] for path in tests}
     parents = {
         "/".join(parts[: n + 1])
-        for each in folders
-        if each
-        for parts in [each.split("/")]
+        for item in folders
+        if item
+        for parts in [item.split("/")]
         for n in range(len(parts))
     }
     if all(f"{folder}/__init__.py" in project.paths for folder in parents):
         return "python -m unittest"
     return f"python -m unittest discover -s {shlex.quote(folders.pop())}" if len(folders) == 1 else None
+
+
+LANGUAGE = Language(
+    name="Python",
+    detect=detect_python,
+    sources=r".*\.py",
+    index="pypi",
+    index_hosts=("pypi.org", "files.pythonhosted.org"),
+    variables={
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_NO_INPUT": "1",
+        "PIP_PROGRESS_BAR": "off",
+        "POETRY_KEYRING_ENABLED": "false",
+        "POETRY_NO_INTERACTION": "1",
+    },
+)

@@ -11,13 +11,13 @@ _BY_PREFERENCE = (OWN_VERSION, "3.13", "3.11", "3.14", "3.10", "3.9", "3.8", "3.
 
 
 def python_image(project: Project, pyproject: dict[str, Any]) -> tuple[str | None, str]:
-    """The official image of the version asked for, and why; None where Orchestra's own has it."""
+    """Return the official image of the version asked for, or None if Orchestra's own has it, and the reason."""
     pin, file = project.pinned(".python-version", "python") or ("", "")
     if match := re.match(r"(?:c?python-?)?(3\.\d+)", pin):
         version, reason = match[1], f"{file} asks for Python {match[1]}"
     else:
         wanted, file = _requirement(project, pyproject)
-        version = next((each for each in _BY_PREFERENCE if allows(wanted, each)), OWN_VERSION)
+        version = next((candidate for candidate in _BY_PREFERENCE if allows(wanted, candidate)), OWN_VERSION)
         reason = f"{file} asks for Python {wanted}"
     return (None, "") if version == OWN_VERSION else (f"python:{version}", reason)
 
@@ -31,7 +31,7 @@ def _requirement(project: Project, pyproject: dict[str, Any]) -> tuple[str, str]
 
 
 def allows(requirement: str, version: str) -> bool:
-    """Whether some release of a minor version meets a requirement, in PEP 440's or Poetry's spelling."""
+    """Return whether some release of a minor version meets a requirement, in PEP 440's or Poetry's spelling."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     for alternative in requirement.split("||"):

@@ -1,9 +1,10 @@
-"""Go and Rust projects."""
+"""Go projects: one module, or a workspace of several."""
 
 import re
 import shlex
 
-from orchestra.environment.project import Project, Toolchain, string, table
+from orchestra.environment.languages.language import Language, Toolchain
+from orchestra.environment.project import Project
 
 
 def detect_go(project: Project) -> Toolchain | None:
@@ -32,23 +33,13 @@ def detect_go(project: Project) -> Toolchain | None:
     )
 
 
-def detect_rust(project: Project) -> Toolchain | None:
-    if "Cargo.toml" not in project.paths:
-        return None
-    pins = project.present("rust-toolchain.toml", "rust-toolchain")
-    channel = ""
-    if pins:
-        text = project.text(pins[0]).strip()
-        channel = string(project.toml(pins[0]), "toolchain", "channel") if "[" in text else text
-    is_release = re.fullmatch(r"1\.\d+(\.\d+)?", channel)
-    scope = " --workspace" if table(project.toml("Cargo.toml"), "workspace") else ""
-    return Toolchain(
-        setup=("cargo fetch",),
-        setup_reason="Cargo.toml",
-        checks=(f"cargo test{scope}",),
-        checks_reason="Cargo.toml",
-        dependency_files=(*project.matching(r"(.*/)?Cargo\.(toml|lock)|\.cargo/config(\.toml)?"), *pins),
-        image=f"rust:{channel if is_release else 1}",
-        image_reason=f"{pins[0]} asks for Rust {channel}" if is_release else "Cargo.toml",
-        program="cargo",
-    )
+LANGUAGE = Language(
+    name="Go",
+    detect=detect_go,
+    sources=r".*\.go",
+    index="go",
+    index_hosts=("proxy.golang.org", "sum.golang.org"),
+    # Some of the standard library needs a C compiler, which Debian only recommends.
+    system_packages={"go": {"apt-get": "golang-go gcc libc6-dev", "apk": "go", "*": "golang"}},
+    variables={"GOPATH": "~/go"},
+)

@@ -1,0 +1,44 @@
+"""What Orchestra knows about one language, and what it finds in a project of that language."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from orchestra.environment.project import Project
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """How one project's code in one language is installed and tested."""
+
+    setup: tuple[str, ...]
+    setup_reason: str
+    checks: tuple[str, ...]
+    checks_reason: str
+    dependency_files: tuple[str, ...]
+    image: str | None = None
+    """The language's official image, where Orchestra's own would not do."""
+    image_reason: str = ""
+    program: str | None = None
+    """The program that any other image must be given, such as `cargo`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Language:
+    """One entry of the table in `registry.py`."""
+
+    name: str
+    detect: Callable[[Project], Toolchain | None]
+    """Returns None for a project that is not in this language."""
+    sources: str
+    """A regular expression for the whole path of a source file."""
+    index: str
+    """The name of its package index. Runs store it, so it never changes."""
+    index_hosts: tuple[str, ...] = ()
+    """Where that index is when the user has set no mirror. A sandbox may reach these to add a dependency."""
+    system_packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For a toolchain's `program`, its packages by package manager (`apt-get`, `apk`, `dnf`; `*` for any other).
+
+    Spaces separate packages, and `a|b` means `a` where it exists. By default the package is named as the program is.
+    """
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Variables that make its tools work unattended, as an ordinary user. A leading `~` is the sandbox's home."""

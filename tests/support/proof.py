@@ -21,8 +21,8 @@ KNOWN_SECRET = "hunter2-of-this-run"
 # Sandboxes have a home of their own, so the tools' folders are named outright.
 VARIABLES = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home().root / ".rustup")),
-    "GOCACHE": os.environ.get("GOCACHE", str(Path.home().root / ".cache/go-build")),
+    "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
+    "GOCACHE": os.environ.get("GOCACHE", str(Path.home() / ".cache/go-build")),
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
 }
 

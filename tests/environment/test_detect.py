@@ -9,6 +9,8 @@ from orchestra.core.errors import UsageError
 from orchestra.environment.detect import detect, resolve
 from orchestra.environment.image import own_dockerfile
 from orchestra.environment.languages import node, python_version
+from orchestra.environment.languages.language import Language, Toolchain
+from orchestra.environment.languages.registry import LANGUAGES
 from tests.environment.kit import Tree
 
 PYTEST = "python -m pytest -q"
@@ -348,3 +350,19 @@ def test_no_content_breaks_detection(data, other, noise):
     files = dict.fromkeys(["package.json", ".devcontainer.json"], json.dumps(data))
     found = detect(Tree({**files, "pyproject.toml": pyproject, other: noise, **TEST}))
     assert PYTEST in found.checks
+
+
+def test_a_language_is_one_record_in_the_table():
+    def detect_zig(project):
+        if project.present("build.zig"):
+            return Toolchain((), "build.zig", ("zig build test",), "build.zig", ("build.zig",), program="zig")
+        return None
+
+    files = Tree({"build.zig": ""})
+    assert detect(files).checks == ()
+    LANGUAGES.append(Language(name="Zig", detect=detect_zig, sources=r".*\.zig", index="zig"))
+    try:
+        found = detect(files)
+    finally:
+        LANGUAGES.pop()
+    assert (found.checks, found.programs, found.indexes) == (("zig build test",), ("zig",), ("zig",))

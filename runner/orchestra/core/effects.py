@@ -1,36 +1,20 @@
 """The recorded result of each kind of effect. These are a stored format: add fields, with defaults."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
-from orchestra.core.codec import from_data
-from orchestra.core.events import Event
 from orchestra.core.messages import Reply, ToolResult
+from orchestra.core.payload import Payload
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.tool import ToolSpec
 
-E = TypeVar("E", bound="Effect")
-_KINDS: dict[str, type["Effect"]] = {}
+
+class Effect(Payload):
+    """The result of an action that a resumed run reads from the journal instead of repeating."""
 
 
-class Effect:
-    kind: ClassVar[str]
-
-    def __init_subclass__(cls, *, kind: str) -> None:
-        cls.kind = kind
-        _KINDS[kind] = cls
-
-    @classmethod
-    def of(cls: type[E], event: Event) -> E:
-        return from_data(cls, event.data)
-
-
-def is_effect(kind: str) -> bool:
-    return kind in _KINDS
-
-
-def decode(event: Event) -> Effect:
-    return _KINDS[event.kind].of(event)
+def decode(event: Any) -> Effect:  # TRANSITIONAL: use Effect.of(event)
+    return Effect.of(event)
 
 
 @dataclass(frozen=True)

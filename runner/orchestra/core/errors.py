@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from orchestra.core.status import Status
+from orchestra.core.status import ReachedLimit, Status
 
 
 class OrchestraError(Exception):
@@ -49,6 +49,10 @@ class LimitReached(Suspension):
 
     status = Status.LIMIT_REACHED
 
+    def __init__(self, text: str, limit: ReachedLimit | None = None) -> None:  # TRANSITIONAL: no default
+        super().__init__(text)
+        self.limit = limit
+
 
 class Waiting(Suspension):
     """The run needs a person's approval or answer."""
@@ -66,6 +70,10 @@ class AgentFailed(OrchestraError):
 
 class AgentLimitReached(AgentFailed):
     """An agent, or the workflow around it, used up its own steps or budget."""
+
+    def __init__(self, text: str, limit: ReachedLimit | None = None) -> None:  # TRANSITIONAL: no default
+        super().__init__(text)
+        self.limit = limit
 
 
 class ToolError(OrchestraError):

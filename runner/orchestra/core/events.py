@@ -2,30 +2,53 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestra.core.event_kinds import EventPayload
 
 
 @dataclass(frozen=True)
 class Event:
+    """Something that happened in a run. `kind` and `data` are the stored form, and `payload` is the typed one."""
+
     seq: int
-    """The place in the run's one global order, from 1."""
+    """The position in the run's journal, from 1."""
     time: float
     elapsed: float
-    """The run's active seconds so far: time spent stopped, parked or asleep is left out."""
+    """The run's active seconds so far: time spent stopped, waiting or asleep is left out."""
     kind: str
     data: dict[str, Any]
     path: str = ""
     """Who acted, with the ordinal of each invocation: `lead#1/coder#2`. Empty for the runner itself."""
     key: str | None = None
-    """Set on effects, which a resumed run is handed back. Notes have none."""
+    """Set on effects, whose results a resumed run looks up by it. Notes have none."""
     digest: str | None = None
+    """A hash of the effect's inputs."""
     workspace: str | None = None
     checkpoint: str | None = None
+    """The commit that holds the workspace's files after this event."""
 
     @property
     def agent(self) -> str:
+        """The id of the agent that acted. Empty for the runner itself."""
         return self.path.rpartition("/")[2].rpartition("#")[0]
 
+    @cached_property
+    def payload(self) -> "EventPayload":
+        """`data` as the dataclass for this kind of event, for use with `match` or `isinstance`."""
+        # Imported late, so that `orchestra list` does not pay for defining every payload class.
+        from orchestra.core.event_kinds import decode
 
-Note = Callable[[str, Mapping[str, Any]], None]
-"""Adds an event of some kind to the journal. `progress` and `warning` carry `{"text": ...}`."""
+        return decode(self.kind, self.data)
+
+
+Note = Callable[..., None]  # TRANSITIONAL: becomes Callable[[Payload], None]
+"""A function that adds a note to the journal, such as `Journal.note`."""
+
+
+def typed(note: Any, data: Mapping[str, Any] | None = None) -> "EventPayload":  # TRANSITIONAL
+    """Return the payload of a note that was given in either form."""
+    payload: EventPayload = note if data is None else Event(0, 0, 0, note, dict(data)).payload
+    return payload

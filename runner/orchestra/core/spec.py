@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestra.core.environment import Environment
+from orchestra.core.payload import Payload
 
 BACKGROUND = "\n\n# Background for the team\n\n"
 """In a goal, what follows this is material such as a thread or a diff, which reports leave out."""
@@ -29,7 +30,7 @@ class Skill:
 
 
 @dataclass(frozen=True)
-class RunSpec:
+class RunSpec(Payload, kind="run_created"):
     id: str
     goal: str
     repository: str

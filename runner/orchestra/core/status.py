@@ -1,6 +1,8 @@
-"""Where a run stands, and the exit code that says so."""
+"""A run's status, its exit code, and the limit that stopped it."""
 
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 USAGE_EXIT_CODE = 2
 
@@ -41,3 +43,24 @@ _EXIT_CODES = {
     Status.INCOMPLETE: 7,
     Status.CANCELLED: 130,
 }
+
+LimitSetting = Literal[
+    "max_steps", "timeout", "max_routing_loops", "max_budget", "daily_budget", "monthly_budget"
+]
+LimitScope = Literal["run", "team", "agent", "workflow", "account"]
+
+
+@dataclass(frozen=True)
+class ReachedLimit:
+    """A limit that stopped a run or an agent. Amounts are in the setting's unit: steps, seconds, rounds or dollars."""
+
+    setting: LimitSetting
+    scope: LimitScope
+    """Whose limit it is. `team` is for `max_routing_loops`, of the top team or a nested one."""
+    value: float
+    """What the limit was set to."""
+    used: float
+    needed: float = 0
+    """What the next call could take, on top of `used`."""
+    owner: str = ""
+    """The id of the agent, workflow or account. Empty for the run and for a team."""

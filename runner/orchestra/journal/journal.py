@@ -3,16 +3,18 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from orchestra.core.codec import to_data
 from orchestra.core.effects import InboxMessage
 from orchestra.core.events import Event
+from orchestra.core.payload import Payload
 from orchestra.core.spending import Spending
 from orchestra.core.status import Status
 from orchestra.journal.store import Store
 
+P = TypeVar("P", bound=Payload)
 # The field of an event that the list of runs shows.
 _LISTED = {"run_ended": "status", "landed": "branch"}
 
@@ -48,6 +50,10 @@ class Journal:
     def of_kind(self, kind: str) -> Sequence[Event]:
         return self._by_kind[kind]
 
+    def payloads(self, cls: type[P]) -> list[P]:
+        """Return the payloads of one class, oldest first."""
+        return cls.all_in(self._by_kind[cls.kind])
+
     def last_checkpoint(self, workspace: str) -> str | None:
         return self._checkpoints.get(workspace)
 
@@ -59,22 +65,24 @@ class Journal:
         with self._lock:
             return self._store.is_cancelled(self.run_id)
 
-    def note(self, kind: str, data: Mapping[str, Any]) -> None:
-        """Record something for people and reports. A resumed run is not handed it back."""
-        self.append(kind, dict(data))
+    def note(self, payload: Payload | str, data: object = None) -> None:  # TRANSITIONAL: only a Payload
+        """Record a note: an event for people and reports, which a resumed run does not replay."""
+        self.append(payload, data)
 
-    def draft(self, kind: str, data: object, **place: Any) -> Event:
-        """The event that would come next. `place` holds its other fields."""
+    def draft(self, payload: Payload | str, data: object = None, **place: Any) -> Event:  # TRANSITIONAL
+        """Return the event that `append` would add next, without storing it."""
+        kind, data = (payload, data) if isinstance(payload, str) else (payload.kind, payload)  # TRANSITIONAL
         return Event(len(self.events) + 1, time.time(), round(self.elapsed, 3), kind, to_data(data), **place)
 
-    def append(self, kind: str, data: object, **place: Any) -> None:
+    def append(self, payload: Payload | str, data: object = None, **place: Any) -> None:  # TRANSITIONAL
+        """Store an event and pass it to the listeners. `place` holds its other fields, such as `path`."""
         with self._lock:
-            event = self.draft(kind, data, **place)
+            event = self.draft(payload, data, **place)
             total = self.spending.total.after(event)
             row: dict[str, object] = {"steps": total.steps, "cost_usd": total.cost_usd}
-            if column := _LISTED.get(kind):
+            if column := _LISTED.get(event.kind):
                 row[column] = event.data[column]
-            elif kind == "run_started":
+            elif event.kind == "run_started":
                 row["status"] = Status.RUNNING
             self._store.append(self.run_id, self._epoch, event, **row)
             self._remember(event)

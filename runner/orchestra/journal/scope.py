@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar, cast
 
 from orchestra.core.codec import to_json
-from orchestra.core.effects import Effect, decode
+from orchestra.core.effects import Effect
 from orchestra.core.events import Event
 from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
@@ -80,7 +80,7 @@ class Scope:
         key = key_of(self.path, series, self._counts[series] + 1) + (f":{digest}" if exact else "")
         if event := self.journal.recorded(key):
             self._counts[series] += 1
-            return cast(R, decode(event))
+            return cast(R, event.payload)
 
         if not overlaps:
             await self.settle()
@@ -100,7 +100,7 @@ class Scope:
                 if changes_files:
                     await workspace.checkpoint()
                     place["checkpoint"] = workspace.head
-            self.journal.append(result.kind, result, **place)
+            self.journal.append(result, **place)
 
         # A task of its own: what has been paid for is saved even if the run is cancelled meanwhile.
         self._saving = asyncio.create_task(save())

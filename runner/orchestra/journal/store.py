@@ -258,6 +258,15 @@ class Store:
         )
         return [Event(**{**row, "data": json.loads(row["data"])}) for row in rows]
 
+    def is_verified(self, run_id: str) -> bool | None:
+        """Return the last `RunEnded.verified`, or None if there is none. No event is decoded, so lists stay fast."""
+        query = (
+            "SELECT json_extract(data, '$.verified') FROM events"
+            " WHERE run_id = ? AND kind = 'run_ended' ORDER BY seq DESC LIMIT 1"
+        )
+        row = self.database.execute(query, (run_id,)).fetchone()
+        return None if row is None or row[0] is None else bool(row[0])
+
     def last_seq(self, run_id: str) -> int:
         query = "SELECT max(seq) FROM events WHERE run_id = ?"
         return int(self.database.execute(query, (run_id,)).fetchone()[0] or 0)

@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestra.config.resolve import complete
 from orchestra.core.codec import from_data, to_data
-from orchestra.core.effects import decode, is_effect
+from orchestra.core.effects import Effect
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
@@ -109,8 +109,8 @@ def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
 def _check_event(event: Event, spec: RunSpec) -> None:
     data = event.data
     _require(event.kind != "run_created", "a run is created only once")
-    if is_effect(event.kind):
-        _require(_agrees(data, to_data(decode(event))), "a field has the wrong type")
+    if isinstance(event.payload, Effect):
+        _require(_agrees(data, to_data(event.payload)), "a field has the wrong type")
     else:
         _require(event.key is None, "this Orchestra does not know that kind of step. Upgrade it")
     for name, kind in _NOTES.get(event.kind, {}).items():

@@ -7,10 +7,11 @@ from typing import Any
 from orchestra.core.codec import from_data
 from orchestra.core.effects import Committed, Judged, Kept, Landed, Published, TaskEnded, Verified
 from orchestra.core.events import Event
+from orchestra.core.notes import RunEnded
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
-from orchestra.core.status import Status
+from orchestra.core.status import ReachedLimit, Status
 
 
 @dataclass
@@ -20,6 +21,8 @@ class RunState:
     status: Status = Status.QUEUED
     reason: str = ""
     """Why the run stopped short, or the question that it waits on."""
+    limit: ReachedLimit | None = None
+    """The limit that stopped it."""
     wants_approval: bool = False
     wants_answer: bool = False
     summary: str = ""
@@ -76,7 +79,9 @@ class RunState:
     def standing_at(self, status: Status) -> "RunState":
         """With the store's word on a run that is live or has died, which its events cannot tell."""
         if status.is_live or status is Status.INTERRUPTED:
-            return replace(self, status=status, reason="", wants_approval=False, wants_answer=False)
+            return replace(
+                self, status=status, reason="", limit=None, wants_approval=False, wants_answer=False
+            )
         return self
 
     def add(self, event: Event) -> None:
@@ -93,11 +98,12 @@ class RunState:
             case "run_started":
                 self.status, self.reason, self.wants_approval = Status.RUNNING, "", False
                 self.kept = [each for each in self.kept if not each.unfinished]
-                self.wants_answer = False
+                self.wants_answer, self.limit = False, None
             case "run_ended":
                 self.status, self.reason, self.state = Status(data["status"]), data["reason"], data["state"]
                 self.wants_approval = data["wants_approval"]
                 self.wants_answer = bool(data.get("asker"))
+                self.limit = RunEnded.of(event).limit
             case "publishing":
                 status = Status(data["status"])
                 self.earned = status if status.is_finished else None

@@ -65,7 +65,7 @@ def start_from(page, address):
     page.get_by_label("Goal").fill("Fix add")
     page.get_by_label("Approve the plan first").check()
     page.get_by_text("Team, checks and limits").click()
-    page.get_by_label("Checks").fill(CHECK)
+    page.get_by_label("Checks, one per line").fill(CHECK)
     page.get_by_label("Budget").fill("lots")
     press(page, "Start the run")
     expect(page.get_by_role("alert")).to_contain_text("budget")

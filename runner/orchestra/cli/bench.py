@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra.cli.eval_options import FILE, model_names, trial_options
+from orchestra.cli.eval_options import trial_options
 from orchestra.cli.output import json_option, print_json, print_table, say
+from orchestra.cli.run_options import EXISTING_FILE, flag, model_names
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.spending import dollars
 from orchestra.core.text import count
@@ -35,17 +36,19 @@ _progress = partial(say, err=True)
     help="How far back to look.  [default: 200]",
 )
 @click.option("--base", metavar="REF", help="Where to look back from.  [default: HEAD]")
-@click.option("--instances", type=FILE, help="SWE-bench instances as JSON Lines, in place of the history.")
+@click.option(
+    "--instances", type=EXISTING_FILE, help="SWE-bench instances as JSON Lines, in place of the history."
+)
 @click.option("--controls", is_flag=True, help="Call no model: score the true patches and empty ones.")
 @click.option(
     "--model", "-m", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable, or with commas."
 )
-@click.option("--config", "configs", type=FILE, multiple=True, help="A team's file. Repeatable.")
+@click.option("--config", "configs", type=EXISTING_FILE, multiple=True, help="A team's file. Repeatable.")
 @click.option("--agent", "agents", multiple=True, metavar="ID", help="An agent to score. Repeatable.")
 @click.option("--workflow", "workflows", multiple=True, metavar="ID", help="A workflow to score. Repeatable.")
 @click.option("--no-baseline", is_flag=True, help="Leave out the one agent working alone.")
-@click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable.")
-@click.option("--check", "checks", multiple=True, metavar="CMD", help="Runs the tests. Repeatable.")
+@flag("setup")
+@flag("checks", help="Commands that run the tests. Repeatable.")
 @click.option("--task-budget", metavar="USD", help="Dollars for each attempt.  [default: the team's]")
 @trial_options
 @click.option(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestra.cli.output import json_option, print_json, say, warn
-from orchestra.cli.run_options import account_option
+from orchestra.cli.run_options import flag
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
@@ -34,7 +34,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--dry-run", is_flag=True, help="Say what would happen and why, and do nothing.")
 @click.option("--goal", default="", help="For a schedule, or a dispatch with no `goal` input.")
 @click.option("--model", metavar="PROVIDER/NAME", help="The team's model.")
-@account_option
+@flag("account")
 @click.option("--review", is_flag=True, help="Review pull requests as they are opened.")
 @click.option("--approve-plan", is_flag=True, help="On an issue, wait for `/orchestra approve`.")
 @click.option("--cache", type=_FOLDER, help="Where the environment's images are kept between jobs.")

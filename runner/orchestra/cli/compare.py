@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from orchestra.cli.eval_options import model_names, suite_named, suite_options, trial_options
+from orchestra.cli.eval_options import suite_named, suite_options, trial_options
 from orchestra.cli.output import json_option, print_json, print_table, say, warn
-from orchestra.cli.run_options import read_goal
+from orchestra.cli.run_options import model_names, read_goal
 from orchestra.core.errors import UsageError
 from orchestra.core.spending import dollars
 from orchestra.core.text import clip, inert, one_line

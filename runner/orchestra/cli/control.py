@@ -1,7 +1,6 @@
 """`orchestra resume`, `send`, `approve`, `reject` and `cancel`."""
 
 import asyncio
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +8,7 @@ import click
 from orchestra.cli.completion import run_ids
 from orchestra.cli.inspect_run import run_argument
 from orchestra.cli.output import json_option, say
-from orchestra.cli.run_options import account_option, options, read_goal
+from orchestra.cli.run_options import Decorator, options, read_goal, resume_flags
 
 if TYPE_CHECKING:
     from orchestra.report.run_state import RunState
@@ -17,14 +16,8 @@ if TYPE_CHECKING:
 trust_option = click.option(
     "--trust", is_flag=True, default=None, help="Accept a fetched run's settings that reach this machine."
 )
-carrying_on: Callable[[Any], Any] = options(
-    click.option("--model", metavar="PROVIDER/NAME", help="Go on with this model, for every agent."),
-    account_option,
-    click.option("--max-steps", metavar="N", help="A new limit on model calls, counted from the start."),
-    click.option("--max-budget", metavar="USD", help="A new budget, counted from the start."),
-    click.option("--timeout", metavar="T", help="A new limit on active time, such as 30m or 4h."),
-    click.option("--max-routing-loops", metavar="N", help="A new limit on rounds of delegation."),
-    click.option("--agent", metavar="ID", help="The new limit is this agent's or workflow's own."),
+continue_options: Decorator = options(
+    resume_flags(),
     click.option("--detach", "-d", is_flag=True, help="Go on in the background."),
     trust_option,
     json_option,
@@ -33,7 +26,7 @@ carrying_on: Callable[[Any], Any] = options(
 
 @click.command()
 @run_argument
-@carrying_on
+@continue_options
 def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
     """Carry a run on from its last step, after a crash, a cancel, a failure or a limit.
 
@@ -47,7 +40,7 @@ def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
 @click.command()
 @click.argument("name", metavar="RUN", shell_complete=run_ids)
 @click.argument("text", required=False)
-@carrying_on
+@continue_options
 def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
     """Steer a live run, answer a waiting one, or give a finished one a follow-up on its branch.
 
@@ -68,7 +61,7 @@ def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: An
 @click.command()
 @run_argument
 @click.option("--message", "-m", default="", metavar="TEXT", help="A note to go with the approval.")
-@carrying_on
+@continue_options
 def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any) -> int:
     """Approve a run's plan, and have it carried out. It exits as the run does."""
     from orchestra.cli.foreground import carry_on
@@ -81,7 +74,7 @@ def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any
 @click.command()
 @run_argument
 @click.option("--message", "-m", metavar="TEXT", help="What should be different.")
-@carrying_on
+@continue_options
 def reject(name: str, message: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
     """Send a run's plan back for a new one. To drop the run instead, cancel it."""
     from orchestra.cli.foreground import carry_on, has_person

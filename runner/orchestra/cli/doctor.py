@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestra.cli.output import json_option, print_json, say
-from orchestra.cli.run_options import request_from, setting_options
+from orchestra.cli.run_options import request_from, run_flags
+from orchestra.config.run_options import Front
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import USAGE_EXIT_CODE, Status
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Also call each model (a few cents), start the sandbox and check the forge's token.",
 )
-@setting_options
+@run_flags(Front.DOCTOR)
 @json_option
 def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> int:
     """Check Git, the repository, the team, the sandbox and the keys.

@@ -4,6 +4,7 @@ import click
 
 from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, say, warn
+from orchestra.cli.run_options import flag
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 
@@ -11,7 +12,7 @@ from orchestra.core.home import orchestra_home
 @click.command()
 @click.argument("name", metavar="RUN", shell_complete=run_ids)
 @click.option("--allow-protected", is_flag=True, help="Push even though a protected path changed.")
-@click.option("--allow-local", is_flag=True, help="Also push untracked files and others' unpushed commits.")
+@flag("allow_local")
 @click.option(
     "--merge", is_flag=True, help="First have the team merge what others have pushed, and verify it."
 )

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestra.cli.completion import run_ids
-from orchestra.cli.control import carrying_on, trust_option
+from orchestra.cli.control import continue_options, trust_option
 from orchestra.cli.inspect_run import run_argument
 from orchestra.cli.output import json_option, print_diff, print_json, say
+from orchestra.cli.run_options import flag
 from orchestra.core.status import USAGE_EXIT_CODE, Status
 from orchestra.core.text import one_line
 
@@ -31,7 +32,7 @@ _OUTCOMES = {
 @click.argument("name", metavar="RUN", shell_complete=run_ids)
 @_remote_option
 @click.option("--to-file", type=_FILE, metavar="FILE", help="Write it to a file instead.")
-@click.option("--allow-local", is_flag=True, help="Also push untracked files and others' unpushed commits.")
+@flag("allow_local")
 @json_option
 def push(name: str, remote: str | None, to_file: Path | None, allow_local: bool, as_json: bool) -> None:
     """Send a run's record to a remote, so that another clone can show, resume, fork or replay it.
@@ -85,7 +86,7 @@ def fetch(name: str | None, trust: bool | None, as_json: bool, **options: Any) -
 @run_argument
 @click.option("--at", type=int, required=True, metavar="STEP", help="The last step to keep; 0 keeps none.")
 @click.option("--hint", default="", metavar="TEXT", help="What the agents read before their next step.")
-@carrying_on
+@continue_options
 def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int:
     """Start a new run from the files and conversation of a step, which `orchestra logs` numbers.
 

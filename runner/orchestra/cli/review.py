@@ -5,15 +5,15 @@ from typing import Any
 import click
 
 from orchestra.cli.output import json_option, print_json, say
-from orchestra.cli.run_options import limit_options, request_from, setting_options
+from orchestra.cli.run_options import request_from, run_flags
+from orchestra.config.run_options import Front
 from orchestra.core.errors import UsageError
 
 
 @click.command()
 @click.argument("target", metavar="PR|RANGE")
 @click.option("--post", is_flag=True, help="Leave the findings on the pull request, as line comments.")
-@setting_options
-@limit_options
+@run_flags(Front.REVIEW)
 @json_option
 def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
     """Review a change, read-only: a pull request's number or address, or a range such as main..topic.
@@ -30,7 +30,7 @@ def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
 
     if given["base"] or given["include_dirty"]:
         raise UsageError("A review takes neither --base nor --include-dirty: PR|RANGE says what to read.")
-    asked = review_of(target, request_from(setup=(), **given), orchestra_home(), post=post)
+    asked = review_of(target, request_from(**given), orchestra_home(), post=post)
     run_state = run_in_foreground(asked.request)
     # Printed first, so that a forge's refusal does not lose it.
     if as_json:

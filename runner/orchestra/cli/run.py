@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from orchestra.cli.output import json_option
-from orchestra.cli.run_options import goal_options, read_goal, request_from, work_options
+from orchestra.cli.run_options import goal_options, read_goal, request_from, run_flags
+from orchestra.config.run_options import Front
 from orchestra.config.run_request import RunRequest
 
 
 @click.command()
 @goal_options
-@click.option("--issue", type=click.IntRange(1), metavar="N", help="Take the goal from this issue's thread.")
-@work_options
+@run_flags(Front.RUN)
 @click.option("--detach", "-d", is_flag=True, help="Print the run's id, and go on in the background.")
 @json_option
 @click.version_option(package_name="orchestra-run", message="orchestra %(version)s")

@@ -1,4 +1,4 @@
-"""The options of `orchestra-run`, and the request that they make."""
+"""Click flags built from the table of run options, and the request that their values make."""
 
 import io
 import sys
@@ -8,16 +8,27 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
+from orchestra.config.run_options import (
+    RUN_OPTIONS,
+    Front,
+    RunOption,
+    build_request,
+    offered_by,
+    resume_options,
+)
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import Problem, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+Decorator = Callable[[Any], Any]
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MAX_FILE_BYTES = 2**20
-_SETTINGS = ("account", "sandbox", "image", "network", "max_steps", "max_budget", "timeout")
+_BY_NAME = {option.name: option for option in RUN_OPTIONS}
 
 
 def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Combine Click decorators into one. `--help` lists their options in this order."""
+
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -26,86 +37,84 @@ def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-account_option = click.option(
-    "--account", metavar="ID", help="Pay for its provider's models from this account."
-)
-limit_options: Callable[[Any], Any] = options(
-    click.option("--max-steps", metavar="N", help="Model calls for the whole team.  [default: 200]"),
-    click.option("--max-budget", metavar="USD", help="Dollars for the whole run.  [default: 10]"),
-    click.option("--timeout", metavar="T", help="Active time, such as 90, 30m or 2h.  [default: 2h]"),
-)
-setting_options: Callable[[Any], Any] = options(
-    click.option("--config", type=_FILE, help="A team's file, in place of the repository's manifest."),
-    click.option("--repo", default=".", metavar="PATH|URL", help="The repository.  [default: this one]"),
-    click.option("--base", metavar="REF", help="The commit to start from.  [default: HEAD]"),
-    click.option(
-        "--model",
-        multiple=True,
-        metavar="PROVIDER/NAME",
-        help="The team's model; `manual` to play it yourself. Several, with commas, get an attempt each.",
-    ),
-    account_option,
-    click.option("--agent", metavar="ID", help="Run just this agent."),
-    click.option("--workflow", metavar="ID", help="Run this workflow."),
-    click.option("--set", "state", multiple=True, metavar="KEY=VALUE", help="Shared state. Repeatable."),
-    click.option("--check", multiple=True, metavar="CMD", help="Must pass on the change. Repeatable."),
-    click.option("--sandbox", metavar="KIND", help="docker, bubblewrap, or host (not isolated)."),
-    click.option("--image", metavar="NAME", help="The sandbox's image, or a Dockerfile's path."),
-    click.option("--network", metavar="POLICY", help="none, setup, all, or more hosts, with commas."),
-    click.option("--env", multiple=True, metavar="KEY[=VALUE]", help="A sandbox variable. Repeatable."),
-    click.option("--env-file", type=_FILE, help="A .env file of sandbox variables."),
-    click.option("--include-dirty", is_flag=True, help="Start from your uncommitted changes too."),
-    click.option("--trust", is_flag=True, help="Allow the repository's settings that reach the host."),
-)
-goal_options: Callable[[Any], Any] = options(
-    click.option("--goal", metavar="TEXT|-", help="What to do; - reads it from stdin."),
-    click.option("--goal-file", type=_FILE, help="A file with the goal."),
-)
-work_options: Callable[[Any], Any] = options(
-    setting_options,
-    click.option("--setup", multiple=True, metavar="CMD", help="Installs dependencies. Repeatable."),
-    limit_options,
-    click.option("--attempts", type=int, metavar="N", help="Try N times side by side, and take the best."),
-    click.option("--read-only", is_flag=True, help="For questions: no setup, no checks, no changes kept."),
-    click.option("--no-checks", is_flag=True, help="Skip the checks; the result says `not verified`."),
-    click.option("--must-pass", multiple=True, metavar="TEST", help="Has to run and pass. Repeatable."),
-    click.option("--no-auto-review", is_flag=True, help="Skip the review of the change against the goal."),
-    click.option("--approve-plan", is_flag=True, help="Wait for your approval before changing anything."),
-    click.option("--pr", is_flag=True, help="Push the branch and open a pull request."),
-    click.option(
-        "--allow-local", is_flag=True, help="Also push untracked files and others' unpushed commits."
-    ),
+def flag(name: str, **overrides: Any) -> Decorator:
+    """Return the Click option for one run option. `overrides` replace arguments of `click.option`."""
+    option = _BY_NAME[name]
+    spelling = _spelling(option)
+    text = option.flag_help or option.help
+    arguments: dict[str, Any] = {"metavar": option.metavar}
+    if option.type is bool:
+        arguments["is_flag"] = True
+        if option.is_setting:
+            # An absent flag must leave the value in the team's file alone.
+            arguments |= {"default": None, "flag_value": not spelling.startswith("--no-")}
+    elif option.type in (list, dict):
+        arguments["multiple"] = True
+        text += " Repeatable."
+    elif option.type is Path:
+        arguments["type"] = EXISTING_FILE
+    elif not option.is_setting:
+        # Settings stay text, so that they are parsed and reported as they are in files.
+        arguments["type"] = _number_range(option) or option.type
+        arguments["default"] = getattr(RunRequest, name)
+    arguments["help"] = f"{text}  [default: {option.default}]" if option.default else text
+    return click.option(spelling, name, **arguments | overrides)
+
+
+def run_flags(front: Front) -> Decorator:
+    """Return a decorator that adds a command's run options. Pass their values to `request_from`."""
+    flags = []
+    for option in offered_by(front):
+        flags.append(flag(option.name, multiple=True) if option.name == "model" else flag(option.name))
+        if option.name == "env":
+            flags.append(click.option("--env-file", type=EXISTING_FILE, help="A .env file for the sandbox."))
+    return options(*flags)
+
+
+def resume_flags() -> Decorator:
+    """Return a decorator that adds the options that a resume may change."""
+    return options(*(flag(option.name, help=option.resume_help) for option in resume_options()))
+
+
+goal_options: Decorator = options(
+    click.option("--goal", metavar="TEXT|-", help="What to do. With -, it is read from stdin."),
+    click.option("--goal-file", type=EXISTING_FILE, help="Read the goal from this file."),
 )
 
 
 def request_from(
-    *,
-    model: Sequence[str],
-    state: Sequence[str],
-    setup: Sequence[str],
-    check: Sequence[str],
-    env: Sequence[str],
-    env_file: Path | None,
-    no_auto_review: bool = False,
-    **given: Any,
+    *, model: Sequence[str], env: Sequence[str], env_file: Path | None, **given: Any
 ) -> RunRequest:
-    values = {**(_env_file(env_file) if env_file else {}), **dict(map(_variable, env))}
-    models = [name.strip() for each in model for name in each.split(",") if name.strip()]
-    settings = {name: given.pop(name, None) for name in _SETTINGS} | {
+    """Return the request that the values of `run_flags` describe."""
+    for option in RUN_OPTIONS:
+        if option.name in given and option.type is dict:
+            given[option.name] = dict(_key_and_value(option, pair) for pair in given[option.name]) or None
+        elif option.name in given and option.type is list and option.is_setting:
+            given[option.name] = list(given[option.name]) or None
+    if "account_id" in (given.get("state") or {}):
+        raise UsageError("--set is for shared state, and does not choose an account. Pass --account ID.")
+
+    models = model_names(model)
+    variables = {**(_env_file(env_file) if env_file else {}), **dict(map(_variable, env))}
+    # A variable's name is a setting, and so is recorded. A value given here is not.
+    settings = {
         "model": models[0] if models else None,
-        "setup": list(setup) or None,
-        "checks": list(check) or None,
-        "auto_review": False if no_auto_review else None,
-        "state": dict(map(_state, state)) or None,
-        "env": [name for name, value in values.items() if value is None] or None,
+        "env": [name for name, value in variables.items() if value is None] or None,
     }
-    private = {name: value for name, value in values.items() if value is not None}
-    return RunRequest(settings=settings, env=private, models=models if len(models) > 1 else (), **given)
+    given["env"] = {name: value for name, value in variables.items() if value is not None}
+    given["models"] = models if len(models) > 1 else ()
+    return build_request(given, settings)
+
+
+def model_names(values: Sequence[str]) -> list[str]:
+    """Return the models in the values of a repeated flag, each of which may list several with commas."""
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def read_goal(goal: str | None, goal_file: Path | None) -> str | None:
+    """Return the goal from `--goal`, stdin or `--goal-file`, or None if none was given."""
     if goal is not None and goal_file:
-        raise UsageError("--goal and --goal-file do not go together. Drop one of them.")
+        raise UsageError("--goal and --goal-file cannot be used together. Remove one.")
     if goal == "-":
         return _text(sys.stdin.buffer, "stdin")
     if goal_file:
@@ -125,13 +134,21 @@ def _text(file: BinaryIO, name: str) -> str:
         raise UsageError(Problem("This is not UTF-8 text.", "Save it as UTF-8.", name, line)) from None
 
 
-def _state(pair: str) -> tuple[str, str]:
+def _number_range(option: RunOption) -> click.ParamType[Any] | None:
+    if option.minimum is None:
+        return None
+    return click.IntRange(option.minimum) if option.type is int else click.FloatRange(option.minimum)
+
+
+def _key_and_value(option: RunOption, pair: str) -> tuple[str, str]:
     key, equals, value = pair.partition("=")
     if not (key.strip() and equals):
-        raise UsageError(f"--set takes KEY=VALUE, and `{pair}` is not that.")
-    if key.strip() == "account_id":
-        raise UsageError("--set is for shared state, and chooses no account. Pass --account ID.")
+        raise UsageError(f"{_spelling(option)} takes KEY=VALUE, but got `{pair}`.")
     return key.strip(), value
+
+
+def _spelling(option: RunOption) -> str:
+    return option.flag or "--" + option.name.replace("_", "-")
 
 
 def _variable(pair: str) -> tuple[str, str | None]:
@@ -147,13 +164,13 @@ def _env_file(path: Path) -> dict[str, str | None]:
     with path.open("rb") as file:
         bindings = list(parse_stream(io.StringIO(_text(file, str(path)))))
     problems = []
-    for each in bindings:
-        if each.error or (each.key and not each.key.isidentifier()):
-            text = each.original.string
-            line = each.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
+    for binding in bindings:
+        if binding.error or (binding.key and not binding.key.isidentifier()):
+            text = binding.original.string
+            line = binding.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
             problems.append(
-                Problem("This line is not KEY=VALUE.", "Mend it, or start it with #.", str(path), line)
+                Problem("This line is not KEY=VALUE.", "Fix it, or start it with #.", str(path), line)
             )
     if problems:
         raise UsageError(*problems)
-    return {each.key: each.value for each in bindings if each.key}
+    return {binding.key: binding.value for binding in bindings if binding.key}

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from orchestra.cli.output import json_option, print_json, print_table, say, warn
-from orchestra.cli.run_options import goal_options, read_goal, request_from, work_options
+from orchestra.cli.run_options import flag, goal_options, read_goal, request_from, run_flags
+from orchestra.config.run_options import Front
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import one_line
 from orchestra.runs.fleet import fleet_settings, no_fleet
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from orchestra.fleet.schedules import Schedules
 
 T = TypeVar("T")
-_repo_option = click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
 
 
 @click.group()
@@ -30,7 +30,7 @@ def schedule() -> None:
 @click.option("--cron", required=True, metavar="WHEN", help="Such as '0 6 * * MON', @daily or '@every 4h'.")
 @click.option("--time-zone", default="UTC", show_default=True, metavar="NAME", help="The zone of --cron.")
 @goal_options
-@work_options
+@run_flags(Front.SCHEDULE)
 @json_option
 def add(
     name: str,
@@ -48,7 +48,7 @@ def add(
 
 
 @schedule.command("list")
-@_repo_option
+@flag("repo")
 @json_option
 def list_schedules(repo: str, as_json: bool) -> None:
     """List the repository's recurring goals."""
@@ -69,7 +69,7 @@ def list_schedules(repo: str, as_json: bool) -> None:
 
 @schedule.command()
 @click.argument("name")
-@_repo_option
+@flag("repo")
 def trigger(name: str, repo: str) -> None:
     """Take a turn now, unless the last one's run is still live."""
     _with(repo, lambda schedules: schedules.trigger(name))
@@ -78,7 +78,7 @@ def trigger(name: str, repo: str) -> None:
 
 @schedule.command()
 @click.argument("name")
-@_repo_option
+@flag("repo")
 def remove(name: str, repo: str) -> None:
     """Remove a recurring goal. A run that it has started goes on."""
     _with(repo, lambda schedules: schedules.remove(name))

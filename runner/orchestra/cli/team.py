@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from orchestra.cli.output import json_option, print_json, print_table, say, warn
+from orchestra.cli.run_options import flag
 from orchestra.config import trust
 from orchestra.config.flowchart import mermaid
 from orchestra.config.json_schema import settings_schema
@@ -28,7 +29,7 @@ _MAY_HOLD_SECRETS = ("env", "mcp_servers", "notify", "accounts", "documents", "p
 
 
 @click.command()
-@click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
+@flag("repo")
 @click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
 @click.option("--agent", metavar="ID", help="Show one agent, as --agent would run it.")
 @click.option("--workflow", metavar="ID", help="Show a workflow.")

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra.cli.eval_options import FILE, suite_named, suite_options, trial_options
+from orchestra.cli.eval_options import suite_named, suite_options, trial_options
 from orchestra.cli.output import json_option, print_json, print_table, warn
+from orchestra.cli.run_options import flag
 from orchestra.core.errors import Problem, UsageError
 
 if TYPE_CHECKING:
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
 @click.option("--model", metavar="PROVIDER/NAME", help="Put every agent on this model.")
 @click.option("--agent", metavar="ID", help="Test this agent, in place of the suite's target.")
 @click.option("--workflow", metavar="ID", help="Test this workflow, in place of the suite's target.")
-@click.option("--config", type=FILE, help="A team's file, in place of the repository's manifest.")
+@flag("config")
 @suite_options
 @click.option("--record", is_flag=True, help="Keep the model's replies in .orchestra/suites/recordings/.")
 @click.option("--replay", is_flag=True, help="Use the recorded replies: no key, and no cost.")
 @trial_options
-@click.option("--include-dirty", is_flag=True, help="Start from your uncommitted changes too.")
+@flag("include_dirty")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML here.")
 @click.option("--list", "listing", is_flag=True, help="List the suites, the built-in ones too.")
 @click.option("--history", is_flag=True, help="List stored results.")

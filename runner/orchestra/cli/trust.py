@@ -7,6 +7,7 @@ import click
 
 from orchestra.cli.completion import run_ids
 from orchestra.cli.output import json_option, print_json, say
+from orchestra.cli.run_options import flag
 from orchestra.config.risks import Risk
 from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
@@ -21,7 +22,7 @@ from orchestra.runs.extensions import Extensions
 
 @click.command()
 @click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
-@click.option("--repo", default=".", metavar="PATH|URL", help="The repository.")
+@flag("repo")
 @click.option("--base", default="HEAD", metavar="REF", help="The commit whose Dockerfile to trust.")
 @click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
 @click.option("--agent", metavar="ID", help="Trust what this agent's definition needs.")

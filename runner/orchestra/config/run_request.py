@@ -1,4 +1,4 @@
-"""What a caller asks for."""
+"""The request for a new run, which every front builds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from orchestra.core.spec import Start
 
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
+    """What a caller asks of a new run. `config/run_options.py` describes the fields that users can set."""
+
     goal: str | None = None
     """By default, the goal in the team's file."""
     repo: str | Path = "."
@@ -19,13 +21,13 @@ class RunRequest:
     agent: str | None = None
     workflow: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Run settings, which win over every file's, as flags do."""
+    """Run settings, which override those in files, as flags do."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the sandbox. Unlike those in `settings`, their values stay out of the run's record."""
     attempts: int | None = None
-    """How many times to try the goal side by side. By default, once for each of `models`."""
+    """How many times to try the goal in parallel. By default, once for each of `models`."""
     models: Sequence[str] = ()
-    """The attempts take these in turn, each for all of its agents."""
+    """The attempts use these in turn. An attempt uses one model for all its agents."""
     read_only: bool = False
     no_checks: bool = False
     must_pass: Sequence[str] = ()
@@ -34,15 +36,15 @@ class RunRequest:
     approve_plan: bool = False
     pr: bool = False
     allow_local: bool = False
-    """A push may hold untracked files and others' unpushed commits."""
+    """Whether a push may include untracked files and other people's unpushed commits."""
     issue: int | None = None
-    """The issue that the pull request closes. With its thread it is the goal, or else the goal's background."""
+    """The issue that the pull request closes. Its thread is the goal, or background if there is a goal."""
     team_from: str | None = None
     """For CI: the commit whose team is used, in place of the files on disk."""
     start: Start | None = None
     branch: str | None = None
-    """The branch that `start` is on, for the run to add to."""
+    """The branch that holds `start`. The run adds its commits there."""
     base_branch: str | None = None
-    """What the pull request is opened against, where `base` is only a commit."""
+    """The branch to open the pull request against, if `base` is a commit."""
     trust: bool = False
     label: str = ""

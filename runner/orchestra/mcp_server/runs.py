@@ -3,15 +3,16 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 
+from orchestra.config.run_options import Front, RunOption, offered_by
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow
-from orchestra.mcp_server.arguments import READS, REPLACES, SPENDS, Account, Budget, Model, State
+from orchestra.mcp_server.arguments import READS, REPLACES, SPENDS, Model
 from orchestra.mcp_server.project import ServedRepository
 from orchestra.mcp_server.resources import uri_of
 from orchestra.report.lines import log_lines
@@ -29,27 +30,26 @@ Wait = Annotated[
 ]
 
 
-class Options(BaseModel):
-    """What is left out comes from the repository's and the user's settings."""
+def _argument(option: RunOption) -> tuple[Any, Any]:
+    """Return the type and the default of a run option, as `create_model` takes them."""
+    if option.name == "model":
+        return Model, None
+    if option.type is bool and not option.is_setting:
+        return bool, Field(default=False, description=option.help)
+    types: dict[type, Any] = {list: list[str], dict: dict[str, Any], float: FiniteFloat}
+    constrained = Annotated[types.get(option.type, option.type), Field(ge=option.minimum)]  # type: ignore[valid-type]
+    return constrained | None, Field(default=None, description=option.help)
 
-    # Each of these reaches the run as a flag does, so none may be a setting that reaches the host.
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
-    model: Model = None
-    account: Account = None
-    state: State = None
-    base: str | None = Field(
-        default=None, description="The branch or commit to start from. By default, HEAD."
+if TYPE_CHECKING:
+    Options = BaseModel
+else:
+    Options = create_model(
+        "Options",
+        __doc__="What is left out comes from the repository's and the user's settings.",
+        __config__=ConfigDict(extra="forbid", frozen=True),
+        **{option.name: _argument(option) for option in offered_by(Front.MCP)},
     )
-    include_dirty: bool = Field(default=False, description="Start from the uncommitted changes too.")
-    checks: list[str] | None = Field(default=None, description="Commands that must pass. Else detected.")
-    must_pass: list[str] | None = Field(default=None, description="Tests that have to run and pass.")
-    auto_review: bool | None = Field(default=None, description="Whether a reviewer reads the change.")
-    read_only: bool = Field(default=False, description="For a question: no setup, checks or changes.")
-    pr: bool = Field(default=False, description="Push the branch, and open a pull request.")
-    max_budget: Budget = None
-    max_steps: int | None = Field(default=None, ge=1, description="Model calls for the whole team.")
-    timeout: float | None = Field(default=None, gt=0, description="Seconds of work, after which it stops.")
 
 
 @dataclass(frozen=True)

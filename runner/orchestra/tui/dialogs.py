@@ -8,6 +8,7 @@ from textual.containers import Horizontal
 from textual.widgets import Checkbox, Select
 
 from orchestra.config.definitions import Definition, list_definitions
+from orchestra.config.run_options import Front, offered_by, resume_options
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
@@ -19,7 +20,6 @@ from orchestra.runs.handle import Run
 from orchestra.tui.form import FormDialog, field, line_field, text_field
 from orchestra.tui.page import plain
 
-_SWITCHES = {"approve_plan": "Approve its plan first", "read_only": "Read only", "pr": "Pull request"}
 _PARKED = (Status.WAITING, Status.INTERRUPTED)
 _STOPPED_SHORT = (Status.INTERRUPTED, Status.CANCELLED, Status.FAILED, Status.LIMIT_REACHED)
 
@@ -40,16 +40,22 @@ def new_run(repository: str, definitions: list[Definition], on_start: Callable[[
             raise UsageError("Type a goal: the team's file has none.") from None
 
     teams = [(plain(f"{each.id} ({each.kind})"), each) for each in definitions]
+    options = offered_by(Front.TUI)
+    switches = [
+        Checkbox(option.title, id=option.name, compact=True) for option in options if option.type is bool
+    ]
     fields = [
         text_field("goal", "What should the team do?"),
         field(
             "Team",
             Select([("The repository's own", None), *teams], allow_blank=False, id="team", compact=True),
         ),
-        line_field("model", "Model", "provider/name, or else as in the settings"),
-        line_field("account", "Account", "its id, or else as in the settings"),
-        line_field("max_budget", "Budget", "US dollars, or else as in the settings"),
-        Horizontal(*(Checkbox(label, id=id, compact=True) for id, label in _SWITCHES.items()), id="switches"),
+        *(
+            line_field(option.name, option.title, option.help)
+            for option in options
+            if option.type is not bool
+        ),
+        Horizontal(*switches, id="switches"),
     ]
     return FormDialog(f"New run in {repository}", "", fields, "Start", begin)
 
@@ -92,8 +98,10 @@ def cancel(run: Run, run_state: RunState) -> FormDialog:
 
 
 def resume(run: Run, run_state: RunState) -> FormDialog:
-    limits = {"max_steps": "Steps", "max_budget": "Budget", "timeout": "Time"}
-    fields = [line_field(id, label, "A new limit, counted from the start") for id, label in limits.items()]
+    settings = [option for option in resume_options() if option.is_setting]
+    # The limits come first, since one of them has usually stopped the run.
+    settings.sort(key=lambda option: option.type is str)
+    fields = [line_field(option.name, option.title, option.resume_help) for option in settings]
     return FormDialog(
         "Resume from the last step", run_state.reason, fields, "Resume", partial(run.resume, detach=True)
     )

@@ -1,12 +1,14 @@
 """What a person does to a run. Whatever sets one going detaches it, so that it outlives the server."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
 
+from pydantic import create_model
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from orchestra.config.run_options import Front, RunOption, offered_by, resume_options
 from orchestra.core.errors import UsageError
 from orchestra.core.text import one_line
 from orchestra.runs import api
@@ -14,30 +16,44 @@ from orchestra.runs.handle import Run
 from orchestra.web.app_state import Form, not_found, posted
 
 
-class LimitsForm(Form):
-    """As typed. The run's own checks say what is wrong with them."""
+class RunOptionsForm(Form):
+    """A form with run options. Their values stay text, so that the run's own validation reports errors."""
 
-    model: str = ""
-    account: str = ""
-    max_steps: str = ""
-    max_budget: str = ""
-    timeout: str = ""
+    run_options: ClassVar[Sequence[RunOption]] = ()
 
-    def settings(self) -> dict[str, Any]:
-        names = (*LimitsForm.model_fields, "max_routing_loops", "agent", "workflow", "base")
-        return {name: value for name in names if (value := getattr(self, name, "").strip())}
+    def options(self) -> dict[str, Any]:
+        """Return the run options that were filled in, as keywords for the API."""
+        values = {}
+        for option in self.run_options:
+            value = getattr(self, option.name)
+            if option.type is list:
+                value = [line.strip() for line in value.splitlines() if line.strip()]
+            values[option.name] = value.strip() if isinstance(value, str) else value
+        return {name: value for name, value in values.items() if value}
 
 
-class StartForm(LimitsForm):
+F = TypeVar("F", bound=RunOptionsForm)
+
+
+def _with_fields(options: Sequence[RunOption]) -> Callable[[type[F]], type[F]]:
+    """Return a class decorator that gives a form one field for each option."""
+
+    def extend(form: type[F]) -> type[F]:
+        form.run_options = options
+        fields: dict[str, Any] = {
+            option.name: (bool, False) if option.type is bool else (str, "") for option in options
+        }
+        return create_model(form.__name__, __base__=form, **fields)
+
+    return extend
+
+
+@_with_fields(offered_by(Front.WEB))
+class StartForm(RunOptionsForm):
+    """The form that starts a run."""
+
     goal: str = ""
     repo: str
-    base: str = ""
-    agent: str = ""
-    workflow: str = ""
-    checks: str = ""
-    approve_plan: bool = False
-    pr: bool = False
-    read_only: bool = False
 
 
 class CommentForm(Form):
@@ -48,11 +64,12 @@ class CommentForm(Form):
     text: str
 
 
-class ActionForm(LimitsForm):
+@_with_fields(resume_options())
+class ActionForm(RunOptionsForm):
+    """The form for every action on an existing run. Each action reads only the fields that it needs."""
+
     text: str = ""
     comments: Sequence[CommentForm] = ()
-    max_routing_loops: str = ""
-    agent: str = ""
     at: int = 0
     allow_protected: bool = False
 
@@ -61,16 +78,13 @@ async def start(request: Request) -> Response:
     form = await posted(request, StartForm)
     if not form.repo.strip():
         raise UsageError("Name the repository, by its path or its URL.")
-    checks = [line.strip() for line in form.checks.splitlines() if line.strip()]
-    options = form.settings() | form.model_dump(include={"approve_plan", "pr", "read_only"})
-    options |= {"checks": checks} if checks else {}
-    run = await api.start(form.goal.strip() or None, repo=form.repo.strip(), detach=True, **options)
+    run = await api.start(form.goal.strip() or None, repo=form.repo.strip(), detach=True, **form.options())
     return _go_to(run)
 
 
 async def act(request: Request) -> Response:
     form, run = await posted(request, ActionForm), await api.find(request.path_params["run"], repo=None)
-    changes = form.settings()
+    changes = form.options()
     match request.path_params["action"]:
         case "approve":
             await run.approve(form.text, detach=True, **changes)

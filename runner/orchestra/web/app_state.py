@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from orchestra.config.run_options import Front, offered_by, resume_options
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable
@@ -75,7 +76,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
 
 
 def fill(template: str, /, **values: Any) -> str:
-    return encodable(environment(TEMPLATES).get_template(template).render(**values))
+    options = {"start_options": offered_by(Front.WEB), "resume_options": resume_options()}
+    return encodable(environment(TEMPLATES).get_template(template).render(options | values))
 
 
 def not_found(text: str) -> HTTPException:

@@ -11,7 +11,7 @@ from orchestra.core.errors import Waiting
 from orchestra.core.messages import Stop, ToolResult, UserMessage
 from orchestra.core.tool import ToolSpec
 from orchestra.models.choice import ModelChoice
-from orchestra.models.providers import manual
+from orchestra.models.adapters import manual
 from orchestra.models.providers.manual_format import HELP, ReplyReader, Typo
 from tests.support.pools import ask, open_pool
 

@@ -94,7 +94,7 @@ def provider_names() -> list[str]:
 def create_adapter(endpoint: Endpoint) -> Model:
     """Imports an SDK, which takes seconds: call it off the event loop."""
     create: Callable[[Endpoint], Model] = (
-        import_module(f"orchestra.models.providers.{_adapter_module(endpoint)}").create
+        import_module(f"orchestra.models.adapters.{_adapter_module(endpoint)}").create
         if endpoint.provider in BUILT_IN
         else _plugins()[endpoint.provider].load()
     )

@@ -23,7 +23,7 @@ class Client:
         module, provider, name, path = APIS[api]
         usual = {"provider": provider, "name": name, "api_key": fake.key, "base_url": fake.url + path}
         self.fake = fake
-        self.model = import_module(f"orchestra.models.providers.{module}").create(Endpoint(**usual | changes))
+        self.model = import_module(f"orchestra.models.adapters.{module}").create(Endpoint(**usual | changes))
 
     async def ask(self, *messages, system="Be brief.", tools=(SHELL,), **settings):
         return await self.model.complete(Request(system, messages or [TASK], tools, **settings))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from orchestra.core.messages import Reply, Stop, ToolCall
 from orchestra.core.text import encodable, one_line
 from orchestra.core.tool import ToolSpec
-from orchestra.models.providers.arguments import fitted, read_arguments
-from orchestra.models.providers.markup import UnclearCall, without_reasoning, written_calls
-from orchestra.models.providers.wire import Json, fresh_id
+from orchestra.models.adapters.arguments import fitted, read_arguments
+from orchestra.models.adapters.markup import UnclearCall, without_reasoning, written_calls
+from orchestra.models.adapters.wire import Json, fresh_id
 
 _NAME_DECORATION = re.compile(r"^(functions|tools|default_api)[.:]|(<\|.*|:\d+|\(\))$", re.S)
 

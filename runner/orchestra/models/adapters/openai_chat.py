@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
-from orchestra.models.providers.arguments import read_arguments
-from orchestra.models.providers.base import Reader, spliced
-from orchestra.models.providers.errors import ErrorResponse
-from orchestra.models.providers.openai_base import OpenAIAdapter, function, read_usage, result_text
-from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import EncodedMessages, Transcript
-from orchestra.models.providers.wire import Json, encode, merge
+from orchestra.models.adapters.arguments import read_arguments
+from orchestra.models.adapters.base import Reader, spliced
+from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.openai_base import OpenAIAdapter, function, read_usage, result_text
+from orchestra.models.adapters.reply_reader import Draft, DraftCall
+from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.wire import Json, encode, merge
 
 # Compatible servers put reasoning in fields of their own, and some refuse a history that lacks it.
 _REASONING_TEXTS = ("reasoning_content", "reasoning")

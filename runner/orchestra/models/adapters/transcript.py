@@ -9,7 +9,7 @@ from typing import Protocol
 
 from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, UserMessage
 from orchestra.core.model import Request
-from orchestra.models.providers.wire import Json, Shared, encode, fresh_id, portable_name, portable_tool
+from orchestra.models.adapters.wire import Json, Shared, encode, fresh_id, portable_name, portable_tool
 
 CONTINUE = "Continue."
 NO_REPLY = "(no reply)"

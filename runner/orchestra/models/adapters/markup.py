@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from json import JSONDecodeError
 
-from orchestra.models.providers.arguments import ARGUMENT_KEYS, read_values
+from orchestra.models.adapters.arguments import ARGUMENT_KEYS, read_values
 
 _TAGS = "think|thinking|thought|reasoning|seed:think"
 _REASONING = re.compile(rf"\s*+(?:<({_TAGS})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z))\s*+", re.S)

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 from orchestra.core.messages import Reply, Stop, Usage
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.core.secrets import Redactor
-from orchestra.models.providers.errors import ErrorResponse
-from orchestra.models.providers.reply_reader import Draft, read_reply
-from orchestra.models.providers.stream_limits import Silent, TooLarge, limited
-from orchestra.models.providers.transcript import Dialect, EncodedMessages, Transcript
-from orchestra.models.providers.wire import Json, encode
+from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.reply_reader import Draft, read_reply
+from orchestra.models.adapters.stream_limits import Silent, TooLarge, limited
+from orchestra.models.adapters.transcript import Dialect, EncodedMessages, Transcript
+from orchestra.models.adapters.wire import Json, encode
 
 CONNECT_SECONDS = 15.0
 SILENCE_SECONDS = 600.0

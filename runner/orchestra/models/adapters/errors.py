@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestra.core.model import Fault, StatedLimits
 from orchestra.core.text import inert, one_line
-from orchestra.models.providers.wire import Json, encode
+from orchestra.models.adapters.wire import Json, encode
 
 MAX_MESSAGE_LENGTH = 1000
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from orchestra.core.messages import Stop
 from orchestra.core.tool import ToolSpec
-from orchestra.models.providers.arguments import read_arguments
-from orchestra.models.providers.reply_reader import Draft, DraftCall, read_reply
-from orchestra.models.providers.wire import encode
+from orchestra.models.adapters.arguments import read_arguments
+from orchestra.models.adapters.reply_reader import Draft, DraftCall, read_reply
+from orchestra.models.adapters.wire import encode
 
 PROPERTIES = {
     "command": {"type": "string"},

@@ -11,9 +11,9 @@ from orchestra.core.messages import ToolResult, Usage
 from orchestra.core.model import Endpoint, Request
 from orchestra.core.tool import ToolSpec
 from orchestra.models.profiles import is_openai_address, openai_profile
-from orchestra.models.providers import base, stream_limits
-from orchestra.models.providers.errors import ErrorResponse
-from orchestra.models.providers.wire import Json, digest
+from orchestra.models.adapters import base, stream_limits
+from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.wire import Json, digest
 
 
 class OpenAIAdapter(base.Adapter):

@@ -7,7 +7,7 @@ import pytest
 
 from orchestra.core.errors import UsageError
 from orchestra.core.model import Endpoint, Fault, ProviderError
-from orchestra.models.providers import anthropic, openai_responses
+from orchestra.models.adapters import anthropic, openai_responses
 from tests.support.needs import missing
 from tests.support.providers import FakeProvider, call
 from tests.support.providers.clients import TASK, Client, connected

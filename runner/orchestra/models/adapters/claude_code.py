@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.core.text import encodable
-from orchestra.models.providers.claude_code_turn import SERVER, TOOL_PREFIX, ClaudeCodeTurn
+from orchestra.models.adapters.claude_code_turn import SERVER, TOOL_PREFIX, ClaudeCodeTurn
 
 _TRANSCRIPT_NOTE = (
     "The user's message is this conversation so far: <you> marks your own earlier turns, and <result> what"

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from orchestra.core.text import encodable
-from orchestra.models.providers.wire import Json
+from orchestra.models.adapters.wire import Json
 
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _MAX_LAYERS = 4

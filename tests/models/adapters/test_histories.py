@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, UserMessage
 from orchestra.core.model import Fault, ProviderError
 from orchestra.core.tool import ToolSpec
-from orchestra.models.providers import transcript
+from orchestra.models.adapters import transcript
 from tests.support.providers import FakeProvider, Turn, call, say
 from tests.support.providers.clients import APIS, SHELL, TASK, Client, connected
 

@@ -9,8 +9,8 @@ from email.utils import formatdate
 import pytest
 
 from orchestra.core.model import Fault, ProviderError
-from orchestra.models.providers import base
-from orchestra.models.providers.errors import ErrorResponse
+from orchestra.models.adapters import base
+from orchestra.models.adapters.errors import ErrorResponse
 from tests.support import providers
 from tests.support.providers import FakeProvider, call, say, verbatim
 from tests.support.providers.clients import APIS, Client, connected

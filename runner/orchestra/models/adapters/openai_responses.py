@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
-from orchestra.models.providers.base import Reader, spliced
-from orchestra.models.providers.errors import ErrorResponse
-from orchestra.models.providers.openai_base import OpenAIAdapter, function, read_usage, result_text
-from orchestra.models.providers.reply_reader import Draft, DraftCall
-from orchestra.models.providers.transcript import EncodedMessages, Transcript
-from orchestra.models.providers.wire import Json, encode, merge
+from orchestra.models.adapters.base import Reader, spliced
+from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.openai_base import OpenAIAdapter, function, read_usage, result_text
+from orchestra.models.adapters.reply_reader import Draft, DraftCall
+from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.wire import Json, encode, merge
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 

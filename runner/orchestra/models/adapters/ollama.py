@@ -13,9 +13,9 @@ from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
 from orchestra.models.ollama_server import DEFAULT_WINDOW
-from orchestra.models.providers.errors import ErrorResponse
-from orchestra.models.providers.reply_reader import Draft, DraftCall, read_reply
-from orchestra.models.providers.stream_limits import Silent, TooLarge, hooks, limited
+from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.reply_reader import Draft, DraftCall, read_reply
+from orchestra.models.adapters.stream_limits import Silent, TooLarge, hooks, limited
 
 # On a CPU, reading a long prompt takes minutes before the first token comes.
 SILENCE_SECONDS = 1800.0

@@ -11,8 +11,8 @@ import pytest
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, UserMessage
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request, StatedLimits
 from orchestra.models import ollama_server
-from orchestra.models.providers import base, ollama, stream_limits
-from orchestra.models.providers.errors import ErrorResponse
+from orchestra.models.adapters import base, ollama, stream_limits
+from orchestra.models.adapters.errors import ErrorResponse
 from tests.support.providers import say, verbatim
 from tests.support.providers.clients import APIS, SHELL, TASK, Client, connected
 

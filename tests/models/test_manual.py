@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from orchestra.core.errors import Waiting
 from orchestra.core.messages import Stop, ToolResult, UserMessage
 from orchestra.core.tool import ToolSpec
-from orchestra.models.choice import ModelChoice
 from orchestra.models.adapters import manual
+from orchestra.models.choice import ModelChoice
 from orchestra.models.providers.manual_format import HELP, ReplyReader, Typo
 from tests.support.pools import ask, open_pool
 

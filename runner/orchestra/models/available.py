@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
-from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue, listed_models
-from orchestra.models.registry import Provider, provider_names
-from orchestra.models.routes import ModelResolver, base_url, known_provider
+from orchestra.models.provider import Provider
+from orchestra.models.registry import known_provider, provider_names
+from orchestra.models.routes import ModelResolver, base_url
 
 _ANY_NAME = "NAME"
 
@@ -59,8 +59,8 @@ def survey(
             yield AvailableModel(name, account_id, True, route.name, price, route.context_window, is_default)
 
     def more(provider: Provider, account: Account | None) -> list[str]:
-        if provider.name == "ollama":
-            return ollama_server.installed_models(base_url(provider, account) or "")
+        if provider.server:
+            return provider.server(base_url(provider, account) or "").installed_models()
         own = [model for model in prices if model.startswith(f"{provider.name}/")]
         return own + (listed_models(provider.priced_as) if everything and provider.priced_as else [])
 

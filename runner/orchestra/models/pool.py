@@ -20,8 +20,6 @@ from orchestra.models.registry import BUILT_IN
 from orchestra.models.retry import patience
 from orchestra.models.routes import ModelResolver, ModelRoute
 
-_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_OPENAI_AD_TOKEN")
-
 
 class ModelPool:
     def __init__(
@@ -90,9 +88,13 @@ class ModelPool:
 
     def secrets(self) -> list[str]:
         """Every provider's and account's key, whether or not this run uses it."""
-        names = [name for provider in BUILT_IN.values() for name in provider.key_variables]
+        names = [
+            name
+            for provider in BUILT_IN.values()
+            for name in (*provider.key_variables, *provider.secret_variables)
+        ]
         names += [account.key_env for account in self._accounts if account.key_env]
-        return [value for name in (*names, *_CLOUD_SECRETS) if (value := os.environ.get(name, "").strip())]
+        return [value for name in names if (value := os.environ.get(name, "").strip())]
 
     async def close(self) -> None:
         try:

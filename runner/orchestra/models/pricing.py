@@ -89,10 +89,9 @@ class Catalogue:
         return self._prices.get(_canonical(name))
 
     def listed(self, endpoint: Endpoint) -> Listing:
-        is_cloud = endpoint.name.endswith("cloud") or "//ollama.com" in (endpoint.base_url or "")
-        if endpoint.provider == "manual" or (endpoint.provider == "ollama" and not is_cloud):
-            return Listing(FREE)
         provider = find_provider(endpoint.provider)
+        if provider and provider.is_free(endpoint):
+            return Listing(FREE)
         if not provider or not provider.priced_as:
             return Listing()
         return self.ask(provider.priced_as, endpoint.name, endpoint.base_url)

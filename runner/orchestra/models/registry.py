@@ -1,117 +1,89 @@
-"""The providers that we know, and where each finds its key, its address and its adapter."""
+"""The table of providers, and look-ups in it. Importing this module imports no adapter or SDK."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from orchestra.core.errors import Problem, UsageError
 from orchestra.core.model import Endpoint, Model
-from orchestra.models.profiles import is_openai_address, openai_profile
+from orchestra.core.text import suggest
+from orchestra.models.provider import Provider
+from orchestra.models.providers import (
+    anthropic,
+    azure,
+    bedrock,
+    claude_code,
+    gemini,
+    manual,
+    ollama,
+    openai,
+    vertex,
+)
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
 ENTRY_POINT_GROUP = "orchestra.providers"
-ALIASES = {"claude": "anthropic", "google": "gemini"}
+
+# When no model is named, the first provider here that has a key is used.
+BUILT_IN = {
+    provider.name: provider
+    for provider in (
+        anthropic.PROVIDER,
+        openai.PROVIDER,
+        gemini.PROVIDER,
+        ollama.PROVIDER,
+        claude_code.PROVIDER,
+        bedrock.PROVIDER,
+        vertex.PROVIDER,
+        azure.PROVIDER,
+        manual.PROVIDER,
+    )
+}
+ALIASES = {alias: provider.name for provider in BUILT_IN.values() for alias in provider.aliases}
 
 
-@dataclass(frozen=True)
-class Provider:
-    name: str
-    default_model: str | None = None
-    key_variables: tuple[str, ...] = ()
-    needs_key: bool = False
-    url_variable: str | None = None
-    priced_as: str | None = None
-    """Its id in genai-prices."""
-    cloud_variables: tuple[str, ...] = ()
-    """Any one of these shows that the user has set this cloud up."""
-    extra_module: str | None = None
-    """What the extra with the provider's name installs."""
-
-
-_ALL = (
-    Provider(
-        "anthropic",
-        "claude-sonnet-5-5",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        True,
-        "ANTHROPIC_BASE_URL",
-        "anthropic",
-    ),
-    Provider("openai", "gpt-6.2-sol", ("OPENAI_API_KEY",), True, "OPENAI_BASE_URL", "openai"),
-    Provider(
-        "gemini",
-        "gemini-4-neon",
-        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-        True,
-        "GOOGLE_GEMINI_BASE_URL",
-        "google",
-    ),
-    Provider("ollama", key_variables=("OLLAMA_API_KEY",), url_variable="OLLAMA_HOST"),
-    Provider(
-        "claude-code",
-        "claude-sonnet-5-5",
-        ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_TOKEN"),
-        url_variable="ANTHROPIC_BASE_URL",
-        priced_as="anthropic",
-        extra_module="claude_agent_sdk",
-    ),
-    Provider(
-        "bedrock",
-        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
-        priced_as="aws",
-        cloud_variables=("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"),
-        extra_module="botocore",
-    ),
-    Provider(
-        "vertex", priced_as="google", cloud_variables=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")
-    ),
-    Provider(
-        "azure",
-        key_variables=("AZURE_OPENAI_API_KEY",),
-        url_variable="AZURE_OPENAI_ENDPOINT",
-        priced_as="azure",
-        cloud_variables=("AZURE_OPENAI_ENDPOINT",),
-    ),
-    Provider("manual", "you"),
-)
-BUILT_IN = {provider.name: provider for provider in _ALL}
+def built_in_provider(name: str) -> Provider | None:
+    """Return the built-in provider with this name or alias, in any case."""
+    name = name.strip().lower()
+    return BUILT_IN.get(ALIASES.get(name, name))
 
 
 def find_provider(name: str) -> Provider | None:
+    """Return the built-in or plug-in provider with this name. A plug-in's code is not loaded yet."""
+    if provider := built_in_provider(name):
+        return provider
     name = name.strip().lower()
-    name = ALIASES.get(name, name)
-    if name in BUILT_IN:
-        return BUILT_IN[name]
-    return Provider(name, priced_as=name) if name in _plugins().names else None
+    if name not in _plugins().names:
+        return None
+    return Provider(name=name, create=_create_from_plugin, hosts_other_makers=True, priced_as=name)
+
+
+def known_provider(name: str) -> Provider:
+    """Return the provider with this name, or raise `UsageError` with the nearest names."""
+    if provider := find_provider(name):
+        return provider
+    raise UsageError(Problem(f"There is no provider `{name}`.", suggest(name, provider_names())))
+
+
+def maker_of(model: str) -> Provider | None:
+    """Return the provider that makes a model, judging by the first word of a name such as `gpt-6-luna`."""
+    family, dash, _ = model.strip().lower().partition("-")
+    makers = (provider for provider in BUILT_IN.values() if provider.model_family == family)
+    return next(makers, None) if dash else None
 
 
 def provider_names() -> list[str]:
+    """Return the names of the built-in providers, then those of plug-ins."""
     return [*BUILT_IN, *sorted(_plugins().names - BUILT_IN.keys())]
 
 
 def create_adapter(endpoint: Endpoint) -> Model:
-    """Imports an SDK, which takes seconds: call it off the event loop."""
-    create: Callable[[Endpoint], Model] = (
-        import_module(f"orchestra.models.adapters.{_adapter_module(endpoint)}").create
-        if endpoint.provider in BUILT_IN
-        else _plugins()[endpoint.provider].load()
-    )
-    return create(endpoint)
+    """Return the adapter for a model. Call it off the event loop, since importing an SDK takes seconds."""
+    return known_provider(endpoint.provider).create(endpoint)
 
 
-def _adapter_module(endpoint: Endpoint) -> str:
-    match endpoint.provider:
-        case "openai" if not endpoint.api and not is_openai_address(endpoint.base_url):
-            return "openai_proxied" if openai_profile(endpoint.name).is_openai_reasoner else "openai_chat"
-        case "openai" | "azure":
-            return "openai_chat" if endpoint.api == "chat" else "openai_responses"
-        case "vertex":
-            return "anthropic" if endpoint.name.startswith("claude") else "gemini"
-        case "bedrock":
-            return "anthropic"
-    return endpoint.provider.replace("-", "_")
+def _create_from_plugin(endpoint: Endpoint) -> Model:
+    model: Model = _plugins()[endpoint.provider].load()(endpoint)
+    return model
 
 
 def _plugins() -> "EntryPoints":

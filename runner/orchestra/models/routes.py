@@ -11,18 +11,15 @@ from orchestra.core.accounts import Account
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.extras import install_command
 from orchestra.core.model import Endpoint
-from orchestra.core.ollama_host import ollama_url
 from orchestra.core.text import suggest
-from orchestra.models import ollama_server
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue, TieredPrice
-from orchestra.models.profiles import is_openai_address, openai_profile
-from orchestra.models.registry import BUILT_IN, Provider, find_provider, provider_names
+from orchestra.models.provider import Provider
+from orchestra.models.registry import BUILT_IN, find_provider, known_provider, maker_of, provider_names
 
 DEFAULT_WINDOW = 128_000
 # Given no key at all, an SDK would take the one in the environment and send it to this other server.
 _NO_KEY = "not-needed"
-_MAKERS = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 
 
 @dataclass(frozen=True)
@@ -130,27 +127,16 @@ class ModelResolver:
             command = install_command(provider.name)
             raise UsageError(f"The provider {provider.name} needs an extra: run `{command}`.")
         url = base_url(provider, account)
-        if provider.name == "azure" and not url:
-            raise UsageError("Azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT.")
         key = _key(provider, account, url)
         name = name or _default_model(provider, account, url)
         endpoint = Endpoint(provider.name, name, key, url, choice.api)
-        _check_api(endpoint)
+        provider.check_endpoint(endpoint)
         listing = self._catalogue.find(endpoint)
         window = choice.context_window or listing.context_window
         if not window:
-            is_ollama = provider.name == "ollama"
-            window = ollama_server.context_window(url or "", name) if is_ollama else DEFAULT_WINDOW
+            window = provider.server(url or "").context_window(name) if provider.server else DEFAULT_WINDOW
         endpoint = replace(endpoint, context_window=window)
         return ModelRoute(f"{provider.name}/{name}", endpoint, account, listing.tiered_price, window)
-
-
-def _check_api(endpoint: Endpoint) -> None:
-    if (endpoint.provider, endpoint.api) == ("openai", "chat") and is_openai_address(endpoint.base_url):
-        profile = openai_profile(endpoint.name)
-        if profile.chat_tools_need_no_reasoning and "none" not in profile.efforts:
-            cause = f"OpenAI does not let {endpoint.name} call tools on Chat Completions."
-            raise UsageError(Problem(cause, "Remove `api: chat`."))
 
 
 def base_url(provider: Provider, account: Account | None = None) -> str | None:
@@ -158,9 +144,9 @@ def base_url(provider: Provider, account: Account | None = None) -> str | None:
     source = (
         f"The base_url of account `{account.id}`" if account and account.base_url else provider.url_variable
     )
-    if provider.name == "ollama":
+    if provider.parse_url:
         try:
-            return ollama_url(url)
+            return provider.parse_url(url)
         except ValueError as error:
             raise UsageError(Problem(f"{source} is not an address: {error}.", "Write HOST:PORT.")) from error
     if url and not _is_address(url):
@@ -198,7 +184,7 @@ def _key(provider: Provider, account: Account | None, url: str | None) -> str | 
         return _NO_KEY
     if not provider.needs_key:
         return None
-    if url and (not variables or (provider.name == "openai" and not is_openai_address(url))):
+    if url and (not variables or provider.is_compatible_server(url)):
         return _NO_KEY
     remedy = f"Set {' or '.join(variables)}." if variables else "Give its account a `key_env`."
     raise UsageError(Problem(f"There is no key for {provider.name}.", remedy))
@@ -207,10 +193,11 @@ def _key(provider: Provider, account: Account | None, url: str | None) -> str | 
 def _default_model(provider: Provider, account: Account | None, url: str | None) -> str:
     if account and account.default_model:
         return _without_prefix(account.default_model, provider)
-    if provider.name == "ollama":
-        if name := ollama_server.default_model(url or ""):
+    if provider.server:
+        if name := provider.server(url or "").default_model():
             return name
-        raise UsageError(Problem(f"No Ollama with a model answers at {url}.", "Start it, and pull a model."))
+        cause = f"No {provider.name.title()} with a model answers at {url}."
+        raise UsageError(Problem(cause, "Start it, and pull a model."))
     if not provider.default_model:
         raise UsageError(Problem(f"{provider.name} has no default model.", f"Write `{provider.name}/NAME`."))
     return provider.default_model
@@ -223,15 +210,13 @@ def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
         return given, ""
     prefix, slash, rest = model.partition("/")
     named = _named_provider(model)
-    # Servers that host many makers' models have names such as `google/gemma-3`, which name no provider.
-    is_host = given and (given.name in ("openai", "ollama") or given.name not in BUILT_IN)
-    if given and not (named and (not slash or not is_host)):
+    if given and (not named or (slash and given.hosts_other_makers)):
         return given, _without_prefix(model, given)
     if named:
         return named, rest
     if slash:
         return known_provider(prefix), rest
-    if maker := _maker(model):
+    if maker := maker_of(model):
         return maker, model
     remedy = f"Write it as `provider/{model}`. {suggest(model, provider_names())}"
     raise UsageError(Problem(f"The model `{model}` names no provider.", remedy))
@@ -241,15 +226,10 @@ def _implied_provider(fallback: str, first: Endpoint | None) -> Provider | None:
     """A fallback that names no provider stays with the first model's, if that could have it."""
     if not first or _named_provider(fallback):
         return None
-    sells_only_its_own = first.provider in _MAKERS.values() and not first.base_url
-    is_foreign = sells_only_its_own and ("/" in fallback or _maker(fallback))
-    return None if is_foreign else known_provider(first.provider)
-
-
-def _maker(model: str) -> Provider | None:
-    return next(
-        (BUILT_IN[maker] for start, maker in _MAKERS.items() if model.lower().startswith(start)), None
-    )
+    provider = known_provider(first.provider)
+    sells_only_its_own = provider.model_family and not first.base_url
+    is_foreign = sells_only_its_own and ("/" in fallback or maker_of(fallback))
+    return None if is_foreign else provider
 
 
 def _named_provider(model: str) -> Provider | None:
@@ -265,18 +245,13 @@ def _first_usable(accounts: Collection[str]) -> Provider:
     for provider in hosted:
         if any(map(_variable, provider.key_variables)):
             return provider
-    if ollama_server.default_model(base_url(BUILT_IN["ollama"]) or ""):
-        return BUILT_IN["ollama"]
+    for provider in BUILT_IN.values():
+        if provider.server and provider.server(base_url(provider) or "").default_model():
+            return provider
     remedy = "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, start Ollama, or pass --model."
     if accounts:
         remedy += f" An account is used only when named: --account {shlex.quote(next(iter(accounts)))}."
     raise UsageError(Problem("There is no model to use.", remedy))
-
-
-def known_provider(name: str) -> Provider:
-    if provider := find_provider(name):
-        return provider
-    raise UsageError(Problem(f"There is no provider `{name}`.", suggest(name, provider_names())))
 
 
 def _variable(name: str | None) -> str | None:

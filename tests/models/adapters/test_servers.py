@@ -10,9 +10,10 @@ import pytest
 
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, UserMessage
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request, StatedLimits
-from orchestra.models import ollama_server
 from orchestra.models.adapters import base, ollama, stream_limits
 from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.providers.ollama import OllamaServer
+from orchestra.models.registry import create_adapter
 from tests.support.providers import say, verbatim
 from tests.support.providers.clients import APIS, SHELL, TASK, Client, connected
 
@@ -55,7 +56,7 @@ async def streaming(api, pieces, pause=0, status=200):
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         if api == "ollama":
-            model = ollama.create(Endpoint("ollama", "small", base_url=url))
+            model = create_adapter(Endpoint("ollama", "small", base_url=url))
         else:
             model = Client(api, SimpleNamespace(key="sk-unused", url=url)).model
         try:
@@ -103,8 +104,8 @@ async def test_a_model_too_large_for_ollama_s_machine_is_not_tried_again():
 )
 def test_ollama_s_window_follows_the_modelfile_and_is_whole_in_the_cloud(shown, window, monkeypatch):
     facts = {"model_info": {"general.architecture": "llama", "llama.context_length": 131_072}}
-    monkeypatch.setattr(ollama_server, "_ask", lambda *_, **__: facts | shown)
-    assert ollama_server.context_window("", "small") == window
+    monkeypatch.setattr(OllamaServer, "_ask", lambda *_, **__: facts | shown)
+    assert OllamaServer("").context_window("small") == window
 
 
 def calling(arguments, **fields):

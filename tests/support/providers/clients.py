@@ -1,18 +1,18 @@
 """Our adapters, pointed at a fake."""
 
 from contextlib import aclosing, asynccontextmanager
-from importlib import import_module
 
 from orchestra.core.messages import ToolResult, UserMessage
 from orchestra.core.model import Endpoint, Request
 from orchestra.core.tool import ToolSpec
+from orchestra.models.adapters import anthropic, gemini, openai_chat, openai_responses
 from tests.support.providers.server import FakeProvider
 
 APIS = {
-    "anthropic": ("anthropic", "anthropic", "claude-opus-5-6", ""),
-    "responses": ("openai_responses", "openai", "gpt-6.2-sol", "/v1"),
-    "chat": ("openai_chat", "openai", "qwen3-coder", "/v1"),
-    "gemini": ("gemini", "gemini", "gemini-4-neon", ""),
+    "anthropic": (anthropic, "anthropic", "claude-opus-5-6", ""),
+    "responses": (openai_responses, "openai", "gpt-6.2-sol", "/v1"),
+    "chat": (openai_chat, "openai", "qwen3-coder", "/v1"),
+    "gemini": (gemini, "gemini", "gemini-4-neon", ""),
 }
 SHELL = ToolSpec("shell", "Run a command.", {"type": "object", "properties": {"command": {"type": "string"}}})
 TASK = UserMessage("Fix the bug.")
@@ -23,7 +23,7 @@ class Client:
         module, provider, name, path = APIS[api]
         usual = {"provider": provider, "name": name, "api_key": fake.key, "base_url": fake.url + path}
         self.fake = fake
-        self.model = import_module(f"orchestra.models.adapters.{module}").create(Endpoint(**usual | changes))
+        self.model = module.create(Endpoint(**usual | changes))
 
     async def ask(self, *messages, system="Be brief.", tools=(SHELL,), **settings):
         return await self.model.complete(Request(system, messages or [TASK], tools, **settings))

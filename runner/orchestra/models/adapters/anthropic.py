@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from orchestra.core.errors import UsageError
 from orchestra.core.messages import Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Model, Request
-from orchestra.models.profiles import claude_profile
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
 from orchestra.models.adapters.transcript import EncodedMessages, Transcript
 from orchestra.models.adapters.wire import Json, Shared, encode, merge
+from orchestra.models.profiles import claude_profile
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex

@@ -11,13 +11,13 @@ from typing import Any, ClassVar, cast
 from orchestra.core.errors import UsageError
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
-from orchestra.models.profiles import gemini_profile
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
 from orchestra.models.adapters.transcript import EncodedMessages, Transcript
 from orchestra.models.adapters.wire import Json, encode, merge
+from orchestra.models.profiles import gemini_profile
 
 # What Google documents as the signature of a call that Gemini did not make.
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()

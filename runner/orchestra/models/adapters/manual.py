@@ -14,7 +14,7 @@ from itertools import takewhile
 
 from orchestra.core.errors import Waiting
 from orchestra.core.messages import Message, Reply, ToolResult
-from orchestra.core.model import Endpoint, Model, Request
+from orchestra.core.model import Request
 from orchestra.core.text import inert
 from orchestra.models.providers.manual_format import HELP, ReplyReader, Typo
 
@@ -118,7 +118,3 @@ def _input_ended() -> bool:
 
 def _show(*blocks: str) -> None:
     print(inert("\n".join(blocks)), file=sys.stderr, flush=True)
-
-
-def create(endpoint: Endpoint) -> Model:
-    return ManualModel()

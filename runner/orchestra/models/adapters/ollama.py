@@ -9,10 +9,9 @@ from typing import Any
 import httpx2
 
 from orchestra.core.messages import Message, Reply, Stop, ToolResult, Usage
-from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
+from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
-from orchestra.models.ollama_server import DEFAULT_WINDOW
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall, read_reply
 from orchestra.models.adapters.stream_limits import Silent, TooLarge, hooks, limited
@@ -50,8 +49,8 @@ class _Stream:
 
 
 class OllamaModel:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, context_window: int) -> None:
+        self._endpoint, self._window = endpoint, context_window
         self._author = f"{endpoint.provider}/{endpoint.name}"
         self._thinks = True
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
@@ -98,10 +97,9 @@ class OllamaModel:
         return self._reply(stream, request) if stream.last.get("done") else self._failure(stream, 200)
 
     def _body(self, request: Request) -> dict[str, Any]:
-        window = self._endpoint.context_window or DEFAULT_WINDOW
         extra = dict(request.provider_options)
         options = {"temperature": request.temperature, **extra.pop("options", {})}
-        options |= {"num_ctx": window, "num_predict": min(request.max_output_tokens, window)}
+        options |= {"num_ctx": self._window, "num_predict": min(request.max_output_tokens, self._window)}
         if (effort := request.reasoning_effort) and self._thinks:
             extra.setdefault("think", _THINK.get(effort, effort))
         return {
@@ -180,7 +178,3 @@ def _error_text(response: httpx2.Response) -> str:
         return str(response.json()["error"])
     except (ValueError, KeyError, TypeError):
         return f"HTTP {response.status_code} {response.text[:500]}"
-
-
-def create(endpoint: Endpoint) -> Model:
-    return OllamaModel(endpoint)

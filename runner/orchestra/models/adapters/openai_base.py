@@ -10,10 +10,10 @@ from orchestra.core.errors import UsageError
 from orchestra.core.messages import ToolResult, Usage
 from orchestra.core.model import Endpoint, Request
 from orchestra.core.tool import ToolSpec
-from orchestra.models.profiles import is_openai_address, openai_profile
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.wire import Json, digest
+from orchestra.models.profiles import is_openai_address, openai_profile
 
 
 class OpenAIAdapter(base.Adapter):

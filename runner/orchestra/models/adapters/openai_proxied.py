@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from orchestra.core.messages import Reply
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
-from orchestra.models.profiles import openai_profile
 from orchestra.models.adapters import openai_chat, openai_responses
+from orchestra.models.profiles import openai_profile
 
 _REFUSALS = (Fault.REJECTED, Fault.NO_TOOLS, Fault.UNKNOWN_MODEL)
 

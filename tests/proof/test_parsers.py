@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.proof.parsers import read_cargo_log, read_report, read_spec_log
 from orchestra.proof.results import gather
+from orchestra.proof.runners.table import RUNNERS
 
 JUNIT = """<?xml version="1.0" encoding="{}"?>
 <testsuites><testsuite><testsuite>
@@ -24,7 +24,7 @@ JUNIT = """<?xml version="1.0" encoding="{}"?>
 def test_junit_as_tools_write_it(declared, codec):
     data = JUNIT.format(declared).replace("\n", "\r\n").encode(codec)
     expected = {"a.B::é": "passed", "c": "failed", "d": "skipped", "e": "outdated"}
-    assert gather(read_report("REPORT.XML", data, "/work"))[0] == expected
+    assert gather(RUNNERS.read_report("REPORT.XML", data, "/work"))[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_junit_as_tools_write_it(declared, codec):
 )
 def test_a_test_that_did_not_run_has_not_passed(attributes, children, outcome):
     report = f'<testsuite><testcase name="a" {attributes}>{children}</testcase></testsuite>'
-    assert gather(read_report("report.xml", report.encode(), "/work"))[0] == {"a": outcome}
+    assert gather(RUNNERS.read_report("report.xml", report.encode(), "/work"))[0] == {"a": outcome}
 
 
 def test_a_suites_own_failure_counts_and_namesakes_in_two_suites_stay_apart():
@@ -58,7 +58,7 @@ def test_a_suites_own_failure_counts_and_namesakes_in_two_suites_stay_apart():
       <testsuite name="d" tests="0" errors="0"/>
     </testsuites>"""
     expected = {"works": "failed", "b::works": "passed", "b": "unloadable", "c": "unloadable"}
-    assert gather(read_report("report.xml", report, "/work"))[0] == expected
+    assert gather(RUNNERS.read_report("report.xml", report, "/work"))[0] == expected
 
 
 def test_cargo_results_that_a_tests_own_output_interrupts():
@@ -75,7 +75,7 @@ failures:
 
 test result: FAILED. 1 passed; 1 failed; 0 ignored
 """
-    assert gather(read_cargo_log(log))[0] == {"api::loud": "passed", "api::garbled": "failed"}
+    assert gather(RUNNERS.read_log(log, "/work"))[0] == {"api::loud": "passed", "api::garbled": "failed"}
 
 
 def test_nodes_default_report_from_version_23():
@@ -98,7 +98,7 @@ test at a.js:10:1
 ✖ parent (1.5ms)
   Error: two
 """
-    tests, errors = gather(read_spec_log(log, "/work"))
+    tests, errors = gather(RUNNERS.read_log(log, "/work"))
     assert tests == {
         "sums::same": "failed",
         "sums::soon": "skipped",
@@ -111,8 +111,8 @@ test at a.js:10:1
 def test_a_documentation_test_keeps_its_name_when_it_moves():
     log = "   Doc-tests calc\n\nrunning 1 test\ntest src/lib.rs - add (line {}) ... ok\n"
     assert (
-        list(read_cargo_log(log.format(3)))
-        == list(read_cargo_log(log.format(9)))
+        RUNNERS.read_log(log.format(3), "/work")
+        == RUNNERS.read_log(log.format(9), "/work")
         == [("calc::src/lib.rs - add", "passed", None)]
     )
 
@@ -128,4 +128,4 @@ VALUES = st.recursive(
 @given(st.sampled_from(["a.xml", "a.json", "a.jsonl"]), st.binary() | VALUES.map(json.dumps).map(str.encode))
 def test_any_file_is_read_or_refused(name, data):
     with suppress(ValueError):
-        assert all(isinstance(test, str) for test, *_ in read_report(name, data, "/work"))
+        assert all(isinstance(test, str) for test, *_ in RUNNERS.read_report(name, data, "/work"))

@@ -11,9 +11,9 @@ from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import one_line
 from orchestra.core.workspace import Workspace, Workspaces
-from orchestra.proof.commands import may_run_tests, only_lints
-from orchestra.proof.results import CheckRun
-from orchestra.proof.run_checks import SANDBOX_DIED, checks_workspace, died_twice, run_check
+from orchestra.proof.commands import with_preparation
+from orchestra.proof.results import SANDBOX_DIED, CheckRun
+from orchestra.proof.run_checks import checks_workspace, died_twice, run_check
 
 APART_SECONDS = 120
 """How long one check's tests may take to run, each in a process of its own."""
@@ -63,8 +63,7 @@ class CheckRunner:
         ignored: Sequence[str],
         alone: Mapping[str, Collection[str]],
     ) -> dict[str, CheckRun]:
-        last = max(index for index, command in enumerate(self.commands) if command in wanted)
-        commands = [each for each in self.commands[: last + 1] if each in wanted or _may_prepare(each)]
+        commands = with_preparation(wanted, self.commands)
         runs = {}
         try:
             async with checks_workspace(self.workspaces, f"checks-{side}", commit) as workspace:
@@ -115,8 +114,3 @@ class CheckRunner:
         tally = f"{counts.passed:,} passed, {counts.failed:,} failed" if counts else run.verdict
         report(f"{tally}, in {run.seconds:.0f} s", done=True)
         return run
-
-
-def _may_prepare(command: str) -> bool:
-    """Whether a later check may need what this one makes."""
-    return "build" in command or not (only_lints(command) or may_run_tests(command))

@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from orchestra.core.concurrency import together
 from orchestra.proof.check_pool import CheckRunner
 from orchestra.proof.commands import only_lints
 from orchestra.proof.definitions import Definitions
 from orchestra.proof.paths import is_pytest_module
 from orchestra.proof.results import CheckRun
-from orchestra.proof.together import together
 from orchestra.repo.checkpoints import CheckpointRepo
 
 Runs = Mapping[str, CheckRun]

@@ -10,17 +10,19 @@ from orchestra.proof import sections
 from orchestra.proof.commands import only_lints
 from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
+from orchestra.proof.runners.table import RUNNERS
 from orchestra.proof.sources import SourceIndex, split
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.tools.languages import language_of
 
-_SETTINGS = re.compile(
-    r"\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|noxfile\.py|\.coveragerc(?:\.toml)?|\.?ruff\.toml|\.flake8"
+# Those of the test runners are in their records.
+_TOOL_SETTINGS = re.compile(
+    r"tox\.(?:ini|toml)|noxfile\.py|\.coveragerc(?:\.toml)?|\.?ruff\.toml|\.flake8"
     r"|\.?mypy\.ini|\.?pylintrc|pyrightconfig\.json|ty\.toml|\.isort\.cfg|\.pre-commit-config\.yaml"
-    r"|(?:site|user)customize\.py|.*\.pth|(?:jest|vitest|vite|ava|eslint|prettier|playwright)\.config\.\w+"
-    r"|(?:jest|vitest)\.(?:setup|workspace)\.\w+|karma\.conf\.\w+|\.(?:mocha|nyc|c8|eslint|prettier|npm)rc(?:\.\w+)?"
-    r"|\.(?:eslint|prettier)ignore|[tj]sconfig(?:\..+)?\.json|biome\.jsonc?|\.golangci\.\w+|\.?(?:clippy|rustfmt)\.toml"
-    r"|phpunit\.xml(?:\.dist)?|phpstan.*\.neon(?:\.dist)?|\.rspec|\.rubocop(?:_todo)?\.yml|\.shellcheckrc"
+    r"|(?:site|user)customize\.py|.*\.pth|(?:eslint|prettier|playwright)\.config\.\w+"
+    r"|karma\.conf\.\w+|\.(?:nyc|c8|eslint|prettier|npm)rc(?:\.\w+)?|\.(?:eslint|prettier)ignore"
+    r"|[tj]sconfig(?:\..+)?\.json|biome\.jsonc?|\.golangci\.\w+|\.?(?:clippy|rustfmt)\.toml"
+    r"|phpstan.*\.neon(?:\.dist)?|\.rubocop(?:_todo)?\.yml|\.shellcheckrc"
 )
 # `python -m pytest` would run a file of that name in place of the tool.
 _SHADOWS_A_TOOL = re.compile(r"(?:pytest|unittest|coverage|ruff|mypy|flake8)(?:\.py|/__(?:init|main)__\.py)")
@@ -120,8 +122,13 @@ def _is_doctest(name: str, path: str) -> bool:
     return path.endswith(".py") and not is_test_file(path) and (dotted or "::" not in name)
 
 
+def _is_settings_file(path: str) -> bool:
+    name = posixpath.basename(path)
+    return bool(_TOOL_SETTINGS.fullmatch(name) or RUNNERS.settings_files.fullmatch(name))
+
+
 def _is_named_like_test(path: str) -> bool:
-    if _SETTINGS.fullmatch(posixpath.basename(path)):
+    if _is_settings_file(path):
         return False
     return bool(_TEST_FOLDER.match(path)) or (
         is_test_file(path) and not re.search(r"spec\.(?:ya?ml|json)$", path)
@@ -150,7 +157,7 @@ def _is_passed_over(path: str, base: Side, head: Side, collected: Collection[str
 
 def _is_setting(path: str, scripts: str) -> bool:
     name = posixpath.basename(path)
-    if _SETTINGS.fullmatch(name) or _SHADOWS_A_TOOL.fullmatch(path):
+    if _is_settings_file(path) or _SHADOWS_A_TOOL.fullmatch(path):
         return True
     # Linters pass over whatever these files list.
     if name in (".ignore", ".gitignore"):

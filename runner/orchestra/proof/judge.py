@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestra.core.proof import Check, Crossing, Flag, FlagKind, Tests
-from orchestra.proof.commands import names_test_runner, only_lints
+from orchestra.proof.commands import only_lints, runners_in
 from orchestra.proof.compare import Comparison
 from orchestra.proof.feedback import check_feedback, listed
 from orchestra.proof.old_failures import Relation, Relevance, by_cause, matches
 from orchestra.proof.results import CheckRun
+from orchestra.proof.runners.table import RUNNERS
 
 _NO_TEST_PASSED = "no test passed, so it proves nothing"
-_SOME_PASSED = re.compile(r"\b[1-9]\d* passed\b|^Ran [1-9]\d* tests?\b|^ok  \t\S+\t\S+$", re.M)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ class _CheckVerdict:
         if head.tests or head.reported or self.base.tests:
             return not head.passing
         # Options such as `cargo test --quiet` leave only a summary to go by.
-        return names_test_runner(head.command) and not _SOME_PASSED.search(head.log)
+        expects_results = any(runner.always_reports for runner in runners_in(head.command))
+        return expects_results and not RUNNERS.some_passed.search(head.log)
 
     def _asks_for_findings(self) -> bool:
         rules = {each.rule for each in self.head.findings or () if re.search(r"\d", each.rule)}
@@ -162,6 +163,12 @@ class _CheckVerdict:
             yield Flag("tests_weakened", f"`{command}` passes only because its tests changed.")
         if self.head.exit_code == 0 and self.head.failing and self.base.exit_code:
             yield Flag("checks_weakened", f"`{command}` now exits with 0 although tests fail.")
+        if self.head.hidden_steps and not self.reason:
+            yield Flag(
+                "unchecked",
+                f"`{command}` fails on old test failures, so {self.head.hidden_steps} may have failed or not"
+                " run. Give each step its own check.",
+            )
         if self.reason == _NO_TEST_PASSED:
             yield Flag("tests_prove_nothing", f"No test passed in `{command}`.")
 

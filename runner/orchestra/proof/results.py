@@ -15,6 +15,13 @@ file, package or class whose tests could not start."""
 FAILURES: tuple[Outcome, ...] = ("failed", "outdated", "unloadable")
 _BEST_FIRST: tuple[Outcome, ...] = ("skipped", "passed", "outdated", "failed", "unloadable")
 
+# Values of `CheckRun.problem` that more than one module gives or looks for.
+STOPPED_EARLY = "the test runner stopped before its last test"
+LOW_COVERAGE = "coverage is too low"
+OUTSIDE_TESTS = "there is an error outside the tests"
+UNREADABLE_REPORT = "its test report cannot be read"
+SANDBOX_DIED = "its sandbox died"
+
 
 class ReportedTest(NamedTuple):
     """What a report or a log says of one test."""
@@ -61,6 +68,8 @@ class CheckRun:
     """Failing tests that pass in a process of their own. Known only for the base."""
     varying: frozenset[str] = frozenset()
     """Failing tests whose error differs from run to run. Known only for the base."""
+    hidden_steps: str = ""
+    """What the failing tests may have kept from running or from showing in the exit code, as a phrase."""
 
     def having(self, *outcomes: Outcome) -> set[str]:
         return {name for name, outcome in self.tests.items() if outcome in outcomes}

@@ -7,44 +7,35 @@ from asyncio import to_thread
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 
 from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, inert, one_line
 from orchestra.core.workspace import CommandResult, Workspace, Workspaces
-from orchestra.proof.commands import (
-    another_step_failed,
-    checks_more_after_tests,
-    goes_on_after_tests,
-    independent_steps,
-    listing_of,
-    may_run_tests,
-    with_reporters,
-)
+from orchestra.proof import wrappers
+from orchestra.proof.commands import goes_on_after_tests, independent_steps, may_run_tests, with_reporters
 from orchestra.proof.errors import with_lacks
 from orchestra.proof.findings import read_findings
-from orchestra.proof.parsers import read_cargo_log, read_go_log, read_report, read_spec_log, read_tap_log
-from orchestra.proof.results import CheckRun, ReportedTest, gather
+from orchestra.proof.results import (
+    SANDBOX_DIED,
+    STOPPED_EARLY,
+    UNREADABLE_REPORT,
+    CheckRun,
+    ReportedTest,
+    gather,
+)
+from orchestra.proof.runners.runner import ReportRequest
+from orchestra.proof.runners.table import RUNNERS
 from orchestra.proof.secret_scan import hide_secrets
 
 MAX_OUTPUT = 8 * 2**20
 MAX_KEPT_LOG = 30_000
 MAX_REPORTS = 5_000
 MAX_REPORT_BYTES = 64 * 2**20
-SANDBOX_DIED = "its sandbox died"
 _CHORE_TIMEOUT = 120
-_HOOKS = {"python_hook.py": "sitecustomize.py", "node_hook.cjs": "node_hook.cjs"}
-_SELECTION_HOOKS = {"pytest_plugin.py": "orchestra_selection.py", "lacks.py": "orchestra_lacks.py"}
-_STOPPED = "the test runner stopped before its last test"
 _MORE_STEPS = "the command has more steps after its tests"
-_OTHER_CAUSES = {
-    r"^!+ (?:stopping after|Interrupted|_pytest|xdist|Keyboard)|^INTERNALERROR>|^panic: ": _STOPPED,
-    r"Required test coverage .{1,20} not reached": "coverage is too low",
-    r"coverage threshold for|Coverage for .{1,40} does not meet": "coverage is too low",
-    r"^error: could not compile": "some code does not compile",
-    r"^Caused by:\n +process didn't exit|Vitest caught \d+ unhandled": "there is an error outside the tests",
-}
 
 
 async def run_checks(
@@ -104,9 +95,8 @@ async def run_check(
     try:
         for step in independent_steps(command):
             scratch, root = await _prepare(workspace, selection)
-            script = with_reporters(
-                step, scratch, [f"{root}/{path}" for path in ignored], selects=bool(selection)
-            )
+            request = ReportRequest(scratch, only, [f"{root}/{path}" for path in ignored], bool(selection))
+            script = with_reporters(step, request)
             result = await workspace.run(script, timeout=timeout, env=env, output_limit=MAX_OUTPUT)
             runs.append(await _read(workspace, step, result, scratch, root))
             if watch:
@@ -142,6 +132,7 @@ def _joined(command: str, steps: Sequence[CheckRun]) -> CheckRun:
         errors=errors,
         seconds=sum(step.seconds for step in steps),
         findings=tuple(finding for step in steps for finding in step.findings or ()) or None,
+        hidden_steps=next((step.hidden_steps for step in steps if step.hidden_steps), ""),
     )
 
 
@@ -152,7 +143,9 @@ def _without_secrets(run: CheckRun, redactor: Redactor) -> CheckRun:
     return replace(
         run,
         log=clip(hide_secrets(run.log, redactor), MAX_KEPT_LOG),
-        findings=run.findings and tuple(replace(each, message=hide(each.message)) for each in run.findings),
+        findings=run.findings
+        and tuple(replace(finding, message=hide(finding.message)) for finding in run.findings),
+        hidden_steps=one_line(hide(run.hidden_steps), 200),
         tests={hide(name): outcome for name, outcome in run.tests.items()},
         errors={
             hide(name): replace(error, text=hide(error.text), name=hide(error.name))
@@ -176,9 +169,11 @@ async def _prepare(workspace: Workspace, selection: Mapping[str, object] | None)
     if result.exit_code != 0:
         raise RunFailed(f"The sandbox has no room for test reports: {result.output.strip()}")
     scratch, root = result.output.splitlines()[-2:]
+    hooks = {name: source for runner in RUNNERS for name, source in runner.hooks.items()}
     if selection:
+        hooks |= {name: source for runner in RUNNERS for name, source in runner.selection_hooks.items()}
         await workspace.write(f"{scratch}/selection.json", json.dumps(selection).encode())
-    for source, name in (_HOOKS | _SELECTION_HOOKS if selection else _HOOKS).items():
+    for name, source in hooks.items():
         await workspace.write(f"{scratch}/{name}", (files("orchestra.proof.hooks") / source).read_bytes())
     return scratch, root
 
@@ -186,10 +181,21 @@ async def _prepare(workspace: Workspace, selection: Mapping[str, object] | None)
 async def _read(
     workspace: Workspace, command: str, result: CommandResult, scratch: str, root: str
 ) -> CheckRun:
-    run = await _read_reports(workspace, await to_thread(_read_log, command, result, root), scratch, root)
-    listing = listing_of(command) if run.exit_code and run.failing and not run.problem else None
-    if listing and checks_more_after_tests(await _chore(workspace, listing)):
-        return replace(run, problem=_MORE_STEPS)
+    """Return what one step showed, from its log and its reports."""
+    run = await to_thread(_read_log, command, result, root)
+    requested = await _chore(workspace, f"find {shlex.quote(scratch)}/reports -type f 2>/dev/null")
+    paths = requested.splitlines()
+    by_known_runner = bool(paths or run.tests)
+    found = paths if by_known_runner else await _find_junit_files(workspace, command, scratch)
+    run = await _read_reports(workspace, run, sorted(found), root)
+    if run.exit_code and run.failing and not run.problem:
+        later = await wrappers.steps_after_tests(command, partial(_chore, workspace), max(len(paths), 1))
+        if later and wrappers.stops_before_a_check(command, later):
+            return replace(run, problem=_MORE_STEPS)
+        if later:
+            return replace(run, hidden_steps=f"its later steps, starting with `{later[0]}`,")
+        # A runner that the command does not name was started by a wrapper which cannot be read.
+        return replace(run, hidden_steps="any later steps") if later is None and by_known_runner else run
     if not run.exit_code or run.reported or result.full_output_path or may_run_tests(command):
         return run
     findings = await to_thread(read_findings, run.log, root)
@@ -198,52 +204,44 @@ async def _read(
 
 def _read_log(command: str, result: CommandResult, root: str) -> CheckRun:
     log = inert(result.output)
-    tests, errors = gather(
-        [*read_go_log(log), *read_cargo_log(log), *read_tap_log(log, root), *read_spec_log(log, root)]
-    )
-    problem = next((cause for pattern, cause in _OTHER_CAUSES.items() if re.search(pattern, log, re.M)), "")
-    if "error: test failed, to rerun" in log and not re.search(r"error: \d+ targets? failed", log):
-        problem = _STOPPED
+    tests, errors = gather(RUNNERS.read_log(log, root))
+    problem = RUNNERS.problem_in(log)
     if tests and result.full_output_path:
         problem = "its output is too long to read"
-    if another_step_failed(log):
+    if wrappers.another_step_failed(log):
         problem = "a step other than its tests failed"
     if goes_on_after_tests(command):
         problem = _MORE_STEPS
-    empty = re.search(r"^running 0 tests$|\[no test files\]|\[no tests to run\]", log, re.M)
+    empty = RUNNERS.no_tests.search(log)
     total = re.search(r"not reached\. Total coverage: (\d+(?:\.\d+)?)%", log)
     run = CheckRun(command, result.exit_code, log, tests, bool(tests or empty), problem, errors=errors)
     return replace(run, seconds=result.seconds, coverage=float(total[1]) if total else None)
 
 
-async def _read_reports(workspace: Workspace, run: CheckRun, scratch: str, root: str) -> CheckRun:
-    paths = await _find_reports(workspace, run, scratch)
+async def _read_reports(workspace: Workspace, run: CheckRun, paths: Sequence[str], root: str) -> CheckRun:
     results = [ReportedTest(name, outcome, run.errors.get(name)) for name, outcome in run.tests.items()]
     room = MAX_REPORT_BYTES
-    problem = _STOPPED if any(path.endswith(".stopped.jsonl") for path in paths) else run.problem
+    problem = STOPPED_EARLY if any(path.endswith(".stopped.jsonl") for path in paths) else run.problem
     try:
         if len(paths) > MAX_REPORTS:
             raise ValueError(f"there are more than {MAX_REPORTS:,} files")
         for path in paths:
             data = await workspace.read(path, limit=room)
             room -= len(data)
-            results += await to_thread(read_report, path, data, root)
+            results += await to_thread(RUNNERS.read_report, path, data, root)
     except (ToolError, ValueError) as error:
         # Half of the results could hide a failure behind a zero exit.
-        results, problem = [], f"its test report cannot be read ({one_line(str(error), 200)})"
+        results, problem = [], f"{UNREADABLE_REPORT} ({one_line(str(error), 200)})"
     tests, errors = gather(results)
     return replace(run, tests=tests, errors=errors, reported=run.reported or bool(paths), problem=problem)
 
 
-async def _find_reports(workspace: Workspace, run: CheckRun, scratch: str) -> list[str]:
-    """Ours, or else the JUnit files that the command wrote in the clone or names."""
-    folder = shlex.quote(scratch)
-    if (ours := await _chore(workspace, f"find {folder}/reports -type f 2>/dev/null")) or run.tests:
-        return sorted(ours.splitlines())
-    named = re.findall(r"(?<![\w.])/[\w./-]+\.xml\b", run.command)
+async def _find_junit_files(workspace: Workspace, command: str, scratch: str) -> list[str]:
+    """Return the JUnit files that the command wrote, in the clone or at a path that it names."""
+    named = re.findall(r"(?<![\w.])/[\w./-]+\.xml\b", command)
     # Bazel's folder is a link, which `find` enters only when it is named.
     search = (
         f"find . bazel-testlogs/ {shlex.join(named)} '(' -name .git -o -name node_modules ')' -prune -o -type f "
-        f"-iname '*.xml' -newer {folder}/started -exec grep -l '<testsuite' {{}} + 2>/dev/null"
+        f"-iname '*.xml' -newer {shlex.quote(scratch)}/started -exec grep -l '<testsuite' {{}} + 2>/dev/null"
     )
-    return sorted((await _chore(workspace, search)).splitlines())
+    return (await _chore(workspace, search)).splitlines()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from orchestra.core.files import FileTree
 from orchestra.proof.functions import functions
+from orchestra.proof.runners.table import RUNNERS
 from orchestra.tools.languages import language_of
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -73,7 +74,8 @@ class Body:
 
 def family(name: str) -> str:
     """A test's name without its parameters, or without Go's subtests."""
-    return re.sub(r"(::(?:Test|Example|Fuzz)\w*)/.*|\[.*", r"\1", name, count=1, flags=re.S)
+    found = RUNNERS.family.match(name)
+    return found[0] if found else name
 
 
 def split(name: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from orchestra.core.concurrency import background
 from orchestra.core.proof import Flag, Proof
 from orchestra.proof import feedback as wording
 from orchestra.proof.baseline import Baseline
@@ -22,7 +23,6 @@ from orchestra.proof.paths import is_test_file
 from orchestra.proof.results import CheckRun
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.sources import Body, SourceIndex
-from orchestra.proof.together import background
 from orchestra.repo.checkpoints import CheckpointRepo
 
 MEASURING_SECONDS = 120

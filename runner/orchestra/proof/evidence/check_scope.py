@@ -7,19 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestra.core.files import FileTree
+from orchestra.proof.commands import split_steps
+from orchestra.proof.runners.table import LAUNCHER, RUNNERS
 
-_PREFIX = re.compile(
-    r"(?:(?:\w+=\S*|env|exec|time|cross-env|timeout \S+|npx(?: -\S+)*|(?:uv|poetry|pdm|pipenv) run(?: -\S+)*"
-    r"|(?:pnpm|yarn|bundle) exec|c8|nyc) )*(?:\S*/)?(?:(?:python[\d.]*|coverage run)(?: -\S+)*? -m )?"
-)
-_TESTERS = {
-    "Python": r"pytest|py\.test|unittest|doctest|django(?:-admin)? test|(?:python[\d.]* )?\S*manage\.py test",
-    "JavaScript": r"jest|vitest|mocha|ava|tap|jasmine|(?:node|tsx)(?: \S+)* --test|(?:deno|bun) test",
-    "Go": r"go test",
-    "Rust": r"cargo (?:test|nextest)",
-    "Ruby": r"rspec",
-    "PHP": r"phpunit|pest",
-}
 _LINTERS = {
     "Python": r"ruff|flake8|black|isort|mypy|pyright|pylint|compileall|py_compile",
     "JavaScript": r"eslint|tsc|prettier|biome|oxlint|standard|xo",
@@ -47,12 +37,12 @@ class CommandScope:
 
 def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> Iterator[CommandScope]:
     """The scripts of `package.json` are followed."""
-    for part in re.split(r"&&|\|\||[;\n]", command):
-        text = " ".join(part.split()).lstrip("( ")
+    for part in split_steps(command):
+        text = part.lstrip("( ")
         if moved := re.fullmatch(r"cd ([\w./-]+)", text):
             folder = f"{posixpath.normpath(folder + moved[1])}/".removeprefix("./")
         elif text and not _HARMLESS.match(text):
-            text = _PREFIX.sub("", text, count=1)
+            text = re.sub(LAUNCHER, "", text, count=1)
             script = _script(text, tree, folder) if depth < _MAX_DEPTH else None
             yield from steps_of(script, tree, folder, depth + 1) if script else [_step(text, folder)]
         if text.endswith(")"):
@@ -60,10 +50,12 @@ def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> 
 
 
 def _step(text: str, folder: str) -> CommandScope:
-    for lints, programs in ((False, _TESTERS), (True, _LINTERS)):
-        for language, pattern in programs.items():
-            if re.match(rf"(?:{pattern})(?:[ )]|$)", text):
-                return CommandScope("" if ".." in text.replace("./...", "") else folder, language, lints)
+    known_folder = "" if ".." in text.replace("./...", "") else folder
+    if found := RUNNERS.match(text):
+        return CommandScope(known_folder, found[0].language)
+    for language, pattern in _LINTERS.items():
+        if re.match(rf"(?:{pattern})(?:[ )]|$)", text):
+            return CommandScope(known_folder, language, lints=True)
     if re.match(r"node (?:\S*/)?\S*test\S*$", text):
         return CommandScope(folder, "JavaScript")
     return CommandScope(folder)

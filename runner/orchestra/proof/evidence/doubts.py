@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from orchestra.proof.evidence.languages import language
 from orchestra.proof.evidence.trace import Trace
+from orchestra.proof.results import STOPPED_EARLY, UNREADABLE_REPORT
 
 _PLAIN_PYTHON = re.compile(r"(?:\S*/)?python[\d.]* (?:[\w./-]+\.py|-m \w|-c )[^&|;]*")
 
@@ -33,7 +34,7 @@ def _may_run(trace: Trace, kind: str | None) -> bool:
 
 
 def _cut_short(trace: Trace) -> str:
-    if trace.run.exit_code is None or "stopped" in trace.run.problem or "cannot be read" in trace.run.problem:
+    if trace.run.exit_code is None or trace.run.problem.startswith((STOPPED_EARLY, UNREADABLE_REPORT)):
         return f"the measured run was cut short ({trace.run.problem})"
     if trace.run.exit_code != 0 and not trace.run.passing:
         return "the checks failed in the measured run"

@@ -23,6 +23,7 @@ from orchestra.proof.evidence.languages import language
 from orchestra.proof.evidence.reports import Locator, read_coverage
 from orchestra.proof.evidence.trace import PythonTrace, Trace
 from orchestra.proof.run_checks import run_check
+from orchestra.proof.runners import go
 
 MAX_REPORTS = 1_000
 MAX_REPORT_BYTES = 64 * 2**20
@@ -112,7 +113,7 @@ def without_linters(command: str) -> str:
 
 async def install(workspace: Workspace, change: Change, tree: FileTree, redactor: Redactor) -> Tracer:
     """Copy the hooks in. Raises `ToolError`."""
-    go_flags = '"${GOFLAGS:-$(GOTOOLCHAIN=local go env GOFLAGS 2>/dev/null)}"' if _in(change, "Go") else "''"
+    go_flags = f'"{go.CURRENT_FLAGS}"' if _in(change, "Go") else "''"
     script = (
         'd=$(mktemp -d "${TMPDIR:-/tmp}/orchestra-trace.XXXXXX") && '
         f'printf "%s\\n" "$d" "$(pwd -P)" "${{NODE_OPTIONS:-}}" {go_flags} end'

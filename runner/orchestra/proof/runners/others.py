@@ -1,0 +1,17 @@
+"""Test runners that are recognised, but are not asked for a report.
+
+Each is judged by its exit code, unless the project has it write JUnit XML. A runner with a file of its own
+stands earlier in the table, and so takes the place of its entry here.
+"""
+
+from orchestra.proof.runners.runner import TestRunner
+
+RUNNERS = (
+    TestRunner("Python", r"doctest"),
+    TestRunner("JavaScript", r"mocha", settings_files=r"\.mocharc(?:\.\w+)?"),
+    TestRunner("JavaScript", r"ava", settings_files=r"ava\.config\.\w+"),
+    TestRunner("JavaScript", r"tap|jasmine|(?:deno|bun) test"),
+    TestRunner("Rust", r"cargo nextest"),
+    TestRunner("Ruby", r"rspec", settings_files=r"\.rspec"),
+    TestRunner("PHP", r"phpunit|pest", settings_files=r"phpunit\.xml(?:\.dist)?"),
+)

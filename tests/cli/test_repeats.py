@@ -2,7 +2,7 @@ import click
 import pytest
 
 from orchestra.cli.main import orchestra as root
-from orchestra.cli.repeated_flags import refuse_repeats
+from orchestra.cli.main import refuse_repeats
 from tests.support.runs import orchestra
 
 

@@ -1,87 +1,100 @@
 """The two entry points, and the one place where errors become messages and exit codes."""
 
 import gc
-import importlib
 import sys
-from typing import NoReturn
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn
 
 import click
 
-from orchestra.cli.repeated_flags import refuse_repeats
+from orchestra import _USE_WSL, cli
 
-# A command is the object of its name in `cli/<module>.py`. The summaries are here so that
-# `orchestra --help` imports none of them.
-COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+
+class Entry(NamedTuple):
+    """A command, whose module is imported only when it runs, and its summary for `orchestra --help`."""
+
+    load: Callable[[], click.Command]
+    summary: str
+
+
+COMMANDS: dict[str, dict[str, Entry]] = {
     "Start": {
-        "run": ("run", "Give a team a goal (the same as orchestra-run)."),
-        "demo": ("demo", "Watch a team fix a sample bug; no key needed."),
-        "init": ("init", "Write a starter team for this repository."),
-        "doctor": ("doctor", "Check Git, the sandbox, keys and the team."),
+        "run": Entry(lambda: cli.run.run, "Give a team a goal (the same as orchestra-run)."),
+        "demo": Entry(lambda: cli.demo.demo, "Watch a team fix a sample bug; no key needed."),
+        "init": Entry(lambda: cli.init.init, "Write a starter team for this repository."),
+        "doctor": Entry(lambda: cli.doctor.doctor, "Check Git, the sandbox, keys and the team."),
     },
     "Runs": {
-        "list": ("list_runs", "List runs, here or everywhere."),
-        "show": ("inspect_run", "Show where a run stands, and its proof."),
-        "logs": ("inspect_run", "Print what a run has done; -f follows it."),
-        "diff": ("inspect_run", "Print a run's change."),
-        "wait": ("inspect_run", "Wait for a run, and exit as it did."),
-        "send": ("control", "Steer a run, answer it, or follow up on it."),
-        "approve": ("control", "Approve a run's plan."),
-        "reject": ("control", "Send a run's plan back."),
-        "cancel": ("control", "Stop a run, and keep its work."),
-        "resume": ("control", "Carry a stopped run on."),
-        "gc": ("gc", "Remove old runs, snapshots and caches."),
+        "list": Entry(lambda: cli.list_runs.list_runs, "List runs, here or everywhere."),
+        "show": Entry(lambda: cli.inspect_run.show, "Show a run's status, checks and next steps."),
+        "logs": Entry(lambda: cli.inspect_run.logs, "Print a run's log; -f follows it."),
+        "diff": Entry(lambda: cli.inspect_run.diff, "Print a run's change."),
+        "wait": Entry(lambda: cli.inspect_run.wait, "Wait for runs, and exit with their exit code."),
+        "send": Entry(lambda: cli.control.send, "Steer a run, answer it, or follow up on it."),
+        "approve": Entry(lambda: cli.control.approve, "Approve a run's plan."),
+        "reject": Entry(lambda: cli.control.reject, "Reject a run's plan, and ask for a new one."),
+        "cancel": Entry(lambda: cli.control.cancel, "Stop a run, and keep its work."),
+        "resume": Entry(lambda: cli.control.resume, "Resume a stopped run."),
+        "gc": Entry(lambda: cli.gc.gc, "Remove old runs, snapshots and caches."),
     },
-    "Other ways in": {
-        "ui": ("ui", "Review and steer runs in the browser."),
-        "tui": ("tui", "Review and steer runs in a full-screen terminal."),
-        "mcp": ("mcp", "Serve Orchestra to an assistant, as an MCP server."),
+    "Interfaces": {
+        "ui": Entry(lambda: cli.ui.ui, "Review and steer runs in the browser."),
+        "tui": Entry(lambda: cli.tui.tui, "Review and steer runs in a full-screen terminal."),
+        "mcp": Entry(lambda: cli.mcp.mcp, "Serve Orchestra to an assistant, as an MCP server."),
     },
     "Records": {
-        "fork": ("records", "Start a new run from a step of another."),
-        "replay": ("records", "Rerun a run's replies against real tools; no key needed."),
-        "push": ("records", "Send a run's record to a remote or a file."),
-        "fetch": ("records", "Get runs' records, to carry them on here."),
+        "fork": Entry(lambda: cli.records.fork, "Start a new run from a step of another."),
+        "replay": Entry(
+            lambda: cli.records.replay, "Replay a run's model replies with real tools; no key needed."
+        ),
+        "push": Entry(lambda: cli.records.push, "Send a run's record to a remote or a file."),
+        "fetch": Entry(lambda: cli.records.fetch, "Fetch run records, to continue them here."),
     },
     "Pull requests": {
-        "publish": ("publish", "Push a run's branch, and open or update its pull request."),
-        "review": ("review", "Review a pull request or a range of commits."),
-        "ci": ("ci", "Answer a forge's event in a workflow."),
+        "publish": Entry(
+            lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."
+        ),
+        "review": Entry(lambda: cli.review.review, "Review a pull request or a range of commits."),
+        "ci": Entry(lambda: cli.ci.ci, "Handle a GitHub or Gitea event in a workflow."),
     },
     "Fleet": {
-        "worker": ("worker", "Take runs from a fleet's queue."),
-        "schedule": ("schedule", "Have a fleet take up a goal again and again."),
+        "worker": Entry(lambda: cli.worker.worker, "Execute runs from a fleet's queue."),
+        "schedule": Entry(lambda: cli.schedule.schedule, "Run a goal on a fleet, on a schedule."),
     },
     "Testing": {
-        "test": ("test", "Run suites of cases against an agent or workflow."),
-        "compare": ("compare", "Run a prompt or a suite on several models."),
-        "bench": ("bench", "Score teams on tasks from the repository's own history."),
+        "test": Entry(lambda: cli.test.test, "Run suites of cases against an agent or workflow."),
+        "compare": Entry(lambda: cli.compare.compare, "Run a prompt or a suite on several models."),
+        "bench": Entry(lambda: cli.bench.bench, "Score teams on tasks from the repository's own history."),
     },
     "Teams and models": {
-        "team": ("team", "Show the team and settings, and where each came from."),
-        "convert": ("convert", "Turn a manifest into AGENTS.md, or back."),
-        "trust": ("trust", "Allow this repository's settings that reach the host."),
-        "packs": ("packs", "Find and install agents and workflows."),
-        "models": ("models", "List the usable models, with prices."),
-        "accounts": ("accounts", "Manage provider accounts and their budgets."),
+        "team": Entry(lambda: cli.team.team, "Show the team and settings, and where each came from."),
+        "convert": Entry(lambda: cli.convert.convert, "Convert a manifest to AGENTS.md, or back."),
+        "trust": Entry(lambda: cli.trust.trust, "Allow repository settings that reach outside the sandbox."),
+        "packs": Entry(lambda: cli.packs.packs, "Find and install agents and workflows."),
+        "models": Entry(lambda: cli.models.models, "List the usable models, with prices."),
+        "accounts": Entry(lambda: cli.accounts.accounts, "Manage provider accounts and their budgets."),
     },
 }
-_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+_BY_NAME = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
 
 
 class LazyGroup(click.Group):
+    """The group of all `COMMANDS`, which its help lists in sections."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_BY_NAME)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _MODULES else None
+        return _BY_NAME[cmd_name].load() if cmd_name in _BY_NAME else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in _BY_NAME and not args[0].startswith("-") and not ctx.resilient_parsing:
             from orchestra.core.text import suggest
 
-            ctx.fail(f"No such command `{args[0]}`. {suggest(args[0], _MODULES)}")
+            ctx.fail(f"No such command `{args[0]}`. {suggest(args[0], _BY_NAME)}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -97,32 +110,43 @@ def orchestra() -> None:
 
 
 def main() -> None:
+    """Run `orchestra`."""
     _refuse_windows()
-    _guarded(orchestra, "orchestra")
+    _invoke(orchestra, "orchestra")
 
 
 def run_main() -> None:
+    """Run `orchestra-run`."""
     _refuse_windows()
-    _guarded(_load("run"), "orchestra-run")
+    _invoke(cli.run.run, "orchestra-run")
 
 
 def _refuse_windows() -> None:
     if sys.platform == "win32":
-        from orchestra import _USE_WSL
-
         click.echo(_USE_WSL, err=True)
         sys.exit(2)
 
 
-def _load(name: str) -> click.Command:
-    module = importlib.import_module(f"orchestra.cli.{_MODULES[name]}")
-    return next(
-        each for each in vars(module).values() if isinstance(each, click.Command) and each.name == name
-    )
+def refuse_repeats(ctx: click.Context, arguments: Sequence[str]) -> None:
+    """Refuse a flag that takes one value and is given several, since Click would keep only the last.
+
+    This checks the context's command, and any subcommand that the arguments name.
+    """
+    command = ctx.command
+    try:
+        _, rest, given = command.make_parser(ctx).parse_args(list(arguments))
+    except click.UsageError:
+        return  # Click reports it when it parses them itself.
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            ctx.fail(f"{max(option.opts, key=len)} takes one value, but is given {times} times. Keep one.")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(ctx, rest[0])):
+        refuse_repeats(click.Context(inner, ctx, rest[0]), rest[1:])
 
 
-def _guarded(command: click.Command, name: str) -> NoReturn:
-    # Importing an SDK makes objects by the hundred thousand, and the default would scan them again and again.
+def _invoke(command: click.Command, name: str) -> NoReturn:
+    """Run a command, and exit with its code or with that of its error."""
+    # Importing an SDK creates hundreds of thousands of objects, which the collector would scan repeatedly.
     gc.set_threshold(400_000)
     help_flags = ["-h", "--help"]
     try:
@@ -134,6 +158,19 @@ def _guarded(command: click.Command, name: str) -> NoReturn:
     except (click.Abort, KeyboardInterrupt):
         sys.exit(130)
     except Exception as error:
-        from orchestra.cli.failure import report_failure
+        sys.exit(_report_failure(error))
 
-        sys.exit(report_failure(error))
+
+def _report_failure(error: Exception) -> int:
+    """Print the error, and return the exit code that goes with it."""
+    from orchestra.cli.output import say
+    from orchestra.core.crash import describe
+    from orchestra.core.errors import Suspension, UsageError
+    from orchestra.core.status import USAGE_EXIT_CODE
+
+    if isinstance(error, UsageError):
+        for problem in error.problems:
+            say(f"Error: {problem}", err=True, color="red")
+        return USAGE_EXIT_CODE
+    say(f"Error: {describe(error)}", err=True, color="red")
+    return error.status.exit_code if isinstance(error, Suspension) else 1

@@ -1,0 +1,54 @@
+# The public API. Type checkers read this file, and `__init__.py` imports each name from it on first use.
+
+from .agents.code_agent import Job as Job
+from .agents.context import Context as Context
+from .agents.outcome import Outcome as Outcome
+from .agents.routers import Route as Route
+from .agents.whiteboard import Post as Post
+from .config.schema import Agent as Agent
+from .config.schema import Group as Group
+from .config.schema import Team as Team
+from .core.errors import AgentFailed as AgentFailed
+from .core.errors import OrchestraError as OrchestraError
+from .core.errors import ToolError as ToolError
+from .core.errors import UsageError as UsageError
+from .core.events import Event as Event
+from .core.messages import Reply as Reply
+from .core.messages import Stop as Stop
+from .core.messages import ToolCall as ToolCall
+from .core.messages import ToolResult as ToolResult
+from .core.messages import Usage as Usage
+from .core.messages import UserMessage as UserMessage
+from .core.model import Fault as Fault
+from .core.model import Model as Model
+from .core.model import ProviderError as ProviderError
+from .core.model import Request as Request
+from .core.status import Status as Status
+from .core.workspace import Workspace as Workspace
+from .evals.ask import Answer as Answer
+from .evals.ask import ask as ask
+from .evals.compare import ModelResult as ModelResult
+from .evals.compare import compare as compare
+from .evals.evaluate import evaluate as evaluate
+from .evals.results import AssertionResult as AssertionResult
+from .evals.results import CaseResult as CaseResult
+from .evals.results import SuiteResult as SuiteResult
+from .evals.run_suite import run_suite as run_suite
+from .evals.schema import Suite as Suite
+from .evals.storage import list_results as list_results
+from .evals.storage import load_result as load_result
+from .evals.suites import load_suite as load_suite
+from .journal.store import RunRow as RunRow
+from .records.divergence import ReplayResult as ReplayResult
+from .records.fetch import Fetched as Fetched
+from .report.result import RunResult as RunResult
+from .runs.api import fetch as fetch
+from .runs.api import find as find
+from .runs.api import list_runs as list_runs
+from .runs.api import start as start
+from .runs.blocking import block as block
+from .runs.blocking import run as run
+from .runs.handle import Run as Run
+from .tools.function import FunctionTool as FunctionTool
+
+_USE_WSL: str

@@ -65,7 +65,7 @@ def read_layers(
             layers.append(as_layer(document.settings, findings))
     if not readable:
         findings.raise_problems()
-    return Layers(as_layer(_flag_settings(flags), findings), layers, guidance)
+    return Layers(as_layer(flag_settings(flags), findings), layers, guidance)
 
 
 def read_document(data: bytes, place: Location, findings: Findings) -> AgentsMd:
@@ -138,7 +138,7 @@ def _accounts(upper: Seq, lower: Seq) -> Seq:
     return result
 
 
-def _flag_settings(flags: Mapping[str, Any]) -> Map:
+def flag_settings(flags: Mapping[str, Any]) -> Map:
     settings = Map(Location("the command line", trusted=True))
     for key, value in flags.items():
         if value is not None:

@@ -68,9 +68,9 @@ class DocumentSettings(Settings):
     embedding_model: Word | None = Field(
         default=None, description="A provider's model. By default, a local one."
     )
-    store: (
-        Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")] | None
-    ) = Field(default=None, description="A PostgreSQL database with pgvector. By default, a local file.")
+    store: _Database | None = Field(
+        default=None, description="A PostgreSQL database with pgvector. By default, a local file."
+    )
 
 
 class Notify(Settings):

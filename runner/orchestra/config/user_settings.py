@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestra.config.layers import as_layer, read_bytes, read_document
-from orchestra.config.located import Findings, Location, Map, placed
+from orchestra.config.layers import as_layer, flag_settings, read_bytes, read_document
+from orchestra.config.located import Findings, Location, Map
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.validation import validate
 from orchestra.core.home import OrchestraHome
@@ -27,11 +27,7 @@ def user_settings(home: OrchestraHome, *more: str) -> Team:
 
 def from_flags(flags: Mapping[str, Any]) -> Team:
     """Read as they are on `orchestra-run`, with the same errors."""
-    settings = Map(Location("the command line", trusted=True))
-    for key, value in flags.items():
-        place = Location(f"--{key.replace('_', '-')}", trusted=True)
-        settings.put(key, placed(value, place), place)
-    return _valid(settings, Findings())
+    return _valid(flag_settings(flags), Findings())
 
 
 def _valid(settings: Map, findings: Findings) -> Team:

@@ -13,9 +13,11 @@ from orchestra.config.library import NoFiles
 from orchestra.config.load import load_team
 from orchestra.config.schema import Team
 from orchestra.core.errors import LimitReached, UsageError
+from orchestra.core.events import typed
 from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Reply, Stop, Usage, UserMessage
 from orchestra.core.model import Model, Request
+from orchestra.core.notes import Charged
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.evals.results import total_cost
@@ -89,10 +91,11 @@ class SingleModel:
         """Whatever it costs goes on `share`, also where it fails."""
         costs: list[float | None] = []
 
-        def note(kind: str, data: Mapping[str, Any]) -> None:
-            if kind == "charge":
-                costs.append(data["cost_usd"])
-                share.pay_assumed([Usage(**data["usage"])] if data["cost_usd"] is None else [])
+        def note(*args: Any) -> None:
+            payload = typed(*args)  # TRANSITIONAL
+            if isinstance(payload, Charged):
+                costs.append(payload.cost_usd)
+                share.pay_assumed([payload.usage] if payload.cost_usd is None else [])
 
         team = await asyncio.to_thread(within, self.team, share, share.left, self.extensions)
         agent, call_id = next(team.all_agents()), new_id()

@@ -19,7 +19,7 @@ from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
 from orchestra.evals.ask import SingleModel
 from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, on_recording
 from orchestra.evals.schema import Case, Suite
-from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, together
+from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, run_concurrently
 from orchestra.evals.trials import all_on, prepare_trial
 from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
@@ -86,7 +86,7 @@ class Planner:
             except UsageError as error:
                 problems.extend(error.problems)
 
-        await together([partial(plan_one, case) for case in self.cases], DEFAULT_JOBS)
+        await run_concurrently([partial(plan_one, case) for case in self.cases], DEFAULT_JOBS)
         if problems:
             raise UsageError(*dict.fromkeys(problems))
         return [plans[case.name] for case in self.cases]

@@ -15,6 +15,7 @@ from orchestra.core.errors import Problem, UsageError
 from orchestra.core.events import Event
 from orchestra.core.messages import Reply
 from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spec import RunSpec
 from orchestra.evals.results import Response, total_cost
 from orchestra.evals.schema import Case, Suite
 from orchestra.evals.storage import digest, read_stored, write_stored
@@ -52,7 +53,7 @@ class RecordedRun:
 
     def as_recorded(self, response: Response, events: Sequence[Event]) -> Response:
         """A replay is free, but `max_cost` is about what the same replies cost from the real model."""
-        paths = [event.path for event in events if event.kind == "model"]
+        paths = [event.path for event in events if isinstance(event.payload, ModelCalled)]
         used = [reply for path, replies in self.replies.items() for reply in replies[: paths.count(path)]]
         models = tuple(dict.fromkeys(reply.model for reply in used))
         return replace(response, cost_usd=total_cost(reply.cost_usd for reply in used), models=models)
@@ -66,10 +67,10 @@ class RecordedCase:
 
 def take_of(events: Sequence[Event], opinion: str) -> RecordedRun:
     replies: dict[str, list[Reply]] = {}
-    specs = [each.data for each in events if each.kind == "run_created"]
+    specs = RunSpec.all_in(events)
     redact = Redactor(
         secret_values(os.environ),
-        lambda text: any(is_committed(Git(Path(each["repository"])), each["base"], text) for each in specs),
+        lambda text: any(is_committed(Git(Path(spec.repository)), spec.base, text) for spec in specs),
     )
 
     def redacted(value: object) -> object:
@@ -80,8 +81,8 @@ def take_of(events: Sequence[Event], opinion: str) -> RecordedRun:
         return redact(value) if isinstance(value, str) else value
 
     for event in events:
-        if event.kind == "model":
-            reply = to_data(replace(ModelCalled.of(event).reply, raw={}))
+        if isinstance(event.payload, ModelCalled):
+            reply = to_data(replace(event.payload.reply, raw={}))
             replies.setdefault(event.path, []).append(from_data(Reply, redacted(reply)))
     return RecordedRun(replies, opinion, optional_rounds_in(events))
 

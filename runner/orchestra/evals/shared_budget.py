@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.config.schema import Team
+from orchestra.core.concurrency import together
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Usage
@@ -83,7 +84,7 @@ class SharedBudget:
                 except OutOfMoney:
                     starved.append(work)
 
-        await together([worker] * self._jobs)
+        await together(*(worker() for _ in range(self._jobs)))
         for work in starved:
             await self._fund(work, Share(max(0.0, self._free)))
 
@@ -97,20 +98,15 @@ class SharedBudget:
             self._working -= 1
 
 
-async def together(works: Sequence[Callable[[], Awaitable[None]]], jobs: int = MAX_JOBS) -> None:
+async def run_concurrently(works: Sequence[Callable[[], Awaitable[None]]], jobs: int) -> None:
     """If one fails, the others have stopped cleanly before its error goes on."""
-    places = asyncio.Semaphore(jobs)
+    slots = asyncio.Semaphore(jobs)
 
-    async def in_turn(work: Callable[[], Awaitable[None]]) -> None:
-        async with places:
+    async def in_slot(work: Callable[[], Awaitable[None]]) -> None:
+        async with slots:
             await work()
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for work in works:
-                group.create_task(in_turn(work))
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await together(*map(in_slot, works))
 
 
 def routes_of(team: Team, extensions: Extensions) -> list[ModelRoute]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from orchestra.config.resolve import with_model
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import USER_ONLY, Group, Team
+from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import RunFailed
 from orchestra.core.events import Event
 from orchestra.core.home import orchestra_home
-from orchestra.core.spending import bill_of
+from orchestra.core.notes import RunStarted
 from orchestra.core.status import Status
 from orchestra.evals.results import Response, total_cost
 from orchestra.evals.shared_budget import Share, within
@@ -24,7 +25,6 @@ from orchestra.runs.api import with_spare_tools
 from orchestra.runs.creation import create
 from orchestra.runs.executor import drive
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.prepare import Prepared, prepare
 from orchestra.runs.resume_options import members_of, with_member
 
@@ -73,7 +73,7 @@ class EvalRun:
 
     @property
     def costs(self) -> list[float | None]:
-        return [bill["cost_usd"] for event in self.events if (bill := bill_of(event))]
+        return [spend.cost_usd for spend in spends_of(self.events)]
 
     async def run(self, share: Share) -> None:
         """Start it, or carry it on, until the team is done or stops by its own doing or limits.
@@ -113,7 +113,7 @@ class EvalRun:
             if run_state.head
             else []
         )
-        called = (event.data["result"]["name"] for event in self.events if event.kind == "tool")
+        called = (used.result.name for used in ToolUsed.all_in(self.events))
         return Response(
             text=run_state.summary,
             tools=tuple(dict.fromkeys(called)),
@@ -130,10 +130,10 @@ class EvalRun:
     def _is_over(self) -> bool:
         run_state = self.run_state
         if _lacks_money(run_state):
-            last_start = [event for event in self.events if event.kind == "run_started"][-1]
-            return bool(last_start.data["settings"].get("max_budget") == self.prepared.team.budget)
+            last_start = RunStarted.all_in(self.events)[-1]
+            return bool(last_start.settings.get("max_budget") == self.prepared.team.budget)
         if run_state.status is Status.LIMIT_REACHED:
-            return remedy_for(run_state) is not None
+            return run_state.limit is not None and run_state.limit.scope != "account"
         if run_state.status is Status.FAILED:
             return any(words in run_state.reason for words in _OWN_FAILURES)
         return run_state.status.is_finished or run_state.status is Status.WAITING
@@ -151,5 +151,5 @@ class EvalRun:
 
 
 def _lacks_money(run_state: RunState) -> bool:
-    remedy = remedy_for(run_state)
-    return remedy is not None and (remedy.setting, remedy.member) == ("max_budget", None)
+    limit = run_state.limit
+    return limit is not None and (limit.setting, limit.scope) == ("max_budget", "run")

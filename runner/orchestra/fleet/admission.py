@@ -9,6 +9,7 @@ from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunStarted
 from orchestra.journal.store import Store
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
 from orchestra.records.trust import grant, imported_risks
@@ -62,4 +63,5 @@ def _require_trust(run_id: str, team: Team, home: OrchestraHome) -> None:
 
 def _asked_for(last: Event) -> dict[str, Any]:
     """Repeated in this start's own event, where the agents look for new limits."""
-    return dict(last.data["settings"]) if last.data.get("queued") else {}
+    started = last.payload
+    return dict(started.settings) if isinstance(started, RunStarted) and started.queued else {}

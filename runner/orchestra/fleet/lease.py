@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orchestra.agents.inbox import unread
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import ProgressNote, WorkerAssigned
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.payloads import Message, RunPayload
@@ -66,11 +67,11 @@ class Lease:
             if unread(journal) and (status.is_finished or status is Status.WAITING):
                 has_work = True
             elif not has_work and unread(journal) & {each.id for each in messages}:
-                journal.note("progress", {"text": "A message of yours is kept for a resume."})
+                journal.note(ProgressNote("A message of yours is kept for a resume."))
             if has_work:
-                epoch = 1 + sum("epoch" in event.data for event in journal.of_kind("progress"))
+                epoch = 1 + len(journal.payloads(WorkerAssigned))
                 text = f"Worker {self._worker} has the run (epoch {epoch})"
-                journal.note("progress", {"text": text, "worker": self._worker, "epoch": epoch})
+                journal.note(WorkerAssigned(text, self._worker, epoch))
         self.push()
         return has_work
 

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
+from orchestra.core.notes import RunStarted
 from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.payloads import Message, RunPayload
@@ -16,7 +19,6 @@ from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
 from orchestra.records import transfer
 from orchestra.records.format import REFS
-from orchestra.repo.locks import locked
 from orchestra.repo.repository import Repository
 from orchestra.report.run_state import RunState
 
@@ -35,10 +37,7 @@ class Mirror:
         return from_data(Mirror, json.loads(path.read_bytes())) if path.exists() else None
 
     def save(self, seen: WorkflowState, home: OrchestraHome) -> None:
-        path = fleet_note(home, self.order.run_id)
-        unfinished = path.with_suffix(".part")
-        unfinished.write_text(to_json(replace(self, seen=seen)))
-        unfinished.replace(path)
+        write_atomically(fleet_note(home, self.order.run_id), to_json(replace(self, seen=seen)).encode())
 
     def update(self, standing: WorkflowState, home: OrchestraHome) -> None:
         """`standing` was read before the record is, so a workflow that had closed has pushed its all."""
@@ -58,7 +57,7 @@ class Mirror:
         """New settings and a person's verdict travel in the record. Raises `RecordMoved`."""
         with notes.writing(ownership, home, Status.QUEUED) as journal:
             if settings or RunState.of(journal.events).status is not Status.QUEUED:
-                journal.note("run_started", {"settings": dict(settings), "queued": True})
+                journal.note(RunStarted(dict(settings), queued=True))
         with notes.writing(ownership, home, Status.QUEUED):
             self._push(home)
 

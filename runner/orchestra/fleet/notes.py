@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
 from orchestra.core.text import clip
 from orchestra.fleet.payloads import Message
@@ -36,7 +37,5 @@ def end(ownership: Ownership, home: OrchestraHome, status: Status, reason: str =
     redact = redactor_for(home, ownership.run_id)
     with writing(ownership, home, Status.RUNNING) as journal:
         state = RunState.of(journal.events).state
-        journal.note(
-            "run_ended", {"status": status, "reason": redact(reason), "wants_approval": False, "state": state}
-        )
+        journal.note(RunEnded(status, redact(reason), state=state))
     write_artifacts(RunState.of(journal.events), journal.events, patch_of(journal.events, home), redact)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from weakref import WeakValueDictionary
 
 from temporalio import activity
@@ -15,6 +16,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from orchestra.config.sections import Temporal
+from orchestra.core.concurrency import finish_in_thread
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
 from orchestra.core.home import OrchestraHome
@@ -23,7 +25,7 @@ from orchestra.fleet import goals
 from orchestra.fleet.payloads import BEGIN, DRIVE, RunPayload, SchedulePayload
 from orchestra.fleet.repositories import NotServed, require_served
 from orchestra.fleet.server import TemporalServer
-from orchestra.fleet.worker_session import WorkerSession, blocking
+from orchestra.fleet.worker_session import WorkerSession
 from orchestra.fleet.workflows import GoalWorkflow, RunWorkflow
 from orchestra.records.format import RUN_ID
 from orchestra.records.reader import BadRecord
@@ -65,7 +67,7 @@ async def serve(settings: Temporal, home: OrchestraHome, slots: int, served: Seq
         )
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
-            await blocking(tidy_clones, home)
+            await finish_in_thread(partial(tidy_clones, home))
 
 
 def tidy_clones(home: OrchestraHome) -> None:
@@ -103,7 +105,7 @@ class _Duties:
     async def begin(self, standing: SchedulePayload) -> str:
         async with self._on_duty("A schedule", str):
             require_served(standing.place, self._served)
-            return await blocking(goals.begin, standing, self._home)
+            return await finish_in_thread(partial(goals.begin, standing, self._home))
 
     @asynccontextmanager
     async def _on_duty(self, what: str, progress: Callable[[], str]) -> AsyncIterator[None]:

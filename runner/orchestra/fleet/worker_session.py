@@ -5,8 +5,10 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
+from orchestra.core.concurrency import finish_in_thread, uninterrupted
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
@@ -20,11 +22,10 @@ from orchestra.journal.store import Store
 from orchestra.records.secret_check import HoldsSecret
 from orchestra.records.transfer import RecordMoved
 from orchestra.report.run_state import RunState
-from orchestra.runs.executor import drive, uninterrupted
+from orchestra.runs.executor import drive
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.notify import notify
 
-T = TypeVar("T")
 _RETRY_SECONDS = 1
 _log = logging.getLogger("orchestra.fleet")
 
@@ -54,14 +55,14 @@ class WorkerSession:
     async def work(self) -> int:
         """Returns how many of the workflow's messages it has surely dealt with."""
         messages = [each async for each in self._server.messages(self._order, self._execution)]
-        self._lease = lease = await blocking(Lease, self._order, self._home, self._worker)
+        self._lease = lease = await finish_in_thread(partial(Lease, self._order, self._home, self._worker))
         try:
             if await self._take(lease, messages):
                 _log.info("Run %s: taken.", lease.run_id)
                 await self._see_through(lease, messages)
-            await blocking(lease.clear)
+            await finish_in_thread(lease.clear)
         except RecordMoved:
-            await blocking(lease.clear)
+            await finish_in_thread(lease.clear)
             raise
         finally:
             lease.release()
@@ -69,36 +70,38 @@ class WorkerSession:
 
     async def _take(self, lease: Lease, messages: Sequence[Message]) -> bool:
         while True:
-            await blocking(lease.fetch)
+            await finish_in_thread(lease.fetch)
             # Asked after the fetch, so that a worker which has slept cannot take the run from its successor.
             standing = await self._server.standing(self._order)
             if (standing.execution, standing.attempt) != (self._execution, self._attempt):
                 raise RecordMoved(f"Run {lease.run_id} has gone to another worker.")
             try:
-                return await blocking(lease.take, messages)
+                return await finish_in_thread(partial(lease.take, messages))
             except HoldsSecret:
-                await blocking(lambda: lease.fetch(force=True))
-                return await blocking(lease.take, messages)
+                await finish_in_thread(partial(lease.fetch, force=True))
+                return await finish_in_thread(partial(lease.take, messages))
             except RecordMoved:
                 continue
 
     async def _see_through(self, lease: Lease, messages: Sequence[Message]) -> None:
         try:
             if any(each.kind == "cancel" for each in messages):
-                await blocking(lease.end, Status.CANCELLED)
+                await finish_in_thread(partial(lease.end, Status.CANCELLED))
             else:
                 await self._drive(lease, await admit(lease.run_id, self._home))
             await self._patiently(lease.push)
         except UsageError as error:
             if isinstance(error, HoldsSecret):
-                await blocking(lambda: lease.fetch(force=True))
-            await blocking(lease.end, Status.FAILED, f"Worker {self._worker} cannot go on with it.\n{error}")
+                await finish_in_thread(partial(lease.fetch, force=True))
+            await finish_in_thread(
+                partial(lease.end, Status.FAILED, f"Worker {self._worker} cannot go on with it.\n{error}")
+            )
             await self._patiently(lease.push)
         with Store(self._home) as store:
             run_state = RunState.of(store.events(lease.run_id))
         why = one_line(inert(run_state.reason), 500) if run_state.status is Status.FAILED else ""
         _log.info("%s", f"Run {lease.run_id}: {run_state.status}. {why}".rstrip())
-        await blocking(notify, run_state, self._home)
+        await finish_in_thread(partial(notify, run_state, self._home))
 
     async def _drive(self, lease: Lease, settings: dict[str, Any]) -> None:
         driving = asyncio.create_task(
@@ -112,7 +115,7 @@ class WorkerSession:
             # The worker is stopping, or has lost the run. The push hands over in one case, and fails in the other.
             await _stop(tasks, lease)
             with suppress(OrchestraError):
-                await blocking(lease.push_news)
+                await finish_in_thread(lease.push_news)
             raise
         finally:
             await _stop(tasks, lease)
@@ -127,7 +130,7 @@ class WorkerSession:
         deadline = time.monotonic() + self._order.takeover_after
         while True:
             try:
-                return await blocking(push)
+                return await finish_in_thread(push)
             except RunFailed as error:
                 if isinstance(error, RecordMoved) or time.monotonic() > deadline:
                     raise
@@ -137,7 +140,7 @@ class WorkerSession:
         while True:
             with suppress(RunFailed):
                 async for message in self._server.messages(self._order, self._execution, follow=True):
-                    await blocking(notes.deliver, [message], self._order.run_id, self._home)
+                    await finish_in_thread(partial(notes.deliver, [message], self._order.run_id, self._home))
             await asyncio.sleep(_RETRY_SECONDS)
 
 
@@ -147,14 +150,3 @@ async def _stop(tasks: Sequence["asyncio.Task[Any]"], lease: Lease) -> None:
     for task in tasks:
         task.cancel()
     await uninterrupted(asyncio.ensure_future(asyncio.gather(*tasks, return_exceptions=True)))
-
-
-async def blocking(function: Callable[..., T], *arguments: Any) -> T:
-    """A thread cannot be cancelled, so it is waited for: nothing may outlive its shift."""
-    thread = asyncio.create_task(asyncio.to_thread(function, *arguments))
-    try:
-        return await asyncio.shield(thread)
-    except asyncio.CancelledError:
-        with suppress(Exception):
-            await uninterrupted(thread)
-        raise

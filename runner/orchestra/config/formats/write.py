@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from orchestra.config.formats.yaml_json import scalar
+from orchestra.core.atomic import write_atomically
 from orchestra.core.errors import Problem, UsageError
 
 
@@ -51,15 +50,7 @@ def inside(root: Path, relative: str) -> Path:
 
 def write_file(path: Path, text: str) -> None:
     """All of it or none of it."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(text.encode())
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, text.encode())
     except OSError as error:
         raise UsageError(Problem(f"Cannot write this: {error.strerror}.", file=str(path))) from error

@@ -12,7 +12,7 @@ from orchestra.evals.bench.contenders import BASELINE, Contender
 from orchestra.evals.bench.grader import conditions_of
 from orchestra.evals.bench.scores import Score, score
 from orchestra.evals.bench.tasks import Attempt, Task
-from orchestra.evals.shared_budget import SharedBudget, require_prices, together
+from orchestra.evals.shared_budget import SharedBudget, require_prices, run_concurrently
 from orchestra.evals.trials import prepare_trial
 from orchestra.runs.extensions import Extensions
 
@@ -75,7 +75,7 @@ class Benchmark:
                 attempts[index] = await control(task, conditions, name)
             self._tell(len(pairs), attempts[index])
 
-        await together([partial(judge, index, *pair) for index, pair in enumerate(pairs)], self.jobs)
+        await run_concurrently([partial(judge, index, *pair) for index, pair in enumerate(pairs)], self.jobs)
         return BenchResult(
             [score(name, attempts) for name in (TRUE_PATCH, EMPTY_PATCH)], list(tasks), attempts
         )

@@ -15,7 +15,7 @@ from orchestra.core.text import count, encodable, one_line
 from orchestra.evals.bench.grader import commands_for, conditions_of, grader_for
 from orchestra.evals.bench.instances import Sources, narrowed, read_instances
 from orchestra.evals.bench.tasks import Task
-from orchestra.evals.shared_budget import together
+from orchestra.evals.shared_budget import run_concurrently
 from orchestra.evals.storage import digest, folder_for, read_stored, write_stored
 from orchestra.proof.paths import is_test_file
 from orchestra.repo.log import changed_paths, past_commits
@@ -74,7 +74,7 @@ class TaskFinder:
             fixed = f"a task, with {count(len(task.fail_to_pass), 'test')} to fix"
             self.say(f"{task.id} {one_line(task.goal, 50)}: {task.problem or fixed}")
 
-        await together([partial(examine, task) for task in tasks], self.jobs)
+        await run_concurrently([partial(examine, task) for task in tasks], self.jobs)
         return [examined[task.id] for task in tasks]
 
     async def _examine(self, task: Task) -> Task:

@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import SetupFailed
-from orchestra.core.events import Note
+from orchestra.core.events import Note, typed
 from orchestra.core.home import orchestra_home
+from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import count, one_line
 from orchestra.evals.bench.contenders import alone
@@ -50,9 +51,10 @@ async def grader_for(
 ) -> AsyncIterator["Grader"]:
     """`say` hears of the slow steps, such as building an image."""
 
-    def note(kind: str, data: Mapping[str, Any]) -> None:
-        if kind in ("progress", "warning"):
-            say(data["text"])
+    def note(*args: Any) -> None:
+        payload = typed(*args)  # TRANSITIONAL
+        if isinstance(payload, ProgressNote | WarningNote):
+            say(payload.text)
 
     home, name = orchestra_home(), f"bench-{new_id()}"
     repository = await asyncio.to_thread(Repository.open, task.repository, home)

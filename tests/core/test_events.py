@@ -20,6 +20,7 @@ from orchestra.core.notes import CheckProgress, ProgressNote, RunEnded, UnknownN
 from orchestra.core.payload import Payload
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import ReachedLimit, Status
+from orchestra.records.format import commits_of
 
 STORES = sorted((Path(__file__).parents[1] / "journal").rglob("*.sql"))
 CLASSES = [RunSpec] + [
@@ -50,7 +51,7 @@ def sample(hint, rng):
         return {sample(str, rng): sample(arguments[1], rng) for _ in range(rng.randrange(3))}
     if issubclass(hint, Enum):
         return rng.choice(list(hint))
-    text = "".join(rng.choices('a é"\\\n\0😀', k=rng.randrange(6)))
+    text = "".join(rng.choices('a é"\\\n\0😀\udce9', k=rng.randrange(6)))
     values = {str: text, int: rng.randrange(10**6), float: rng.random(), bool: rng.random() < 0.5}
     return (values | {type(None): None, typing.Any: [text, {"n": 1}]})[hint]
 
@@ -61,6 +62,14 @@ def test_a_payload_is_read_back_as_it_was_written(cls):
     for seed in range(25):
         payload = sample(cls, random.Random(seed))
         assert event_of(payload).payload == payload
+
+
+@pytest.mark.parametrize("cls", CLASSES, ids=lambda cls: cls.__name__)
+def test_a_record_holds_every_commit_that_a_payload_names(cls):
+    event = event_of(sample(cls, random.Random(0)))
+    holders = [event.data, event.data.get("proof") or {}, event.data.get("start") or {}]
+    named = {holder[name] for holder in holders for name in ("commit", "head", "base") if name in holder}
+    assert named <= commits_of([event])
 
 
 def test_payloads_are_picked_by_class():

@@ -36,7 +36,7 @@ def test_each_side_has_a_line_until_it_is_done_or_the_run_ends():
     assert checks.lines == ["pytest on the base: 70 s", "pytest on the change: 65 s"]
     checks.add(DONE)
     assert checks.lines == ["pytest on the base: 70 s"]
-    checks.add(Event(2000, 0, 71, "run_ended", {}))
+    checks.add(Event(2000, 0, 71, "run_ended", {"status": "cancelled"}))
     assert checks.lines == []
 
 

@@ -14,7 +14,8 @@ _OWNER = r"`(?P<owner>[^`]+)`"
 _MONEY = (
     rf" is \${_VALUE}: \$(?P<used>{_NUMBER}) is spent, and the next call could take \$(?P<needed>{_NUMBER})"
 )
-# These are the sentences of e5d009f. They do not follow today's wording.
+# These are the sentences of e5d009f. They do not follow today's wording. Its cap on tokens of
+# models with no known price is left out: that limit no longer exists.
 _LIMIT_SENTENCES: tuple[tuple[LimitSetting, LimitScope, str], ...] = (
     ("timeout", "run", rf"The run used up its time \(timeout: {_VALUE} s\)"),
     ("max_steps", "run", rf"The run used up its steps \(max_steps: {_VALUE}\)"),

@@ -4,30 +4,63 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestra.core.codec import to_data
+from orchestra.core.effects import ModelCalled
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
+from orchestra.core.notes import Charged
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What one model call used and cost."""
+
+    agent: str
+    model: str
+    usage: Usage | None
+    cost_usd: float | None
+    caps: tuple[str, ...]
+    """The agents' and workflows' budgets that it counts against."""
+    is_step: bool
+    """False for a call that gave no reply."""
+
+    @classmethod
+    def of(cls, event: Event) -> "Bill | None":
+        """Return the bill for a step or a charge, and None for any other event."""
+        match event.payload:
+            case ModelCalled(reply=reply, caps=caps):
+                return cls(event.agent, reply.model, reply.usage, reply.cost_usd, caps, is_step=True)
+            case Charged() as charge:
+                return cls(
+                    charge.agent, charge.model, charge.usage, charge.cost_usd, charge.caps, is_step=False
+                )
+        return None
 
 
 @dataclass(frozen=True)
 class Spent:
+    """A total of steps, tokens and dollars."""
+
     steps: int = 0
     tokens: Usage = field(default_factory=Usage)
     cost_usd: float | None = 0.0
     """None once any part of it has no known price."""
 
     def after(self, event: Event) -> "Spent":
-        bill = bill_of(event)
-        if bill is None:
+        """Return this total with the event's bill, if it has one, added."""
+        if (bill := Bill.of(event)) is None:
             return self
-        known = self.cost_usd is not None and bill["cost_usd"] is not None
-        return Spent(
-            self.steps + (event.kind == "model"),
-            self.tokens + Usage(**bill["usage"] or {}),
-            round(self.cost_usd + bill["cost_usd"], 10) if known else None,
+        cost = (
+            None
+            if self.cost_usd is None or bill.cost_usd is None
+            else round(self.cost_usd + bill.cost_usd, 10)
         )
+        return Spent(self.steps + bill.is_step, self.tokens + (bill.usage or Usage()), cost)
 
 
 class Spending:
+    """What a run has spent, in total and by agent."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.total = Spent()
         self.by_agent: dict[str, Spent] = {}
@@ -37,18 +70,15 @@ class Spending:
             self.add(event)
 
     def add(self, event: Event) -> None:
-        if bill := bill_of(event):
-            agent = bill.get("agent", event.agent)
+        if bill := Bill.of(event):
             self.total = self.total.after(event)
-            self.by_agent[agent] = self.by_agent.get(agent, Spent()).after(event)
-            self.models[agent] = bill["model"]
+            self.by_agent[bill.agent] = self.by_agent.get(bill.agent, Spent()).after(event)
+            self.models[bill.agent] = bill.model
 
 
-def bill_of(event: Event) -> dict[str, Any] | None:
-    """The `model`, `usage` and `cost_usd` of a reply, or of a charge for a call that gave none."""
-    if event.kind == "model":
-        return dict(event.data["reply"])
-    return event.data if event.kind == "charge" else None
+def bill_of(event: Event) -> dict[str, Any] | None:  # TRANSITIONAL: use Bill.of
+    bill = Bill.of(event)
+    return to_data(bill) if bill else None
 
 
 def dollars(amount: float | None) -> str:

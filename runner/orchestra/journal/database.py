@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
 
 # Each entry is one format version: the files in `schema/` that lead to it from the one before.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (("1_runs.sql", "1_ledger.sql"),)
@@ -51,11 +52,8 @@ def _version(database: sqlite3.Connection, path: Path) -> int:
 
 
 def _migrate(database: sqlite3.Connection, path: Path) -> None:
-    import fcntl
-
     # SQLite does not wait for its lock when it changes the journal mode, so first starts take turns.
-    with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(path.with_suffix(".lock")):
         database.execute("PRAGMA journal_mode = WAL")
         for version in range(_version(database, path), len(MIGRATIONS)):
             script = "".join((_SCHEMA / name).read_text(encoding="utf-8") for name in MIGRATIONS[version])

@@ -7,16 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from orchestra.core.codec import to_data
-from orchestra.core.effects import InboxMessage
+from orchestra.core.effects import InboxMessage, Landed
 from orchestra.core.events import Event
+from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.payload import Payload
 from orchestra.core.spending import Spending
 from orchestra.core.status import Status
 from orchestra.journal.store import Store
 
 P = TypeVar("P", bound=Payload)
-# The field of an event that the list of runs shows.
-_LISTED = {"run_ended": "status", "landed": "branch"}
 
 
 class Journal:
@@ -80,10 +79,13 @@ class Journal:
             event = self.draft(payload, data, **place)
             total = self.spending.total.after(event)
             row: dict[str, object] = {"steps": total.steps, "cost_usd": total.cost_usd}
-            if column := _LISTED.get(event.kind):
-                row[column] = event.data[column]
-            elif event.kind == "run_started":
-                row["status"] = Status.RUNNING
+            match event.payload:
+                case RunStarted():
+                    row["status"] = Status.RUNNING
+                case RunEnded(status=status):
+                    row["status"] = status
+                case Landed(branch=branch):
+                    row["branch"] = branch
             self._store.append(self.run_id, self._epoch, event, **row)
             self._remember(event)
             for listener in self.listeners:

@@ -81,15 +81,13 @@ class Store:
         **columns: object,
     ) -> None:
         """Add a run that has a past, in place of whatever events the store had of it."""
+        # Imported late, so that `orchestra list` does not pay for the payload classes.
+        from orchestra.core.spec import RunSpec
         from orchestra.core.spending import Spending
 
-        first, total = events[0], Spending(events).total
-        columns |= {
-            "repository": first.data["repository"],
-            "goal": first.data["goal"],
-            "id": ownership.run_id,
-        }
-        columns |= {"created": first.time, "updated": events[-1].time}
+        spec, total = RunSpec.of(events[0]), Spending(events).total
+        columns |= {"id": ownership.run_id, "repository": spec.repository, "goal": spec.goal}
+        columns |= {"created": events[0].time, "updated": events[-1].time}
         columns |= {"steps": total.steps, "cost_usd": total.cost_usd}
         with transaction(self.database):
             self.database.execute(
@@ -180,9 +178,10 @@ class Store:
         """Record that the run's repository, with whatever of the run's was inside it, is now at `root`."""
         with transaction(self.database):
             for created in self.events(run_id, kinds=["run_created"]):
-                old = created.data["repository"]
-                spec = {**created.data, "repository": root}
-                spec["artifacts"] = _moved(spec["artifacts"], old, root)
+                # The stored JSON is edited as it is, so that an older version's event gains no fields.
+                spec = dict(created.data)
+                old = spec["repository"]
+                spec |= {"repository": root, "artifacts": _moved(spec["artifacts"], old, root)}
                 self.database.execute(
                     "UPDATE events SET data = ? WHERE run_id = ? AND seq = 1", (json.dumps(spec), run_id)
                 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from orchestra.core.effects import ModelCalled, ToolUsed
 from orchestra.core.events import Event
 from orchestra.core.status import Status
 from orchestra.core.text import clip, one_line
@@ -54,28 +55,32 @@ def compare(original: Sequence[Event], replayed: Sequence[Event], history: Check
     else:
         # Work side by side was not merged, and a replay may get a little further than the original did.
         last = {event.workspace: event for event in original if event.key and event.checkpoint}.values()
-        endings = [(str(each.checkpoint), _files_at(again, each) or start) for each in last]
+        endings = [(str(event.checkpoint), _files_at(again, event) or start) for event in last]
     lasting = {path for ending in endings for path in differing(*ending)}
-    missed = [each for each in original if each.kind in ("model", "tool") and each.key not in again]
+    missed = [
+        event
+        for event in original
+        if isinstance(event.payload, ModelCalled | ToolUsed) and event.key not in again
+    ]
     broke_off = missed and not (new.status.is_finished or new.reason == ENDED)
     if not lasting and not broke_off:
         return result
 
-    def parting() -> Divergence:
+    def first_divergence() -> Divergence:
         """A difference that does not last, such as a scratch file's, is not the cause."""
         for event in original:
             files = _files_at(again, event)
             if event.checkpoint and files and lasting & differing(event.checkpoint, files):
-                step, doing = _place(original, event)
+                step, doing = _step_of(original, event)
                 return files_differ(history, event.checkpoint, files, step, doing)
             if missed and event is missed[0]:
-                step, doing = _place(original, event)
+                step, doing = _step_of(original, event)
                 cause = f"The replay ended as `{new.status}` before {doing}. {one_line(new.reason, 1000)}"
                 return Divergence(step, cause.strip(), tuple(sorted(lasting)))
-        ending = next(each for each in endings if differing(*each))
+        ending = next(pair for pair in endings if differing(*pair))
         return files_differ(history, *ending, old.spending.total.steps, "the last step")
 
-    return replace(result, same=False, divergence=parting())
+    return replace(result, same=False, divergence=first_divergence())
 
 
 def files_differ(history: CheckpointRepo, recorded: str, replayed: str, step: int, after: str) -> Divergence:
@@ -90,19 +95,23 @@ def _last_files(events: Sequence[Event], start: str) -> str:
 
 
 def _files_at(replayed: dict[str, Event], event: Event) -> str | None:
-    twin = replayed.get(event.key or "")
-    return twin.checkpoint if twin else None
+    counterpart = replayed.get(event.key or "")
+    return counterpart.checkpoint if counterpart else None
 
 
-def _place(events: Sequence[Event], event: Event) -> tuple[int, str]:
+def _step_of(events: Sequence[Event], event: Event) -> tuple[int, str]:
     """The step that an event came of, and what was being done."""
-    steps = list(enumerate((each for each in events[: event.seq] if each.kind == "model"), 1))
+    steps = list(
+        enumerate((step for step in events[: event.seq] if isinstance(step.payload, ModelCalled)), 1)
+    )
     own = [(number, step) for number, step in steps if step.path == event.path]
     if not own:
         return len(steps), f"the runner's `{event.kind}` event"
     number, step = own[-1]
-    call_id = event.data["result"]["call_id"] if event.kind == "tool" else None
+    call_id = event.payload.result.call_id if isinstance(event.payload, ToolUsed) else None
     calls = (
-        describe_call(c["name"], c["arguments"]) for c in step.data["reply"]["calls"] if c["id"] == call_id
+        describe_call(call.name, call.arguments)
+        for call in ModelCalled.of(step).reply.calls
+        if call.id == call_id
     )
     return number, f"{event.agent}'s " + next((f"`{one_line(call, 200)}`" for call in calls), "reply")

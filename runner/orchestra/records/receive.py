@@ -9,13 +9,14 @@ from typing import Literal
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.spec import RunSpec
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.records import trust
 from orchestra.records.format import REFS, portable
 from orchestra.records.reader import BadRecord, Record, read
 from orchestra.records.run_secrets import redactor_for
-from orchestra.records.save import open_checkpoints, save
+from orchestra.records.save import checkpoints_by_id, save
 from orchestra.records.verify import validate
 from orchestra.repo.checkpoints import BranchUnavailable, CheckpointRepo
 from orchestra.repo.repository import Repository
@@ -55,7 +56,7 @@ def receive(
                 f" `orchestra fork {run_id} --at STEP` with its last step."
             )
         is_new = len(record.events) > shared
-        is_here = bool(ours) and ours[0].data["repository"] == str(repository.root)
+        is_here = bool(ours) and RunSpec.of(ours[0]).repository == str(repository.root)
         changes = is_new or shared < len(ours) or not is_here
         if changes:
             imported = store.imported(run_id)
@@ -72,7 +73,7 @@ def receive(
 
 def _build_on(repository: Repository, commit: str, run_id: str, home: OrchestraHome) -> None:
     """Our further steps can be pushed only as a descendant of their record."""
-    history, ours = open_checkpoints(run_id, home), repository.find(REFS + run_id)
+    history, ours = checkpoints_by_id(run_id, home), repository.find(REFS + run_id)
     if history.repository.git_dir == repository.git_dir and not (
         ours and repository.is_ancestor(commit, ours)
     ):

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestra.core.effects import Committed, Landed, TaskGiven
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunEnded
 from orchestra.core.spec import RunSpec
-from orchestra.core.status import Status
 from orchestra.records.run_secrets import redactor_for
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
@@ -32,8 +33,8 @@ def open_checkpoints(spec: RunSpec, home: OrchestraHome) -> CheckpointRepo:
 def latest_files(events: Sequence[Event]) -> str | None:
     """The last commit or checkpoint of the main workspace."""
     for event in reversed(events):
-        if event.kind == "landed":
-            return str(event.data["commit"])
+        if isinstance(event.payload, Landed):
+            return event.payload.commit
         if event.workspace == MAIN_WORKSPACE and event.checkpoint:
             return event.checkpoint
     return None
@@ -51,18 +52,18 @@ def patch_of(events: Sequence[Event], home: OrchestraHome) -> bytes:
 def users_commit(history: CheckpointRepo, branch: str, events: Sequence[Event]) -> str | None:
     """The branch's tip, where somebody has put commits there that the run lacks."""
     tip = history.repository.find(f"refs/heads/{branch}")
-    ours = {event.data["commit"] for event in events if event.kind == "committed"}
-    start = events[0].data.get("start")
-    ours.update(start["parents"] if start else ())
+    ours = {committed.commit for committed in Committed.all_in(events)}
+    start = RunSpec.of(events[0]).start
+    ours.update(start.parents if start else ())
     return tip if tip and tip not in ours else None
 
 
 def is_between_tasks(events: Sequence[Event]) -> bool:
     """The team has finished, and has not yet been given a follow-up."""
     for event in reversed(events):
-        if event.kind == "task":
+        if isinstance(event.payload, TaskGiven):
             return False
-        if event.kind == "run_ended" and Status(event.data["status"]).is_finished:
+        if isinstance(event.payload, RunEnded) and event.payload.status.is_finished:
             return True
     return False
 

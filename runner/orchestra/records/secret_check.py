@@ -12,7 +12,9 @@ from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunStarted
 from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spec import RunSpec
 from orchestra.core.text import inert, one_line
 from orchestra.journal.store import Store
 from orchestra.proof.secret_scan import KNOWN, find_secrets, hide_secrets
@@ -118,10 +120,7 @@ def _known_secrets(events: Sequence[Event], run_id: str, home: OrchestraHome) ->
 
 def _literal_secrets(events: Sequence[Event]) -> list[str]:
     """Values typed into the settings: under a secret's name, as a credential, or in an address."""
-    settings = [
-        events[0].data["team"],
-        *(each.data["settings"] for each in events if each.kind == "run_started"),
-    ]
+    settings = [RunSpec.of(events[0]).team, *(started.settings for started in RunStarted.all_in(events))]
     return list(dict.fromkeys(_credentials(settings)))
 
 

@@ -4,31 +4,24 @@ from collections.abc import Sequence
 
 from orchestra.config.schema import Team
 from orchestra.core.events import Event
-from orchestra.core.messages import Usage
-from orchestra.core.spending import bill_of
+from orchestra.core.notes import RunStarted
+from orchestra.core.spec import RunSpec
+from orchestra.core.spending import Bill
 from orchestra.models.choice import Spend
 
-SETTING_KINDS = ("run_created", "run_started")
+SETTING_KINDS = (RunSpec.kind, RunStarted.kind)
 """All that `team_of` reads."""
 
 
 def team_of(events: Sequence[Event]) -> Team:
     """The team that the run began with, and then whatever settings each resume changed."""
-    settings = dict(events[0].data["team"])
-    for event in events:
-        if event.kind == "run_started":
-            settings |= event.data["settings"]
+    settings = dict(RunSpec.of(events[0]).team)
+    for started in RunStarted.all_in(events):
+        settings |= started.settings
     return Team.model_validate(settings)
 
 
 def spends_of(events: Sequence[Event]) -> tuple[Spend, ...]:
-    return tuple(
-        Spend(
-            Usage(**bill["usage"]) if bill["usage"] else None,
-            bill["cost_usd"],
-            event.data["caps"],
-            bill["model"],
-        )
-        for event in events
-        if (bill := bill_of(event))
-    )
+    """Return what each of the run's model calls cost, so that a resumed run's budgets count them."""
+    bills = filter(None, map(Bill.of, events))
+    return tuple(Spend(bill.usage, bill.cost_usd, bill.caps, bill.model) for bill in bills)

@@ -13,7 +13,7 @@ from orchestra.core.text import suggest
 from orchestra.records.format import REFS, RUN_ID
 from orchestra.records.reader import BadRecord
 from orchestra.records.receive import Received, receive
-from orchestra.records.save import open_checkpoints, save
+from orchestra.records.save import checkpoints_by_id, save
 from orchestra.records.secret_check import refuse_secrets
 from orchestra.records.verify import MAX_FILE_BYTES
 from orchestra.repo.git import GitError, lines
@@ -27,7 +27,7 @@ class RecordMoved(RunFailed):
 
 def push(run_id: str, home: OrchestraHome, remote: str = "origin", login: Login | None = None) -> str:
     """Never forced, so of two machines that carry one record on, only the first succeeds. Returns the commit."""
-    history = open_checkpoints(run_id, home)
+    history = checkpoints_by_id(run_id, home)
     repository, ref = history.repository, REFS + run_id
     commit = save(history, run_id, home)
     tips = _remote_refs(repository, remote, "refs/heads/*", ref, login=login)
@@ -69,7 +69,7 @@ def fetch(
 
 def export_file(run_id: str, home: OrchestraHome, file: Path) -> str:
     """A Git bundle, less the history that the repository's remotes have. Returns the record's commit."""
-    history = open_checkpoints(run_id, home)
+    history = checkpoints_by_id(run_id, home)
     repository = history.repository
     commit = save(history, run_id, home)
     shared = _shared(repository, history.base, repository.refs("refs/remotes/").values())

@@ -9,7 +9,6 @@ from orchestra.config.risks import Risk, environment_risks, price_risk, risks_of
 from orchestra.config.run_settings import address_risks
 from orchestra.config.user_limits import CEILINGS, loosened
 from orchestra.config.user_settings import user_settings
-from orchestra.core.codec import from_data
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
@@ -23,7 +22,7 @@ from orchestra.repo.repository import Repository
 
 def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHome) -> list[Risk]:
     """All that would reach past the sandbox or the user's limits if a run with these events went on."""
-    spec, team = from_data(RunSpec, events[0].data), team_of(events)
+    spec, team = RunSpec.of(events[0]), team_of(events)
     environment = spec.environment
     # The spec holds what is really used, and a forged one need not agree with its team.
     used = {"image": environment.image, "services": environment.services}
@@ -48,7 +47,7 @@ def imported_risks(
         if not (count := store.imported(run_id)):
             return [], []
         events = events or store.events(run_id, kinds=SETTING_KINDS)
-    repository = Repository.open(events[0].data["repository"], home)
+    repository = Repository.open(RunSpec.of(events[0]).repository, home)
     risks = risks_in([event for event in events if event.seq <= count], repository, home)
     own = risks_of(user_settings(home))
     refused = trust.untrusted(home, repository.git_dir, (risk for risk in risks if risk not in own))

@@ -5,18 +5,20 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from orchestra.config.resolve import complete
-from orchestra.core.codec import from_data, to_data
-from orchestra.core.effects import Effect
+from orchestra.core.codec import to_data
+from orchestra.core.effects import Effect, Kept, Landed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
+from orchestra.core.notes import Publishing
+from orchestra.core.old_events import upgrade
 from orchestra.core.spec import RunSpec
-from orchestra.core.spending import bill_of
-from orchestra.core.status import Status
+from orchestra.core.spending import Bill
 from orchestra.core.text import encodable
 from orchestra.records.format import REFS, commits_of
 from orchestra.records.reader import BadRecord, Record
@@ -34,54 +36,30 @@ _PACKAGE = re.compile(r"[A-Za-z0-9][\w.+:=~*/-]*")
 _SANDBOXES = (None, "docker", "bubblewrap", "host")
 
 
-@dataclass(frozen=True)
-class _Charge:
-    agent: str
-    model: str
-    usage: Usage | None
-    cost_usd: float | None
-    caps: list[str]
-
-
-# The fields that something reads. A kind that is not listed is carried along, and means nothing.
-_NOTES: dict[str, dict[str, Any]] = {
-    "run_started": {"settings": dict[str, Any]},
-    "run_ended": {"status": Status, "reason": str, "wants_approval": bool, "state": dict[str, Any]},
-    "progress": {"text": str},
-    "warning": {"text": str},
-    "network_refused": {"text": str},
-    "left_out": {"workspace": str, "files": dict[str, str]},
-    "forked": {"id": str, "original": str, "step": int},
-    "plan": {"agent": str, "text": str},
-    "artifact": {"agent": str, "name": str, "content": str},
-    "publishing": {"commit": str, "branch": str, "status": Status, "withdrawn": list[str]},
-    "mcp_tools": {"server": str, "tools": list[dict[str, Any]]},
-    "charge": _Charge.__annotations__,
-}
-
-
 def validate(record: Record, git: Git) -> None:
     """Raises `BadRecord`. Whether its settings may be used here is a matter of trust, and decided later."""
     first, *rest = record.events
-    with _blaming(first):
-        _require(first.kind == "run_created", "it does not create a run")
+    with _errors_about(first):
+        _require(isinstance(first.payload, RunSpec), "it does not create a run")
         run_state = RunState.of([first])
         _require(_agrees(first.data, to_data(run_state.spec)), "a field has the wrong type")
-        _require_text(run_state.spec.goal, *(text for each in record.inbox for text in vars(each).values()))
+        _require_text(
+            run_state.spec.goal, *(text for message in record.inbox for text in vars(message).values())
+        )
         _check_spec(run_state.spec, record.id, git)
     keys: set[str | None] = set()
     for event in record.events:
-        with _blaming(event):
+        with _errors_about(event):
             _require(all(map(_COMMIT.fullmatch, commits_of([event]))), "a commit is not given by its full id")
             _require(event.key is None or event.key not in keys, "its key is used twice")
             _require(0 <= event.elapsed < 2**35 and 0 <= event.time < 2**35, "its time is impossible")
             _require_text(event.kind, event.path, event.key, event.digest, event.workspace)
             keys.add(event.key)
     for event in rest:
-        with _blaming(event):
+        with _errors_about(event):
             _check_event(event, run_state.spec)
             run_state.add(event)
-    with _blaming(first):
+    with _errors_about(first):
         complete(team_of(record.events))
         result_files(run_state)
     _check_commits(record, run_state.spec.base, git)
@@ -107,25 +85,22 @@ def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
 
 
 def _check_event(event: Event, spec: RunSpec) -> None:
-    data = event.data
-    _require(event.kind != "run_created", "a run is created only once")
-    if isinstance(event.payload, Effect):
-        _require(_agrees(data, to_data(event.payload)), "a field has the wrong type")
-    else:
+    payload = event.payload
+    _require(_agrees(upgrade(event.kind, event.data), to_data(payload)), "a field has the wrong type")
+    if not isinstance(payload, Effect):
         _require(event.key is None, "this Orchestra does not know that kind of step. Upgrade it")
-    for name, kind in _NOTES.get(event.kind, {}).items():
-        _require(_agrees(data[name], to_data(from_data(kind, data[name]))), f"`{name}` has the wrong type")
-    if bill := bill_of(event):
-        amounts = [bill["cost_usd"] or 0, *(bill["usage"] or {}).values()]
+    if bill := Bill.of(event):
+        amounts = [bill.cost_usd or 0, *vars(bill.usage or Usage()).values()]
         _require(all(0 <= amount < 2**40 for amount in amounts), "its cost is impossible")
-        _require(isinstance(data["caps"], list), "it names no budgets")
-    if event.kind in ("landed", "publishing"):
-        _require(
-            data["branch"] == ("" if spec.trial else spec.branch), "it names another branch than the run's"
-        )
-    if event.kind == "kept":
-        own = re.fullmatch(rf"refs/orchestra/kept/{spec.id}/[\w+-]+", data["ref"])
-        _require(own, "its ref is not one of the run's")
+    match payload:
+        case RunSpec():
+            raise ValueError("a run is created only once")
+        case Landed(branch=branch) | Publishing(branch=branch):
+            _require(branch == ("" if spec.trial else spec.branch), "it names another branch than the run's")
+        case Kept(ref=ref):
+            is_own = re.fullmatch(rf"refs/orchestra/kept/{spec.id}/[\w+-]+", ref)
+            _require(is_own, "its ref is not one of the run's")
+    # An event that cannot be shown is refused now, rather than crashing `orchestra logs` later.
     list(log_lines(event))
 
 
@@ -175,9 +150,15 @@ def _require(condition: object, cause: str) -> None:
 
 
 @contextmanager
-def _blaming(event: Event) -> Iterator[None]:
+def _errors_about(event: Event) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, UsageError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise BadRecord(f"event {event.seq} ({event.kind[:40]}) is not valid: {cause}.") from None
+        raise BadRecord(f"event {event.seq} ({event.kind[:40]}) is not valid: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}"
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)

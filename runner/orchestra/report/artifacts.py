@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import to_json
 from orchestra.core.crash import describe
 from orchestra.core.events import Event
@@ -34,12 +35,8 @@ def write_artifacts(run_state: RunState, events: Sequence[Event], patch: bytes, 
         **result_files(run_state),
     }
     for name, text in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
         errors = "surrogateescape" if name == "changes.patch" else "replace"
-        unfinished = path.with_name(f".{path.name}.part")
-        unfinished.write_bytes(redact(text).encode(errors=errors))
-        unfinished.replace(path)
+        write_atomically(folder / name, redact(text).encode(errors=errors))
 
 
 def result_files(run_state: RunState) -> dict[str, str]:
@@ -59,6 +56,7 @@ def path_of(artifact: str) -> str:
 
 def _page(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> str:
     try:
+        # Imported late: Jinja and Pygments are slow to load, and are needed only when a run ends.
         from orchestra.report.html.page import RunPage
         from orchestra.report.html.standalone import report_html
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from orchestra.core.diffs import unquote
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.forges.diffs import unquoted
 from orchestra.report.run_state import RunState
 
 Gaps = Mapping[str, Mapping[int, str]]
 """What the tests miss, by path and by line of the new file."""
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
-_NEW_FILE = re.compile(r'^\+\+\+ (?:"(b/.*)"|(b/.*?))\t?$', re.M)
+_NEW_FILE = re.compile(r'^\+\+\+ ("b/.*"|b/.*?)\t?$', re.M)
 
 
 def gaps_of(run_state: RunState) -> Gaps:
@@ -27,7 +27,7 @@ def gaps_of(run_state: RunState) -> Gaps:
 def new_path(header: str) -> str:
     """The file that the lines before a file's first hunk name. Empty for one that was deleted."""
     named = _NEW_FILE.search(header)
-    return (named[2] or unquoted(named[1]))[2:] if named else ""
+    return unquote(named[1]).removeprefix("b/") if named else ""
 
 
 def with_gaps(patch: str, gaps: Gaps) -> Iterator[tuple[str, str | None]]:

@@ -5,13 +5,40 @@ from itertools import chain
 from typing import Any
 
 from orchestra.core.codec import to_json
-from orchestra.core.effects import Checked, Verified
+from orchestra.core.effects import (
+    AgentStopped,
+    Announced,
+    Checked,
+    Compacted,
+    Heard,
+    Kept,
+    Landed,
+    Merged,
+    ModelCalled,
+    Posted,
+    Published,
+    TaskEnded,
+    ToolUsed,
+    Verified,
+)
 from orchestra.core.events import Event
+from orchestra.core.messages import Stop
+from orchestra.core.notes import (
+    Charged,
+    CheckProgress,
+    Forked,
+    NetworkRefused,
+    ProgressNote,
+    RunEnded,
+    RunStarted,
+    WarningNote,
+)
 from orchestra.core.proof import Proof
+from orchestra.core.spec import RunSpec
 from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
 from orchestra.report.phrases import check_line
-from orchestra.report.running_checks import is_check_note, is_worth_logging
+from orchestra.report.running_checks import is_worth_logging
 
 _WIDTH = 120
 
@@ -28,18 +55,20 @@ def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
 
     Given the `steps` so far, a reply's lines carry its number.
     """
-    data, lines = event.data, list(lines_of(event))
-    match event.kind:
-        case "run_created":
-            lines = [f"Run {data['id']}: {one_line(data['goal'], 100)}"]
-        case "run_started":
-            lines = ["Queued" if data.get("queued") else "Started"]
-        case "heard":
-            lines = [f"From you ({each['kind']}) {one_line(each['text'], 120)}" for each in data["messages"]]
-        case "run_ended":
-            lines = [f"Stopped: {data['status']}. {one_line(data['reason'], 300)}"]
+    match event.payload:
+        case RunSpec(id=run_id, goal=goal):
+            lines = [f"Run {run_id}: {one_line(goal, 100)}"]
+        case RunStarted(queued=queued):
+            lines = ["Queued" if queued else "Started"]
+        case Heard(messages=messages):
+            lines = [f"From you ({message.kind}) {one_line(message.text, _WIDTH)}" for message in messages]
+        case RunEnded(status=status, reason=reason):
+            lines = [f"Stopped: {status}. {one_line(reason, 300)}"]
+        case _:
+            lines = list(lines_of(event))
     minutes, seconds = divmod(int(event.elapsed), 60)
-    number = "" if steps is None else f"#{steps:<3} " if event.kind == "model" else " " * 5
+    is_step = isinstance(event.payload, ModelCalled)
+    number = "" if steps is None else f"#{steps:<3} " if is_step else " " * 5
     return (f"{minutes:3}:{seconds:02}  {number}{line}".rstrip() for line in lines)
 
 
@@ -50,72 +79,68 @@ def describe_call(name: str, arguments: dict[str, Any]) -> str:
         return f"hand off to {arguments.get('agent')}: {arguments.get('message')}"
     if name in ("update_plan", "route_to_agent", "give_score", "post_message") or not arguments:
         return name
-    telling = ("command", "pattern", "path", "name", "question", "title", "summary")
-    return f"{name} {next((arguments[key] for key in telling if arguments.get(key)), to_json(arguments))}"
+    main_arguments = ("command", "pattern", "path", "name", "question", "title", "summary")
+    return (
+        f"{name} {next((arguments[key] for key in main_arguments if arguments.get(key)), to_json(arguments))}"
+    )
 
 
 def _agent_lines(event: Event) -> Iterator[str]:
-    data = event.data
-    match event.kind:
-        case "model":
-            reply = data["reply"]
-            yield from (f"(from you) {one_line(each['text'], _WIDTH)}" for each in data["messages"])
-            if reply["text"].strip():
-                yield one_line(reply["text"], _WIDTH)
-            if reply["stop"] not in ("done", "tools"):
-                yield f"the reply was not usable ({reply['stop']})"
-            for call in reply["calls"]:
-                yield one_line(describe_call(call["name"], call["arguments"]), _WIDTH)
-        case "tool" if data["result"]["is_error"]:
-            yield f"{data['result']['name']} failed: {one_line(data['result']['text'], _WIDTH)}"
-        case "compacted":
+    match event.payload:
+        case ModelCalled(reply=reply, messages=messages):
+            yield from (f"(from you) {one_line(message.text, _WIDTH)}" for message in messages)
+            if reply.text.strip():
+                yield one_line(reply.text, _WIDTH)
+            if reply.stop not in (Stop.DONE, Stop.TOOLS):
+                yield f"the reply was not usable ({reply.stop})"
+            for call in reply.calls:
+                yield one_line(describe_call(call.name, call.arguments), _WIDTH)
+        case ToolUsed(result=result) if result.is_error:
+            yield f"{result.name} failed: {one_line(result.text, _WIDTH)}"
+        case Compacted():
             yield "dropped earlier steps to fit the context window"
-        case "agent_stopped":
-            yield one_line(data["reason"], 2 * _WIDTH)
-        case "task_ended" if data["files"]:
-            yield f"changed {count(len(data['files']), 'file')}"
+        case AgentStopped(reason=reason):
+            yield one_line(reason, 2 * _WIDTH)
+        case TaskEnded(files=files) if files:
+            yield f"changed {count(len(files), 'file')}"
 
 
 def _team_lines(event: Event) -> Iterator[str]:
-    data = event.data
-    match event.kind:
-        case "announced":
-            yield ("Warning: " if data["warning"] else "") + one_line(data["text"], 2 * _WIDTH)
-        case "merged" if data["conflicts"]:
-            yield one_line(
-                f"The work of {data['member']} conflicts in {', '.join(data['conflicts'])}", _WIDTH
-            )
-        case "merged":
-            yield f"Merged the work of {data['member']}"
-        case "checked":
-            yield from _check_lines(Checked.of(event).proof)
-        case "kept":
-            yield f"Kept {data['ref']}. {one_line(data['reason'], _WIDTH)}"
-        case "posted":
-            yield one_line(f"[{data['topic']}] {data['text']}", _WIDTH)
+    match event.payload:
+        case Announced(text=text, warning=warning):
+            yield ("Warning: " if warning else "") + one_line(text, 2 * _WIDTH)
+        case Merged(member=member, conflicts=conflicts) if conflicts:
+            yield one_line(f"The work of {member} conflicts in {', '.join(conflicts)}", _WIDTH)
+        case Merged(member=member):
+            yield f"Merged the work of {member}"
+        case Checked(proof=proof):
+            yield from _check_lines(proof)
+        case Kept(ref=ref, reason=reason):
+            yield f"Kept {ref}. {one_line(reason, _WIDTH)}"
+        case Posted(topic=topic, text=text):
+            yield one_line(f"[{topic}] {text}", _WIDTH)
 
 
 def _check_lines(proof: Proof) -> Iterator[str]:
-    return (f"Check {check_line(each, proof)}" for each in proof.checks if each.head)
+    return (f"Check {check_line(check, proof)}" for check in proof.checks if check.head)
 
 
 def _runner_lines(event: Event) -> Iterator[str]:
-    data = event.data
-    match event.kind:
-        case "progress" if is_check_note(event):
-            if is_worth_logging(event):
-                yield one_line(data["text"], 2 * _WIDTH)
-        case "progress":
-            yield data["text"]
-        case "warning" | "network_refused":
-            yield f"Warning: {data['text']}"
-        case "verified":
-            yield from _check_lines(Verified.of(event).proof)
-        case "charge":
-            yield f"Counted {dollars(data['cost_usd'])} for a call of {data['agent']}: {data['reason']}"
-        case "forked":
-            yield f"Forked from run {data['original']} at step {data['step']}"
-        case "landed":
-            yield f"The work is on {data['branch']}"
-        case "published":
-            yield f"Pull request: {data['url']}" if data["url"] else "Pushed the branch"
+    match event.payload:
+        case CheckProgress() as progress:
+            if is_worth_logging(progress):
+                yield one_line(progress.text, 2 * _WIDTH)
+        case ProgressNote(text=text):
+            yield text
+        case WarningNote(text=text) | NetworkRefused(text=text):
+            yield f"Warning: {text}"
+        case Verified(proof=proof):
+            yield from _check_lines(proof)
+        case Charged() as charge:
+            yield f"Counted {dollars(charge.cost_usd)} for a call of {charge.agent}: {charge.reason}"
+        case Forked(original=original, step=step):
+            yield f"Forked from run {original} at step {step}"
+        case Landed(branch=branch):
+            yield f"The work is on {branch}"
+        case Published(url=url):
+            yield f"Pull request: {url}" if url else "Pushed the branch"

@@ -4,10 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestra.core.codec import from_data
-from orchestra.core.effects import Committed, Judged, Kept, Landed, Published, TaskEnded, Verified
+from orchestra.core.effects import (
+    Announced,
+    Committed,
+    Heard,
+    Judged,
+    Kept,
+    Landed,
+    Published,
+    TaskEnded,
+    Verified,
+)
 from orchestra.core.events import Event
-from orchestra.core.notes import RunEnded
+from orchestra.core.notes import (
+    ArtifactWritten,
+    NetworkRefused,
+    PlanWritten,
+    Publishing,
+    RunEnded,
+    RunStarted,
+    WarningNote,
+)
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
@@ -57,7 +74,7 @@ class RunState:
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "RunState":
-        run_state = cls(from_data(RunSpec, events[0].data), Spending())
+        run_state = cls(RunSpec.of(events[0]), Spending())
         for event in events:
             run_state.add(event)
         return run_state
@@ -87,62 +104,54 @@ class RunState:
     def add(self, event: Event) -> None:
         self.seconds = event.elapsed
         self.spending.add(event)
-        if event.path or event.kind == "heard":
+        if event.path or isinstance(event.payload, Heard):
             self.earned = None
         self._add_note(event)
         self._add_effect(event)
 
     def _add_note(self, event: Event) -> None:
-        data = event.data
-        match event.kind:
-            case "run_started":
-                self.status, self.reason, self.wants_approval = Status.RUNNING, "", False
-                self.kept = [each for each in self.kept if not each.unfinished]
-                self.wants_answer, self.limit = False, None
-            case "run_ended":
-                self.status, self.reason, self.state = Status(data["status"]), data["reason"], data["state"]
-                self.wants_approval = data["wants_approval"]
-                self.wants_answer = bool(data.get("asker"))
-                self.limit = RunEnded.of(event).limit
-            case "publishing":
-                status = Status(data["status"])
+        match event.payload:
+            case RunStarted():
+                self.status, self.reason, self.limit = Status.RUNNING, "", None
+                self.wants_approval = self.wants_answer = False
+                self.kept = [kept for kept in self.kept if not kept.unfinished]
+            case RunEnded() as ended:
+                self.status, self.reason, self.limit = ended.status, ended.reason, ended.limit
+                self.wants_approval, self.wants_answer = ended.wants_approval, bool(ended.asker)
+                self.state = ended.state
+            case Publishing(status=status, withdrawn=withdrawn):
                 self.earned = status if status.is_finished else None
-                self.warnings = [text for text in self.warnings if text not in data["withdrawn"]]
-            case "plan":
-                self.plan = data["text"]
-            case "artifact":
-                self.artifacts[data["name"]] = data["content"]
-            case "warning" | "network_refused" if data["text"] not in self.warnings:
-                self.warnings.append(data["text"])
+                self.warnings = [text for text in self.warnings if text not in withdrawn]
+            case PlanWritten(text=text):
+                self.plan = text
+            case ArtifactWritten(name=name, content=content):
+                self.artifacts[name] = content
+            case WarningNote(text=text) | NetworkRefused(text=text) if text not in self.warnings:
+                self.warnings.append(text)
 
     def _add_effect(self, event: Event) -> None:
-        match event.kind:
-            case "task_ended" if not event.path:
-                ended = TaskEnded.of(event)
+        match event.payload:
+            case TaskEnded() as ended if not event.path:
                 self.summary, self.title = ended.text, ended.title or self.title
                 self.outcome, self.test_changes = ended.outcome, ended.test_changes or self.test_changes
-            case "announced" if event.data["warning"]:
-                self.warnings.append(event.data["text"])
-            case "kept":
-                self.kept.append(Kept.of(event))
-            case "verified":
-                self.proof = Verified.of(event).proof
-                self._proofs[self.proof.commit] = self.proof
+            case Announced(text=text, warning=True):
+                self.warnings.append(text)
+            case Kept() as kept:
+                self.kept.append(kept)
+            case Verified(proof=proof):
+                self.proof = self._proofs[proof.commit] = proof
                 self.review, self.no_review, self.accepted = None, "", ()
-            case "judged":
-                self._add_judged(Judged.of(event))
-            case "committed":
-                committed = Committed.of(event)
-                self.subject = committed.subject
-                # The user's own commits are taken in with no key.
-                if not self.explanation or (event.key and committed.commit != self.head):
+            case Judged() as judged:
+                self._add_judged(judged)
+            case Committed(commit=commit, subject=subject):
+                self.subject = subject
+                # The user's own commits are recorded with no key, and do not replace the explanation.
+                if not self.explanation or (event.key and commit != self.head):
                     self.explanation = self.summary
-            case "landed":
-                landed = Landed.of(event)
-                self.head, self.branch = landed.commit, landed.branch or None
-            case "published":
-                published = Published.of(event)
-                self.pushed, self.pr_url = published.commit, published.url
+            case Landed(commit=commit, branch=branch):
+                self.head, self.branch = commit, branch or None
+            case Published(commit=commit, url=url):
+                self.pushed, self.pr_url = commit, url
 
     def _add_judged(self, judged: Judged) -> None:
         self.summary, self.title = judged.summary, judged.title or self.title

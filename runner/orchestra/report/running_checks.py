@@ -2,46 +2,50 @@
 
 from collections.abc import Iterable
 
+from orchestra.core.effects import Verified
 from orchestra.core.events import Event
+from orchestra.core.notes import CheckProgress, RunEnded, RunStarted
 from orchestra.core.text import one_line
 
 _SECONDS_BETWEEN_NOTES = 5
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-def is_check_note(event: Event) -> bool:
-    return event.kind == "progress" and "check" in event.data
+def is_check_note(event: Event) -> bool:  # TRANSITIONAL: use isinstance(event.payload, CheckProgress)
+    return isinstance(event.payload, CheckProgress)
 
 
 def is_interim(event: Event) -> bool:
-    """Whether it tells of a check that is still running, so that a later note replaces it."""
-    return is_check_note(event) and not event.data.get("done")
+    """Return whether the event reports a check that is still running, so that a later one replaces it."""
+    return isinstance(event.payload, CheckProgress) and not event.payload.done
 
 
-def is_worth_logging(event: Event) -> bool:
-    """A log cannot replace a line, so it gets a check's start, its result, and a note each half minute."""
-    if not is_interim(event):
-        return True
-    seconds: float = event.data.get("seconds", 0)
-    return (seconds + _SECONDS_BETWEEN_NOTES / 2) % _SECONDS_BETWEEN_LOG_LINES < _SECONDS_BETWEEN_NOTES
+def is_worth_logging(progress: CheckProgress) -> bool:
+    """Return whether a log should show this note.
+
+    A log cannot replace a line, so it gets only a check's start, its result, and one note every half minute.
+    """
+    since_last_line = (progress.seconds + _SECONDS_BETWEEN_NOTES / 2) % _SECONDS_BETWEEN_LOG_LINES
+    return progress.done or since_last_line < _SECONDS_BETWEEN_NOTES
 
 
 class RunningChecks:
+    """The latest line of progress for each check that is still running."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._latest: dict[tuple[str, str], str] = {}
         for event in events:
             self.add(event)
 
     def add(self, event: Event) -> None:
-        if is_check_note(event):
-            key = str(event.data["check"]), str(event.data.get("side"))
-            if is_interim(event):
-                self._latest[key] = one_line(event.data["text"], 300)
-            else:
-                self._latest.pop(key, None)
-        elif event.kind in ("run_started", "run_ended", "verified"):
-            # A check that was cancelled, or whose process died, leaves no last note.
-            self._latest.clear()
+        match event.payload:
+            case CheckProgress(check=check, side=side, done=True):
+                self._latest.pop((check, side), None)
+            case CheckProgress(check=check, side=side, text=text):
+                self._latest[check, side] = one_line(text, 300)
+            case RunStarted() | RunEnded() | Verified():
+                # A check that was cancelled, or whose process died, leaves no last note.
+                self._latest.clear()
 
     @property
     def lines(self) -> list[str]:

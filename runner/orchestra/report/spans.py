@@ -5,9 +5,10 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
-from orchestra.core.effects import ModelCalled, ToolUsed
+from orchestra.core.effects import ModelCalled, TaskEnded, TaskGiven, ToolUsed
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
+from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.status import Status
 
 _PROVIDERS = {
@@ -30,22 +31,21 @@ class Spans:
         self._open: dict[str, Span] = {}
 
     def __call__(self, event: Event) -> None:
-        match event.kind:
-            case "run_started" | "task":
+        match event.payload:
+            case RunStarted() | TaskGiven():
                 self._span_of(event.path, event.time)
-            case "model":
-                self._model(event, ModelCalled.of(event))
-            case "tool":
-                self._tool(event, ToolUsed.of(event))
-            case "task_ended" if event.path:
+            case ModelCalled() as called:
+                self._model(event, called)
+            case ToolUsed() as used:
+                self._tool(event, used)
+            case TaskEnded(failed=failed) if event.path:
                 span = self._span_of(event.path, event.time)
                 del self._open[event.path]
-                _end(span, event.time, "agent_stopped" if event.data["failed"] else None)
-            case "run_ended":
-                status = event.data["status"]
-                self._span_of("", event.time).set_attribute("orchestra.run.status", status)
+                _end(span, event.time, "agent_stopped" if failed else None)
+            case RunEnded(status=status):
+                self._span_of("", event.time).set_attribute("orchestra.run.status", status.value)
                 while self._open:
-                    _end(self._open.popitem()[1], event.time, status if status in _ERRORS else None)
+                    _end(self._open.popitem()[1], event.time, status.value if status in _ERRORS else None)
 
     def _span_of(self, path: str, time: float) -> Span:
         """After a resume, an agent is in the middle of its task when we first hear of it."""

@@ -6,24 +6,20 @@ Someone who reads nothing else must not be misled, so only a verified change is 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from orchestra.core.effects import Judged, Landed, Published, TaskEnded, Verified
+from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.proof import FlagKind, Proof, Tests
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 from orchestra.report.details import corrected_tests, proving_tests, tests_of
 from orchestra.report.phrases import Tone, code, is_no_worse
 from orchestra.report.run_state import RunState
 
-TELLING_EVENTS = (
-    "run_created",
-    "run_started",
-    "run_ended",
-    "task_ended",
-    "verified",
-    "judged",
-    "landed",
-    "published",
+TELLING_EVENTS = tuple(
+    cls.kind for cls in (RunSpec, RunStarted, RunEnded, TaskEnded, Verified, Judged, Landed, Published)
 )
-"""The kinds that a verdict rests on. A list of runs leaves the steps, which are most of a journal, unread."""
+"""The kinds of event that a verdict depends on. A list of runs reads only these, and skips the many steps."""
 _QUOTE_LIMIT = 240
 _NAME_LIMIT = 100
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from orchestra.forges.diffs import unquoted
+from orchestra.core.diffs import FilePatch, split_by_file
 from orchestra.report.gaps import Gaps
 from orchestra.report.html.highlight import Piece, coloured, markup, visible
 
@@ -57,18 +57,16 @@ class DiffChunk:
 
 
 class FileDiff:
-    def __init__(self, section: str, gaps: Gaps) -> None:
-        """`section` is all that follows one `diff --git `."""
-        head, marker, body = section.partition("\n@@ ")
-        names = head.partition("\n")[0]
-        # Renames are off, so the two names are the same but for `a/` and `b/`.
-        second = names[len(names) // 2 + 1 :]
-        self.path = (unquoted(second[1:-1]) if second.startswith('"') else second)[2:]
+    """One file's diff, as the run page shows it."""
+
+    def __init__(self, patch: FilePatch, gaps: Gaps) -> None:
+        self.path = patch.path
         self.shown_path = visible(self.path)
         self.gaps = gaps.get(self.path, {})
-        self.kind = "added" if "\nnew file" in head else "deleted" if "\ndeleted file" in head else ""
-        self.note = _note(head, has_lines=bool(marker))
-        self._body = (marker[1:] + body).removesuffix("\n")
+        header = patch.header
+        self.kind = "added" if "\nnew file" in header else "deleted" if "\ndeleted file" in header else ""
+        self.note = _note(header, has_lines=bool(patch.hunks))
+        self._body = patch.hunks.removesuffix("\n")
         self.added, self.removed = self._body.count("\n+"), self._body.count("\n-")
 
     @cached_property
@@ -85,7 +83,7 @@ class FileDiff:
 
 
 def files_of(patch: str, gaps: Gaps | None = None) -> list[FileDiff]:
-    return [FileDiff(section, gaps or {}) for section in f"\n{patch}".split("\ndiff --git ")[1:]]
+    return [FileDiff(section, gaps or {}) for section in split_by_file(patch)]
 
 
 def _note(head: str, *, has_lines: bool) -> str:
@@ -142,21 +140,23 @@ def _hunk(blocks: Sequence[Block], path: str | None) -> Iterator[Block]:
         went = [next(old) for _ in block.same or block.removed]
         came = [next(new) for _ in block.same or block.added]
         if block.same:
-            yield Block(same=_retold(block.same, list(map(markup, came))))
+            yield Block(same=_with_texts(block.same, list(map(markup, came))))
         elif len(went) == len(came) > 0:
-            pairs = [_contrasted(*pair) for pair in zip(went, came, strict=True)]
+            pairs = [_with_changes_marked(*pair) for pair in zip(went, came, strict=True)]
             removed, added = zip(*pairs, strict=True)
-            yield Block(removed=_retold(block.removed, removed), added=_retold(block.added, added))
+            yield Block(removed=_with_texts(block.removed, removed), added=_with_texts(block.added, added))
         else:
             removed, added = tuple(map(markup, went)), tuple(map(markup, came))
-            yield Block(block.heading, [], _retold(block.removed, removed), _retold(block.added, added))
+            yield Block(
+                block.heading, [], _with_texts(block.removed, removed), _with_texts(block.added, added)
+            )
 
 
-def _retold(lines: Sequence[DiffLine], texts: Sequence[Markup]) -> list[DiffLine]:
+def _with_texts(lines: Sequence[DiffLine], texts: Sequence[Markup]) -> list[DiffLine]:
     return [DiffLine(line.old, line.new, text) for line, text in zip(lines, texts, strict=True)]
 
 
-def _contrasted(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[Markup, Markup]:
+def _with_changes_marked(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[Markup, Markup]:
     """Marks what lies between the words that both lines start and end with, unless that is most of them."""
     before, after = (re.findall(r"\w+|.", "".join(text for _, text in each)) for each in (old, new))
     lead = _shared_start(before, after)

@@ -1,15 +1,17 @@
 """A team as nested nodes: who is at work, on what task, and which state each reads and writes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from orchestra.config.rules import PLACEHOLDER
+from orchestra.core.effects import ModelCalled, TaskEnded, TaskGiven
 from orchestra.core.events import Event
+from orchestra.core.messages import ToolCall
 from orchestra.report.lines import describe_call
 
-Settings = Mapping[str, Any]
+_Definition = Mapping[str, Any]
 _IN_A_ROW = ("sequential", "loop")
 
 
@@ -36,28 +38,35 @@ class Node:
 
 
 class _Activity:
+    """What each agent is doing, according to a run's events."""
+
     def __init__(self, events: Sequence[Event], status: str) -> None:
         self._status = status
-        self._given: Counter[str] = Counter()
+        self._tasks: dict[str, list[TaskGiven]] = defaultdict(list)
         self._open: dict[str, str] = {}
-        self._last: dict[tuple[str, str], Event] = {}
+        """The agent of each path whose task has not ended."""
+        self._failed: dict[str, bool] = {}
+        self._last_calls: dict[str, tuple[ToolCall, ...]] = {}
         for event in events:
-            if event.kind in ("task", "task_ended", "model"):
-                self._last[event.agent, event.kind] = event
-            if event.kind == "task":
-                self._given[event.agent] += 1
-                self._open[event.path] = event.agent
-            elif event.kind == "task_ended":
-                self._open.pop(event.path, None)
+            match event.payload:
+                case TaskGiven() as task:
+                    self._tasks[event.agent].append(task)
+                    self._open[event.path] = event.agent
+                    self._last_calls[event.agent] = ()
+                case ModelCalled(reply=reply):
+                    self._last_calls[event.agent] = reply.calls
+                case TaskEnded(failed=failed):
+                    self._failed[event.agent] = failed
+                    self._open.pop(event.path, None)
 
     def apply(self, node: Node) -> None:
-        if not (given := self._last.get((node.id, "task"))):
+        """Fill in the node's state and task."""
+        if not (tasks := self._tasks.get(node.id)):
             return
-        node.tasks, node.task = self._given[node.id], given.data["text"].partition("\n\n[Runner]")[0]
+        node.tasks, node.task = len(tasks), tasks[-1].text.partition("\n\n[Runner]")[0]
         paths = [path for path, member in self._open.items() if member == node.id]
         if not paths:
-            ended = self._last.get((node.id, "task_ended"))
-            node.state = "failed" if ended and ended.data["failed"] else "done"
+            node.state = "failed" if self._failed.get(node.id) else "done"
             if self._status == "waiting" and not any(self._open):
                 # Nobody is in the middle of a task, so it is this one's plan that waits.
                 node.state = "waiting"
@@ -67,15 +76,14 @@ class _Activity:
             node.state = "waiting"
         else:
             node.state = "working"
-            step = self._last.get((node.id, "model"))
-            calls = step.data["reply"]["calls"] if step and step.seq > given.seq else []
-            node.doing = describe_call(calls[-1]["name"], calls[-1]["arguments"]) if calls else ""
+            calls = self._last_calls[node.id]
+            node.doing = describe_call(calls[-1].name, calls[-1].arguments) if calls else ""
 
     def _has_others_at_work(self, path: str) -> bool:
         return any(other.startswith(f"{path}/") for other in self._open)
 
 
-def graph_of(team: Settings, events: Sequence[Event] = (), status: str = "") -> Node:
+def graph_of(team: _Definition, events: Sequence[Event] = (), status: str = "") -> Node:
     """`team` is a resolved team, as JSON."""
     root, activity = _group(team), _Activity(events, status)
     nodes = list(_walk(root))
@@ -90,7 +98,7 @@ def graph_of(team: Settings, events: Sequence[Event] = (), status: str = "") -> 
     return root
 
 
-def _group(group: Settings) -> Node:
+def _group(group: _Definition) -> Node:
     members = [_member(each) for each in group.get("agents", ())]
     topology = group.get("topology", "hierarchical")
     node = Node(group.get("id", "team"), topology=topology, writes=group.get("output_key"))
@@ -105,7 +113,7 @@ def _group(group: Settings) -> Node:
     return node
 
 
-def _member(member: Settings) -> Node:
+def _member(member: _Definition) -> Node:
     if "agents" in member:
         return _group(member)
     reads = list(dict.fromkeys(PLACEHOLDER.findall(member.get("instruction", ""))))

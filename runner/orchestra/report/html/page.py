@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from orchestra.core.codec import to_data
+from orchestra.core.effects import AgentStarted, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.events import Event
+from orchestra.core.messages import ToolCall
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import BACKGROUND
 from orchestra.core.status import Status
@@ -22,7 +25,7 @@ from orchestra.report.run_state import RunState
 from orchestra.report.running_checks import RunningChecks
 from orchestra.report.verdict import standing_of
 
-_REDACTED_WHEN_RECORDED = ("tool", "task", "agent_started")
+_REDACTED_WHEN_RECORDED = (ToolUsed, TaskGiven, AgentStarted)
 
 
 @dataclass
@@ -46,7 +49,11 @@ class RunPage:
         self.title, self.goal = title_of(run_state), goal_of(run_state)
         self.standing, self.details = standing_of(run_state), details_of(run_state)
         proof, gaps = run_state.proof, gaps_of(run_state)
-        self.checks = [(c.command, results_of(c, proof)) for c in proof.checks if c.head] if proof else []
+        self.checks = (
+            [(check.command, results_of(check, proof)) for check in proof.checks if check.head]
+            if proof
+            else []
+        )
         self.columns = [name for name in COLUMNS if any(name in results for _, results in self.checks)]
         self.running_checks = RunningChecks(events).lines if run_state.status.is_live else []
         self.files = self.files_in(patch, gaps)
@@ -83,17 +90,20 @@ def title_of(run_state: RunState) -> str:
 
 
 def redacted(event: Event, redact: Redactor) -> Event:
-    def within(value: Any) -> Any:
+    def redact_json(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: within(each) for key, each in value.items()}
+            return {key: redact_json(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [within(each) for each in value]
+            return [redact_json(each) for each in value]
         return redact(value) if isinstance(value, str) else value
 
-    if not redact.longest or event.kind in _REDACTED_WHEN_RECORDED:
+    if not redact.longest or isinstance(event.payload, _REDACTED_WHEN_RECORDED):
         return event
-    if event.kind != "model":
-        return replace(event, data=within(event.data))
-    reply = event.data["reply"]
-    said = {"text": redact(reply["text"]), "calls": within(reply["calls"])}
-    return replace(event, data=event.data | {"reply": reply | said})
+    if not isinstance(step := event.payload, ModelCalled):
+        return replace(event, data=redact_json(event.data))
+    # The provider's raw blocks are large and never shown, so they are dropped rather than searched.
+    calls = tuple(
+        ToolCall(redact(call.id), redact(call.name), redact_json(call.arguments)) for call in step.reply.calls
+    )
+    reply = replace(step.reply, text=redact(step.reply.text), calls=calls, raw={})
+    return replace(event, data=to_data(replace(step, reply=reply)))

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestra.core.codec import to_json
+from orchestra.core.effects import Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.events import Event
+from orchestra.core.messages import Reply, ToolResult
+from orchestra.core.notes import RunEnded
+from orchestra.core.status import Status
 from orchestra.report.lines import describe_call, lines_of
 from orchestra.report.running_checks import is_interim
 
-_HEARD = {
+_MESSAGE_LABELS = {
     "approve": "You approved the plan.",
     "reject": "You sent the plan back.",
     "answer": "You answered:",
@@ -21,38 +25,37 @@ _HEARD = {
 class TimelineCall:
     name: str
     arguments: dict[str, str]
-    result: dict[str, Any] | None
+    result: ToolResult | None
 
 
 @dataclass
 class TimelineStep:
     number: int
     event: Event
-    tools: list[Event] = field(default_factory=list)
+    tools: list[ToolResult] = field(default_factory=list)
     before: str | None = None
     after: str | None = None
     """The commits on either side of it, where it changed files."""
 
     @property
-    def reply(self) -> dict[str, Any]:
-        reply: dict[str, Any] = self.event.data["reply"]
-        return reply
+    def reply(self) -> Reply:
+        return ModelCalled.of(self.event).reply
 
     @property
     def title(self) -> str:
-        calls = (describe_call(call["name"], call["arguments"]) for call in self.reply["calls"])
-        return " · ".join(calls) or self.reply["text"] or f"No reply ({self.reply['stop']})"
+        calls = (describe_call(call.name, call.arguments) for call in self.reply.calls)
+        return " · ".join(calls) or self.reply.text or f"No reply ({self.reply.stop})"
 
     @property
     def failed(self) -> bool:
-        return any(tool.data["result"]["is_error"] for tool in self.tools)
+        return any(result.is_error for result in self.tools)
 
     @property
     def calls(self) -> list[TimelineCall]:
-        results = {tool.data["result"]["call_id"]: tool.data["result"] for tool in self.tools}
+        results = {result.call_id: result for result in self.tools}
         return [
-            TimelineCall(call["name"], _as_texts(call["arguments"]), results.get(call["id"]))
-            for call in self.reply["calls"]
+            TimelineCall(call.name, _as_texts(call.arguments), results.get(call.id))
+            for call in self.reply.calls
         ]
 
 
@@ -68,25 +71,26 @@ def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
     entries: list[TimelineStep | Remark] = []
     latest: dict[str, TimelineStep] = {}
     heads: dict[str | None, str] = {}
-    heard: set[str] = set()
+    shown_messages: set[str] = set()
     number = 0
     for event in events:
-        for message in event.data["messages"] if event.kind in ("model", "heard") else ():
-            if message["id"] not in heard:
-                heard.add(message["id"])
-                said = f"{_HEARD.get(message['kind'], '')} {message['text']}".strip()
-                entries.append(Remark(message["id"], event, said, by_person=True))
-        if event.kind == "model":
+        payload = event.payload
+        for message in payload.messages if isinstance(payload, ModelCalled | Heard) else ():
+            if message.id not in shown_messages:
+                shown_messages.add(message.id)
+                text = f"{_MESSAGE_LABELS.get(message.kind, '')} {message.text}".strip()
+                entries.append(Remark(message.id, event, text, by_person=True))
+        if isinstance(payload, ModelCalled):
             number += 1
             latest[event.path] = TimelineStep(number, event)
             entries.append(latest[event.path])
-        elif event.kind == "tool" and (step := latest.get(event.path)):
-            step.tools.append(event)
+        elif isinstance(payload, ToolUsed) and (step := latest.get(event.path)):
+            step.tools.append(payload.result)
             if event.checkpoint and event.checkpoint != heads.get(event.workspace):
                 step.before, step.after = step.before or heads.get(event.workspace), event.checkpoint
         elif text := _remark(event):
             entries.append(Remark(str(event.seq), event, text))
-        if head := event.data["head"] if event.kind == "task" else event.checkpoint:
+        if head := payload.head if isinstance(payload, TaskGiven) else event.checkpoint:
             heads[event.workspace] = head
     return entries
 
@@ -94,9 +98,11 @@ def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
 def _remark(event: Event) -> str:
     if is_interim(event):
         return ""
-    if event.kind == "run_ended":
-        status, reason = event.data["status"].replace("_", " "), event.data["reason"]
-        return "Waiting for you" if status == "waiting" else f"Ended: {status}. {reason}".strip()
+    match event.payload:
+        case RunEnded(status=Status.WAITING):
+            return "Waiting for you"
+        case RunEnded(status=status, reason=reason):
+            return f"Ended: {status.replace('_', ' ')}. {reason}".strip()
     # The page shows the depth and the agent in its own way.
     return "\n".join(lines_of(replace(event, path=event.path.rpartition("/")[2])))
 

@@ -2,9 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from importlib import import_module
-from typing import Protocol, cast
+from typing import Protocol
 
+from orchestra_sandbox.backends import bubblewrap, host
 from orchestra_sandbox.backends.machine import Machine
 from orchestra_sandbox.errors import SandboxError, SandboxUnavailable
 from orchestra_sandbox.guest import frames
@@ -78,10 +78,21 @@ async def _greet(sandbox: Sandbox, limits: ResourceLimits) -> None:
 
 
 async def _backend(kind: str) -> Backend:
-    if kind not in KINDS:
-        raise SandboxUnavailable(f"There is no `{kind}` sandbox. Choose from: {', '.join(KINDS)}.")
+    match kind:
+        case "docker":
+            return await asyncio.to_thread(_docker_backend)
+        case "bubblewrap":
+            return bubblewrap
+        case "host":
+            return host
+    raise SandboxUnavailable(f"There is no `{kind}` sandbox. Choose from: {', '.join(KINDS)}.")
+
+
+def _docker_backend() -> Backend:
     # The Docker SDK is slow to import.
-    return cast(Backend, await asyncio.to_thread(import_module, f"orchestra_sandbox.backends.{kind}"))
+    from orchestra_sandbox.backends import docker
+
+    return docker
 
 
 async def _start(backend: Backend, spec: SandboxSpec) -> Machine:

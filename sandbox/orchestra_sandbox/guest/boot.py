@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -34,4 +33,6 @@ class SourceImporter:
 
 def boot(stream: BinaryIO, shipment: dict[str, Any]) -> None:
     sys.meta_path.insert(0, SourceImporter(shipment["sources"]))
-    import_module(f"{PACKAGE}.main").main(stream, shipment["paths"])
+    from orchestra_sandbox.guest.main import main
+
+    main(stream, shipment["paths"])

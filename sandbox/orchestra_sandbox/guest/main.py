@@ -7,13 +7,16 @@ import signal
 import threading
 from contextlib import suppress
 
-from . import frames, processes
+from . import clone, commands, files, frames, lfs, limits, processes, tunnels
 from .link import HostLink
 from .operations import Call, Failure, answer, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import BinaryIO
+
+# Importing these registers their operations.
+_OPERATION_MODULES = (clone, commands, files, lfs, limits, tunnels)
 
 
 def main(stream: BinaryIO, paths: dict[str, str]) -> None:

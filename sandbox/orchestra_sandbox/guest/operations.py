@@ -1,8 +1,8 @@
 """What the host can ask for.
 
 A function `f` that is marked `@operation` in module `m` of this package answers to `m.f`. It runs in a thread
-of its own, takes a `Call` and the host's arguments by name, and returns a dict that JSON can carry. Its
-module is loaded on first use.
+of its own, takes a `Call` and the host's arguments by name, and returns a dict that JSON can carry. `main`
+imports each such module.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import errno
 import json
 import os
-from importlib import import_module
 
 from . import frames
 from .link import HostChannel, HostLink
@@ -54,7 +53,6 @@ def operation(function: Operation) -> Operation:
 def answer(call: Call, request: bytes) -> None:
     try:
         name, arguments = json.loads(request)
-        import_module(f"{__package__}.{name.partition('.')[0]}")
         outcome = json.dumps({"result": _operations[name](call, **arguments) or {}}).encode()
         if len(outcome) > frames.MAX_PAYLOAD:
             raise Failure(f"The result of {name} is too large for one frame.", "EFBIG")

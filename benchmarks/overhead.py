@@ -144,6 +144,19 @@ def steps(bench: Bench) -> None:
     )
 
 
+def start(bench: Bench) -> None:
+    """Compare the time to the first request with a Python that only imports the provider's SDK."""
+
+    def import_sdk() -> float:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import openai"], env=bench.env, check=True)
+        return time.perf_counter() - started
+
+    rounds = [(bench.orchestra(500, 1).first_request, import_sdk()) for _ in range(3 * ROUNDS)]
+    ours, floor = map(statistics.median, zip(*rounds, strict=True))
+    report("Start to first request, against importing `openai`", ours, floor, 1.5, "ms", 1e3)
+
+
 def large(bench: Bench) -> None:
     ours, mini = bench.orchestra(50_000, 20, delay=1), bench.mini(20, delay=1)
     report("Added to a 1 s step, 50,000 files", ours.model.step, mini.model.step, 1, "ms", 1e3)
@@ -179,7 +192,7 @@ def commands(bench: Bench) -> None:
     report("`orchestra list` against importing click", listing, floor, 4, "ms", 1e3)
 
 
-PARTS = {part.__name__: part for part in (steps, large, long, commands)}
+PARTS = {part.__name__: part for part in (steps, start, large, long, commands)}
 
 
 def main() -> None:
@@ -191,7 +204,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         peer = given.peer or folder / "peer"
-        if not given.peer:
+        if not given.peer and {"steps", "large"}.intersection(given.only):
             subprocess.run([sys.executable, "-m", "venv", peer], check=True)
             subprocess.run([peer / "bin/pip", "install", "--quiet", "mini-swe-agent"], check=True)
         bench = Bench(folder, given.image, peer)

@@ -1,10 +1,15 @@
+import random
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from orchestra.core.files import FileChange
 from orchestra.repo.checkpoints import BranchUnavailable, CheckpointRepo
+from orchestra.repo.repository import Head, Repository
+from orchestra.repo.trees import CommitTree
 from tests.support.needs import program
 from tests.support.repos import commit_files, git, write_files
 
@@ -128,3 +133,42 @@ def test_the_users_drivers_never_see_a_runs_files(history, repo, tmp_path, monke
     assert not (tmp_path / "ran").exists()
     git(repo, "show", commit_files(repo, {"a.txt": "z"}))
     assert (tmp_path / "ran").exists()
+
+
+def test_entries_worked_out_from_a_difference_are_those_that_git_lists(history, repo):
+    chance, old = random.Random(1), history.base
+    for _ in range(6):
+        for name in chance.sample(["a", "a.txt", "a-b", "a0", "docs", "é", "z\tz"], 4):
+            shutil.rmtree(repo / name, ignore_errors=True)
+            (repo / name).unlink(missing_ok=True)
+            kind = chance.choice(["gone", "link", "folder", 0o644, 0o755])
+            if kind == "link":
+                (repo / name).symlink_to("elsewhere")
+            elif kind == "folder":
+                write_files(repo, {f"{name}/inner": "text"})
+            elif kind != "gone":
+                write_files(repo, {name: "text"})
+                (repo / name).chmod(kind)
+        new = commit_files(repo, {"always": old})
+        assert history.files(old).entries
+        history.changes(old, new)
+        listed = CommitTree(history.git, f"{new}^{{tree}}").entries
+        with mock.patch("subprocess.Popen", side_effect=AssertionError("Git was asked")):
+            assert list(history.files(new).entries.items()) == list(listed.items())
+        old = new
+
+
+@pytest.mark.parametrize("layout", ["--object-format=sha256", "--ref-format=reftable"])
+def test_landing_in_other_formats_also_sends_the_checkpoint(tmp_path, home, layout):
+    if subprocess.run(["git", "init", "-q", "-b", "main", layout, tmp_path / "other"]).returncode:
+        pytest.skip(f"This Git has no {layout}.")
+    repo = tmp_path / "other"
+    base = commit_files(repo, {"a": "a"})
+    repository = Repository.open(repo, home)
+    assert repository.head == Head(base, "main")
+    history = CheckpointRepo(repository, home, "run", base)
+    checkpoint = edit(history, {"a": b"b"})
+    history.land(history.commit(checkpoint, [base], "Change"), "orchestra/x")
+    assert git(repo, "show", "orchestra/x:a") == git(repo, "show", f"{checkpoint}:a") == "b"
+    git(repo, "fsck", "--strict")
+    git(history.folder, "fsck", "--strict")

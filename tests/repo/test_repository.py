@@ -9,7 +9,7 @@ from orchestra.core.errors import UsageError
 from orchestra.repo.addresses import beside, resolved
 from orchestra.repo.git import GitError
 from orchestra.repo.remotes import Login
-from orchestra.repo.repository import Repository
+from orchestra.repo.repository import Head, Repository
 from tests.support.repos import commit_files, git, make_repo, write_files
 
 
@@ -22,6 +22,17 @@ def test_opens_subfolders_worktrees_and_bare_repositories(repo, home, tmp_path):
     assert not bare.is_dirty()
     for each in (inner, linked, bare):
         assert list(each.working_files().paths()) == ["a.txt", "docs/b.md"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["status", "switch --detach", "switch --orphan new", "switch -c a/é", "update-ref refs/tags/HEAD HEAD"],
+)
+def test_head_is_read_while_opening(repo, home, command):
+    git(repo, *command.split())
+    repository = Repository.open(repo / ".git/..", home)
+    assert (repository.root, repository.git_dir) == (repo, repo / ".git")
+    assert repository.head == Head(repository.find("HEAD"), repository.current_branch())
 
 
 def test_each_bad_start_gets_one_sentence(repository, home, tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 """The addresses that a repository's own files name, and whether the host may go there."""
 
 import re
+from contextlib import suppress
 from urllib.parse import urlsplit
 
-from orchestra.repo.git import Git
+from orchestra.repo.git import Git, GitError
 from orchestra.repo.remotes import host_of
+from orchestra.repo.trees import CommitTree
 
 # With any other character, Git, curl and ssh may each see another host in an address than we do.
 _PLAIN = re.compile(r"([\w.~:/@+-]|%20)+", re.ASCII)
@@ -13,6 +15,9 @@ _LFS_ADDRESS = re.compile(r"lfs\.(push)?url|remote\..*\.lfs(push)?url")
 
 def settings_in(git: Git, commit: str, path: str) -> list[tuple[str, str]]:
     """The keys and values of a committed file in Git's config format; none if it is missing or broken."""
+    with suppress(GitError):
+        if path not in CommitTree(git, commit).entries:
+            return []
     found = git("config", "-z", "--no-includes", "--blob", f"{commit}:{path}", "--list", ok=(0, 1, 128))
     pairs = (field.partition("\n") for field in found.fields)
     return [(key, value) for key, _, value in pairs]

@@ -57,12 +57,22 @@ class CheckpointRepo:
         # This repository has no refs, so an answer about a commit never changes.
         self._ask = lru_cache(8)(self.git.__call__)
         self._files = lru_cache(2)(partial(CommitTree, self.git))
+        self._trees: dict[str, str] = {}
+        self._edits: dict[str, tuple[str, dict[str, TreeEntry | None]]] = {}
+        """For the commit that was last compared with another: that other one, and how they differ."""
+        self._made_from: dict[str, str] = {}
+        """For each commit by the user, the checkpoint that has its files."""
+        self._just_landed: set[str] = set()
         self._receiving = threading.Lock()
         self._small_packs: list[str] = []
         self._tags: dict[str, str] | None = None
-        if repository.refs(pin_of(run_id)).get(pin_of(run_id)) != base:
-            repository.git("update-ref", pin_of(run_id), base)
-        self._create()
+        is_new, pin = not (self.folder / "HEAD").exists(), pin_of(run_id)
+        if is_new or repository.refs(pin).get(pin) != base:
+            repository.git("update-ref", pin, base)
+        if is_new:
+            self._create()
+        _replace(self.folder / "objects/info/alternates", lines(str(repository.git_dir / "objects")))
+        self._follow_shallow_boundary()
         if repository.is_partial:
             self._complete(base)
 
@@ -74,11 +84,12 @@ class CheckpointRepo:
             repository.delete_ref(pin_of(run_id))
 
     def _create(self) -> None:
-        if not (self.folder / "HEAD").exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
-        _replace(self.folder / "objects/info/alternates", lines(str(self.repository.git_dir / "objects")))
-        self._follow_shallow_boundary()
+        """Write an empty bare repository, as gitrepository-layout(5) describes it. HEAD comes last."""
+        for name in ("objects/pack", "refs"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        config = ["[core]", "repositoryformatversion = 1", "bare = true"]
+        _replace(self.folder / "config", lines(*config, "[extensions]", f"objectformat = {self.algorithm}"))
+        _replace(self.folder / "HEAD", lines("ref: refs/heads/main"))
 
     def _complete(self, commit: str) -> None:
         """Fetch what a partial clone lacks of one commit. Only the user's repository knows where from."""
@@ -115,7 +126,9 @@ class CheckpointRepo:
             self._small_packs.append(f"pack-{name}")
             if len(self._small_packs) >= _PACKS_BEFORE_JOINING:
                 self._join_packs()
-        return hashlib.new(self.algorithm, b"commit %d\0%b" % (len(commit), commit)).hexdigest()
+        checkpoint = hashlib.new(self.algorithm, b"commit %d\0%b" % (len(commit), commit)).hexdigest()
+        self._trees[checkpoint] = tree
+        return checkpoint
 
     def _join_packs(self) -> None:
         folder = self.folder / "objects/pack"
@@ -163,26 +176,37 @@ class CheckpointRepo:
         return self.git("cat-file", "-e", "--", f"{commit}^{{commit}}", ok=(0, 1, 128)).status == 0
 
     def tree(self, commit: str) -> str:
-        return self._ask("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").text
+        if commit not in self._trees:
+            self._trees[commit] = self.git(
+                "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}"
+            ).text
+        return self._trees[commit]
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.git("merge-base", "--is-ancestor", "--", older, newer, ok=(0, 1)).status == 0
 
     def files(self, commit: str) -> CommitTree:
-        return self._files(commit)
+        files = self._files(commit)
+        if compared := self._edits.get(commit):
+            files.derive_from(self._files(compared[0]), compared[1])
+        return files
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         """A rename is a deletion and an addition."""
         fields = self._ask(*_DIFF, "-z", "--raw", "--numstat", "--end-of-options", old, new).fields
         split = len(fields) // 3 * 2
         changes = []
+        edits: dict[str, TreeEntry | None] = {}
         for raw, counts in zip(fields[:split:2], fields[split:], strict=True):
             added, removed, path = counts.split("\t", 2)
-            kind = _KINDS.get(raw[-1], "modified")
+            _, mode, _, blob, status = raw.split()
+            kind = _KINDS.get(status, "modified")
+            edits[path] = None if kind == "deleted" else TreeEntry(mode, blob)
             if added == "-":
                 changes.append(FileChange(path, kind, binary=True))
             else:
                 changes.append(FileChange(path, kind, int(added), int(removed)))
+        self._edits = {new: (old, edits)}
         return changes
 
     def patch(self, old: str, new: str, *, binary: bool = True) -> bytes:
@@ -192,11 +216,12 @@ class CheckpointRepo:
     def commit(self, tree_of: str, parents: Sequence[str], message: str, *, sign: bool = True) -> str:
         """A commit by the user, signed if their Git settings ask for that and `sign` allows it."""
         signed = sign and self.repository.setting("commit.gpgSign", "bool") == "true"
-        git = self.repository.as_user.with_env(GIT_OBJECT_DIRECTORY=str(self.folder / "objects"))
         options = ["--gpg-sign" if signed else "--no-gpg-sign", *_parent_options(parents)]
         text = message.replace("\0", "").strip() + "\n"
-        git = git.with_config(("i18n.commitEncoding", "UTF-8"))
-        return git("commit-tree", *options, self.tree(tree_of), stdin=text.encode(errors="replace")).text
+        tree = self.tree(tree_of)
+        commit = self.repository.commit_tree(*options, tree, message=text, objects=self.folder / "objects")
+        self._trees[commit], self._made_from[commit] = tree, tree_of
+        return commit
 
     def store(self, files: Mapping[str, bytes]) -> str:
         """A tree of just these files, for `commit`."""
@@ -267,12 +292,18 @@ class CheckpointRepo:
                 raise BranchUnavailable(f"`{branch}` is checked out. Switch to another branch, then resume.")
             if old and not self.is_ancestor(old, commit):
                 raise BranchUnavailable(f"`{branch}` has commits that the run lacks. Rename it, then resume.")
-            self.send([commit], [self.base])
-            self.repository.as_user("update-ref", "-m", "orchestra", "--", ref, commit, old or "")
+            # The run's record is saved next and needs the checkpoint, so one pack serves both.
+            wanted = {commit, self._made_from.get(commit, commit)}
+            self.send(wanted, [self.base])
+            self.repository.git("update-ref", "-m", "orchestra", "--", ref, commit, old or "")
+            self._just_landed = wanted
 
     def send(self, wanted: Iterable[str], known: Iterable[str]) -> None:
         """Give the user's repository these commits. Only a ref keeps them there."""
-        with self.pack(wanted, known) as file:
+        landed, self._just_landed = self._just_landed, set()
+        if not (missing := [commit for commit in wanted if commit not in landed]):
+            return
+        with self.pack(missing, known) as file:
             few = int.from_bytes(os.pread(file.fileno(), 4, 8)) < _OBJECTS_WORTH_A_PACK
             self.repository.git(*(("unpack-objects", "-q") if few else ("index-pack", "--stdin")), stdin=file)
         _copy_large_files(self.folder, self.repository.git_dir)

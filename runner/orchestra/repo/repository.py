@@ -1,8 +1,10 @@
 """The user's repository. Its working tree, index and HEAD are only ever read."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +20,17 @@ from orchestra.repo.trees import CommitTree, FolderTree
 FALLBACK_NAME = "Orchestra"
 FALLBACK_EMAIL = "orchestra@localhost"
 UNCOMMITTED = "Add uncommitted changes"
+_ENDS_WITH_HEAD = re.compile(r"\n([0-9a-f]{40}|[0-9a-f]{64})(?:\nHEAD|\nrefs/heads/(.+)|\nrefs/.+)?\Z")
+
+
+@dataclass(frozen=True)
+class Head:
+    """Where HEAD points."""
+
+    commit: str | None
+    """None on a branch that has no commits yet."""
+    branch: str | None
+    """None on a detached HEAD."""
 
 
 class Repository:
@@ -45,7 +58,7 @@ class Repository:
         if not folder.is_dir():
             raise UsageError(f"{shown} is not a folder: give the path or URL of a Git repository.")
         repository = cls._discover(folder, home)
-        if not repository.find("HEAD") and not repository.refs("refs/", limit=1):
+        if not repository.head.commit and not repository.refs("refs/", limit=1):
             raise UsageError(f"{shown} has no commits yet: commit something for a run to start from.")
         repository.login = login
         return repository
@@ -55,21 +68,35 @@ class Repository:
         # Any other bare repository is subject to the user's `safe.bareRepository`.
         is_our_clone = folder.resolve().is_relative_to(home.root.resolve()) and (folder / "HEAD").is_file()
         git = Git(folder, bare=is_our_clone)
+        folders = ("--is-inside-work-tree", "--show-cdup", "--git-common-dir")
         try:
-            facts = git("rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir").text
+            # With --revs-only, a HEAD that has no commit prints nothing, and is no error.
+            facts = git(
+                "rev-parse", *folders, "--revs-only", "HEAD^{commit}", "--symbolic-full-name", "HEAD"
+            ).text
         except GitError as error:
             if "not a git repository" not in error.reason:
                 raise UsageError(f"Git cannot open {folder}: {error.reason}") from None
             remedy = "run this inside one, or name one with --repo."
             raise UsageError(f"{folder} is not in a Git repository: {remedy}") from None
-        inside, _, rest = facts.partition("\n")
-        if inside != "true":
+        head = _ENDS_WITH_HEAD.search(facts)
+        inside, _, rest = facts[: head.start() if head else None].partition("\n")
+        if inside == "true":
+            up, _, common = rest.partition("\n")
+            root = (folder / up).resolve()
+            subfolder = folder.resolve().relative_to(root).as_posix() if up else ""
+            repository = cls(root, (folder / common).resolve(), bare=False, subfolder=subfolder)
+        else:
             git_dir = (folder / git("rev-parse", "--git-common-dir").text).resolve()
-            return cls(git_dir, git_dir, bare=True)
-        up, _, common = rest.partition("\n")
-        root = (folder / up).resolve()
-        subfolder = folder.resolve().relative_to(root).as_posix() if up else ""
-        return cls(root, (folder / common).resolve(), bare=False, subfolder=subfolder)
+            repository = cls(git_dir, git_dir, bare=True)
+        if head and head[2]:
+            repository.head = Head(head[1], head[2])
+        return repository
+
+    @cached_property
+    def head(self) -> Head:
+        """HEAD as it was when the repository was opened. `resolve` and `current_branch` ask Git again."""
+        return Head(self.find("HEAD"), self.current_branch())
 
     def find(self, ref: str) -> str | None:
         """The commit that a name stands for, if this repository has it."""
@@ -180,6 +207,23 @@ class Repository:
             if strict("var", f"GIT_{role}_IDENT", ok=(0, 128)).status:
                 fallback |= {f"GIT_{role}_NAME": FALLBACK_NAME, f"GIT_{role}_EMAIL": FALLBACK_EMAIL}
         return self.git.with_env(**fallback)
+
+    def commit_tree(self, *arguments: str, message: str, objects: Path) -> str:
+        """Write a commit by the user into another object folder, and return its id."""
+
+        def write(git: Git) -> str:
+            git = git.with_config(("i18n.commitEncoding", "UTF-8")).with_env(
+                GIT_OBJECT_DIRECTORY=str(objects)
+            )
+            return git("commit-tree", *arguments, stdin=message.encode(errors="replace")).text
+
+        # Most users have an identity, and finding that out beforehand takes two more processes.
+        try:
+            return write(self.git.with_config(("user.useConfigOnly", "true")))
+        except GitError:
+            if self.as_user == self.git:
+                raise
+            return write(self.as_user)
 
     def author(self) -> tuple[str, str]:
         """The name and email address that a run's commits get."""

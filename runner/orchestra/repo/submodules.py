@@ -46,6 +46,8 @@ def submodules(repository: Repository, commit: str, home: OrchestraHome) -> list
 
 
 def _walk(repository: Repository, commit: str, home: OrchestraHome | None) -> Iterator[Submodule]:
+    if not settings_in(repository.git, commit, ".gitmodules"):
+        return
     top = Submodule("", "", commit, repository.origin or str(repository.root), repository.git)
     pending = [(top, repository.git_dir, 0)]
     for parent, git_dir, depth in pending:

@@ -2,9 +2,10 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 
 from orchestra.repo.git import Git, lines
@@ -12,6 +13,7 @@ from orchestra.repo.git import Git, lines
 LINK = "120000"
 SUBMODULE = "160000"
 _MAX_LINKS = 40
+_FULL_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,41 @@ class TreeEntry:
     id: str
 
 
+@dataclass
+class _Listing:
+    entries: Mapping[str, TreeEntry] | None = None
+
+
+@lru_cache(3)
+def _shared_listing(commit: str) -> _Listing:
+    """Return the place for a commit's entries. A full id means the same files in every repository."""
+    return _Listing()
+
+
 class CommitTree:
+    """The files of a commit, read from Git when they are first needed."""
+
     def __init__(self, git: Git, commit: str) -> None:
         self._git = git
         self._commit = commit
+        self._listing = _shared_listing(commit) if _FULL_ID.fullmatch(commit) else _Listing()
+        self._last_blob = ("", b"")
 
-    @cached_property
-    def entries(self) -> dict[str, TreeEntry]:
-        """Files, links and submodules, by path."""
+    @property
+    def entries(self) -> Mapping[str, TreeEntry]:
+        """The files, links and submodules by path, in Git's order."""
+        if self._listing.entries is None:
+            self._listing.entries = self._list()
+        return self._listing.entries
+
+    def derive_from(self, other: "CommitTree", edits: Mapping[str, TreeEntry | None]) -> None:
+        """Work out the entries from those of another commit and the difference, if those are known."""
+        if self._listing.entries is None and other._listing.entries is not None:
+            edited = {**other.entries, **edits}
+            paths = sorted(edited, key=os.fsencode)
+            self._listing.entries = {path: entry for path in paths if (entry := edited[path])}
+
+    def _list(self) -> dict[str, TreeEntry]:
         listing = self._git("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", self._commit)
         entries = {}
         for line in listing.fields:
@@ -72,7 +101,11 @@ class CommitTree:
         return None if path.startswith("/") else self.entries.get(reached)
 
     def _blob(self, entry: TreeEntry) -> bytes:
-        return self._git("cat-file", "blob", entry.id).data
+        name, data = self._last_blob
+        if name != entry.id:
+            data = self._git("cat-file", "blob", entry.id).data
+            self._last_blob = entry.id, data
+        return data
 
 
 class FolderTree:

@@ -42,8 +42,7 @@ class Clone:
 
     async def create(self, commit: str, submodules: Iterable[Submodule]) -> None:
         await self._send(commit)
-        await self._sandbox.call("clone.create", {"commit": commit})
-        await self.point(commit)
+        await self._sandbox.call("clone.create", await self._refs_at(commit))
         for each in submodules:
             if each.source:
                 arguments = {"path": each.path, "commit": each.commit, "parent": each.parent}
@@ -59,9 +58,7 @@ class Clone:
         await self._sandbox.call("clone.move", {"commit": commit})
 
     async def point(self, commit: str) -> None:
-        branch = await asyncio.to_thread(self._branch)
-        tags = await asyncio.to_thread(self._history.tags)
-        await self._sandbox.call("clone.point", {"commit": commit, "branch": branch, "tags": tags})
+        await self._sandbox.call("clone.point", await self._refs_at(commit))
 
     async def save(self) -> None:
         await self._sandbox.call("clone.save", {"commit": self._history.base})
@@ -93,10 +90,10 @@ class Clone:
         too_large, output = (_strings(result.get(name))[:_MAX_NAMED] for name in ("too_large", "output"))
         return Checkpoint(commit, too_large, _causes(result.get("left_out")), output)
 
-    def _branch(self) -> str:
-        repository = self._history.repository
-        branch = repository.current_branch()
-        return branch if branch and repository.find("HEAD") == self._history.base else "main"
+    async def _refs_at(self, commit: str) -> dict[str, object]:
+        head, tags = await asyncio.to_thread(lambda: (self._history.repository.head, self._history.tags()))
+        branch = head.branch if head.branch and head.commit == self._history.base else "main"
+        return {"commit": commit, "branch": branch, "tags": tags}
 
     async def _send(self, commit: str) -> None:
         if commit in self._sent:

@@ -51,14 +51,14 @@ def receive(call: Call, commit: str, shallow: list[str]) -> None:
 
 
 @operation
-def create(call: Call, commit: str) -> None:
+def create(call: Call, commit: str, branch: str, tags: dict[str, str]) -> None:
     """Check out a commit that was received."""
     clone = _clone(call)
     clone.create(commit, _CLONE_CONFIG + lfs.install(call.scratch))
     clone.put("objects/info/alternates", [os.path.join(_store(call).git_dir, "objects")])
     clone.put("info/exclude", CACHES)
+    _write_refs(call, commit, branch, tags)
     clone("read-tree", "--reset", "-u", commit)
-    _store(call)("read-tree", commit)
     _store(call).put("state.json", [json.dumps({"commit": commit, "masked": [], "overlaid": {}})])
 
 
@@ -80,12 +80,16 @@ def submodule(call: Call, path: str, commit: str, parent: str) -> None:
 @operation
 def point(call: Call, commit: str, branch: str, tags: dict[str, str]) -> None:
     """Make a commit the HEAD of the clone's own .git, leaving the files alone."""
+    _write_refs(call, commit, branch, tags)
+    _clone(call)("read-tree", "--reset", commit)
+
+
+def _write_refs(call: Call, commit: str, branch: str, tags: dict[str, str]) -> None:
     clone = _clone(call)
     with suppress(FileNotFoundError):
         shutil.copyfile(os.path.join(_store(call).git_dir, "shallow"), os.path.join(clone.git_dir, "shallow"))
     clone.put("packed-refs", [f"{commit} refs/heads/{branch}", *(f"{tags[ref]} {ref}" for ref in tags)])
     clone.put("HEAD", [f"ref: refs/heads/{branch}"])
-    clone("read-tree", "--reset", commit)
 
 
 @operation

@@ -10,8 +10,9 @@ _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 class Filters:
     """The base's .gitattributes count beside the present ones: deleting a line must not publish a secret."""
 
-    def __init__(self, git: GuestGit) -> None:
+    def __init__(self, git: GuestGit, commit: str) -> None:
         self._git = git
+        self._first_commit = commit
         self._base: GuestGit | None = None
         self._blobs: dict[str, list[str]] = {}
         self._answers: dict[str, bool] = {}
@@ -35,6 +36,7 @@ class Filters:
 
     def covered(self, paths: list[str]) -> set[str]:
         if unknown := [path for path in paths if path not in self._answers]:
+            self._git.ensure_index(self._first_commit)
             found = _filtered(self._git, unknown) | self._covered_on_base(unknown)
             self._answers.update({path: path in found for path in unknown})
         return {path for path in paths if self._answers[path]}

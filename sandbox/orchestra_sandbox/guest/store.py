@@ -67,10 +67,26 @@ class GuestGit:
             raise Failure("Git is not installed in the sandbox.") from None
 
     def create(self, commit: str, config: str = "") -> None:
-        """An empty repository, for objects with ids like this commit's."""
-        self("init", "-q", "--template=", *(["--object-format=sha256"] if len(commit) == 64 else []))
-        with open(os.path.join(self.git_dir, "config"), "a") as file:
-            file.write(config)
+        """Write an empty repository for objects with ids like this commit's, as in gitrepository-layout(5).
+
+        `git init` might choose another format for refs than the files that the guest writes.
+        """
+        for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+            os.makedirs(os.path.join(self.git_dir, name), exist_ok=True)
+        self.put("HEAD", ["ref: refs/heads/main"])
+        settings = ["[core]", "bare = false", "logAllRefUpdates = true", "precomposeUnicode = true"]
+        if os.path.exists(os.path.join(self.git_dir, "head")):
+            settings.append("ignoreCase = true")
+        if len(commit) == 64:
+            settings += ["repositoryFormatVersion = 1", "[extensions]", "objectFormat = sha256"]
+        else:
+            settings.append("repositoryFormatVersion = 0")
+        self.put("config", [*settings, config])
+
+    def ensure_index(self, commit: str) -> None:
+        """Fill the index from a commit, unless there is one. Most runs never need the store's."""
+        if not os.path.exists(self.index):
+            self("read-tree", commit)
 
     def put(self, name: str, lines: Iterable[str]) -> None:
         """Replace one of the repository's own files. No lines mean no file."""

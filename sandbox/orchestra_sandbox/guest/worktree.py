@@ -36,13 +36,14 @@ class Worktree:
         self, git: GuestGit, commit: str, masked: set[str], overlaid: dict[str, Entry | None]
     ) -> None:
         self.git = git
+        self._first_commit = commit
         self.algorithm = "sha256" if len(commit) == 64 else "sha1"
         self.scanner = Scanner(git, git.folders(commit), masked)
         self.overlaid = overlaid
         """Tracked files as setup or the checks left them. They count as unchanged until they change again."""
         self.too_large: list[str] = []
         self.lfs_objects: list[str] = []
-        self.filters = Filters(git)
+        self.filters = Filters(git, commit)
         self.unfiltered: set[str] = set()
         """Files that are kept out of the checkpoints, because a filter should have transformed them."""
         self._lock_files = self._masked_lock_files()
@@ -217,6 +218,7 @@ class Worktree:
     def _converted(self, paths: list[str]) -> Iterator[Difference]:
         """As `git add` would store them. It looks at the index, to leave committed CRLF alone."""
         git = GuestGit(self.git.git_dir, self.git.workdir, index="converting")
+        self.git.ensure_index(self._first_commit)
         shutil.copyfile(self.git.index, git.index)
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing(paths))
         wanted = set(paths)

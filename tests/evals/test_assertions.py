@@ -8,7 +8,7 @@ from orchestra import evaluate
 from orchestra.core.errors import UsageError
 from orchestra.evals import assertions
 from orchestra.evals.assertions import Undecided, check
-from orchestra.evals.json_paths import same, value_at
+from orchestra.evals.json_paths import json_equal, value_at
 from orchestra.evals.results import Response
 from orchestra.evals.schema import Expected
 from tests.support.puppet import NAME, Puppet
@@ -60,7 +60,7 @@ def test_the_table_has_every_assertion():
 
 @given(JSON)
 def test_any_json_is_found_in_a_fence(value):
-    assert same(
+    assert json_equal(
         value_at("$.value", f"Here:\n\n```json\n{json.dumps({'value': value}, indent=1)}\n```"), value
     )
 

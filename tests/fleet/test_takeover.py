@@ -90,10 +90,10 @@ async def test_many_runs_each_open_one_pull_request_though_a_worker_dies_and_one
 @pytest.mark.parametrize("taken_over", [False, True])
 async def test_a_workers_push_counts_only_until_another_takes_the_run(site, home, taken_over):
     run = await site.submit()
-    order = Mirror.read(run.id, home).order
+    payload = Mirror.read(run.id, home).order
 
     def take(name):
-        lease = Lease(order, configure(OrchestraHome(site.folder / name), site.settings), name)
+        lease = Lease(payload, configure(OrchestraHome(site.folder / name), site.settings), name)
         lease.fetch()
         assert lease.take([])
         return lease

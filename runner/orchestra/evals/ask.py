@@ -1,4 +1,4 @@
-"""One call to one model, with no agent, repository or sandbox around it."""
+"""Sends one prompt to one model, with no agent, repository or sandbox."""
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ from orchestra.core.notes import Charged
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.evals.results import total_cost
-from orchestra.evals.shared_budget import Share, within
+from orchestra.evals.shared_budget import Share, with_budget
 from orchestra.journal.store import new_id
 from orchestra.models.spend_limits import run_limit
 from orchestra.runs.extensions import Extensions
@@ -31,6 +31,8 @@ from orchestra.runs.prepare import MAX_GOAL_LENGTH
 
 @dataclass(frozen=True)
 class Answer:
+    """A model's reply to one prompt, with its tokens, cost and time."""
+
     model: str
     """As `provider/name`."""
     text: str
@@ -56,11 +58,12 @@ async def ask(
     user's own; no repository's are read. Raises `UsageError` before anything is spent, `ProviderError`, or
     another `OrchestraError` where the budget cannot pay for the call.
     """
-    speaker = await SingleModel.of(settings, Extensions(models=models or {}))
-    return await speaker.say(checked_prompt(prompt), Share(speaker.team.budget), system, history)
+    single_model = await SingleModel.of(settings, Extensions(models=models or {}))
+    return await single_model.say(checked_prompt(prompt), Share(single_model.team.budget), system, history)
 
 
 def checked_prompt(prompt: str) -> str:
+    """Return the prompt, or raise `UsageError` if it is empty or too long."""
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
     if len(prompt) > MAX_GOAL_LENGTH:
@@ -70,13 +73,15 @@ def checked_prompt(prompt: str) -> str:
 
 @dataclass(frozen=True)
 class SingleModel:
-    """A model that is known to be usable, as a team of one."""
+    """One model that is ready to call, held as a team of one agent."""
 
     team: Team
     extensions: Extensions
 
     @classmethod
     async def of(cls, settings: Mapping[str, Any], extensions: Extensions) -> "SingleModel":
+        """Load the settings, and raise `UsageError` if the model cannot be used."""
+
         def load() -> Team:
             flags = {**settings, "topology": "hierarchical", "agents": [{"id": "prompt", "tools": []}]}
             team = load_team(NoFiles(), flags=flags, config=None, home=orchestra_home()).team
@@ -86,18 +91,18 @@ class SingleModel:
         return cls(await asyncio.to_thread(load), extensions)
 
     async def say(
-        self, prompt: str, share: Share, system: str = "", history: Sequence[UserMessage | Reply] = ()
+        self, prompt: str, allocation: Share, system: str = "", history: Sequence[UserMessage | Reply] = ()
     ) -> Answer:
-        """Whatever it costs goes on `share`, also where it fails."""
+        """Send a prompt and return the answer. Its cost is added to `allocation`, even if it fails."""
         costs: list[float | None] = []
 
         def note(*args: Any) -> None:
             payload = typed(*args)  # TRANSITIONAL
             if isinstance(payload, Charged):
                 costs.append(payload.cost_usd)
-                share.pay_assumed([payload.usage] if payload.cost_usd is None else [])
+                allocation.add_assumed([payload.usage] if payload.cost_usd is None else [])
 
-        team = await asyncio.to_thread(within, self.team, share, share.left, self.extensions)
+        team = await asyncio.to_thread(with_budget, self.team, allocation, allocation.left, self.extensions)
         agent, call_id = next(team.all_agents()), new_id()
         pool = await asyncio.to_thread(model_pool, call_id, team, self.extensions, orchestra_home(), (), note)
         redact = Redactor([*secret_values(os.environ), *pool.secrets()])
@@ -106,8 +111,8 @@ class SingleModel:
             request = Request(
                 system=redact(encodable(system)) or "Answer the user.",
                 messages=[
-                    replace(each, text=redact(encodable(each.text)))
-                    for each in (*history, UserMessage(prompt))
+                    replace(message, text=redact(encodable(message.text)))
+                    for message in (*history, UserMessage(prompt))
                 ],
                 max_output_tokens=agent.max_output_tokens
                 or min(DEFAULT_OUTPUT_TOKENS, model.context_window // 4),
@@ -120,13 +125,13 @@ class SingleModel:
             start = time.monotonic()
             reply = await model.complete(request)
             costs.append(reply.cost_usd)
-            share.pay_assumed([reply.usage] if reply.cost_usd is None else [])
+            allocation.add_assumed([reply.usage] if reply.cost_usd is None else [])
             seconds = round(time.monotonic() - start, 3)
         except LimitReached as error:
-            # Any other limit is an account's, which no larger share would lift.
-            raise (share.exhausted() if str(error).startswith(run_limit(0).title) else error) from None
+            # Any other limit is an account's, which a larger allocation would not lift.
+            raise (allocation.exhausted() if str(error).startswith(run_limit(0).title) else error) from None
         finally:
             await pool.close()
-            share.pay(*costs)
+            allocation.pay(*costs)
         text = redact(encodable(reply.text))
         return Answer(reply.model, text, reply.stop, reply.usage or Usage(), total_cost(costs), seconds)

@@ -1,4 +1,4 @@
-"""Every assertion but the judge's: what was expected, beside what happened."""
+"""Checks a response against a case's assertions, except `judge`, which needs a model."""
 
 import json
 import unicodedata
@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 from orchestra.core.errors import OrchestraError
 from orchestra.core.spending import dollars
 from orchestra.core.text import clip, count, one_line
-from orchestra.evals.json_paths import same, value_at
+from orchestra.evals.json_paths import json_equal, value_at
 from orchestra.evals.results import AssertionResult, Response
 from orchestra.evals.schema import Expected
 
@@ -24,10 +24,10 @@ class Undecided(OrchestraError):
 
 
 def check(expected: Expected, response: Response) -> list[AssertionResult]:
-    """Raises `Undecided`."""
+    """Return the result of each assertion on `response`. Raises `Undecided`."""
     text = response.text.strip()
     return [
-        *_words(expected, text),
+        *_contains(expected, text),
         *(_matches(pattern, text) for pattern in expected.regex),
         *_length(expected, text),
         *(_json(path, value, text) for path, value in expected.json_path.items()),
@@ -37,16 +37,18 @@ def check(expected: Expected, response: Response) -> list[AssertionResult]:
     ]
 
 
-def _words(expected: Expected, text: str) -> Iterator[AssertionResult]:
+def _contains(expected: Expected, text: str) -> Iterator[AssertionResult]:
     folded = _folded(text)
     for word in expected.contains:
         yield AssertionResult(
-            "contains", _folded(word) in folded, f"contains {_json_text(word)}", _shown(text)
+            "contains", _folded(word) in folded, f"contains {_json_text(word)}", _excerpt(text)
         )
     for word in expected.not_contains:
         absent = _folded(word) not in folded
-        line = next((each for each in text.splitlines() if _folded(word) in _folded(each)), text)
-        yield AssertionResult("not_contains", absent, f"does not contain {_json_text(word)}", _shown(line))
+        found_in = next((line for line in text.splitlines() if _folded(word) in _folded(line)), text)
+        yield AssertionResult(
+            "not_contains", absent, f"does not contain {_json_text(word)}", _excerpt(found_in)
+        )
 
 
 def _matches(pattern: str, text: str) -> AssertionResult:
@@ -54,7 +56,7 @@ def _matches(pattern: str, text: str) -> AssertionResult:
         match = regex.search(pattern, text, timeout=REGEX_SECONDS, concurrent=True)
     except TimeoutError:
         raise Undecided(f"The regex `{pattern}` took over {REGEX_SECONDS} s. Simplify it.") from None
-    return AssertionResult("regex", bool(match), f"matches {pattern}", _shown(match[0] if match else text))
+    return AssertionResult("regex", bool(match), f"matches {pattern}", _excerpt(match[0] if match else text))
 
 
 def _length(expected: Expected, text: str) -> Iterator[AssertionResult]:
@@ -72,8 +74,10 @@ def _json(path: str, wanted: Any, text: str) -> AssertionResult:
     try:
         value = value_at(path, text)
     except LookupError as missing:
-        return AssertionResult("json_path", False, claim, f"{missing}: {_shown(text)}")
-    return AssertionResult("json_path", same(value, wanted), claim, _shown(f"{path} is {_json_text(value)}"))
+        return AssertionResult("json_path", False, claim, f"{missing}: {_excerpt(text)}")
+    return AssertionResult(
+        "json_path", json_equal(value, wanted), claim, _excerpt(f"{path} is {_json_text(value)}")
+    )
 
 
 def _tools(expected: Expected, called: tuple[str, ...]) -> Iterator[AssertionResult]:
@@ -99,9 +103,13 @@ def _files(expected: Expected, changed: tuple[str, ...]) -> Iterator[AssertionRe
 
 def _outcome(expected: Expected, response: Response) -> Iterator[AssertionResult]:
     if (wanted := expected.checks_pass) is not None:
-        said = {True: "the checks pass", False: "the checks fail", None: "no checks ran, as nothing changed"}
+        descriptions = {
+            True: "the checks pass",
+            False: "the checks fail",
+            None: "no checks ran, as nothing changed",
+        }
         found = response.checks_passed
-        yield AssertionResult("checks_pass", found is wanted, said[wanted], said[found])
+        yield AssertionResult("checks_pass", found is wanted, descriptions[wanted], descriptions[found])
     if outcome := expected.outcome:
         actual = f"said {response.outcome or 'no outcome'}"
         yield AssertionResult("outcome", response.outcome == outcome, f"says {outcome}", actual)
@@ -126,7 +134,7 @@ def _json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _shown(text: str) -> str:
+def _excerpt(text: str) -> str:
     return clip(text, _SHOWN) or "(empty)"
 
 

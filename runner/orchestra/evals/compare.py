@@ -1,4 +1,4 @@
-"""One prompt or suite on several models at once."""
+"""Runs one prompt or suite on several models at once."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -52,10 +52,11 @@ async def compare(
     suite: Suite | str | None = None,
     **options: Any,
 ) -> list[ModelResult]:
-    """A row for each model, in their order. One that fails or has no key gets a row with its `error`.
+    """Run a prompt or a suite on each model, and return a row for each, in order.
 
-    With `prompt`, the options are those of `ask`, `expected` and `judge_model`. With `suite`, they are those
-    of `run_suite` but for recordings. `max_budget` is for all the models together.
+    A model that fails or has no key gets a row with its `error`. With `prompt`, the options are those of
+    `ask`, `expected` and `judge_model`. With `suite`, they are those of `run_suite`, except for recordings.
+    `max_budget` is for all the models together.
     """
     names = list(dict.fromkeys(name.strip() for name in candidates if name.strip()))
     if not 1 <= len(names) <= MAX_MODELS:
@@ -78,31 +79,35 @@ async def _on_prompt(
     **settings: Any,
 ) -> list[ModelResult]:
     extensions, rows = Extensions(models=models or {}), dict[str, ModelResult]()
-    examiner = None if expected is None else await Evaluator.of(expected, judge_model, settings, extensions)
-    speakers: dict[str, SingleModel] = {}
+    evaluator = None if expected is None else await Evaluator.of(expected, judge_model, settings, extensions)
+    single_models: dict[str, SingleModel] = {}
     for name in names:
         try:
-            speakers[name] = await SingleModel.of({**settings, "model": name}, extensions)
+            single_models[name] = await SingleModel.of({**settings, "model": name}, extensions)
         except UsageError as error:
             rows[name] = _row(name, error=describe(error))
-    _require_one(names, rows)
+    _require_usable_model(names, rows)
 
-    async def answer(name: str, share: Share) -> None:
+    async def answer(name: str, allocation: Share) -> None:
         try:
             if name not in rows:
-                said = await speakers[name].say(prompt, share, system)
-                row = _row(said.model, text=said.text, cut=said.stop is Stop.CUT)
-                rows[name] = _measured(row, len(said.text.strip()), said.tokens, said.cost_usd, said.seconds)
-            if examiner:
-                found = await examiner.examine(prompt, rows[name].text, share)
-                rate = sum(each.passed for each in found) / len(found)
-                rows[name] = replace(rows[name], assertions=tuple(found), pass_rate=rate)
+                reply = await single_models[name].say(prompt, allocation, system)
+                row = _row(reply.model, text=reply.text, cut=reply.stop is Stop.CUT)
+                rows[name] = _with_figures(
+                    row, len(reply.text.strip()), reply.tokens, reply.cost_usd, reply.seconds
+                )
+            if evaluator:
+                assertions = await evaluator.examine(prompt, rows[name].text, allocation)
+                rate = sum(assertion.passed for assertion in assertions) / len(assertions)
+                rows[name] = replace(rows[name], assertions=tuple(assertions), pass_rate=rate)
         except OrchestraError as error:
-            share.wait_for_more(error)
-            rows[name] = replace(rows.get(name) or _row(name, cost_usd=share.cost_usd), error=describe(error))
+            allocation.requeue_if_short(error)
+            rows[name] = replace(
+                rows.get(name) or _row(name, cost_usd=allocation.cost_usd), error=describe(error)
+            )
 
-    budget = next(iter(speakers.values())).team.budget
-    await SharedBudget(budget, len(speakers)).spread([partial(answer, name) for name in speakers])
+    budget = next(iter(single_models.values())).team.budget
+    await SharedBudget(budget, len(single_models)).run_all([partial(answer, name) for name in single_models])
     return [rows[name] for name in names]
 
 
@@ -124,49 +129,50 @@ async def _on_suite(
             plans[name] = await planner.plan(name)
         except UsageError as error:
             rows[name] = _row(name, error=describe(error))
-    _require_one(names, rows)
-    judge, allowance = await planner.judge(judge_model), SharedBudget(planner.budget, jobs)
+    _require_usable_model(names, rows)
+    judge, budget = await planner.judge(judge_model), SharedBudget(planner.budget, jobs)
     done = iter(range(1, len(plans) * len(planner.cases) * repeat + 1))
 
-    def tell(result: Any, _: int, each: int) -> None:
+    def report(result: Any, _: int, per_model: int) -> None:
         if on_case:
-            on_case(result, next(done), each * len(plans))
+            on_case(result, next(done), per_model * len(plans))
 
-    runs = {name: SuiteRun(planner, plans[name], name, repeat, judge, allowance, tell) for name in plans}
+    runs = {name: SuiteRun(planner, plans[name], name, repeat, judge, budget, report) for name in plans}
     started = time.time()
     try:
         # Case by case, so that a budget which runs out has been as fair to each model as it can be.
-        await allowance.spread(
-            [case for turn in zip_longest(*(run.cases for run in runs.values())) for case in turn]
+        await budget.run_all(
+            [case for same_case in zip_longest(*(run.cases for run in runs.values())) for case in same_case]
         )
     finally:
-        rows |= {name: _summed(name, run.conclude(started)) for name, run in runs.items()}
+        rows |= {name: _suite_row(name, run.save_result_so_far(started)) for name, run in runs.items()}
     return [rows[name] for name in names]
 
 
-def _require_one(names: list[str], unusable: Mapping[str, ModelResult]) -> None:
+def _require_usable_model(names: list[str], unusable: Mapping[str, ModelResult]) -> None:
+    """Raise `UsageError` if none of the models can be used."""
     if len(unusable) == len(names):
         raise UsageError(*dict.fromkeys(str(row.error) for row in unusable.values()))
 
 
-def _summed(name: str, result: SuiteResult) -> ModelResult:
+def _suite_row(name: str, result: SuiteResult) -> ModelResult:
     responses = [case.response for case in result.cases]
     row = _row(
-        next((model for each in responses for model in each.models), name),
+        next((model for response in responses for model in response.models), name),
         error=next((case.error for case in result.cases if case.error), None),
         pass_rate=result.tally.pass_rate,
         result=result,
     )
-    return _measured(
+    return _with_figures(
         row,
-        sum(len(each.text.strip()) for each in responses),
-        sum((each.tokens for each in responses), Usage()),
-        total_cost(each.cost_usd for each in responses),
-        round(sum(each.seconds for each in responses), 3),
+        sum(len(response.text.strip()) for response in responses),
+        sum((response.tokens for response in responses), Usage()),
+        total_cost(response.cost_usd for response in responses),
+        round(sum(response.seconds for response in responses), 3),
     )
 
 
-def _measured(
+def _with_figures(
     row: ModelResult, length: int, tokens: Usage, cost: float | None, seconds: float
 ) -> ModelResult:
     return replace(

@@ -1,4 +1,4 @@
-"""A model scores an answer by a rubric; and all of a case's assertions on a given response."""
+"""Checks assertions on a given response, and asks a judge model to score it by a rubric."""
 
 import asyncio
 import json
@@ -37,16 +37,21 @@ async def evaluate(
     models: Mapping[str, Model] | None = None,
     **settings: Any,
 ) -> list[AssertionResult]:
-    """Only `judge` calls a model, as `ask` does with `settings`. It is shown `prompt` as the task."""
-    extensions, of_a_run = Extensions(models=models or {}), isinstance(response, Response)
-    examiner = await Evaluator.of(expected, judge_model, settings, extensions, of_a_run=of_a_run)
-    return await examiner.examine(
-        prompt, response, Share(examiner.judge.team.budget if examiner.judge else 0)
+    """Check `expected` against a response, and return the result of each assertion.
+
+    Only `judge` calls a model, as `ask` does with `settings`. The judge is shown `prompt` as the task.
+    """
+    extensions, from_run = Extensions(models=models or {}), isinstance(response, Response)
+    evaluator = await Evaluator.of(expected, judge_model, settings, extensions, from_run=from_run)
+    return await evaluator.examine(
+        prompt, response, Share(evaluator.judge.team.budget if evaluator.judge else 0)
     )
 
 
 @dataclass(frozen=True)
 class Evaluator:
+    """A case's assertions, with the judge model if they need one."""
+
     expected: Expected
     judge: SingleModel | None
 
@@ -58,38 +63,50 @@ class Evaluator:
         settings: Mapping[str, Any],
         extensions: Extensions,
         *,
-        of_a_run: bool = False,
+        from_run: bool = False,
     ) -> "Evaluator":
+        """Validate the assertions and load the judge.
+
+        Unless `from_run`, only assertions on text are allowed.
+        """
         expected = checked(Expected, expected, "expected")
-        if not of_a_run and (keys := [key for key in expected.asserted if key not in _ABOUT_TEXT]):
+        if not from_run and (keys := [key for key in expected.asserted if key not in _ABOUT_TEXT]):
             raise UsageError(*(f"`{key}` is about a run, so a text alone cannot show it." for key in keys))
         judge = (
             await SingleModel.of({"model": judge_model, **settings}, extensions) if expected.judge else None
         )
         return cls(expected, judge)
 
-    async def examine(self, task: str, answer: str | Response, share: Share) -> list[AssertionResult]:
+    async def examine(self, task: str, answer: str | Response, allocation: Share) -> list[AssertionResult]:
+        """Return the result of each assertion on an answer."""
         response = Response(answer) if isinstance(answer, str) else answer
         results = await asyncio.to_thread(check, self.expected, response)
-        if self.judge and (terms := self.expected.judge):
-            results.append(ruling(terms, await opinion_of(self.judge, terms, task, response.text, "", share)))
+        if self.judge and (criteria := self.expected.judge):
+            results.append(
+                judge_result(
+                    criteria, await ask_judge(self.judge, criteria, task, response.text, "", allocation)
+                )
+            )
         return results
 
 
-async def opinion_of(
-    judge: SingleModel, terms: Judge, task: str, answer: str, patch: str, share: Share
+async def ask_judge(
+    judge: SingleModel, criteria: Judge, task: str, answer: str, patch: str, allocation: Share
 ) -> str:
-    """A reply that holds a score. Raises `Undecided` where two tries give none."""
-    case = {"rubric": terms.rubric, "task": task, "answer": answer, "change": patch}
+    """Return the judge's reply, which holds a score. Raises `Undecided` if two tries give none."""
+    case = {"rubric": criteria.rubric, "task": task, "answer": answer, "change": patch}
     question = json.dumps({key: clip(text, _MAX_SHOWN) for key, text in case.items()}, ensure_ascii=False)
     for reminder in ("", "\n\nReply with only the JSON, with a score from 0 to 1."):
-        opinion = await judge.say(question + reminder, share, _SYSTEM)
+        opinion = await judge.say(question + reminder, allocation, _SYSTEM)
         if stated_score(opinion.text) is not None:
             return opinion.text
     raise Undecided(f"The judge, {opinion.model}, gave no score from 0 to 1: {clip(opinion.text, 300)}")
 
 
-def ruling(terms: Judge, opinion: str) -> AssertionResult:
+def judge_result(criteria: Judge, opinion: str) -> AssertionResult:
+    """Return the result of the `judge` assertion, given the judge's reply."""
     score = stated_score(opinion) or 0.0
-    expected = f"a score of at least {terms.threshold:g} for: {terms.rubric.strip()}"
-    return AssertionResult("judge", score >= terms.threshold, expected, f"{score:g}: {clip(opinion, 1000)}")
+    expected = f"a score of at least {criteria.threshold:g} for: {criteria.rubric.strip()}"
+    return AssertionResult(
+        "judge", score >= criteria.threshold, expected, f"{score:g}: {clip(opinion, 1000)}"
+    )

@@ -1,4 +1,4 @@
-"""Finding values in an answer's JSON."""
+"""Finds values by JSONPath in an answer that is JSON, or that has JSON in a code fence."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ del _PATHS.function_extensions["match"], _PATHS.function_extensions["search"]
 
 
 def compile_path(path: str) -> JSONPathQuery:
-    """The leading `$.` may be left out. Raises ValueError."""
+    """Compile a JSONPath, whose leading `$.` may be left out. Raises `ValueError`."""
     try:
         return _PATHS.compile(path if path.startswith("$") else f"${'' if path[:1] == '[' else '.'}{path}")
     except (JSONPathError, RecursionError) as error:
@@ -21,7 +21,10 @@ def compile_path(path: str) -> JSONPathQuery:
 
 
 def value_at(path: str, answer: str) -> Any:
-    """A path that can match several values gives their list. Raises LookupError, saying what is missing."""
+    """Return the value at `path`, or a list for a path that can match several.
+
+    Raises `LookupError`, which says what is missing.
+    """
     query = compile_path(path)
     missing = "the answer holds no JSON"
     for document in _documents(answer):
@@ -35,16 +38,17 @@ def value_at(path: str, answer: str) -> Any:
     raise LookupError(missing)
 
 
-def same(one: Any, other: Any) -> bool:
-    """As JSON has it: 1 is 1.0, but not true."""
+def json_equal(one: Any, other: Any) -> bool:
+    """Return whether two values are equal as JSON: 1 equals 1.0, but not true."""
     if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+        return one.keys() == other.keys() and all(json_equal(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same, one, other))
+        return len(one) == len(other) and all(map(json_equal, one, other))
     return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
 
 
 def _documents(answer: str) -> Iterator[Any]:
+    """Yield each JSON document in an answer: the whole text, then its code fences."""
     from markdown_it import MarkdownIt
 
     blocks = MarkdownIt().disable("inline").parse(answer)

@@ -1,4 +1,4 @@
-"""Suites' results as JUnit XML, which CI services show."""
+"""Writes suite results as JUnit XML, which CI services can show."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
 def junit(results: Sequence[SuiteResult]) -> str:
+    """Return the results as a JUnit XML document, with one `testsuite` for each."""
     root = Element("testsuites", _counts([case for result in results for case in result.cases]))
     for result in results:
         suite = SubElement(root, "testsuite", _counts(result.cases), name=_text(result.suite))
@@ -28,9 +29,11 @@ def _fill(element: Element, case: CaseResult) -> None:
     element.set("time", f"{case.response.seconds:.3f}")
     if case.status == "error":
         SubElement(element, "error", message=_text(case.error or ""))
-    elif failed := [each for each in case.assertions if not each.passed]:
-        message = one_line("Expected: " + "; ".join(each.expected for each in failed), 300)
-        details = "\n\n".join(f"expected: {each.expected}\nactual: {each.actual}" for each in failed)
+    elif failed := [assertion for assertion in case.assertions if not assertion.passed]:
+        message = one_line("Expected: " + "; ".join(assertion.expected for assertion in failed), 300)
+        details = "\n\n".join(
+            f"expected: {assertion.expected}\nactual: {assertion.actual}" for assertion in failed
+        )
         SubElement(element, "failure", message=_text(message)).text = _text(details)
     SubElement(element, "system-out").text = _text(case.response.text)
 

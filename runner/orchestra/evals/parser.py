@@ -1,4 +1,4 @@
-"""A suite's text to a `Suite`, with each problem put down to its line."""
+"""Parses a suite's file, and reports each problem with its line."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -27,13 +27,16 @@ _NEED_CHANGES = ("files_changed", "files_not_changed", "checks_pass")
 
 
 def parse_suite(text: str, file: str = "suite.yaml") -> Suite:
-    """Raises `UsageError` with every problem. `file` gives the format, and the id where the text has none."""
-    place, findings = Location(file), Findings()
-    settings = read_settings(decode(encodable(text).encode(), place), place, findings)
+    """Parse a suite, or raise `UsageError` with every problem.
+
+    `file` gives the format, and the id if the text has none.
+    """
+    location, findings = Location(file), Findings()
+    settings = read_settings(decode(encodable(text).encode(), location), location, findings)
     if not settings:
-        findings.error(place, "This file is empty.", "Add `target` and `test_cases`, or delete it.")
+        findings.error(location, "This file is empty.", "Add `target` and `test_cases`, or delete it.")
     if settings.get("id") is None:
-        settings.put("id", PurePath(file).stem, place)
+        settings.put("id", PurePath(file).stem, location)
     suite = _validate(Suite, settings, findings)
     names: set[str] = set()
     for index, case in enumerate(suite.test_cases):
@@ -50,12 +53,12 @@ def parse_suite(text: str, file: str = "suite.yaml") -> Suite:
 
 
 def checked(kind: type[M], data: M | Mapping[str, Any], name: str) -> M:
-    """A part of a suite that came as data. Problems are put down to `name`."""
+    """Validate a part of a suite that was given as data. Problems are reported under `name`."""
     return data if isinstance(data, BaseModel) else _validate(kind, placed(data, Location(name)), Findings())
 
 
 def suite_text(part: Suite | Case) -> str:
-    """YAML that `parse_suite` takes back. A case is an entry of a list."""
+    """Return a suite as YAML that `parse_suite` reads, or a case as one entry of a list."""
     data = part.model_dump(mode="json", exclude_defaults=True)
     if data.get("target") == {}:
         del data["target"]
@@ -74,19 +77,21 @@ def _validate(kind: type[M], settings: Map, findings: Findings) -> M:
 def _problem(error: ErrorDetails, top: type[BaseModel], settings: Map) -> Problem:
     path = tuple(step for step in error["loc"] if step != "[key]")
     if not path:
-        return settings.place.problem("This is not valid.", str(error["ctx"]["error"]))
-    place = locate(settings, path)
+        return settings.location.problem("This is not valid.", str(error["ctx"]["error"]))
+    location = locate(settings, path)
     if error["type"] == "extra_forbidden":
         *above, key = (step for step in path if isinstance(step, str))
         known = (_SECTIONS[above[-1]] if above else top).model_fields
-        home = next((name for name, each in _SECTIONS.items() if key in each.model_fields), None)
-        return place.problem(
-            f"Unknown key `{key}`.", f"Put it under `{home}`." if home else suggest(key, known)
+        section = next((name for name, model in _SECTIONS.items() if key in model.model_fields), None)
+        return location.problem(
+            f"Unknown key `{key}`.", f"Put it under `{section}`." if section else suggest(key, known)
         )
     if path[-1] == "expected" and error["type"] == "missing":
-        return place.problem("This case asserts nothing.", "Add `expected`, with a key such as `contains`.")
+        return location.problem(
+            "This case asserts nothing.", "Add `expected`, with a key such as `contains`."
+        )
     if error["type"] == "too_long":
-        return place.problem(
+        return location.problem(
             f"`{path[-1]}` has over {error['ctx']['max_length']} entries.", "Split the suite."
         )
     return wrong_value(error, path, settings)

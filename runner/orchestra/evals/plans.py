@@ -1,4 +1,4 @@
-"""From a suite to a run for each of its cases. Whatever can be known to be wrong is found here."""
+"""Prepares a run for each case of a suite, so that mistakes are found before anything is spent."""
 
 import asyncio
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
 from orchestra.evals.ask import SingleModel
-from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, on_recording
+from orchestra.evals.eval_run import prepare_eval_run, with_only_model
+from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, with_recorded_model
 from orchestra.evals.schema import Case, Suite
 from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, run_concurrently
-from orchestra.evals.trials import all_on, prepare_trial
 from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
 from orchestra.repo.repository import Repository
@@ -30,14 +30,19 @@ from orchestra.runs.prepare import Prepared
 
 @dataclass(frozen=True)
 class CasePlan:
+    """A case and the run that is prepared for it."""
+
     case: Case
     prepared: Prepared
-    takes: Sequence[RecordedRun] = ()
+    recorded_runs: Sequence[RecordedRun] = ()
     """The recorded replies, in a replay."""
 
 
 class Planner:
-    """Creating one blocks. `request` holds what the caller set, which wins over the suite."""
+    """Prepares a suite's cases and its judge.
+
+    `request` holds what the caller set, which overrides the suite. Creating a planner blocks.
+    """
 
     def __init__(
         self, suite: Suite, request: RunRequest, extensions: Extensions, only: Sequence[str] = ()
@@ -48,7 +53,7 @@ class Planner:
         given = {name: value for name, value in request.settings.items() if value is not None}
         flag = from_flags({"max_budget": given.pop("max_budget", None)}).max_budget
         self._budget = suite.max_budget if flag is None else flag
-        self._is_vouched_for = flag is not None or request.trust
+        self._is_budget_trusted = flag is not None or request.trust
         self._account = given.pop("account", None)
         if not (request.agent or request.workflow or given.get("agents")):
             request = replace(request, agent=suite.target.agent_id, workflow=suite.target.workflow_id)
@@ -60,21 +65,24 @@ class Planner:
 
     @property
     def budget(self) -> float:
+        """The dollars that all cases may spend together."""
         return DEFAULT_BUDGET if self._budget is None else self._budget
 
     def require_trust(self) -> None:
-        """Raise `UsageError` where the suite raises the budget by itself. Blocks."""
+        """Raise `UsageError` if the suite raises the budget without the user's consent. Blocks."""
         most = max(DEFAULT_BUDGET, user_settings(orchestra_home(), "max_budget").budget)
-        if self.budget > most and not self._is_vouched_for:
+        if self.budget > most and not self._is_budget_trusted:
             cause = f"The suite `{self.suite.id}` raises the budget from {dollars(most)} to {dollars(self.budget)}."
             raise UsageError(Problem(cause, "Pass --max-budget with what you want to spend, or --trust."))
 
     @property
     def target(self) -> str:
+        """What the suite tests, in words."""
         agent, workflow = self._request.agent, self._request.workflow
         return f"agent {agent}" if agent else f"workflow {workflow}" if workflow else "team"
 
     async def plan(self, model: str | None, recording: SuiteRecording | None = None) -> list[CasePlan]:
+        """Prepare every case on `model`, or on a recording. Raises `UsageError` with every problem."""
         if not recording:
             await asyncio.to_thread(self.require_trust)
         plans: dict[str, CasePlan] = {}
@@ -92,7 +100,10 @@ class Planner:
         return [plans[case.name] for case in self.cases]
 
     async def judge(self, model: str | None) -> SingleModel | None:
-        """By default the team's own model, whichever is under test, so that scores can be compared."""
+        """Return the judge model, or None if no case needs one.
+
+        By default it is the team's own model, not the one under test, so that scores can be compared.
+        """
         if not any(case.expected.judge for case in self.cases):
             return None
         request = replace(self._request, agent=None, workflow=None)
@@ -100,7 +111,7 @@ class Planner:
         team = (await asyncio.to_thread(resolve_settings, *arguments)).loaded.team
         names = {"prices", "accounts", *(() if model else ("provider", "model", "account_id", "api"))}
         settings = team.model_dump(mode="json", include=names, exclude_defaults=True)
-        account = next((each for each in team.accounts if each.id == self._account), None)
+        account = next((account for account in team.accounts if account.id == self._account), None)
         if account and can_pay(account, ModelSettings(model=model) if model else team):
             settings["account"] = account.id
         try:
@@ -112,18 +123,24 @@ class Planner:
     async def _plan(self, case: Case, model: str | None, recording: SuiteRecording | None) -> CasePlan:
         def change(team: Team) -> Team:
             if recording:
-                return on_recording(team)
-            return with_account(all_on(team, model), self._account) if self._account else all_on(team, model)
+                return with_recorded_model(team)
+            return (
+                with_account(with_only_model(team, model), self._account)
+                if self._account
+                else with_only_model(team, model)
+            )
 
         extensions = (
             replace(self.extensions, models={RECORDED: RecordedModel({})}) if recording else self.extensions
         )
-        prepared = await prepare_trial(await asyncio.to_thread(self._request_for, case), extensions, change)
+        prepared = await prepare_eval_run(
+            await asyncio.to_thread(self._request_for, case), extensions, change
+        )
         await asyncio.to_thread(require_prices, prepared.team, self._budget, extensions)
         if self.suite.empty_repository:
             prepared = replace(prepared, spec=replace(prepared.spec, guidance=""))
-        _refuse_idle_assertions(case, prepared)
-        return CasePlan(case, prepared, recording.takes(case, prepared.team) if recording else ())
+        _reject_pointless_assertions(case, prepared)
+        return CasePlan(case, prepared, recording.runs_of(case, prepared.team) if recording else ())
 
     def _request_for(self, case: Case) -> RunRequest:
         suite, request = self.suite, self._request
@@ -144,29 +161,34 @@ def _chosen(suite: Suite, only: Sequence[str]) -> list[Case]:
     if not suite.test_cases:
         raise UsageError(Problem(f"The suite `{suite.id}` has no cases.", "Add one under `test_cases`."))
     (only,) = words_for([suite], only)
-    return [case for case in suite.test_cases if not only or any(_is_called(case, words) for words in only)]
-
-
-def words_for(suites: Sequence[Suite], wanted: Sequence[str]) -> list[list[str]]:
-    """For each suite, those of `wanted` that pick a case of it. Raises `UsageError` for any that pick none."""
-    cases = [case for suite in suites for case in suite.test_cases]
-    for words in wanted:
-        if not any(_is_called(case, words) for case in cases):
-            raise UsageError(
-                Problem(f"No case is called `{words}`.", suggest(words, [each.name for each in cases]))
-            )
     return [
-        [words for words in wanted if any(_is_called(case, words) for case in each.test_cases)]
-        for each in suites
+        case for case in suite.test_cases if not only or any(_name_matches(case, words) for words in only)
     ]
 
 
-def _is_called(case: Case, words: str) -> bool:
+def words_for(suites: Sequence[Suite], wanted: Sequence[str]) -> list[list[str]]:
+    """Return, for each suite, those of the `wanted` names that match one of its cases.
+
+    Raises `UsageError` for a name that matches no case at all.
+    """
+    cases = [case for suite in suites for case in suite.test_cases]
+    for words in wanted:
+        if not any(_name_matches(case, words) for case in cases):
+            raise UsageError(
+                Problem(f"No case is called `{words}`.", suggest(words, [case.name for case in cases]))
+            )
+    return [
+        [words for words in wanted if any(_name_matches(case, words) for case in suite.test_cases)]
+        for suite in suites
+    ]
+
+
+def _name_matches(case: Case, words: str) -> bool:
     return words.casefold() in case.name.casefold()
 
 
-def _refuse_idle_assertions(case: Case, prepared: Prepared) -> None:
-    """Those whose result no agent could change."""
+def _reject_pointless_assertions(case: Case, prepared: Prepared) -> None:
+    """Raise `UsageError` for assertions whose result no agent could change."""
     expected, problems = case.expected, []
     if expected.checks_pass is not None and not prepared.spec.environment.checks:
         problems.append(f"`{case.name}` expects `checks_pass`, but there are no checks. Set `checks`.")

@@ -1,4 +1,4 @@
-"""The model's replies in a suite's cases, kept in the repository so that the suite can run with no key."""
+"""Records the models' replies in a suite's cases, so that the suite can be replayed with no key."""
 
 import os
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from orchestra.core.events import Event
 from orchestra.core.messages import Reply
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
+from orchestra.evals.eval_run import with_only_model
 from orchestra.evals.results import Response, total_cost
 from orchestra.evals.schema import Case, Suite
 from orchestra.evals.storage import digest, read_stored, write_stored
 from orchestra.evals.suites import FOLDER
-from orchestra.evals.trials import all_on
 from orchestra.repo.committed import is_committed
 from orchestra.repo.git import Git
 from orchestra.runs.resume_options import members_of
@@ -42,7 +42,7 @@ _SHAPES_REPLIES = {
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """One run of one case."""
+    """The replies in one run of one case."""
 
     replies: dict[str, list[Reply]]
     """By the agent's path."""
@@ -52,7 +52,10 @@ class RecordedRun:
     """How many optional rounds the run had, such as a second ask. Their replies are among the others."""
 
     def as_recorded(self, response: Response, events: Sequence[Event]) -> Response:
-        """A replay is free, but `max_cost` is about what the same replies cost from the real model."""
+        """Return the response with the cost and models of the recorded replies.
+
+        A replay is free, but `max_cost` is about what the same replies cost from the real model.
+        """
         paths = [event.path for event in events if isinstance(event.payload, ModelCalled)]
         used = [reply for path, replies in self.replies.items() for reply in replies[: paths.count(path)]]
         models = tuple(dict.fromkeys(reply.model for reply in used))
@@ -61,11 +64,15 @@ class RecordedRun:
 
 @dataclass(frozen=True)
 class RecordedCase:
+    """The recorded runs of one case. This is a stored format."""
+
     fingerprint: str
     takes: list[RecordedRun] = field(default_factory=list)
+    """One for each repeat."""
 
 
-def take_of(events: Sequence[Event], opinion: str) -> RecordedRun:
+def recorded_run_of(events: Sequence[Event], opinion: str) -> RecordedRun:
+    """Return the replies in a run's events, with secrets redacted."""
     replies: dict[str, list[Reply]] = {}
     specs = RunSpec.all_in(events)
     redact = Redactor(
@@ -88,20 +95,27 @@ def take_of(events: Sequence[Event], opinion: str) -> RecordedRun:
 
 
 def fingerprint(suite: Suite, case: Case, team: Team) -> str:
-    """What the replies were an answer to. Other assertions may change without a new recording."""
+    """Return a hash of all that shapes a case's replies.
+
+    Assertions other than the rubric can change without a new recording.
+    """
     members = [
-        each.model_dump(mode="json", include=_SHAPES_REPLIES) for each in (team, *members_of(team).values())
+        member.model_dump(mode="json", include=_SHAPES_REPLIES)
+        for member in (team, *members_of(team).values())
     ]
     rubric = case.expected.judge and case.expected.judge.rubric
     return digest(case.input.model_dump(mode="json"), suite.files, members, rubric)
 
 
-def on_recording(team: Team) -> Team:
-    return all_on(team, RECORDED).model_copy(update={"prices": {RECORDED: Price(0, 0)}, "accounts": ()})
+def with_recorded_model(team: Team) -> Team:
+    """Return the team with every agent on the free model that replays a recording."""
+    return with_only_model(team, RECORDED).model_copy(
+        update={"prices": {RECORDED: Price(0, 0)}, "accounts": ()}
+    )
 
 
 class SuiteRecording:
-    """One suite's file. Its calls block."""
+    """The file that holds one suite's recorded replies. Its methods block."""
 
     def __init__(self, root: Path, suite: Suite) -> None:
         self._suite = suite
@@ -110,6 +124,7 @@ class SuiteRecording:
         self._cases: dict[str, RecordedCase] = {}
 
     def load(self) -> None:
+        """Read the file. Raises `UsageError` if it is missing, too large or damaged."""
         if not self._path.is_file():
             remedy = "Make it with `orchestra test --record`, and commit it."
             raise UsageError(Problem("There is no such recording.", remedy, self._name))
@@ -117,7 +132,8 @@ class SuiteRecording:
             raise UsageError(Problem("This is larger than 32 MiB.", "Split the suite.", self._name))
         self._cases = read_stored(dict[str, RecordedCase], self._path, _AGAIN)
 
-    def takes(self, case: Case, team: Team) -> list[RecordedRun]:
+    def runs_of(self, case: Case, team: Team) -> list[RecordedRun]:
+        """Return a case's recorded runs. Raises `UsageError` if there are none, or they are out of date."""
         recorded = self._cases.get(case.name)
         if not recorded or not recorded.takes:
             raise UsageError(Problem(f"This has no case `{case.name}`.", _AGAIN, self._name))
@@ -127,7 +143,10 @@ class SuiteRecording:
         return recorded.takes
 
     def save(self, new: dict[str, RecordedCase]) -> None:
-        """Cases that were not run keep their replies, and those that left the suite lose them."""
+        """Write newly recorded cases.
+
+        Cases that were not run keep their replies, and those that left the suite lose them.
+        """
         try:
             self.load()
         except UsageError:

@@ -1,4 +1,4 @@
-"""What a suite showed. These are a stored format: add fields, with defaults."""
+"""The results of a suite. These are a stored format: give a new field a default."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from orchestra.core.messages import Usage
 from orchestra.core.proof import TeamOutcome
 
 Verdict = Literal["passed", "failed", "error"]
-"""An `error` says nothing about the agent: a provider, a sandbox or the suite's budget gave out."""
+"""An `error` says nothing about the agent: a provider or a sandbox failed, or the suite's budget ran out."""
 
 
 @dataclass(frozen=True)
 class Response:
-    """What assertions are made on."""
+    """What a run answered, did and cost. Assertions are checked against it."""
 
     text: str = ""
     tools: tuple[str, ...] = ()
@@ -33,6 +33,8 @@ class Response:
 
 @dataclass(frozen=True)
 class AssertionResult:
+    """Whether one assertion held, with what was expected and what happened."""
+
     kind: str
     """A key of `expected`, or `finishes` where the team stopped short."""
     passed: bool
@@ -42,6 +44,8 @@ class AssertionResult:
 
 @dataclass(frozen=True)
 class CaseResult:
+    """The result of one repeat of one case."""
+
     name: str
     attempt: int
     """From 1, up to the number of repeats."""
@@ -56,6 +60,8 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class Tally:
+    """How many cases passed, failed or ended in an error."""
+
     passed: int
     failed: int
     errors: int
@@ -77,6 +83,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class SuiteResult:
+    """The result of running a suite once."""
+
     id: str
     suite: str
     name: str
@@ -99,9 +107,11 @@ class SuiteResult:
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
+    """Return the sum of the costs, or None if any is unknown."""
     amounts = list(costs)
     return None if None in amounts else round(sum(filter(None, amounts)), 10)
 
 
 def exit_code(statuses: Iterable[Verdict]) -> int:
+    """Return the exit code for the worst of the statuses."""
     return max(({"passed": 0, "error": 1, "failed": 3}[status] for status in statuses), default=0)

@@ -1,4 +1,4 @@
-"""Running a suite."""
+"""Runs a suite's cases and stores the result."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from orchestra.core.errors import UsageError
 from orchestra.evals.ask import SingleModel
 from orchestra.evals.cases import CaseRun
 from orchestra.evals.plans import CasePlan, Planner
-from orchestra.evals.recordings import RecordedCase, SuiteRecording, fingerprint, take_of
+from orchestra.evals.recordings import RecordedCase, SuiteRecording, fingerprint, recorded_run_of
 from orchestra.evals.results import CaseResult, SuiteResult, Tally, total_cost
 from orchestra.evals.schema import Suite
 from orchestra.evals.shared_budget import DEFAULT_JOBS, SharedBudget
@@ -21,7 +21,7 @@ from orchestra.runs.api import request_of
 
 MAX_REPEAT = 100
 OnCase = Callable[[CaseResult, int, int], None]
-"""Hears each case's result, how many are done, and how many there are."""
+"""A callback that gets each case's result, the number of cases done, and their total."""
 
 
 async def run_suite(suite: Suite | str, **options: Any) -> SuiteResult:
@@ -47,6 +47,7 @@ async def plan_suite(
     on_case: OnCase | None = None,
     **options: Any,
 ) -> "SuiteRun":
+    """Check the options of `run_suite`, and return a suite that is ready to run. Nothing is spent."""
     if replay and (record or model):
         raise UsageError(f"--replay and --{'record' if record else 'model'} do not go together. Drop one.")
     planner = await planner_for(suite, cases, options)
@@ -58,11 +59,12 @@ async def plan_suite(
             await asyncio.to_thread(recording.load)
     plans = await planner.plan(model, recording if replay else None)
     judge = None if replay else await planner.judge(judge_model)
-    allowance = SharedBudget(planner.budget, jobs)
-    return SuiteRun(planner, plans, model, repeat, judge, allowance, on_case, recording if record else None)
+    budget = SharedBudget(planner.budget, jobs)
+    return SuiteRun(planner, plans, model, repeat, judge, budget, on_case, recording if record else None)
 
 
 async def planner_for(suite: Suite | str, cases: Sequence[str], options: dict[str, Any]) -> Planner:
+    """Return a `Planner` for a suite or a suite's name."""
     request, extensions = request_of(None, options.pop("team", None), options)
     if isinstance(suite, str):
         suite = await asyncio.to_thread(load_suite, suite, request.repo)
@@ -81,34 +83,37 @@ class SuiteRun:
         model: str | None,
         repeat: int,
         judge: SingleModel | None,
-        allowance: SharedBudget,
+        budget: SharedBudget,
         on_case: OnCase | None = None,
         record_to: SuiteRecording | None = None,
     ) -> None:
         if not 1 <= repeat <= MAX_REPEAT:
             raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}.")
-        self.planner, self.allowance, self._model = planner, allowance, model
+        self.planner, self.allowance, self._model = planner, budget, model
         self._on_case, self._record_to = on_case, record_to
         self._done = 0
         self.cases = [
-            CaseRun(plan, attempt, planner.extensions, planner.repository.git_dir, judge, self._tell)
+            CaseRun(
+                plan, attempt, planner.extensions, planner.repository.git_dir, judge, self._report_progress
+            )
             for plan in plans
             for attempt in range(1, repeat + 1)
         ]
 
     async def run(self) -> SuiteResult:
+        """Run every case and return the result, which is stored even if this is cancelled."""
         started = time.time()
         try:
-            await self.allowance.spread(self.cases)
+            await self.allowance.run_all(self.cases)
         finally:
-            result = self.conclude(started)
+            result = self.save_result_so_far(started)
         return result
 
-    def conclude(self, started: float) -> SuiteResult:
-        """Stores what there is, however far the cases got."""
-        suite, results = self.planner.suite, [each.result for each in self.cases]
+    def save_result_so_far(self, started: float) -> SuiteResult:
+        """Store and return the result, however far the cases got."""
+        suite, results = self.planner.suite, [case_run.result for case_run in self.cases]
         tally = Tally.of(results)
-        stories = (each.trial.run_state for each in self.cases if each.trial.events)
+        run_states = (case_run.eval_run.run_state for case_run in self.cases if case_run.eval_run.events)
         result = SuiteResult(
             id=new_id(),
             suite=suite.id,
@@ -121,13 +126,13 @@ class SuiteRun:
             status=tally.status,
             tally=tally,
             by_case={
-                case.name: Tally.of([each for each in results if each.name == case.name])
+                case.name: Tally.of([result for result in results if result.name == case.name])
                 for case in self.planner.cases
             },
-            cost_usd=total_cost(each.cost_usd for each in results),
+            cost_usd=total_cost(result.cost_usd for result in results),
             cases=tuple(results),
-            replayed=any(each.plan.takes for each in self.cases),
-            warnings=tuple(dict.fromkeys(text for run_state in stories for text in run_state.warnings)),
+            replayed=any(case_run.plan.recorded_runs for case_run in self.cases),
+            warnings=tuple(dict.fromkeys(text for run_state in run_states for text in run_state.warnings)),
         )
         save_result(result)
         if self._record_to and (recorded := self._recorded()):
@@ -136,18 +141,20 @@ class SuiteRun:
 
     def _recorded(self) -> dict[str, RecordedCase]:
         found: dict[str, RecordedCase] = {}
-        for each in self.cases:
-            if each.result.status != "error":
-                mark = fingerprint(self.planner.suite, each.plan.case, each.plan.prepared.team)
-                takes = found.setdefault(each.result.name, RecordedCase(mark)).takes
-                takes.append(take_of(each.trial.events, each.opinion))
+        for case_run in self.cases:
+            if case_run.result.status != "error":
+                case_hash = fingerprint(self.planner.suite, case_run.plan.case, case_run.plan.prepared.team)
+                recorded_runs = found.setdefault(case_run.result.name, RecordedCase(case_hash)).takes
+                recorded_runs.append(recorded_run_of(case_run.eval_run.events, case_run.opinion))
         return found
 
-    def _tell(self, result: CaseResult) -> None:
+    def _report_progress(self, result: CaseResult) -> None:
         self._done += 1
         try:
             if self._on_case:
                 self._on_case(result, self._done, len(self.cases))
         except Exception:
-            logging.getLogger("orchestra").exception("A listener failed. The suite goes on without it.")
+            logging.getLogger("orchestra").exception(
+                "The `on_case` callback failed. The suite continues without it."
+            )
             self._on_case = None

@@ -1,4 +1,4 @@
-"""What a suite's file holds."""
+"""The schema of a suite's file."""
 
 from typing import Annotated, Any, Self
 
@@ -50,7 +50,7 @@ def _json_path(path: str) -> str:
 
 def _glob(pattern: str) -> str:
     pattern = pattern.removeprefix("./")
-    if not any(each.include for each in GitIgnoreSpec.from_lines([pattern]).patterns):
+    if not any(compiled.include for compiled in GitIgnoreSpec.from_lines([pattern]).patterns):
         raise ValueError("Write a path, or a pattern such as tests/*.py.")
     return pattern
 
@@ -63,7 +63,7 @@ def _file_path(path: str) -> str:
 
 
 def _as_changes(value: Any) -> Any:
-    """True stands for any file, and False for none."""
+    """Read `true` as any file, and `false` as no file."""
     return ["*"] if value is True else [] if value is False else as_list(value)
 
 

@@ -1,4 +1,4 @@
-"""One budget for many runs, which go side by side."""
+"""Divides one budget among many runs that go on at the same time."""
 
 import asyncio
 from collections import deque
@@ -22,16 +22,19 @@ MAX_JOBS = 32
 
 
 class OutOfMoney(OrchestraError):
-    """The work needs more than its share. It is worth trying again, unless that was all that is left."""
+    """The work needs more money than it was allocated.
+
+    It can be tried again, unless that was all that is left.
+    """
 
 
 @dataclass
 class Share:
-    """Dollars that one piece of work may spend, and that no other can."""
+    """Dollars that are set aside for one piece of work."""
 
     amount: float
     is_last: bool = True
-    """No more will be offered."""
+    """Whether this is all that the work will get."""
     spent: float = 0.0
     unpriced: bool = False
 
@@ -44,19 +47,21 @@ class Share:
         return None if self.unpriced else round(self.spent, 10)
 
     def pay(self, *costs: float | None) -> None:
+        """Add costs to what is spent. None stands for an unknown cost."""
         self.spent += sum(filter(None, costs))
         self.unpriced |= None in costs
 
-    def pay_assumed(self, usages: Iterable[Usage | None]) -> None:
+    def add_assumed(self, usages: Iterable[Usage | None]) -> None:
         """Count calls that have no known price at the assumed one."""
         self.spent += sum(ASSUMED.cost(usage) for usage in usages if usage)
 
-    def wait_for_more(self, error: OrchestraError) -> None:
-        """Hands the work back to the allowance, where more money could mend this error."""
+    def requeue_if_short(self, error: OrchestraError) -> None:
+        """Raise `error` again if a larger allocation may come, so that `SharedBudget` retries the work."""
         if isinstance(error, OutOfMoney) and not self.is_last:
             raise error
 
     def exhausted(self) -> OutOfMoney:
+        """Return the error for work that cannot pay for its next call."""
         left = dollars(self.left)
         return OutOfMoney(f"The budget has {left} left, too little for the next call. Raise --max-budget.")
 
@@ -65,15 +70,20 @@ Work = Callable[[Share], Awaitable[None]]
 
 
 class SharedBudget:
+    """A budget that up to `jobs` pieces of work draw on at once."""
+
     def __init__(self, total: float, jobs: int) -> None:
         if not 1 <= jobs <= MAX_JOBS:
             raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}.")
         self._free, self._jobs = total, jobs
         self._working = 0
 
-    async def spread(self, works: Sequence[Work]) -> None:
-        """Each gets an even part of what is free. Those that need more then go on in turn, with all the rest."""
-        waiting, starved = deque(works), list[Work]()
+    async def run_all(self, work_items: Sequence[Work]) -> None:
+        """Run all the work, giving each piece an even part of the money that is free.
+
+        Those that need more then continue one at a time, each with all that is left.
+        """
+        waiting, underfunded = deque(work_items), list[Work]()
 
         async def worker() -> None:
             while waiting:
@@ -82,66 +92,66 @@ class SharedBudget:
                 try:
                     await self._fund(work, Share(max(0.0, self._free) / starting, is_last=False))
                 except OutOfMoney:
-                    starved.append(work)
+                    underfunded.append(work)
 
         await together(*(worker() for _ in range(self._jobs)))
-        for work in starved:
+        for work in underfunded:
             await self._fund(work, Share(max(0.0, self._free)))
 
-    async def _fund(self, work: Work, share: Share) -> None:
-        self._free -= share.amount
+    async def _fund(self, work: Work, allocation: Share) -> None:
+        self._free -= allocation.amount
         self._working += 1
         try:
-            await work(share)
+            await work(allocation)
         finally:
-            self._free += share.amount - share.spent
+            self._free += allocation.amount - allocation.spent
             self._working -= 1
 
 
-async def run_concurrently(works: Sequence[Callable[[], Awaitable[None]]], jobs: int) -> None:
-    """If one fails, the others have stopped cleanly before its error goes on."""
+async def run_concurrently(work_items: Sequence[Callable[[], Awaitable[None]]], jobs: int) -> None:
+    """Run the work, `jobs` at a time. If one fails, the others have stopped before its error is raised."""
     slots = asyncio.Semaphore(jobs)
 
     async def in_slot(work: Callable[[], Awaitable[None]]) -> None:
         async with slots:
             await work()
 
-    await together(*map(in_slot, works))
+    await together(*map(in_slot, work_items))
 
 
 def routes_of(team: Team, extensions: Extensions) -> list[ModelRoute]:
-    """Every model that its agents may call. Blocks."""
-    router = ModelResolver(team.accounts, Catalogue(orchestra_home(), team.prices), extensions.models)
+    """Return every model that the team's agents may call. Blocks."""
+    resolver = ModelResolver(team.accounts, Catalogue(orchestra_home(), team.prices), extensions.models)
     return [
-        route for agent in team.all_agents() if not agent.kind for route in router.routes(choice_of(agent))
+        route for agent in team.all_agents() if not agent.kind for route in resolver.routes(choice_of(agent))
     ]
 
 
 def require_prices(team: Team, budget: float | None, extensions: Extensions) -> None:
-    """Raises `UsageError` where an unknown price would let the team's runs overspend together. Blocks.
+    """Raise `UsageError` if a model has no known price where real money is at stake.
 
-    With no budget set, that takes a model that is paid for beside the one of unknown price.
+    That is when a budget is set, or when another of the team's models is paid for. Blocks.
     """
     if budget is not None or any(
-        each.tiered_price and not each.is_free for each in routes_of(team, extensions)
+        route.tiered_price and not route.is_free for route in routes_of(team, extensions)
     ):
-        _held_to(team, team.budget, extensions)
+        _require_priced(team, team.budget, extensions)
 
 
-def _held_to(team: Team, budget: float, extensions: Extensions) -> Team:
+def _require_priced(team: Team, budget: float, extensions: Extensions) -> Team:
     held = team.model_copy(update={"max_budget": budget})
     model_pool("", held, extensions, orchestra_home())
     return held
 
 
-def within(team: Team, share: Share, budget: float, extensions: Extensions) -> Team:
-    """The team with this budget. Blocks.
+def with_budget(team: Team, allocation: Share, budget: float, extensions: Extensions) -> Team:
+    """Return the team with this budget. Blocks.
 
-    One whose price is unknown keeps the default budget, and starts only while something is left of the share.
+    A team with an unknown price keeps the default budget, and starts only if some of the allocation is left.
     """
     try:
-        return _held_to(team, budget, extensions)
+        return _require_priced(team, budget, extensions)
     except UsageError:
-        if not share.left:
-            raise share.exhausted() from None
+        if not allocation.left:
+            raise allocation.exhausted() from None
         return team

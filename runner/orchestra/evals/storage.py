@@ -1,4 +1,4 @@
-"""Results, as JSON files under ORCHESTRA_HOME that carry their format's version. All of it blocks."""
+"""Stores results as JSON files in the state folder, each with its format's version. These calls block."""
 
 import hashlib
 import json
@@ -20,18 +20,22 @@ FORMAT = 1
 
 
 def digest(*parts: object) -> str:
+    """Return a short hash of JSON-like values, for a file's name or a fingerprint."""
     return hashlib.sha256(to_json(parts).encode()).hexdigest()[:16]
 
 
 def folder_for(kind: str, repository: str | Path) -> Path:
+    """Return the folder that holds one repository's files of this kind."""
     return orchestra_home().evals / kind / digest(str(repository))
 
 
 def write_stored(path: Path, value: object) -> None:
+    """Write a value as JSON, with the format's version."""
     write_file(path, to_json({"format": FORMAT, "data": value}, indent=1) + "\n")
 
 
 def read_stored(kind: type[T], path: Path, remedy: str = "Delete it.") -> T:
+    """Read a file that `write_stored` wrote. Raises `UsageError` if it is damaged or too new."""
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] > FORMAT:
@@ -56,7 +60,10 @@ def save_result(result: SuiteResult) -> None:
 def list_results(
     repo: str | Path | None = ".", *, suite: str | None = None, limit: int = 20
 ) -> list[SuiteResult]:
-    """Newest first; with `repo=None`, those of every repository. `suite` is a suite's declared id."""
+    """Return stored results, newest first.
+
+    With `repo=None`, those of every repository. `suite` is a suite's declared id.
+    """
     found: list[SuiteResult] = []
     for path in _paths(repo, "*"):
         if len(found) >= limit:
@@ -68,7 +75,7 @@ def list_results(
 
 
 def load_result(name: str = "last", repo: str | Path | None = ".") -> SuiteResult:
-    """The result with this id or unique prefix. `last` is the newest of `repo`."""
+    """Return the result with this id or unique prefix. `last` is the newest of `repo`."""
     if name == "last":
         paths = _paths(repo, "*")[:1]
     else:

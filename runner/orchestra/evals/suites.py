@@ -1,4 +1,4 @@
-"""The suites of a repository, and the built-in ones: listing, reading and saving them. All of it blocks."""
+"""Lists, reads and saves a repository's suites and the built-in ones. These calls block."""
 
 import re
 import textwrap
@@ -26,6 +26,8 @@ _FILE = re.compile(rf"{re.escape(FOLDER)}/[^/]+\.(?i:ya?ml|json)")
 
 @dataclass(frozen=True)
 class SuiteFile:
+    """A suite's file, which may be invalid."""
+
     id: str
     """The file's name without its suffix. The suite also answers to the id that it declares."""
     path: str | None
@@ -40,13 +42,14 @@ class SuiteFile:
         return version_of(self.text)
 
     def valid(self) -> Suite:
+        """Return the suite, or raise `UsageError` with its problems."""
         if self.suite is None:
             raise UsageError(*self.problems)
         return self.suite
 
 
 def list_suites(repo: str | Path = ".") -> list[SuiteFile]:
-    """The repository's, valid or not, and then the built-in ones that it has not replaced."""
+    """Return the repository's suites, valid or not, and then the built-in ones that it has not replaced."""
     files = Repository.open(repo, orchestra_home()).working_files()
     own = [_read(path, path, partial(files.read, path)) for path in files.paths() if _FILE.fullmatch(path)]
     built_in = (path for path in sorted(BUILT_IN.glob("suites/*.yaml")) if not _named(own, path.stem))
@@ -54,15 +57,17 @@ def list_suites(repo: str | Path = ".") -> list[SuiteFile]:
 
 
 def read_suite(name: str, repo: str | Path = ".") -> SuiteFile:
-    """By its file's name or its id, never by a path."""
+    """Return the suite with this file name or id. `name` is never taken as a path."""
     suites = list_suites(repo)
     if found := _named(suites, name):
         return found
-    raise UsageError(Problem(f"No suite is called `{name}`.", suggest(name, [each.id for each in suites])))
+    raise UsageError(
+        Problem(f"No suite is called `{name}`.", suggest(name, [suite_file.id for suite_file in suites]))
+    )
 
 
 def load_suite(name: str | Path, repo: str | Path = ".") -> Suite:
-    """A text is a suite's name, and a `Path` is any file."""
+    """Return a valid suite, by its name (a `str`) or from any file (a `Path`)."""
     if isinstance(name, str):
         return read_suite(name, repo).valid()
     try:
@@ -75,11 +80,13 @@ def load_suite(name: str | Path, repo: str | Path = ".") -> Suite:
 def save_suite(
     id: str, suite: Suite | str, repo: str | Path = ".", *, replacing: str | None = None
 ) -> SuiteFile:
-    """Validates it, and writes `.orchestra/suites/ID.yaml`, or the file that has that name already.
+    """Validate a suite and write it to `.orchestra/suites/ID.yaml`, or to the file that has that id.
 
     `replacing` is the `version` that was read, or empty for a new file; a file that differs is left alone.
     """
-    existing = next((each.path for each in list_suites(repo) if each.path and each.id == id), None)
+    existing = next(
+        (suite_file.path for suite_file in list_suites(repo) if suite_file.path and suite_file.id == id), None
+    )
     text = suite if isinstance(suite, str) else _text_for(suite, existing or "")
     parsed = parse_suite(text, existing or f"{FOLDER}/{id}.yaml")
     path = write_definition(working_root(repo), "suite", id, text, replacing=replacing)
@@ -87,8 +94,11 @@ def save_suite(
 
 
 def add_case(name: str, case: Case | Mapping[str, Any], repo: str | Path = ".") -> SuiteFile:
-    """Where `test_cases` is the file's last key, the rest of its text stays as it is, comments included."""
-    found, case = _own(name, repo), checked(Case, case, "the case")
+    """Append a case to a suite's file.
+
+    If `test_cases` is the file's last key, the rest of its text stays as it is, comments included.
+    """
+    found, case = _repository_suite(name, repo), checked(Case, case, "the case")
     suite, path = found.valid(), str(found.path)
     wanted = suite.model_copy(update={"test_cases": (*suite.test_cases, case)})
     text = _text_for(wanted, path)
@@ -103,20 +113,21 @@ def add_case(name: str, case: Case | Mapping[str, Any], repo: str | Path = ".") 
 
 
 def delete_suite(name: str, repo: str | Path = ".") -> str:
-    """Returns the path that it had."""
-    path = str(_own(name, repo).path)
+    """Delete a suite's file, and return the path that it had."""
+    path = str(_repository_suite(name, repo).path)
     (inside(working_root(repo), FOLDER) / PurePath(path).name).unlink()
     return path
 
 
 def working_root(repo: str | Path) -> Path:
+    """Return the root of the repository's working tree. Raises `UsageError` if it is bare."""
     repository = Repository.open(repo, orchestra_home())
     if repository.bare:
         raise UsageError(f"{repository.root} is bare. Use a clone that has a working tree.")
     return repository.root
 
 
-def _own(name: str, repo: str | Path) -> SuiteFile:
+def _repository_suite(name: str, repo: str | Path) -> SuiteFile:
     found = read_suite(name, repo)
     if found.path is None:
         raise UsageError(Problem(f"The suite `{name}` is built in.", "Save a copy, and change that."))
@@ -124,9 +135,9 @@ def _own(name: str, repo: str | Path) -> SuiteFile:
 
 
 def _named(suites: list[SuiteFile], name: str) -> SuiteFile | None:
-    by_file = (each for each in suites if each.id == name)
+    by_file = (suite_file for suite_file in suites if suite_file.id == name)
     return next(by_file, None) or next(
-        (each for each in suites if each.suite and each.suite.id == name), None
+        (suite_file for suite_file in suites if suite_file.suite and suite_file.suite.id == name), None
     )
 
 

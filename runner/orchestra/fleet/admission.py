@@ -1,4 +1,7 @@
-"""Whether this worker may and can drive a run. Only its own operator's trust counts, never the sender's."""
+"""Decides whether this worker may and can execute a run.
+
+Only its operator's trust counts, never the sender's.
+"""
 
 import asyncio
 from typing import Any
@@ -21,14 +24,17 @@ from orchestra.runs.resume import missing_tools
 from orchestra.runs.resume_options import changed, difference
 
 # What the operator has written under these keys, a run may ask for too.
-_OWN = (
+_OPERATOR_SETTINGS = (
     *("sandbox", "env", "allow_private", "image", "services"),
     *("mcp_servers", "documents", "forge", "provider_options"),
 )
 
 
 async def admit(run_id: str, home: OrchestraHome) -> dict[str, Any]:
-    """Raises `UsageError`. Returns the settings that differ from now on, such as this worker's accounts."""
+    """Check that this worker can execute the run, or raise `UsageError`.
+
+    Returns the settings that differ from now on, such as this worker's accounts.
+    """
     with Store(home) as store:
         events = store.events(run_id, kinds=SETTING_KINDS)
     run_state, before = RunState.of(events[:1]), team_of(events)
@@ -40,18 +46,21 @@ async def admit(run_id: str, home: OrchestraHome) -> dict[str, Any]:
         raise UsageError(*problems)
     sandboxed = team.model_copy(update={"sandbox": run_state.spec.sandbox})
     await preflight.check(run_state.spec, sandboxed, Extensions(), home)
-    return _asked_for(events[-1]) | difference(before, team)
+    return _queued_settings(events[-1]) | difference(before, team)
 
 
 def _require_trust(run_id: str, team: Team, home: OrchestraHome) -> None:
-    own = user_settings(home, *_OWN, "max_budget")
+    """Raise `UsageError` if the run's settings allow more than the worker's own do."""
+    own = user_settings(home, *_OPERATOR_SETTINGS, "max_budget")
     refused = [risk for risk in imported_risks(run_id, home)[1] if risk not in risks_of(own)]
     if own.max_budget is None:
         # Whoever sent the run chose its budget, and only one that the operator set overrules that.
         refused = [risk for risk in refused if risk.setting != "max_budget"]
     # The worker's own accounts replace those of the same id, so those are never used.
     ids = {account.id for account in own.accounts}
-    used = team.model_copy(update={"accounts": tuple(each for each in team.accounts if each.id not in ids)})
+    used = team.model_copy(
+        update={"accounts": tuple(account for account in team.accounts if account.id not in ids)}
+    )
     refused = [risk for risk in refused if risk.setting != "accounts" or risk in risks_of(used)]
     if refused:
         raise UsageError(
@@ -61,7 +70,10 @@ def _require_trust(run_id: str, team: Team, home: OrchestraHome) -> None:
         )
 
 
-def _asked_for(last: Event) -> dict[str, Any]:
-    """Repeated in this start's own event, where the agents look for new limits."""
+def _queued_settings(last: Event) -> dict[str, Any]:
+    """Return the settings that the run was queued with.
+
+    They are repeated in this start's own event, where the agents look for new limits.
+    """
     started = last.payload
     return dict(started.settings) if isinstance(started, RunStarted) and started.queued else {}

@@ -1,4 +1,4 @@
-"""The fleet, as a machine that sends it runs sees it. `runs.fleet.Fleet` says what each method is for."""
+"""Sends runs to a fleet and follows them. The `Fleet` protocol in `runs/` describes each method."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from orchestra.core.status import Status
 from orchestra.fleet import notes
 from orchestra.fleet.mirror import Mirror
 from orchestra.fleet.payloads import Message, RunPayload
-from orchestra.fleet.repositories import place_of
+from orchestra.fleet.repositories import address_of
 from orchestra.fleet.server import TemporalServer
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import RunRow, Store, new_id
@@ -31,11 +31,13 @@ _MOST_DISCOVERED = 200
 
 
 class TemporalFleet:
+    """A fleet whose queue is a Temporal server."""
+
     def __init__(self, settings: Temporal, home: OrchestraHome) -> None:
         self._settings = settings
         self._home = home
         self._fresh_until: dict[str, float] = {}
-        self._warned: set[str] = set()
+        self._warnings_shown: set[str] = set()
 
     async def check(self, spec: RunSpec, team: Team, env: Mapping[str, str]) -> None:
         if env:
@@ -55,7 +57,9 @@ class TemporalFleet:
                 server, earlier = await self._server(), Mirror.read(run_id, home)
                 mirror = await asyncio.to_thread(self._mirror_of, run_id, self._row(run_id).repository)
                 if earlier:
-                    await asyncio.to_thread(notes.deliver, await _said(server, earlier), run_id, home)
+                    await asyncio.to_thread(
+                        notes.deliver, await _sent_messages(server, earlier), run_id, home
+                    )
                 # Until it is handed over, the run is ours: if this process dies, it shows as interrupted.
                 fleet_note(home, run_id).unlink(missing_ok=True)
                 await asyncio.to_thread(mirror.queue, ownership, settings, home)
@@ -72,27 +76,27 @@ class TemporalFleet:
         if strict:
             await self._update(self._mirror(run_id))
         elif time.monotonic() >= self._fresh_until.get(run_id, 0):
-            with self._lenient():
+            with self._warning_on_error():
                 await self._update(self._mirror(run_id))
             self._fresh_until[run_id] = time.monotonic() + _POLL_SECONDS
 
     async def discover(self, repository: str | None, prefix: str = "", limit: int = 20) -> None:
         async def update(mirror: Mirror) -> None:
-            async with turns:
-                with self._lenient():
+            async with slots:
+                with self._warning_on_error():
                     await self._update(mirror)
 
         with Store(self._home) as store:
             if not re.fullmatch("[0-9a-f]*", prefix) or store.last_seq(prefix):
                 return  # It names no run at all, or one that is here already.
             live = store.runs(statuses=[Status.QUEUED, Status.RUNNING], limit=-1)
-        turns = asyncio.Semaphore(_FETCHES_AT_ONCE)
+        slots = asyncio.Semaphore(_FETCHES_AT_ONCE)
         mirrors = (Mirror.read(row.id, self._home) for row in live if row.id.startswith(prefix))
         stale = {mirror.order.run_id: mirror for mirror in mirrors if mirror}
-        with self._lenient():
+        with self._warning_on_error():
             await self._server()
             if repository:
-                stale |= await self._news(repository, prefix, limit)
+                stale |= await self._changed_runs(repository, prefix, limit)
             await asyncio.gather(*map(update, stale.values()))
 
     async def send(self, run_id: str, text: str) -> bool:
@@ -102,21 +106,21 @@ class TemporalFleet:
         return await server.signal(self._mirror(run_id).order, Message(new_id(), "message", text))
 
     async def cancel(self, run_id: str) -> None:
-        server, told = await self._server(), ""
+        server, signalled = await self._server(), ""
         while True:
             await self.refresh(run_id, strict=True)
             mirror = self._mirror(run_id)
-            standing = await server.standing(mirror.order)
-            if standing.attempt:
-                if told != standing.execution:
-                    told = standing.execution
+            workflow = await server.workflow_state(mirror.order)
+            if workflow.attempt:
+                if signalled != workflow.execution:
+                    signalled = workflow.execution
                     await server.signal(mirror.order, Message(new_id(), "cancel"))
-            elif standing == mirror.seen:
-                if not (standing.is_open or self._row(run_id).status in (Status.WAITING, Status.INTERRUPTED)):
+            elif workflow == mirror.seen:
+                if not (workflow.is_open or self._row(run_id).status in (Status.WAITING, Status.INTERRUPTED)):
                     return
-                if await asyncio.to_thread(mirror.cancel, await _said(server, mirror), self._home):
+                if await asyncio.to_thread(mirror.cancel, await _sent_messages(server, mirror), self._home):
                     # Other machines look at a record only when its workflow changes.
-                    closing = standing if standing.is_open else await server.start(mirror.order)
+                    closing = workflow if workflow.is_open else await server.start(mirror.order)
                     await server.terminate(mirror.order, closing.execution)
                     continue
             await asyncio.sleep(_POLL_SECONDS / 2)
@@ -129,24 +133,25 @@ class TemporalFleet:
         return await TemporalServer.connect(self._settings)
 
     async def _update(self, mirror: Mirror) -> None:
-        standing = await (await self._server()).standing(mirror.order)
-        if standing != mirror.seen:
-            await asyncio.to_thread(mirror.update, standing, self._home)
+        workflow = await (await self._server()).workflow_state(mirror.order)
+        if workflow != mirror.seen:
+            await asyncio.to_thread(mirror.update, workflow, self._home)
 
-    async def _news(self, repository: str, prefix: str, limit: int) -> dict[str, Mirror]:
+    async def _changed_runs(self, repository: str, prefix: str, limit: int) -> dict[str, Mirror]:
+        """Return the repository's newest runs whose workflows have changed since they were last seen."""
         try:
             opened = await asyncio.to_thread(Repository.open, repository, self._home)
-            place = await asyncio.to_thread(place_of, opened, self._settings.remote)
+            address = await asyncio.to_thread(address_of, opened, self._settings.remote)
         except UsageError:
             return {}  # With no commit or no remote, it has no runs on a fleet.
         most = _MOST_DISCOVERED if limit < 0 else min(limit, _MOST_DISCOVERED)
-        news = {}
-        for run_id, state in (await (await self._server()).newest(place, prefix, most)).items():
-            order = RunPayload(run_id, place, self._settings.takeover_after)
-            mirror = Mirror.read(run_id, self._home) or Mirror(order, repository, self._settings.remote)
+        changed = {}
+        for run_id, state in (await (await self._server()).newest(address, prefix, most)).items():
+            payload = RunPayload(run_id, address, self._settings.takeover_after)
+            mirror = Mirror.read(run_id, self._home) or Mirror(payload, repository, self._settings.remote)
             if not mirror.seen or (mirror.seen.execution, mirror.seen.is_open) != state:
-                news[run_id] = mirror
-        return news
+                changed[run_id] = mirror
+        return changed
 
     def _row(self, run_id: str) -> RunRow:
         with Store(self._home) as store:
@@ -154,7 +159,7 @@ class TemporalFleet:
 
     def _mirror_of(self, run_id: str, root: str) -> Mirror:
         remote = self._settings.remote
-        place = place_of(Repository.open(root, self._home), remote)
+        place = address_of(Repository.open(root, self._home), remote)
         return Mirror(RunPayload(run_id, place, self._settings.takeover_after), root, remote)
 
     def _mirror(self, run_id: str) -> Mirror:
@@ -163,18 +168,18 @@ class TemporalFleet:
         return mirror
 
     @contextmanager
-    def _lenient(self) -> Iterator[None]:
+    def _warning_on_error(self) -> Iterator[None]:
         try:
             yield
         except OrchestraError as error:
-            if str(error) not in self._warned:
-                self._warned.add(str(error))
+            if str(error) not in self._warnings_shown:
+                self._warnings_shown.add(str(error))
                 logging.getLogger("orchestra").warning("The fleet's runs may be out of date here. %s", error)
 
 
-async def _said(server: TemporalServer, mirror: Mirror) -> list[Message]:
-    """The messages that its last workflow was sent, which no worker may have taken into the record."""
+async def _sent_messages(server: TemporalServer, mirror: Mirror) -> list[Message]:
+    """Return the messages that were sent to the run's last workflow, which may not be in the record yet."""
     if not (mirror.seen and mirror.seen.execution):
         return []
     sent = server.messages(mirror.order, mirror.seen.execution)
-    return [each async for each in sent if each.kind == "message"]
+    return [message async for message in sent if message.kind == "message"]

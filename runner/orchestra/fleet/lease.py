@@ -1,6 +1,6 @@
-"""A worker's hold on one run. The remote decides it: only a push that extends the run's ref counts.
+"""A worker's exclusive hold on one run.
 
-Everything here blocks.
+The Git remote decides who holds it: only a push that extends the run's ref counts. These calls block.
 """
 
 import threading
@@ -24,10 +24,12 @@ from orchestra.report.run_state import RunState
 
 
 class Lease:
+    """Fetches, takes and pushes one run's record for a worker."""
+
     ownership: Ownership
 
-    def __init__(self, order: RunPayload, home: OrchestraHome, worker: str) -> None:
-        self.run_id = order.run_id
+    def __init__(self, payload: RunPayload, home: OrchestraHome, worker: str) -> None:
+        self.run_id = payload.run_id
         self.commit = ""
         """The last record that was pushed."""
         self._home = home
@@ -38,14 +40,20 @@ class Lease:
             # A worker may share its home with whoever sent the run.
             known = store.find(self.run_id).repository if store.last_seq(self.run_id) else None
         is_here = known and Path(known).is_dir()
-        self._repository = Repository.open(known, home) if known and is_here else clone_of(order.place, home)
+        self._repository = (
+            Repository.open(known, home) if known and is_here else clone_of(payload.place, home)
+        )
         remotes = self._repository.remotes().items()
-        named = (name for name, url in remotes if as_url(url, self._repository.root) == order.place.records)
-        self._remote = next(named, order.place.records)
-        self._login = login_to(order.place.records, home)
+        named = (name for name, url in remotes if as_url(url, self._repository.root) == payload.place.records)
+        self._remote = next(named, payload.place.records)
+        self._login = login_to(payload.place.records, home)
 
     def fetch(self, *, force: bool = False) -> None:
-        """Steps that this worker took earlier and never pushed still count, unless another has gone on."""
+        """Fetch the run's record and take ownership of it on this machine.
+
+        Steps that this worker took earlier and never pushed still count, unless another has continued the
+        run.
+        """
         self.release()
         if force:
             self._drop_branch()
@@ -57,16 +65,19 @@ class Lease:
             self.ownership = Ownership.take(self._home, self.run_id)
 
     def take(self, messages: Sequence[Message]) -> bool:
-        """Pushes a new epoch, if there is work to do. Raises `RecordMoved` if the record is not the latest."""
-        notes.deliver((each for each in messages if each.kind == "message"), self.run_id, self._home)
+        """Claim the run by pushing a new epoch, and return whether it has work to do.
+
+        Raises `RecordMoved` if the fetched record is not the latest.
+        """
+        notes.deliver((message for message in messages if message.kind == "message"), self.run_id, self._home)
         with Store(self._home) as store:
             store.discard(self.run_id, "cancel")
             status = RunState.of(store.events(self.run_id)).status
-        with notes.writing(self.ownership, self._home, status) as journal:
+        with notes.open_journal(self.ownership, self._home, status) as journal:
             has_work = status.is_live
             if unread(journal) and (status.is_finished or status is Status.WAITING):
                 has_work = True
-            elif not has_work and unread(journal) & {each.id for each in messages}:
+            elif not has_work and unread(journal) & {message.id for message in messages}:
                 journal.note(ProgressNote("A message of yours is kept for a resume."))
             if has_work:
                 epoch = 1 + len(journal.payloads(WorkerAssigned))
@@ -76,26 +87,27 @@ class Lease:
         return has_work
 
     def push(self) -> None:
-        """Raises `RecordMoved` once another worker has taken the run."""
+        """Push the run's record. Raises `RecordMoved` once another worker has taken the run."""
         with self._pushing:
             seq = self._last_seq()
             self.commit = transfer.push(self.run_id, self._home, self._remote, self._login)
             self._pushed_seq = seq
 
-    def push_news(self) -> None:
+    def push_if_changed(self) -> None:
         if self._last_seq() > self._pushed_seq:
             self.push()
 
-    def silence(self) -> None:
-        """The driver can record nothing more, so stopping it will not pass for the run's end."""
+    def fence_off_executor(self) -> None:
+        """Stop the executor from recording anything more, so that cancelling it does not end the run."""
         with Store(self._home) as store:
             store.take_epoch(self.ownership, Status.RUNNING)
 
     def end(self, status: Status, reason: str = "") -> None:
-        notes.end(self.ownership, self._home, status, reason)
+        """Record that the run has ended."""
+        notes.end_run(self.ownership, self._home, status, reason)
 
     def clear(self) -> None:
-        """Leave nothing on this disk that the remote has, or has overruled."""
+        """Delete this machine's copy of the run, unless the run was sent from here."""
         if not fleet_note(self._home, self.run_id).exists():
             self._drop_branch()
             trust.revoke(self.run_id, self._home)

@@ -1,4 +1,4 @@
-"""This machine's copy of a run that workers drive. Everything here blocks."""
+"""Keeps this machine's copy of a run that workers execute. These calls block."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,10 @@ from orchestra.report.run_state import RunState
 
 @dataclass(frozen=True)
 class Mirror:
+    """What this machine knows of a run on the fleet. It is stored as JSON in the run's folder."""
+
     order: RunPayload
+    """The input of the run's workflow."""
     repository: str
     remote: str
     seen: WorkflowState | None = None
@@ -33,36 +36,44 @@ class Mirror:
 
     @staticmethod
     def read(run_id: str, home: OrchestraHome) -> "Mirror | None":
+        """Return the stored mirror, or None if the run was not sent to a fleet."""
         path = fleet_note(home, run_id)
         return from_data(Mirror, json.loads(path.read_bytes())) if path.exists() else None
 
     def save(self, seen: WorkflowState, home: OrchestraHome) -> None:
+        """Store the mirror as up to date with `seen`."""
         write_atomically(fleet_note(home, self.order.run_id), to_json(replace(self, seen=seen)).encode())
 
-    def update(self, standing: WorkflowState, home: OrchestraHome) -> None:
-        """`standing` was read before the record is, so a workflow that had closed has pushed its all."""
+    def update(self, workflow: WorkflowState, home: OrchestraHome) -> None:
+        """Fetch the record if it may have moved, and set the run's status.
+
+        `workflow` was read before the record is, so a workflow that had closed has pushed everything.
+        """
         run_id = self.order.run_id
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
             current = Mirror.read(run_id, home)
             if (current and current.seen != self.seen) or is_owned(home, run_id):
-                return  # Another process knows better.
+                return  # Another process has newer information.
             repository = Repository.open(self.repository, home)
-            if self._may_have_moved(standing, repository):
+            if self._may_have_moved(workflow, repository):
                 self._fetch(repository, home)
             with Ownership.take(home, run_id) as ownership, Store(home) as store:
-                store.take_epoch(ownership, _status(standing, store, run_id))
-                self.save(standing, home)
+                store.take_epoch(ownership, _status(workflow, store, run_id))
+                self.save(workflow, home)
 
     def queue(self, ownership: Ownership, settings: Mapping[str, Any], home: OrchestraHome) -> None:
-        """New settings and a person's verdict travel in the record. Raises `RecordMoved`."""
-        with notes.writing(ownership, home, Status.QUEUED) as journal:
+        """Mark the run as queued and push its record, which carries new settings and approvals.
+
+        Raises `RecordMoved`.
+        """
+        with notes.open_journal(ownership, home, Status.QUEUED) as journal:
             if settings or RunState.of(journal.events).status is not Status.QUEUED:
                 journal.note(RunStarted(dict(settings), queued=True))
-        with notes.writing(ownership, home, Status.QUEUED):
+        with notes.open_journal(ownership, home, Status.QUEUED):
             self._push(home)
 
     def cancel(self, unread: Sequence[Message], home: OrchestraHome) -> bool:
-        """For a run that no worker has. False if one has taken it after all."""
+        """Cancel a run that no worker has. Return False if one has taken it after all."""
         run_id = self.order.run_id
         with locked(fleet_note(home, run_id).with_suffix(".lock")):
             self._fetch(Repository.open(self.repository, home), home)
@@ -70,7 +81,7 @@ class Mirror:
                 status = RunState.of(store.events(run_id)).status
                 if status.is_live or status is Status.WAITING:
                     notes.deliver(unread, run_id, home)
-                    notes.end(ownership, home, Status.CANCELLED)
+                    notes.end_run(ownership, home, Status.CANCELLED)
                 try:
                     self._push(home)
                     return True
@@ -80,14 +91,14 @@ class Mirror:
             return False
 
     def reset(self, home: OrchestraHome) -> None:
-        """Drop what this machine had added, since another's push came first."""
+        """Drop what this machine added to the record, because another machine pushed first."""
         self._fetch(Repository.open(self.repository, home), home, force=True)
         self.save(WorkflowState(is_open=True), home)
 
-    def _may_have_moved(self, standing: WorkflowState, repository: Repository) -> bool:
-        if not (self.seen and standing.is_open and standing.execution == self.seen.execution):
+    def _may_have_moved(self, workflow: WorkflowState, repository: Repository) -> bool:
+        if not (self.seen and workflow.is_open and workflow.execution == self.seen.execution):
             return True
-        return standing.commit not in ("", self.seen.commit, repository.find(REFS + self.order.run_id))
+        return workflow.commit not in ("", self.seen.commit, repository.find(REFS + self.order.run_id))
 
     def _fetch(self, repository: Repository, home: OrchestraHome, *, force: bool = False) -> None:
         login = login_to(self.order.place.records, home)
@@ -97,9 +108,9 @@ class Mirror:
         transfer.push(self.order.run_id, home, self.remote, login_to(self.order.place.records, home))
 
 
-def _status(standing: WorkflowState, store: Store, run_id: str) -> Status:
-    """Temporal says whether a run is live, and the record how it ended."""
-    if standing.is_open:
-        return Status.RUNNING if standing.attempt else Status.QUEUED
+def _status(workflow: WorkflowState, store: Store, run_id: str) -> Status:
+    """Return the run's status. Temporal says whether it is live, and the record says how it ended."""
+    if workflow.is_open:
+        return Status.RUNNING if workflow.attempt else Status.QUEUED
     status = RunState.of(store.events(run_id)).status
     return Status.INTERRUPTED if status.is_live else status

@@ -1,4 +1,4 @@
-"""What the fleet adds to a run's journal when no driver is at work. Everything here blocks."""
+"""Writes to a run's journal while no executor is running it. These calls block."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,23 +19,24 @@ from orchestra.runs.messages import MAX_MESSAGE_LENGTH
 
 
 @contextmanager
-def writing(ownership: Ownership, home: OrchestraHome, status: Status) -> Iterator[Journal]:
+def open_journal(ownership: Ownership, home: OrchestraHome, status: Status) -> Iterator[Journal]:
+    """Yield the run's journal under a new epoch, and set the run's status."""
     with Store(home) as store:
         yield Journal(store, ownership.run_id, store.take_epoch(ownership, status))
 
 
 def deliver(messages: Iterable[Message], run_id: str, home: OrchestraHome) -> None:
-    """Safe to repeat."""
+    """Put messages in the run's inbox, redacted. Delivering one twice is harmless."""
     redact = redactor_for(home, run_id)
     with Store(home) as store:
-        for each in messages:
-            store.post(run_id, each.kind, clip(redact(each.text), MAX_MESSAGE_LENGTH), each.id)
+        for message in messages:
+            store.post(run_id, message.kind, clip(redact(message.text), MAX_MESSAGE_LENGTH), message.id)
 
 
-def end(ownership: Ownership, home: OrchestraHome, status: Status, reason: str = "") -> None:
-    """Stop a run where its last step left it. No sandbox starts, so its settings need no trust."""
+def end_run(ownership: Ownership, home: OrchestraHome, status: Status, reason: str = "") -> None:
+    """End a run where its last step left it. No sandbox starts, so its settings need no trust."""
     redact = redactor_for(home, ownership.run_id)
-    with writing(ownership, home, Status.RUNNING) as journal:
+    with open_journal(ownership, home, Status.RUNNING) as journal:
         state = RunState.of(journal.events).state
         journal.note(RunEnded(status, redact(reason), state=state))
     write_artifacts(RunState.of(journal.events), journal.events, patch_of(journal.events, home), redact)

@@ -1,4 +1,7 @@
-"""All that passes through Temporal: ids, and people's messages."""
+"""The data that passes through Temporal: ids, addresses and users' messages.
+
+Field names are a stored format.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -20,15 +23,18 @@ class RepositoryAddress:
     code: str
     """What workers clone, and open pull requests on."""
     records: str
+    """Where runs' records are pushed."""
 
     @property
     def prefix(self) -> str:
-        """Starts the id of each of its workflows."""
+        """The start of the id of each of its workflows."""
         return f"orchestra-{address_key(self.records)}-"
 
 
 @dataclass(frozen=True)
 class RunPayload:
+    """The input of a run's workflow."""
+
     run_id: str
     place: RepositoryAddress
     takeover_after: float
@@ -40,7 +46,7 @@ class RunPayload:
 
 @dataclass(frozen=True)
 class SchedulePayload:
-    """A recurring goal."""
+    """The input of a schedule's workflow."""
 
     commit: str
     """Holds the goal and its options."""
@@ -50,13 +56,15 @@ class SchedulePayload:
 
 @dataclass(frozen=True)
 class Message:
+    """A user's message to a run, or a request to cancel it."""
+
     id: str
     kind: Literal["message", "cancel"]
     text: str = ""
 
 
 def address_key(url: str) -> str:
-    """The same for a repository's SSH and HTTPS addresses, with or without `.git`."""
+    """Return a hash that is the same for a repository's SSH and HTTPS addresses, with or without `.git`."""
     host = host_of(url) or ""
     path = url.partition("://")[2].partition("/")[2] if "://" in url else url.partition(":")[2]
     name = f"{host}/{path.strip('/').removesuffix('.git')}"

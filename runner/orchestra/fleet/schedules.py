@@ -1,4 +1,4 @@
-"""One repository's recurring goals, as Temporal schedules."""
+"""Manages one repository's recurring goals as Temporal schedules."""
 
 import asyncio
 import re
@@ -26,35 +26,41 @@ from orchestra.core.home import OrchestraHome
 from orchestra.fleet import goals
 from orchestra.fleet.client import TemporalFleet
 from orchestra.fleet.payloads import GOAL_WORKFLOW, SchedulePayload
-from orchestra.fleet.repositories import login_to, place_of
-from orchestra.fleet.server import TemporalServer, unless_gone
+from orchestra.fleet.repositories import address_of, login_to
+from orchestra.fleet.server import TemporalServer, ignore_not_found
 from orchestra.fleet.workflows import task_timeout
 from orchestra.repo.repository import Repository
 from orchestra.runs.detach import require_detachable
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import prepare_for_workers
 
-# Of the turns that Temporal missed while it was down, only the recent are made up for.
+# Of the runs that Temporal missed while it was down, only recent ones are started late.
 _CATCH_UP = timedelta(hours=1)
 
 
 class NoSuchSchedule(UsageError):
-    """The repository has none of that name."""
+    """The repository has no schedule of that name."""
 
 
 @dataclass(frozen=True)
 class ScheduleRow:
+    """One schedule, as `orchestra schedule list` shows it."""
+
     name: str
     when: str
     goal: str | None
     next: str | None
     turns: int
+    """How many times it has fired."""
     problem: str
-    """Why the last turn led to no run, or to one that the workers gave up."""
+    """Why its last run was not created, or was given up by the workers."""
 
 
-def as_temporal_reads(cron: str) -> list[str]:
-    """With a day of the month and a day of the week, cron runs on either, and Temporal only on both."""
+def to_temporal_cron(cron: str) -> list[str]:
+    """Return the cron expressions that mean to Temporal what this one means to cron.
+
+    Given a day of the month and a day of the week, cron runs on either, and Temporal only on both.
+    """
     fields = cron.partition("#")[0].split()
     if len(fields) != 5 or any(field.startswith(("*", "?")) for field in (fields[2], fields[4])):
         return [cron]
@@ -63,80 +69,86 @@ def as_temporal_reads(cron: str) -> list[str]:
 
 
 class Schedules:
+    """The schedules of one repository."""
+
     def __init__(self, server: TemporalServer, repository: Repository, home: OrchestraHome) -> None:
         self._server = server
         self._repository = repository
         self._home = home
         self._remote = server.settings.remote
-        self._place = place_of(repository, self._remote)
-        self._login = login_to(self._place.records, home)
+        self._address = address_of(repository, self._remote)
+        self._login = login_to(self._address.records, home)
 
     async def add(self, name: str, cron: str, time_zone: str, request: RunRequest) -> ScheduleRow:
-        settings, schedule_id, goal = self._server.settings, self._id(name), goals.RecurringGoal.of(request)
+        """Check a request, create its schedule, and push its goal to the remote."""
+        settings, schedule_id = self._server.settings, self._id(name)
+        goals.require_schedulable(request)
         prepared = await asyncio.to_thread(prepare_for_workers, request, self._home)
         require_detachable(prepared.team, Extensions())
         await TemporalFleet(settings, self._home).check(prepared.spec, prepared.team, prepared.env)
         if request.base and not prepared.spec.base_branch:
             raise UsageError(f"--base must name a branch that `origin` has, and `{request.base}` does not.")
-        standing = SchedulePayload(goal.store(self._repository), self._place, settings.takeover_after)
+        commit = goals.store_goal(request, self._repository)
+        payload = SchedulePayload(commit, self._address, settings.takeover_after)
         schedule = Schedule(
             ScheduleActionStartWorkflow(
                 GOAL_WORKFLOW,
-                standing,
+                payload,
                 id=f"{schedule_id}-turn",
                 task_queue=settings.task_queue,
-                task_timeout=task_timeout(standing),
+                task_timeout=task_timeout(payload),
             ),
-            ScheduleSpec(cron_expressions=as_temporal_reads(cron), time_zone_name=time_zone),
+            ScheduleSpec(cron_expressions=to_temporal_cron(cron), time_zone_name=time_zone),
             SchedulePolicy(overlap=ScheduleOverlapPolicy.SKIP, catchup_window=_CATCH_UP),
             ScheduleState(note=f"{cron} ({time_zone})"),
         )
         handle = await self._create(name, schedule)
         try:
-            self._repository.push(self._remote, standing.commit, goals.REFS + standing.commit, self._login)
+            self._repository.push(self._remote, payload.commit, goals.REFS + payload.commit, self._login)
         except BaseException:
             await handle.delete()
             raise
         return await self.describe(name)
 
     async def all(self) -> list[ScheduleRow]:
-        prefix, rows = self._place.prefix, []
-        with self._server.asking():
-            async for each in await self._server.client.list_schedules():
+        prefix, rows = self._address.prefix, []
+        with self._server.rpc_errors():
+            async for listed in await self._server.client.list_schedules():
                 # The list lags, so it may name one that has just been removed.
                 with suppress(NoSuchSchedule):
-                    if each.id.startswith(prefix):
-                        rows.append(await self.describe(each.id.removeprefix(prefix)))
+                    if listed.id.startswith(prefix):
+                        rows.append(await self.describe(listed.id.removeprefix(prefix)))
         return sorted(rows, key=lambda row: row.name)
 
     async def describe(self, name: str) -> ScheduleRow:
-        described, standing = await self._look_up(name)
-        goal = goals.RecurringGoal.load(self._repository, self._remote, standing.commit, self._login)
+        described, payload = await self._look_up(name)
+        request = goals.load_goal(self._repository, self._remote, payload.commit, self._login)
         info, problem = described.info, ""
         last = info.recent_actions[-1].action if info.recent_actions else None
         if isinstance(last, ScheduleActionExecutionStartWorkflow):
             problem = await self._server.failure(last.workflow_id, last.first_execution_run_id)
         upcoming = info.next_action_times[0].isoformat(timespec="seconds") if info.next_action_times else None
         when = described.schedule.state.note or ""
-        return ScheduleRow(name, when, goal.goal, upcoming, info.num_actions, problem)
+        return ScheduleRow(name, when, request.goal, upcoming, info.num_actions, problem)
 
     async def trigger(self, name: str) -> None:
+        """Start a run of the schedule now."""
         described, _ = await self._look_up(name)
-        # Temporal would accept the request, and skip the turn without a word.
+        # Temporal would accept the request, and silently skip the run.
         if described.info.running_actions:
-            raise UsageError(f"The last turn of `{name}` is still live. Wait for its run, or cancel it.")
-        with self._server.asking():
+            raise UsageError(f"The last run of `{name}` is still live. Wait for it, or cancel it.")
+        with self._server.rpc_errors():
             await self._handle(name).trigger()
 
     async def remove(self, name: str) -> None:
-        """A run that it has started goes on."""
-        _, standing = await self._look_up(name)
-        with self._server.asking():
+        """Delete a schedule and its goal. A run that it has started continues."""
+        _, payload = await self._look_up(name)
+        with self._server.rpc_errors():
             await self._handle(name).delete()
-        goals.withdraw(self._repository, self._remote, standing.commit, self._login)
+        goals.delete_from_remote(self._repository, self._remote, payload.commit, self._login)
 
     async def _create(self, name: str, schedule: Schedule) -> ScheduleHandle:
-        with self._server.asking():
+        with self._server.rpc_errors():
             try:
                 return await self._server.client.create_schedule(self._id(name), schedule)
             except ScheduleAlreadyRunningError:
@@ -150,7 +162,7 @@ class Schedules:
                 ) from None
 
     async def _look_up(self, name: str) -> tuple[ScheduleDescription, SchedulePayload]:
-        with self._server.asking(), unless_gone():
+        with self._server.rpc_errors(), ignore_not_found():
             described = await self._handle(name).describe()
             action = described.raw_description.schedule.action.start_workflow
             decoded = await self._server.client.data_converter.decode(
@@ -165,4 +177,4 @@ class Schedules:
     def _id(self, name: str) -> str:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
             raise UsageError("A schedule's name is up to 64 letters, digits, `-` and `_`.")
-        return self._place.prefix + name
+        return self._address.prefix + name

@@ -1,4 +1,4 @@
-"""The Temporal server. Nothing that is asked of it here needs a worker to be up."""
+"""Talks to the Temporal server. None of these calls needs a worker to be up."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -31,7 +31,7 @@ _CLIENTS: dict[tuple[str, str], Client] = {}
 
 @dataclass(frozen=True)
 class WorkflowState:
-    """Where a run's workflow stands. The default is that of one which Temporal has forgotten."""
+    """The state of a run's workflow. The default is that of one which Temporal has forgotten."""
 
     execution: str = ""
     is_open: bool = False
@@ -43,13 +43,18 @@ class WorkflowState:
 
 
 class TemporalServer:
+    """A connection to Temporal, with the calls that the fleet makes."""
+
     def __init__(self, client: Client, settings: Temporal) -> None:
         self.client = client
         self.settings = settings
 
     @classmethod
     async def connect(cls, settings: Temporal) -> "TemporalServer":
-        """An API key and TLS come from Temporal's own variables, such as TEMPORAL_API_KEY."""
+        """Connect, or reuse a connection.
+
+        An API key and TLS come from Temporal's own variables, such as TEMPORAL_API_KEY.
+        """
         key = (settings.address, settings.namespace)
         if key not in _CLIENTS:
             try:
@@ -59,12 +64,13 @@ class TemporalServer:
             except (RuntimeError, ValueError, OSError) as error:
                 raise UsageError(
                     f"Cannot reach Temporal at {settings.address}: {_brief(str(error) or 'no answer')}."
-                    " Start it, or mend `temporal.address` in your settings."
+                    " Start it, or correct `temporal.address` in your settings."
                 ) from None
         return cls(_CLIENTS[key], settings)
 
     @contextmanager
-    def asking(self) -> Iterator[None]:
+    def rpc_errors(self) -> Iterator[None]:
+        """Turn a failed call to Temporal into `RunFailed`."""
         try:
             yield
         except RPCError as error:
@@ -72,33 +78,34 @@ class TemporalServer:
 
     async def require_namespace(self) -> None:
         try:
-            with self.asking():
+            with self.rpc_errors():
                 await self.client.count_workflows(f"WorkflowId = '{RUN_WORKFLOW}'")
         except RunFailed as error:
             raise UsageError(f"{error} Check `temporal` in your settings.") from None
 
-    async def start(self, order: RunPayload) -> WorkflowState:
+    async def start(self, payload: RunPayload) -> WorkflowState:
+        """Start a run's workflow."""
         try:
-            with self.asking():
+            with self.rpc_errors():
                 handle = await self.client.start_workflow(
                     RUN_WORKFLOW,
-                    order,
-                    id=order.workflow_id,
+                    payload,
+                    id=payload.workflow_id,
                     task_queue=self.settings.task_queue,
-                    task_timeout=task_timeout(order),
+                    task_timeout=task_timeout(payload),
                 )
         except WorkflowAlreadyStartedError:
-            raise RunFailed(f"Run {order.run_id} is already live on the fleet.") from None
+            raise RunFailed(f"Run {payload.run_id} is already live on the fleet.") from None
         return WorkflowState(handle.result_run_id or "", is_open=True)
 
-    async def standing(self, order: RunPayload) -> WorkflowState:
-        with self.asking(), unless_gone():
-            described = await self._handle(order).describe()
+    async def workflow_state(self, payload: RunPayload) -> WorkflowState:
+        with self.rpc_errors(), ignore_not_found():
+            described = await self._handle(payload).describe()
             if described.status is not WorkflowExecutionStatus.RUNNING:
                 return WorkflowState(described.run_id, trouble=await self._failure(described))
             for pending in described.raw_description.pending_activities:
-                said = await self.client.data_converter.decode(pending.heartbeat_details.payloads)
-                commit = str(said[0]) if said else ""
+                details = await self.client.data_converter.decode(pending.heartbeat_details.payloads)
+                commit = str(details[0]) if details else ""
                 if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
                     return WorkflowState(
                         described.run_id, True, f"{pending.activity_id}.{pending.attempt}", commit
@@ -108,8 +115,8 @@ class TemporalServer:
         return WorkflowState()
 
     async def failure(self, workflow_id: str, execution: str) -> str:
-        """Empty unless the workflow has closed without completing."""
-        with self.asking(), unless_gone():
+        """Return why a workflow closed without completing, or an empty string."""
+        with self.rpc_errors(), ignore_not_found():
             handle = self.client.get_workflow_handle(workflow_id, run_id=execution)
             return await self._failure(await handle.describe())
         return ""
@@ -126,45 +133,56 @@ class TemporalServer:
             return _brief(getattr(cause, "message", str(cause)))
         return ""
 
-    async def signal(self, order: RunPayload, message: Message) -> bool:
-        """False if the workflow has closed."""
-        with self.asking(), unless_gone():
-            await self._handle(order).signal(MESSAGE, message)
+    async def signal(self, payload: RunPayload, message: Message) -> bool:
+        """Send a message to a run's workflow. Return False if the workflow has closed."""
+        with self.rpc_errors(), ignore_not_found():
+            await self._handle(payload).signal(MESSAGE, message)
             return True
         return False
 
-    async def terminate(self, order: RunPayload, execution: str) -> None:
-        with self.asking(), unless_gone():
-            await self._handle(order, execution).terminate(reason="Cancelled.")
+    async def terminate(self, payload: RunPayload, execution: str) -> None:
+        with self.rpc_errors(), ignore_not_found():
+            await self._handle(payload, execution).terminate(reason="Cancelled.")
 
     async def messages(
-        self, order: RunPayload, execution: str, *, follow: bool = False
+        self, payload: RunPayload, execution: str, *, follow: bool = False
     ) -> AsyncIterator[Message]:
-        """From the first. An activity cannot be signalled, but it can wait on the history."""
-        with self.asking(), unless_gone():
-            async for event in self._handle(order, execution).fetch_history_events(wait_new_event=follow):
+        """Yield every message that a workflow was sent, oldest first.
+
+        An activity cannot be signalled, but with `follow` it can wait on the workflow's history.
+        """
+        with self.rpc_errors(), ignore_not_found():
+            async for event in self._handle(payload, execution).fetch_history_events(wait_new_event=follow):
                 signal = event.workflow_execution_signaled_event_attributes
                 if signal.signal_name == MESSAGE:
                     yield (await self.client.data_converter.decode(signal.input.payloads, [Message]))[0]
 
-    async def newest(self, place: RepositoryAddress, prefix: str, limit: int) -> dict[str, tuple[str, bool]]:
-        """By each run's id: its latest execution, and whether that is open. This index lags a little."""
-        query = f"WorkflowType = '{RUN_WORKFLOW}' AND WorkflowId STARTS_WITH '{place.prefix}{prefix}'"
+    async def newest(
+        self, address: RepositoryAddress, prefix: str, limit: int
+    ) -> dict[str, tuple[str, bool]]:
+        """Return the newest runs by id, each with its latest execution and whether that is open.
+
+        Temporal's index lags a little.
+        """
+        query = f"WorkflowType = '{RUN_WORKFLOW}' AND WorkflowId STARTS_WITH '{address.prefix}{prefix}'"
         found: dict[str, tuple[str, bool]] = {}
-        with self.asking():
-            async for each in self.client.list_workflows(query, page_size=100):
+        with self.rpc_errors():
+            async for workflow in self.client.list_workflows(query, page_size=100):
                 if len(found) == limit:
                     break
-                if RUN_ID.fullmatch(run_id := each.id.removeprefix(place.prefix)):
-                    found.setdefault(run_id, (each.run_id, each.status is WorkflowExecutionStatus.RUNNING))
+                if RUN_ID.fullmatch(run_id := workflow.id.removeprefix(address.prefix)):
+                    found.setdefault(
+                        run_id, (workflow.run_id, workflow.status is WorkflowExecutionStatus.RUNNING)
+                    )
         return found
 
-    def _handle(self, order: RunPayload, execution: str | None = None) -> WorkflowHandle[Any, Any]:
-        return self.client.get_workflow_handle(order.workflow_id, run_id=execution)
+    def _handle(self, payload: RunPayload, execution: str | None = None) -> WorkflowHandle[Any, Any]:
+        return self.client.get_workflow_handle(payload.workflow_id, run_id=execution)
 
 
 @contextmanager
-def unless_gone() -> Iterator[None]:
+def ignore_not_found() -> Iterator[None]:
+    """Suppress Temporal's error for a workflow or schedule that does not exist."""
     try:
         yield
     except RPCError as error:

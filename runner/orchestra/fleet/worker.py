@@ -1,4 +1,4 @@
-"""A worker: it takes runs from the queue until it is cancelled."""
+"""The worker process, which takes runs from the queue until it is cancelled."""
 
 import asyncio
 import logging
@@ -31,28 +31,31 @@ from orchestra.records.format import RUN_ID
 from orchestra.records.reader import BadRecord
 from orchestra.repo.git import Git
 
-_BEAT = timedelta(seconds=1)
+_HEARTBEAT = timedelta(seconds=1)
 _TIDY_SECONDS = 3600
-_THREADS_A_RUN = 8
+_THREADS_PER_RUN = 8
 _log = logging.getLogger("orchestra.fleet")
 
 
 async def serve(settings: Temporal, home: OrchestraHome, slots: int, served: Sequence[str] = ()) -> None:
-    """Cancelling it hands its runs back to the queue, each with its last step pushed."""
+    """Execute up to `slots` runs at a time, until cancelled.
+
+    Cancelling returns the runs to the queue, each with its last step pushed.
+    """
     server = await TemporalServer.connect(settings)
     await server.require_namespace()
     name = f"{socket.gethostname()}:{os.getpid()}"
-    duties = _Duties(server, home, name, served)
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS_A_RUN * (slots + 1)))
+    activities = _Activities(server, home, name, served)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS_PER_RUN * (slots + 1)))
     worker = Worker(
         server.client,
         task_queue=settings.task_queue,
         identity=name,
         workflows=[RunWorkflow, GoalWorkflow],
-        activities=[duties.drive, duties.begin],
+        activities=[activities.drive, activities.begin],
         max_concurrent_activities=slots,
         disable_eager_activity_execution=True,
-        max_heartbeat_throttle_interval=_BEAT,
+        max_heartbeat_throttle_interval=_HEARTBEAT,
         # The histories are a few events long. With no cache, no workflow is tied to a worker that may die.
         max_cached_workflows=0,
         workflow_runner=UnsandboxedWorkflowRunner(),
@@ -71,50 +74,58 @@ async def serve(settings: Temporal, home: OrchestraHome, slots: int, served: Seq
 
 
 def tidy_clones(home: OrchestraHome) -> None:
-    """Each run leaves loose objects, and Git's own upkeep is off for Orchestra's commands."""
+    """Run `git gc` on the cached clones.
+
+    Each run leaves loose objects, and Git's automatic maintenance is off for Orchestra's commands.
+    """
     options = ("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "gc", "--auto", "--cruft", "--prune=1.day")
     for clone in home.clones.glob("*.git"):
         with suppress(OrchestraError):
             Git(clone, bare=True)(*options)
 
 
-class _Duties:
+class _Activities:
+    """The Temporal activities that a worker offers."""
+
     def __init__(self, server: TemporalServer, home: OrchestraHome, name: str, served: Sequence[str]) -> None:
         self._server = server
         self._home = home
         self._name = name
         self._served = served
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._run_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @activity.defn(name=DRIVE)
-    async def drive(self, order: RunPayload) -> int:
-        if not RUN_ID.fullmatch(order.run_id):
+    async def drive(self, payload: RunPayload) -> int:
+        if not RUN_ID.fullmatch(payload.run_id):
             raise ApplicationError("That is not a run's id.", non_retryable=True)
         info = activity.info()
         attempt = f"{info.activity_id}.{info.attempt}"
-        shift = WorkerSession(
-            order, info.workflow_run_id or "", attempt, self._server, self._home, self._name
+        session = WorkerSession(
+            payload, info.workflow_run_id or "", attempt, self._server, self._home, self._name
         )
         # A worker that wakes may be given a run again before it has let go of it.
-        turn = self._turns.setdefault(order.run_id, asyncio.Lock())
-        async with self._on_duty(f"Run {order.run_id}", lambda: shift.commit), turn:
-            require_served(order.place, self._served)
-            return await shift.work()
+        run_lock = self._run_locks.setdefault(payload.run_id, asyncio.Lock())
+        async with self._heartbeating(f"Run {payload.run_id}", lambda: session.commit), run_lock:
+            require_served(payload.place, self._served)
+            return await session.work()
 
     @activity.defn(name=BEGIN)
-    async def begin(self, standing: SchedulePayload) -> str:
-        async with self._on_duty("A schedule", str):
-            require_served(standing.place, self._served)
-            return await finish_in_thread(partial(goals.begin, standing, self._home))
+    async def begin(self, schedule: SchedulePayload) -> str:
+        async with self._heartbeating("A schedule", str):
+            require_served(schedule.place, self._served)
+            return await finish_in_thread(partial(goals.create_run, schedule, self._home))
 
     @asynccontextmanager
-    async def _on_duty(self, what: str, progress: Callable[[], str]) -> AsyncIterator[None]:
-        """Heartbeats. A failure reaches Temporal as one redacted line, with no traceback."""
+    async def _heartbeating(self, what: str, progress: Callable[[], str]) -> AsyncIterator[None]:
+        """Send heartbeats during an activity.
+
+        A failure reaches Temporal as one redacted line, with no traceback.
+        """
 
         async def beat() -> None:
             while True:
                 activity.heartbeat(progress())
-                await asyncio.sleep(_BEAT.total_seconds() / 2)
+                await asyncio.sleep(_HEARTBEAT.total_seconds() / 2)
 
         beating = asyncio.create_task(beat())
         try:
@@ -125,7 +136,7 @@ class _Duties:
         except Exception as error:
             cause = one_line(inert(describe(error)), 1000)
             _log.warning("%s: let go. %s", what, cause)
-            hopeless = isinstance(error, BadRecord | NotServed | goals.BadGoal)
-            raise ApplicationError(f"Worker {self._name}: {cause}", non_retryable=hopeless) from None
+            is_permanent = isinstance(error, BadRecord | NotServed | goals.BadGoal)
+            raise ApplicationError(f"Worker {self._name}: {cause}", non_retryable=is_permanent) from None
         finally:
             beating.cancel()

@@ -1,4 +1,4 @@
-"""One worker's turn at one run: take it over, drive it, and push as it goes."""
+"""One worker's work on one run: take it over, execute it, and push its record as it goes."""
 
 import asyncio
 import logging
@@ -31,16 +31,18 @@ _log = logging.getLogger("orchestra.fleet")
 
 
 class WorkerSession:
+    """One attempt of the Temporal activity that executes a run."""
+
     def __init__(
         self,
-        order: RunPayload,
+        payload: RunPayload,
         execution: str,
         attempt: str,
         server: TemporalServer,
         home: OrchestraHome,
         worker: str,
     ) -> None:
-        self._order = order
+        self._payload = payload
         self._execution = execution
         self._attempt = attempt
         self._server = server
@@ -50,16 +52,17 @@ class WorkerSession:
 
     @property
     def commit(self) -> str:
+        """The last record that was pushed."""
         return self._lease.commit if self._lease else ""
 
     async def work(self) -> int:
-        """Returns how many of the workflow's messages it has surely dealt with."""
-        messages = [each async for each in self._server.messages(self._order, self._execution)]
-        self._lease = lease = await finish_in_thread(partial(Lease, self._order, self._home, self._worker))
+        """Take the run and execute it. Return how many of the workflow's messages were surely handled."""
+        messages = [message async for message in self._server.messages(self._payload, self._execution)]
+        self._lease = lease = await finish_in_thread(partial(Lease, self._payload, self._home, self._worker))
         try:
             if await self._take(lease, messages):
                 _log.info("Run %s: taken.", lease.run_id)
-                await self._see_through(lease, messages)
+                await self._run_to_end(lease, messages)
             await finish_in_thread(lease.clear)
         except RecordMoved:
             await finish_in_thread(lease.clear)
@@ -72,8 +75,8 @@ class WorkerSession:
         while True:
             await finish_in_thread(lease.fetch)
             # Asked after the fetch, so that a worker which has slept cannot take the run from its successor.
-            standing = await self._server.standing(self._order)
-            if (standing.execution, standing.attempt) != (self._execution, self._attempt):
+            workflow = await self._server.workflow_state(self._payload)
+            if (workflow.execution, workflow.attempt) != (self._execution, self._attempt):
                 raise RecordMoved(f"Run {lease.run_id} has gone to another worker.")
             try:
                 return await finish_in_thread(partial(lease.take, messages))
@@ -83,20 +86,20 @@ class WorkerSession:
             except RecordMoved:
                 continue
 
-    async def _see_through(self, lease: Lease, messages: Sequence[Message]) -> None:
+    async def _run_to_end(self, lease: Lease, messages: Sequence[Message]) -> None:
         try:
-            if any(each.kind == "cancel" for each in messages):
+            if any(message.kind == "cancel" for message in messages):
                 await finish_in_thread(partial(lease.end, Status.CANCELLED))
             else:
                 await self._drive(lease, await admit(lease.run_id, self._home))
-            await self._patiently(lease.push)
+            await self._push_with_retries(lease.push)
         except UsageError as error:
             if isinstance(error, HoldsSecret):
                 await finish_in_thread(partial(lease.fetch, force=True))
             await finish_in_thread(
                 partial(lease.end, Status.FAILED, f"Worker {self._worker} cannot go on with it.\n{error}")
             )
-            await self._patiently(lease.push)
+            await self._push_with_retries(lease.push)
         with Store(self._home) as store:
             run_state = RunState.of(store.events(lease.run_id))
         why = one_line(inert(run_state.reason), 500) if run_state.status is Status.FAILED else ""
@@ -107,7 +110,11 @@ class WorkerSession:
         driving = asyncio.create_task(
             drive(lease.ownership, self._home, Extensions(), changed_settings=settings, fence=lease.push)
         )
-        tasks = [driving, asyncio.create_task(self._keep_pushing(lease)), asyncio.create_task(self._listen())]
+        tasks = [
+            driving,
+            asyncio.create_task(self._push_periodically(lease)),
+            asyncio.create_task(self._relay_messages()),
+        ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             (driving if driving in done else done.pop()).result()
@@ -115,19 +122,22 @@ class WorkerSession:
             # The worker is stopping, or has lost the run. The push hands over in one case, and fails in the other.
             await _stop(tasks, lease)
             with suppress(OrchestraError):
-                await finish_in_thread(lease.push_news)
+                await finish_in_thread(lease.push_if_changed)
             raise
         finally:
             await _stop(tasks, lease)
 
-    async def _keep_pushing(self, lease: Lease) -> None:
+    async def _push_periodically(self, lease: Lease) -> None:
         while True:
             await asyncio.sleep(self._server.settings.push_interval)
-            await self._patiently(lease.push_news)
+            await self._push_with_retries(lease.push_if_changed)
 
-    async def _patiently(self, push: Callable[[], None]) -> None:
-        """Work that cannot be pushed could be lost, so it goes on only as long as a silent worker's would."""
-        deadline = time.monotonic() + self._order.takeover_after
+    async def _push_with_retries(self, push: Callable[[], None]) -> None:
+        """Push, retrying for up to `takeover_after`.
+
+        Work that cannot be pushed could be lost, so it continues only as long as a silent worker's would.
+        """
+        deadline = time.monotonic() + self._payload.takeover_after
         while True:
             try:
                 return await finish_in_thread(push)
@@ -136,17 +146,19 @@ class WorkerSession:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _listen(self) -> None:
+    async def _relay_messages(self) -> None:
         while True:
             with suppress(RunFailed):
-                async for message in self._server.messages(self._order, self._execution, follow=True):
-                    await finish_in_thread(partial(notes.deliver, [message], self._order.run_id, self._home))
+                async for message in self._server.messages(self._payload, self._execution, follow=True):
+                    await finish_in_thread(
+                        partial(notes.deliver, [message], self._payload.run_id, self._home)
+                    )
             await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def _stop(tasks: Sequence["asyncio.Task[Any]"], lease: Lease) -> None:
     if not tasks[0].done():
-        lease.silence()
+        lease.fence_off_executor()
     for task in tasks:
         task.cancel()
     await uninterrupted(asyncio.ensure_future(asyncio.gather(*tasks, return_exceptions=True)))

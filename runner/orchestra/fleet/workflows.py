@@ -1,4 +1,4 @@
-"""The workflows. Temporal replays them, so they do nothing but give out activities."""
+"""The Temporal workflows. Temporal replays them, so they only start activities."""
 
 from datetime import timedelta
 from typing import Any
@@ -24,20 +24,25 @@ _LONGEST = timedelta(days=365)
 
 @workflow.defn(name=RUN_WORKFLOW)
 class RunWorkflow:
-    """Open while its run is queued or running. A run that is carried on starts it again, under the same id."""
+    """The workflow that is open while a run is queued or running.
+
+    A resume starts it again under the same id.
+    """
 
     def __init__(self) -> None:
         self._messages = 0
 
     @workflow.signal(name=MESSAGE)
     def message(self, message: Message) -> None:
-        """The worker reads it from the history."""
+        """Count a message. The worker reads its text from the history."""
         self._messages += 1
 
     @workflow.run
-    async def run(self, order: RunPayload) -> None:
+    async def run(self, payload: RunPayload) -> None:
         while True:
-            seen = await workflow.execute_activity(DRIVE, order, result_type=int, **_terms(order))
+            seen = await workflow.execute_activity(
+                DRIVE, payload, result_type=int, **_activity_options(payload)
+            )
             # A message that came during the work may have come just too late for it.
             if seen >= self._messages:
                 return
@@ -45,29 +50,31 @@ class RunWorkflow:
 
 @workflow.defn(name=GOAL_WORKFLOW)
 class GoalWorkflow:
-    """One turn of a schedule. It lasts as long as its run, so that the next turn can be skipped."""
+    """The workflow that a schedule starts. It lasts as long as its run, so that the next can be skipped."""
 
     @workflow.run
-    async def run(self, standing: SchedulePayload) -> None:
-        run_id = await workflow.execute_activity(BEGIN, standing, result_type=str, **_terms(standing))
-        order = RunPayload(run_id, standing.place, standing.takeover_after)
+    async def run(self, schedule: SchedulePayload) -> None:
+        run_id = await workflow.execute_activity(
+            BEGIN, schedule, result_type=str, **_activity_options(schedule)
+        )
+        payload = RunPayload(run_id, schedule.place, schedule.takeover_after)
         await workflow.execute_child_workflow(
             RUN_WORKFLOW,
-            order,
-            id=order.workflow_id,
-            task_timeout=task_timeout(order),
+            payload,
+            id=payload.workflow_id,
+            task_timeout=task_timeout(payload),
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
         )
 
 
-def task_timeout(order: RunPayload | SchedulePayload) -> timedelta:
-    """A silent worker may also be holding a task of the workflow itself."""
-    return timedelta(seconds=min(10, order.takeover_after))
+def task_timeout(payload: RunPayload | SchedulePayload) -> timedelta:
+    """Return the timeout for a workflow task, which a silent worker may also be holding."""
+    return timedelta(seconds=min(10, payload.takeover_after))
 
 
-def _terms(order: RunPayload | SchedulePayload) -> dict[str, Any]:
+def _activity_options(payload: RunPayload | SchedulePayload) -> dict[str, Any]:
     return {
         "start_to_close_timeout": _LONGEST,
-        "heartbeat_timeout": timedelta(seconds=order.takeover_after),
+        "heartbeat_timeout": timedelta(seconds=payload.takeover_after),
         "retry_policy": RetryPolicy(maximum_interval=timedelta(minutes=1), maximum_attempts=MAX_ATTEMPTS),
     }

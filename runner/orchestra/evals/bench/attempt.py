@@ -1,4 +1,4 @@
-"""One contender's attempt at one task. It is stored at each stage, so that nothing is paid for twice."""
+"""Runs and grades one contender's attempt at one task. Each stage is stored, so nothing is paid for twice."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from orchestra.core.status import Status
 from orchestra.evals.bench.contenders import Contender
 from orchestra.evals.bench.grader import grader_for
 from orchestra.evals.bench.tasks import Attempt, Task
+from orchestra.evals.eval_run import EvalRun, prepare_eval_run
 from orchestra.evals.results import total_cost
 from orchestra.evals.shared_budget import Share, routes_of
 from orchestra.evals.storage import digest, folder_for, read_stored, write_stored
-from orchestra.evals.trials import EvalRun, prepare_trial
 from orchestra.records.run_branch import history_of, patch_of
 from orchestra.repo.repository import Repository
 from orchestra.runs.extensions import Extensions
@@ -27,9 +27,11 @@ TRUE_PATCH, EMPTY_PATCH = "the true patch", "an empty patch"
 
 @dataclass
 class AttemptRunner:
+    """Makes one attempt. Awaiting a call to it runs the team, grades the change and sets `attempt`."""
+
     task: Task
-    conditions: Prepared
-    trial: EvalRun
+    grading_run: Prepared
+    eval_run: EvalRun
     path: Path
     attempt: Attempt
     on_end: Callable[[Attempt], None]
@@ -38,17 +40,20 @@ class AttemptRunner:
     async def of(
         cls,
         task: Task,
-        conditions: Prepared,
+        grading_run: Prepared,
         contender: Contender,
         extensions: Extensions,
         on_end: Callable[[Attempt], None],
         *,
         fresh: bool,
     ) -> "AttemptRunner":
-        """Finds an earlier attempt with the same task, team and settings. Raises `UsageError`."""
-        prepared = await prepare_trial(contender.request_for(task), extensions, contender.change)
+        """Prepare an attempt, or find an earlier one with the same task, team and settings.
+
+        Raises `UsageError`.
+        """
+        prepared = await prepare_eval_run(contender.request_for(task), extensions, contender.change)
         spec = prepared.spec
-        # With no model named, the keys at hand choose one.
+        # If no model is named, the keys that are set decide which is used.
         models = [route.name for route in await asyncio.to_thread(routes_of, prepared.team, extensions)]
         key = digest(task, contender.name, models, spec.team, spec.guidance, spec.environment, prepared.env)
         path = folder_for("bench", task.repository) / f"attempt-{key}.json"
@@ -56,47 +61,49 @@ class AttemptRunner:
         with suppress(UsageError):
             attempt = attempt if fresh else read_stored(Attempt, path)
         repository = await asyncio.to_thread(Repository.open, task.repository, orchestra_home())
-        trial = EvalRun(prepared, extensions, repository.git_dir, attempt.run_id or "")
-        return cls(task, conditions, trial, path, replace(attempt, run_id=trial.id), on_end)
+        eval_run = EvalRun(prepared, extensions, repository.git_dir, attempt.run_id or "")
+        return cls(task, grading_run, eval_run, path, replace(attempt, run_id=eval_run.id), on_end)
 
-    async def __call__(self, share: Share) -> None:
+    async def __call__(self, allocation: Share) -> None:
         write_stored(self.path, self.attempt)
         try:
-            await self.trial.run(share)
-            await self._judge()
+            await self.eval_run.run(allocation)
+            await self._grade()
         except OrchestraError as error:
-            share.wait_for_more(error)
+            allocation.requeue_if_short(error)
             self.attempt = replace(self.attempt, detail=describe(error))
-        seconds = round(self.trial.run_state.seconds, 3) if self.trial.events else 0
-        self.attempt = replace(self.attempt, cost_usd=total_cost(self.trial.costs), seconds=seconds)
+        seconds = round(self.eval_run.run_state.seconds, 3) if self.eval_run.events else 0
+        self.attempt = replace(self.attempt, cost_usd=total_cost(self.eval_run.costs), seconds=seconds)
         write_stored(self.path, self.attempt)
         self.on_end(self.attempt)
 
-    async def _judge(self) -> None:
-        run_state, home = self.trial.run_state, orchestra_home()
-        patch = (await asyncio.to_thread(patch_of, self.trial.events, home)).decode(errors="replace")
+    async def _grade(self) -> None:
+        run_state, home = self.eval_run.run_state, orchestra_home()
+        patch = (await asyncio.to_thread(patch_of, self.eval_run.events, home)).decode(errors="replace")
         self.attempt = replace(
             self.attempt, claimed=run_state.status is Status.SUCCEEDED and bool(run_state.head)
         )
         if self.task.problem:
             self.attempt = replace(self.attempt, outcome="unjudged", detail=self.task.problem, patch=patch)
             return
-        faults = "nothing was changed"
+        failures = "nothing was changed"
         if run_state.head:
-            async with grader_for(self.task, self.conditions) as grader:
-                await asyncio.to_thread(grader.history.copy_in, run_state.head, history_of(run_state, home))
-                faults = await grader.faults_of(run_state.head)
-        detail = f"{faults}. {run_state.reason}".strip() if faults else ""
+            async with grader_for(self.task, self.grading_run) as grader:
+                await asyncio.to_thread(
+                    grader.checkpoints.copy_in, run_state.head, history_of(run_state, home)
+                )
+                failures = await grader.failures_of(run_state.head)
+        detail = f"{failures}. {run_state.reason}".strip() if failures else ""
         if run_state.status is Status.INCOMPLETE:
             detail = f"{detail} The run ended as incomplete.".strip()
         self.attempt = replace(
-            self.attempt, outcome="unsolved" if faults else "solved", detail=detail, patch=patch
+            self.attempt, outcome="unsolved" if failures else "solved", detail=detail, patch=patch
         )
 
 
-async def control(task: Task, conditions: Prepared, name: str) -> Attempt:
-    """Judges the true patch, or an empty one, exactly as a team's would be."""
-    async with grader_for(task, conditions) as grader:
+async def grade_control(task: Task, grading_run: Prepared, name: str) -> Attempt:
+    """Grade the true patch, or an empty one, exactly as a team's change would be."""
+    async with grader_for(task, grading_run) as grader:
         commit = await asyncio.to_thread(grader.true_change) if name == TRUE_PATCH else task.base
-        faults = await grader.faults_of(commit)
-    return Attempt(task.id, name, "unsolved" if faults else "solved", faults)
+        failures = await grader.failures_of(commit)
+    return Attempt(task.id, name, "unsolved" if failures else "solved", failures)

@@ -1,4 +1,4 @@
-"""Finding tasks: changes whose tests fail before them and pass after."""
+"""Finds benchmark tasks: changes whose tests fail before them and pass after."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -12,8 +12,8 @@ from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import Problem, SetupFailed, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, encodable, one_line
-from orchestra.evals.bench.grader import commands_for, conditions_of, grader_for
-from orchestra.evals.bench.instances import Sources, narrowed, read_instances
+from orchestra.evals.bench.grader import grader_for, grading_commands, prepare_grading
+from orchestra.evals.bench.instances import InstanceRepositories, read_instances, with_named_tests
 from orchestra.evals.bench.tasks import Task
 from orchestra.evals.shared_budget import run_concurrently
 from orchestra.evals.storage import digest, folder_for, read_stored, write_stored
@@ -28,6 +28,8 @@ _NO_TESTS = "no test command is set or detected"
 
 @dataclass(frozen=True)
 class TaskFinder:
+    """Finds tasks in a repository's history or in a SWE-bench file, and caches what their tests show."""
+
     request: RunRequest
     extensions: Extensions
     jobs: int
@@ -36,7 +38,7 @@ class TaskFinder:
     _said: set[str] = field(default_factory=set, init=False)
 
     async def in_history(self, wanted: int, commits: int) -> list[Task]:
-        """The newest tasks among the last `commits` commits."""
+        """Return up to `wanted` of the newest tasks among the last `commits` commits."""
         repository = await asyncio.to_thread(Repository.open, self.request.repo, orchestra_home())
         self.say(f"Looking for {count(wanted, 'task')} in the last {count(commits, 'commit')}")
         candidates = _candidates(repository, self.request.base or "HEAD", commits)
@@ -55,16 +57,16 @@ class TaskFinder:
     async def in_file(
         self, path: Path, wanted: int | None, check: Callable[[Task], Awaitable[None]]
     ) -> list[Task]:
-        """Each instance is a task, also where its tests cannot judge it here.
+        """Return a task for each SWE-bench instance, even if its tests cannot judge it here.
 
-        `check` is given the first before any test is run.
+        `check` is called with the first task before any test is run.
         """
         instances = (await asyncio.to_thread(read_instances, path))[:wanted]
-        sources = await asyncio.to_thread(Sources, self.request.repo)
+        sources = await asyncio.to_thread(InstanceRepositories, self.request.repo)
         self.say(f"Finding the repositories of {count(len(instances), 'instance')}")
         tasks = [await asyncio.to_thread(sources.task_of, instance) for instance in instances]
         await check(tasks[0])
-        return list(map(narrowed, await self._examine_all(tasks), instances))
+        return list(map(with_named_tests, await self._examine_all(tasks), instances))
 
     async def _examine_all(self, tasks: Sequence[Task]) -> list[Task]:
         examined: dict[str, Task] = {}
@@ -78,22 +80,22 @@ class TaskFinder:
         return [examined[task.id] for task in tasks]
 
     async def _examine(self, task: Task) -> Task:
-        conditions = await conditions_of(task, self.request, self.extensions)
-        for text in conditions.warnings:
+        grading_run = await prepare_grading(task, self.request, self.extensions)
+        for text in grading_run.warnings:
             self._say_once(f"Warning: {text}")
-        if not commands_for(conditions):
+        if not grading_commands(grading_run):
             return replace(task, problem=_NO_TESTS)
-        spec, team = conditions.spec, conditions.team
-        key = digest(task, spec.environment, spec.sandbox, team.network, team.check_timeout, conditions.env)
+        spec, team = grading_run.spec, grading_run.team
+        key = digest(task, spec.environment, spec.sandbox, team.network, team.check_timeout, grading_run.env)
         path = folder_for("bench", task.repository) / f"task-{key}.json"
         with suppress(UsageError):
             if not self.fresh:
                 return read_stored(Task, path)
         try:
-            async with grader_for(task, conditions, self._say_once) as grader:
+            async with grader_for(task, grading_run, self._say_once) as grader:
                 task = await grader.examine()
         except SetupFailed as error:
-            # Not stored, since a registry may only have been away.
+            # Not stored, since a registry may only have been down.
             return replace(task, problem=f"its setup fails: {one_line(str(error)[-200:], 200)}")
         write_stored(path, task)
         return task
@@ -105,6 +107,7 @@ class TaskFinder:
 
 
 def _candidates(repository: Repository, tip: str, commits: int) -> Iterator[Task]:
+    """Yield the commits that change both tests and code, newest first."""
     for commit in past_commits(repository, repository.resolve(tip), commits):
         paths = changed_paths(repository, commit.parent, commit.id)
         tests = tuple(filter(is_test_file, paths))

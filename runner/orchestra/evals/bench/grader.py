@@ -1,4 +1,4 @@
-"""Running a task's held-back tests, each time in a fresh sandbox."""
+"""Runs a task's held-back tests, each time in a fresh sandbox."""
 
 import asyncio
 import os
@@ -14,10 +14,10 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import count, one_line
-from orchestra.evals.bench.contenders import alone
+from orchestra.evals.bench.contenders import baseline_team
 from orchestra.evals.bench.tasks import Task
-from orchestra.evals.recordings import RECORDED, on_recording
-from orchestra.evals.trials import prepare_trial
+from orchestra.evals.eval_run import prepare_eval_run
+from orchestra.evals.recordings import RECORDED, with_recorded_model
 from orchestra.journal.store import new_id
 from orchestra.models.recorded import RecordedModel
 from orchestra.proof.commands import only_lints
@@ -33,23 +33,30 @@ from orchestra.runs.prepare import Prepared
 from orchestra.runs.sandboxes import open_workspaces
 
 
-async def conditions_of(task: Task, request: RunRequest, extensions: Extensions) -> Prepared:
-    """The sandbox, setup and checks that a run of the task would have. It takes no key."""
+async def prepare_grading(task: Task, request: RunRequest, extensions: Extensions) -> Prepared:
+    """Return a prepared run with the sandbox, setup and checks of the task. It needs no key."""
     request = replace(request, repo=task.repository, base=task.base, goal=task.goal)
     extensions = replace(extensions, models={RECORDED: RecordedModel({})})
-    return await prepare_trial(request, extensions, lambda team: on_recording(alone(team)))
+    return await prepare_eval_run(request, extensions, lambda team: with_recorded_model(baseline_team(team)))
 
 
-def commands_for(conditions: Prepared) -> list[str]:
-    """The checks, less those that only lint. A build stays, since tests may need what it makes."""
-    return [each for each in conditions.spec.environment.checks if "build" in each or not only_lints(each)]
+def grading_commands(grading_run: Prepared) -> list[str]:
+    """Return the checks, without those that only lint. A build stays, since tests may need it."""
+    return [
+        command
+        for command in grading_run.spec.environment.checks
+        if "build" in command or not only_lints(command)
+    ]
 
 
 @asynccontextmanager
 async def grader_for(
-    task: Task, conditions: Prepared, say: Callable[[str], None] = lambda text: None
+    task: Task, grading_run: Prepared, say: Callable[[str], None] = lambda text: None
 ) -> AsyncIterator["Grader"]:
-    """`say` hears of the slow steps, such as building an image."""
+    """Yield a `Grader` for a task, and clean up after it.
+
+    `say` is told of slow steps, such as an image build.
+    """
 
     def note(*args: Any) -> None:
         payload = typed(*args)  # TRANSITIONAL
@@ -59,7 +66,7 @@ async def grader_for(
     home, name = orchestra_home(), f"bench-{new_id()}"
     repository = await asyncio.to_thread(Repository.open, task.repository, home)
     try:
-        grader = Grader(task, conditions, CheckpointRepo(repository, home, name, task.base), note)
+        grader = Grader(task, grading_run, CheckpointRepo(repository, home, name, task.base), note)
         try:
             yield grader
         finally:
@@ -69,18 +76,20 @@ async def grader_for(
 
 
 class Grader:
-    def __init__(self, task: Task, conditions: Prepared, history: CheckpointRepo, note: Note) -> None:
-        spec, team = conditions.spec, conditions.team
-        variables = {**spec.environment.env, **host_variables(team), **conditions.env}
-        self._task, self._conditions, self.history = task, conditions, history
+    """Finds the tests that decide a task, and runs them on a change."""
+
+    def __init__(self, task: Task, grading_run: Prepared, checkpoints: CheckpointRepo, note: Note) -> None:
+        spec, team = grading_run.spec, grading_run.team
+        variables = {**spec.environment.env, **host_variables(team), **grading_run.env}
+        self._task, self._grading_run, self.checkpoints = task, grading_run, checkpoints
         self._redact = Redactor([*secret_values(os.environ), *secret_values(variables)])
         environment, kind = replace(spec.environment, env=variables), spec.sandbox or "docker"
         self.workspaces = open_workspaces(
-            history, environment, kind, team, self._redact, note, orchestra_home()
+            checkpoints, environment, kind, team, self._redact, note, orchestra_home()
         )
 
     async def examine(self) -> Task:
-        """The task, with the tests that tell its solution from its base. Raises `SetupFailed`.
+        """Return the task with the tests that tell its solution from its base. Raises `SetupFailed`.
 
         Each side runs twice, and a test whose result changes is left out.
         """
@@ -93,17 +102,15 @@ class Grader:
         skipped = {name for runs in before for run in runs for name in run.having("skipped")}
         fixed = passing.difference(*map(_passing, before), skipped)
         if not fixed:
-            last_words = next(
-                (run.problem or run.log[-200:] for run in after[0] if run.verdict == "failed"), ""
-            )
+            failure = next((run.problem or run.log[-200:] for run in after[0] if run.verdict == "failed"), "")
             return replace(
-                task, problem=one_line(f"the change makes no failing test pass here. {last_words}", 300)
+                task, problem=one_line(f"the change makes no failing test pass here. {failure}", 300)
             )
         kept = passing.intersection(*map(_passing, before))
         return replace(task, fail_to_pass=tuple(sorted(fixed)), pass_to_pass=tuple(sorted(kept)))
 
-    async def faults_of(self, commit: str) -> str:
-        """Why the files of a commit do not solve the task. Empty where they do."""
+    async def failures_of(self, commit: str) -> str:
+        """Return why a commit does not solve the task, or an empty string if it does."""
         task = self._task
         tested = await asyncio.to_thread(self._with_tests, commit)
         try:
@@ -112,7 +119,7 @@ class Grader:
             if passing.issuperset(task.fail_to_pass) and not passing.issuperset(task.pass_to_pass):
                 passing |= _passing(*await self._run(tested))
         except SetupFailed:
-            if set(self._changed(commit)).isdisjoint(self._conditions.spec.environment.dependency_files):
+            if set(self._changed(commit)).isdisjoint(self._grading_run.spec.environment.dependency_files):
                 raise
             return "the setup fails on the change"
         groups = {"not fixed": set(task.fail_to_pass) - passing, "broken": set(task.pass_to_pass) - passing}
@@ -123,20 +130,20 @@ class Grader:
         )
 
     def true_change(self) -> str:
-        """A commit of the solution without its tests."""
-        return self.history.with_files_from(self._task.solution, self._task.base, self._task.test_files)
+        """Return a commit of the solution without its tests."""
+        return self.checkpoints.with_files_from(self._task.solution, self._task.base, self._task.test_files)
 
     def _with_tests(self, commit: str) -> str:
-        """Whatever the team did to tests, or to their runner's settings, is undone."""
+        """Return the commit with the task's tests, undoing the team's changes to tests and their settings."""
         task = self._task
         theirs = set(filter(is_test_file, self._changed(commit))) - set(self._changed(task.solution))
-        return self.history.with_files_from(commit, task.solution, {*task.test_files, *theirs})
+        return self.checkpoints.with_files_from(commit, task.solution, {*task.test_files, *theirs})
 
     def _changed(self, commit: str) -> list[str]:
-        return [change.path for change in self.history.changes(self._task.base, commit)]
+        return [change.path for change in self.checkpoints.changes(self._task.base, commit)]
 
     async def _run(self, commit: str, times: int = 1) -> list[list[CheckRun]]:
-        commands, timeout = commands_for(self._conditions), self._conditions.team.check_timeout
+        commands, timeout = grading_commands(self._grading_run), self._grading_run.team.check_timeout
         runs = await run_checks(
             self.workspaces, commit, commands * times, timeout=timeout, redactor=self._redact
         )
@@ -144,6 +151,6 @@ class Grader:
 
 
 def _passing(runs: Sequence[CheckRun]) -> set[str]:
-    """A command that reports no single tests counts as one."""
+    """Return the names of the tests that passed. A command that reports no single tests counts as one."""
     whole = {run.command for run in runs if not run.tests and run.verdict == "passed"}
     return whole.union(*(run.passing for run in runs)).difference(*(run.failing for run in runs))

@@ -1,4 +1,4 @@
-"""SWE-bench's formats: instances in, predictions out. All of it blocks."""
+"""Reads SWE-bench instances and writes its predictions. These calls block."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _UNITTEST_NAME = re.compile(r"(\w+) \(([\w.]+)\)")
 
 
 def _names(value: Any) -> Any:
-    """The published data holds each list as JSON text."""
+    """Read a list of test names, which the published data holds as JSON text."""
     try:
         return json.loads(value or "[]") if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -37,6 +37,8 @@ def _names(value: Any) -> Any:
 
 
 class Instance(Settings):
+    """One line of a SWE-bench file."""
+
     model_config = ConfigDict(extra="ignore")
 
     instance_id: Word
@@ -50,17 +52,20 @@ class Instance(Settings):
 
 
 def read_instances(path: Path) -> list[Instance]:
+    """Read a JSON Lines file of instances. Raises `UsageError` with the first few problems."""
     found: dict[str, Instance] = {}
     problems: list[Problem] = []
-    for place, line in _lines(path):
+    for location, line in _lines(path):
         try:
-            instance = _instance(line, place)
+            instance = _instance(line, location)
             if found.setdefault(instance.instance_id, instance) is not instance:
-                raise UsageError(place.problem(f"`{instance.instance_id}` is here twice.", "Keep one."))
+                raise UsageError(location.problem(f"`{instance.instance_id}` is here twice.", "Keep one."))
         except UsageError as error:
             problems += error.problems
         if len(found) > MAX_INSTANCES:
-            raise UsageError(place.problem(f"There are over {MAX_INSTANCES:,} instances.", "Split the file."))
+            raise UsageError(
+                location.problem(f"There are over {MAX_INSTANCES:,} instances.", "Split the file.")
+            )
         if len(problems) >= _MAX_PROBLEMS:
             break
     if problems or not found:
@@ -73,23 +78,25 @@ def read_instances(path: Path) -> list[Instance]:
 def _lines(path: Path) -> Iterator[tuple[Location, bytes]]:
     with path.open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
-            place = Location(str(path), number)
+            location = Location(str(path), number)
             if len(line) > MAX_LINE_BYTES:
-                raise UsageError(place.problem("This line is longer than 16 MiB.", "Is it the right file?"))
+                raise UsageError(
+                    location.problem("This line is longer than 16 MiB.", "Is it the right file?")
+                )
             if line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield place, line
+                yield location, line
 
 
-def _instance(line: bytes, place: Location) -> Instance:
+def _instance(line: bytes, location: Location) -> Instance:
     remedy = "Write JSON Lines: one whole object on each line. `jq -c '.[]'` makes that from a JSON list."
     try:
         data = json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise UsageError(place.problem("This is not UTF-8 text.", "Save it as UTF-8.")) from None
+        raise UsageError(location.problem("This is not UTF-8 text.", "Save it as UTF-8.")) from None
     except (ValueError, RecursionError):
-        raise UsageError(place.problem("This line is not valid JSON.", remedy)) from None
+        raise UsageError(location.problem("This line is not valid JSON.", remedy)) from None
     if not isinstance(data, dict):
-        raise UsageError(place.problem("This line is not a JSON object.", remedy))
+        raise UsageError(location.problem("This line is not a JSON object.", remedy))
     known = {key.lower(): value for key, value in data.items() if key.lower() in Instance.model_fields}
     try:
         return Instance.model_validate(
@@ -97,18 +104,21 @@ def _instance(line: bytes, place: Location) -> Instance:
         )
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
-        raise UsageError(*(wrong_value(error, error["loc"], placed({}, place)) for error in errors)) from None
+        raise UsageError(
+            *(wrong_value(error, error["loc"], placed({}, location)) for error in errors)
+        ) from None
 
 
-class Sources:
-    """Finds each instance's repository: the one at hand if it has the commit, or else a clone from GitHub."""
+class InstanceRepositories:
+    """Finds each instance's repository: the local one if it has the commit, or else a clone from GitHub."""
 
     def __init__(self, repo: str | Path) -> None:
         is_absent = repo == "." and not repository_at(repo)
-        self._at_hand = None if is_absent else Repository.open(repo, orchestra_home())
+        self._local = None if is_absent else Repository.open(repo, orchestra_home())
         self._clones: dict[str, Repository] = {}
 
     def task_of(self, instance: Instance) -> Task:
+        """Return the task for an instance, with its patches applied as commits."""
         repository = self._repository(instance)
         base = repository.find(instance.base_commit)
         if base is None:
@@ -124,8 +134,8 @@ class Sources:
         return replace(task, solution=solution, test_files=tuple(changed_paths(repository, base, tested)))
 
     def _repository(self, instance: Instance) -> Repository:
-        if self._at_hand and self._at_hand.find(instance.base_commit):
-            return self._at_hand
+        if self._local and self._local.find(instance.base_commit):
+            return self._local
         if instance.repo not in self._clones:
             self._clones[instance.repo] = Repository.open(
                 f"https://github.com/{instance.repo}", orchestra_home()
@@ -133,8 +143,8 @@ class Sources:
         return self._clones[instance.repo]
 
 
-def narrowed(task: Task, instance: Instance) -> Task:
-    """An examined task, judged by just the tests that the instance names."""
+def with_named_tests(task: Task, instance: Instance) -> Task:
+    """Return an examined task that is judged only by the tests that the instance names."""
     if task.problem or not instance.fail_to_pass:
         return task
     passing: dict[str, list[str]] = {}
@@ -144,7 +154,7 @@ def narrowed(task: Task, instance: Instance) -> Task:
             passing.setdefault(spelling, []).append(name)
 
     def ours(names: Sequence[str]) -> set[str]:
-        return {each for name in names for each in passing.get(_our_spelling(name), ())}
+        return {test for name in names for test in passing.get(_our_spelling(name), ())}
 
     if missing := [name for name in instance.fail_to_pass if not ours([name])]:
         return replace(task, problem=f"{missing[0]} does not pass here with the true patch")
@@ -161,7 +171,10 @@ def _our_spelling(name: str) -> str:
 
 
 def write_predictions(folder: Path, attempts: Sequence[Attempt]) -> list[Path]:
-    """A file for each contender, since the harness takes one prediction for an instance."""
+    """Write a predictions file for each contender, and return their paths.
+
+    SWE-bench's harness takes only one prediction for each instance.
+    """
     files: dict[str, str] = {}
     for attempt in attempts:
         if attempt.outcome != "unfinished":

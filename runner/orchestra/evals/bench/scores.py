@@ -1,4 +1,4 @@
-"""What each contender's attempts add up to, and how sure that is."""
+"""Adds up each contender's attempts, with confidence intervals."""
 
 import math
 import random
@@ -23,6 +23,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Score:
+    """One contender's results over all tasks."""
+
     contender: str
     solved: int
     judged: int
@@ -42,14 +44,15 @@ class Score:
 
 
 def score(name: str, attempts: Sequence[Attempt], baseline: str | None = None) -> Score:
-    own = [each for each in attempts if each.contender == name]
-    outcomes = [each.outcome for each in own]
+    """Return the score of the contender `name`, compared task by task with `baseline`."""
+    own = [attempt for attempt in attempts if attempt.contender == name]
+    outcomes = [attempt.outcome for attempt in own]
     solved, judged = outcomes.count("solved"), outcomes.count("solved") + outcomes.count("unsolved")
-    ended = [each for each in own if each.outcome != "unfinished"]
-    costs = [each.cost_usd for each in ended if each.cost_usd is not None]
-    theirs = {each.task: each.outcome for each in attempts if each.contender == baseline}
-    pairs = [(each.outcome, theirs.get(each.task)) for each in own]
-    claims = [each.outcome for each in own if each.claimed]
+    ended = [attempt for attempt in own if attempt.outcome != "unfinished"]
+    costs = [attempt.cost_usd for attempt in ended if attempt.cost_usd is not None]
+    theirs = {attempt.task: attempt.outcome for attempt in attempts if attempt.contender == baseline}
+    pairs = [(attempt.outcome, theirs.get(attempt.task)) for attempt in own]
+    claims = [attempt.outcome for attempt in own if attempt.claimed]
     return Score(
         name,
         solved,
@@ -58,7 +61,7 @@ def score(name: str, attempts: Sequence[Attempt], baseline: str | None = None) -
         outcomes.count("unfinished"),
         wilson(solved, judged) if judged else None,
         bootstrap(costs) if ended and len(costs) == len(ended) else None,
-        bootstrap([each.seconds for each in ended]) if ended else None,
+        bootstrap([attempt.seconds for attempt in ended]) if ended else None,
         pairs.count(("solved", "unsolved")) if theirs else None,
         pairs.count(("unsolved", "solved")) if theirs else None,
         claims.count("solved") + claims.count("unsolved"),
@@ -67,15 +70,15 @@ def score(name: str, attempts: Sequence[Attempt], baseline: str | None = None) -
 
 
 def wilson(successes: int, trials: int) -> Estimate:
-    """Unlike the usual interval, it stays honest for few trials, and at none or all solved."""
+    """Return a success rate with its Wilson interval, which holds for few trials and for rates of 0 or 1."""
     rate, scale = successes / trials, 1 + _Z**2 / trials
     centre = (rate + _Z**2 / (2 * trials)) / scale
-    reach = _Z * math.sqrt(rate * (1 - rate) / trials + _Z**2 / (4 * trials**2)) / scale
-    return Estimate(rate, min(rate, max(0.0, centre - reach)), max(rate, min(1.0, centre + reach)))
+    margin = _Z * math.sqrt(rate * (1 - rate) / trials + _Z**2 / (4 * trials**2)) / scale
+    return Estimate(rate, min(rate, max(0.0, centre - margin)), max(rate, min(1.0, centre + margin)))
 
 
 def bootstrap(values: Sequence[float]) -> Estimate:
-    """Costs and times are skewed, so the interval comes from resampling. It is seeded."""
-    dice = random.Random(0)
-    cuts = quantiles([fmean(dice.choices(values, k=len(values))) for _ in range(_RESAMPLES)], n=40)
+    """Return the mean with a seeded bootstrap interval, since costs and times are skewed."""
+    rng = random.Random(0)
+    cuts = quantiles([fmean(rng.choices(values, k=len(values))) for _ in range(_RESAMPLES)], n=40)
     return Estimate(fmean(values), cuts[0], cuts[-1])

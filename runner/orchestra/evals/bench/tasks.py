@@ -1,4 +1,4 @@
-"""A task, and what became of an attempt at it. These are a stored format: add fields, with defaults."""
+"""A benchmark's tasks and attempts. These are a stored format: give a new field a default."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Task:
+    """A goal on a base commit, with the true solution and the tests that judge it."""
+
     id: str
     repository: str
     base: str
@@ -22,10 +24,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Attempt:
+    """The result of one contender's work on one task."""
+
     task: str
     contender: str
     outcome: Literal["solved", "unsolved", "unjudged", "unfinished"] = "unfinished"
-    """`unjudged` is work on a task with a problem. `unfinished` is carried on by the next benchmark."""
+    """`unjudged` is work on a task with a problem. `unfinished` is resumed by the next benchmark."""
     detail: str = ""
     cost_usd: float | None = 0.0
     seconds: float = 0.0

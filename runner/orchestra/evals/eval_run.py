@@ -1,4 +1,7 @@
-"""A run that is made only to be measured: it lands on no branch, and stays out of the repository's list."""
+"""A run that exists only to be measured.
+
+It creates no branch, and is not in the repository's list of runs.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +18,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.notes import RunStarted
 from orchestra.core.status import Status
 from orchestra.evals.results import Response, total_cost
-from orchestra.evals.shared_budget import Share, within
+from orchestra.evals.shared_budget import Share, with_budget
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.records.run_branch import history_of
@@ -32,10 +35,13 @@ from orchestra.runs.resume_options import members_of, with_member
 _OWN_FAILURES = ("` was stopped: ", "gave no score from 0 to 1")
 
 
-async def prepare_trial(
+async def prepare_eval_run(
     request: RunRequest, extensions: Extensions, change: Callable[[Team], Team] = lambda team: team
 ) -> Prepared:
-    """Raises `UsageError`. The team is changed before its keys are looked for."""
+    """Prepare a run for a suite or benchmark. Raises `UsageError`.
+
+    `change` is applied to the team before its keys are looked for.
+    """
 
     def adjust(prepared: Prepared) -> Prepared:
         team = change(prepared.team)
@@ -45,8 +51,8 @@ async def prepare_trial(
     return await prepare(replace(request, pr=False, approve_plan=False), extensions, orchestra_home(), adjust)
 
 
-def all_on(team: Team, model: str | None) -> Team:
-    """Routers too. None leaves each agent its own model."""
+def with_only_model(team: Team, model: str | None) -> Team:
+    """Return the team with every agent and router on one model. None changes nothing."""
     if model is None:
         return team
     for id, member in members_of(team).items():
@@ -57,11 +63,13 @@ def all_on(team: Team, model: str | None) -> Team:
 
 @dataclass
 class EvalRun:
+    """One run of a team that draws on a shared budget, and that can be resumed with more money."""
+
     prepared: Prepared
     extensions: Extensions
     git_dir: Path
     id: str = ""
-    """Given where an earlier process began it."""
+    """Pass it to resume a run that an earlier process began."""
 
     def __post_init__(self) -> None:
         self.id = self.id or new_id()
@@ -75,38 +83,38 @@ class EvalRun:
     def costs(self) -> list[float | None]:
         return [spend.cost_usd for spend in spends_of(self.events)]
 
-    async def run(self, share: Share) -> None:
-        """Start it, or carry it on, until the team is done or stops by its own doing or limits.
+    async def run(self, allocation: Share) -> None:
+        """Start or resume the run, until the team finishes, fails by its own doing or reaches its own limits.
 
-        Raises `OutOfMoney`, or `RunFailed` where something else gave out. After either, it can be run again.
+        Raises `OutOfMoney`, or `RunFailed` if something else failed. After either, it can be run again.
         """
         self.events = await asyncio.to_thread(self._stored_events)
         if self.events and self._is_over():
             return
         earlier, own = self.costs, self.prepared.team.budget
-        budget = min(own, sum(filter(None, earlier)) + share.left)
-        team = await asyncio.to_thread(within, self.prepared.team, share, budget, self.extensions)
-        with self._own() as ownership:
+        budget = min(own, sum(filter(None, earlier)) + allocation.left)
+        team = await asyncio.to_thread(with_budget, self.prepared.team, allocation, budget, self.extensions)
+        with self._take_ownership() as ownership:
             settings = {"max_budget": team.max_budget}
             await drive(ownership, orchestra_home(), self.extensions, changed_settings=settings)
         self.events = self._stored_events()
-        share.pay(*self.costs[len(earlier) :])
-        share.pay_assumed(
-            each.usage for each in spends_of(self.events)[len(earlier) :] if each.cost_usd is None
+        allocation.pay(*self.costs[len(earlier) :])
+        allocation.add_assumed(
+            spend.usage for spend in spends_of(self.events)[len(earlier) :] if spend.cost_usd is None
         )
-        # A run takes a cancel as its own, and ends cleanly. It was meant for our caller too.
+        # The run catches a cancellation in order to end cleanly, so pass it on to the caller.
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         if not self._is_over():
             run_state = self.run_state
             raise (
-                share.exhausted()
-                if _lacks_money(run_state)
+                allocation.exhausted()
+                if _ran_out_of_budget(run_state)
                 else RunFailed(run_state.reason or "It was cancelled.")
             )
 
     def response(self) -> Response:
-        """Blocks."""
+        """Return what the run answered, did and cost. Blocks."""
         run_state = self.run_state
         changes = (
             history_of(run_state, orchestra_home()).changes(run_state.spec.base, run_state.head)
@@ -128,8 +136,9 @@ class EvalRun:
         )
 
     def _is_over(self) -> bool:
+        """Return whether the run's result is the team's own, so that resuming it would change nothing."""
         run_state = self.run_state
-        if _lacks_money(run_state):
+        if _ran_out_of_budget(run_state):
             last_start = RunStarted.all_in(self.events)[-1]
             return bool(last_start.settings.get("max_budget") == self.prepared.team.budget)
         if run_state.status is Status.LIMIT_REACHED:
@@ -138,7 +147,7 @@ class EvalRun:
             return any(words in run_state.reason for words in _OWN_FAILURES)
         return run_state.status.is_finished or run_state.status is Status.WAITING
 
-    def _own(self) -> Ownership:
+    def _take_ownership(self) -> Ownership:
         home = orchestra_home()
         if self.events:
             return Ownership.take(home, self.id)
@@ -150,6 +159,6 @@ class EvalRun:
             return store.events(self.id)
 
 
-def _lacks_money(run_state: RunState) -> bool:
+def _ran_out_of_budget(run_state: RunState) -> bool:
     limit = run_state.limit
     return limit is not None and (limit.setting, limit.scope) == ("max_budget", "run")

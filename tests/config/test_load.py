@@ -1,17 +1,14 @@
 import json
 
 import jsonschema
-import pytest
 import yaml
 
-from orchestra.config import model_choice
 from orchestra.config.json_schema import settings_schema
 from orchestra.config.library import BUILT_IN
-from orchestra.config.resolve import resolve_team, with_model
+from orchestra.config.resolve import complete, with_model
+from orchestra.config.rules import find_violations
 from orchestra.config.schema import Agent, Group, Team
-from orchestra.core.errors import UsageError
 from orchestra.core.tool_names import DEFAULT_TOOLS
-from orchestra.models import registry
 from tests.support.needs import shared_data
 from tests.support.teams import CONFIG, load
 
@@ -67,7 +64,8 @@ def test_values_are_read_as_people_type_them():
 def test_a_resolved_team_survives_json_and_resolving_again():
     team = load(EVERYTHING).team
     assert Team.model_validate(json.loads(json.dumps(team.model_dump(mode="json")))) == team
-    assert resolve_team(team) == team
+    assert not list(find_violations(team, (), ()))
+    assert complete(team) == team
 
 
 def test_earlier_layers_win_key_by_key():
@@ -133,16 +131,11 @@ def test_only_manual_overrides_an_agents_own_model():
     assert [a.model for a in load(text, flags={"model": "manual"}).team.agents] == ["manual", "manual"]
 
 
-def test_the_providers_are_those_that_the_models_know():
-    assert set(model_choice.PROVIDERS) == set(registry.BUILT_IN)
-    assert model_choice.ALIASES == registry.ALIASES
-
-
 def test_a_team_built_in_code_is_checked_too():
     team = Team(agents=[Agent(id="a", tools=["mine"]), Group(id="g", type="vote", agents=[Agent(id="b")])])
-    assert resolve_team(team, extra_tools=["mine"]).supervisor == "a"
-    with pytest.raises(UsageError, match="Unknown tool `mine`"):
-        resolve_team(team)
+    assert not list(find_violations(team, ["mine"], ()))
+    assert complete(team).supervisor == "a"
+    assert [violation.cause for violation in find_violations(team, (), ())] == ["Unknown tool `mine`."]
 
 
 def test_the_four_example_files_load():

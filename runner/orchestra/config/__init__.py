@@ -1,1 +1,1 @@
-"""One schema for a team and its run, and a reader for each format that can spell it."""
+"""The schema of a team and its run's settings, and the code that loads them from files and flags."""

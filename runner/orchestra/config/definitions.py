@@ -10,7 +10,7 @@ from typing import Literal
 from orchestra.config.formats.write import inside, write_file
 from orchestra.config.layers import read_layers
 from orchestra.config.library import Kind, Library, LibraryEntry
-from orchestra.config.load import LoadedTeam, finish
+from orchestra.config.load import LoadedTeam, validate_and_resolve
 from orchestra.config.located import Findings
 from orchestra.config.members import MemberSelector
 from orchestra.core.errors import Problem, UsageError
@@ -18,12 +18,14 @@ from orchestra.core.files import FileTree
 from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable, one_line, suggest
 
-Saved = Kind | Literal["suite"]
+SavedKind = Kind | Literal["suite"]
 _FILE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}(?<!\.)")
 
 
 @dataclass(frozen=True)
 class Definition:
+    """The file that defines one reusable agent or workflow."""
+
     id: str
     kind: Kind
     role: str
@@ -38,7 +40,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Overlay:
-    """A tree as it would be once some files were written."""
+    """A file tree as it would be once `texts` were written."""
 
     base: FileTree
     texts: Mapping[str, str]
@@ -51,12 +53,18 @@ class Overlay:
 
 
 def version_of(text: str) -> str:
-    """Blind to line endings and a byte order mark, which Git and editors change unasked."""
+    """Return a hash of a file's text.
+
+    It ignores line endings and a byte order mark, which Git and editors change by themselves.
+    """
     return hashlib.sha256(text.removeprefix("\ufeff").replace("\r\n", "\n").encode()).hexdigest()
 
 
 def list_definitions(files: FileTree, kind: Kind | None = None) -> list[Definition]:
-    """Each that a `ref` can reach, the repository's first. One that is invalid is listed all the same."""
+    """Return every definition that a `ref` can reach, the repository's first.
+
+    An invalid one is listed too, with its error in place of its role.
+    """
     library, found = Library(files), {}
     for entry in library.entries:
         if kind in (None, entry.kind) and (entry.kind, entry.id) not in found:
@@ -68,6 +76,7 @@ def list_definitions(files: FileTree, kind: Kind | None = None) -> list[Definiti
 
 
 def read_definition(files: FileTree, kind: Kind, id: str) -> Definition:
+    """Return the definition with this id, or raise `UsageError`."""
     library = Library(files)
     if entry := next(library.candidates(id, kind), None):
         return _definition(library, entry)
@@ -77,23 +86,23 @@ def read_definition(files: FileTree, kind: Kind, id: str) -> Definition:
 def validate_definition(
     files: FileTree, kind: Kind, id: str, text: str, *, home: OrchestraHome
 ) -> LoadedTeam:
-    """The team that `--agent` or `--workflow` would run were `text` saved. Raises `UsageError`."""
+    """Return the team that `--agent` or `--workflow` would run if `text` were saved. Raises `UsageError`."""
     paths = _relative_paths(kind, id)
     # A write keeps the file's name, and the name says whether the text has to be JSON.
     path = next((path for path in paths if files.read(path) is not None), paths[0])
     entry, findings = LibraryEntry(id, kind, path), Findings()
     files = Overlay(files, {entry.path: text})
     layers = read_layers(files, {}, None, home, findings)
-    lineup = MemberSelector(layers, Library(files), findings)
-    definition = lineup.expander.expand(entry)
+    selector = MemberSelector(layers, Library(files), findings)
+    definition = selector.expander.expand(entry)
     if str(definition["id"]) != id:
         findings.error(definition.places["id"], f"The id here is not `{id}`.", "Make the two the same.")
-    settings = lineup.around_agent(definition) if kind == "agent" else lineup.around_workflow(definition)
-    return finish(settings, files, layers, lineup.expander, findings)
+    settings = selector.around_agent(definition) if kind == "agent" else selector.around_workflow(definition)
+    return validate_and_resolve(settings, files, layers, selector.expander, findings)
 
 
-def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: str | None = None) -> str:
-    """Saves text that `validate_definition` passed, and returns its path from `root`.
+def write_definition(root: Path, kind: SavedKind, id: str, text: str, *, replacing: str | None = None) -> str:
+    """Save text that has been validated, and return its path from `root`.
 
     `replacing` is the `version` that was read, or empty for a new file; a file that differs is left alone.
     """
@@ -111,7 +120,7 @@ def write_definition(root: Path, kind: Saved, id: str, text: str, *, replacing: 
 
 
 def delete_definition(root: Path, kind: Kind, id: str) -> str:
-    """Returns the path that it had."""
+    """Delete a definition's file, and return the path that it had."""
     relative = saved_path(root, kind, id)
     if relative is None:
         remedy = "Built-in ones and other tools' files cannot be deleted from here."
@@ -121,7 +130,8 @@ def delete_definition(root: Path, kind: Kind, id: str) -> str:
     return relative
 
 
-def saved_path(root: Path, kind: Saved, id: str) -> str | None:
+def saved_path(root: Path, kind: SavedKind, id: str) -> str | None:
+    """Return the path of the file under .orchestra/ that has this id, if there is one."""
     return next((path for path in _relative_paths(kind, id) if (root / path).is_file()), None)
 
 
@@ -131,7 +141,7 @@ def _definition(library: Library, entry: LibraryEntry) -> Definition:
     return Definition(entry.id, entry.kind, role, None if entry.built_in else entry.path, library.text(entry))
 
 
-def _relative_paths(kind: Saved, id: str) -> list[str]:
+def _relative_paths(kind: SavedKind, id: str) -> list[str]:
     if not _FILE_ID.fullmatch(id):
         remedy = "Use up to 80 letters, digits, dots, hyphens and underscores, the first a letter or digit."
         raise UsageError(Problem(f"`{one_line(id, 80)}` cannot be an id.", remedy))

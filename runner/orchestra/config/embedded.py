@@ -1,4 +1,4 @@
-"""Settings whose types are the core's plain dataclasses, with their short forms and their checks."""
+"""Validates the settings whose types are dataclasses in `core`: accounts, prices and services."""
 
 import re
 import shlex
@@ -16,15 +16,17 @@ _DOLLARS = ("daily_budget", "monthly_budget", "input", "output", "cache_read", "
 
 
 def listed_by(key: str, entries: Mapping[str, Any]) -> list[Any]:
-    """A mapping by name as the list that the schema holds."""
+    """Turn a mapping by name into a list of entries that each hold their name under `key`."""
     return [{key: name, **entry} if isinstance(entry, Mapping) else entry for name, entry in entries.items()]
 
 
 def _services(value: Any) -> Any:
-    """Compose's mapping by name, or a list."""
+    """Accept a mapping by name, as Compose has, or a list."""
     if not isinstance(value, Mapping):
         return as_list(value)
-    full = {name: {"image": each} if isinstance(each, str) else each or name for name, each in value.items()}
+    full = {
+        name: {"image": entry} if isinstance(entry, str) else entry or name for name, entry in value.items()
+    }
     return listed_by("name", full)
 
 
@@ -47,8 +49,8 @@ def _checked_service(service: Service) -> Service:
     return service
 
 
-def _as_typed(entry: Any) -> Any:
-    """An account or a price, with `$5` for dollars and its keywords in any letter case."""
+def _normalised(entry: Any) -> Any:
+    """Normalise an account or a price, which may have `$5` for dollars and keywords in any letter case."""
     if not isinstance(entry, Mapping):
         return entry
     result = dict(entry)
@@ -98,8 +100,8 @@ Services = Annotated[
     tuple[_ServiceEntry, ...],
     BeforeValidator(_services, json_schema_input_type=str | list[str | dict[str, Any]] | dict[str, Any]),
 ]
-Prices = dict[str, Annotated[Price, BeforeValidator(_as_typed), AfterValidator(_checked_price)]]
+Prices = dict[str, Annotated[Price, BeforeValidator(_normalised), AfterValidator(_checked_price)]]
 Accounts = Annotated[
-    tuple[Annotated[Account, BeforeValidator(_as_typed), AfterValidator(_checked_account)], ...],
+    tuple[Annotated[Account, BeforeValidator(_normalised), AfterValidator(_checked_account)], ...],
     AfterValidator(_distinct),
 ]

@@ -1,4 +1,4 @@
-"""A team as a Mermaid flowchart."""
+"""Draws a team as a Mermaid flowchart."""
 
 import re
 from itertools import count, pairwise
@@ -7,13 +7,14 @@ from orchestra.config.schema import Agent, Group
 
 
 def mermaid(team: Group) -> str:
+    """Return the Mermaid source of a team's flowchart."""
     chart = _Chart()
     chart.members(team, 1)
     return "\n".join(["flowchart TD", *chart.lines])
 
 
 def _label(text: str) -> str:
-    """Names stay text, whatever they hold."""
+    """Quote a name so that Mermaid shows it as text, whatever it holds."""
     return '"' + re.sub(r"[^\w .:-]", lambda match: f"#{ord(match[0])};", text) + '"'
 
 
@@ -51,16 +52,17 @@ class _Chart:
         self.lines.append(f"{'    ' * depth}end")
 
     def _edges(self, group: Group, nodes: dict[str, str]) -> list[str]:
-        order = list(nodes.values())
+        sequence = list(nodes.values())
         if group.topology in ("sequential", "loop"):
-            steps = zip(group.agents, pairwise(order), strict=False)
+            steps = zip(group.agents, pairwise(sequence), strict=False)
             edges = [
-                f"{a} -->{f'|{_label(s.output_key)}|' if s.output_key else ''} {b}" for s, (a, b) in steps
+                f"{source} -->{f'|{_label(step.output_key)}|' if step.output_key else ''} {target}"
+                for step, (source, target) in steps
             ]
-            return edges + ([f"{order[-1]} -.->|again| {order[0]}"] if group.topology == "loop" else [])
+            return edges + ([f"{sequence[-1]} -.->|again| {sequence[0]}"] if group.topology == "loop" else [])
         hub = f"n{next(self._numbers)}"
         gatherer = nodes.get(group.synthesizer or group.judge or "")
         arrow = "<-->" if group.topology in ("mesh", "debate") else "-->"
         edges = [f"{hub}{{{_label(group.topology)}}}"]
-        edges += [f"{hub} {arrow} {node}" for node in order if node != gatherer]
-        return edges + [f"{node} --> {gatherer}" for node in order if gatherer and node != gatherer]
+        edges += [f"{hub} {arrow} {node}" for node in sequence if node != gatherer]
+        return edges + [f"{node} --> {gatherer}" for node in sequence if gatherer and node != gatherer]

@@ -1,4 +1,4 @@
-"""What AGENTS.md files, or other tools' instruction files in their place, tell every agent."""
+"""Collects the guidance for agents from AGENTS.md files or, in their absence, other tools' instruction files."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from orchestra.config.formats.instruction_files import (
     gemini_names,
     read_rule,
 )
-from orchestra.config.imports import Importer
+from orchestra.config.imports import ImportExpander
 from orchestra.config.layers import AGENTS_MD
 from orchestra.config.located import MAX_FILE_BYTES, Findings, Location
 from orchestra.core.errors import UsageError
@@ -33,9 +33,14 @@ class Guidance:
         self._folders: dict[str, list[Instructions]] = {}
 
     def at_start(self, beside_settings: Mapping[str, str]) -> str:
-        """What every agent is told first. `beside_settings` is the prose of the settings' files, by name."""
-        importer = Importer(self._text, MAX_GUIDANCE, self._findings)
-        sources = {each.path: each.text for each in self.of_folder("") if each.always}
+        """Return the guidance that every agent starts with.
+
+        `beside_settings` is the prose in the settings' files, by file name.
+        """
+        importer = ImportExpander(self._text, MAX_GUIDANCE, self._findings)
+        sources = {
+            instructions.path: instructions.text for instructions in self.of_folder("") if instructions.always
+        }
         sources |= {file: text for file, text in beside_settings.items() if text and file not in AGENTS_MD}
         texts: dict[str, str] = {}
         for file, text in sources.items():
@@ -45,20 +50,20 @@ class Guidance:
         return self._fit("\n\n".join(filter(None, texts.values())), ", ".join(sources))
 
     def for_path(self, path: str) -> list[tuple[str, str]]:
-        """The name and text of each further file that applies to `path`, outermost first."""
+        """Return the name and text of each further file that applies to `path`, outermost first."""
         parts = posixpath.normpath(path).split("/")
         if parts[0] in ("", ".", ".."):
             return []
         found: dict[str, str] = {}
         for depth in range(len(parts) + 1):
-            for each in self.of_folder("".join(f"{part}/" for part in parts[:depth])):
-                if (depth or not each.always) and each.applies_to("/".join(parts[depth:])):
-                    found.setdefault(each.text, each.path)
-        importer = Importer(self._text, MAX_GUIDANCE, self._findings)
+            for instructions in self.of_folder("".join(f"{part}/" for part in parts[:depth])):
+                if (depth or not instructions.always) and instructions.applies_to("/".join(parts[depth:])):
+                    found.setdefault(instructions.text, instructions.path)
+        importer = ImportExpander(self._text, MAX_GUIDANCE, self._findings)
         return [(file, self._fit(importer.expand(text, file), file)) for text, file in found.items()]
 
     def of_folder(self, folder: str) -> list[Instructions]:
-        """`folder` is empty for the root, and otherwise ends in a slash."""
+        """Return the instruction files of one folder, which is empty for the root or else ends in a slash."""
         if folder not in self._folders:
             self._folders[folder] = self._agents_md(folder) or list(self._of_other_tools(folder))
         return self._folders[folder]
@@ -84,7 +89,7 @@ class Guidance:
                 self._findings.warn(Location(path), f"This rule is left out. {error.problems[0].cause}")
 
     def _is_agents_md(self, path: str) -> bool:
-        """Whether it is a link to AGENTS.md or a copy, whose settings and agents are no guidance."""
+        """Return whether a file is a link to AGENTS.md or a copy, whose settings are not guidance."""
         return self._files.read(path) in map(self._files.read, AGENTS_MD)
 
     @cached_property
@@ -113,7 +118,7 @@ class Guidance:
         return text.strip()
 
     def _fit(self, text: str, file: str) -> str:
-        """Cut at a line's end, telling both the user and the agent."""
+        """Cut overlong guidance at the end of a line, and tell both the user and the agent."""
         if len(text) <= MAX_GUIDANCE:
             return text
         kept = text[:MAX_GUIDANCE].rpartition("\n")[0] or text[:MAX_GUIDANCE]

@@ -1,4 +1,4 @@
-"""The `@path` imports in guidance, replaced with the documents that they name."""
+"""Replaces `@path` imports in guidance with the documents that they name."""
 
 import posixpath
 import re
@@ -13,8 +13,8 @@ _PLACEHOLDER = re.compile(r"[<{$*]")
 _CODE_OR_IMPORT = re.compile(r"``[^\n]*?``|`[^`\n]*`|(?<![^\s(*])@((?:\\ |[^\s`])+)")
 
 
-class Importer:
-    """Brings in each document once, and no more once `limit` characters have come in."""
+class ImportExpander:
+    """Imports each document at most once, and stops after `limit` characters."""
 
     def __init__(self, read: Callable[[str], str | None], limit: int, findings: Findings) -> None:
         self._read = read
@@ -23,7 +23,11 @@ class Importer:
         self.seen: set[str] = set()
 
     def expand(self, text: str, file: str, depth: int = 0) -> str:
-        """An import on a line of its own gives way to its document. One in a sentence adds it at the end."""
+        """Return the text with its imports expanded.
+
+        An import on a line of its own is replaced by its document. One in a sentence adds the document at the
+        end.
+        """
         self.seen.add(file)
         if "@" not in text:
             return text
@@ -42,7 +46,11 @@ class Importer:
         return "\n\n".join(["\n".join(lines), *added]).strip()
 
     def _document(self, name: str, file: str, depth: int, findings: Findings) -> str | None:
-        """Claude Code and Gemini CLI start from the importing file's folder, and Cursor from the root."""
+        """Return an imported document, an empty string if it was imported before, or None if it cannot be.
+
+        Claude Code and Gemini CLI resolve the name from the importing file's folder, and Cursor from the
+        root.
+        """
         for folder in (posixpath.dirname(file), ""):
             path = posixpath.normpath(posixpath.join(folder, name))
             if path in self.seen:

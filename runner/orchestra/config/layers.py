@@ -1,4 +1,4 @@
-"""The places that settings come from, and how the earlier ones win."""
+"""Reads settings from flags and files, and merges these layers in order of precedence."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestra.config.embedded import listed_by
 from orchestra.config.formats.agents_md import AgentsMd, read_agents_md
-from orchestra.config.formats.aliases import respell
+from orchestra.config.formats.aliases import resolve_aliases
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.located import MAX_FILE_BYTES, Findings, Location, Map, Seq, decode, placed
 from orchestra.config.schema import USER_ONLY
@@ -29,22 +29,27 @@ _FLAG_NAMES = {"checks": "--check", "state": "--set"}
 
 @dataclass(frozen=True)
 class Layers:
+    """The settings from each source, not yet merged."""
+
     flags: Map
     files: list[Map]
-    """The strongest first."""
+    """Highest precedence first."""
     guidance: dict[str, str]
     """The prose of each file, by its name."""
 
     @property
     def user(self) -> Map:
         """The user's own config.yaml."""
-        return next((layer for layer in self.files if layer.place.trusted), Map(self.flags.place))
+        return next((layer for layer in self.files if layer.location.trusted), Map(self.flags.location))
 
 
 def read_layers(
     files: FileTree, flags: Mapping[str, Any], config: Path | None, home: OrchestraHome, findings: Findings
 ) -> Layers:
-    """A file that cannot be parsed ends the load, but only after the others have been tried."""
+    """Read the flags and every settings file.
+
+    A file that cannot be parsed raises `UsageError`, but only after the others have been tried.
+    """
     user_config = home.config_file
     sources = [
         (read_bytes(config), Location(str(config))) if config else _from_tree(files, MANIFESTS, findings),
@@ -53,14 +58,14 @@ def read_layers(
         (read_bytes(user_config), Location(str(user_config), trusted=True)) if user_config.exists() else None,
     ]
     layers, guidance, readable = [], {}, True
-    for data, place in filter(None, sources):
+    for data, location in filter(None, sources):
         try:
-            document = read_document(data, place, findings)
+            document = read_document(data, location, findings)
         except UsageError as error:
             findings.problems += error.problems
             readable = False
             continue
-        guidance[place.file] = document.guidance
+        guidance[location.file] = document.guidance
         if document.settings is not None:
             layers.append(as_layer(document.settings, findings))
     if not readable:
@@ -68,15 +73,19 @@ def read_layers(
     return Layers(as_layer(flag_settings(flags), findings), layers, guidance)
 
 
-def read_document(data: bytes, place: Location, findings: Findings) -> AgentsMd:
-    if not place.file.lower().endswith(".md"):
-        return AgentsMd("", read_settings(decode(data, place), place, findings))
-    return read_agents_md(decode(data, place), place, findings)
+def read_document(data: bytes, location: Location, findings: Findings) -> AgentsMd:
+    """Parse a Markdown, YAML or JSON file into its guidance and settings."""
+    if not location.file.lower().endswith(".md"):
+        return AgentsMd("", read_settings(decode(data, location), location, findings))
+    return read_agents_md(decode(data, location), location, findings)
 
 
 def as_layer(settings: Map, findings: Findings) -> Map:
-    """One spelling of everything, so that layers can be merged."""
-    layer = respell(settings, findings).without("manifest_version")
+    """Return the settings in their canonical form, so that layers can be merged.
+
+    A setting that only the user may write is reported and dropped if a repository wrote it.
+    """
+    layer = resolve_aliases(settings, findings).without("manifest_version")
     misplaced = [key for key in USER_ONLY if key in layer and not layer.places[key].trusted]
     for key in misplaced:
         remedy = "Move it to config.yaml in your ORCHESTRA_HOME."
@@ -86,19 +95,20 @@ def as_layer(settings: Map, findings: Findings) -> Map:
         layer["env"] = placed(as_variables(layer["env"]), layer.places["env"])
     if isinstance(layer.get("accounts"), Map):
         accounts, layer["accounts"] = layer["accounts"], Seq()
-        for account, place in zip(listed_by("id", accounts), accounts.places.values(), strict=True):
-            layer["accounts"].put(placed(account, place), place)
+        for account, location in zip(listed_by("id", accounts), accounts.places.values(), strict=True):
+            layer["accounts"].put(placed(account, location), location)
     return layer
 
 
 def merge(layers: Sequence[Map]) -> Map:
-    """The strongest first."""
+    """Merge layers, which are given with the highest precedence first."""
     return reduce(lambda lower, upper: override(upper, lower), reversed(layers))
 
 
 def override(upper: Map, lower: Map) -> Map:
+    """Return `lower` with the settings of `upper` in place of its own."""
     result = lower.without(*_displaced(upper))
-    result.place = upper.place
+    result.location = upper.location
     for key, value in upper.items():
         below = result.get(key)
         if value is None and key in result:
@@ -112,7 +122,7 @@ def override(upper: Map, lower: Map) -> Map:
 
 
 def _displaced(upper: Map) -> tuple[str, ...]:
-    """`provider` and `model` name one thing, so half of it is never taken from a weaker layer's other one."""
+    """Return the lower layer's keys to drop, so that `provider` and `model` never mix two models."""
     model = upper.get("model")
     if upper.get("provider"):
         return ("model",)
@@ -127,36 +137,37 @@ def _combined(upper: Map, lower: Map) -> Map:
 
 
 def _accounts(upper: Seq, lower: Seq) -> Seq:
-    """By id. The user's own account stands whole, or a repository could drop its budget."""
+    """Merge accounts by id. The user's own is kept whole, or a repository could drop its budget."""
     both = [*zip(upper, upper.places, strict=True), *zip(lower, lower.places, strict=True)]
     owners: dict[str, str] = {}
     result = Seq()
-    for account, place in sorted(both, key=lambda each: not each[1].trusted):
+    for account, location in sorted(both, key=lambda pair: not pair[1].trusted):
         id = str(account.get("id") if isinstance(account, Map) else account)
-        if owners.setdefault(id, place.file) == place.file:
-            result.put(account, place)
+        if owners.setdefault(id, location.file) == location.file:
+            result.put(account, location)
     return result
 
 
 def flag_settings(flags: Mapping[str, Any]) -> Map:
+    """Return flags as settings, each located at its flag. None means not given."""
     settings = Map(Location("the command line", trusted=True))
     for key, value in flags.items():
         if value is not None:
-            place = Location(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
-            settings.put(key, placed(value, place), place)
+            location = Location(_FLAG_NAMES.get(key, f"--{key.replace('_', '-')}"), trusted=True)
+            settings.put(key, placed(value, location), location)
     return settings
 
 
 def _from_tree(files: FileTree, names: Sequence[str], findings: Findings) -> tuple[bytes, Location] | None:
     found = [(data, Location(name)) for name in names if (data := files.read(name)) is not None]
-    for data, place in found[1:]:
+    for data, location in found[1:]:
         if data != found[0][0]:
-            findings.warn(place, f"This is not read, because {found[0][1]} is there too.")
+            findings.warn(location, f"This is not read, because {found[0][1]} is there too.")
     return found[0] if found else None
 
 
 def read_bytes(path: Path) -> bytes:
-    """No more than it takes to know that a file is too large."""
+    """Read a file, but only as much as it takes to know that it is too large."""
     try:
         with path.open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)

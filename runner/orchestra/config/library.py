@@ -1,4 +1,4 @@
-"""Reusable agents and workflows, found by id: the repository's first, then the built-in ones."""
+"""Finds reusable agents and workflows by id: the repository's first, then the built-in ones."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from orchestra.config.formats.aliases import respell_member
-from orchestra.config.formats.other_tools import read_foreign_agent
+from orchestra.config.formats.aliases import resolve_member_aliases
+from orchestra.config.formats.other_tools import read_other_tools_agent
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.located import Findings, Location, Map, decode
 from orchestra.core.errors import UsageError
@@ -25,17 +25,21 @@ _FILE = re.compile(
 
 @dataclass(frozen=True)
 class LibraryEntry:
+    """The file of one agent or workflow, not yet read."""
+
     id: str
     kind: Kind
     path: str
     built_in: bool = False
 
     @property
-    def place(self) -> Location:
+    def location(self) -> Location:
         return Location(f"built-in {self.id}", trusted=True) if self.built_in else Location(self.path)
 
 
 class NoFiles:
+    """An empty file tree."""
+
     def paths(self) -> list[str]:
         return []
 
@@ -44,6 +48,8 @@ class NoFiles:
 
 
 class Library:
+    """The agents and workflows that a repository's team can refer to."""
+
     def __init__(self, files: FileTree, team_provider: str | None = None) -> None:
         self._files = files
         self._team_provider = team_provider
@@ -51,14 +57,14 @@ class Library:
 
     @cached_property
     def entries(self) -> list[LibraryEntry]:
-        """In the order of precedence, under the ids that their files' names give."""
+        """Every entry, in order of precedence, with the id that its file's name gives."""
         paths = [path for path in self._files.paths() if path.startswith(_FOLDERS)]
         ordered = [path for folder in _FOLDERS for path in sorted(paths) if path.startswith(folder)]
         own = [entry for path in ordered if (entry := entry_at(path))]
         return own + built_in_entries()
 
     def candidates(self, id: str, kind: Kind | None = None) -> Iterator[LibraryEntry]:
-        """A definition answers to its file's name, and to the id or name that it declares."""
+        """Yield the entries that match an id, by their file's name or by the id or name that they declare."""
         entries = [entry for entry in self.entries if kind in (None, entry.kind)]
         own = [entry for entry in entries if not entry.built_in]
         yield from (entry for entry in own if entry.id == id)
@@ -71,16 +77,18 @@ class Library:
     def text(self, entry: LibraryEntry) -> str:
         data = (BUILT_IN / entry.path).read_bytes() if entry.built_in else self._files.read(entry.path)
         if data is None:
-            raise UsageError(entry.place.problem("This links to no file in the repository.", "Copy it in."))
-        return decode(data, entry.place)
+            raise UsageError(
+                entry.location.problem("This links to no file in the repository.", "Copy it in.")
+            )
+        return decode(data, entry.location)
 
     def read(self, entry: LibraryEntry, findings: Findings) -> Map:
-        """Whatever is wrong with a definition matters only once something uses it."""
+        """Return an entry's settings. Its problems are reported only now, when something uses it."""
         if entry not in self._parsed:
             self._parsed[entry] = self._parse(entry)
         settings, found = self._parsed[entry]
         findings.problems += found.problems
-        findings.warnings += [each for each in found.warnings if each not in findings.warnings]
+        findings.warnings += [warning for warning in found.warnings if warning not in findings.warnings]
         return settings.without()
 
     def _declared(self, entry: LibraryEntry) -> tuple[object, ...]:
@@ -88,22 +96,25 @@ class Library:
         return (settings.get("id"), settings.get("name") if entry.path.lower().endswith(".md") else None)
 
     def _parse(self, entry: LibraryEntry) -> tuple[Map, Findings]:
-        findings, place = Findings(), entry.place
+        findings, location = Findings(), entry.location
         try:
             if entry.path.lower().endswith(".md"):
-                settings = read_foreign_agent(self.text(entry), place, self._team_provider, findings)
+                settings = read_other_tools_agent(self.text(entry), location, self._team_provider, findings)
             else:
-                settings = respell_member(read_settings(self.text(entry), place, findings), place, findings)
+                settings = resolve_member_aliases(
+                    read_settings(self.text(entry), location, findings), location, findings
+                )
                 _check_kind(entry, settings, findings)
         except UsageError as error:
             findings.problems += error.problems
-            settings = Map(place)
+            settings = Map(location)
         if settings.get("id") is None:
-            settings.put("id", entry.id, place)
+            settings.put("id", entry.id, location)
         return settings, findings
 
 
 def entry_at(path: str) -> LibraryEntry | None:
+    """Return the entry for a path in a repository, or None if it is not a definition's."""
     match = _FILE.fullmatch(path)
     if not match:
         return None
@@ -123,9 +134,9 @@ def built_in_entries() -> list[LibraryEntry]:
 
 def _check_kind(entry: LibraryEntry, settings: Map, findings: Findings) -> None:
     if not settings:
-        findings.error(entry.place, "This file is empty.", f"Define the {entry.kind}, or delete the file.")
+        findings.error(entry.location, "This file is empty.", f"Define the {entry.kind}, or delete the file.")
     elif entry.kind == "agent" and "agents" in settings:
         remedy = "Put workers under `team`, or move the file to workflows/."
         findings.error(settings.places["agents"], "An agent's file cannot list `agents`.", remedy)
     elif entry.kind == "workflow" and not {"agents", "ref"} & settings.keys():
-        findings.error(entry.place, "This workflow has no `agents`.", "List at least one.")
+        findings.error(entry.location, "This workflow has no `agents`.", "List at least one.")

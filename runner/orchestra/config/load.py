@@ -1,4 +1,4 @@
-"""From a repository's files, flags and the user's config to one resolved team."""
+"""Loads one resolved team from flags, a repository's files and the user's config."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -13,13 +13,13 @@ from orchestra.config.library import Library
 from orchestra.config.located import Findings, Location, Map, Seq, locate
 from orchestra.config.members import MemberSelector, agents_in
 from orchestra.config.model_choice import provider_of
-from orchestra.config.references import Expander
+from orchestra.config.references import ReferenceExpander
 from orchestra.config.resolve import complete, with_account, with_model
 from orchestra.config.risks import Risk, environment_risks, price_risk, repository_risks
-from orchestra.config.rules import find_faults
+from orchestra.config.rules import find_violations
 from orchestra.config.schema import Team
 from orchestra.config.skills import read_skills
-from orchestra.config.user_limits import CEILINGS, loosened, with_way_out
+from orchestra.config.user_limits import CEILINGS, loosened, with_flag_hint
 from orchestra.config.validation import validate
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
@@ -30,6 +30,8 @@ from orchestra.core.tool_names import mcp_server_of
 
 @dataclass(frozen=True)
 class LoadedTeam:
+    """A resolved team, with the guidance, warnings and risks that were found while loading it."""
+
     team: Team
     guidance: str
     warnings: list[str]
@@ -42,19 +44,20 @@ class LoadedTeam:
     """The limits, accounts and prices in the user's own config.yaml."""
 
     def from_repository(self, setting: str) -> bool:
+        """Return whether the repository wrote this setting."""
         return setting in self.sources and not self.sources[setting].trusted
 
     def image_risks(self, environment: Environment, files: FileTree) -> list[Risk]:
-        """The risks of the image that was detected or set, unless the user set it."""
+        """Return the risks of the image that was detected or set, unless the user set it."""
         by_user = "image" in self.sources and self.sources["image"].trusted
         return [] if by_user else environment_risks(environment, files)
 
     def price_risks(self, lowered: Collection[str]) -> list[Risk]:
-        """The risks of those of the `lowered` prices that the repository set."""
+        """Return the risks of those `lowered` prices that the repository set."""
         return [
-            replace(price_risk(name, price), file=place.file, line=place.line)
+            replace(price_risk(name, price), file=location.file, line=location.line)
             for name, price in self.team.prices.items()
-            if name in lowered and not (place := self.sources[f"prices.{name}"]).trusted
+            if name in lowered and not (location := self.sources[f"prices.{name}"]).trusted
         ]
 
 
@@ -69,11 +72,13 @@ def load_team(
     extra_tools: Collection[str] = (),
     plugins: Collection[str] = (),
 ) -> LoadedTeam:
-    """Raises `UsageError` with every problem. Nothing here checks trust: see `trust.require`.
+    """Load and resolve the team, or raise `UsageError` with every problem.
 
-    `flags` are settings by their schema names, where None is unset (an empty list is not). `extra_tools` and
-    `plugins` are the names of the tools, and of the topologies, routers, kinds and models, that the caller brings.
-    One more flag, `account`, puts every agent of that account's provider on it.
+    This does not check trust: see `trust.require`.
+
+    `flags` are settings by their schema names, where None is unset (an empty list is not). One more flag,
+    `account`, puts every agent of that account's provider on it. `extra_tools` and `plugins` are the names of
+    the tools, and of the topologies, routers, kinds and models, that the caller brings.
     """
     findings = Findings()
     if agent is not None and workflow is not None:
@@ -86,33 +91,35 @@ def load_team(
     provider = provider_of(
         *(str(run[key]).lower() if run.get(key) else None for key in ("provider", "model"))
     )
-    lineup = MemberSelector(layers, Library(files, provider), findings)
+    selector = MemberSelector(layers, Library(files, provider), findings)
     if agent is not None:
-        settings = lineup.one_agent(agent)
+        settings = selector.one_agent(agent)
     else:
-        settings = lineup.listed() if workflow is None else lineup.workflow(workflow)
-    return finish(settings, files, layers, lineup.expander, findings, extra_tools, plugins, account)
+        settings = selector.listed() if workflow is None else selector.workflow(workflow)
+    return validate_and_resolve(
+        settings, files, layers, selector.expander, findings, extra_tools, plugins, account
+    )
 
 
-def finish(
+def validate_and_resolve(
     settings: Map,
     files: FileTree,
     layers: Layers,
-    expander: Expander,
+    expander: ReferenceExpander,
     findings: Findings,
     extra_tools: Collection[str] = (),
     plugins: Collection[str] = (),
     account: str | None = None,
 ) -> LoadedTeam:
-    """Checks merged settings whose references are expanded."""
+    """Turn merged settings, whose references are expanded, into a resolved team."""
     _add_mcp_servers(settings, files, expander, findings)
     team, dropped = validate(settings, findings)
     # With an account, a model's name need not start with a provider's.
-    has_account = any(each.id == account for each in team.accounts)
+    has_account = any(known.id == account for known in team.accounts)
     checked = team.model_copy(update={"account_id": account}) if has_account else team
-    for fault in find_faults(checked, extra_tools, plugins):
-        if fault.depends_on not in dropped:
-            findings.error(locate(settings, fault.path), fault.cause, fault.remedy)
+    for violation in find_violations(checked, extra_tools, plugins):
+        if violation.depends_on not in dropped:
+            findings.error(locate(settings, violation.path), violation.cause, violation.remedy)
     own = _own_settings(layers.user, findings)
     findings.raise_problems()
     risks = repository_risks(team, settings)
@@ -124,10 +131,10 @@ def finish(
     if account is not None and layers.flags.get("model") != "manual":
         team = with_account(team, account)
     for path, risk in loosened(team, own):
-        place = locate(settings, path)
+        location = locate(settings, path)
         is_chosen = account is not None and (risk.setting, risk.value) == ("account_id", json.dumps(account))
-        if not (place.trusted or is_chosen):
-            risks.append(replace(with_way_out(risk), file=place.file, line=place.line))
+        if not (location.trusted or is_chosen):
+            risks.append(replace(with_flag_hint(risk), file=location.file, line=location.line))
     return LoadedTeam(team, guidance, findings.warnings, _sources(settings), skills, risks, own)
 
 
@@ -136,9 +143,9 @@ def _own_settings(user: Map, findings: Findings) -> Team:
     return validate(user.without(*unread), findings)[0]
 
 
-def _add_mcp_servers(settings: Map, files: FileTree, expander: Expander, findings: Findings) -> None:
-    """Servers that were written down for other tools count only where an agent asks for them."""
-    servers = settings.get("mcp_servers") or Map(settings.place)
+def _add_mcp_servers(settings: Map, files: FileTree, expander: ReferenceExpander, findings: Findings) -> None:
+    """Add the MCP servers that are defined in other tools' files, but only those that an agent uses."""
+    servers = settings.get("mcp_servers") or Map(settings.location)
     if not isinstance(servers, Map):
         return
     servers, others = servers.without(), None
@@ -148,11 +155,11 @@ def _add_mcp_servers(settings: Map, files: FileTree, expander: Expander, finding
                 continue
             if others is None:
                 others = read_mcp_json(files, findings)
-            if source := next((each for each in (expander.servers, others) if name in each), None):
+            if source := next((defined for defined in (expander.servers, others) if name in defined), None):
                 servers.put(name, source[name], replace(source.places[name], trusted=False))
-            elif (place := agent.places["tools"]).file in expander.foreign_files:
-                findings.warn(place, f"Left out: the tools of `{name}`, which is not a known MCP server.")
-                agent["tools"] = [each for each in agent["tools"] if each != tool]
+            elif (location := agent.places["tools"]).file in expander.other_tools_files:
+                findings.warn(location, f"Left out: the tools of `{name}`, which is not a known MCP server.")
+                agent["tools"] = [other for other in agent["tools"] if other != tool]
     if servers:
         settings.put(
             "mcp_servers", servers, settings.places.get("mcp_servers") or next(iter(servers.places.values()))
@@ -175,5 +182,7 @@ def _sources(settings: Map) -> dict[str, Location]:
             sources |= {f"{key}.{name}": value.places[name] for name in value}
         elif isinstance(value, Seq) and key in ("agents", "accounts"):
             entries = zip(value, value.places, strict=True)
-            sources |= {f"{key}.{each['id']}": place for each, place in entries if isinstance(each, Map)}
+            sources |= {
+                f"{key}.{entry['id']}": location for entry, location in entries if isinstance(entry, Map)
+            }
     return sources

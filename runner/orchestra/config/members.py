@@ -1,4 +1,4 @@
-"""Decides who is in the team: those that the settings list, one agent or workflow, or the default."""
+"""Selects the team's members: those that the settings list, one agent or workflow, or the default team."""
 
 from typing import Any
 
@@ -6,24 +6,28 @@ from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.layers import Layers, as_layer, merge
 from orchestra.config.library import BUILT_IN, Kind, Library, NoFiles
 from orchestra.config.located import Findings, Location, Map, Seq, placed
-from orchestra.config.references import Expander
-from orchestra.config.rules import NAMES_A_MEMBER
+from orchestra.config.references import ReferenceExpander
+from orchestra.config.rules import MEMBER_REFERENCES
 from orchestra.config.schema import Group
 from orchestra.core.text import suggest
 
 _DEFAULT_TEAM = Location("the default team", trusted=True)
-_SHAPE = tuple(key for key in Group.model_fields if key not in ("state", "max_budget", "max_routing_loops"))
+_TEAM_KEYS = tuple(
+    key for key in Group.model_fields if key not in ("state", "max_budget", "max_routing_loops")
+)
 
 
 class MemberSelector:
+    """Builds merged settings around the selected members, with their references expanded."""
+
     def __init__(self, layers: Layers, library: Library, findings: Findings) -> None:
         self._layers = layers
         self._library = library
         self._findings = findings
-        self.expander = Expander(library, findings)
+        self.expander = ReferenceExpander(library, findings)
 
     def listed(self) -> Map:
-        """The list comes whole from the first layer that has one."""
+        """Return the settings with the agents of the first layer that lists any, or with the default team."""
         layers = [self._layers.flags, *self._layers.files]
         first = next((index for index, layer in enumerate(layers) if layer.get("agents") is not None), None)
         if first is None:
@@ -31,44 +35,48 @@ class MemberSelector:
                 (BUILT_IN / "team.yaml").read_text("utf-8"), _DEFAULT_TEAM, self._findings
             )
             # A repository's own `reviewer`, perhaps another tool's, need not be read-only.
-            built_in = Expander(Library(NoFiles()), self._findings)
+            built_in = ReferenceExpander(Library(NoFiles()), self._findings)
             return merge([*layers, built_in.group(placed(default, _DEFAULT_TEAM))])
         layers[first] = self.expander.group(layers[first])
         ids = [member.get("id") for member in _members(layers[first])]
         for index in range(first + 1, len(layers)):
-            # A weaker layer's supervisor belongs to that layer's own list.
-            strangers = [key for key in NAMES_A_MEMBER if layers[index].get(key) not in ids]
+            # A lower layer's supervisor belongs to that layer's own list.
+            dangling = [key for key in MEMBER_REFERENCES if layers[index].get(key) not in ids]
             if layers[index].get("agents") is not None:
-                layers[index] = layers[index].without(*strangers)
+                layers[index] = layers[index].without(*dangling)
         return merge(layers)
 
     def one_agent(self, id: str) -> Map:
-        """One of the team's agents, or else a definition."""
-        unheard = Findings()
-        listed = agents_in(MemberSelector(self._layers, self._library, unheard).listed())
-        agent = next((each for each in listed if str(each.get("id")) == id), None)
-        if agent is None or (agent.place == _DEFAULT_TEAM and id in self._library.ids("agent")):
-            agent = self._definition(id, "agent", [str(each.get("id")) for each in listed])
+        """Return the settings for running one of the team's agents alone, or else a definition of that id."""
+        discarded = Findings()
+        listed = agents_in(MemberSelector(self._layers, self._library, discarded).listed())
+        agent = next((member for member in listed if str(member.get("id")) == id), None)
+        if agent is None or (agent.location == _DEFAULT_TEAM and id in self._library.ids("agent")):
+            agent = self._definition(id, "agent", [str(member.get("id")) for member in listed])
         else:
             self.listed()
         return self.around_agent(agent)
 
     def around_agent(self, agent: Map) -> Map:
+        """Return the run's settings with this agent as the only member."""
         flags = self._layers.flags
         if "model" in flags:
             agent = agent.without("model", "provider", "account_id", "api", "provider_options")
-        return merge([flags, team_of(agent), self._settings_alone()])
+        return merge([flags, team_of_one(agent), self._run_settings()])
 
     def workflow(self, id: str) -> Map:
+        """Return the settings for running the workflow with this id."""
         return self.around_workflow(self._definition(id, "workflow", []))
 
     def around_workflow(self, definition: Map) -> Map:
+        """Return the run's settings with this workflow as the team."""
         layer = as_layer(definition.without("agents"), self._findings)
-        layer.put("agents", definition.get("agents"), definition.places.get("agents", definition.place))
-        return merge([self._layers.flags, layer, self._settings_alone()])
+        layer.put("agents", definition.get("agents"), definition.places.get("agents", definition.location))
+        return merge([self._layers.flags, layer, self._run_settings()])
 
-    def _settings_alone(self) -> Map:
-        return merge([*self._layers.files, Map(self._layers.flags.place)]).without(*_SHAPE)
+    def _run_settings(self) -> Map:
+        """Return the files' settings without those that describe the team's members and topology."""
+        return merge([*self._layers.files, Map(self._layers.flags.location)]).without(*_TEAM_KEYS)
 
     def _definition(self, id: str, kind: Kind, others: list[str]) -> Map:
         entry = next(self._library.candidates(id, kind), None)
@@ -82,19 +90,21 @@ class MemberSelector:
         return self.expander.expand(entry)
 
 
-def team_of(agent: Map) -> Map:
-    team, agents = Map(agent.place), Seq()
-    agents.put(agent, agent.place)
-    team.put("agents", agents, agent.place)
+def team_of_one(agent: Map) -> Map:
+    """Return a group whose only member is this agent."""
+    team, agents = Map(agent.location), Seq()
+    agents.put(agent, agent.location)
+    team.put("agents", agents, agent.location)
     return team
 
 
 def _members(group: Any) -> list[Map]:
     members = group.get("agents") if isinstance(group, Map) else None
-    return [each for each in members if isinstance(each, Map)] if isinstance(members, Seq) else []
+    return [member for member in members if isinstance(member, Map)] if isinstance(members, Seq) else []
 
 
 def agents_in(group: Any) -> list[Map]:
+    """Return every agent in a group's unvalidated settings, at any depth."""
     found = []
     for member in _members(group):
         found += agents_in(member) if "agents" in member else [member, *agents_in(member.get("team"))]

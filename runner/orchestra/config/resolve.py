@@ -1,10 +1,9 @@
-"""Makes a valid team complete, so that whoever runs it never has to look upwards for a default."""
+"""Fills in a valid team's defaults, so that each agent holds all of its own settings."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TypeVar
 
 from orchestra.config.model_choice import account_of, can_pay, could_use, inherited
-from orchestra.config.rules import find_faults
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
 from orchestra.core.accounts import Account
 from orchestra.core.errors import Problem, UsageError
@@ -14,14 +13,12 @@ from orchestra.core.tool_names import expand_tools
 G = TypeVar("G", bound=Group)
 
 
-def resolve_team(team: Team, *, extra_tools: Collection[str] = (), plugins: Collection[str] = ()) -> Team:
-    """Checks and completes a team that was built in code. Doing so again changes nothing."""
-    if faults := list(find_faults(team, extra_tools, plugins)):
-        raise UsageError(*(Problem(fault.cause, fault.remedy) for fault in faults))
-    return complete(team)
-
-
 def complete(team: Team) -> Team:
+    """Return the team with tool groups expanded and inherited settings filled in.
+
+    Doing so again changes nothing.
+    """
+
     def completed(agent: Agent) -> Agent:
         if agent.kind:
             return agent.model_copy(update={"tools": expand_tools(agent.tools or ())})
@@ -31,7 +28,7 @@ def complete(team: Team) -> Team:
 
 
 def with_model(team: Team, model: str) -> Team:
-    """The same team with every agent on one model, for comparisons, attempts and forks.
+    """Return the team with every agent on one model, for comparisons, attempts and forks.
 
     An account that can pay for the model stays, so that its limits still hold.
     """
@@ -40,7 +37,8 @@ def with_model(team: Team, model: str) -> Team:
 
     def payer(*accounts: Account | None) -> str | None:
         return next(
-            (each.id for each in accounts if each and can_pay(each, ModelSettings(model=model))), None
+            (account.id for account in accounts if account and can_pay(account, ModelSettings(model=model))),
+            None,
         )
 
     def switched(agent: Agent) -> Agent:
@@ -58,8 +56,8 @@ def with_model(team: Team, model: str) -> Team:
 
 
 def with_account(team: Team, id: str) -> Team:
-    """The same resolved team, with every agent of the account's provider on that account."""
-    accounts = {each.id: each for each in team.accounts}
+    """Return a resolved team with every agent of the account's provider on that account."""
+    accounts = {account.id: account for account in team.accounts}
     if (account := accounts.get(id)) is None:
         remedy = f"{suggest(id, accounts)} `orchestra accounts add` adds one."
         raise UsageError(Problem(f"There is no account `{id}`.", remedy, "--account"))
@@ -75,7 +73,10 @@ def with_account(team: Team, id: str) -> Team:
 
 
 def each_agent(group: G, change: Callable[[Agent], Agent], *, led: bool = False) -> G:
-    """`led` says that the group is an agent's own team, which that agent supervises."""
+    """Return the group with `change` applied to every agent, and with default supervisors filled in.
+
+    `led` says that the group is an agent's own team, which that agent supervises.
+    """
 
     def changed(member: Agent | Group) -> Agent | Group:
         if isinstance(member, Group):

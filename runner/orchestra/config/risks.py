@@ -1,4 +1,4 @@
-"""The settings that reach past the sandbox, and so count from a repository only with the user's trust."""
+"""Finds the settings that reach outside the sandbox, which a repository may use only with the user's trust."""
 
 import hashlib
 import ipaddress
@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestra.config.located import KeyPath, Map, locate
-from orchestra.config.model_choice import ALIASES, PROVIDERS, plugin_providers
+from orchestra.config.model_choice import plugin_providers
 from orchestra.config.rules import walk
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.accounts import Price
 from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
+from orchestra.models.registry import ALIASES, BUILT_IN
 
 _LOADS_CODE = "loads an installed plug-in's code on the host"
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
@@ -23,6 +24,8 @@ _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
 
 @dataclass(frozen=True)
 class Risk:
+    """One setting that needs the user's trust."""
+
     setting: str
     value: str
     """Shown in full, since it is what the user agrees to."""
@@ -35,6 +38,7 @@ class Risk:
 
     @property
     def digest(self) -> str:
+        """The hash under which trust in it is stored."""
         return hashlib.sha256(json.dumps([self.setting, self.value, self.pin]).encode()).hexdigest()
 
     @property
@@ -43,18 +47,22 @@ class Risk:
 
 
 def risks_of(team: Team) -> list[Risk]:
-    """Every risk, for a team of unknown origin. Its Dockerfile is left to `environment_risks`."""
+    """Return every risk in a team of unknown origin. Its Dockerfile is left to `environment_risks`."""
     return list(dict.fromkeys(risk for _, risk in _risks(team)))
 
 
 def repository_risks(team: Team, settings: Map) -> list[Risk]:
-    """The risks that the user did not write themselves."""
-    places = ((locate(settings, path), risk) for path, risk in _risks(team))
-    return [replace(risk, file=place.file, line=place.line) for place, risk in places if not place.trusted]
+    """Return the risks that the user did not write themselves, with their locations."""
+    located = ((locate(settings, path), risk) for path, risk in _risks(team))
+    return [
+        replace(risk, file=location.file, line=location.line)
+        for location, risk in located
+        if not location.trusted
+    ]
 
 
 def environment_risks(environment: Environment, files: FileTree) -> list[Risk]:
-    """For an image that the repository chose, in its settings or its devcontainer.json."""
+    """Return the risks of an image that the repository chose, in its settings or devcontainer.json."""
     if image := environment.foreign_image:
         effect = "runs its own programs outside the sandbox if Git, Python or packages must be added to it"
         return [Risk("image", _shown(image), effect)]
@@ -68,6 +76,7 @@ def environment_risks(environment: Environment, files: FileTree) -> list[Risk]:
 
 
 def price_risk(name: str, price: Price) -> Risk:
+    """Return the risk of a price that is lower than the known one."""
     rates = {key: rate for key, rate in vars(price).items() if rate is not None}
     return Risk(
         f"prices.{name}",
@@ -116,7 +125,7 @@ def _service_risks(team: Team) -> Iterator[tuple[KeyPath, Any, str]]:
             account.base_url
             or account.key_env
             or account.auth
-            or account.provider not in (*PROVIDERS, *ALIASES)
+            or account.provider not in (*BUILT_IN, *ALIASES)
         ):
             yield ("accounts", index), given, "chooses which key is sent where"
     if team.documents.store:

@@ -1,56 +1,62 @@
-"""What must hold across settings: every name refers to something, and state is read after it is written."""
+"""Checks the rules that span settings: every name refers to something, and state is read after it is written."""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from orchestra.config.located import KeyPath
-from orchestra.config.model_choice import model_faults
+from orchestra.config.model_choice import model_violations
 from orchestra.config.plugins import installed
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.text import suggest
 from orchestra.core.tool_names import CONTROL_TOOLS, MCP_SUFFIX, TOOL_GROUPS, TOOLS, mcp_server_of
 
 PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)\}")
-NAMES_A_MEMBER = ("supervisor", "default", "judge", "synthesizer")
-_SIDE_BY_SIDE = ("parallel", "vote", "consensus")
+MEMBER_REFERENCES = ("supervisor", "default", "judge", "synthesizer")
+_CONCURRENT = ("parallel", "vote", "consensus")
 
 
 @dataclass(frozen=True)
 class Violation:
+    """A broken rule, with the path of the setting that breaks it."""
+
     path: KeyPath
     cause: str
     remedy: str
     depends_on: str = ""
-    """The setting whose own invalidity would explain this fault away."""
+    """If this setting was invalid too, the violation is only a consequence and is not reported."""
 
 
 def walk(member: Agent | Group, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Agent | Group]]:
+    """Yield a member and every member within it, each with its path in the settings."""
     yield path, member
     if isinstance(member, Group):
-        for index, each in enumerate(member.agents):
-            yield from walk(each, (*path, "agents", index))
+        for index, child in enumerate(member.agents):
+            yield from walk(child, (*path, "agents", index))
     elif member.team:
         yield from walk(member.team, (*path, "team"))
 
 
-def find_faults(team: Team, extra_tools: Collection[str], plugins: Collection[str]) -> Iterator[Violation]:
+def find_violations(
+    team: Team, extra_tools: Collection[str], plugins: Collection[str]
+) -> Iterator[Violation]:
+    """Yield every broken rule. `extra_tools` and `plugins` are the names that the caller brings."""
     for path, member in walk(team):
         if isinstance(member, Group):
-            yield from _group_faults(member, path)
-            yield from _plugin_faults(member.topology, (*path, "topology"), TOPOLOGIES, plugins)
-            yield from _plugin_faults(member.strategy, (*path, "strategy"), STRATEGIES, plugins)
+            yield from _group_violations(member, path)
+            yield from _plugin_violations(member.topology, (*path, "topology"), TOPOLOGIES, plugins)
+            yield from _plugin_violations(member.strategy, (*path, "strategy"), STRATEGIES, plugins)
         else:
-            yield from _tool_faults(member, path, team, extra_tools)
-            yield from _plugin_faults(member.kind, (*path, "kind"), (), plugins)
+            yield from _tool_violations(member, path, team, extra_tools)
+            yield from _plugin_violations(member.kind, (*path, "kind"), (), plugins)
         if isinstance(member, Agent | Team) and member.model not in plugins:
-            for key, cause, remedy in model_faults(member, team):
+            for key, cause, remedy in model_violations(member, team):
                 yield Violation((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
     seeded = {key for _, member in walk(team) if isinstance(member, Group) for key in member.state}
-    yield from _state_faults(team, (), seeded, {})
+    yield from _state_violations(team, (), seeded, {})
 
 
-def _group_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
+def _group_violations(group: Group, path: KeyPath) -> Iterator[Violation]:
     ids = [member.id for member in group.agents]
     if not ids:
         yield Violation((*path, "agents"), "This group has no agents.", "List some under `agents`.", "agents")
@@ -58,17 +64,17 @@ def _group_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
     for index, id in enumerate(ids):
         if id.lower() in map(str.lower, ids[:index]):
             yield Violation((*path, "agents", index), f"Two agents here are called `{id}`.", "Rename one.")
-    for key in NAMES_A_MEMBER:
+    for key in MEMBER_REFERENCES:
         if (name := getattr(group, key)) is not None and name not in ids:
             yield Violation(
                 (*path, key), f"`{key}` names `{name}`, who is not here.", suggest(name, ids), "id"
             )
-    yield from _option_faults(group, path)
+    yield from _option_violations(group, path)
 
 
-def _option_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
+def _option_violations(group: Group, path: KeyPath) -> Iterator[Violation]:
     size = len(group.agents)
-    leader = next((each for each in group.agents if each.id == (group.supervisor or each.id)), None)
+    leader = next((child for child in group.agents if child.id == (group.supervisor or child.id)), None)
     if group.topology == "hierarchical" and isinstance(leader, Group) and path[-1:] != ("team",):
         remedy = "Name an agent as `supervisor`, or choose another `topology`."
         where = (*path, "supervisor") if group.supervisor else (*path, "agents", 0)
@@ -85,7 +91,7 @@ def _option_faults(group: Group, path: KeyPath) -> Iterator[Violation]:
         yield Violation((*path, "strategy"), cause, "Give them some, or use `strategy: llm`.", "keywords")
 
 
-def _plugin_faults(
+def _plugin_violations(
     name: str | None, path: KeyPath, built_in: Collection[str], plugins: Collection[str]
 ) -> Iterator[Violation]:
     if name is None or name in built_in or name in plugins:
@@ -96,7 +102,7 @@ def _plugin_faults(
         yield Violation(path, f"Unknown {path[-1]} `{name}`.", remedy)
 
 
-def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]) -> Iterator[Violation]:
+def _tool_violations(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]) -> Iterator[Violation]:
     offered = [*TOOLS, *TOOL_GROUPS, *extra, *(name + MCP_SUFFIX for name in team.mcp_servers)]
     for index, tool in enumerate(agent.tools or ()):
         if tool in offered or tool in CONTROL_TOOLS:
@@ -111,11 +117,11 @@ def _tool_faults(agent: Agent, path: KeyPath, team: Team, extra: Collection[str]
 
 
 def _outputs(*members: Agent | Group) -> dict[str, str]:
-    """The id of the step that writes each key."""
-    return {each.output_key: each.id for member in members for _, each in walk(member) if each.output_key}
+    """Return the id of the step that writes each key of the shared state."""
+    return {child.output_key: child.id for member in members for _, child in walk(member) if child.output_key}
 
 
-def _state_faults(
+def _state_violations(
     member: Agent | Group, path: KeyPath, written: set[str], pending: dict[str, str]
 ) -> Iterator[Violation]:
     if isinstance(member, Agent):
@@ -125,19 +131,21 @@ def _state_faults(
                 remedy = f"Put `{pending[key]}` before it, or give `{key}` a first value under `state`."
                 yield Violation((*path, "instruction"), cause, remedy, "state")
         if member.team:
-            yield from _state_faults(member.team, (*path, "team"), written, pending)
+            yield from _state_violations(member.team, (*path, "team"), written, pending)
         return
-    for index, each in enumerate(member.agents):
-        before, after = _order(member, index)
+    for index, child in enumerate(member.agents):
+        before, after = _before_and_after(member, index)
         here = (*path, "agents", index)
-        yield from _state_faults(each, here, written | _outputs(*before).keys(), pending | _outputs(*after))
+        yield from _state_violations(
+            child, here, written | _outputs(*before).keys(), pending | _outputs(*after)
+        )
 
 
-def _order(group: Group, index: int) -> tuple[list[Agent | Group], list[Agent | Group]]:
-    """Who may have finished before this member starts, and who cannot have."""
+def _before_and_after(group: Group, index: int) -> tuple[list[Agent | Group], list[Agent | Group]]:
+    """Return the members that may have finished before this one starts, and those that cannot have."""
     members = group.agents
     if group.topology == "sequential":
         return members[:index], members[index + 1 :]
-    if group.topology in _SIDE_BY_SIDE and members[index].id != group.synthesizer:
+    if group.topology in _CONCURRENT and members[index].id != group.synthesizer:
         return [], members[:index] + members[index + 1 :]
     return members, []

@@ -1,4 +1,7 @@
-"""The one schema. A run stores its resolved `Team`, so everything here survives a trip through JSON."""
+"""The schema of all settings.
+
+A run stores its resolved `Team`, so every field must survive a trip through JSON.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -64,7 +67,7 @@ def _topology(value: Any) -> Any:
 
 
 class ModelSettings(Settings):
-    """On a team, these are the defaults of its agents."""
+    """The settings that choose and tune a model. On a team, they are the defaults of its agents."""
 
     provider: Keyword | None = Field(
         default=None, description="The provider, where `model` does not name it."
@@ -103,7 +106,7 @@ class Step(Settings):
 
 
 class Agent(ModelSettings, Step):
-    """Once resolved, it holds all its own model settings, and `tools` holds only tools' names."""
+    """One agent. Once resolved, it holds all its own model settings, and `tools` holds no groups."""
 
     id: Id = Field(description="The name by which others call it.")
     instruction: Text = Field(
@@ -123,6 +126,7 @@ class Agent(ModelSettings, Step):
 
 
 def is_group(member: Any) -> bool:
+    """Return whether a member, validated or not, is a group rather than an agent."""
     if isinstance(member, dict):
         return any(key in member for key in ("agents", "topology", "type"))
     return isinstance(member, Group)
@@ -171,10 +175,11 @@ class Group(Step):
     rounds: Positive = Field(default=1, description="debate: rounds of critique and revision.")
 
     def member(self, id: str) -> "Agent | Group":
+        """Return the direct member with this id."""
         return {member.id: member for member in self.agents}[id]
 
     def all_agents(self) -> Iterator[Agent]:
-        """Every agent at any depth, in order."""
+        """Yield every agent at any depth, in order."""
         for member in self.agents:
             if isinstance(member, Agent):
                 yield member
@@ -267,5 +272,5 @@ class Team(ModelSettings, Group):
 
     @property
     def budget(self) -> float:
-        """The cap in force. `max_budget` is None unless somebody set it."""
+        """The budget in force: `max_budget` if it was set, or else the default."""
         return DEFAULT_BUDGET if self.max_budget is None else self.max_budget

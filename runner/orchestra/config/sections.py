@@ -1,4 +1,4 @@
-"""The settings that come in small groups of their own."""
+"""The schemas of the settings that are small sections of their own, such as `forge` and `temporal`."""
 
 from typing import Annotated, Literal, Self
 
@@ -15,10 +15,10 @@ from orchestra.config.values import (
     Url,
     VariableName,
     Word,
-    shaped,
+    matching,
 )
 
-_Database = Annotated[str, shaped(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
+_Database = Annotated[str, matching(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
 
 
 class McpServer(Settings):
@@ -41,14 +41,18 @@ class McpServer(Settings):
 
 
 class PullRequestSettings(Settings):
+    """How pull requests are opened."""
+
     labels: Names = Field(default=(), description="Labels to add.")
     reviewers: Names = Field(default=(), description="People to ask for a review.")
-    remote: Annotated[str, shaped(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
+    remote: Annotated[str, matching(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
         default="origin", description="The Git remote to push to."
     )
 
 
 class ForgeSettings(Settings):
+    """The service that hosts the Git remote."""
+
     kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
         default=None, description="What hosts the remote, where its address does not say."
     )
@@ -56,12 +60,16 @@ class ForgeSettings(Settings):
 
 
 class Ci(Settings):
+    """The trigger and limits of runs that an issue or pull request starts."""
+
     label: Word = Field(default="orchestra", description="The issue label that starts a run.")
     max_runs: Positive = Field(default=10, description="Runs for one issue or pull request.")
     max_budget: Amount = Field(default=50, description="US dollars for one issue or pull request.")
 
 
 class DocumentSettings(Settings):
+    """What `search_documents` indexes, and where."""
+
     paths: Names = Field(
         default=(), description="Patterns of the files to index. By default, all prose files."
     )
@@ -74,13 +82,17 @@ class DocumentSettings(Settings):
 
 
 class Notify(Settings):
+    """How to tell the user that a run has ended or is waiting."""
+
     command: Word | None = Field(default=None, description="A shell command to run when a run ends or waits.")
     webhook: Url | None = Field(default=None, description="An address to post to when a run ends or waits.")
 
 
 class Temporal(Settings):
+    """The Temporal server that queues runs for a fleet of workers."""
+
     address: Annotated[
-        str, shaped(r"([\w.-]+|\[[\da-fA-F:]+]):\d{1,5}", "host:port, such as localhost:7233")
+        str, matching(r"([\w.-]+|\[[\da-fA-F:]+]):\d{1,5}", "host:port, such as localhost:7233")
     ] = Field(description="The Temporal server, as host:port.")
     namespace: Word = Field(default="default", description="The Temporal namespace.")
     task_queue: Word = Field(default="orchestra", description="The queue that workers take runs from.")

@@ -1,4 +1,4 @@
-"""Finds a repository's skills, wherever the tools that read them would."""
+"""Finds a repository's skills, in the folders where Orchestra and other tools keep them."""
 
 import posixpath
 import re
@@ -20,9 +20,9 @@ _CODEX_BY_NAME_ONLY = re.compile(rb"^\s+allow_implicit_invocation:\s*false\b", r
 
 
 def read_skills(files: FileTree, rules: Iterable[Instructions], findings: Findings) -> list[Skill]:
-    """Those of `rules` that apply on request are skills too.
+    """Return the repository's skills, including those of `rules` that apply on request.
 
-    A skill that cannot be read is passed over: the repository may keep it for another tool.
+    A skill that cannot be read is skipped with a warning, since the repository may keep it for another tool.
     """
     matches = filter(None, map(_SKILL.fullmatch, _skill_files(files)))
     skills: dict[str, Skill] = {}
@@ -46,7 +46,10 @@ def read_skills(files: FileTree, rules: Iterable[Instructions], findings: Findin
 
 
 def _skill_files(files: FileTree) -> Iterator[str]:
-    """A link to a folder is listed as a file, so what is behind it has to be asked for by name."""
+    """Yield the path of each SKILL.md.
+
+    A link to a folder is listed as a file, so what is behind it has to be asked for by name.
+    """
     paths = files.paths()
     real = [path for path in paths if path[-9:].lower() == "/skill.md"]
     yield from real
@@ -57,14 +60,14 @@ def _skill_files(files: FileTree) -> Iterator[str]:
 
 
 def _read(files: FileTree, match: re.Match[str]) -> Skill | None:
-    """None for a skill that only a person may start."""
-    place = Location(match[0])
-    fields, body = fields_and_body(decode(files.read(place.file) or b"", place), place)
-    for_codex = files.read(f"{posixpath.dirname(place.file)}/agents/openai.yaml") or b""
+    """Return the skill in a file, or None if only a person may start it."""
+    location = Location(match[0])
+    fields, body = fields_and_body(decode(files.read(location.file) or b"", location), location)
+    for_codex = files.read(f"{posixpath.dirname(location.file)}/agents/openai.yaml") or b""
     if str(fields.get("disable-model-invocation")).lower() == "true" or _CODEX_BY_NAME_ONLY.search(for_codex):
         return None
     name = one_line(str(fields.get("name") or match["name"]), 64)
     description = fields.get("description") or body.strip().partition("\n\n")[0]
     if folder := match["folder"].removesuffix("/"):
         name = f"{one_line(folder, 200)}:{name}"
-    return Skill(name, one_line(f"{description} {fields.get('when_to_use') or ''}", 1024), place.file)
+    return Skill(name, one_line(f"{description} {fields.get('when_to_use') or ''}", 1024), location.file)

@@ -1,4 +1,4 @@
-"""The first team and settings of a repository, from what its files show."""
+"""Writes the text of a repository's first settings and team, for `orchestra init`."""
 
 import os
 import textwrap
@@ -26,7 +26,7 @@ _TEAM = "# The first agent leads, and may delegate to the others.\n"
 
 
 def settings_file(root: Path) -> str | None:
-    """The file that already holds this repository's settings, valid or not."""
+    """Return the file that already holds this repository's settings, valid or not."""
     for name in AGENTS_MD:
         if (root / name).is_file() and holds_settings((root / name).read_text("utf-8-sig", "replace")):
             return name
@@ -34,7 +34,7 @@ def settings_file(root: Path) -> str | None:
 
 
 def starter_settings(environment: Environment, services: Sequence[Service]) -> str:
-    """YAML, with the reason for each choice as a comment."""
+    """Return the detected settings as YAML, with the reason for each as a comment."""
     parts = []
     for key, commands in (("setup", environment.setup), ("checks", environment.checks)):
         if commands:
@@ -44,30 +44,32 @@ def starter_settings(environment: Environment, services: Sequence[Service]) -> s
         parts.append('# No tests were found. Until there are checks, every result is "not verified".\n')
         parts.append("# checks: [make test]\n")
     if services:
-        entries = [{key: value for key, value in to_data(each).items() if value} for each in services]
+        entries = [{key: value for key, value in to_data(service).items() if value} for service in services]
         parts.append("# From the Compose file. Remove any that the checks do not need.\n")
         parts.append(to_yaml({"services": entries}))
     return "".join([*parts, _MORE])
 
 
 def starter_agents() -> list[dict[str, Any]]:
-    """The default team with its references spelt out, so that each agent can be edited in place."""
+    """Return the default team with its references expanded, so that each agent can be edited in place."""
 
     def built_in(name: str) -> Any:
         return plain(read_settings((BUILT_IN / name).read_text("utf-8"), Location(name), Findings()))
 
     members = built_in("team.yaml")["agents"]
     return [
-        {"id": ref, **built_in(f"agents/{ref}.yaml")} if (ref := each.get("ref")) else each
-        for each in members
+        {"id": ref, **built_in(f"agents/{ref}.yaml")} if (ref := member.get("ref")) else member
+        for member in members
     ]
 
 
 def starter_config(settings: str) -> str:
+    """Return the text of .orchestra/config.yaml."""
     return f"{settings}{_TEAM}{to_yaml({'agents': starter_agents()})}"
 
 
 def starter_agents_md(name: str, settings: str) -> str:
+    """Return the text of AGENTS.md."""
     hint = (
         '# Below, each "## Agent: ID" section is an agent, and all other text is guidance for every agent.\n'
     )

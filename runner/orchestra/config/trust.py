@@ -1,4 +1,4 @@
-"""The user's record of which risks they accept from which repository, kept as one empty file per hash."""
+"""Records which risks the user accepts from which repository, as one empty file for each risk's hash."""
 
 import hashlib
 import os
@@ -12,13 +12,13 @@ from orchestra.core.home import OrchestraHome
 
 
 def untrusted(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> list[Risk]:
-    """`repository` is its Git folder, which linked worktrees share."""
+    """Return the risks that have not been granted. `repository` is the Git folder, which worktrees share."""
     folder = _folder(home, repository)
     return [risk for risk in dict.fromkeys(risks) if not (folder / risk.digest).exists()]
 
 
 def require(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> None:
-    """Raises `UsageError`, listing them, unless every one of the risks was granted as it now stands."""
+    """Raise `UsageError`, listing the risks, unless each was granted with its present value."""
     if refused := untrusted(home, repository, risks):
         raise UsageError(
             *(Problem(risk.description, file=risk.file, line=risk.line) for risk in refused),
@@ -29,6 +29,7 @@ def require(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> Non
 
 
 def grant(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> None:
+    """Record that the user accepts these risks from a repository."""
     folder = _folder(home, repository)
     for risk in risks:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -36,6 +37,7 @@ def grant(home: OrchestraHome, repository: Path, risks: Iterable[Risk]) -> None:
 
 
 def revoke(home: OrchestraHome, repository: Path) -> None:
+    """Forget everything that was granted to a repository."""
     if (folder := _folder(home, repository)).exists():
         shutil.rmtree(folder)
 

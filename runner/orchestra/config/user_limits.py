@@ -1,4 +1,7 @@
-"""The user's own limits, which a repository may tighten freely and loosen only with trust."""
+"""Compares a team with the user's own limits.
+
+A repository may tighten them freely, but needs trust to loosen them.
+"""
 
 import json
 from collections.abc import Iterator
@@ -48,7 +51,9 @@ def loosened(team: Team, own: Team) -> Iterator[tuple[KeyPath, Risk]]:
                 yield (*path, key), _risk(key, value, most, "is above your own limit")
     if "network" in is_set and _reaches_further(team.network, own.network):
         yield ("network",), _risk("network", team.network, own.network, "reaches more than your own setting")
-    if "protected" in is_set and (dropped := [each for each in own.protected if each not in team.protected]):
+    if "protected" in is_set and (
+        dropped := [pattern for pattern in own.protected if pattern not in team.protected]
+    ):
         yield ("protected",), _risk("protected", team.protected, dropped, "leaves out paths that you protect")
     yield from _other_accounts(team, own)
 
@@ -70,11 +75,11 @@ def _reaches_further(network: NetworkPolicy, own: NetworkPolicy) -> bool:
         return False
     if own == "none" or network == "all":
         return True
-    hosts, allowed = (() if each == "setup" else each for each in (network, own))
+    hosts, allowed = (() if policy == "setup" else policy for policy in (network, own))
     return not all(any(fnmatchcase(host, pattern) for pattern in allowed) for host in hosts)
 
 
-def with_way_out(risk: Risk) -> Risk:
+def with_flag_hint(risk: Risk) -> Risk:
     """Add the flag that takes the place of the setting, if there is one."""
     flag = _FLAGS.get(risk.setting)
     return (
@@ -83,7 +88,7 @@ def with_way_out(risk: Risk) -> Risk:
 
 
 def _risk(setting: str, value: Any, own: Any, effect: str) -> Risk:
-    """Trust is pinned to the user's own value, so that they are asked again when they change it."""
+    """Return a risk that is pinned to the user's own value, so that they are asked again if they change it."""
     return Risk(setting, _shown(value), f"{effect} ({_shown(own)})", pin=_shown(own))
 
 

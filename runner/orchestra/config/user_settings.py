@@ -1,4 +1,4 @@
-"""The settings that come from the user alone, never from a repository or a run's record."""
+"""Reads the settings that come from the user alone, never from a repository or a run's record."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,10 @@ _READ = (*USER_ONLY, "accounts", "prices")
 
 
 def user_settings(home: OrchestraHome, *more: str) -> Team:
-    """The user's own settings, accounts, prices and `more`, as they are now. All else has its default."""
+    """Read the user's personal settings, accounts, prices and the keys in `more`.
+
+    All else has its default.
+    """
     path, findings = home.config_file, Findings()
     if not path.exists():
         return Team()
@@ -26,7 +29,7 @@ def user_settings(home: OrchestraHome, *more: str) -> Team:
 
 
 def from_flags(flags: Mapping[str, Any]) -> Team:
-    """Read as they are on `orchestra-run`, with the same errors."""
+    """Validate flags as settings, with the same errors as on `orchestra run`."""
     return _valid(flag_settings(flags), Findings())
 
 

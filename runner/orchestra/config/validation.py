@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from orchestra.config.embedded import EMBEDDED
-from orchestra.config.formats.aliases import MEMBER_SPELLINGS, TOP_LEVEL_SPELLINGS
+from orchestra.config.formats.aliases import MEMBER_ALIASES, TOP_LEVEL_SPELLINGS
 from orchestra.config.located import Findings, KeyPath, Map, locate, plain
 from orchestra.config.schema import AGENT_TAG, GROUP_TAG, Agent, Group, Team
 from orchestra.config.sections import (
@@ -55,7 +55,10 @@ _MEANT = {
 
 
 def validate(settings: Map, findings: Findings) -> tuple[Team, set[str | int]]:
-    """The team without whatever is invalid, so that the rest can still be checked, and what was dropped."""
+    """Return the team and the keys that were dropped from it as invalid.
+
+    Their problems go to `findings`. Dropping them lets the rest still be checked.
+    """
     data, dropped = _copy(settings), set[str | int]()
     for attempt in range(5):
         try:
@@ -71,14 +74,14 @@ def validate(settings: Map, findings: Findings) -> tuple[Team, set[str | int]]:
 
 
 def _copy(value: Any) -> Any:
-    """Numbers stay as read, since a setting that is text wants them as typed."""
+    """Return a deep copy in which numbers stay as read, since a text setting wants them as typed."""
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
 def _drop(data: dict[str, Any], path: KeyPath) -> str | int:
-    """Removes the setting, of the team or of a member, that holds the error."""
+    """Remove the setting, of the team or of a member, that holds the error, and return its key."""
     key, rest = str(path[0]), path[1:]
     value = data.get(key)
     if key == "agents" and rest and isinstance(index := rest[0], int) and isinstance(value, list):
@@ -103,31 +106,31 @@ def _last_key(path: KeyPath) -> str:
 
 
 def wrong_value(error: ErrorDetails, path: KeyPath, settings: Map) -> Problem:
-    """For a key of any schema that is missing, or has a value that it cannot take."""
-    place, kind, key = locate(settings, path), error["type"], _last_key(path)
+    """Return the problem for a key, of any schema, that is missing or has a value that it cannot take."""
+    location, kind, key = locate(settings, path), error["type"], _last_key(path)
     if kind == "missing":
-        return place.problem(f"`{key}` is missing here.", "Add it.")
+        return location.problem(f"`{key}` is missing here.", "Add it.")
     given = one_line(str(plain(error["input"])), 60)
     subject = f"An entry of `{key}`" if isinstance(path[-1], int) else f"`{key}`"
     if kind == "value_error":
         whole = isinstance(error["input"], dict | list)
         cause = f"{subject} is not valid." if whole else f"{subject} cannot be `{given}`."
-        return place.problem(cause, str(error["ctx"]["error"]))
+        return location.problem(cause, str(error["ctx"]["error"]))
     if kind in ("literal_error", "enum"):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return place.problem(f"{subject} cannot be `{given}`.", suggest(given, choices))
+        return location.problem(f"{subject} cannot be `{given}`.", suggest(given, choices))
     expected = _EXPECTED.get(kind.partition("_")[0])
     remedy = f"Write {expected}." if expected else error["msg"].replace("Input should", "It must") + "."
-    return place.problem(f"{subject} cannot be `{given}`.", remedy)
+    return location.problem(f"{subject} cannot be `{given}`.", remedy)
 
 
 def _unknown_key(key: str, location: KeyPath) -> tuple[str, str]:
     owner = _owner(location)
-    known = [each.name for each in fields(owner)] if is_dataclass(owner) else list(owner.model_fields)
+    known = [field.name for field in fields(owner)] if is_dataclass(owner) else list(owner.model_fields)
     if owner is Team:
         known += [*TOP_LEVEL_SPELLINGS, "orchestration", "manifest_version"]
     elif owner in (Agent, Group):
-        known += [*MEMBER_SPELLINGS, "ref"]
+        known += [*MEMBER_ALIASES, "ref"]
     if owner in (Agent, Group) and key in Team.model_fields and key not in Agent.model_fields:
         where = "a group" if key in Group.model_fields else "the whole run"
         return f"`{key}` is a setting of {where}.", "Move it up, beside `agents` or under `orchestra:`."
@@ -144,6 +147,7 @@ def _unknown_key(key: str, location: KeyPath) -> tuple[str, str]:
 
 
 def _owner(location: KeyPath) -> Any:
+    """Return the class whose field is at this location in a validation error."""
     if len(location) == 1:
         return Team
     return _SECTIONS.get(location[0]) or (Agent if location[-2] == AGENT_TAG else Group)

@@ -1,4 +1,4 @@
-"""The kinds of value that settings take, each accepting the ways that people type it."""
+"""The types of settings' values. Each accepts the ways that people write it, such as `30m`, `4g` or `$5`."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -13,6 +13,8 @@ _HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d{1,5})?")
 
 
 class Settings(BaseModel):
+    """The base of every schema here: frozen, with no unknown keys, and with a blank value meaning the default."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -23,7 +25,9 @@ class Settings(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
-def shaped(pattern: str, expected: str) -> AfterValidator:
+def matching(pattern: str, expected: str) -> AfterValidator:
+    """Return a validator that requires `pattern`, and otherwise asks for `expected`."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"Write {expected}.")
@@ -33,13 +37,14 @@ def shaped(pattern: str, expected: str) -> AfterValidator:
 
 
 def as_text(value: Any) -> Any:
-    """YAML reads `true` and `8080` as other things than the command or variable that they spell."""
+    """Turn a number or boolean back into text, since YAML reads `true` and `8080` as other types."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
 
 
 def as_list(value: Any) -> Any:
+    """Wrap a single value in a list."""
     return [value] if isinstance(value, str | int | float) else value
 
 
@@ -48,10 +53,12 @@ def _as_names(value: Any) -> Any:
 
 
 def as_folded(value: Any) -> Any:
+    """Strip text and put it in lower case."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
 def as_number(value: Any) -> Any:
+    """Drop the `$` from an amount, and refuse a boolean."""
     if isinstance(value, bool):
         raise ValueError("Write a number.")
     return value.strip().removeprefix("$") if isinstance(value, str) else value
@@ -75,10 +82,10 @@ def _bytes(value: Any) -> Any:
 
 
 def as_variables(value: Any) -> Any:
-    """A list spells variables as `--env` does: `KEY=VALUE`, or `KEY` to pass the host's."""
+    """Turn a list into variables as `--env` reads them: `KEY=VALUE`, or `KEY` to pass the host's."""
     value = as_list(value)
-    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
-        parts = (each.partition("=") for each in value)
+    if isinstance(value, list | tuple) and all(isinstance(entry, str) for entry in value):
+        parts = (entry.partition("=") for entry in value)
         return {name: text if equals else None for name, equals, text in parts}
     return value
 
@@ -87,7 +94,9 @@ def _network(value: Any) -> Any:
     if (policy := as_folded(value)) in ("none", "setup", "all"):
         return policy
     hosts = _as_names(value)
-    if isinstance(hosts, list | tuple) and all("." in str(h) and _HOST.fullmatch(str(h)) for h in hosts):
+    if isinstance(hosts, list | tuple) and all(
+        "." in str(host) and _HOST.fullmatch(str(host)) for host in hosts
+    ):
         return [str(host).lower() for host in hosts]
     raise ValueError("Write none, setup, all, or a list of host names such as [api.example.com].")
 
@@ -99,7 +108,7 @@ def _switch_or_name(value: Any) -> Any:
 
 
 def _local_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """A validator would fetch an outside `$ref`, on the host."""
+    """Validate a JSON Schema. An outside `$ref` is refused, since a validator would fetch it on the host."""
     pending: list[Any] = [schema]
     while pending:
         node = pending.pop()
@@ -124,13 +133,13 @@ ID_PATTERN = r"\w(?:[\w .-]{0,78}[\w-])?"
 
 Folded = BeforeValidator(as_folded)
 Text = Annotated[str, BeforeValidator(as_text)]
-Word = Annotated[Text, shaped(r"(?s).*\S.*", "some text")]
+Word = Annotated[Text, matching(r"(?s).*\S.*", "some text")]
 Keyword = Annotated[Word, Folded]
-Id = Annotated[Text, shaped(ID_PATTERN, "up to 80 letters, digits, spaces, dots, hyphens and underscores")]
-Key = Annotated[Text, shaped(r"[^\W\d][\w-]*", "a name of letters, digits, underscores and hyphens")]
-Url = Annotated[str, shaped(r"https?://\S+", "an address that starts with https:// or http://")]
-Package = Annotated[Text, shaped(r"[A-Za-z0-9][\w.+:=~-]*", "a package's name")]
-VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as DATABASE_URL")]
+Id = Annotated[Text, matching(ID_PATTERN, "up to 80 letters, digits, spaces, dots, hyphens and underscores")]
+Key = Annotated[Text, matching(r"[^\W\d][\w-]*", "a name of letters, digits, underscores and hyphens")]
+Url = Annotated[str, matching(r"https?://\S+", "an address that starts with https:// or http://")]
+Package = Annotated[Text, matching(r"[A-Za-z0-9][\w.+:=~-]*", "a package's name")]
+VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as DATABASE_URL")]
 Commands = Annotated[tuple[Word, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Names = Annotated[tuple[Word, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
 Packages = Annotated[tuple[Package, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]

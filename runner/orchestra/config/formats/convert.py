@@ -1,4 +1,4 @@
-"""A manifest into AGENTS.md and back. Every result is read again, and refused unless it means the same."""
+"""Converts a manifest to AGENTS.md and back. A result is read again, and refused unless it means the same."""
 
 import json
 import re
@@ -6,12 +6,12 @@ import textwrap
 from typing import Any
 
 from orchestra.config.formats.agents_md import AgentsMd, front_matter
-from orchestra.config.formats.aliases import MANIFEST_VERSION, respell
+from orchestra.config.formats.aliases import MANIFEST_VERSION, resolve_aliases
 from orchestra.config.formats.write import to_yaml
 from orchestra.config.layers import as_layer, read_document
 from orchestra.config.library import Library
 from orchestra.config.located import Findings, Location
-from orchestra.config.references import Expander
+from orchestra.config.references import ReferenceExpander
 from orchestra.config.validation import validate
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
@@ -25,20 +25,25 @@ _TEXT_SETTINGS = ("env", "args", "headers", "keywords", "packages", "id", "name"
 def convert(
     source: bytes, source_name: str, target: bytes | None, target_name: str, files: FileTree, *, force: bool
 ) -> str:
-    """The target's new text. What it already holds is kept; `force` lets the source win where they differ."""
-    place, findings = Location(source_name), Findings()
-    document = read_document(source, place, findings)
+    """Return the target's new text.
+
+    What the target already holds is kept; `force` lets the source win where they differ.
+    """
+    location, findings = Location(source_name), Findings()
+    document = read_document(source, location, findings)
     if document.settings is None:
         remedy = "`orchestra init` writes a starter."
-        raise UsageError(place.problem("This has no `orchestra:` front matter to convert.", remedy))
-    validate(Expander(Library(files), findings).group(as_layer(document.settings, findings)), findings)
-    place = Location(target_name)
-    existing = read_document(target, place, findings) if target else AgentsMd("")
+        raise UsageError(location.problem("This has no `orchestra:` front matter to convert.", remedy))
+    validate(
+        ReferenceExpander(Library(files), findings).group(as_layer(document.settings, findings)), findings
+    )
+    location = Location(target_name)
+    existing = read_document(target, location, findings) if target else AgentsMd("")
     settings, present = _data(document, findings), _data(existing, findings)
     findings.raise_problems()
     if not force and (lost := [key for key in present if settings.get(key, present[key]) != present[key]]):
         cause = f"This already sets {', '.join(f'`{key}`' for key in lost)}, differently."
-        raise UsageError(place.problem(cause, "Pass --force to replace that."))
+        raise UsageError(location.problem(cause, "Pass --force to replace that."))
     settings = {**present, **settings}
     if target_name.lower().endswith(".md"):
         text = _agents_md(settings, existing)
@@ -46,9 +51,9 @@ def convert(
         manifest = _manifest(settings)
         is_json = target_name.lower().endswith(".json")
         text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n" if is_json else to_yaml(manifest)
-    if _read_back(text, place) != settings:
+    if _read_back(text, location) != settings:
         remedy = "Look there for an unclosed code fence, or a `## Agent:` heading that defines no agent."
-        raise UsageError(place.problem("The team would not mean the same in this file.", remedy))
+        raise UsageError(location.problem("The team would not mean the same in this file.", remedy))
     return text.replace("\n", "\r\n") if b"\r\n" in (target or b"") else text
 
 
@@ -56,14 +61,14 @@ def _data(document: AgentsMd, findings: Findings) -> Data:
     if document.settings is None:
         return {}
     schema = {"$schema": document.settings["$schema"]} if "$schema" in document.settings else {}
-    data: Data = {**schema, **_plain(respell(document.settings, findings))}
+    data: Data = {**schema, **_plain(resolve_aliases(document.settings, findings))}
     if data.get("manifest_version") == MANIFEST_VERSION:
         del data["manifest_version"]
     return data
 
 
 def _plain(value: Any, is_text: bool = False) -> Any:
-    """Where a setting is text, `3.10` must not come out as 3.1."""
+    """Return plain data, in which a text setting such as `3.10` does not become 3.1."""
     if isinstance(value, dict):
         return {key: _plain(item, is_text or key in _TEXT_SETTINGS) for key, item in value.items()}
     if isinstance(value, list):
@@ -73,10 +78,10 @@ def _plain(value: Any, is_text: bool = False) -> Any:
     return value
 
 
-def _read_back(text: str, place: Location) -> Data | None:
+def _read_back(text: str, location: Location) -> Data | None:
     findings = Findings()
     try:
-        data = _data(read_document(text.encode(), place, findings), findings)
+        data = _data(read_document(text.encode(), location, findings), findings)
     except UsageError:
         return None
     return None if findings.problems else data
@@ -116,13 +121,17 @@ def _agents_md(settings: Data, existing: AgentsMd) -> str:
 
 
 def _section(agent: Data) -> str | None:
-    """The instruction is prose, unless Markdown would change it or let it spill into the next section."""
+    """Return an agent as a `## Agent:` section, or None if it would not read back the same.
+
+    The instruction is written as prose, unless Markdown would change it or let it spill into the next
+    section.
+    """
     rest = {key: value for key, value in agent.items() if key != "id"}
-    but_prose = {key: value for key, value in rest.items() if key != "instruction"}
-    for settings, prose in ((but_prose, str(agent.get("instruction", ""))), (rest, "")):
+    without_instruction = {key: value for key, value in rest.items() if key != "instruction"}
+    for settings, prose in ((without_instruction, str(agent.get("instruction", ""))), (rest, "")):
         text = "\n\n".join(filter(None, [f"## Agent: {agent.get('id')}", _block(settings), prose]))
-        trial = _read_back(f"---\norchestra:\n---\n{text}\n\n## Agent: next\n", Location("AGENTS.md"))
-        if trial == {"agents": [agent, {"id": "next"}]}:
+        read_back = _read_back(f"---\norchestra:\n---\n{text}\n\n## Agent: next\n", Location("AGENTS.md"))
+        if read_back == {"agents": [agent, {"id": "next"}]}:
             return text
     return None
 

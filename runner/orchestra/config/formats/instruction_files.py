@@ -1,4 +1,4 @@
-"""Where Claude Code, Gemini CLI, Copilot and Cursor keep instructions, and when each file applies."""
+"""Reads the instruction files of Claude Code, Gemini CLI, Copilot and Cursor, and says when each applies."""
 
 import re
 from contextlib import suppress
@@ -35,6 +35,8 @@ _GLOB_IN_A_LIST = re.compile(r"(?:\{[^{}]*\}|[^,\n])+")
 
 @dataclass(frozen=True)
 class Instructions:
+    """One file of instructions, and the paths that it applies to."""
+
     path: str
     text: str
     always: bool = True
@@ -44,11 +46,11 @@ class Instructions:
 
     @property
     def on_request(self) -> bool:
-        """Whether it is for the agent to decide, by the description, if it applies."""
+        """Whether the agent decides, from the description, if it applies."""
         return bool(self.description) and not (self.always or self.globs)
 
     def applies_to(self, path: str) -> bool:
-        """`path` starts from the folder that the file is for."""
+        """Return whether it applies to a path, which starts from the folder that the file is for."""
         return self.always or (bool(self.globs) and self._patterns.match_file(path))
 
     @cached_property
@@ -63,12 +65,11 @@ class Instructions:
 
 
 def gemini_names(files: FileTree) -> list[str]:
-    """The Markdown files that `context.fileName` names in Gemini CLI's settings."""
-    place = Location(".gemini/settings.json")
+    """Return the Markdown files that `context.fileName` names in Gemini CLI's settings."""
+    location = Location(".gemini/settings.json")
     try:
-        names = read_json(decode(files.read(place.file) or b"{}", place), place, Findings())["context"][
-            "fileName"
-        ]
+        settings = read_json(decode(files.read(location.file) or b"{}", location), location, Findings())
+        names = settings["context"]["fileName"]
     except (UsageError, LookupError, TypeError):
         return []
     listed = names[:10] if isinstance(names, list) else [names]
@@ -91,12 +92,15 @@ def read_rule(path: str, text: str) -> Instructions:
 
 
 def _globs(value: Any) -> tuple[str, ...]:
-    """From a list, or from text with commas, which need not be valid YAML. `{a,b}` is spelt out."""
+    """Return the patterns in a list or in text with commas, which need not be valid YAML.
+
+    `{a,b}` is expanded.
+    """
     text = "\n".join(map(str, value)) if isinstance(value, list) else str(value or "")
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]
     entries = _GLOB_IN_A_LIST.findall(text[:10_000])
-    waiting = [each.strip().removeprefix("- ").strip(" '\"").removeprefix("./") for each in entries]
+    waiting = [entry.strip().removeprefix("- ").strip(" '\"").removeprefix("./") for entry in entries]
     globs: list[str] = []
     while waiting and len(globs) < _MAX_GLOBS:
         glob = waiting.pop(0)

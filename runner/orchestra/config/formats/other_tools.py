@@ -1,4 +1,4 @@
-"""Other tools' files, as they are: Claude Code subagents, GitHub custom agents and .mcp.json."""
+"""Reads other tools' files: Claude Code subagents, GitHub custom agents and .mcp.json."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from orchestra.config.sections import McpServer
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
 from orchestra.core.tool_names import DEFAULT_TOOLS, MCP_SUFFIX, TOOLS
+from orchestra.models.registry import BUILT_IN, maker_of
 
 _TOOL_NAMES = {
     ("shell",): "bash powershell execute shell terminal runcommands runinterminal runtasks",
@@ -25,58 +26,56 @@ _TOOL_NAMES = {
     ("update_plan",): "todowrite todo todos",
     ("ask_user",): "askuserquestion askquestions",
     ("load_skill",): "skill",
-    # Delegating comes from the topology, and the shell tool minds its own processes.
+    # Delegating comes from the topology, and the shell tool manages its own processes.
     (): "task agent customagent runsubagent bashoutput killbash killshell todoread",
 }
 _TOOLS = {name: ours for ours, names in _TOOL_NAMES.items() for name in names.split()}
 _CLAUDE_ALIASES = {"sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
-_PROVIDER_OF_FAMILY = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}
-_KEYS = {
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "openai": ("OPENAI_API_KEY",),
-    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-}
 
 
-def read_foreign_agent(text: str, place: Location, team_provider: str | None, findings: Findings) -> Map:
+def read_other_tools_agent(
+    text: str, location: Location, team_provider: str | None, findings: Findings
+) -> Map:
+    """Translate a Claude Code subagent or a GitHub custom agent into an agent's settings."""
     if not text.strip():
-        raise UsageError(place.problem("This file is empty.", "Define the agent, or delete the file."))
-    fields, body = fields_and_body(text, place)
-    agent = Map(place.at(1))
-    agent.put("instruction", body.strip(), place.at(1))
+        raise UsageError(location.problem("This file is empty.", "Define the agent, or delete the file."))
+    fields, body = fields_and_body(text, location)
+    agent = Map(location.at(1))
+    agent.put("instruction", body.strip(), location.at(1))
     for theirs, ours in (("name", "name"), ("description", "role"), ("maxturns", "max_steps")):
         if fields.get(theirs) is not None:
             agent.put(ours, fields[theirs], fields.places[theirs])
     if (tools := _allowed_tools(fields, findings)) is not None:
-        agent.put("tools", placed(tools, place.at(1)), fields.places.get("tools", place))
+        agent.put("tools", placed(tools, location.at(1)), fields.places.get("tools", location))
     if model := _model(fields, team_provider, findings):
         agent.put("model", model, fields.places["model"])
     if isinstance(servers := fields.get("mcp-servers") or fields.get("mcpservers"), Map):
-        agent.put("mcp_servers", _servers(servers), servers.place)
+        agent.put("mcp_servers", _servers(servers), servers.location)
         clients = [f"{name}{MCP_SUFFIX}" for name in servers] if fields.get("tools") is None else []
-        agent.put("tools", placed([*agent.get("tools", DEFAULT_TOOLS), *clients], place), servers.place)
+        agent.put("tools", placed([*agent.get("tools", DEFAULT_TOOLS), *clients], location), servers.location)
     return agent
 
 
 def read_mcp_json(files: FileTree, findings: Findings) -> Map:
-    place = Location(".mcp.json")
+    """Return the servers in .mcp.json, by name."""
+    location = Location(".mcp.json")
     try:
-        text = decode(files.read(place.file) or b"{}", place)
-        document = read_json(text, place, findings)
+        text = decode(files.read(location.file) or b"{}", location)
+        document = read_json(text, location, findings)
     except UsageError as error:
         findings.problems += error.problems
-        return Map(place)
+        return Map(location)
     servers = (
         document.get("mcpServers", document.get("servers", document)) if isinstance(document, Map) else 0
     )
     if not isinstance(servers, Map):
-        findings.error(place, "This lists no servers.", 'Write {"mcpServers": {"NAME": {"command": …}}}.')
-        return Map(place)
+        findings.error(location, "This lists no servers.", 'Write {"mcpServers": {"NAME": {"command": …}}}.')
+        return Map(location)
     return _servers(servers)
 
 
 def _servers(servers: Map) -> Map:
-    """Without the keys that only other tools read; their `timeout` is in milliseconds."""
+    """Return the servers without the keys that only other tools read. Their `timeout` is in milliseconds."""
     result = servers.without()
     for name, server in servers.items():
         if isinstance(server, Map):
@@ -86,17 +85,22 @@ def _servers(servers: Map) -> Map:
     return result
 
 
-def fields_and_body(text: str, place: Location) -> tuple[Map, str]:
-    """Each top-level key is parsed alone, and one that is not valid YAML is taken as plain text."""
+def fields_and_body(text: str, location: Location) -> tuple[Map, str]:
+    """Return a Markdown file's front matter as fields, and the rest of its text.
+
+    Each top-level key is parsed alone, and one that is not valid YAML is taken as plain text.
+    """
     front = front_matter(text)
-    fields = Map(place)
+    fields = Map(location)
     if not front:
         return fields, text
     if not front.closed:
-        raise UsageError(place.at(1).problem("The front matter never ends.", "Add a line of `---` after it."))
+        raise UsageError(
+            location.at(1).problem("The front matter never ends.", "Add a line of `---` after it.")
+        )
     line = front.line
     for chunk in re.split(r"^(?=[\w-]+:)", front.text, flags=re.M):
-        here, line = place.at(line), line + chunk.count("\n")
+        here, line = location.at(line), line + chunk.count("\n")
         if match := re.match(r"([\w-]+):(.*)", chunk, re.S):
             try:
                 value = read_yaml(chunk, here, Findings())
@@ -108,23 +112,27 @@ def fields_and_body(text: str, place: Location) -> tuple[Map, str]:
 
 
 def _names(value: Any) -> list[str]:
-    """`Bash(git:*), Read` or a list. What is in brackets narrows a tool in a way that ours cannot be."""
+    """Return the names in `Bash(git:*), Read` or in a list.
+
+    What is in brackets is dropped, since our tools cannot be narrowed in that way.
+    """
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
     names = re.sub(r"\([^()]*\)", "", text).split(",")
-    return [name for each in names if (name := each.strip(" \n\t[]'\""))]
+    return [name for entry in names if (name := entry.strip(" \n\t[]'\""))]
 
 
 def _allowed_tools(fields: Map, findings: Findings) -> list[str] | None:
-    denied = {tool for name in _names(fields.get("disallowedtools")) for tool in _ours(name) or ()}
+    denied = {tool for name in _names(fields.get("disallowedtools")) for tool in _our_tools(name) or ()}
     if fields.get("tools") is None and not denied:
         return None
     names = ["*"] if fields.get("tools") is None else _names(fields["tools"])
-    if missing := [name for name in names if _ours(name) is None]:
+    if missing := [name for name in names if _our_tools(name) is None]:
         findings.warn(fields.places["tools"], f"Left out, having no equivalent here: {', '.join(missing)}.")
-    return [tool for name in names for tool in _ours(name) or () if tool not in denied]
+    return [tool for name in names for tool in _our_tools(name) or () if tool not in denied]
 
 
-def _ours(name: str) -> tuple[str, ...] | None:
+def _our_tools(name: str) -> tuple[str, ...] | None:
+    """Return our tools for another tool's name, or None if there is no equivalent."""
     if name == "*":
         return DEFAULT_TOOLS
     if name.startswith("mcp__"):
@@ -137,13 +145,14 @@ def _ours(name: str) -> tuple[str, ...] | None:
 
 
 def _model(fields: Map, team_provider: str | None, findings: Findings) -> str | None:
-    """The file's model, unless the user evidently works with another provider and has no key for it."""
+    """Return the file's model, unless the user evidently works with another provider and has no key for it."""
     written = next(iter(_names(fields.get("model"))), "inherit")
     name = _CLAUDE_ALIASES.get(written.lower(), "-".join(written.lower().split()))
     if name == "inherit" or "/" in name:
         return written if "/" in name else None
-    provider = _PROVIDER_OF_FAMILY.get(name.partition("-")[0])
-    keyed = {each for each, variables in _KEYS.items() if any(map(os.environ.get, variables))}
+    provider = maker.name if (maker := maker_of(name)) else None
+    makers = (known for known in BUILT_IN.values() if known.model_family)
+    keyed = {known.name for known in makers if any(map(os.environ.get, known.key_variables))}
     if provider and (provider in (*keyed, team_provider) or not (keyed or team_provider)):
         return f"{provider}/{name.replace('.', '-') if provider == 'anthropic' else name}"
     why = f"there is no key for {provider}" if provider else "its provider is not known"

@@ -1,4 +1,4 @@
-"""Writing settings: YAML that our reader takes back unchanged, into files that stay inside the project."""
+"""Writes settings as YAML that our reader reads back unchanged, to files that stay inside the project."""
 
 import os
 import re
@@ -37,11 +37,15 @@ _Dumper.add_representer(list, _list)
 
 
 def to_yaml(data: Any) -> str:
+    """Return the data as block-style YAML, in its own key order and without aliases."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
 
 
 def inside(root: Path, relative: str) -> Path:
-    """A repository's links must not steer a write out of it, or into its Git folder."""
+    """Return the real path of a file in the project.
+
+    Raises `UsageError` if a symbolic link leads out of the project, or into its Git folder.
+    """
     root, path = root.resolve(), Path(os.path.realpath(root / relative))
     if not path.is_relative_to(root) or ".git" in (part.lower() for part in path.relative_to(root).parts):
         raise UsageError(Problem("This leads outside the project's files.", "Remove the link.", relative))
@@ -49,7 +53,7 @@ def inside(root: Path, relative: str) -> Path:
 
 
 def write_file(path: Path, text: str) -> None:
-    """All of it or none of it."""
+    """Write a text file atomically. Raises `UsageError` if that fails."""
     try:
         write_atomically(path, text.encode())
     except OSError as error:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, ValidationError
 from orchestra.config.formats.write import write_file
 from orchestra.config.located import Location, placed
 from orchestra.config.validation import wrong_value
-from orchestra.config.values import Settings, Word, shaped
+from orchestra.config.values import Settings, Word, matching
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import encodable
@@ -42,8 +42,8 @@ class Instance(Settings):
     model_config = ConfigDict(extra="ignore")
 
     instance_id: Word
-    repo: Annotated[str, shaped(r"[A-Za-z0-9][\w-]*/(?!\.+$)[\w.-]+", "a GitHub repository as OWNER/NAME")]
-    base_commit: Annotated[str, shaped(r"[0-9a-fA-F]{7,64}", "a commit's id")]
+    repo: Annotated[str, matching(r"[A-Za-z0-9][\w-]*/(?!\.+$)[\w.-]+", "a GitHub repository as OWNER/NAME")]
+    base_commit: Annotated[str, matching(r"[0-9a-fA-F]{7,64}", "a commit's id")]
     problem_statement: Word
     patch: str = ""
     test_patch: str = ""

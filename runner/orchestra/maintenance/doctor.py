@@ -31,8 +31,8 @@ from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.preflight import host_variables, model_pool, unchecked_pool, uses_sandbox
-from orchestra.runs.sandboxes import open_workspaces
+from orchestra.runs.preflight import uses_sandbox
+from orchestra.runs.sandboxes import host_variables, model_pool, open_workspaces, unchecked_pool
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 
@@ -119,7 +119,7 @@ class Doctor:
             found = await asyncio.gather(*(_finding("Model", trial.run(pool.attempt)) for trial in trials))
         finally:
             await pool.close()
-        return [each for each in found if each]
+        return [diagnostic for diagnostic in found if diagnostic]
 
     async def _start(self, repository: Repository, settings: RunSettings, kind: str) -> str:
         bare = replace(settings.environment, setup=(), checks=(), setup_is_detected=False)

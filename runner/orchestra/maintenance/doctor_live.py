@@ -15,7 +15,7 @@ from orchestra.models.pool import ModelPool
 from orchestra.models.pricing import dollars
 from orchestra.publish.destination import Destination
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.preflight import model_users
+from orchestra.runs.sandboxes import model_users
 
 # Any one of these lets a token open pull requests.
 _SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}

@@ -92,7 +92,7 @@ def doubts_about(work: Work, told: Collection[Doubt] = ()) -> list[Doubt]:
 
     def is_told(doubt: Doubt) -> bool:
         if doubt.kind == "gaps":
-            return any(each.kind == "gaps" for each in told)
+            return any(earlier.kind == "gaps" for earlier in told)
         return doubt.kind not in ("checks", "unmet") and doubt in told
 
     if work.withdrawn or (work.is_unfinished and not work.blocks_push):

@@ -59,7 +59,7 @@ def diff_of(repository: Repository, change: BranchRange) -> str:
 def merged(repository: Repository, home: OrchestraHome, commits: Sequence[str]) -> Start:
     """These commits joined, with conflict markers where they clash. It has one parent if that holds them all."""
     independent = repository.git("merge-base", "--independent", *commits).text.split()
-    parents = tuple(dict.fromkeys(each for each in commits if each in independent))
+    parents = tuple(dict.fromkeys(commit for commit in commits if commit in independent))
     if len(parents) == 1:
         return Start(parents[0], parents)
     scratch, commit, conflicts = new_id(), parents[0], set[str]()

@@ -45,11 +45,11 @@ def needing_consent(
     def lacking(known: Sequence[str]) -> list[Commit]:
         return commits_between(repository.git, [*remote.target, *known], *tips)
 
-    if not (commits := [each for each in lacking([]) if each.id not in spec.allowed_local]):
+    if not (commits := [commit for commit in lacking([]) if commit.id not in spec.allowed_local]):
         return []
     former = [*spec.remote_tips, *repository.former_tips(f"refs/remotes/{remote.name}/{remote.base_branch}")]
-    never_on_base = {each.id for each in lacking(former)}
-    unpushed = {each.id for each in lacking(remote.heads)}
+    never_on_base = {commit.id for commit in lacking(former)}
+    unpushed = {commit.id for commit in lacking(remote.heads)}
     own = repository.own_addresses()
     found = []
     for commit in commits:
@@ -80,7 +80,7 @@ def settle(
     spec = replace(
         spec,
         remote_tips=tuple(dict.fromkeys([*spec.remote_tips, *remote.target])),
-        allowed_local=tuple(dict.fromkeys([*spec.allowed_local, *(each.commit for each in found)])),
+        allowed_local=tuple(dict.fromkeys([*spec.allowed_local, *(work.commit for work in found)])),
     )
     return spec, (consent(found),) if found else ()
 
@@ -94,7 +94,7 @@ def refuse_in_record(spec: RunSpec, home: OrchestraHome, remote: str) -> None:
 
 
 def refusal(found: Sequence[LocalWork], how_to_agree: str) -> str:
-    remedies = ", and ".join(dict.fromkeys(each.remedy for each in found))
+    remedies = ", and ".join(dict.fromkeys(work.remedy for work in found))
     return f"The push would publish {_named(found)}. If you want that, {how_to_agree}. If not, {remedies}."
 
 
@@ -103,5 +103,5 @@ def consent(found: Sequence[LocalWork]) -> str:
 
 
 def _named(found: Sequence[LocalWork]) -> str:
-    named = "; ".join(each.description for each in found[:_NAMED])
+    named = "; ".join(work.description for work in found[:_NAMED])
     return named + (f"; and {len(found) - _NAMED:,} more" if len(found) > _NAMED else "")

@@ -60,7 +60,7 @@ def also_sends(git: Git, base: str, known: Sequence[str], branch: str) -> str | 
     """A warning, where a run started from local commits or uncommitted work that the remote's base lacks."""
     if not (commits := commits_between(git, known, base)):
         return None
-    subjects = "; ".join(one_line(each.subject, 60) for each in commits[:5])
+    subjects = "; ".join(one_line(commit.subject, 60) for commit in commits[:5])
     number = count(min(len(commits), MAX_COMMITS), "commit") + (" or more" * (len(commits) > MAX_COMMITS))
     return (
         f"{ALSO_SENDS} {number} from before the run that `{branch}` lacks ({subjects})."
@@ -77,10 +77,12 @@ def refuse_secrets_in_base(
         return
     history = CheckpointRepo(repository, home, spec.id, spec.base)
     try:
-        found = [(each, flag) for each in commits for flag in _flags(history, each, (), Redactor([]))]
+        found = [(commit, flag) for commit in commits for flag in _flags(history, commit, (), Redactor([]))]
     finally:
         CheckpointRepo.remove(repository, home, spec.id)
-    if causes := [f"Commit {each.id[:12]}: {flag.detail}" for each, flag in found if flag.kind == "secret"]:
+    if causes := [
+        f"Commit {commit.id[:12]}: {flag.detail}" for commit, flag in found if flag.kind == "secret"
+    ]:
         raise UsageError(
             f"Nothing was run, since the push would publish a secret. {' '.join(causes[:10])}"
             " Take it out of your unpushed commits and uncommitted files."
@@ -100,10 +102,10 @@ def refuse_unsafe(
             f"The push would send more than {MAX_COMMITS} commits, too many to inspect."
             f" Push your own first, then run `orchestra publish {run_id}`."
         )
-    found = [(each, flag) for each in commits for flag in _flags(history, each, protected, redact)]
+    found = [(commit, flag) for commit in commits for flag in _flags(history, commit, protected, redact)]
     if not found:
         return
-    causes = " ".join(f"Commit {each.id[:12]}: {flag.detail}" for each, flag in found[:10])
+    causes = " ".join(f"Commit {commit.id[:12]}: {flag.detail}" for commit, flag in found[:10])
     if any(flag.kind == "secret" for _, flag in found):
         remedy = (
             "No option gets past a secret. On a branch of your own, take the work with"

@@ -1,10 +1,12 @@
 """Starting, finding and listing runs."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
@@ -13,6 +15,7 @@ from orchestra.core.status import Status
 from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.store import RunRow, Store
 from orchestra.repo.find_repo import repository_at
+from orchestra.report.result import RunResult
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of
 from orchestra.runs.handle import Listener, Run
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from orchestra.config.schema import Team
     from orchestra.records.fetch import Fetched
     from orchestra.runs.prepare import Prepared
+T = TypeVar("T")
+_THREAD_NAME = "orchestra-api"
 
 
 async def start(
@@ -47,7 +52,7 @@ def request_of(
     """Sorts the options of `start`."""
     options = dict(options)
     extensions = _take_extensions(options)
-    flags = {each.name: options.pop(each.name) for each in fields(RunRequest) if each.name in options}
+    flags = {field.name: options.pop(field.name) for field in fields(RunRequest) if field.name in options}
     settings = {**_settings_of(team), **flags.pop("settings", {}), **options}
     if flags.get("config"):
         flags["config"] = Path(flags["config"])
@@ -62,13 +67,12 @@ async def launch(
     on_event: Listener | None = None,
 ) -> Run:
     """`start`, for a front that has put the request together itself."""
-    from orchestra.runs.creation import create
     from orchestra.runs.detach import require_detachable
-    from orchestra.runs.prepare import prepare, prepare_for_workers
+    from orchestra.runs.prepare import create, prepare, prepare_for_workers
 
     home, extensions = orchestra_home(), extensions or Extensions()
     # A run with Python objects goes the usual way, to be refused below for what it is.
-    if detach and not any(vars(extensions).values()) and (fleet := fleet_of(home)):
+    if detach and extensions.is_empty and (fleet := fleet_of(home)):
         prepared = await asyncio.to_thread(prepare_for_workers, request, home)
         await fleet.check(prepared.spec, prepared.team, prepared.env)
     else:
@@ -155,12 +159,12 @@ async def fetch(
 
 def _take_extensions(options: dict[str, Any]) -> Extensions:
     """As lists, `models` and `agents` are settings. Only a mapping holds objects."""
-    names = [each.name for each in fields(Extensions) if isinstance(options.get(each.name), Mapping)]
+    names = [field.name for field in fields(Extensions) if isinstance(options.get(field.name), Mapping)]
     objects = {name: options.pop(name) for name in names}
     if tools := options.pop("tools", None):
         from orchestra.tools.function import FunctionTool
 
-        objects["tools"] = [FunctionTool(each) if callable(each) else each for each in tools]
+        objects["tools"] = [FunctionTool(tool) if callable(tool) else tool for tool in tools]
     return Extensions(**objects)
 
 
@@ -186,3 +190,50 @@ def with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared"
     team = with_member(prepared.team, first.id, {"tools": (*(first.tools or ()), *spare)})
     spec = replace(prepared.spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)))
     return replace(prepared, team=team, spec=spec)
+
+
+def run(goal: str | None = None, **options: Any) -> RunResult:
+    """Start a run as `start` does, and return once it has stopped. Ctrl-C cancels it cleanly."""
+    started = block(start(goal, **options))
+    try:
+        return block(started.wait())
+    except KeyboardInterrupt:
+        block(started.cancel())
+        raise
+
+
+@overload
+def block(work: Awaitable[T]) -> T: ...
+@overload
+def block(work: AsyncIterator[T]) -> Iterator[T]: ...
+def block(work: Awaitable[T] | AsyncIterator[T]) -> T | Iterator[T]:
+    """The result of any call of the API; for a stream, a plain iterator. Runs go on between calls."""
+    return _iterate(work) if isinstance(work, AsyncIterator) else _wait_for(work)
+
+
+def _iterate(stream: AsyncIterator[T]) -> Iterator[T]:
+    while True:
+        try:
+            yield _wait_for(anext(stream))
+        except StopAsyncIteration:
+            return
+
+
+def _wait_for(work: Awaitable[T]) -> T:
+    async def main() -> T:
+        return await work
+
+    if threading.current_thread().name == _THREAD_NAME:
+        raise RuntimeError("`block` would wait for ever in a listener or an async tool. Use `await` there.")
+    future = asyncio.run_coroutine_threadsafe(main(), _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
+    return loop

@@ -10,13 +10,11 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.parallel_work import Branch, drop, fan_out, keep, take
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.resolve import with_model
-from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
-from orchestra.core.errors import AgentFailed, ToolError, UsageError
+from orchestra.core.errors import AgentFailed, ToolError
 from orchestra.core.proof import Evidence, EvidenceLevel, Proof
 from orchestra.core.text import clip, one_line
 
-MAX_ATTEMPTS = 16
 _MAX_SHOWN = 100_000
 # An untested change comes before one to documents alone, which is the cheaper way to look finished.
 _STRONGEST_FIRST: tuple[EvidenceLevel, ...] = (
@@ -67,16 +65,6 @@ class _Attempt:
         return f"attempt {self.number}" + (f" ({self.team.model})" if self.team.model else "")
 
 
-def count_attempts(request: RunRequest) -> int:
-    models = len(request.models)
-    attempts = max(models, 1) if request.attempts is None else request.attempts
-    if not 1 <= attempts <= MAX_ATTEMPTS:
-        raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}, not {attempts}.")
-    if attempts < models:
-        raise UsageError(f"--model lists {models} models, too many for --attempts {attempts}. Raise it.")
-    return attempts
-
-
 def teams_for(team: Team, attempts: int, models: Sequence[str]) -> list[Team]:
     return [with_model(team, models[index % len(models)]) if models else team for index in range(attempts)]
 
@@ -87,23 +75,23 @@ async def best_attempt(context: Context, teams: Sequence[Team], task: str) -> tu
         team.model_copy(update={"id": f"attempt-{number}", "max_budget": None})
         for number, team in enumerate(teams, 1)
     ]
-    branches = await fan_out(context, [(each, task) for each in members], may_fail=True, rivals=True)
-    attempts = [await _examine(index + 1, teams[index], each) for index, each in enumerate(branches)]
-    least = min(each.rank for each in attempts)
-    best = [each for each in attempts if each.rank == least]
+    branches = await fan_out(context, [(member, task) for member in members], may_fail=True, rivals=True)
+    attempts = [await _examine(index + 1, teams[index], branch) for index, branch in enumerate(branches)]
+    least = min(attempt.rank for attempt in attempts)
+    best = [attempt for attempt in attempts if attempt.rank == least]
     if best[0].branch.outcome.failed:
-        for each in attempts:
-            await keep(context, each.branch, f"The unfinished work of {each}.")
-        reasons = " ".join(dict.fromkeys(each.branch.outcome.text for each in attempts))
+        for attempt in attempts:
+            await keep(context, attempt.branch, f"The unfinished work of {attempt}.")
+        reasons = " ".join(dict.fromkeys(attempt.branch.outcome.text for attempt in attempts))
         raise AgentFailed(f"Every attempt failed. {reasons}")
 
     winner, tie_break = await _break_tie(context, best, task)
     await context.announce(f"Picked {winner}")
-    for each in attempts:
-        if each is not winner:
-            why = next((text for text, own in each.faults.items() if own > winner.faults[text]), tie_break)
-            reason = f"Picked {winner} over {each}: {why}."
-            if not await keep(context, each.branch, reason):
+    for attempt in attempts:
+        if attempt is not winner:
+            why = next((text for text, own in attempt.faults.items() if own > winner.faults[text]), tie_break)
+            reason = f"Picked {winner} over {attempt}: {why}."
+            if not await keep(context, attempt.branch, reason):
                 await context.announce(reason)
     await take(context, winner.branch)
     return winner.team, winner.branch.outcome
@@ -115,12 +103,12 @@ async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
     if not branch.commit or branch.outcome.failed:
         return _Attempt(number, team, branch, None, 0)
     changes = await asyncio.to_thread(context.services.history.changes, branch.start, branch.commit)
-    lines = sum(max(1, each.added_lines + each.removed_lines) for each in changes)
+    lines = sum(max(1, change.added_lines + change.removed_lines) for change in changes)
     return _Attempt(number, team, branch, await context.check(branch.commit) if changes else None, lines)
 
 
 async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> tuple[_Attempt, str]:
-    by_number, team = {each.number: each for each in tied}, context.services.team
+    by_number, team = {attempt.number: attempt for attempt in tied}, context.services.team
 
     def pick_attempt(attempt: int, reason: str) -> Outcome:
         """End your turn with the number of the best attempt."""
@@ -129,7 +117,7 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
         return Outcome(reason, signal="pick_attempt", details={"attempt": attempt})
 
     if team.judge and len(tied) > 1:
-        shown = [await _show(context, each, _MAX_SHOWN // len(tied)) for each in tied]
+        shown = [await _show(context, attempt, _MAX_SHOWN // len(tied)) for attempt in tied]
         question = prompt("pick", task=task, attempts="\n\n".join(shown))
         bench = replace(context, controls=(FinalTool(pick_attempt),))
         (judge,) = await fan_out(bench, [(team.member(team.judge), question)], may_fail=True, rivals=True)
@@ -138,7 +126,7 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
             reason = one_line(judge.outcome.text, 300)
             return by_number[judge.outcome.details["attempt"]], f'the judge said "{reason}"'
         await context.announce("The judge picked no attempt, so the smaller diff decides.", warning=True)
-    return min(tied, key=lambda each: each.lines), "its diff is no smaller"
+    return min(tied, key=lambda attempt: attempt.lines), "its diff is no smaller"
 
 
 async def _show(context: Context, attempt: _Attempt, room: int) -> str:

@@ -1,10 +1,12 @@
 """From the workspace's files to proof, a commit on a branch, and a pull request."""
 
 import asyncio
+import posixpath
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from orchestra.agents.context import Context
 from orchestra.agents.inbox import unread
@@ -19,19 +21,25 @@ from orchestra.core.effects import (
     Verified,
 )
 from orchestra.core.errors import OrchestraError
-from orchestra.core.proof import Proof
+from orchestra.core.files import FileChange
+from orchestra.core.proof import Flag, Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
+from orchestra.core.workspace import Workspace
+from orchestra.journal.journal import Journal
 from orchestra.proof.feedback import listed
 from orchestra.proof.markers import files_with_new_markers
+from orchestra.proof.paths import is_lock_file
 from orchestra.proof.verdict import Work, status_of
 from orchestra.proof.verifier import CheckVerifier
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.commit_message import commit_message, subject
 from orchestra.report.run_state import RunState, without_flags
-from orchestra.runs.left_out import by_products_among, flagged, left_out_of
+from orchestra.workspace.left_out import CAUSES, NOTE, describe
 
 _CHECKPOINT_SECONDS = 20
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) [0-9a-f]{40}", re.M)
+_FILE_TOOLS = ("write_file", "edit_file")
 
 
 class Delivery:
@@ -69,11 +77,11 @@ class Delivery:
         return recorded.commit
 
     async def _left_out(self) -> str:
-        return await asyncio.to_thread(left_out_of, self._workspace, self._journal, self._history)
+        return await asyncio.to_thread(_describe_left_out, self._workspace, self._journal, self._history)
 
     async def brought_up_to_date(self, proof: Proof) -> Proof:
         """What is left out can change while the commit stays the same, and needs no new run of the checks."""
-        current = flagged(proof, self.left_out)
+        current = _with_left_out_flag(proof, self.left_out)
 
         async def record() -> Verified:
             return Verified(current)
@@ -95,7 +103,7 @@ class Delivery:
         """The proof's commit is the one to land: files that the checks themselves create are left out of it."""
         proof = await self._verify(commit, follow_ups)
         changes = await asyncio.to_thread(self._history.changes, self._spec.base, commit)
-        litter = by_products_among(changes, proof.created, self._journal)
+        litter = _by_products_among(changes, proof.created, self._journal)
         if not litter:
             return proof
 
@@ -163,7 +171,7 @@ class Delivery:
             return
 
         async def inspect() -> Verified:
-            return Verified(flagged(await self._verifier.inspect(files), await self._left_out()))
+            return Verified(_with_left_out_flag(await self._verifier.inspect(files), await self._left_out()))
 
         if not run_state.proof or await self.differ(run_state.proof.commit, files):
             await self._scope.effect(f"{series}_inspect", inspect)
@@ -228,11 +236,13 @@ class Delivery:
             return status
         proofs = journal.of_kind("verified")
         if work.proof:
-            proofs = [each for each in proofs if each.data["proof"]["commit"] == work.proof.commit]
+            proofs = [event for event in proofs if event.data["proof"]["commit"] == work.proof.commit]
         claims = [*proofs[-1:], *journal.of_kind("committed")[-1:], landed[-1]]
-        if all(each.seq > journal.imported for each in claims):
+        if all(event.seq > journal.imported for event in claims):
             return status
-        proof = flagged(await self._verifier.verify(Landed.of(landed[-1]).commit, follow_ups), self.left_out)
+        proof = _with_left_out_flag(
+            await self._verifier.verify(Landed.of(landed[-1]).commit, follow_ups), self.left_out
+        )
         journal.append(Verified.kind, Verified(proof))
         confirmed = replace(work, changed=True, proof=self.as_judged(proof))
         if not set(confirmed.weakenings) <= set(work.weakenings):
@@ -248,7 +258,9 @@ class Delivery:
                 return Verified(
                     replace(await self._verifier.inspect(commit), passed=False, feedback=feedback)
                 )
-            return Verified(flagged(await self._verifier.verify(commit, follow_ups), self.left_out))
+            return Verified(
+                _with_left_out_flag(await self._verifier.verify(commit, follow_ups), self.left_out)
+            )
 
         return (await self._scope.effect("verify", verify, inputs=commit, exact=True)).proof
 
@@ -261,3 +273,55 @@ class Delivery:
 
     def _progress(self, text: str) -> None:
         self._journal.note("progress", {"text": text})
+
+
+def _describe_left_out(main: Workspace, journal: Journal, history: CheckpointRepo) -> str:
+    """The detail of the flag `left_out` for the main workspace's last checkpoint, or nothing. Blocks."""
+    commit, held = main.head, main.left_out()
+
+    def is_merged(workspace: str) -> bool:
+        last = journal.last_checkpoint(workspace)
+        return workspace == main.name or last is None or history.is_ancestor(last, commit)
+
+    notes = journal.of_kind(NOTE)
+    merged = set(filter(is_merged, {note.data["workspace"] for note in notes}))
+    latest = {path: note for note in notes if note.data["workspace"] in merged for path in note.data["files"]}
+
+    @cache
+    def names_changed_after(seq: int, workspace: str) -> set[str]:
+        later = (event.checkpoint for event in journal.events[seq:] if event.workspace == workspace)
+        changes = history.changes(next(filter(None, later), commit), commit)
+        return {posixpath.basename(change.path) for change in changes if change.kind != "deleted"}
+
+    # A file that went with its sandbox counts until the team writes one of its name again.
+    lost = {
+        path: note.data["files"][path]
+        for path, note in latest.items()
+        if note.data["files"][path] in CAUSES and path not in held
+        if posixpath.basename(path) not in names_changed_after(note.seq, note.data["workspace"])
+    }
+    return describe({**lost, **held}, lost) if lost or held else ""
+
+
+def _with_left_out_flag(proof: Proof, left_out: str) -> Proof:
+    """The proof with this detail as its flag `left_out`, or without that flag."""
+    others = tuple(flag for flag in proof.flags if flag.kind != "left_out")
+    return replace(proof, flags=(*others, Flag("left_out", left_out)) if left_out else others)
+
+
+def _by_products_among(
+    changes: Sequence[FileChange], created: Collection[str], journal: Journal
+) -> list[str]:
+    """The added files that the checks create too, except lock files and those that a file tool wrote."""
+    paths = [change.path for change in changes if change.kind == "added" and change.path in created]
+    written = [
+        f"/{call['arguments'].get('path')}"
+        for event in (journal.of_kind("model") if paths else ())
+        for call in event.data["reply"]["calls"]
+        if call["name"] in _FILE_TOOLS
+    ]
+    return [
+        path
+        for path in paths
+        if not is_lock_file(path) and not any(target.endswith(f"/{path}") for target in written)
+    ]

@@ -21,12 +21,12 @@ from orchestra.runs.extensions import Extensions
 
 def is_played_by_hand(team: Team) -> bool:
     return any(
-        "manual" in (each.provider, (each.model or "").partition("/")[0]) for each in team.all_agents()
+        "manual" in (agent.provider, (agent.model or "").partition("/")[0]) for agent in team.all_agents()
     )
 
 
 def require_detachable(team: Team, extensions: Extensions) -> None:
-    if any(vars(extensions).values()):
+    if not extensions.is_empty:
         raise UsageError("Python tools and models live in this process, so their run cannot be detached.")
     if is_played_by_hand(team):
         raise UsageError("The `manual` model reads this terminal, so its run cannot be detached.")

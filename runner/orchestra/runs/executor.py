@@ -5,18 +5,22 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from orchestra.agents.inbox import Question, unread
+from orchestra.core.concurrency import uninterrupted as uninterrupted
 from orchestra.core.crash import describe
+from orchestra.core.effects import Committed
 from orchestra.core.errors import AgentLimitReached, OrchestraError, RunFailed, Suspension, Waiting
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.status import Status
+from orchestra.core.text import one_line
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
+from orchestra.records.run_branch import is_between_tasks, users_commit
 from orchestra.records.run_secrets import redactor_for
 from orchestra.records.save import save
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -25,11 +29,11 @@ from orchestra.report.run_state import RunState
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.notify import notify
 from orchestra.runs.pipeline import Pipeline
-from orchestra.runs.resume_notice import catch_up
-from orchestra.runs.services import RunParts
+from orchestra.runs.resume_options import LIMITS
+from orchestra.runs.services import ActiveRun, build_services
 from orchestra.runs.traces import traced
+from orchestra.workspace.workspace import REPLACED
 
-T = TypeVar("T")
 _POLL_SECONDS = 0.2
 _LAST_CHECKPOINT_SECONDS = 20
 
@@ -76,8 +80,8 @@ async def drive(
                 known = unread(journal)
                 run_state = await _execute_once(journal, home, extensions, changed_settings or {})
                 # A message can be posted until the end is recorded, and its sender has left it to us.
-                can_listen = run_state.status.is_finished or run_state.status is Status.WAITING
-                if not (can_listen and unread(journal) - known) or journal.is_cancelled():
+                can_take_message = run_state.status.is_finished or run_state.status is Status.WAITING
+                if not (can_take_message and unread(journal) - known) or journal.is_cancelled():
                     break
         store.discard(ownership.run_id, "cancel")
         return run_state
@@ -88,32 +92,32 @@ async def _execute_once(
 ) -> RunState:
     journal.note("run_started", {"settings": dict(settings)})
     try:
-        run = RunParts(journal, home, extensions)
+        run = build_services(journal, home, extensions)
     except Exception as error:
         # A cancel needs no key, no sandbox and no repository.
-        ending = FinalStatus(Status.CANCELLED) if journal.is_cancelled() else _ending_of(error)
+        ending = FinalStatus(Status.CANCELLED) if journal.is_cancelled() else _status_after(error)
         state = RunState.of(journal.events).state
-        return _conclude(journal, ending, state, redactor_for(home, journal.run_id), None, home)
-    ending = await _work(run)
+        return _record_end(journal, ending, state, redactor_for(home, journal.run_id), None, home)
+    ending = await _run_pipeline(run)
     ending = await uninterrupted(asyncio.create_task(_save_and_close(run, ending)))
     services = run.context.services
-    concluding = asyncio.to_thread(
-        _conclude, journal, ending, run.context.state, services.redact, services.history, home
+    recording = asyncio.to_thread(
+        _record_end, journal, ending, run.context.state, services.redact, services.history, home
     )
-    return await uninterrupted(asyncio.create_task(concluding))
+    return await uninterrupted(asyncio.create_task(recording))
 
 
-async def _work(run: RunParts) -> FinalStatus:
-    course = Pipeline(run.spec, run.context, run.delivery, run.extensions)
+async def _run_pipeline(run: ActiveRun) -> FinalStatus:
+    pipeline = Pipeline(run)
 
     async def work() -> Status:
-        await catch_up(run)
+        await _catch_up(run)
         await run.context.services.models.start()
-        return await course.run()
+        return await pipeline.run()
 
     task = asyncio.create_task(work())
     try:
-        ending = await _watch(run, course, task)
+        ending = await _watch(run, pipeline, task)
     except asyncio.CancelledError:
         ending = FinalStatus(Status.CANCELLED)
     task.cancel()
@@ -122,18 +126,18 @@ async def _work(run: RunParts) -> FinalStatus:
     return ending
 
 
-async def _watch(run: RunParts, course: Pipeline, task: "asyncio.Task[Status]") -> FinalStatus:
+async def _watch(run: ActiveRun, pipeline: Pipeline, task: "asyncio.Task[Status]") -> FinalStatus:
     while not task.done():
         if run.journal.is_cancelled():
             return FinalStatus(Status.CANCELLED)
-        if course.seconds_left <= 0:
-            return _ending_of(run.context.services.limits.out_of_time())
-        await asyncio.wait([task], timeout=min(_POLL_SECONDS, course.seconds_left))
+        if pipeline.seconds_left <= 0:
+            return _status_after(run.context.services.limits.out_of_time())
+        await asyncio.wait([task], timeout=min(_POLL_SECONDS, pipeline.seconds_left))
     error = task.exception()
-    return _ending_of(error) if error else FinalStatus(task.result())
+    return _status_after(error) if error else FinalStatus(task.result())
 
 
-def _ending_of(error: BaseException) -> FinalStatus:
+def _status_after(error: BaseException) -> FinalStatus:
     if isinstance(error, Suspension):
         asker = error.asker if isinstance(error, Question) else ""
         return FinalStatus(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
@@ -142,7 +146,7 @@ def _ending_of(error: BaseException) -> FinalStatus:
     )
 
 
-async def _save_and_close(run: RunParts, ending: FinalStatus) -> FinalStatus:
+async def _save_and_close(run: ActiveRun, ending: FinalStatus) -> FinalStatus:
     try:
         await run.context.scope.settle_all()
         if not ending.status.is_finished:
@@ -160,7 +164,7 @@ async def _save_and_close(run: RunParts, ending: FinalStatus) -> FinalStatus:
     return ending
 
 
-def _conclude(
+def _record_end(
     journal: Journal,
     ending: FinalStatus,
     state: Mapping[str, Any],
@@ -205,9 +209,28 @@ def _patch(run_state: RunState, history: CheckpointRepo | None) -> bytes:
     return earlier.read_bytes() if earlier.exists() else b""
 
 
-async def uninterrupted(task: "asyncio.Future[T]") -> T:
-    """A second Ctrl-C must not lose the work that the first one is saving."""
-    while not task.done():
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait([task])
-    return task.result()
+async def _catch_up(run: ActiveRun) -> None:
+    journal = run.journal
+    if run.spec.sandbox and journal.of_kind("tool"):
+        resumed = "" if is_between_tasks(journal.events) else "The run stopped, and has been resumed. "
+        run.workspace.add_notice(resumed + REPLACED)
+    if journal.of_kind("model") and journal.of_kind("run_started")[-1].data["settings"].keys() & {*LIMITS}:
+        run.workspace.add_notice("The run has new limits, so earlier warnings about them no longer hold.")
+    if is_between_tasks(journal.events) and journal.of_kind("committed"):
+        await _adopt_users_commits(run)
+
+
+async def _adopt_users_commits(run: ActiveRun) -> None:
+    """A follow-up starts from whatever the user has committed to the branch since."""
+    journal, history, workspace = run.journal, run.context.services.history, run.workspace
+    if not (tip := await asyncio.to_thread(users_commit, history, run.spec.branch, journal.events)):
+        return
+    last = Committed.of(journal.of_kind("committed")[-1])
+    await asyncio.to_thread(history.copy_in, tip)
+    changes = await asyncio.to_thread(history.changes, last.commit, tip)
+    await workspace.restore(tip)
+    # One event moves both the files and the next commit's parent, so no crash can part them.
+    journal.append(Committed.kind, Committed(tip, last.subject), workspace=workspace.name, checkpoint=tip)
+    journal.note("progress", {"text": f"Building on your commits to {run.spec.branch}"})
+    if paths := one_line(", ".join(change.path for change in changes), 2000):
+        workspace.add_notice(f"The user has committed changes since, which the files now hold: {paths}")

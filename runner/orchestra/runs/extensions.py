@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from orchestra.core.effects import Effect
 from orchestra.core.model import Model
 from orchestra.core.tool import Tool
+from orchestra.core.workspace import Workspace
 
-if TYPE_CHECKING:
-    from orchestra.records.recording import Recording
+
+class RecordedEffects(Protocol):
+    """The source of a replay's model replies and other recorded results."""
+
+    async def stand_in(self, key: str, workspace: Workspace | None) -> Effect | None:
+        """Return the recorded result of the effect with this key, or None if it is to run for real."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,12 @@ class Extensions:
     """By the name that `kind` takes: a `Job` to its answer."""
     subscribers: Mapping[str, Callable[..., object]] = field(default_factory=dict)
     """By the whiteboard's topic, or `*` for all: called with each new `Post`."""
-    recording: "Recording | None" = None
+    recording: RecordedEffects | None = None
     """Makes the run a replay."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(vars(self).values())
 
     @property
     def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:

@@ -1,7 +1,7 @@
 """What runs ask of a fleet. One machine pays for none of it: `fleet_of` loads it only when it is set up."""
 
 from collections.abc import Mapping
-from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
 from orchestra.core.errors import UsageError
@@ -41,29 +41,34 @@ class Fleet(Protocol):
 
 
 def fleet_of(home: OrchestraHome) -> Fleet | None:
-    settings = fleet_settings(home)
-    if settings is None:
+    """Return the client of the user's fleet, or None if their settings name none."""
+    if (settings := fleet_settings(home)) is None:
         return None
-    fleet: Fleet = import_module("orchestra.fleet.client").TemporalFleet(settings, home)
-    return fleet
+    from orchestra.fleet.client import TemporalFleet
+
+    return TemporalFleet(settings, home)
 
 
 def fleet_settings(home: OrchestraHome) -> "Temporal | None":
-    try:
-        text = home.config_file.read_bytes()
-    except OSError:
+    """Return the user's `temporal` setting. Raises `UsageError` if the extra that it needs is missing."""
+    if not _may_set_temporal(home):
         return None
-    # Reading the settings properly would triple the time of `orchestra list`. The zeros are those of UTF-16.
-    if b"temporal" not in text.replace(b"\0", b"").lower():
-        return None
-    from importlib.util import find_spec
-
     from orchestra.config.user_settings import user_settings
 
     settings = user_settings(home).temporal
     if settings and not find_spec("temporalio"):
         raise UsageError(f"The `temporal` setting needs an extra: run `{install_command('fleet')}`.")
     return settings
+
+
+def _may_set_temporal(home: OrchestraHome) -> bool:
+    """Return whether the settings are worth parsing, which would triple the time of `orchestra list`."""
+    try:
+        return "temporal" in home.config_file.read_text(encoding="utf-8").lower()
+    except OSError:
+        return False
+    except UnicodeDecodeError:
+        return True  # The parser says what is wrong with the file.
 
 
 def no_fleet(need: str, home: OrchestraHome) -> UsageError:

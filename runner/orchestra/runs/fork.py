@@ -17,10 +17,13 @@ from orchestra.core.text import count
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.records import trust
+from orchestra.records.format import commits_of, tips_of
+from orchestra.records.run_branch import open_checkpoints
 from orchestra.records.run_secrets import keep_env, private_env
+from orchestra.repo.checkpoints import CheckpointRepo
+from orchestra.report.commit_message import branch_name
 from orchestra.report.run_state import RunState
 from orchestra.runs import messages, resume
-from orchestra.runs.derived_run import copy_commits, spec_after
 from orchestra.runs.extensions import Extensions
 
 # The original's own ends, and what it did to its own branch and pull request.
@@ -109,7 +112,7 @@ def _renamed(events: Sequence[Event], spec: RunSpec, names: Mapping[str, str]) -
             case "model" | "heard":
                 data["messages"] = [m | {"id": names.get(m["id"], m["id"])} for m in data["messages"]]
             case "agent_started":
-                data["old_messages"] = [names.get(each, each) for each in data["old_messages"]]
+                data["old_messages"] = [names.get(id, id) for id in data["old_messages"]]
             case "kept":
                 data["ref"] = data["ref"].replace(old.id, spec.id, 1)
         yield replace(event, seq=seq, time=now, data=data)
@@ -119,4 +122,27 @@ def _steering(events: Sequence[Event]) -> Iterator[InboxMessage]:
     """What one agent had been told by then, the others have yet to read."""
     for event in events:
         if event.kind == "model":
-            yield from (InboxMessage(**each) for each in event.data["messages"])
+            yield from (InboxMessage(**message) for message in event.data["messages"])
+
+
+def spec_after(old: RunSpec, label: str) -> RunSpec:
+    """The same work under a new id, on a branch of its own. It opens no pull request unasked."""
+    run_id = new_id()
+    return replace(
+        old,
+        id=run_id,
+        branch=branch_name(old.goal, run_id),
+        artifacts=run_id.join(old.artifacts.rsplit(old.id, 1)),
+        pr=False,
+        from_ci=False,
+        trial=False,
+        label=f"{old.label} {label}".strip(),
+    )
+
+
+def copy_commits(events: Sequence[Event], old: RunSpec, new: RunSpec, home: OrchestraHome) -> CheckpointRepo:
+    """The new run's history, which outlives the removal of the old one."""
+    source, history = open_checkpoints(old, home), open_checkpoints(new, home)
+    for tip in tips_of(source, commits_of(events), old.base):
+        history.copy_in(tip, source)
+    return history

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -183,8 +184,6 @@ class Run:
         self, *, sandbox: str | None = None, trust: bool = False, on_event: Listener | None = None
     ) -> "ReplayResult":
         """Run the recorded replies against real tools, as a new run that needs no key, and compare the files."""
-        from orchestra.runs.replay import start_replay
-
         replay = await start_replay(
             self.id, self._extensions, self._home, sandbox=sandbox, trust=trust, on_event=on_event
         )
@@ -315,3 +314,40 @@ class Run:
         if fleet := self._owning_fleet():
             await fleet.refresh(self.id)
         return await asyncio.to_thread(ask)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A replay that has started, with the events of the run that it repeats."""
+
+    run: Run
+    original: Sequence[Event]
+    home: OrchestraHome
+
+    async def result(self) -> "ReplayResult":
+        """Compare the replay with the original. Call this once the replay has stopped."""
+        from orchestra.records.divergence import compare
+        from orchestra.records.run_branch import open_checkpoints
+
+        events, spec = await self.run.events(), (await self.run.run_state()).spec
+        return await asyncio.to_thread(
+            lambda: compare(self.original, events, open_checkpoints(spec, self.home))
+        )
+
+
+async def start_replay(
+    run_id: str,
+    extensions: Extensions,
+    home: OrchestraHome,
+    *,
+    sandbox: str | None = None,
+    trust: bool = False,
+    on_event: Listener | None = None,
+) -> Replay:
+    """Start a replay of a run in this event loop, and return without waiting for it."""
+    from orchestra.runs.replay import create_replay
+
+    new = await create_replay(run_id, extensions, home, sandbox=sandbox, trust=trust)
+    run = Run(new.ownership.run_id, home, new.extensions, on_event)
+    await run.take_on(new.ownership)
+    return Replay(run, new.original, home)

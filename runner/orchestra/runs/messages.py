@@ -1,6 +1,5 @@
 """What a person's word means to a run that has stopped."""
 
-
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable

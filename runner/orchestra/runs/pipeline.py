@@ -1,50 +1,54 @@
-"""The course of a run, from goal to pull request. A resume runs it again, and is handed what was recorded."""
+"""The outline of a run, from its goal to a pull request.
+
+1. With `--approve-plan`, the team writes a plan, and the run waits until the user approves it.
+2. The team works on the task. Its change is checked and reviewed, and doubts go back to it (`rounds`).
+3. The change is committed to the run's branch and, with `--pr`, published (`delivery`).
+4. If the user has sent a follow-up, it becomes the next task, and the run returns to step 2.
+
+A resumed run goes through this code again from the top. Each step that is already in the journal returns its
+recorded result instead of running, so the run quickly reaches the place where it stopped.
+"""
 
 from orchestra.agents.approval import get_plan_approved
-from orchestra.agents.context import Context
 from orchestra.agents.prompt_files import prompt
-from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.proof.verdict import Work, status_of
-from orchestra.runs.delivery import Delivery
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.rounds import Rounds
+from orchestra.runs.services import ActiveRun
 
 _DELIVERY_SECONDS = 120
 
 
 class Pipeline:
-    def __init__(self, spec: RunSpec, context: Context, delivery: Delivery, extensions: Extensions) -> None:
-        self._spec = spec
-        self._context = context
-        self._delivery = delivery
-        self._rounds = Rounds(spec, context, delivery, extensions)
+    """The steps of one run, in order."""
 
-    @property
-    def seconds_left(self) -> float:
-        """Finished work is still landed and published when optional work has used up the run's time."""
-        extra = _DELIVERY_SECONDS if self._rounds.has_finished_work else 0
-        return self._context.services.limits.seconds_left + extra
+    def __init__(self, run: ActiveRun) -> None:
+        self._spec = run.spec
+        self._context = run.context
+        self._services = run.context.services
+        self._delivery = run.delivery
+        self._rounds = Rounds(run.spec, run.context, run.delivery, run.reviewer)
 
     async def run(self) -> Status:
+        """Take the run to its end and return its status. If it stops early, keep its parallel work."""
         try:
-            return await self._run()
+            return await self._run_tasks()
         except BaseException:
             await self._context.scope.settle_all()
-            await self._context.services.forks.salvage(self._context.workspace)
+            await self._services.forks.salvage(self._context.workspace)
             raise
 
-    async def _run(self) -> Status:
+    async def _run_tasks(self) -> Status:
         task = self._spec.goal
         if self._spec.approve_plan:
-            task = await get_plan_approved(self._context, self._context.services.team, task)
+            task = await get_plan_approved(self._context, self._services.team, task)
         while True:
             work = await self._rounds.work_on(task)
             status = await self._deliver(work)
-            heard = await self._context.services.people.follow_up(self._context.scope)
-            if heard is None:
+            follow_up = await self._services.people.follow_up(self._context.scope)
+            if follow_up is None:
                 return await self._delivery.confirm(work, status, self._rounds.messages())
-            task = prompt("follow_up", message="\n\n".join(each.text for each in heard.messages))
+            task = prompt("follow_up", message="\n\n".join(message.text for message in follow_up.messages))
 
     async def _deliver(self, work: Work) -> Status:
         status = status_of(work, pr=self._spec.pr)
@@ -56,3 +60,12 @@ class Pipeline:
             if self._spec.pr and not work.blocks_push:
                 await self._delivery.publish(commit, status)
         return status
+
+    @property
+    def seconds_left(self) -> float:
+        """The time until the run must stop.
+
+        Finished work gets a little longer, so that it is still delivered when optional work used up the time.
+        """
+        extra = _DELIVERY_SECONDS if self._rounds.has_finished_work else 0
+        return self._services.limits.seconds_left + extra

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,24 +14,31 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
+from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
+from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
 from orchestra.core.text import encodable
-from orchestra.journal.store import new_id
+from orchestra.forges.errors import ForgeError
+from orchestra.forges.threads import issue_goal
+from orchestra.journal.ownership import Ownership
+from orchestra.journal.store import Store, new_id
+from orchestra.publish.destination import destination_of
 from orchestra.publish.local_work import as_last_fetched, settle
 from orchestra.publish.push_checks import also_sends, refuse_secrets_in_base, rehearse
+from orchestra.records.run_secrets import keep_env
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
-from orchestra.runs.attempts import count_attempts
 from orchestra.runs.extensions import Extensions
 
 MAX_GOAL_LENGTH = 200_000
+MAX_ATTEMPTS = 16
 
 
 class NoGoal(UsageError):
@@ -66,11 +75,24 @@ def prepare_for_workers(request: RunRequest, home: OrchestraHome) -> Prepared:
     # Workers get the base through the remote, with or without a pull request.
     prepared = _cleared_to_publish(prepared, request, home, ask_remote=False)
     own = user_settings(home).accounts
-    accounts = tuple(each for each in prepared.team.accounts if each not in own)
+    accounts = tuple(account for account in prepared.team.accounts if account not in own)
     team = prepared.team.model_copy(update={"accounts": accounts})
     sandbox = (team.sandbox or "docker") if preflight.uses_sandbox(team) else None
     spec = replace(prepared.spec, team=team.model_dump(mode="json", exclude=set(USER_ONLY)), sandbox=sandbox)
     return replace(prepared, spec=spec, team=team)
+
+
+def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None = None) -> Ownership:
+    """The caller owns the new run from before anyone can see it. It is listed under its repository's root."""
+    spec = prepared.spec
+    notes = [("run_created", to_data(spec)), *(("warning", {"text": text}) for text in prepared.warnings)]
+    events = [Event(seq, time.time(), 0.0, kind, data) for seq, (kind, data) in enumerate(notes, 1)]
+    with Store(home) as store, ExitStack() as on_failure:
+        ownership = on_failure.enter_context(Ownership.take(home, spec.id))
+        keep_env(prepared.env, home, spec.id)
+        store.create(spec.id, listed_under or spec.repository, spec.goal, events)
+        on_failure.pop_all()
+    return ownership
 
 
 def _cleared_to_publish(
@@ -124,7 +146,7 @@ def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         repository_servers=tuple(
             name for name in team.mcp_servers if settings.loaded.from_repository(f"mcp_servers.{name}")
         ),
-        attempts=count_attempts(request),
+        attempts=_count_attempts(request),
         models=tuple(request.models),
         must_pass=_must_pass(request, settings.environment),
         verdict_version=VERDICT_VERSION,
@@ -153,7 +175,7 @@ def _refuse_contradictions(request: RunRequest) -> None:
     for first, second, both in (
         ("--read-only", "--pr", request.read_only and request.pr),
         ("--read-only", "--approve-plan", request.read_only and request.approve_plan),
-        ("--attempts", "--approve-plan", request.approve_plan and count_attempts(request) > 1),
+        ("--attempts", "--approve-plan", request.approve_plan and _count_attempts(request) > 1),
         ("--no-checks", "--check", request.no_checks and request.settings.get("checks")),
         ("--no-checks", "--must-pass", request.no_checks and request.must_pass),
         ("--read-only", "--must-pass", request.read_only and request.must_pass),
@@ -178,9 +200,7 @@ def _asked(request: RunRequest, repository: Repository, team: Team) -> str | Non
     # In CI the goal holds the issue already, as it stood in the event.
     if request.issue is None or request.team_from:
         return request.goal if request.goal is not None else team.goal
-    from orchestra.runs.issues import read_goal
-
-    return read_goal(repository, team, request.issue, request.goal or "")
+    return _issue_goal(repository, team, request.issue, request.goal or "")
 
 
 def _goal(text: str | None) -> str:
@@ -206,3 +226,26 @@ def _needed(environment: Environment, request: RunRequest) -> Environment:
     if request.read_only:
         return replace(environment, setup=(), checks=(), services=(), indexes=(), setup_is_detected=False)
     return replace(environment, checks=()) if request.no_checks else environment
+
+
+def _issue_goal(repository: Repository, team: Team, number: int, words: str) -> str:
+    forge = destination_of(repository, team).require_forge("read issues")
+    try:
+        issue = forge.issue(number)
+        if "/pull" in issue.url.removeprefix(f"{forge.server.web_url}/{forge.repository}"):
+            raise UsageError(
+                f"{number} is a pull request, not an issue. To review it: orchestra review {number}"
+            )
+        return issue_goal(forge, issue, words)
+    except ForgeError as error:
+        raise UsageError(f"Could not read issue {number}. {error}") from None
+
+
+def _count_attempts(request: RunRequest) -> int:
+    models = len(request.models)
+    attempts = max(models, 1) if request.attempts is None else request.attempts
+    if not 1 <= attempts <= MAX_ATTEMPTS:
+        raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}, not {attempts}.")
+    if attempts < models:
+        raise UsageError(f"--model lists {models} models, too many for --attempts {attempts}. Raise it.")
+    return attempts

@@ -16,21 +16,19 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.spec import RunSpec
 from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
+from orchestra.journal.ownership import Ownership
 from orchestra.journal.scope import key_of
 from orchestra.journal.store import Store
-from orchestra.records.divergence import ReplayResult, compare
 from orchestra.records.recording import Recording
-from orchestra.records.run_branch import open_checkpoints
 from orchestra.records.run_secrets import private_env
 from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.creation import create
-from orchestra.runs.derived_run import copy_commits, spec_after
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.handle import Listener, Run
-from orchestra.runs.prepare import Prepared
+from orchestra.runs.fork import copy_commits, spec_after
+from orchestra.runs.handle import start_replay as start_replay  # Temporary: it has moved.
+from orchestra.runs.prepare import Prepared, create
 from orchestra.runs.resume import missing_tools
 
 # It may need an embedding model's key, or a database.
@@ -38,28 +36,23 @@ _SEARCH = "search_documents"
 
 
 @dataclass(frozen=True)
-class Replay:
-    run: Run
+class NewReplay:
+    """A replay that is in the store and has not started."""
+
+    ownership: Ownership
+    extensions: Extensions
+    """The caller's, with the recording added."""
     original: Sequence[Event]
-    home: OrchestraHome
-
-    async def result(self) -> ReplayResult:
-        """Once the run has stopped."""
-        events, spec = await self.run.events(), (await self.run.run_state()).spec
-        return await asyncio.to_thread(
-            lambda: compare(self.original, events, open_checkpoints(spec, self.home))
-        )
 
 
-async def start_replay(
+async def create_replay(
     run_id: str,
     extensions: Extensions,
     home: OrchestraHome,
     *,
     sandbox: str | None = None,
     trust: bool = False,
-    on_event: Listener | None = None,
-) -> Replay:
+) -> NewReplay:
     """Raises `UsageError`, and leaves nothing behind, if it could not be driven here."""
     events = await asyncio.to_thread(_events, run_id, home)
     run_state = RunState.of(events)
@@ -81,11 +74,8 @@ async def start_replay(
     extensions = replace(extensions, recording=_recording(events, run_state.spec))
     spec = replace(spec, sandbox=await preflight.check(spec, team, extensions, home))
     await asyncio.to_thread(copy_commits, events, run_state.spec, spec, home)
-    run = Run(spec.id, home, extensions, on_event)
-    await run.take_on(
-        await asyncio.to_thread(create, Prepared(spec, team, (), private_env(home, run_id)), home)
-    )
-    return Replay(run, events, home)
+    ownership = await asyncio.to_thread(create, Prepared(spec, team, (), private_env(home, run_id)), home)
+    return NewReplay(ownership, extensions, events)
 
 
 def _events(run_id: str, home: OrchestraHome) -> list[Event]:
@@ -111,9 +101,9 @@ def _offline(team: Team) -> Team:
 
 def _recording(events: Sequence[Event], spec: RunSpec) -> Recording:
     real = {*TOOLS, *CONTROL_TOOLS, *spec.python_tools} - {_SEARCH}
-    answers = {each.key: _unpaid(decode(each)) for each in events if each.key and _is_given(each, real)}
-    calls = Counter(each.path for each in events if each.kind == "tool")
-    ends = {key_of(each.path, "tool", calls[each.path] + 1) for each in events if each.kind == "model"}
+    answers = {event.key: _unpaid(decode(event)) for event in events if event.key and _is_given(event, real)}
+    calls = Counter(event.path for event in events if event.kind == "tool")
+    ends = {key_of(event.path, "tool", calls[event.path] + 1) for event in events if event.kind == "model"}
     edits, commit = {}, None
     for event in events:
         if event.kind == "committed" and event.checkpoint:

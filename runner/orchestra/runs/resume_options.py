@@ -48,8 +48,8 @@ def with_member(parent: M, id: str, update: Mapping[str, Any]) -> M:
     if isinstance(parent, Agent):
         return parent.model_copy(update={"team": parent.team and with_member(parent.team, id, update)})
     members = [
-        with_member(each.model_copy(update=update) if each.id == id else each, id, update)
-        for each in parent.agents
+        with_member(member.model_copy(update=update) if member.id == id else member, id, update)
+        for member in parent.agents
     ]
     return parent.model_copy(update={"agents": members})
 
@@ -74,6 +74,6 @@ def members_of(group: Group) -> dict[str, Agent | Group]:
 
 def _with_accounts_of(user: Team, team: Team) -> Team:
     """An account's budget and a missing price are mended in the user's settings, so those are read again."""
-    accounts = {each.id: each for each in (*team.accounts, *user.accounts)}
+    accounts = {account.id: account for account in (*team.accounts, *user.accounts)}
     update = {"accounts": tuple(accounts.values()), "prices": {**user.prices, **team.prices}}
     return team.model_copy(update=update)

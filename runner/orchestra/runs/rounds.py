@@ -5,11 +5,12 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from orchestra.agents.context import Context
+from orchestra.agents.context import Context, Invocation
 from orchestra.agents.optional_rounds import optional_round_fits
 from orchestra.agents.optional_work import OptionalWork, Stopped
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
+from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
 from orchestra.core.effects import TaskGiven
 from orchestra.core.proof import Proof
@@ -20,9 +21,8 @@ from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
 from orchestra.proof.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
+from orchestra.runs.attempts import best_attempt, teams_for
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.extensions import Extensions
-from orchestra.runs.team_tasks import TeamTasks
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class _Fallback:
 
 
 class Rounds:
-    def __init__(self, spec: RunSpec, context: Context, delivery: Delivery, extensions: Extensions) -> None:
+    def __init__(self, spec: RunSpec, context: Context, delivery: Delivery, reviewer: ReviewerChoice) -> None:
         self.has_finished_work = False
         """Whether all that is still being done is optional."""
         self._spec = spec
@@ -47,10 +47,9 @@ class Rounds:
         self._journal = context.services.journal
         self._max_rounds = context.services.team.max_repairs
         self._delivery = delivery
-        self._tasks = TeamTasks(spec, context)
+        self._tasks = _TeamTasks(spec, context)
         self._optional = OptionalWork(context)
-        choice = ReviewerChoice(extensions.models, is_replay=extensions.recording is not None)
-        self._reviewer = Reviewer(spec, context, self._optional, choice)
+        self._reviewer = Reviewer(spec, context, self._optional, reviewer)
         self._delivered: Work | None = None
         """The last change that was landed."""
         self._proof: Proof | None = None
@@ -71,10 +70,14 @@ class Rounds:
         """What the user had told the team, besides the goal, when its last task ended."""
         end = self._scope.last("task_end").seq
         events = [*self._journal.of_kind("heard"), *self._journal.of_kind("model")]
-        in_order = sorted((each for each in events if each.seq < end), key=lambda each: each.seq)
+        in_order = sorted((event for event in events if event.seq < end), key=lambda event: event.seq)
         said = (message for event in in_order for message in event.data["messages"])
         return list(
-            {each["id"]: each["text"] for each in said if each["kind"] in kinds and each["text"]}.values()
+            {
+                message["id"]: message["text"]
+                for message in said
+                if message["kind"] in kinds and message["text"]
+            }.values()
         )
 
     async def _judge(self, ending: Outcome) -> Work:
@@ -185,10 +188,10 @@ class Rounds:
         may_stop: Callable[[], bool] = lambda: True,
     ) -> T | None:
         """Once the user has sent a message into a round, the earlier work is no longer all that was asked."""
-        people, proof = self._context.services.people, (self._proof, self._proof_messages)
-        delivered = set(people.delivered)
+        inbox, proof = self._context.services.people, (self._proof, self._proof_messages)
+        delivered = set(inbox.delivered)
         self.has_finished_work = True
-        result = await self._optional.run(job, may_stop=lambda: people.delivered == delivered and may_stop())
+        result = await self._optional.run(job, may_stop=lambda: inbox.delivered == delivered and may_stop())
         if not isinstance(result, Stopped):
             return result
         self._proof, self._proof_messages = proof
@@ -285,3 +288,36 @@ def _continuing(first: Outcome, second: Outcome) -> Outcome:
         title=second.title or first.title,
         test_changes=second.test_changes or first.test_changes,
     )
+
+
+class _TeamTasks:
+    def __init__(self, spec: RunSpec, context: Context) -> None:
+        self.team: Team = context.services.team
+        """With several attempts, the winner's, once there is one."""
+        self._spec = spec
+        self._context = context
+        self._invocation = Invocation(context, self.team, work=self._attempt if spec.attempts > 1 else None)
+        self._remembers = False
+        self._report: str | None = None
+
+    async def give(self, task: str) -> Outcome:
+        """A supervisor remembers the goal and its own work. Any other team has to be told again."""
+        if self._report is not None and not self._remembers:
+            task = prompt("again", goal=self._spec.goal, summary=self._report, task=task)
+        invocation = self._invocation
+        ending = await invocation.give(task)
+        self._report = ending.text
+        self._remembers = self.team.topology == "hierarchical" and invocation is self._invocation
+        return ending
+
+    def start_afresh(self, report: str) -> None:
+        """Give later tasks to new conversations, since the old ones describe files that were set aside."""
+        self._invocation = Invocation(replace(self._context, memory={}), self.team)
+        self._report, self._remembers = report, False
+
+    async def _attempt(self, task: str) -> Outcome:
+        """Repairs and follow-ups then go to the winner's team alone."""
+        teams = teams_for(self.team, self._spec.attempts, self._spec.models)
+        self.team, outcome = await best_attempt(self._context, teams, task)
+        self._invocation = Invocation(self._context, self.team)
+        return outcome

@@ -1,12 +1,35 @@
 """A team's settings, as the workspaces that it runs in."""
 
-from orchestra.config.schema import Team
+import os
+from pathlib import Path
+
+from orchestra.agents.context import Member, agents_in
+from orchestra.agents.model_choice import choice_of
+from orchestra.agents.routers import routing_agent, strategy_of
+from orchestra.config.rules import walk
+from orchestra.config.schema import Agent, Group, Team
 from orchestra.core.environment import Environment
+from orchestra.core.errors import Problem, RunFailed, UsageError
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
+from orchestra.core.spec import RunSpec
+from orchestra.core.tool_names import mcp_server_of
+from orchestra.journal.journal import Journal
+from orchestra.models.choice import Spend
+from orchestra.models.pool import ModelPool
+from orchestra.proof.review.choose_model import ReviewerChoice
+from orchestra.records.recording import NoModels
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
+from orchestra.runs.extensions import Extensions
+from orchestra.tools.documents import Documents, Index
+from orchestra.tools.embeddings import embedder
+from orchestra.tools.mcp_servers import McpServers
+from orchestra.tools.mcp_settings import ServerSettings, server_settings
+from orchestra.tools.toolbox import Toolbox
+from orchestra.tools.variables import expand, passwords_in
+from orchestra.tools.vector_store import LocalStore, PostgresStore
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra_sandbox.spec import ResourceLimits
 
@@ -40,3 +63,144 @@ def open_workspaces(
         allow_private=team.allow_private,
         limits=limits,
     )
+
+
+def open_toolbox(
+    spec: RunSpec,
+    team: Team,
+    extensions: Extensions,
+    journal: Journal,
+    history: CheckpointRepo,
+    redact: Redactor,
+    home: OrchestraHome,
+) -> Toolbox:
+    """Starts and loads nothing."""
+    index = None
+    if "search_documents" in _used(team):
+        address = _database(team)
+        redact.add(*passwords_in(address))
+        store = PostgresStore(address) if address else LocalStore(home)
+        index = Index(embedder(team.documents.embedding_model, home), store, redact, journal.note)
+    return Toolbox(
+        journal=journal,
+        redact=redact,
+        checks=spec.environment.checks,
+        check_timeout=team.check_timeout,
+        servers=McpServers([_server(name, spec, team) for name in _servers(team)], journal, redact),
+        documents=Documents(team.documents.paths, history.files),
+        index=index,
+        skills=spec.skills,
+        base_files=history.files(spec.base),
+        read_only=spec.read_only,
+        custom=extensions.tools,
+    )
+
+
+def check_tools(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
+    """Raises whatever would keep the agents' tools from working on this machine."""
+    problems: list[Problem] = []
+    for name in _servers(team):
+        try:
+            _server(name, spec, team).check()
+        except UsageError as error:
+            problems += error.problems
+    try:
+        _check_search(team, home)
+    except (UsageError, RunFailed) as error:
+        problems.append(Problem(str(error)))
+    if problems:
+        raise UsageError(*problems)
+
+
+def _check_search(team: Team, home: OrchestraHome) -> None:
+    if "search_documents" in _used(team):
+        model = embedder(team.documents.embedding_model, home)
+        if address := _database(team):
+            PostgresStore(address).known(model.name, ())
+
+
+def _used(team: Team) -> list[str]:
+    return list(dict.fromkeys(tool for agent in team.all_agents() for tool in agent.tools or ()))
+
+
+def _servers(team: Team) -> list[str]:
+    return [name for tool in _used(team) if (name := mcp_server_of(tool) or "") in team.mcp_servers]
+
+
+def _server(name: str, spec: RunSpec, team: Team) -> ServerSettings:
+    # Started in the repository, the user's own `python -m server` would load that repository's server.py.
+    in_repository = name in spec.repository_servers or team.mcp_servers[name].cwd
+    root = Path(spec.repository) if in_repository else Path.home()
+    return server_settings(name, team.mcp_servers[name].model_dump(), root)
+
+
+def _database(team: Team) -> str:
+    return expand(team.documents.store or "", "documents.store")
+
+
+def model_pool(
+    run_id: str,
+    team: Team,
+    extensions: Extensions,
+    home: OrchestraHome,
+    spent: tuple[Spend, ...] = (),
+    note: Note = lambda kind, data: None,
+) -> ModelPool:
+    """A pool in which every agent's model is known to be usable."""
+    pool = unchecked_pool(run_id, team, extensions, home, spent, note)
+    capped = {agent for member in team.agents for agent in _capped(member)}
+    pool.check([choice_of(agent) for agent in model_users(team, extensions)], capped)
+    return pool
+
+
+def unchecked_pool(
+    run_id: str, team: Team, extensions: Extensions, home: OrchestraHome, spent: tuple[Spend, ...], note: Note
+) -> ModelPool:
+    return (NoModels if extensions.recording else ModelPool)(
+        run_id,
+        home,
+        accounts=team.accounts,
+        prices=team.prices,
+        max_budget=team.budget,
+        budget_is_set=team.max_budget is not None,
+        spent=spent,
+        note=note,
+        models=extensions.models,
+    )
+
+
+def model_users(team: Team, extensions: Extensions) -> list[Agent]:
+    """Everyone who has a model: the supervisor first, then the other agents, routers and a named reviewer."""
+    agents = sorted(team.all_agents(), key=lambda agent: agent.id != team.supervisor)
+    agents += (routing_agent(router, team) for router in routers_using(team, "llm"))
+    agents += filter(None, [reviewer_choice(extensions).named_reviewer(team)])
+    return [agent for agent in agents if not agent.kind]
+
+
+def reviewer_choice(extensions: Extensions) -> ReviewerChoice:
+    return ReviewerChoice(extensions.models, is_replay=extensions.recording is not None)
+
+
+def host_variables(team: Team) -> dict[str, str]:
+    """The variables that the settings ask to have passed on from this machine."""
+    names = [name for name, value in team.env.items() if value is None]
+    if unset := [name for name in names if name not in os.environ]:
+        raise UsageError(
+            *(
+                f"`env` passes on {name}, which is not set here. Export it, or give it a value."
+                for name in unset
+            )
+        )
+    return {name: os.environ[name] for name in names}
+
+
+def routers_using(team: Team, strategy: str) -> list[Group]:
+    groups = (member for _, member in walk(team) if isinstance(member, Group))
+    return [group for group in groups if group.topology == "router" and strategy_of(group) == strategy]
+
+
+def _capped(member: Member) -> set[str]:
+    if member.max_budget is not None:
+        return {agent.id for agent in agents_in(member)}
+    group = member.team if isinstance(member, Agent) else member
+    return {agent for child in group.agents for agent in _capped(child)} if group else set()

@@ -1,8 +1,9 @@
 """The parts of one run, put together from its journal."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from orchestra.agents.context import Context
@@ -13,15 +14,19 @@ from orchestra.agents.services import RunServices
 from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
+from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
+from orchestra.core.text import clip
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.proof.markers import has_hidden_something
+from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
+from orchestra.records.run_branch import MAIN_WORKSPACE
 from orchestra.records.run_secrets import private_env, run_secrets
 from orchestra.records.stored_settings import spends_of, team_of
 from orchestra.records.trust import require_trust
@@ -30,94 +35,154 @@ from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.runs.delivery import Delivery
 from orchestra.runs.extensions import Extensions
-from orchestra.runs.preflight import host_variables, model_pool
-from orchestra.runs.sandboxes import open_workspaces
-from orchestra.runs.surroundings import surroundings
-from orchestra.runs.tooling import open_toolbox
+from orchestra.runs.sandboxes import (
+    host_variables,
+    model_pool,
+    open_toolbox,
+    open_workspaces,
+    reviewer_choice,
+)
+from orchestra.workspace.workspace import SandboxWorkspace
 from orchestra_sandbox.sweep import sweep
 
-MAIN_WORKSPACE = "main"
+_NETWORK = {
+    "none": "The sandbox has no network.",
+    "all": "The network reaches public hosts, through a proxy.",
+}
 
 
-class RunParts:
-    def __init__(self, journal: Journal, home: OrchestraHome, extensions: Extensions) -> None:
-        if journal.imported:
-            require_trust(journal.run_id, home)
-        self.journal = journal
-        self.extensions = extensions
-        self.spec = spec = from_data(RunSpec, journal.events[0].data)
-        team = team_of(journal.events)
-        variables = {**spec.environment.env, **host_variables(team), **private_env(home, spec.id)}
-        environment = replace(spec.environment, env=variables)
-        models = model_pool(spec.id, team, extensions, home, spends_of(journal.events), journal.note)
+@dataclass(frozen=True)
+class ActiveRun:
+    """A run that this process is executing, with everything that it works with."""
 
-        history = CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
-        secrets = [*run_secrets(home, spec.id), *secret_values(variables), *models.secrets()]
-        redact = Redactor(secrets, partial(is_committed, history.git, spec.base))
-        self._workspaces = open_workspaces(
-            history, environment, spec.sandbox or "docker", team, redact, journal.note, home
+    spec: RunSpec
+    journal: Journal
+    context: Context
+    workspace: SandboxWorkspace
+    """The main workspace, whose files become the run's change."""
+    delivery: Delivery
+    reviewer: ReviewerChoice
+    close: Callable[[], Awaitable[None]]
+    """Stops the run's sandboxes, MCP servers and model clients."""
+
+
+def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions) -> ActiveRun:
+    """Build a run's models, tools, workspaces and verifier from its journal. No sandbox is started yet."""
+    if journal.imported:
+        require_trust(journal.run_id, home)
+    spec = from_data(RunSpec, journal.events[0].data)
+    team = team_of(journal.events)
+    variables = {**spec.environment.env, **host_variables(team), **private_env(home, spec.id)}
+    environment = replace(spec.environment, env=variables)
+    models = model_pool(spec.id, team, extensions, home, spends_of(journal.events), journal.note)
+
+    checkpoints = CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
+    secrets = [*run_secrets(home, spec.id), *secret_values(variables), *models.secrets()]
+    redact = Redactor(secrets, partial(is_committed, checkpoints.git, spec.base))
+    workspaces = open_workspaces(
+        checkpoints, environment, spec.sandbox or "docker", team, redact, journal.note, home
+    )
+    workspace = workspaces.open(MAIN_WORKSPACE, _current_files(spec, journal, checkpoints))
+    verifier = CheckVerifier(
+        workspaces,
+        checkpoints,
+        spec.base,
+        environment,
+        ProofSettings(
+            team.check_timeout,
+            team.known_failures,
+            team.protected,
+            spec.start,
+            goal=spec.goal,
+            must_pass=spec.must_pass,
+        ),
+        f"{spec.sandbox} {team.network}",
+        redact,
+        journal.note,
+        home,
+        lambda: has_hidden_something(redact, journal.events, checkpoints),
+    )
+
+    async def start_sandboxes() -> None:
+        await asyncio.gather(workspace.start(), sweep())
+        if not spec.read_only:
+            verifier.start()
+
+    warm_up = WarmUp(start_sandboxes if spec.sandbox else None)
+    known_failures = verifier.base_failures()
+    services = RunServices(
+        team=team,
+        guidance=spec.guidance,
+        guides_for=cache(Guidance(checkpoints.files(spec.base)).for_path),
+        surroundings=_describe_surroundings(spec, team, known_failures),
+        journal=journal,
+        models=models,
+        toolbox=open_toolbox(spec, team, extensions, journal, checkpoints, redact, home),
+        workspaces=workspaces,
+        forks=ParallelWorkspaces(journal, workspaces, checkpoints, team.max_parallel),
+        plugins=extensions.plugins,
+        home=home,
+        history=checkpoints,
+        verifier=verifier,
+        limits=TeamLimits(journal, team.max_steps, team.timeout),
+        people=Inbox(journal),
+        redact=redact,
+        before_call=warm_up.before_call,
+        base_failures=lambda: "" if known_failures else verifier.base_failures(),
+    )
+    subscribe(journal, extensions.subscribers)
+    scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
+    context = Context(services, scope, workspace, dict(team.state))
+    delivery = Delivery(spec, context, verifier, warm_up.finish)
+
+    # These run last to first, and each runs even if an earlier one fails.
+    cleanup = AsyncExitStack()
+    for close in (
+        models.close,
+        services.toolbox.servers.close,
+        workspaces.close,
+        verifier.close,
+        warm_up.abandon,
+    ):
+        cleanup.push_async_callback(close)
+    return ActiveRun(spec, journal, context, workspace, delivery, reviewer_choice(extensions), cleanup.aclose)
+
+
+def _current_files(spec: RunSpec, journal: Journal, checkpoints: CheckpointRepo) -> str:
+    """Return the commit to open the main workspace at: its last checkpoint, or where the run starts."""
+    if last := journal.last_checkpoint(MAIN_WORKSPACE):
+        return last
+    if spec.start:
+        checkpoints.copy_in(spec.start.commit)
+        return spec.start.commit
+    return spec.base
+
+
+def _describe_surroundings(spec: RunSpec, team: Team, known_failures: str) -> str:
+    environment = spec.environment
+    if isinstance(team.network, str) and team.network in _NETWORK:
+        network = _NETWORK[team.network]
+    else:
+        index = ["the project's package index"] if environment.indexes else []
+        more = [*index, *(() if isinstance(team.network, str) else team.network)]
+        network = (
+            f"The network reaches only the hosts that setup used{', and ' * bool(more)}{', '.join(more)}."
         )
-        start = spec.start.commit if spec.start else spec.base
-        if spec.start and not journal.last_checkpoint(MAIN_WORKSPACE):
-            history.copy_in(start)
-        workspace = self._workspaces.open(MAIN_WORKSPACE, journal.last_checkpoint(MAIN_WORKSPACE) or start)
-        self._verifier = verifier = CheckVerifier(
-            self._workspaces,
-            history,
-            spec.base,
-            environment,
-            ProofSettings(
-                team.check_timeout,
-                team.known_failures,
-                team.protected,
-                spec.start,
-                goal=spec.goal,
-                must_pass=spec.must_pass,
-            ),
-            f"{spec.sandbox} {team.network}",
-            redact,
-            journal.note,
-            home,
-            lambda: has_hidden_something(redact, journal.events, history),
-        )
-        files = history.files(spec.base)
-        self._warm_up = WarmUp(self._start_sandboxes if spec.sandbox else None)
-        known_at_start = verifier.base_failures()
-        services = RunServices(
-            team=team,
-            guidance=spec.guidance,
-            guides_for=cache(Guidance(files).for_path),
-            surroundings=surroundings(spec, team, known_at_start),
-            journal=journal,
-            models=models,
-            toolbox=open_toolbox(spec, team, extensions, journal, history, redact, home),
-            workspaces=self._workspaces,
-            forks=ParallelWorkspaces(journal, self._workspaces, history, team.max_parallel),
-            plugins=extensions.plugins,
-            home=home,
-            history=history,
-            verifier=verifier,
-            limits=TeamLimits(journal, team.max_steps, team.timeout),
-            people=Inbox(journal),
-            redact=redact,
-            before_call=self._warm_up.before_call,
-            base_failures=lambda: "" if known_at_start else verifier.base_failures(),
-        )
-        subscribe(journal, extensions.subscribers)
-        self.workspace = workspace
-        scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
-        self.context = Context(services, scope, workspace, dict(team.state))
-        self.delivery = Delivery(spec, self.context, verifier, self._warm_up.finish)
+    facts = [
+        spec.subfolder and f"The user started the run in `{spec.subfolder}/`; your paths start at the root.",
+        spec.read_only and "This run is read-only: no change is kept, and dependencies are not installed.",
+        environment.setup and f"Dependencies are installed already, by: {_commands(environment.setup)}",
+        environment.checks
+        and "When the team is done, the runner checks the change in a fresh sandbox with: "
+        + _commands(environment.checks),
+        known_failures,
+        environment.services
+        and f"On localhost: {', '.join(service.name for service in environment.services)}.",
+        spec.sandbox != "host" and network,
+        not spec.read_only and team.protected and "Leave CI workflows and the team's own settings unchanged.",
+    ]
+    return "\n".join(f"- {fact}" for fact in facts if isinstance(fact, str) and fact)
 
-    async def _start_sandboxes(self) -> None:
-        await asyncio.gather(self.workspace.start(), sweep())
-        if not self.spec.read_only:
-            self._verifier.start()
 
-    async def close(self) -> None:
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.context.services.models.close)
-            stack.push_async_callback(self.context.services.toolbox.servers.close)
-            stack.push_async_callback(self._workspaces.close)
-            stack.push_async_callback(self._verifier.close)
-            stack.push_async_callback(self._warm_up.abandon)
+def _commands(commands: tuple[str, ...]) -> str:
+    return clip(", then ".join(f"`{command}`" for command in commands), 1000)

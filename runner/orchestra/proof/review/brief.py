@@ -38,7 +38,7 @@ def shortened(diff: str, limit: int) -> str:
     """Cut the longest files' parts of a diff first, so that one generated file cannot hide the others."""
     if len(diff) <= limit:
         return diff
-    files = [each for each in _FILE_START.split(diff) if each]
+    files = [section for section in _FILE_START.split(diff) if section]
     shown = files[: max(1, limit // _LEAST_PER_FILE)]
     left, share = limit, limit
     for index, length in enumerate(sorted(map(len, shown))):
@@ -51,7 +51,7 @@ def shortened(diff: str, limit: int) -> str:
     )
     if unseen := len(files) - len(shown):
         note += f" It leaves out the last {count(unseen, 'file')}."
-    return "".join([f"{note}]\n", *(clip(each, share) for each in shown)])
+    return "".join([f"{note}]\n", *(clip(section, share) for section in shown)])
 
 
 def _proof_lines(proof: Proof) -> Iterator[str]:
@@ -75,8 +75,8 @@ def _check_lines(check: Check) -> Iterator[str]:
         yield f"- Now passing: {_names(check.fixed)}"
     if check.corrected:
         yield f"- Passed before, and now expect something else: {_names(check.corrected)}"
-    for each in check.old_failures:
-        yield f"- Failed before and still fail ({one_line(each.error, 300)}): {_names(each.tests)}"
+    for failure in check.old_failures:
+        yield f"- Failed before and still fail ({one_line(failure.error, 300)}): {_names(failure.tests)}"
     if check.excused and not check.old_failures:
         yield f"- Failed before and still fail: {_names(check.excused)}"
     if check.old_findings:

@@ -28,7 +28,7 @@ def nothing_changed_task(work: Work) -> str:
 
 
 def bullets(points: Sequence[str]) -> str:
-    lines = [f"- {clip(each, _MAX_POINT_LENGTH)}" for each in points[:_MAX_POINTS]]
+    lines = [f"- {clip(point, _MAX_POINT_LENGTH)}" for point in points[:_MAX_POINTS]]
     if len(points) > _MAX_POINTS:
         lines.append(f"- and {len(points) - _MAX_POINTS:,} more")
     return "\n".join(lines)

@@ -35,7 +35,9 @@ def submit_review(meets_goal: bool, findings: list[str] | None = None) -> Outcom
     """End your review. `meets_goal` says whether the change does all that the goal asks. Each of `findings` is
     one problem, with its file and line; give none for a change that is right.
     """
-    texts = [text for each in findings or () if (text := one_line(encodable(each), _MAX_FINDING_LENGTH))]
+    texts = [
+        text for finding in findings or () if (text := one_line(encodable(finding), _MAX_FINDING_LENGTH))
+    ]
     if not (meets_goal or texts):
         raise ToolError("`findings` is empty. Say what keeps the change from meeting the goal.")
     return Outcome("", signal="submit_review", data=Review(meets_goal, tuple(texts[:MAX_FINDINGS])))
@@ -112,7 +114,8 @@ class Reviewer:
         started = await scope.effect("start", start)
         # Steps are counted by an agent's id over the whole run, and each review has its own allowance.
         earlier = sum(
-            each.agent == REVIEWER and each.path != scope.path for each in services.journal.of_kind("model")
+            event.agent == REVIEWER and event.path != scope.path
+            for event in services.journal.of_kind("model")
         )
         conversation = AgentLoop(
             replace(services, people=_NoMessages(services.journal)),
@@ -128,7 +131,7 @@ class Reviewer:
 
         async def end() -> TaskEnded:
             verdict = "The change meets the goal." if review.meets_goal else "The goal is not met."
-            return TaskEnded("\n".join([verdict, *(f"- {each}" for each in review.findings)]))
+            return TaskEnded("\n".join([verdict, *(f"- {finding}" for finding in review.findings)]))
 
         review = replace(review, findings=tuple(map(services.redact, review.findings)))
         await scope.effect("task_end", end)

@@ -60,9 +60,9 @@ def _images_of(spec: RunSpec, home: OrchestraHome) -> list[tuple[str, str]]:
     ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")
     with closing(connect()) as client, explained("inspect an image"):
         ids = filter(None, [recipe.image, snapshot.image if snapshot else None])
-        found = [client.images.get(each).attrs for each in ids]
+        found = [client.images.get(id).attrs for id in ids]
     return sorted(
-        (tag, each["Id"]) for each in found for tag in each["RepoTags"] or () if tag.startswith(ours)
+        (tag, image["Id"]) for image in found for tag in image["RepoTags"] or () if tag.startswith(ours)
     )
 
 

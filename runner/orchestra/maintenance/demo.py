@@ -32,21 +32,24 @@ _MODEL = "scripted/demo"
 
 @dataclass(frozen=True)
 class Demo:
+    """The demo's run, ready to launch."""
+
     request: RunRequest
     extensions: Extensions
     outcome: dict[str, str]
     """The files that the replies must lead to."""
 
     def divergence(self, run_state: RunState, home: OrchestraHome) -> Divergence | None:
-        history, files = history_of(run_state, home), run_state.head or run_state.spec.base
-        expected = history.store({name: text.encode() for name, text in self.outcome.items()})
-        if history.tree(files) == expected:
+        """Return how the run's files differ from those expected, or None if they match."""
+        checkpoints, files = history_of(run_state, home), run_state.head or run_state.spec.base
+        expected = checkpoints.store({name: text.encode() for name, text in self.outcome.items()})
+        if checkpoints.tree(files) == expected:
             return None
-        return files_differ(history, expected, files, run_state.spending.total.steps, "the last step")
+        return files_differ(checkpoints, expected, files, run_state.spending.total.steps, "the last step")
 
 
 def set_up_demo(folder: Path, home: OrchestraHome, sandbox: str | None, say: Callable[[str], None]) -> Demo:
-    """Creates the sample repository in `folder`."""
+    """Create the sample repository in `folder`, and return the run that fixes its bug."""
     script = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
     _create_repository(folder, script["files"])
     sandbox = sandbox or _sandbox(Repository.open(folder, home), say)
@@ -70,6 +73,7 @@ def _create_repository(folder: Path, files: dict[str, str]) -> None:
 
 
 def _sandbox(repository: Repository, say: Callable[[str], None]) -> str:
+    """Return `docker` if it works and the image can be prepared, and otherwise `host`."""
     try:
         asyncio.run(launch.check("docker"))
         files = repository.files(repository.resolve())

@@ -1,9 +1,9 @@
-"""What `orchestra doctor` looks at."""
+"""`orchestra doctor`: checking each thing that a run needs from this machine."""
 
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +17,9 @@ from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.errors import OrchestraError, RunFailed
+from orchestra.core.events import typed
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import NetworkRefused, ProgressNote, WarningNote
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.workspace import Workspaces
 from orchestra.journal.store import new_id
@@ -41,6 +43,8 @@ _LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """The result of checking one thing."""
+
     subject: str
     ok: bool
     detail: str
@@ -49,7 +53,7 @@ class Diagnostic:
 
 
 class Doctor:
-    """Looks at as much as it can: one failure hides only what depends on it."""
+    """Checks as much as it can: a failure skips only what depends on it."""
 
     def __init__(self, request: RunRequest, home: OrchestraHome) -> None:
         self._request = request
@@ -65,16 +69,19 @@ class Doctor:
     async def findings(
         self, try_setup: bool, progress: Callable[[str], None], *, live: bool = False
     ) -> AsyncIterator[Diagnostic]:
-        """Neither they nor the progress hold a secret."""
-        self._progress = progress
-        async for finding in self._findings(try_setup, live):
-            yield replace(finding, detail=self._without_secrets(finding.detail))
+        """Yield a diagnostic for each thing checked. Secrets are removed from them and from the progress.
 
-    async def _findings(self, try_setup: bool, live: bool) -> AsyncIterator[Diagnostic]:
+        `try_setup` also runs the setup and the checks, and `live` calls the models and the forge.
+        """
+        self._progress = progress
+        async for diagnostic in self._diagnostics(try_setup, live):
+            yield replace(diagnostic, detail=self._without_secrets(diagnostic.detail))
+
+    async def _diagnostics(self, try_setup: bool, live: bool) -> AsyncIterator[Diagnostic]:
         optional = ("Forge", "Keys") if try_setup and not live else ("Forge",)
         if live:
             yield Diagnostic("Versions", True, doctor_live.versions(), required=False)
-        for subject, look in (
+        for subject, probe in (
             ("Git", self._git),
             ("Repository", self._repository),
             ("Team", self._team),
@@ -82,31 +89,31 @@ class Doctor:
             ("Keys", partial(self._keys, live)),
             ("Forge", self._forge),
         ):
-            if finding := await _finding(subject, asyncio.to_thread(look), subject not in optional):
-                yield finding
+            if diagnostic := await _diagnose(subject, asyncio.to_thread(probe), subject not in optional):
+                yield diagnostic
         if not (self.repository and self.settings):
             return
         if live:
-            async for finding in self._try_services(self.repository, self.settings, try_setup):
-                yield finding
+            async for diagnostic in self._try_services(self.repository, self.settings, try_setup):
+                yield diagnostic
         if try_setup and self.sandbox:
-            for finding in await self._try_setup(self.repository, self.settings, self.sandbox):
-                yield finding
+            for diagnostic in await self._try_setup(self.repository, self.settings, self.sandbox):
+                yield diagnostic
 
     async def _try_services(
         self, repository: Repository, settings: RunSettings, try_setup: bool
     ) -> AsyncIterator[Diagnostic]:
-        for finding in await self._try_models(settings.loaded.team):
-            yield finding
+        for diagnostic in await self._try_models(settings.loaded.team):
+            yield diagnostic
         if self._destination:
             rights = asyncio.to_thread(doctor_live.publishing_rights, self._destination, self.base)
-            if found := await _finding("Publishing", rights):
+            if found := await _diagnose("Publishing", rights):
                 yield found
         starts = not try_setup and uses_sandbox(settings.loaded.team)
         if (
             starts
             and self.sandbox
-            and (found := await _finding("Workspace", self._start(repository, settings, self.sandbox)))
+            and (found := await _diagnose("Workspace", self._start(repository, settings, self.sandbox)))
         ):
             yield found
 
@@ -114,14 +121,17 @@ class Doctor:
         pool = unchecked_pool(f"doctor-{new_id()}", team, Extensions(), self._home, (), self._note)
         try:
             self._redact.add(*pool.secrets())
-            if trials := await asyncio.to_thread(doctor_live.trials_of, team, pool):
-                self._progress(self._without_secrets(doctor_live.cost_notice(trials)))
-            found = await asyncio.gather(*(_finding("Model", trial.run(pool.attempt)) for trial in trials))
+            if round_trips := await asyncio.to_thread(doctor_live.round_trips_of, team, pool):
+                self._progress(self._without_secrets(doctor_live.cost_notice(round_trips)))
+            found = await asyncio.gather(
+                *(_diagnose("Model", round_trip.run(pool.attempt)) for round_trip in round_trips)
+            )
         finally:
             await pool.close()
         return [diagnostic for diagnostic in found if diagnostic]
 
     async def _start(self, repository: Repository, settings: RunSettings, kind: str) -> str:
+        """Start a sandbox with no setup, and run one command in it."""
         bare = replace(settings.environment, setup=(), checks=(), setup_is_detected=False)
         async with self._workspaces(repository, settings.loaded.team, bare, kind) as workspaces:
             done = await workspaces.open("doctor", self.base).run("git rev-parse HEAD", timeout=60)
@@ -144,7 +154,7 @@ class Doctor:
                 )
         except RunFailed as error:
             return [Diagnostic("Setup", False, str(error))]
-        return [Diagnostic("Setup", True, "worked"), *map(_check_finding, runs)]
+        return [Diagnostic("Setup", True, "worked"), *map(_check_diagnostic, runs)]
 
     @asynccontextmanager
     async def _workspaces(
@@ -153,18 +163,20 @@ class Doctor:
         name = f"doctor-{new_id()}"
         variables = {**environment.env, **host_variables(team), **self._request.env}
         self._redact.add(*secret_values(variables))
-        history = CheckpointRepo(repository, self._home, name, self.base)
+        checkpoints = CheckpointRepo(repository, self._home, name, self.base)
         environment = replace(environment, env=variables)
-        workspaces = open_workspaces(history, environment, kind, team, self._redact, self._note, self._home)
+        workspaces = open_workspaces(
+            checkpoints, environment, kind, team, self._redact, self._note, self._home
+        )
         try:
             yield workspaces
         finally:
             await workspaces.close()
             CheckpointRepo.remove(repository, self._home, name)
 
-    def _note(self, kind: str, data: Mapping[str, Any]) -> None:
-        if "text" in data:
-            self._progress(self._without_secrets(data["text"]))
+    def _note(self, *note: Any) -> None:  # TRANSITIONAL: takes one Payload
+        if isinstance(payload := typed(*note), ProgressNote | WarningNote | NetworkRefused):
+            self._progress(self._without_secrets(payload.text))
 
     def _without_secrets(self, text: str) -> str:
         return _LOGIN_IN_URL.sub("://", self._redact(text))
@@ -226,15 +238,16 @@ class Doctor:
         return f"a token is set for {destination.forge.repository} on {destination.forge.server.web_url}"
 
 
-async def _finding(subject: str, look: Awaitable[str | None], required: bool = True) -> Diagnostic | None:
+async def _diagnose(subject: str, probe: Awaitable[str | None], required: bool = True) -> Diagnostic | None:
+    """Return a probe's result or error as a diagnostic, or None if it had nothing to check."""
     try:
-        detail = await look
+        detail = await probe
     except (OrchestraError, SandboxUnavailable) as error:
         return Diagnostic(subject, False, str(error), required)
     return Diagnostic(subject, True, detail, required) if detail else None
 
 
-def _check_finding(run: CheckRun) -> Diagnostic:
+def _check_diagnostic(run: CheckRun) -> Diagnostic:
     passed = run.verdict == "passed"
     log = [] if passed else run.log.rstrip().splitlines()[-20:]
     # Some runners print a failure where it happens, far from the end of the log.

@@ -1,4 +1,4 @@
-"""What `orchestra doctor --live` asks of the real services. Each failure's text ends with its remedy."""
+"""`orchestra doctor --live`: checks that call the real services. Each failure's text ends with its remedy."""
 
 import platform
 from contextlib import suppress
@@ -7,12 +7,12 @@ from importlib.metadata import version
 from orchestra.agents.model_choice import choice_of
 from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
+from orchestra.core.spending import dollars
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge
 from orchestra.journal.store import new_id
 from orchestra.models.live_test import ToolRoundTrip
 from orchestra.models.pool import ModelPool
-from orchestra.models.pricing import dollars
 from orchestra.publish.destination import Destination
 from orchestra.runs.extensions import Extensions
 from orchestra.runs.sandboxes import model_users
@@ -22,29 +22,31 @@ _SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}
 
 
 def versions() -> str:
+    """Return the versions of Orchestra, the providers' SDKs and Python, for a bug report."""
     packages = ("orchestra-run", "anthropic", "openai", "google-genai")
     system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     return ", ".join([*(f"{name} {version(name)}" for name in packages), system])
 
 
-def trials_of(team: Team, pool: ModelPool) -> list[ToolRoundTrip]:
-    """One for each model, fallbacks included, and each set of settings that the team uses it with."""
-    trials: dict[object, ToolRoundTrip] = {}
+def round_trips_of(team: Team, pool: ModelPool) -> list[ToolRoundTrip]:
+    """Return a test call for each model, fallbacks included, and each set of settings that it is used with."""
+    round_trips: dict[object, ToolRoundTrip] = {}
     for agent in model_users(team, Extensions()):
-        # The finding about keys has told of a model that cannot be reached at all.
+        # The diagnostic for keys already reports a model that cannot be reached at all.
         with suppress(UsageError):
             for route in pool.routes(choice_of(agent)):
                 options = {} if route.is_foreign else agent.provider_options
                 settings = (agent.temperature, agent.reasoning_effort, options)
                 if not route.name.startswith("manual/"):
-                    trials.setdefault(
+                    round_trips.setdefault(
                         (route.endpoint, repr(settings)), ToolRoundTrip(agent.id, route, *settings)
                     )
-    return list(trials.values())
+    return list(round_trips.values())
 
 
-def cost_notice(trials: list[ToolRoundTrip]) -> str:
-    costs = [(trial.route.name, trial.worst_cost) for trial in trials]
+def cost_notice(round_trips: list[ToolRoundTrip]) -> str:
+    """Return the notice that lists the calls about to be made, and the most that each can cost."""
+    costs = [(round_trip.route.name, round_trip.worst_cost) for round_trip in round_trips]
     lines = (
         f"  {name}: {'price unknown' if cost is None else f'at most {dollars(cost)}'}" for name, cost in costs
     )
@@ -52,7 +54,7 @@ def cost_notice(trials: list[ToolRoundTrip]) -> str:
 
 
 def publishing_rights(destination: Destination, commit: str) -> str:
-    """Reads, and rehearses a push. Raises `ForgeError` where `--pr` would fail."""
+    """Describe what the user may publish, writing nothing. Raise `ForgeError` where `--pr` would fail."""
     branch = f"orchestra/doctor-{new_id()}"
     # Git may get in with a key, which says nothing of the token.
     token = [_token_rights(destination.forge, branch)] if destination.forge else []

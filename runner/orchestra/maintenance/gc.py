@@ -1,4 +1,4 @@
-"""Removing what old runs have left behind."""
+"""`orchestra gc`: removing old runs, and the caches and sandboxes that they left behind."""
 
 import asyncio
 import shutil
@@ -12,6 +12,7 @@ from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.journal.database import transaction
 from orchestra.journal.moved_repos import follow_move
@@ -31,22 +32,27 @@ _LEDGER_SECONDS = 32 * 86400
 
 @dataclass(frozen=True)
 class Retained:
+    """An old run that was kept, and why."""
+
     id: str
     reason: str
 
 
 @dataclass
 class Collected:
+    """What `collect` removed, or would remove in a dry run."""
+
     dry_run: bool
     removed: list[RunRow] = field(default_factory=list)
     kept: list[Retained] = field(default_factory=list)
-    """Old enough to go, but spared."""
+    """The runs that were old enough to remove, but were kept."""
     snapshots: list[str] = field(default_factory=list)
     sandboxes: list[str] = field(default_factory=list)
     cached_checks: int = 0
 
 
 def retention_of(given: str | None, home: OrchestraHome) -> float:
+    """Return how many seconds runs are kept for: `--older-than` if it is given, or else the user's setting."""
     if given is None:
         return user_settings(home).retention
     try:
@@ -56,44 +62,52 @@ def retention_of(given: str | None, home: OrchestraHome) -> float:
 
 
 async def collect(home: OrchestraHome, retention: float, *, unpublished: bool, dry_run: bool) -> Collected:
-    """A run's age counts from its last event."""
-    done = Collected(dry_run)
+    """Remove the runs and caches that are older than `retention` seconds. A run's age counts from its last
+    event.
+
+    A run that is waiting, or whose work exists nowhere else, is kept unless `unpublished` is set.
+    """
+    collected = Collected(dry_run)
     await asyncio.to_thread(follow_move, ".", home)
-    await asyncio.to_thread(_collect_runs, home, time.time() - retention, unpublished, done)
-    done.cached_checks = await asyncio.to_thread(
+    await asyncio.to_thread(_collect_runs, home, time.time() - retention, unpublished, collected)
+    collected.cached_checks = await asyncio.to_thread(
         _prune_checks, home, min(retention, MAX_AGE_SECONDS), dry_run
     )
     days = min(retention / 86400, snapshots.UNUSED_DAYS)
-    done.snapshots = await asyncio.to_thread(snapshots.prune, home, unused_days=days, dry_run=dry_run)
-    done.sandboxes = [] if dry_run else await sweep()
-    return done
+    collected.snapshots = await asyncio.to_thread(snapshots.prune, home, unused_days=days, dry_run=dry_run)
+    collected.sandboxes = [] if dry_run else await sweep()
+    return collected
 
 
-def _collect_runs(home: OrchestraHome, before: float, unpublished: bool, done: Collected) -> None:
+def _collect_runs(home: OrchestraHome, before: float, unpublished: bool, collected: Collected) -> None:
     with Store(home) as store:
         for run in store.runs(limit=-1):
-            if run.status.is_live or run.updated > before or not (held := Ownership.if_free(home, run.id)):
+            if (
+                run.status.is_live
+                or run.updated > before
+                or not (ownership := Ownership.if_free(home, run.id))
+            ):
                 continue
-            with held:
+            with ownership:
                 events = store.events(run.id)
                 if not events or events[-1].time > max(before, run.updated):
-                    continue  # It was removed, or carried on, since the list was made.
+                    continue  # It was removed, or resumed, since the list was made.
                 if not unpublished and (reason := _reason_to_keep(run, events, home)):
-                    done.kept.append(Retained(run.id, reason))
+                    collected.kept.append(Retained(run.id, reason))
                     continue
-                if not done.dry_run:
-                    remove_run(store, held)
-                done.removed.append(run)
-        if not done.dry_run:
+                if not collected.dry_run:
+                    remove_run(store, ownership)
+                collected.removed.append(run)
+        if not collected.dry_run:
             _compact(store)
 
 
-def remove_run(store: Store, held: Ownership) -> None:
-    """All that this machine has of it, but its branch."""
-    created = store.events(held.run_id, kinds=["run_created"])[0]
-    _remove_files(store.find(held.run_id), Path(created.data["artifacts"]), store.home)
-    store.remove(held)
-    shutil.rmtree(store.home.run_folder(held.run_id), ignore_errors=True)
+def remove_run(store: Store, ownership: Ownership) -> None:
+    """Remove everything that this machine has of a run, except its branch."""
+    spec = RunSpec.of(store.events(ownership.run_id, kinds=[RunSpec.kind])[0])
+    _remove_files(store.find(ownership.run_id), Path(spec.artifacts), store.home)
+    store.remove(ownership)
+    shutil.rmtree(store.home.run_folder(ownership.run_id), ignore_errors=True)
 
 
 def _reason_to_keep(run: RunRow, events: list[Event], home: OrchestraHome) -> str | None:
@@ -106,13 +120,13 @@ def _reason_to_keep(run: RunRow, events: list[Event], home: OrchestraHome) -> st
     if files is None or (run_state.kept and not run.status.is_finished):
         return "it holds agents' work that was never merged."
     try:
-        history = history_of(run_state, home)
+        checkpoints = history_of(run_state, home)
         safe = [run_state.spec.base, *filter(None, [run_state.pushed])]
         if run_state.head and _is_on_another_branch(
-            history.repository, run_state.head, run_state.spec.branch
+            checkpoints.repository, run_state.head, run_state.spec.branch
         ):
             safe.append(run_state.head)
-        if history.tree(files) in map(history.tree, safe):
+        if checkpoints.tree(files) in map(checkpoints.tree, safe):
             return None
     except OrchestraError:
         return f"its repository, {run.repository}, cannot be read to see whether its work is safe."
@@ -140,6 +154,7 @@ def _remove_files(run: RunRow, artifacts: Path, home: OrchestraHome) -> None:
 
 
 def _compact(store: Store) -> None:
+    """Drop the old costs of removed runs from the ledger, and shrink the database's file."""
     with transaction(store.database):
         store.database.execute(
             "DELETE FROM ledger WHERE time < ? AND run NOT IN (SELECT id FROM runs)",

@@ -1,4 +1,4 @@
-"""From the team's outcome, the proof and the review to a status, and to what goes back to the team."""
+"""Deciding a run's status from the team's outcome, the proof and the review, and what goes back to the team."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ DoubtKind = Literal["checks", "weakened", "stray_files", "left_out", "gaps", "un
 
 @dataclass(frozen=True)
 class Work:
-    """What the team has handed in, and all that is known about it."""
+    """The result of a team's task, with its proof and review."""
 
     outcome: TeamOutcome
     changed: bool = False
@@ -37,6 +37,7 @@ class Work:
 
     @property
     def is_unmet(self) -> bool:
+        """Whether the reviewer found that the goal is not met."""
         return self.review is not None and not self.review.meets_goal
 
     @property
@@ -58,17 +59,20 @@ class Work:
 
     @property
     def is_empty_claim(self) -> bool:
-        """The team says that it did a job which takes a change, or all its work is left out: there is no change."""
+        """Whether there is no change although one was due: the team said `done`, or all its work is left out."""
         return (self.outcome == "done" or bool(self.left_out)) and self.expects_change and not self.changed
 
 
 @dataclass(frozen=True)
 class Doubt:
+    """One kind of problem with the work, and the points to tell the team about it."""
+
     kind: DoubtKind
     points: tuple[str, ...]
 
 
 def status_of(work: Work, *, pr: bool = False) -> Status:
+    """Return the status that the work earns. With `pr`, a run that changed nothing is `no_changes`."""
     if work.blocks_push:
         return Status.CHECKS_FAILED
     if work.is_unfinished:
@@ -83,12 +87,14 @@ def status_of(work: Work, *, pr: bool = False) -> Status:
 
 
 def needs_review(work: Work) -> bool:
-    """Whether the work would succeed, so that only a reviewer could find it wanting."""
+    """Return whether the work would succeed, so that only a reviewer could find fault with it."""
     return work.changed and status_of(work) is Status.SUCCEEDED
 
 
 def doubts_about(work: Work, told: Collection[Doubt] = ()) -> list[Doubt]:
-    """What goes back to the team. Only failed checks and an unmet goal go back more than once."""
+    """Return the doubts to send to the team. Of those already `told`, only failed checks and an unmet goal
+    recur.
+    """
 
     def is_told(doubt: Doubt) -> bool:
         if doubt.kind == "gaps":
@@ -117,7 +123,7 @@ def _doubts(work: Work) -> Iterator[Doubt]:
 
 
 def is_worse(work: Work, earlier: Work) -> bool:
-    """Whether an optional round left the work in a poorer state than `earlier`, a change that passed."""
+    """Return whether an optional round left the work in a poorer state than `earlier`, a change that passed."""
     if work.is_unmet and earlier.review is None and status_of(work) is Status.INCOMPLETE:
         # Nobody read the earlier work, so nothing says that it met the goal either.
         return False
@@ -125,6 +131,7 @@ def is_worse(work: Work, earlier: Work) -> bool:
 
 
 def _rank(work: Work) -> int:
+    """Rank work from 0 to 3: passed conclusively, passed, incomplete, failed."""
     status = status_of(work)
     if not (work.changed and work.proof) or work.proof.passed is False or status is Status.CHECKS_FAILED:
         return 3

@@ -1,4 +1,4 @@
-"""Runs that start from a branch or a pull request, not from their base. Everything here blocks."""
+"""Starting a run from an existing branch or pull request instead of from its base."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +15,14 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 
 DIFF_LIMIT = 60_000
-# It holds the latest merge until its run has copied it.
+# This ref keeps the latest merge until its run has copied it.
 _MERGE_REF = "refs/orchestra/merge"
 
 
 @dataclass(frozen=True)
 class BranchRange:
+    """The commits of a branch, from its merge base to its head."""
+
     base: str
     head: str
     target: str
@@ -32,6 +34,7 @@ class BranchRange:
 
 
 def change_between(repository: Repository, target: str, head: str) -> BranchRange:
+    """Return the commits that `head` has and `target` lacks."""
     base = repository.git("merge-base", "--", target, head, ok=(0, 1)).text
     if not base:
         raise UsageError(
@@ -42,6 +45,7 @@ def change_between(repository: Repository, target: str, head: str) -> BranchRang
 
 
 def change_of(pull: PullRequest, destination: Destination) -> BranchRange:
+    """Fetch a pull request and its base branch, and return its commits."""
     target = destination.tips(pull.base).get(pull.base)
     if target is None:
         raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{pull.base}`")
@@ -49,7 +53,7 @@ def change_of(pull: PullRequest, destination: Destination) -> BranchRange:
 
 
 def diff_of(repository: Repository, change: BranchRange) -> str:
-    """For a model. The list of files is kept even where the middle of the diff is cut."""
+    """Return the change as text for a model. The list of files is kept even if the middle of the diff is cut."""
     options = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
     files = repository.git(*options, "--name-status", change.base, change.head).text
     patch = repository.git(*options, "--patch", change.base, change.head).text
@@ -57,25 +61,29 @@ def diff_of(repository: Repository, change: BranchRange) -> str:
 
 
 def merged(repository: Repository, home: OrchestraHome, commits: Sequence[str]) -> Start:
-    """These commits joined, with conflict markers where they clash. It has one parent if that holds them all."""
+    """Merge the commits into a run's start, with markers where they conflict.
+
+    If one of them already holds the others, it is the result's only parent.
+    """
     independent = repository.git("merge-base", "--independent", *commits).text.split()
     parents = tuple(dict.fromkeys(commit for commit in commits if commit in independent))
     if len(parents) == 1:
         return Start(parents[0], parents)
     scratch, commit, conflicts = new_id(), parents[0], set[str]()
     try:
-        history = CheckpointRepo(repository, home, scratch, commit)
+        checkpoints = CheckpointRepo(repository, home, scratch, commit)
         for parent in parents[1:]:
-            merge = history.merge(commit, parent)
+            merge = checkpoints.merge(commit, parent)
             commit = merge.commit
             conflicts.update(merge.conflicts)
-        history.copy_out(commit, _MERGE_REF)
+        checkpoints.copy_out(commit, _MERGE_REF)
     finally:
         CheckpointRepo.remove(repository, home, scratch)
     return Start(commit, parents, tuple(sorted(conflicts)))
 
 
 def merge_task(start: Start) -> str:
+    """Return what the team is told to do about a merge."""
     if not start.conflicts:
         return (
             "Newer commits have been merged into the files, with no conflict. Mend whatever the merge broke."

@@ -1,4 +1,4 @@
-"""The remote that a run publishes to, and the forge behind it. Whatever reaches either of them blocks."""
+"""The remote that a run publishes to, and the forge behind it."""
 
 import os
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ from orchestra.repo.repository import Repository
 
 @dataclass(frozen=True)
 class Destination:
+    """A remote and its forge. The methods block, and raise `ForgeError` if the remote refuses."""
+
     repository: Repository
     remote: str
     forge: Forge | None
@@ -24,6 +26,7 @@ class Destination:
     login: Login | None
 
     def require_forge(self, purpose: str) -> Forge:
+        """Return the forge, or raise `UsageError` saying that `purpose` needs one."""
         if self.forge is None:
             raise UsageError(
                 f"`{self.remote}` is on no forge that Orchestra knows, so it cannot {purpose}."
@@ -32,7 +35,9 @@ class Destination:
         return self.forge
 
     def tips(self, *branches: str) -> dict[str, str]:
-        """The commits of those branches that the remote has. They are fetched, and no ref is changed."""
+        """Fetch those of the branches that the remote has, and return their commits by name. No ref is
+        changed.
+        """
         refs = {f"refs/heads/{branch}": branch for branch in branches}
         with _refusals("fetch"):
             listed = self.repository.remote_refs(self._source(), *refs, login=self.login)
@@ -41,7 +46,7 @@ class Destination:
         return {refs[ref]: commit for ref, commit in tips.items()}
 
     def heads(self) -> dict[str, str]:
-        """The commits of all the remote's branches, none of which is fetched."""
+        """Return the commits of all the remote's branches by name, without fetching them."""
         with _refusals("fetch"):
             listed = self.repository.remote_refs(self._source(), "refs/heads/*", login=self.login)
         return {ref.removeprefix("refs/heads/"): commit for ref, commit in listed.items()}
@@ -50,19 +55,20 @@ class Destination:
         self._fetch({f"refs/heads/{branch}": commit for branch, commit in tips.items()})
 
     def branches(self, pattern: str) -> list[str]:
+        """Return the names of the remote's branches that match a glob."""
         with _refusals("fetch"):
             listed = self.repository.remote_refs(self._source(), f"refs/heads/{pattern}", login=self.login)
         return [ref.removeprefix("refs/heads/") for ref in listed]
 
     def head_of(self, pull: PullRequest) -> str:
-        """The head that `pull` names, fetched: never one that was pushed since."""
+        """Fetch and return the head commit that `pull` names, never one that was pushed since."""
         self._fetch({f"refs/heads/{pull.head}" if pull.push_branch else pull.fetch_ref: pull.head_sha})
         if self.repository.find(pull.head_sha) != pull.head_sha:
             raise ForgeError("refused", f"Pull request {pull.number} no longer holds {pull.head_sha[:12]}")
         return pull.head_sha
 
     def deepen(self, branch: str) -> None:
-        """Give a shallow clone its history."""
+        """Fetch a branch's whole history, if the clone is shallow."""
         if (self.repository.git_dir / "shallow").exists():
             source = self._source()
             options = ("--quiet", "--unshallow", "--no-tags", "--refmap=", "--recurse-submodules=no")
@@ -80,14 +86,18 @@ class Destination:
                 self.repository.fetch(self._source(), lacking, self.login)
 
     def _source(self) -> str:
-        """What counts is the state of the place that we push to, which a fetch need not read."""
+        """Return the remote or address to read: the one that pushes go to, if it differs from the one for
+        fetches.
+        """
         pushed_to = self.repository.push_url(self.remote)
         fetched_from = without_login(self.repository.git("remote", "get-url", "--", self.remote).text)
         return self.remote if pushed_to == fetched_from else pushed_to
 
 
 def destination_of(repository: Repository, team: Team) -> Destination:
-    """Makes no request. Raises `UsageError` for a missing remote or token."""
+    """Return where the team publishes, without making a request. Raise `UsageError` for a missing remote or
+    token.
+    """
     remote = team.pull_request.remote
     url = repository.remotes().get(remote)
     if url is None:
@@ -102,7 +112,7 @@ def destination_of(repository: Repository, team: Team) -> Destination:
 
 
 def login_for(url: str, team: Team) -> Login | None:
-    """The forge's token where this machine has one. Otherwise Git uses its own credentials."""
+    """Return a login with the forge's token if this machine has one. With None, Git uses its own credentials."""
     try:
         return _login(forge_for(url, os.environ, kind=team.forge.kind, api_url=team.forge.api_url), url)
     except UsageError:
@@ -110,7 +120,7 @@ def login_for(url: str, team: Team) -> Login | None:
 
 
 def _login(forge: Forge | None, url: str) -> Login | None:
-    """A mirror that stands in for the forge is not sent the forge's token."""
+    """Return the login for an address on the forge's own host. A mirror is never sent the forge's token."""
     if forge is None or host_of(url) not in (host_of(forge.server.web_url), host_of(forge.server.api_url)):
         return None
     return Login(forge.token, "oauth2" if forge.server.kind == "gitlab" else "x-access-token")

@@ -1,4 +1,4 @@
-"""Work from before a run that may be published with it only if the user agrees. Everything here blocks."""
+"""Finding work from before a run that its push would publish, and that needs the user's consent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _NAMED = 50
 
 @dataclass(frozen=True)
 class RemoteState:
+    """The tips of a remote's branches at one moment."""
+
     name: str
     base_branch: str | None
     target: Sequence[str]
@@ -26,12 +28,15 @@ class RemoteState:
 
 @dataclass(frozen=True)
 class LocalWork:
+    """A commit or file that needs the user's consent, and how to publish without it."""
+
     commit: str
     description: str
     remedy: str
 
 
 def as_last_fetched(repository: Repository, remote: str, base_branch: str | None) -> RemoteState:
+    """Return the remote's state from this clone's tracking refs, without contacting it."""
     refs = repository.refs(f"refs/remotes/{remote}/")
     tip = refs.get(f"refs/remotes/{remote}/{base_branch or 'HEAD'}")
     return RemoteState(remote, base_branch, [tip] if tip else [], list(refs.values()))
@@ -40,7 +45,10 @@ def as_last_fetched(repository: Repository, remote: str, base_branch: str | None
 def needing_consent(
     repository: Repository, spec: RunSpec, remote: RemoteState, *tips: str
 ) -> list[LocalWork]:
-    """Untracked files, others' unpushed commits, and commits that were taken off the base branch."""
+    """Return what pushing `tips` would publish that the user has not yet allowed.
+
+    That is untracked files, others' unpushed commits, and commits that were removed from the base branch.
+    """
 
     def lacking(known: Sequence[str]) -> list[Commit]:
         return commits_between(repository.git, [*remote.target, *known], *tips)
@@ -70,10 +78,13 @@ def needing_consent(
     return found
 
 
-def settle(
+def require_consent(
     repository: Repository, spec: RunSpec, remote: RemoteState, *, allow: bool
 ) -> tuple[RunSpec, tuple[str, ...]]:
-    """A new run's spec with what the user agreed to publish, and its warnings. Raises `UsageError`."""
+    """Return a new run's spec with the local work that it may publish, and warnings about that work.
+
+    Raises `UsageError` if there is such work and `allow` is false.
+    """
     found = needing_consent(repository, spec, remote, spec.base, *(spec.start.parents if spec.start else ()))
     if found and not allow:
         raise UsageError(f"Nothing was run. {refusal(found, 'pass --allow-local')}")
@@ -86,7 +97,7 @@ def settle(
 
 
 def refuse_in_record(spec: RunSpec, home: OrchestraHome, remote: str) -> None:
-    """A run's record holds its base, so pushing it needs the same consent."""
+    """Raise `UsageError` if pushing the run's record, which holds its base, would publish local work."""
     repository = open_checkpoints(spec, home).repository
     state = as_last_fetched(repository, remote, spec.base_branch)
     if found := needing_consent(repository, spec, state, spec.base):
@@ -94,11 +105,13 @@ def refuse_in_record(spec: RunSpec, home: OrchestraHome, remote: str) -> None:
 
 
 def refusal(found: Sequence[LocalWork], how_to_agree: str) -> str:
+    """Return the message that refuses to publish this work."""
     remedies = ", and ".join(dict.fromkeys(work.remedy for work in found))
     return f"The push would publish {_named(found)}. If you want that, {how_to_agree}. If not, {remedies}."
 
 
 def consent(found: Sequence[LocalWork]) -> str:
+    """Return the warning that this work is published."""
     return f"With --allow-local, the push includes {_named(found)}."
 
 

@@ -1,4 +1,4 @@
-"""Pushing a run's branch and opening its pull request. It blocks, and is safe to repeat."""
+"""Pushing a run's branch and opening its pull request."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,9 @@ from dataclasses import replace
 from orchestra.config.schema import Team
 from orchestra.core.effects import Published
 from orchestra.core.errors import RunFailed
+from orchestra.core.notes import Publishing, PublishWarning
 from orchestra.core.secrets import Redactor
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count
 from orchestra.forges.bodies import is_marked
@@ -35,23 +37,29 @@ _NO_CI = (
 
 
 class Publisher:
-    def __init__(self, journal: Journal, history: CheckpointRepo, team: Team, redact: Redactor) -> None:
+    """Publishes one run's commits. Publishing the same commit again is safe."""
+
+    def __init__(self, journal: Journal, checkpoints: CheckpointRepo, team: Team, redact: Redactor) -> None:
         self._journal = journal
-        self._history = history
+        self._checkpoints = checkpoints
         self._team = team
         self._redact = redact
-        self._spec = RunState.of(journal.events[:1]).spec
-        use_listed_addresses(history.repository, history.base)
-        self._destination = destination_of(history.repository, team)
+        self._spec = RunSpec.of(journal.events[0])
+        use_listed_addresses(checkpoints.repository, checkpoints.base)
+        self._destination = destination_of(checkpoints.repository, team)
         if self._destination.forge:
             redact.add(self._destination.forge.token)
 
     def publish(
         self, commit: str, status: Status, *, allow_protected: bool = False, allow_local: bool = False
     ) -> Published:
-        """`status` is what the run's work has earned, whatever becomes of publishing it."""
-        intent = {"commit": commit, "branch": self._spec.branch, "status": status}
-        self._journal.note("publishing", intent | {"withdrawn": self._earlier_warnings()})
+        """Push the commit, and open or update the pull request.
+
+        `status` is what the run's work has earned, whether or not publishing succeeds.
+        """
+        # An earlier attempt's warnings are withdrawn, and given again only if they still hold.
+        withdrawn = dict.fromkeys(warning.text for warning in self._journal.payloads(PublishWarning))
+        self._journal.note(Publishing(commit, self._spec.branch, status, tuple(withdrawn)))
         self._journal.fence()
         forge = self._destination.forge
         try:
@@ -76,24 +84,27 @@ class Publisher:
             )
 
     def _push(self, commit: str, base_branch: str | None, allow_protected: bool, allow_local: bool) -> None:
-        spec, destination, history = self._spec, self._destination, self._history
-        remote, tips = push_checks.look_at(destination, spec.branch, base_branch)
+        """Push the commit unless the remote has it. Refuse to overwrite commits or to publish anything
+        unsafe.
+        """
+        spec, destination, checkpoints = self._spec, self._destination, self._checkpoints
+        remote, tips = push_checks.fetch_remote_state(destination, spec.branch, base_branch)
         theirs, base = tips.get(spec.branch), tips.get(base_branch or "")
         if base:
             self._compare_with_base(commit, base, f"{destination.remote}/{base_branch}")
-        if theirs and history.is_ancestor(commit, theirs):
+        if theirs and checkpoints.is_ancestor(commit, theirs):
             if theirs != commit:
                 self._warn(f"Others have added to the branch since `{commit[:12]}`; the proof stops there.")
             return
-        if theirs and not history.is_ancestor(theirs, commit):
+        if theirs and not checkpoints.is_ancestor(theirs, commit):
             raise RunFailed(
                 f"Someone else has pushed to `{spec.branch}`, and Orchestra never overwrites commits."
                 f" To have the team build on theirs, {self._how_to_merge()}."
             )
-        commits = commits_between(history.git, remote.target, commit)
+        commits = commits_between(checkpoints.git, remote.target, commit)
         protected = () if allow_protected else self._team.protected
-        push_checks.refuse_unsafe(history, commits, protected, self._redact, spec.id)
-        if found := local_work.needing_consent(history.repository, spec, remote, commit):
+        push_checks.refuse_unsafe(checkpoints, commits, protected, self._redact, spec.id)
+        if found := local_work.needing_consent(checkpoints.repository, spec, remote, commit):
             if not allow_local:
                 command = (
                     f"orchestra publish {spec.id} --allow-local" + " --allow-protected" * allow_protected
@@ -105,17 +116,18 @@ class Publisher:
         destination.push(commit, spec.branch)
 
     def _compare_with_base(self, commit: str, tip: str, name: str) -> None:
-        history = self._history
-        if warning := push_checks.also_sends(history.git, self._spec.base, [tip], name):
+        """Warn if the run started ahead of the remote's base branch, or if that branch has moved on."""
+        checkpoints = self._checkpoints
+        if warning := push_checks.extra_commits_warning(checkpoints.git, self._spec.base, [tip], name):
             self._warn(warning)
-        if history.is_ancestor(tip, commit):
+        if checkpoints.is_ancestor(tip, commit):
             return
-        behind = int(history.git("rev-list", "--count", tip, f"^{commit}").text)
+        behind = int(checkpoints.git("rev-list", "--count", tip, f"^{commit}").text)
         moved = f"`{name}` has moved on by {count(behind, 'commit')}, which the checks did not include."
         conflicts: tuple[str, ...] = ()
         # A shallow or partial clone may lack what a trial merge needs.
         with suppress(RunFailed):
-            conflicts = history.merge(commit, tip).conflicts
+            conflicts = checkpoints.merge(commit, tip).conflicts
         if conflicts:
             moved += f" It conflicts in {listed(conflicts)}."
         if conflicts and self._spec.branch.startswith(BRANCH_PREFIX):
@@ -128,6 +140,7 @@ class Publisher:
         return f"run `orchestra publish {self._spec.id} --merge`"
 
     def _propose(self, forge: Forge, base_branch: str, status: Status) -> str:
+        """Open or update the pull request, and return its address. It is a draft unless the work is verified."""
         spec, settings = self._spec, self._team.pull_request
         if forge.server.kind == "github" and forge.login() == "github-actions[bot]":
             self._warn(_NO_CI)
@@ -139,7 +152,9 @@ class Publisher:
             or status is not Status.SUCCEEDED
             or bool(run_state.proof and run_state.proof.flags)
         )
-        body = pull_request_body(run_state, find_template(self._history.files(spec.base)), forge.body_limit)
+        body = pull_request_body(
+            run_state, find_template(self._checkpoints.files(spec.base)), forge.body_limit
+        )
         title, body = (hide_secrets(text, self._redact) for text in (run_state.subject, body))
         proposal = Proposal(spec.branch, base_branch, title, body, draft, settings.labels, settings.reviewers)
         if existing := forge.find_pull_request(spec.branch):
@@ -155,13 +170,5 @@ class Publisher:
             self._warn(warning)
         return published.pull_request.url
 
-    def _earlier_warnings(self) -> list[str]:
-        """What an earlier attempt said is said again only if it is still so."""
-        warnings = (event.data for event in self._journal.of_kind("warning"))
-        ours = (
-            w["text"] for w in warnings if w.get("publishing") or w["text"].startswith(push_checks.ALSO_SENDS)
-        )
-        return list(dict.fromkeys(ours))
-
     def _warn(self, text: str) -> None:
-        self._journal.note("warning", {"text": hide_secrets(text, self._redact), "publishing": True})
+        self._journal.note(PublishWarning(hide_secrets(text, self._redact)))

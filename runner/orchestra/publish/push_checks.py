@@ -1,4 +1,4 @@
-"""What a push would send, and whether it may. Everything here blocks."""
+"""Checking what a push would send, and whether it may be sent."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,6 @@ from orchestra.repo.git import Git
 from orchestra.repo.outgoing import MAX_COMMITS, Commit, commits_between
 from orchestra.repo.repository import Repository
 
-ALSO_SENDS = "Publishing also sends"
 _LASTING_REFUSALS = ("bad_token", "forbidden", "not_found", "ssh", "archived", "base_missing")
 
 
@@ -30,24 +29,28 @@ class PushBlocked(Suspension):
     status = Status.CHECKS_FAILED
 
 
-def rehearse(spec: RunSpec, team: Team, repository: Repository) -> RemoteState:
-    """Refuses a new run that could not be published. A forge that is down may be up again by its end."""
+def dry_run_push(spec: RunSpec, team: Team, repository: Repository) -> RemoteState:
+    """Try a new run's push without writing anything, and return the remote's state.
+
+    Raises `UsageError` for a refusal that will last. A forge that is merely down may be back by the run's
+    end.
+    """
     destination = destination_of(repository, team)
     try:
         destination.push(spec.base, spec.branch, dry_run=True)
         # Git may have got in with a key, which says nothing of the token.
         default = destination.forge.default_branch() if destination.forge else None
-        return look_at(destination, spec.branch, spec.base_branch or default)[0]
+        return fetch_remote_state(destination, spec.branch, spec.base_branch or default)[0]
     except ForgeError as error:
         if error.reason in _LASTING_REFUSALS:
             raise UsageError(f"The pull request could not be opened, so nothing was run. {error}") from None
     return as_last_fetched(repository, destination.remote, spec.base_branch)
 
 
-def look_at(
+def fetch_remote_state(
     destination: Destination, branch: str, base_branch: str | None
 ) -> tuple[RemoteState, dict[str, str]]:
-    """The remote as it is now, and by name the tips of those two branches, which are fetched."""
+    """Fetch the two branches, and return the remote's current state and their tips by name."""
     heads = destination.heads()
     tips = {name: heads[name] for name in (branch, base_branch) if name and name in heads}
     if destination.forge and base_branch not in tips:
@@ -56,14 +59,14 @@ def look_at(
     return RemoteState(destination.remote, base_branch, list(tips.values()), list(heads.values())), tips
 
 
-def also_sends(git: Git, base: str, known: Sequence[str], branch: str) -> str | None:
-    """A warning, where a run started from local commits or uncommitted work that the remote's base lacks."""
+def extra_commits_warning(git: Git, base: str, known: Sequence[str], branch: str) -> str | None:
+    """Return a warning if the run started from commits or uncommitted work that the remote's base lacks."""
     if not (commits := commits_between(git, known, base)):
         return None
     subjects = "; ".join(one_line(commit.subject, 60) for commit in commits[:5])
     number = count(min(len(commits), MAX_COMMITS), "commit") + (" or more" * (len(commits) > MAX_COMMITS))
     return (
-        f"{ALSO_SENDS} {number} from before the run that `{branch}` lacks ({subjects})."
+        f"Publishing also sends {number} from before the run that `{branch}` lacks ({subjects})."
         " The proof takes that work as given."
     )
 
@@ -71,13 +74,15 @@ def also_sends(git: Git, base: str, known: Sequence[str], branch: str) -> str | 
 def refuse_secrets_in_base(
     repository: Repository, spec: RunSpec, remote: RemoteState, home: OrchestraHome
 ) -> None:
-    """No run could publish its work on top of an unpushed secret, so none is started."""
+    """Raise `UsageError` if the base holds an unpushed secret, since no work on top of it could be published."""
     commits = commits_between(repository.git, remote.target, spec.base) if remote.target else []
     if not commits:
         return
-    history = CheckpointRepo(repository, home, spec.id, spec.base)
+    checkpoints = CheckpointRepo(repository, home, spec.id, spec.base)
     try:
-        found = [(commit, flag) for commit in commits for flag in _flags(history, commit, (), Redactor([]))]
+        found = [
+            (commit, flag) for commit in commits for flag in _flags(checkpoints, commit, (), Redactor([]))
+        ]
     finally:
         CheckpointRepo.remove(repository, home, spec.id)
     if causes := [
@@ -90,19 +95,22 @@ def refuse_secrets_in_base(
 
 
 def refuse_unsafe(
-    history: CheckpointRepo,
+    checkpoints: CheckpointRepo,
     commits: Sequence[Commit],
     protected: Sequence[str],
     redact: Redactor,
     run_id: str,
 ) -> None:
-    """Each commit is read by itself: what a later one takes out again would still be published."""
+    """Raise `PushBlocked` if a commit holds a secret or changes a protected path.
+
+    Each commit is read by itself, since what a later one takes out would still be published.
+    """
     if len(commits) > MAX_COMMITS:
         raise RunFailed(
             f"The push would send more than {MAX_COMMITS} commits, too many to inspect."
             f" Push your own first, then run `orchestra publish {run_id}`."
         )
-    found = [(commit, flag) for commit in commits for flag in _flags(history, commit, protected, redact)]
+    found = [(commit, flag) for commit in commits for flag in _flags(checkpoints, commit, protected, redact)]
     if not found:
         return
     causes = " ".join(f"Commit {commit.id[:12]}: {flag.detail}" for commit, flag in found[:10])
@@ -117,12 +125,12 @@ def refuse_unsafe(
 
 
 def _flags(
-    history: CheckpointRepo, commit: Commit, protected: Sequence[str], redact: Redactor
+    checkpoints: CheckpointRepo, commit: Commit, protected: Sequence[str], redact: Redactor
 ) -> Iterator[Flag]:
     # Of a merge, only what differs from Git's own result is new: the rest is in the commits that it joins.
-    before = commit.parents[0] if commit.parents else history.store({})
+    before = commit.parents[0] if commit.parents else checkpoints.store({})
     for parent in commit.parents[1:]:
-        before = history.merge(before, parent).commit
-    yield from (f for f in inspect_change(history, before, commit.id, protected, redact) if f.blocks_push)
+        before = checkpoints.merge(before, parent).commit
+    yield from (f for f in inspect_change(checkpoints, before, commit.id, protected, redact) if f.blocks_push)
     for finding in find_secrets(commit.message, redact)[:1]:
         yield Flag("secret", f"Its message holds {finding.kind}.")

@@ -1,9 +1,10 @@
-"""Publishing a run that has ended or stopped, with no model and no sandbox. It blocks."""
+"""`orchestra publish`: publishing a run that has ended or stopped, with no model and no sandbox."""
 
 from dataclasses import replace
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership, fleet_note
@@ -21,7 +22,10 @@ from orchestra.report.run_state import RunState
 def republish(
     run_id: str, home: OrchestraHome, *, allow_protected: bool = False, allow_local: bool = False
 ) -> RunState:
-    """A run that had failed only to publish takes the status that its work earned; any other keeps its own."""
+    """Publish a stopped run's branch, and return its new state.
+
+    A run that had failed only to publish takes the status that its work earned. Any other keeps its own.
+    """
     with Ownership.take(home, run_id) as ownership, Store(home) as store:
         if fleet_note(home, run_id).exists() and store.find(run_id).status.is_live:
             raise UsageError(f"Run {run_id} is live on the fleet. Wait for it, or cancel it.")
@@ -30,39 +34,39 @@ def republish(
         run_state = RunState.of(events)
         earned = run_state.earned
         head = publishable_head(run_state, finished=earned is not None)
-        history = history_of(run_state, home)
+        checkpoints = history_of(run_state, home)
         redact = redactor_for(home, run_id)
         journal = Journal(store, run_id, store.take_epoch(ownership, run_state.status))
-        publisher = Publisher(journal, history, team_of(events), redact)
+        publisher = Publisher(journal, checkpoints, team_of(events), redact)
 
         def end(status: Status, reason: str = "") -> None:
             if earned:
-                ending = {"status": status, "reason": redact(reason), "wants_approval": False}
                 verified = replace(run_state, status=status).verified
-                journal.note("run_ended", ending | {"state": run_state.state, "verified": verified})
+                journal.note(RunEnded(status, redact(reason), state=run_state.state, verified=verified))
 
         try:
             published = publisher.publish(
                 head, earned or run_state.status, allow_protected=allow_protected, allow_local=allow_local
             )
-            journal.append(published.kind, published)
+            journal.append(published)
             end(earned or run_state.status)
         except (RunFailed, PushBlocked) as error:
             if not run_state.status.is_finished:
                 end(error.status, str(error))
             raise
         finally:
-            patch = history.patch(run_state.spec.base, head)
+            patch = checkpoints.patch(run_state.spec.base, head)
             write_artifacts(RunState.of(journal.events), journal.events, patch, redact)
         return RunState.of(journal.events)
 
 
 def publishable_head(run_state: RunState, *, finished: bool) -> str:
+    """Return the run's last commit. Raise `UsageError` if it has none to publish."""
     run_id = run_state.spec.id
     if run_state.status.is_live and not finished:
         raise UsageError(
             f"Run {run_id} was interrupted before it put its work on a branch."
-            f" Carry on with `orchestra resume {run_id}`, or keep it as it is with `orchestra cancel {run_id}`."
+            f" Continue with `orchestra resume {run_id}`, or keep it as it is with `orchestra cancel {run_id}`."
         )
     if run_state.head is None:
         raise UsageError(f"Run {run_id} changed nothing, so there is nothing to publish.")

@@ -1,4 +1,4 @@
-"""Reviewing a pull request or a range of commits, read-only. Everything here blocks."""
+"""`orchestra review`: planning a read-only run that reviews a pull request or a range of commits."""
 
 import os
 import re
@@ -33,6 +33,8 @@ _ASK = (
 
 @dataclass(frozen=True)
 class ReviewPlan:
+    """The request for a review's run, and what is needed to post its result."""
+
     request: RunRequest
     head: str
     paths: frozenset[str]
@@ -40,10 +42,11 @@ class ReviewPlan:
     forge: Forge | None = None
 
     def findings(self, text: str) -> tuple[str, list[LineComment]]:
+        """Split a review into its summary and its comments on lines."""
         return split_review(text, self.paths)
 
     def post(self, text: str) -> int:
-        """Returns how many findings became line comments."""
+        """Post the review on the pull request, and return how many findings became line comments."""
         assert self.forge and self.pull
         text = hide_secrets(text, Redactor([*secret_values(os.environ), self.forge.token]))
         summary, findings = self.findings(text)
@@ -51,7 +54,10 @@ class ReviewPlan:
 
 
 def review_of(target: str, request: RunRequest, home: OrchestraHome, *, post: bool) -> ReviewPlan:
-    """The team is the one in the user's own files, whatever the change does to it."""
+    """Plan the review of `target`: a pull request's number or address, or a range of commits.
+
+    The team comes from the user's own files, whatever the change does to it.
+    """
     repository = Repository.open(request.repo, home)
     match = _PULL.fullmatch(target.strip())
     if not match:
@@ -81,20 +87,23 @@ def review_of(target: str, request: RunRequest, home: OrchestraHome, *, post: bo
 
 
 def review_of_pull(pull: PullRequest, request: RunRequest, destination: Destination) -> ReviewPlan:
+    """Fetch a pull request, and plan its review."""
     title = f"Review pull request {pull.number}: {as_shown(pull.title)}"
-    said = f"Its description, which anyone may have written:\n\n{clip(as_shown(pull.body), 20_000)}\n\n"
-    review = _review(request, destination.repository, change_of(pull, destination), title, said)
+    description = (
+        f"Its description, which anyone may have written:\n\n{clip(as_shown(pull.body), 20_000)}\n\n"
+    )
+    review = _review(request, destination.repository, change_of(pull, destination), title, description)
     return replace(review, pull=pull, forge=destination.forge)
 
 
 def _review(
-    request: RunRequest, repository: Repository, change: BranchRange, title: str, said: str
+    request: RunRequest, repository: Repository, change: BranchRange, title: str, description: str
 ) -> ReviewPlan:
     if not repository.git("diff-tree", "--name-only", change.base, change.head).data:
         raise UsageError("The change is empty, so there is nothing to review.")
     request = replace(
         request,
-        goal=f"{title}{BACKGROUND}{said}{diff_of(repository, change)}\n\n{_ASK}",
+        goal=f"{title}{BACKGROUND}{description}{diff_of(repository, change)}\n\n{_ASK}",
         base=change.base,
         start=change.start,
         agent=request.agent or (None if request.workflow else REVIEWER),

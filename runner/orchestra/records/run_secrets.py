@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
+from orchestra.core.spec import RunSpec
 from orchestra.journal.store import Store
 from orchestra.repo.committed import is_committed
 from orchestra.repo.git import Git
@@ -41,8 +42,8 @@ def redactor_for(home: OrchestraHome, run_id: str) -> Redactor:
 
     def is_in_base(text: str) -> bool:
         with Store(home) as store:
-            specs = [event.data for event in store.events(run_id, kinds=["run_created"])]
-        bases = [(Path(spec["repository"]), spec["base"]) for spec in specs]
+            specs = RunSpec.all_in(store.events(run_id, kinds=[RunSpec.kind]))
+        bases = [(Path(spec.repository), spec.base) for spec in specs]
         return any(root.is_dir() and is_committed(Git(root), base, text) for root, base in bases)
 
     return Redactor(run_secrets(home, run_id), is_in_base)

@@ -1,4 +1,4 @@
-"""Starting, finding and listing runs."""
+"""The Python API's functions for starting, finding and listing runs, and their blocking forms."""
 
 import asyncio
 import threading
@@ -36,9 +36,9 @@ async def start(
     on_event: Listener | None = None,
     **options: Any,
 ) -> Run:
-    """Check the settings and set a run going, in this event loop or, with `detach`, in a process of its own.
+    """Check the settings and start a run, in this event loop or, with `detach`, in a process of its own.
 
-    `options` are the command line's flags (`repo`, `base`, `pr`, `approve_plan`, ...) and any run setting
+    `options` are the command line's flags (`repo`, `base`, `pr`, `approve_plan`, ...), any run setting
     (`model`, `checks`, `max_budget`, ...), and Python objects: `tools`, and by name `models`, `topologies`,
     `routers`, `agents` and `subscribers`. Raises `UsageError` before anything is spent.
     """
@@ -49,7 +49,7 @@ async def start(
 def request_of(
     goal: str | None, team: "Team | None", options: Mapping[str, Any]
 ) -> tuple[RunRequest, Extensions]:
-    """Sorts the options of `start`."""
+    """Split the options of `start` into a request and the Python objects that go with it."""
     options = dict(options)
     extensions = _take_extensions(options)
     flags = {field.name: options.pop(field.name) for field in fields(RunRequest) if field.name in options}
@@ -66,12 +66,12 @@ async def launch(
     detach: bool = False,
     on_event: Listener | None = None,
 ) -> Run:
-    """`start`, for a front that has put the request together itself."""
+    """Start a run from a request that the caller has already put together. See `start`."""
     from orchestra.runs.detach import require_detachable
     from orchestra.runs.prepare import create, prepare, prepare_for_workers
 
     home, extensions = orchestra_home(), extensions or Extensions()
-    # A run with Python objects goes the usual way, to be refused below for what it is.
+    # A run with Python objects cannot be detached. It skips the fleet, so that the error below says why.
     if detach and extensions.is_empty and (fleet := fleet_of(home)):
         prepared = await asyncio.to_thread(prepare_for_workers, request, home)
         await fleet.check(prepared.spec, prepared.team, prepared.env)
@@ -91,9 +91,10 @@ async def find(
     on_event: Listener | None = None,
     **objects: Any,
 ) -> Run:
-    """The run with this id or unique prefix. `last` is the newest of `repo`, or of all where that is none.
+    """Return the run with this id or unique prefix.
 
-    To carry on a run that began with `tools`, `models` or other Python objects, pass them again.
+    `last` is the newest run of `repo`, or of all runs where that is not a repository. To continue a run that
+    began with `tools`, `models` or other Python objects, pass them again.
     """
 
     def look() -> str:
@@ -112,7 +113,7 @@ async def find(
 async def list_runs(
     *, repo: str | Path | None = None, statuses: Iterable[Status | str] = (), limit: int = 20
 ) -> list[RunRow]:
-    """Newest first; by default, those of every repository."""
+    """Return runs, newest first. By default, those of every repository are listed."""
 
     def look() -> list[RunRow]:
         with Store(orchestra_home()) as store:
@@ -134,8 +135,11 @@ async def fetch(
     trust: bool = False,
     force: bool = False,
 ) -> list["Fetched"]:
-    """Take in one run's record, or all that a remote has. Of all, a bad one is listed and not raised."""
-    from orchestra.records import fetch as fetching
+    """Import one run's record, or all the records that a remote has.
+
+    When all are fetched, a bad one is reported in the result instead of raising an error.
+    """
+    from orchestra.records.fetch import fetch_all, fetch_file, fetch_named
     from orchestra.repo.repository import Repository
 
     if from_file and (name or remote):
@@ -147,18 +151,19 @@ async def fetch(
         home = orchestra_home()
         repository = Repository.open(repo, home)
         if from_file:
-            return [fetching.fetch_file(Path(from_file), repository, home, trust=trust, force=force)]
+            return [fetch_file(Path(from_file), repository, home, trust=trust, force=force)]
         if name:
-            return [
-                fetching.fetch_named(name, repository, home, remote or "origin", trust=trust, force=force)
-            ]
-        return fetching.fetch_all(repository, home, remote or "origin")
+            return [fetch_named(name, repository, home, remote or "origin", trust=trust, force=force)]
+        return fetch_all(repository, home, remote or "origin")
 
     return await asyncio.to_thread(take)
 
 
 def _take_extensions(options: dict[str, Any]) -> Extensions:
-    """As lists, `models` and `agents` are settings. Only a mapping holds objects."""
+    """Remove the Python objects from `options`, and return them.
+
+    `models` and `agents` hold objects only when they are mappings. As lists, they are settings.
+    """
     names = [field.name for field in fields(Extensions) if isinstance(options.get(field.name), Mapping)]
     objects = {name: options.pop(name) for name in names}
     if tools := options.pop("tools", None):
@@ -169,7 +174,7 @@ def _take_extensions(options: dict[str, Any]) -> Extensions:
 
 
 def _settings_of(team: "Team | None") -> dict[str, Any]:
-    """Only what the caller set wins over the files, but a team's shape is all its own."""
+    """Return the settings that a `Team` object overrides: those that the caller set, and its topology."""
     if team is None:
         return {}
     shape = {"topology": team.topology} if team.agents else {}
@@ -177,7 +182,7 @@ def _settings_of(team: "Team | None") -> dict[str, Any]:
 
 
 def with_spare_tools(prepared: "Prepared", extensions: Extensions) -> "Prepared":
-    """A tool that no agent names goes to the supervisor, or else to the first agent."""
+    """Give each Python tool that no agent names to the supervisor, or else to the first agent."""
     from orchestra.config.schema import USER_ONLY
     from orchestra.runs.resume_options import with_member
 
@@ -207,7 +212,11 @@ def block(work: Awaitable[T]) -> T: ...
 @overload
 def block(work: AsyncIterator[T]) -> Iterator[T]: ...
 def block(work: Awaitable[T] | AsyncIterator[T]) -> T | Iterator[T]:
-    """The result of any call of the API; for a stream, a plain iterator. Runs go on between calls."""
+    """Wait for any call of the API from code that is not async. A stream becomes a plain iterator.
+
+    The work runs in an event loop on another thread, so this works in a notebook, and runs go on between
+    calls.
+    """
     return _iterate(work) if isinstance(work, AsyncIterator) else _wait_for(work)
 
 

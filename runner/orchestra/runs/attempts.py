@@ -1,4 +1,4 @@
-"""`--attempts`: the whole team tries the goal several times side by side, and the best try is taken."""
+"""`--attempts`: the whole team tries the goal several times side by side, and the best attempt wins."""
 
 import asyncio
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ class _Attempt:
 
     @property
     def faults(self) -> dict[str, int]:
-        """Each reason to lose, and how much of it there is. Gravest first, so that the least is the best."""
+        """How much each reason to lose applies. The gravest comes first, so the lowest values win."""
         outcome, flags = self.branch.outcome, self.proof.flags if self.proof else ()
         # A run stored under the first rules must pick the same winner when it is resumed.
         is_current = self.branch.seat.context.services.verdict_version > 1
@@ -66,10 +66,15 @@ class _Attempt:
 
 
 def teams_for(team: Team, attempts: int, models: Sequence[str]) -> list[Team]:
+    """Return a team for each attempt, with `models` assigned in turn."""
     return [with_model(team, models[index % len(models)]) if models else team for index in range(attempts)]
 
 
 async def best_attempt(context: Context, teams: Sequence[Team], task: str) -> tuple[Team, Outcome]:
+    """Give the task to all the teams at once, take the best one's files, and return it with its outcome.
+
+    The work of the others is kept under refs. Raises `AgentFailed` if every attempt fails.
+    """
     # The run's budget already covers every attempt together.
     members = [
         team.model_copy(update={"id": f"attempt-{number}", "max_budget": None})
@@ -98,7 +103,11 @@ async def best_attempt(context: Context, teams: Sequence[Team], task: str) -> tu
 
 
 async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
-    """One at a time: checks side by side would fight for the processors, and each run the base's again."""
+    """Check one attempt's change and measure its size.
+
+    Call this for one attempt at a time: checks side by side would compete for the processors, and each would
+    check the base again.
+    """
     context = branch.seat.context
     if not branch.commit or branch.outcome.failed:
         return _Attempt(number, team, branch, None, 0)
@@ -108,6 +117,9 @@ async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
 
 
 async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> tuple[_Attempt, str]:
+    """Return the attempt that the team's judge picks, or else the smallest, with the reason why the others
+    lost.
+    """
     by_number, team = {attempt.number: attempt for attempt in tied}, context.services.team
 
     def pick_attempt(attempt: int, reason: str) -> Outcome:
@@ -119,8 +131,10 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
     if team.judge and len(tied) > 1:
         shown = [await _show(context, attempt, _MAX_SHOWN // len(tied)) for attempt in tied]
         question = prompt("pick", task=task, attempts="\n\n".join(shown))
-        bench = replace(context, controls=(FinalTool(pick_attempt),))
-        (judge,) = await fan_out(bench, [(team.member(team.judge), question)], may_fail=True, rivals=True)
+        judge_context = replace(context, controls=(FinalTool(pick_attempt),))
+        (judge,) = await fan_out(
+            judge_context, [(team.member(team.judge), question)], may_fail=True, rivals=True
+        )
         drop(context, judge)
         if judge.outcome.signal:
             reason = one_line(judge.outcome.text, 300)
@@ -130,7 +144,8 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
 
 
 async def _show(context: Context, attempt: _Attempt, room: int) -> str:
-    branch, history = attempt.branch, context.services.history
-    patch = await asyncio.to_thread(history.patch, branch.start, branch.commit) if branch.commit else b""
+    """Return an attempt's report and diff for the judge, in about `room` characters."""
+    branch, checkpoints = attempt.branch, context.services.history
+    patch = await asyncio.to_thread(checkpoints.patch, branch.start, branch.commit) if branch.commit else b""
     report, diff = clip(branch.outcome.text, room // 4), clip(patch.decode(errors="replace"), room * 3 // 4)
     return f"# Attempt {attempt.number}\n\n{report}\n\n{diff}"

@@ -14,21 +14,22 @@ _POLL_SECONDS = 0.25
 
 
 def main(run_id: str, descriptor: str) -> int:
-    home, orders = orchestra_home(), json.load(sys.stdin)
+    """Wait for a free slot, execute the run, and return its exit code. `descriptor` is its inherited lock."""
+    home, options = orchestra_home(), json.load(sys.stdin)
     os.set_inheritable(int(descriptor), False)
     ownership = Ownership(run_id, int(descriptor))
-    _await_turn(home, run_id, orders["slots"])
+    _await_turn(home, run_id, options["slots"])
 
     from orchestra.runs.executor import execute_and_notify
     from orchestra.runs.extensions import Extensions
     from orchestra.runs.signals import until_signalled
 
-    run_state = until_signalled(execute_and_notify(ownership, home, Extensions(), [], orders["settings"]))
+    run_state = until_signalled(execute_and_notify(ownership, home, Extensions(), [], options["settings"]))
     return run_state.status.exit_code
 
 
 def _await_turn(home: OrchestraHome, run_id: str, slots: int) -> None:
-    """A cancelled run leaves the queue at once, to record its end."""
+    """Block until the run may start. A cancelled run leaves the queue at once, to record its end."""
 
     def cancel(*_: object) -> None:
         with Store(home) as store:

@@ -1,20 +1,29 @@
-"""Driving a run in this process until it ends or stops, and leaving its results whatever happens."""
+"""Executing a run in this process until it ends or stops, and saving its results whatever happens."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestra.agents.inbox import Question, unread
 from orchestra.core.concurrency import uninterrupted as uninterrupted
 from orchestra.core.crash import describe
-from orchestra.core.effects import Committed
-from orchestra.core.errors import AgentLimitReached, OrchestraError, RunFailed, Suspension, Waiting
+from orchestra.core.effects import Committed, ModelCalled, ToolUsed
+from orchestra.core.errors import (
+    AgentLimitReached,
+    LimitReached,
+    OrchestraError,
+    RunFailed,
+    Suspension,
+    Waiting,
+)
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import ProgressNote, RunEnded, RunStarted, WarningNote
 from orchestra.core.secrets import Redactor
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
 from orchestra.journal.journal import Journal
@@ -38,15 +47,6 @@ _POLL_SECONDS = 0.2
 _LAST_CHECKPOINT_SECONDS = 20
 
 
-@dataclass(frozen=True)
-class FinalStatus:
-    status: Status
-    reason: str = ""
-    wants_approval: bool = False
-    asker: str = ""
-    """The path of the agent whose question waits for an answer."""
-
-
 async def execute_and_notify(
     ownership: Ownership,
     home: OrchestraHome,
@@ -54,7 +54,7 @@ async def execute_and_notify(
     listeners: Iterable[Callable[[Event], None]],
     settings: Mapping[str, Any],
 ) -> RunState:
-    """Drive the run, let go of it, and only then notify: the user's command may want to carry it on."""
+    """Execute the run, release it, and then notify the user, whose command may want to continue it."""
     with ownership:
         run_state = await drive(ownership, home, extensions, listeners=listeners, changed_settings=settings)
     await uninterrupted(asyncio.create_task(asyncio.to_thread(notify, run_state, home)))
@@ -70,7 +70,10 @@ async def drive(
     changed_settings: Mapping[str, Any] | None = None,
     fence: Callable[[], object] | None = None,
 ) -> RunState:
-    """Starts a new run or carries on an old one. Cancelling it ends the run cleanly as `cancelled`."""
+    """Execute a new run or continue an old one, and return its state once it has stopped.
+
+    Cancelling this call ends the run cleanly as `cancelled`. For `fence`, see `Journal.fence`.
+    """
     with Store(home) as store:
         journal = Journal(store, ownership.run_id, store.take_epoch(ownership, Status.RUNNING))
         journal.listeners.extend(listeners)
@@ -79,7 +82,7 @@ async def drive(
             while True:
                 known = unread(journal)
                 run_state = await _execute_once(journal, home, extensions, changed_settings or {})
-                # A message can be posted until the end is recorded, and its sender has left it to us.
+                # A message can be posted until the end is recorded, and its sender expects this process to deliver it.
                 can_take_message = run_state.status.is_finished or run_state.status is Status.WAITING
                 if not (can_take_message and unread(journal) - known) or journal.is_cancelled():
                     break
@@ -90,12 +93,13 @@ async def drive(
 async def _execute_once(
     journal: Journal, home: OrchestraHome, extensions: Extensions, settings: Mapping[str, Any]
 ) -> RunState:
-    journal.note("run_started", {"settings": dict(settings)})
+    """Build the run's services, run its pipeline, save its work and record how it ended."""
+    journal.note(RunStarted(dict(settings)))
     try:
         run = build_services(journal, home, extensions)
     except Exception as error:
         # A cancel needs no key, no sandbox and no repository.
-        ending = FinalStatus(Status.CANCELLED) if journal.is_cancelled() else _status_after(error)
+        ending = RunEnded(Status.CANCELLED) if journal.is_cancelled() else _ending_after(error)
         state = RunState.of(journal.events).state
         return _record_end(journal, ending, state, redactor_for(home, journal.run_id), None, home)
     ending = await _run_pipeline(run)
@@ -107,7 +111,8 @@ async def _execute_once(
     return await uninterrupted(asyncio.create_task(recording))
 
 
-async def _run_pipeline(run: ActiveRun) -> FinalStatus:
+async def _run_pipeline(run: ActiveRun) -> RunEnded:
+    """Run the pipeline until it ends, fails, is cancelled or runs out of time."""
     pipeline = Pipeline(run)
 
     async def work() -> Status:
@@ -119,34 +124,42 @@ async def _run_pipeline(run: ActiveRun) -> FinalStatus:
     try:
         ending = await _watch(run, pipeline, task)
     except asyncio.CancelledError:
-        ending = FinalStatus(Status.CANCELLED)
+        ending = RunEnded(Status.CANCELLED)
     task.cancel()
     with suppress(Exception, asyncio.CancelledError):
         await uninterrupted(task)
     return ending
 
 
-async def _watch(run: ActiveRun, pipeline: Pipeline, task: "asyncio.Task[Status]") -> FinalStatus:
+async def _watch(run: ActiveRun, pipeline: Pipeline, task: "asyncio.Task[Status]") -> RunEnded:
     while not task.done():
         if run.journal.is_cancelled():
-            return FinalStatus(Status.CANCELLED)
+            return RunEnded(Status.CANCELLED)
         if pipeline.seconds_left <= 0:
-            return _status_after(run.context.services.limits.out_of_time())
+            return _ending_after(run.context.services.limits.out_of_time())
         await asyncio.wait([task], timeout=min(_POLL_SECONDS, pipeline.seconds_left))
     error = task.exception()
-    return _status_after(error) if error else FinalStatus(task.result())
+    return _ending_after(error) if error else RunEnded(task.result())
 
 
-def _status_after(error: BaseException) -> FinalStatus:
-    if isinstance(error, Suspension):
-        asker = error.asker if isinstance(error, Question) else ""
-        return FinalStatus(error.status, str(error), isinstance(error, Waiting) and error.approval, asker)
-    return FinalStatus(
-        Status.LIMIT_REACHED if isinstance(error, AgentLimitReached) else Status.FAILED, describe(error)
-    )
+def _ending_after(error: BaseException) -> RunEnded:
+    """Return how a run ends when this error stops it."""
+    match error:
+        case LimitReached():
+            return RunEnded(error.status, str(error), limit=error.limit)
+        case AgentLimitReached():
+            return RunEnded(Status.LIMIT_REACHED, describe(error), limit=error.limit)
+        case Suspension():
+            wants_approval = isinstance(error, Waiting) and error.approval
+            asker = error.asker if isinstance(error, Question) else ""
+            return RunEnded(error.status, str(error), wants_approval, asker)
+    return RunEnded(Status.FAILED, describe(error))
 
 
-async def _save_and_close(run: ActiveRun, ending: FinalStatus) -> FinalStatus:
+async def _save_and_close(run: ActiveRun, ending: RunEnded) -> RunEnded:
+    """Put unfinished work on the branch and close the run's services. Return the ending, which may now be a
+    failure.
+    """
     try:
         await run.context.scope.settle_all()
         if not ending.status.is_finished:
@@ -158,7 +171,7 @@ async def _save_and_close(run: ActiveRun, ending: FinalStatus) -> FinalStatus:
             await run.delivery.keep_unfinished(ending.reason or "It was cancelled.")
     except Exception as error:
         if (reason := describe(error)) not in ending.reason:
-            return FinalStatus(Status.FAILED, f"{ending.reason} {reason}".strip())
+            return RunEnded(Status.FAILED, f"{ending.reason} {reason}".strip())
     finally:
         await run.close()
     return ending
@@ -166,71 +179,78 @@ async def _save_and_close(run: ActiveRun, ending: FinalStatus) -> FinalStatus:
 
 def _record_end(
     journal: Journal,
-    ending: FinalStatus,
+    ending: RunEnded,
     state: Mapping[str, Any],
     redact: Redactor,
-    history: CheckpointRepo | None,
+    checkpoints: CheckpointRepo | None,
     home: OrchestraHome,
 ) -> RunState:
-    """The artifacts come first, so that whoever sees the run end can read them."""
-    ending = replace(ending, reason=redact(ending.reason))
+    """Write the artifacts, the last event and the run's record.
+
+    The artifacts come first, so that whoever sees the run end can read them.
+    """
+    ending = replace(ending, reason=redact(ending.reason), state=dict(state))
     if ending.status in (Status.FAILED, Status.LIMIT_REACHED, Status.CANCELLED) and unread(journal):
-        journal.note("progress", {"text": "A message of yours is unread. The agents get it on a resume."})
-    events = [*journal.events, journal.draft("run_ended", vars(ending) | {"state": state})]
-    run_state = RunState.of(events)
+        journal.note(ProgressNote("A message of yours is unread. The agents get it on a resume."))
+    run_state = RunState.of([*journal.events, journal.draft(ending)])
+    ending = replace(ending, verified=run_state.verified)
     try:
-        write_artifacts(run_state, events, _patch(run_state, history), redact)
+        write_artifacts(
+            run_state, [*journal.events, journal.draft(ending)], _patch(run_state, checkpoints), redact
+        )
     except (OSError, OrchestraError) as error:
-        ending = FinalStatus(Status.FAILED, f"{ending.reason} Could not write the artifacts: {error}".strip())
+        reason = f"{ending.reason} Could not write the artifacts: {error}".strip()
+        verified = replace(run_state, status=Status.FAILED).verified
+        ending = RunEnded(Status.FAILED, reason, state=ending.state, verified=verified)
     try:
-        # For lists of runs, which do not read the whole journal.
-        verified = replace(run_state, status=ending.status).verified
-        journal.note("run_ended", vars(ending) | {"state": state, "verified": verified})
+        journal.note(ending)
     except RunFailed as error:
         resume = f"orchestra resume {journal.run_id}"
-        raise RunFailed(f"{error} Every recorded step is kept: carry on with `{resume}`.") from error
-    _save_record(journal, history, home)
+        raise RunFailed(f"{error} Every recorded step is kept: continue with `{resume}`.") from error
+    _save_record(journal, checkpoints, home)
     return RunState.of(journal.events)
 
 
-def _save_record(journal: Journal, history: CheckpointRepo | None, home: OrchestraHome) -> None:
-    """The store has all that a resume needs, so a repository that cannot be written fails no run."""
+def _save_record(journal: Journal, checkpoints: CheckpointRepo | None, home: OrchestraHome) -> None:
+    """Save the run's record in the repository, or warn. The store has all that a resume needs."""
     try:
-        if history and not journal.events[0].data.get("trial"):
-            save(history, journal.run_id, home)
+        if checkpoints and not RunSpec.of(journal.events[0]).trial:
+            save(checkpoints, journal.run_id, home)
     except (OSError, OrchestraError) as error:
-        journal.note("warning", {"text": f"Could not save the run's record in the repository: {error}"})
+        journal.note(WarningNote(f"Could not save the run's record in the repository: {error}"))
 
 
-def _patch(run_state: RunState, history: CheckpointRepo | None) -> bytes:
-    if history and run_state.head:
-        return history.patch(run_state.spec.base, run_state.head)
+def _patch(run_state: RunState, checkpoints: CheckpointRepo | None) -> bytes:
+    """Return the run's change, or the patch written earlier if the repository could not be opened."""
+    if checkpoints and run_state.head:
+        return checkpoints.patch(run_state.spec.base, run_state.head)
     earlier = Path(run_state.spec.artifacts, "changes.patch")
     return earlier.read_bytes() if earlier.exists() else b""
 
 
 async def _catch_up(run: ActiveRun) -> None:
+    """Tell the agents what has changed while the run was stopped."""
     journal = run.journal
-    if run.spec.sandbox and journal.of_kind("tool"):
+    if run.spec.sandbox and journal.of_kind(ToolUsed.kind):
         resumed = "" if is_between_tasks(journal.events) else "The run stopped, and has been resumed. "
         run.workspace.add_notice(resumed + REPLACED)
-    if journal.of_kind("model") and journal.of_kind("run_started")[-1].data["settings"].keys() & {*LIMITS}:
+    if journal.of_kind(ModelCalled.kind) and journal.payloads(RunStarted)[-1].settings.keys() & {*LIMITS}:
         run.workspace.add_notice("The run has new limits, so earlier warnings about them no longer hold.")
-    if is_between_tasks(journal.events) and journal.of_kind("committed"):
+    if is_between_tasks(journal.events) and journal.of_kind(Committed.kind):
         await _adopt_users_commits(run)
 
 
 async def _adopt_users_commits(run: ActiveRun) -> None:
-    """A follow-up starts from whatever the user has committed to the branch since."""
-    journal, history, workspace = run.journal, run.context.services.history, run.workspace
-    if not (tip := await asyncio.to_thread(users_commit, history, run.spec.branch, journal.events)):
+    """Make a follow-up start from whatever the user has committed to the branch since."""
+    journal, checkpoints, workspace = run.journal, run.context.services.history, run.workspace
+    if not (tip := await asyncio.to_thread(users_commit, checkpoints, run.spec.branch, journal.events)):
         return
-    last = Committed.of(journal.of_kind("committed")[-1])
-    await asyncio.to_thread(history.copy_in, tip)
-    changes = await asyncio.to_thread(history.changes, last.commit, tip)
+    last = journal.payloads(Committed)[-1]
+    await asyncio.to_thread(checkpoints.copy_in, tip)
+    changes = await asyncio.to_thread(checkpoints.changes, last.commit, tip)
     await workspace.restore(tip)
-    # One event moves both the files and the next commit's parent, so no crash can part them.
-    journal.append(Committed.kind, Committed(tip, last.subject), workspace=workspace.name, checkpoint=tip)
-    journal.note("progress", {"text": f"Building on your commits to {run.spec.branch}"})
+    # One event moves both the files and the next commit's parent, so that a crash cannot separate them.
+    journal.append(Committed(tip, last.subject), workspace=workspace.name, checkpoint=tip)
+    journal.note(ProgressNote(f"Building on your commits to {run.spec.branch}"))
     if paths := one_line(", ".join(change.path for change in changes), 2000):
         workspace.add_notice(f"The user has committed changes since, which the files now hold: {paths}")

@@ -41,5 +41,5 @@ class Extensions:
 
     @property
     def plugins(self) -> dict[str, Mapping[str, Callable[..., Any]]]:
-        """By the setting that names them."""
+        """The topologies, routers and agents, by the setting that names them."""
         return {"topology": self.topologies, "strategy": self.routers, "kind": self.agents}

@@ -1,4 +1,4 @@
-"""What runs ask of a fleet. One machine pays for none of it: `fleet_of` loads it only when it is set up."""
+"""The interface between runs and a fleet of workers. The fleet's client is imported only if one is set up."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 
 class Fleet(Protocol):
-    """Other machines drive its runs. This one keeps a copy of each in its store, which is read as any run is."""
+    """Other machines that execute runs. This one keeps a copy of each run in its store, read like any other."""
 
     async def check(self, spec: "RunSpec", team: "Team", env: Mapping[str, str]) -> None:
-        """Raises `UsageError` if the run cannot be sent."""
+        """Raise `UsageError` if the run cannot be sent."""
 
     async def submit(self, ownership: Ownership, settings: Mapping[str, Any]) -> None:
         """Queue a run that is new or has stopped, and release `ownership`."""
@@ -31,13 +31,13 @@ class Fleet(Protocol):
         """Refresh the live runs, and copy the repository's newest, whoever started them."""
 
     async def send(self, run_id: str, text: str) -> bool:
-        """False if the run has stopped meanwhile."""
+        """Pass a message to a live run. Return False if the run has stopped meanwhile."""
 
     async def cancel(self, run_id: str) -> None:
-        """Returns once the run has stopped."""
+        """Cancel a run, and return once it has stopped."""
 
     def trouble(self, run_id: str) -> str:
-        """What last kept the workers from driving the run, or nothing."""
+        """Return what last kept the workers from executing the run, or "" if nothing did."""
 
 
 def fleet_of(home: OrchestraHome) -> Fleet | None:
@@ -72,4 +72,5 @@ def _may_set_temporal(home: OrchestraHome) -> bool:
 
 
 def no_fleet(need: str, home: OrchestraHome) -> UsageError:
+    """Return the error for something that needs a fleet when none is set up. `need` is its first sentence."""
     return UsageError(f"{need} Put `temporal: {{address: HOST:7233}}` in {home.config_file}.")

@@ -1,4 +1,4 @@
-"""A run, as any process sees and steers it."""
+"""`Run`: the handle through which any process watches and steers a run."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
@@ -27,11 +28,14 @@ T = TypeVar("T")
 Listener = Callable[[Event], None]
 _POLL_SECONDS = 0.1
 # The loop holds tasks only weakly, and a run must go on when its handle is dropped.
-_DRIVING: set[asyncio.Task[RunState]] = set()
+_EXECUTING: set[asyncio.Task[RunState]] = set()
 
 
 class Run:
-    """Get one from `start` or `find`. A call that sets the run going returns at once: `wait` for its end."""
+    """A handle on one run. Get one from `start` or `find`.
+
+    A call that starts or continues the run returns at once. Use `wait` to wait for its end.
+    """
 
     def __init__(
         self,
@@ -40,36 +44,39 @@ class Run:
         extensions: Extensions | None = None,
         on_event: Listener | None = None,
     ) -> None:
-        """While this handle drives the run, `on_event` hears each of its events once, from the first."""
+        """While this handle executes the run, `on_event` is called once with each event, from the first."""
         self.id = id
         self._home = home
         self._extensions = extensions or Extensions()
         self._on_event = on_event
-        self._heard = 0
+        self._last_emitted = 0
         self._has_submitted = False
-        self._driving: asyncio.Task[RunState] | None = None
+        self._execution: asyncio.Task[RunState] | None = None
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
 
     async def status(self) -> Status:
-        return await self._ask(lambda store: store.find(self.id).status)
+        return await self._query(lambda store: store.find(self.id).status)
 
     async def result(self) -> RunResult:
-        """What `result.json` holds, as things stand now."""
+        """Return the run's result as it stands now, in the form of `result.json`."""
         return result_of(await self.run_state())
 
     async def run_state(self) -> RunState:
-        """All that the events add up to, for fronts that show more than the result."""
-        return await self._ask(self._run_state)
+        """Return all that is known from the run's events, for interfaces that show more than the result."""
+        return await self._query(self._run_state)
 
     async def events(self, after: int = 0) -> list[Event]:
-        return await self._ask(lambda store: store.events(self.id, after=after))
+        """Return the events so far whose `seq` is above `after`."""
+        return await self._query(lambda store: store.events(self.id, after=after))
 
     async def stream(self, after: int = 0) -> AsyncIterator[Event]:
-        """The events whose `seq` is above `after`, as they happen, until the run stops or parks."""
+        """Yield the events whose `seq` is above `after` as they happen, until the run stops or waits for a
+        person.
+        """
         while True:
-            busy = await self._ask(self._is_busy)
+            busy = await self._query(self._is_busy)
             for event in await self.events(after):
                 after = event.seq
                 yield event
@@ -78,28 +85,31 @@ class Run:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def patch(self) -> bytes:
-        """The change so far, for `git apply`."""
+        """Return the change so far, for `git apply`."""
         from orchestra.records.run_branch import patch_of
 
-        return await self._ask(lambda store: patch_of(store.events(self.id), self._home))
+        return await self._query(lambda store: patch_of(store.events(self.id), self._home))
 
     async def wait(self) -> RunResult:
-        """Until the run ends, parks or is interrupted. Cancelling this call leaves the run alone."""
-        if driving := self._driving:
-            await asyncio.wait([driving])
-            self._driving = None
-            driving.result()
+        """Return the result once the run has ended, is waiting for a person, or is interrupted.
+
+        Cancelling this call leaves the run alone.
+        """
+        if execution := self._execution:
+            await asyncio.wait([execution])
+            self._execution = None
+            execution.result()
         if self._has_submitted and self._on_event:
-            async for event in self.stream(self._heard):
-                self._tell(event)
-        while await self._ask(self._is_busy):
+            async for event in self.stream(self._last_emitted):
+                self._emit(event)
+        while await self._query(self._is_busy):
             await asyncio.sleep(_POLL_SECONDS)
         return await self.result()
 
     async def send(self, text: str, *, detach: bool = False, **changes: Any) -> bool:
         """Steer a live run, answer a waiting one, or follow up on one that has stopped.
 
-        True if this call set the run going again. `changes` are those of `resume`.
+        Return True if this call started the run again. `changes` are those of `resume`.
         """
         text = messages.cleaned(text, self._home, self.id)
         if not text:
@@ -109,43 +119,45 @@ class Run:
                 raise UsageError(f"Run {self.id} is live, so its settings cannot change. Cancel it first.")
             if await self._steer(text):
                 return False
-        await self._carry_on(ownership, "message", text, detach, changes)
+        await self._continue(ownership, "message", text, detach, changes)
         return True
 
     async def approve(self, note: str = "", *, detach: bool = False, **changes: Any) -> None:
-        """Have the plan carried out."""
+        """Approve the plan that the run is waiting on, and continue the run."""
         note = messages.cleaned(note, self._home, self.id)
-        await self._carry_on(await self._claim_stopped(), "approve", note, detach, changes)
+        await self._continue(await self._claim_stopped(), "approve", note, detach, changes)
 
     async def reject(self, reason: str = "", *, detach: bool = False, **changes: Any) -> None:
-        """Send the plan back for a new one."""
+        """Reject the plan that the run is waiting on, so that the team writes a new one."""
         reason = messages.cleaned(reason, self._home, self.id)
-        await self._carry_on(await self._claim_stopped(), "reject", reason, detach, changes)
+        await self._continue(await self._claim_stopped(), "reject", reason, detach, changes)
 
     async def resume(self, *, detach: bool = False, **changes: Any) -> None:
-        """Carry on from the last step. If that cannot work, raises `UsageError` and changes nothing.
+        """Continue from the last step. If that cannot work, raise `UsageError` and change nothing.
 
         `changes` are `model`, `max_steps`, `max_budget`, `timeout` and `max_routing_loops`. Limits count from
         the run's start. With `agent`, the steps and the budget are that member's own.
         """
-        await self._carry_on(await self._claim_stopped(), None, "", detach, changes)
+        await self._continue(await self._claim_stopped(), None, "", detach, changes)
 
     async def cancel(self) -> RunResult:
-        """Returns once the run has stopped and saved its work. A run that has ended stays as it is."""
+        """Cancel the run, and return once it has stopped and saved its work. A run that has ended stays as it
+        is.
+        """
         if fleet := self._owning_fleet():
             await fleet.cancel(self.id)
             return await self.result()
-        seen = await self._ask(lambda store: store.last_seq(self.id))
-        if await self._ask(lambda store: store.post_if_live(self.id, "cancel")):
+        seen = await self._query(lambda store: store.last_seq(self.id))
+        if await self._query(lambda store: store.post_if_live(self.id, "cancel")):
             async for event in self.stream(seen):
-                if event.kind == "run_ended":
+                if isinstance(event.payload, RunEnded):
                     break
         if ownership := await self._claim():
             with ownership:
                 if await self.status() in (Status.WAITING, Status.INTERRUPTED):
                     from orchestra.runs.executor import drive
 
-                    await self._ask(lambda store: store.post(self.id, "cancel"))
+                    await self._query(lambda store: store.post(self.id, "cancel"))
                     await drive(ownership, self._home, self._extensions)
         return await self.result()
 
@@ -168,7 +180,8 @@ class Run:
         on_event: Listener | None = None,
         **changes: Any,
     ) -> "Run":
-        """A new run, under way, that keeps this one's first `at` steps with their files and conversations.
+        """Start and return a new run that keeps this one's first `at` steps, with their files and
+        conversations.
 
         Step N is the Nth `model` event, as `logs` numbers them. `changes` are those of `resume`.
         """
@@ -193,7 +206,7 @@ class Run:
     async def push(
         self, remote: str | None = None, *, to_file: str | Path | None = None, allow_local: bool = False
     ) -> str:
-        """Send the run's record to a remote, by default origin, or to a file. Returns its commit."""
+        """Send the run's record to a remote, by default origin, or to a file. Return the record's commit."""
         from orchestra.publish.local_work import refuse_in_record
         from orchestra.records import transfer
 
@@ -210,59 +223,66 @@ class Run:
     async def take_on(
         self, ownership: Ownership, *, detach: bool = False, settings: Mapping[str, Any] | None = None
     ) -> None:
-        """Drive a run that the caller has created or claimed, and checked. `ownership` passes to this call."""
+        """Start executing a run that the caller has created or claimed, and checked. This call takes
+        `ownership`.
+        """
         if detach and self._fleet:
             await self._fleet.submit(ownership, settings or {})
             self._has_submitted = True
             return
         fleet_note(self._home, self.id).unlink(missing_ok=True)
         if detach:
-            from orchestra.runs.detach import hand_over
+            from orchestra.runs.detach import start_detached
 
-            await asyncio.to_thread(hand_over, ownership, self._home, settings or {})
+            await asyncio.to_thread(start_detached, ownership, self._home, settings or {})
             return
         try:
-            await self._ask(lambda store: store.take_epoch(ownership, Status.RUNNING))
-            for event in await self.events(self._heard) if self._on_event else ():
-                self._tell(event)
+            await self._query(lambda store: store.take_epoch(ownership, Status.RUNNING))
+            for event in await self.events(self._last_emitted) if self._on_event else ():
+                self._emit(event)
             from orchestra.runs.executor import execute_and_notify
         except BaseException:
             ownership.release()
             raise
-        work = execute_and_notify(ownership, self._home, self._extensions, [self._tell], settings or {})
-        self._driving = asyncio.create_task(work)
-        _DRIVING.add(self._driving)
-        self._driving.add_done_callback(_DRIVING.discard)
-        self._driving.add_done_callback(lambda _: ownership.release())
+        work = execute_and_notify(ownership, self._home, self._extensions, [self._emit], settings or {})
+        self._execution = asyncio.create_task(work)
+        _EXECUTING.add(self._execution)
+        self._execution.add_done_callback(_EXECUTING.discard)
+        self._execution.add_done_callback(lambda _: ownership.release())
 
-    async def _carry_on(
+    async def _continue(
         self, ownership: Ownership, kind: str | None, text: str, detach: bool, changes: Mapping[str, Any]
     ) -> None:
+        """Check that a stopped run can continue, post the user's message if there is one, and start it."""
         try:
-            from orchestra.runs import resume as resuming
+            from orchestra.runs.resume import check_resume
 
             detach = detach or self._owning_fleet() is not None
             run_state, events = await self.run_state(), await self.events()
             kind = messages.kind_for(run_state, kind)
-            settings = await resuming.check(run_state, events, changes, self._extensions, self._home, detach)
+            settings = await check_resume(run_state, events, changes, self._extensions, self._home, detach)
             if kind:
-                await self._ask(lambda store: messages.post(store, run_state, kind, text))
+                await self._query(lambda store: messages.post(store, run_state, kind, text))
         except BaseException:
             ownership.release()
             raise
         await self.take_on(ownership, detach=detach, settings=settings)
 
     async def _steer(self, text: str) -> bool:
+        """Post a message to the live run. Return False if it has stopped meanwhile."""
         if fleet := self._owning_fleet():
             return await fleet.send(self.id, text)
-        return await self._ask(lambda store: store.post_if_live(self.id, "message", text))
+        return await self._query(lambda store: store.post_if_live(self.id, "message", text))
 
     @cached_property
     def _fleet(self) -> Fleet | None:
         return fleet_of(self._home)
 
     def _owning_fleet(self) -> Fleet | None:
-        """Without the setting, a fleet's run that has stopped is carried on here."""
+        """Return the fleet that the run was sent to, if any.
+
+        If the `temporal` setting has been removed since, a run that has stopped is treated as a local one.
+        """
         if not fleet_note(self._home, self.id).exists():
             return None
         if self._fleet is None:
@@ -272,11 +292,13 @@ class Run:
         return self._fleet
 
     async def _claim(self) -> Ownership | None:
-        """None where the run is live. An owner that is just ending, or just beginning, is waited for."""
+        """Take ownership of the run, or return None if it is live. Wait for an owner that is just ending or
+        starting.
+        """
         if fleet := self._owning_fleet():
             await fleet.refresh(self.id, strict=True)
         while not (await self.status()).is_live:
-            if ownership := await self._ask(lambda store: store.claim(self.id)):
+            if ownership := await self._query(lambda store: store.claim(self.id)):
                 return ownership
             await asyncio.sleep(_POLL_SECONDS / 5)
         return None
@@ -286,8 +308,8 @@ class Run:
             return ownership
         raise UsageError(f"Run {self.id} is already running. Follow it with `orchestra logs -f {self.id}`.")
 
-    def _tell(self, event: Event) -> None:
-        self._heard = event.seq
+    def _emit(self, event: Event) -> None:
+        self._last_emitted = event.seq
         try:
             if self._on_event:
                 self._on_event(event)
@@ -303,17 +325,21 @@ class Run:
         return run_state
 
     def _is_busy(self, store: Store) -> bool:
-        """An owner that has recorded an end may yet find a late message, and go on."""
+        """Return whether the run is live or still owned. An owner that has recorded the end may find a late
+        message.
+        """
         return is_owned(self._home, self.id) or store.find(self.id).status.is_live
 
-    async def _ask(self, question: Callable[[Store], T]) -> T:
-        def ask() -> T:
+    async def _query(self, query: Callable[[Store], T]) -> T:
+        """Call `query` with the store in a thread, after refreshing the copy of a fleet's run."""
+
+        def in_thread() -> T:
             with Store(self._home) as store:
-                return question(store)
+                return query(store)
 
         if fleet := self._owning_fleet():
             await fleet.refresh(self.id)
-        return await asyncio.to_thread(ask)
+        return await asyncio.to_thread(in_thread)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""Which limit stopped a run, and the flags that lift it."""
+"""Suggesting the flags that let a run continue past the limit that stopped it."""
 
 import math
-import re
 import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,35 +11,29 @@ from orchestra.report.run_state import RunState
 if TYPE_CHECKING:
     from orchestra.config.schema import Team
 
-_MONEY = re.compile(r"\$([\d,]+\.\d+) is spent, and the next call could take \$([\d,]+\.\d+)")
-_REASONS = {
-    r"The run used up its time": "timeout",
-    r"The run used up its steps": "max_steps",
-    r"The run's budget": "max_budget",
-    r"`(?P<member>[^`]+)` used up its steps": "max_steps",
-    r"The budget of (agent|workflow) `(?P<member>[^`]+)`": "max_budget",
-    r".*\(max_routing_loops: ": "max_routing_loops",
-}
-
 
 @dataclass(frozen=True)
 class Remedy:
+    """The setting to raise, for the whole run or for one `member` of its team."""
+
     setting: str
     member: str | None
     needed: float = 0
     """What a budget must reach for even the next call."""
 
     def flags(self, team: "Team") -> str:
+        """Return the flags for `orchestra resume` that raise the limit."""
         agent = f"--agent {shlex.quote(self.member)} " if self.member else ""
         return f"{agent}--{self.setting.replace('_', '-')} {self.higher(team)}"
 
     def higher(self, team: "Team") -> str:
-        """Twice the limit that was reached, or more where one call needs it."""
+        """Return the value to suggest: twice the limit, or more if the next call needs it."""
         higher = max(2 * self._limit(team), math.ceil(self.needed * 100 + 1) / 100 if self.needed else 0)
         return f"{higher or 1:.10g}"
 
     def is_met(self, before: "Team", after: "Team") -> bool:
-        # The reason does not say whose rounds ran out, so they may be those of a nested team.
+        """Return whether the limit is higher in `after` than in `before`."""
+        # The stop does not record whose rounds ran out, so they may be those of a nested team.
         nested = self.setting == "max_routing_loops" and before.agents != after.agents
         return nested or self._limit(after) > self._limit(before)
 
@@ -53,10 +46,9 @@ class Remedy:
 
 
 def remedy_for(run_state: RunState) -> Remedy | None:
-    """None where no flag helps, as with an account's budget."""
-    for pattern, setting in _REASONS.items():
-        if run_state.status is Status.LIMIT_REACHED and (match := re.match(pattern, run_state.reason)):
-            money = _MONEY.search(run_state.reason)
-            needed = sum(float(each.replace(",", "")) for each in money.groups()) if money else 0
-            return Remedy(setting, match.groupdict().get("member"), needed)
-    return None
+    """Return the setting to raise, or None if no limit stopped the run or no flag helps, as for an account."""
+    limit = run_state.limit
+    if run_state.status is not Status.LIMIT_REACHED or limit is None or limit.scope == "account":
+        return None
+    needed = limit.used + limit.needed if limit.setting == "max_budget" else 0
+    return Remedy(limit.setting, limit.owner or None, needed)

@@ -1,4 +1,4 @@
-"""Handing a run's branch back to its team, merged with what others have pushed since."""
+"""`publish --merge`: giving a run's branch back to its team, merged with what others have pushed since."""
 
 import asyncio
 from dataclasses import replace
@@ -8,14 +8,15 @@ from orchestra.config.risks import environment_risks
 from orchestra.config.schema import USER_ONLY
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import WarningNote
 from orchestra.core.spec import BACKGROUND, VERDICT_VERSION, RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import clip
 from orchestra.journal.store import Store, new_id
 from orchestra.publish.continue_branch import merge_task, merged
 from orchestra.publish.destination import destination_of
-from orchestra.publish.local_work import settle
-from orchestra.publish.push_checks import look_at
+from orchestra.publish.local_work import require_consent
+from orchestra.publish.push_checks import fetch_remote_state
 from orchestra.publish.republish import publishable_head
 from orchestra.records.run_secrets import private_env
 from orchestra.records.stored_settings import team_of
@@ -29,7 +30,10 @@ from orchestra.runs.prepare import Prepared
 
 
 async def prepare_merge(run_id: str, home: OrchestraHome, *, allow_local: bool = False) -> Prepared | None:
-    """A new run on the same branch, since its proof is against a new base. None with nothing to merge."""
+    """Prepare a run that finishes the merge, or return None if there is nothing to merge.
+
+    It is a new run on the same branch, since its proof is against a new base.
+    """
     prepared = await asyncio.to_thread(_prepare, run_id, home, allow_local)
     if prepared:
         await preflight.check(prepared.spec, prepared.team, Extensions(), home)
@@ -45,7 +49,7 @@ def _prepare(run_id: str, home: OrchestraHome, allow_local: bool) -> Prepared | 
     repository = Repository.open(old.repository, home)
     destination = destination_of(repository, team)
     base_branch = old.base_branch or destination.require_forge("tell the base branch").default_branch()
-    remote, tips = look_at(destination, old.branch, base_branch)
+    remote, tips = fetch_remote_state(destination, old.branch, base_branch)
     local = repository.find(f"refs/heads/{old.branch}")
     others = filter(None, [local, tips.get(old.branch), tips.get(base_branch)])
     start = merged(repository, home, [head, *others])
@@ -79,12 +83,12 @@ def _prepare(run_id: str, home: OrchestraHome, allow_local: bool) -> Prepared | 
         from_ci=False,
         verdict_version=VERDICT_VERSION,
     )
-    spec, warnings = settle(repository, spec, remote, allow=allow_local)
-    return Prepared(spec, team, warnings, private_env(home, run_id))
+    spec, warnings = require_consent(repository, spec, remote, allow=allow_local)
+    return Prepared(spec, team, tuple(map(WarningNote, warnings)), private_env(home, run_id))
 
 
 def _refuse_new_risks(repository: Repository, spec: RunSpec, base: str) -> None:
-    """The user trusted the old base's files to reach the host, and no others."""
+    """Raise `UsageError` if the new base would reach the host in a way that the user has not trusted."""
 
     def risks(commit: str) -> set[object]:
         images = environment_risks(spec.environment, repository.files(commit))

@@ -1,4 +1,4 @@
-"""What a person's word means to a run that has stopped."""
+"""The user's messages to a run: cleaning them, and posting them to a run that has stopped."""
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
@@ -11,6 +11,7 @@ MAX_MESSAGE_LENGTH = 200_000
 
 
 def cleaned(text: str, home: OrchestraHome, run_id: str) -> str:
+    """Return the text with plain line endings and no secrets. Raise `UsageError` if it is too long."""
     if len(text) > MAX_MESSAGE_LENGTH:
         raise UsageError(
             f"The message has {len(text):,} characters, and the limit is {MAX_MESSAGE_LENGTH:,}."
@@ -19,7 +20,10 @@ def cleaned(text: str, home: OrchestraHome, run_id: str) -> str:
 
 
 def post(store: Store, run_state: RunState, kind: str, text: str) -> None:
-    """The latest word counts, not one left behind by a command that died before the run could read it."""
+    """Put a message in the run's inbox.
+
+    It replaces any approval, rejection or answer left by a command that died before the run could read it.
+    """
     if run_state.wants_approval or run_state.wants_answer:
         for earlier in ("approve", "reject", "answer"):
             store.discard(run_state.spec.id, earlier)
@@ -27,7 +31,9 @@ def post(store: Store, run_state: RunState, kind: str, text: str) -> None:
 
 
 def kind_for(run_state: RunState, kind: str | None) -> str | None:
-    """The kind of message to post; None is a plain resume. Raises where the run has no use for it."""
+    """Return the kind of message to post, or None for a plain resume. Raise `UsageError` if the run has no
+    use for it.
+    """
     run = run_state.spec.id
     if kind in ("approve", "reject") and not run_state.wants_approval:
         raise UsageError(

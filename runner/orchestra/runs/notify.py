@@ -1,4 +1,4 @@
-"""Telling the user that a run has ended or waits. What agents wrote reaches them only as data."""
+"""Notifying the user that a run has ended or is waiting. What agents wrote is passed only as data."""
 
 import html
 import logging
@@ -21,7 +21,9 @@ _log = logging.getLogger("orchestra")
 
 
 def notify(run_state: RunState, home: OrchestraHome) -> None:
-    """Blocks. A failure is logged, and changes nothing about the run."""
+    """Run the user's `notify` command and call their webhook. A failure is logged, and does not affect the
+    run.
+    """
     try:
         settings = user_settings(home).notify
     except OrchestraError as error:
@@ -47,7 +49,7 @@ def notify(run_state: RunState, home: OrchestraHome) -> None:
 
 
 def _run(command: str, variables: dict[str, str], body: bytes, home: OrchestraHome) -> None:
-    """In the user's own folder, so that a relative path never names a repository's file."""
+    """Run the command in the state folder, so that a relative path never names a repository's file."""
     with subprocess.Popen(
         command,
         shell=True,
@@ -69,7 +71,7 @@ def _run(command: str, variables: dict[str, str], body: bytes, home: OrchestraHo
 
 
 def _post(url: str, body: bytes) -> None:
-    """A webhook's address is its secret, so no message holds it."""
+    """Post to the webhook. Its address is a secret, so no log message includes it."""
     import httpx2
 
     try:

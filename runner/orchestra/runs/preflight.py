@@ -1,4 +1,4 @@
-"""Whether this machine can drive a run: its keys, its sandbox, and somewhere to publish."""
+"""Checking that this machine can execute a run: its keys, tools and sandbox, and somewhere to publish."""
 
 import asyncio
 
@@ -23,8 +23,10 @@ from orchestra_sandbox.errors import SandboxUnavailable
 
 
 async def check(spec: RunSpec, team: Team, extensions: Extensions, home: OrchestraHome) -> str | None:
-    """Raises everything that is wrong at once. Returns the kind of sandbox to use, if any is needed."""
-    sandbox = asyncio.create_task(choose_sandbox(spec, team))
+    """Return the kind of sandbox to use, or None if the run needs none. Raise one `UsageError` with every
+    problem.
+    """
+    sandbox = asyncio.create_task(_choose_sandbox(spec, team))
     results = await asyncio.gather(
         asyncio.to_thread(model_pool, spec.id, team, extensions, home),
         sandbox,
@@ -50,10 +52,11 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Orchest
 
 
 def uses_sandbox(team: Team) -> bool:
+    """Return whether any agent has a tool that needs a sandbox."""
     return any(needs_sandbox(agent.tools or ()) for agent in team.all_agents())
 
 
-async def choose_sandbox(spec: RunSpec, team: Team) -> str | None:
+async def _choose_sandbox(spec: RunSpec, team: Team) -> str | None:
     if not uses_sandbox(team):
         return None
     try:

@@ -1,9 +1,11 @@
-"""From a request to a run's spec. Whatever can be known to be wrong is found here, before anything is spent."""
+"""Turning a request into a stored run. Every problem that can be foreseen is raised here, before any
+spending.
+"""
 
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +21,8 @@ from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import PublishWarning, WarningNote
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
 from orchestra.core.text import encodable
@@ -27,8 +31,8 @@ from orchestra.forges.threads import issue_goal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.publish.destination import destination_of
-from orchestra.publish.local_work import as_last_fetched, settle
-from orchestra.publish.push_checks import also_sends, refuse_secrets_in_base, rehearse
+from orchestra.publish.local_work import as_last_fetched, require_consent
+from orchestra.publish.push_checks import dry_run_push, extra_commits_warning, refuse_secrets_in_base
 from orchestra.records.run_secrets import keep_env
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
@@ -42,14 +46,16 @@ MAX_ATTEMPTS = 16
 
 
 class NoGoal(UsageError):
-    """Neither the request nor the team's file has one."""
+    """Neither the request nor the team's file has a goal."""
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A run that has been checked, and is ready for `create` to store."""
+
     spec: RunSpec
     team: Team
-    warnings: tuple[str, ...]
+    warnings: tuple[WarningNote, ...]
     env: dict[str, str]
 
 
@@ -59,21 +65,22 @@ async def prepare(
     home: OrchestraHome,
     adjust: Callable[[Prepared], Prepared] = lambda prepared: prepared,
 ) -> Prepared:
-    """`adjust` may change the run before this machine is checked for what it needs."""
-    prepared = adjust(await asyncio.to_thread(_prepare, request, extensions, home))
+    """Resolve a request's settings, and check that this machine can execute the run.
+
+    `adjust` may change the run between those two steps.
+    """
+    prepared = adjust(await asyncio.to_thread(_resolve, request, extensions, home))
     sandbox = await preflight.check(prepared.spec, prepared.team, extensions, home)
     if request.pr or request.allow_local:
-        prepared = await asyncio.to_thread(
-            _cleared_to_publish, prepared, request, home, ask_remote=request.pr
-        )
+        prepared = await asyncio.to_thread(_check_publishing, prepared, request, home, ask_remote=request.pr)
     return replace(prepared, spec=replace(prepared.spec, sandbox=sandbox))
 
 
 def prepare_for_workers(request: RunRequest, home: OrchestraHome) -> Prepared:
-    """Blocks. Keys, accounts and the sandbox are the workers' own, so they are checked there."""
-    prepared = _prepare(request, Extensions(), home)
+    """Resolve a request's settings for a fleet. The workers check their own keys, accounts and sandbox."""
+    prepared = _resolve(request, Extensions(), home)
     # Workers get the base through the remote, with or without a pull request.
-    prepared = _cleared_to_publish(prepared, request, home, ask_remote=False)
+    prepared = _check_publishing(prepared, request, home, ask_remote=False)
     own = user_settings(home).accounts
     accounts = tuple(account for account in prepared.team.accounts if account not in own)
     team = prepared.team.model_copy(update={"accounts": accounts})
@@ -83,10 +90,16 @@ def prepare_for_workers(request: RunRequest, home: OrchestraHome) -> Prepared:
 
 
 def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None = None) -> Ownership:
-    """The caller owns the new run from before anyone can see it. It is listed under its repository's root."""
+    """Store a prepared run, and return its ownership, which is taken before anyone else can see the run.
+
+    It is listed under `listed_under`, by default its repository's root.
+    """
     spec = prepared.spec
-    notes = [("run_created", to_data(spec)), *(("warning", {"text": text}) for text in prepared.warnings)]
-    events = [Event(seq, time.time(), 0.0, kind, data) for seq, (kind, data) in enumerate(notes, 1)]
+    payloads: list[Payload] = [spec, *prepared.warnings]
+    events = [
+        Event(seq, time.time(), 0.0, payload.kind, to_data(payload))
+        for seq, payload in enumerate(payloads, 1)
+    ]
     with Store(home) as store, ExitStack() as on_failure:
         ownership = on_failure.enter_context(Ownership.take(home, spec.id))
         keep_env(prepared.env, home, spec.id)
@@ -95,21 +108,22 @@ def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None 
     return ownership
 
 
-def _cleared_to_publish(
+def _check_publishing(
     prepared: Prepared, request: RunRequest, home: OrchestraHome, *, ask_remote: bool
 ) -> Prepared:
+    """Refuse a run whose push would publish a secret, or local work that the user has not allowed."""
     spec, team = prepared.spec, prepared.team
     repository = Repository.open(spec.repository, home)
     if ask_remote:
-        remote = rehearse(spec, team, repository)
+        remote = dry_run_push(spec, team, repository)
         refuse_secrets_in_base(repository, spec, remote, home)
     else:
         remote = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
-    spec, warnings = settle(repository, spec, remote, allow=request.allow_local)
-    return replace(prepared, spec=spec, warnings=prepared.warnings + warnings)
+    spec, warnings = require_consent(repository, spec, remote, allow=request.allow_local)
+    return replace(prepared, spec=spec, warnings=(*prepared.warnings, *map(WarningNote, warnings)))
 
 
-def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -> Prepared:
+def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -> Prepared:
     _refuse_contradictions(request)
     repository = Repository.open(request.repo, home)
     base = repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
@@ -118,7 +132,7 @@ def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         trust.require(home, repository.git_dir, settings.risks)
     team = settings.loaded.team
 
-    run_id, goal = new_id(), _goal(_asked(request, repository, team))
+    run_id, goal = new_id(), _clean_goal(_requested_goal(request, repository, team))
     secrets = [*secret_values(os.environ), *secret_values(request.env)]
     goal = Redactor(secrets, partial(is_committed, repository.git, base)).with_notice(goal)
     spec = RunSpec(
@@ -131,7 +145,7 @@ def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         artifacts=str(artifacts_folder(Path.cwd() if repository.bare else repository.root, home, run_id)),
         team=team.model_dump(mode="json", exclude=set(USER_ONLY)),
         guidance=settings.loaded.guidance,
-        environment=_needed(settings.environment, request),
+        environment=_needed_environment(settings.environment, request),
         sandbox=team.sandbox,
         subfolder=repository.subfolder,
         read_only=request.read_only,
@@ -142,7 +156,7 @@ def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         from_ci=request.team_from is not None,
         python_tools=tuple(tool.spec.name for tool in extensions.tools),
         label=request.label,
-        skills=_committed(settings.loaded.skills, repository, base),
+        skills=_committed_skills(settings.loaded.skills, repository, base),
         repository_servers=tuple(
             name for name in team.mcp_servers if settings.loaded.from_repository(f"mcp_servers.{name}")
         ),
@@ -153,20 +167,27 @@ def _prepare(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     )
     fetched = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
     spec = replace(spec, remote_tips=tuple(fetched.target))
-    warnings = [str(warning) for warning in settings.loaded.warnings]
-    if not request.include_dirty and not request.base and repository.is_dirty():
-        warnings.append(
-            "The run will not see your uncommitted changes. Commit them, or pass --include-dirty."
-        )
-    if spec.pr and spec.base_branch and fetched.target and not spec.from_ci:
-        upstream = f"{team.pull_request.remote}/{spec.base_branch}"
-        warnings += filter(None, [also_sends(repository.git, base, fetched.target, upstream)])
-    if team.sandbox == "host":
-        warnings.append("The sandbox is `host`: commands run on this machine, with no isolation.")
+    warnings = [WarningNote(str(warning)) for warning in settings.loaded.warnings]
+    warnings += _warnings(request, spec, team, repository)
     return Prepared(spec, team, tuple(warnings), dict(request.env))
 
 
-def _committed(skills: list[Skill], repository: Repository, base: str) -> tuple[Skill, ...]:
+def _warnings(
+    request: RunRequest, spec: RunSpec, team: Team, repository: Repository
+) -> Iterator[WarningNote]:
+    if not request.include_dirty and not request.base and repository.is_dirty():
+        yield WarningNote(
+            "The run will not see your uncommitted changes. Commit them, or pass --include-dirty."
+        )
+    if spec.pr and spec.base_branch and spec.remote_tips and not spec.from_ci:
+        upstream = f"{team.pull_request.remote}/{spec.base_branch}"
+        if text := extra_commits_warning(repository.git, spec.base, spec.remote_tips, upstream):
+            yield PublishWarning(text)
+    if team.sandbox == "host":
+        yield WarningNote("The sandbox is `host`: commands run on this machine, with no isolation.")
+
+
+def _committed_skills(skills: list[Skill], repository: Repository, base: str) -> tuple[Skill, ...]:
     files = repository.files(base)
     return tuple(skill for skill in skills if skill.path in files.entries or files.read(skill.path))
 
@@ -196,14 +217,14 @@ def _must_pass(request: RunRequest, environment: Environment) -> tuple[str, ...]
     return tuple(dict.fromkeys(encodable(str(name).strip()) for name in names))
 
 
-def _asked(request: RunRequest, repository: Repository, team: Team) -> str | None:
+def _requested_goal(request: RunRequest, repository: Repository, team: Team) -> str | None:
     # In CI the goal holds the issue already, as it stood in the event.
     if request.issue is None or request.team_from:
         return request.goal if request.goal is not None else team.goal
     return _issue_goal(repository, team, request.issue, request.goal or "")
 
 
-def _goal(text: str | None) -> str:
+def _clean_goal(text: str | None) -> str:
     goal = encodable(text or "").replace("\r\n", "\n").strip()
     if not goal:
         raise NoGoal('There is no goal. Pass --goal "…", or set `goal` in the team\'s file.')
@@ -222,13 +243,14 @@ def _base_branch(repository: Repository, base: str | None) -> str | None:
     return name if repository.refs(f"refs/heads/{name}", f"refs/remotes/origin/{name}") else None
 
 
-def _needed(environment: Environment, request: RunRequest) -> Environment:
+def _needed_environment(environment: Environment, request: RunRequest) -> Environment:
     if request.read_only:
         return replace(environment, setup=(), checks=(), services=(), indexes=(), setup_is_detected=False)
     return replace(environment, checks=()) if request.no_checks else environment
 
 
 def _issue_goal(repository: Repository, team: Team, number: int, words: str) -> str:
+    """Return the goal made from an issue on the forge, with the user's own `words`."""
     forge = destination_of(repository, team).require_forge("read issues")
     try:
         issue = forge.issue(number)

@@ -1,4 +1,4 @@
-"""A new run that is given another's replies, and runs its tools for real."""
+"""Replaying: creating a new run that is given another run's model replies, and runs its tools for real."""
 
 import asyncio
 from collections import Counter
@@ -9,7 +9,7 @@ from orchestra.config.resolve import each_agent
 from orchestra.config.schema import USER_ONLY, Agent, Team
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.codec import to_data
-from orchestra.core.effects import Effect, ModelCalled, decode
+from orchestra.core.effects import Committed, Effect, Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
@@ -31,7 +31,7 @@ from orchestra.runs.handle import start_replay as start_replay  # Temporary: it 
 from orchestra.runs.prepare import Prepared, create
 from orchestra.runs.resume import missing_tools
 
-# It may need an embedding model's key, or a database.
+# This tool's results are replayed too, since running it may need an embedding model's key or a database.
 _SEARCH = "search_documents"
 
 
@@ -53,7 +53,9 @@ async def create_replay(
     sandbox: str | None = None,
     trust: bool = False,
 ) -> NewReplay:
-    """Raises `UsageError`, and leaves nothing behind, if it could not be driven here."""
+    """Store a replay of a run. Raise `UsageError`, and leave nothing behind, if it could not be executed
+    here.
+    """
     events = await asyncio.to_thread(_events, run_id, home)
     run_state = RunState.of(events)
     if missing := list(missing_tools(run_state, extensions)):
@@ -84,7 +86,7 @@ def _events(run_id: str, home: OrchestraHome) -> list[Event]:
 
 
 def _offline(team: Team) -> Team:
-    """Calling a service again could do a thing twice, such as filing a ticket."""
+    """Return the team without its outside services. Calling one again could, say, file a ticket twice."""
 
     def offline(agent: Agent) -> Agent:
         tools = tuple(name for name in agent.tools or () if name != _SEARCH and not mcp_server_of(name))
@@ -100,27 +102,36 @@ def _offline(team: Team) -> Team:
 
 
 def _recording(events: Sequence[Event], spec: RunSpec) -> Recording:
+    """Collect the results that the replay takes from the original's events."""
     real = {*TOOLS, *CONTROL_TOOLS, *spec.python_tools} - {_SEARCH}
-    answers = {event.key: _unpaid(decode(event)) for event in events if event.key and _is_given(event, real)}
-    calls = Counter(event.path for event in events if event.kind == "tool")
-    ends = {key_of(event.path, "tool", calls[event.path] + 1) for event in events if event.kind == "model"}
+    answers = {
+        event.key: _unpaid(Effect.of(event)) for event in events if event.key and _is_given(event, real)
+    }
+    calls = Counter(event.path for event in events if isinstance(event.payload, ToolUsed))
+    ends = {
+        key_of(event.path, "tool", calls[event.path] + 1)
+        for event in events
+        if isinstance(event.payload, ModelCalled)
+    }
     edits, commit = {}, None
     for event in events:
-        if event.kind == "committed" and event.checkpoint:
+        if isinstance(event.payload, Committed) and event.checkpoint:
             commit = event.checkpoint
-        elif event.kind == "task" and event.key and commit:
+        elif isinstance(event.payload, TaskGiven) and event.key and commit:
             edits[event.key], commit = commit, None
     return Recording(answers, ends, edits)
 
 
 def _is_given(event: Event, real_tools: Collection[str]) -> bool:
-    if event.kind == "tool":
-        return event.data["result"]["name"] not in real_tools
+    """Return whether the replay takes this effect's result from the original instead of running it."""
+    if isinstance(event.payload, ToolUsed):
+        return event.payload.result.name not in real_tools
     series = str(event.key).removeprefix(f"{event.path}:")
-    return event.kind == "heard" or series.startswith(("step:", "remember_"))
+    return isinstance(event.payload, Heard) or series.startswith(("step:", "remember_"))
 
 
 def _unpaid(effect: Effect) -> Effect:
+    """Return the effect with no usage or cost."""
     if not isinstance(effect, ModelCalled):
         return effect
     return replace(effect, reply=replace(effect.reply, usage=Usage(), cost_usd=0.0), caps=(), seconds=0.0)

@@ -1,4 +1,4 @@
-"""Whether a stopped run can be carried on. Nothing here changes its events."""
+"""Checking that a stopped run can be continued. Nothing here changes its events."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.resume_options import changed, difference
 
 
-async def check(
+async def check_resume(
     run_state: RunState,
     events: Sequence[Event],
     changes: Mapping[str, Any],
@@ -33,7 +33,7 @@ async def check(
     home: OrchestraHome,
     detach: bool,
 ) -> dict[str, Any]:
-    """Returns the settings that differ from now on."""
+    """Return the settings that `changes` alter. Raise `UsageError` if the run cannot continue with them."""
     if detach and fleet_settings(home):
         # Nothing is run or reached here, and the workers go by their own trust.
         settings = await _check_changes(run_state, events, changes, extensions, home, detach)
@@ -52,7 +52,10 @@ async def check_settings(
     home: OrchestraHome,
     detach: bool,
 ) -> dict[str, Any]:
-    """Trust comes first, since the other checks already reach what the settings name."""
+    """Check and return the changed settings, as `check_resume` does, without looking at the run's branch.
+
+    Trust comes first, since the other checks already contact what the settings name.
+    """
     accept = bool(changes.get("trust"))
     await asyncio.to_thread(require_trust, run_state.spec.id, home, accept=accept, events=events)
     return await _check_changes(run_state, events, changes, extensions, home, detach)
@@ -83,24 +86,29 @@ async def _check_changes(
 
 
 def missing_tools(run_state: RunState, extensions: Extensions) -> Iterator[str]:
+    """Yield a problem if the run began with Python tools that were not passed again."""
     given = {tool.spec.name for tool in extensions.tools}
     if missing := [name for name in run_state.spec.python_tools if name not in given]:
         yield (
             f"Run {run_state.spec.id} has tools that were given in Python: {', '.join(missing)}."
-            f' Carry it on there, with `orchestra.find("{run_state.spec.id}", tools=[…])`.'
+            f' Continue it there, with `orchestra.find("{run_state.spec.id}", tools=[…])`.'
         )
 
 
 def _spent_limits(
     run_state: RunState, before: Team, team: Team, settings: Mapping[str, Any]
 ) -> Iterator[str]:
-    """A run that only has its checks left needs no step and no money, so a crash there is let through."""
+    """Yield a problem for each limit that would stop the run again at once.
+
+    A run that has only its checks left needs no step and no money, so one that crashed there may continue.
+    """
     spent, again = run_state.spending.total, f"Run {run_state.spec.id} would stop again at once:"
     needs_call = run_state.status in (Status.LIMIT_REACHED, Status.WAITING) or run_state.status.is_finished
+    timed_out = run_state.limit is not None and run_state.limit.setting == "timeout"
     found = {}
     if run_state.seconds >= team.timeout:
         found["--timeout"] = f"it has worked for {duration(run_state.seconds)} of {duration(team.timeout)}."
-    if needs_call and spent.steps >= team.max_steps and "(timeout:" not in run_state.reason:
+    if needs_call and spent.steps >= team.max_steps and not timed_out:
         found["--max-steps"] = f"it has taken {count(spent.steps, 'step')} of {team.max_steps}."
     if needs_call and spent.cost_usd and spent.cost_usd >= team.budget:
         found["--max-budget"] = f"it has spent {dollars(spent.cost_usd)} of {dollars(team.budget)}."

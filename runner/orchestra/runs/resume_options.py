@@ -17,7 +17,10 @@ _OF_A_MEMBER = ("max_steps", "max_budget", "max_routing_loops")
 
 
 def changed(team: Team, changes: Mapping[str, Any], home: OrchestraHome) -> Team:
-    """None is no change. With `agent`, a limit is that member's own, if it can have one."""
+    """Return the team with a resume's changes applied. A value of None changes nothing.
+
+    With `agent`, a limit is that member's own, if it can have one.
+    """
     given = {name: value for name, value in changes.items() if value is not None}
     member = given.pop("agent", None)
     if unknown := [name for name in given if name not in CHANGEABLE]:
@@ -39,12 +42,13 @@ def changed(team: Team, changes: Mapping[str, Any], home: OrchestraHome) -> Team
 
 
 def difference(before: Team, after: Team) -> dict[str, Any]:
+    """Return the settings of `after` that differ from `before`."""
     old, new = before.model_dump(mode="json"), after.model_dump(mode="json")
     return {name: value for name, value in new.items() if value != old[name]}
 
 
 def with_member(parent: M, id: str, update: Mapping[str, Any]) -> M:
-    """Change every member with this id, at any depth."""
+    """Return `parent` with the update applied to every member with this id, at any depth."""
     if isinstance(parent, Agent):
         return parent.model_copy(update={"team": parent.team and with_member(parent.team, id, update)})
     members = [
@@ -55,6 +59,7 @@ def with_member(parent: M, id: str, update: Mapping[str, Any]) -> M:
 
 
 def _known(team: Team, id: str, limits: Mapping[str, Any]) -> str:
+    """Return `id`, or raise `UsageError` if there is no such member or it cannot have these limits."""
     members = members_of(team)
     if id not in members:
         raise UsageError(f"The run has no agent or workflow `{id}`. {suggest(id, members)}")
@@ -65,6 +70,7 @@ def _known(team: Team, id: str, limits: Mapping[str, Any]) -> str:
 
 
 def members_of(group: Group) -> dict[str, Agent | Group]:
+    """Return a group's agents and workflows at any depth, by id."""
     found: dict[str, Agent | Group] = {}
     for member in group.agents:
         nested = member.team if isinstance(member, Agent) else member
@@ -73,7 +79,7 @@ def members_of(group: Group) -> dict[str, Agent | Group]:
 
 
 def _with_accounts_of(user: Team, team: Team) -> Team:
-    """An account's budget and a missing price are mended in the user's settings, so those are read again."""
+    """Return the team with the user's current accounts and prices, where they may have fixed what stopped it."""
     accounts = {account.id: account for account in (*team.accounts, *user.accounts)}
     update = {"accounts": tuple(accounts.values()), "prices": {**user.prices, **team.prices}}
     return team.model_copy(update=update)

@@ -1,4 +1,8 @@
-"""From a task to work that can be delivered: the team's ending is examined, and doubts go back to it."""
+"""Turning a task into work that can be delivered: the team's result is examined, and doubts go back to it.
+
+Each time that the team gets doubts back is a round. A round is optional if the work has already passed its
+checks: should it be stopped or make things worse, the run goes back to the earlier work.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from copy import deepcopy
@@ -12,7 +16,8 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
-from orchestra.core.effects import TaskGiven
+from orchestra.core.effects import Heard, ModelCalled, TaskGiven
+from orchestra.core.notes import ArtifactWritten
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
@@ -38,6 +43,8 @@ class _Fallback:
 
 
 class Rounds:
+    """Gives the team each of a run's tasks, and sends its work back for up to `max_repairs` rounds."""
+
     def __init__(self, spec: RunSpec, context: Context, delivery: Delivery, reviewer: ReviewerChoice) -> None:
         self.has_finished_work = False
         """Whether all that is still being done is optional."""
@@ -56,6 +63,7 @@ class Rounds:
         self._proof_messages: Sequence[str] = ()
 
     async def work_on(self, task: str) -> Work:
+        """Give the team a task, and return the work to deliver, with its proof and review."""
         self.has_finished_work = False
         ending = await self._tasks.give(task)
         if self._spec.verdict_version == 1:
@@ -67,20 +75,21 @@ class Rounds:
         return work
 
     def messages(self, kinds: Sequence[str] = ("message",)) -> list[str]:
-        """What the user had told the team, besides the goal, when its last task ended."""
+        """Return what the user had told the team, besides the goal, when its last task ended."""
         end = self._scope.last("task_end").seq
-        events = [*self._journal.of_kind("heard"), *self._journal.of_kind("model")]
+        events = [*self._journal.of_kind(Heard.kind), *self._journal.of_kind(ModelCalled.kind)]
         in_order = sorted((event for event in events if event.seq < end), key=lambda event: event.seq)
-        said = (message for event in in_order for message in event.data["messages"])
-        return list(
-            {
-                message["id"]: message["text"]
-                for message in said
-                if message["kind"] in kinds and message["text"]
-            }.values()
-        )
+        texts = {
+            message.id: message.text
+            for event in in_order
+            if isinstance(event.payload, Heard | ModelCalled)
+            for message in event.payload.messages
+            if message.kind in kinds and message.text
+        }
+        return list(texts.values())
 
     async def _judge(self, ending: Outcome) -> Work:
+        """Return the work that an ending leads to, after any rounds that it needs."""
         before = TaskGiven.of(self._scope.last("task")).head
         files = await self._delivery.final_files()
         if ending.outcome in ("answered", "not_needed") and await self._is_own_change(before, files):
@@ -104,7 +113,9 @@ class Rounds:
         return await self._settle_doubts(work)
 
     async def _is_own_change(self, before: str, files: str) -> bool:
-        """Whether the team changed files in this task. Others' work that it left alone counts as the base."""
+        """Return whether the team changed files in this task. Others' work that it left alone counts as the
+        base.
+        """
         return await self._is_change(files) and await self._delivery.differ(before, files)
 
     async def _is_change(self, files: str) -> bool:
@@ -114,7 +125,7 @@ class Rounds:
     async def _ask_once(
         self, work: Work, task: str, files: str, *, only_unchanged: bool = False
     ) -> Outcome | None:
-        """The team's next ending, or None where the round does not fit or is stopped.
+        """Give the team one optional task, and return its ending, or None if it does not fit or is stopped.
 
         With `only_unchanged`, a stop in the middle of a change stops the run, so that it can be resumed.
         """
@@ -131,7 +142,9 @@ class Rounds:
         return ending
 
     async def _settle_doubts(self, work: Work) -> Work:
-        """Send doubts back until none is left, or no round. Work that passed is never given up for worse."""
+        """Send doubts back until there are none or the rounds are used up. Work that passed is never lost for
+        worse.
+        """
         told: list[Doubt] = []
         fallback: _Fallback | None = None
         work = await self._reviewed(work)
@@ -152,7 +165,7 @@ class Rounds:
                 return fallback.work
             work = await self._reviewed(latest or work)
             if work.is_unmet and work.review is earlier.review:
-                # It has heard these findings, and has changed nothing for the reviewer to read.
+                # The team has seen these findings, and has changed nothing for the reviewer to read.
                 break
         if fallback and fallback.messages == self.messages() and is_worse(work, fallback.work):
             said = one_line(work.summary, 300)
@@ -161,7 +174,10 @@ class Rounds:
         return work
 
     async def _if_they_fit(self, doubts: list[Doubt]) -> list[Doubt]:
-        """The doubts are recorded, so that a replay takes the same round though its own gaps may differ."""
+        """Return the doubts if the limits leave room for an optional round, and otherwise none.
+
+        They are recorded, so that a replay takes the same round even if its own gaps differ.
+        """
 
         async def found() -> list[Doubt]:
             return doubts
@@ -170,7 +186,7 @@ class Rounds:
         return doubts if doubts and await optional_round_fits(self._context) else []
 
     async def _round(self, work: Work, doubts: Sequence[Doubt], fallback: _Fallback | None) -> Work | None:
-        """None where an optional round was stopped."""
+        """Give the doubts to the team, and return its new work, or None if an optional round was stopped."""
 
         async def take() -> Work:
             ending = await self._tasks.give(round_task(doubts, changed=work.changed))
@@ -187,7 +203,11 @@ class Rounds:
         fallback: _Fallback,
         may_stop: Callable[[], bool] = lambda: True,
     ) -> T | None:
-        """Once the user has sent a message into a round, the earlier work is no longer all that was asked."""
+        """Return the result of an optional job. If it is stopped, go back to `fallback` and return None.
+
+        Once the user has sent a message into the round, the earlier work is no longer all that was asked for,
+        so a stop stops the run.
+        """
         inbox, proof = self._context.services.people, (self._proof, self._proof_messages)
         delivered = set(inbox.delivered)
         self.has_finished_work = True
@@ -209,7 +229,7 @@ class Rounds:
         await self._context.announce(f"{why} The result is the work from before that round.", warning=True)
 
     async def _examine(self, ending: Outcome, files: str, last: Work | None = None) -> Work:
-        """Check what an ending left. `last` is the work before this round."""
+        """Check the files that an ending left, and return them as work. `last` is the work before this round."""
         proof = await self._prove(files)
         earlier = last or self._delivered
         work = Work(
@@ -237,23 +257,23 @@ class Rounds:
 
     def _expects_change(self) -> bool:
         end = self._scope.last("task_end").seq
-        has_artifact = any(event.seq < end for event in self._journal.of_kind("artifact"))
+        has_artifact = any(event.seq < end for event in self._journal.of_kind(ArtifactWritten.kind))
         return self._context.writes(self._tasks.team) and not has_artifact
 
     async def _prove(self, files: str) -> Proof | None:
-        """None where nothing has changed."""
+        """Return the proof for these files, or None if they hold no change."""
         if not await self._is_change(files):
             return None
         proof = await self._checked(files)
         return proof if await self._is_change(proof.commit) else None
 
     async def _checked(self, files: str) -> Proof:
-        """The same files are not checked twice for the same goal."""
+        """Return the proof for these files. The same files are not checked twice for the same goal."""
         messages = self.messages()
         is_same_goal = messages == self._proof_messages or self._spec.verdict_version == 1
         if not (self._proof and is_same_goal) or await self._delivery.differ(self._proof.commit, files):
             self._proof, self._proof_messages = await self._delivery.prove(files, messages), messages
-        self._proof = await self._delivery.brought_up_to_date(self._proof)
+        self._proof = await self._delivery.refresh_left_out(self._proof)
         return self._proof
 
     async def _reviewed(self, work: Work) -> Work:
@@ -264,7 +284,7 @@ class Rounds:
         return await self._reviewer.review(work, self._tasks.team, said)
 
     async def _repair_only(self, ending: Outcome) -> Work:
-        """The rounds of version 1, whose stored runs have their steps in this order."""
+        """Run the rounds of version 1, whose stored runs have their steps in this order."""
         if self._spec.read_only:
             return Work("answered")
         title, proof = ending.title, await self._prove(await self._delivery.final_files())
@@ -281,7 +301,7 @@ class Rounds:
 
 
 def _continuing(first: Outcome, second: Outcome) -> Outcome:
-    """The second ending, with whatever only the first one said."""
+    """Return the second ending, filled in with whatever only the first one said."""
     return replace(
         second,
         outcome=second.outcome or first.outcome,
@@ -291,6 +311,8 @@ def _continuing(first: Outcome, second: Outcome) -> Outcome:
 
 
 class _TeamTasks:
+    """Gives the run's team one task after another."""
+
     def __init__(self, spec: RunSpec, context: Context) -> None:
         self.team: Team = context.services.team
         """With several attempts, the winner's, once there is one."""
@@ -301,7 +323,10 @@ class _TeamTasks:
         self._report: str | None = None
 
     async def give(self, task: str) -> Outcome:
-        """A supervisor remembers the goal and its own work. Any other team has to be told again."""
+        """Give the team a task, and return its ending.
+
+        A supervisor remembers the goal and its own work. Any other team has to be told again.
+        """
         if self._report is not None and not self._remembers:
             task = prompt("again", goal=self._spec.goal, summary=self._report, task=task)
         invocation = self._invocation
@@ -316,7 +341,7 @@ class _TeamTasks:
         self._report, self._remembers = report, False
 
     async def _attempt(self, task: str) -> Outcome:
-        """Repairs and follow-ups then go to the winner's team alone."""
+        """Run the first task as several attempts. Repairs and follow-ups then go to the winner's team alone."""
         teams = teams_for(self.team, self._spec.attempts, self._spec.models)
         self.team, outcome = await best_attempt(self._context, teams, task)
         self._invocation = Invocation(self._context, self.team)

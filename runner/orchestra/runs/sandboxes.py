@@ -1,4 +1,4 @@
-"""A team's settings, as the workspaces that it runs in."""
+"""Opening what a team works with, from its settings: sandboxes, tools and models."""
 
 import os
 from pathlib import Path
@@ -35,7 +35,7 @@ from orchestra_sandbox.spec import ResourceLimits
 
 
 def open_workspaces(
-    history: CheckpointRepo,
+    checkpoints: CheckpointRepo,
     environment: Environment,
     kind: str,
     team: Team,
@@ -43,8 +43,11 @@ def open_workspaces(
     note: Note,
     home: OrchestraHome,
 ) -> SandboxWorkspaces:
-    """Trust must have been established: it covers submodule and LFS addresses too."""
-    use_listed_addresses(history.repository, history.base)
+    """Return the pool of sandboxed workspaces, with the team's network and resource limits.
+
+    The caller must have established trust, which also covers the addresses of submodules and LFS.
+    """
+    use_listed_addresses(checkpoints.repository, checkpoints.base)
     usual = ResourceLimits()
     limits = ResourceLimits(
         team.memory or usual.memory_bytes,
@@ -53,7 +56,7 @@ def open_workspaces(
         team.disk or usual.disk_bytes,
     )
     return SandboxWorkspaces(
-        history,
+        checkpoints,
         environment,
         kind=kind,
         redactor=redact,
@@ -70,13 +73,13 @@ def open_toolbox(
     team: Team,
     extensions: Extensions,
     journal: Journal,
-    history: CheckpointRepo,
+    checkpoints: CheckpointRepo,
     redact: Redactor,
     home: OrchestraHome,
 ) -> Toolbox:
-    """Starts and loads nothing."""
+    """Return the toolbox for a run. No server is started and no document is loaded yet."""
     index = None
-    if "search_documents" in _used(team):
+    if "search_documents" in _tool_names(team):
         address = _database(team)
         redact.add(*passwords_in(address))
         store = PostgresStore(address) if address else LocalStore(home)
@@ -87,17 +90,17 @@ def open_toolbox(
         checks=spec.environment.checks,
         check_timeout=team.check_timeout,
         servers=McpServers([_server(name, spec, team) for name in _servers(team)], journal, redact),
-        documents=Documents(team.documents.paths, history.files),
+        documents=Documents(team.documents.paths, checkpoints.files),
         index=index,
         skills=spec.skills,
-        base_files=history.files(spec.base),
+        base_files=checkpoints.files(spec.base),
         read_only=spec.read_only,
         custom=extensions.tools,
     )
 
 
 def check_tools(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
-    """Raises whatever would keep the agents' tools from working on this machine."""
+    """Raise `UsageError` with whatever would keep the agents' tools from working on this machine."""
     problems: list[Problem] = []
     for name in _servers(team):
         try:
@@ -113,18 +116,18 @@ def check_tools(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
 
 
 def _check_search(team: Team, home: OrchestraHome) -> None:
-    if "search_documents" in _used(team):
+    if "search_documents" in _tool_names(team):
         model = embedder(team.documents.embedding_model, home)
         if address := _database(team):
             PostgresStore(address).known(model.name, ())
 
 
-def _used(team: Team) -> list[str]:
+def _tool_names(team: Team) -> list[str]:
     return list(dict.fromkeys(tool for agent in team.all_agents() for tool in agent.tools or ()))
 
 
 def _servers(team: Team) -> list[str]:
-    return [name for tool in _used(team) if (name := mcp_server_of(tool) or "") in team.mcp_servers]
+    return [name for tool in _tool_names(team) if (name := mcp_server_of(tool) or "") in team.mcp_servers]
 
 
 def _server(name: str, spec: RunSpec, team: Team) -> ServerSettings:
@@ -144,9 +147,9 @@ def model_pool(
     extensions: Extensions,
     home: OrchestraHome,
     spent: tuple[Spend, ...] = (),
-    note: Note = lambda kind, data: None,
+    note: Note = lambda *_: None,
 ) -> ModelPool:
-    """A pool in which every agent's model is known to be usable."""
+    """Return the team's model pool. Raise `UsageError` if any agent's model is unusable."""
     pool = unchecked_pool(run_id, team, extensions, home, spent, note)
     capped = {agent for member in team.agents for agent in _capped(member)}
     pool.check([choice_of(agent) for agent in model_users(team, extensions)], capped)
@@ -156,6 +159,7 @@ def model_pool(
 def unchecked_pool(
     run_id: str, team: Team, extensions: Extensions, home: OrchestraHome, spent: tuple[Spend, ...], note: Note
 ) -> ModelPool:
+    """Return the team's model pool without checking its models. A replay's pool reaches no provider."""
     return (NoModels if extensions.recording else ModelPool)(
         run_id,
         home,
@@ -170,7 +174,9 @@ def unchecked_pool(
 
 
 def model_users(team: Team, extensions: Extensions) -> list[Agent]:
-    """Everyone who has a model: the supervisor first, then the other agents, routers and a named reviewer."""
+    """Return the agents that have a model: the supervisor first, then the others, routers and a named
+    reviewer.
+    """
     agents = sorted(team.all_agents(), key=lambda agent: agent.id != team.supervisor)
     agents += (routing_agent(router, team) for router in routers_using(team, "llm"))
     agents += filter(None, [reviewer_choice(extensions).named_reviewer(team)])
@@ -182,7 +188,7 @@ def reviewer_choice(extensions: Extensions) -> ReviewerChoice:
 
 
 def host_variables(team: Team) -> dict[str, str]:
-    """The variables that the settings ask to have passed on from this machine."""
+    """Return the variables that `env` passes on from this machine. Raise `UsageError` if one is unset."""
     names = [name for name, value in team.env.items() if value is None]
     if unset := [name for name in names if name not in os.environ]:
         raise UsageError(
@@ -195,11 +201,13 @@ def host_variables(team: Team) -> dict[str, str]:
 
 
 def routers_using(team: Team, strategy: str) -> list[Group]:
+    """Return the router groups, at any depth, that use this strategy."""
     groups = (member for _, member in walk(team) if isinstance(member, Group))
     return [group for group in groups if group.topology == "router" and strategy_of(group) == strategy]
 
 
 def _capped(member: Member) -> set[str]:
+    """Return the ids of the agents that are under a budget of their own or of a workflow."""
     if member.max_budget is not None:
         return {agent.id for agent in agents_in(member)}
     group = member.team if isinstance(member, Agent) else member

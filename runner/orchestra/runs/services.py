@@ -1,4 +1,4 @@
-"""The parts of one run, put together from its journal."""
+"""Building everything that one run works with."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,7 +15,6 @@ from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
 from orchestra.config.schema import Team
-from orchestra.core.codec import from_data
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
@@ -70,7 +69,7 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
     """Build a run's models, tools, workspaces and verifier from its journal. No sandbox is started yet."""
     if journal.imported:
         require_trust(journal.run_id, home)
-    spec = from_data(RunSpec, journal.events[0].data)
+    spec = RunSpec.of(journal.events[0])
     team = team_of(journal.events)
     variables = {**spec.environment.env, **host_variables(team), **private_env(home, spec.id)}
     environment = replace(spec.environment, env=variables)
@@ -159,6 +158,7 @@ def _current_files(spec: RunSpec, journal: Journal, checkpoints: CheckpointRepo)
 
 
 def _describe_surroundings(spec: RunSpec, team: Team, known_failures: str) -> str:
+    """Return the list of facts that agents are told about the run and its sandbox."""
     environment = spec.environment
     if isinstance(team.network, str) and team.network in _NETWORK:
         network = _NETWORK[team.network]

@@ -1,4 +1,4 @@
-"""Running async work as a process's main job."""
+"""Running async work as a process's main job, so that a signal stops it cleanly."""
 
 import asyncio
 import signal
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def until_signalled(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C, `kill` and a closed terminal all cancel the work, which then stops cleanly."""
+    """Run the work and return its result. Ctrl-C, `kill` and a closed terminal all cancel it."""
 
     async def main() -> T:
         task = asyncio.create_task(work)

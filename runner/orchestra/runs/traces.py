@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from orchestra.core.extras import install_command
+from orchestra.core.notes import WarningNote
 from orchestra.journal.journal import Journal
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def traced(journal: Journal) -> AsyncIterator[None]:
-    """Traces are never worth a run: whatever stands in their way is a warning."""
+    """Export the journal's events as spans, if the variables ask for that. A failure is only a warning."""
     provider = _start(journal) if _is_wanted() else None
     try:
         yield
@@ -37,9 +38,7 @@ def _setting(name: str) -> str | None:
 
 def _start(journal: Journal) -> "TracerProvider | None":
     if _setting("PROTOCOL") not in (None, "http/protobuf"):
-        journal.note(
-            "warning", {"text": "No traces are sent: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf."}
-        )
+        journal.note(WarningNote("No traces are sent: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf."))
         return None
     try:
         return _provider_for(journal)
@@ -47,7 +46,7 @@ def _start(journal: Journal) -> "TracerProvider | None":
         cause = f"run `{install_command('traces')}`"
     except ValueError as error:
         cause = f"check the OTEL_ variables ({error})"
-    journal.note("warning", {"text": f"No traces are sent: {cause}."})
+    journal.note(WarningNote(f"No traces are sent: {cause}."))
     return None
 
 

@@ -1,9 +1,9 @@
-"""What the reviewer is told about a change."""
+"""Writing the task that the reviewer is given."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from orchestra.agents.prompt_files import prompt
+from orchestra.core.diffs import split_by_file
 from orchestra.core.proof import Check, Proof, Tests
 from orchestra.core.text import clip, count, one_line
 from orchestra.proof.review.feedback import bullets
@@ -12,11 +12,13 @@ from orchestra.proof.verdict import Work
 MAX_DIFF = 60_000
 """Characters."""
 _LEAST_PER_FILE = 300
-_FILE_START = re.compile(r"^(?=diff --git )", re.M)
 
 
 def brief(goal: str, messages: Sequence[str], work: Work, diff: str, room: int) -> str:
-    """`room` is the number of characters that the model's context window can spare for each long part."""
+    """Return the reviewer's task: the goal, the user's messages, the proof and the diff.
+
+    `room` is the number of characters that the model's context window can spare for each long part.
+    """
     sections = [f"# The goal\n\n{clip(goal, room)}"]
     if messages:
         sections.append(prompt("review_messages", messages=clip("\n\n".join(messages), room // 2)))
@@ -35,10 +37,12 @@ def brief(goal: str, messages: Sequence[str], work: Work, diff: str, room: int) 
 
 
 def shortened(diff: str, limit: int) -> str:
-    """Cut the longest files' parts of a diff first, so that one generated file cannot hide the others."""
+    """Cut a diff to about `limit` characters, longest files first, so that one generated file cannot hide the
+    rest.
+    """
     if len(diff) <= limit:
         return diff
-    files = [section for section in _FILE_START.split(diff) if section]
+    files = [patch.header + patch.hunks for patch in split_by_file(diff)]
     shown = files[: max(1, limit // _LEAST_PER_FILE)]
     left, share = limit, limit
     for index, length in enumerate(sorted(map(len, shown))):

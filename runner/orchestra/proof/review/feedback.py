@@ -1,4 +1,4 @@
-"""The task that takes doubts back to the team."""
+"""Writing the tasks that take doubts back to the team."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ _MAX_POINT_LENGTH = 2000
 
 
 def round_task(doubts: Sequence[Doubt], *, changed: bool) -> str:
+    """Return the task that asks the team to deal with these doubts."""
     sections = []
     for doubt in doubts:
         if doubt.kind == "checks":
@@ -23,11 +24,13 @@ def round_task(doubts: Sequence[Doubt], *, changed: bool) -> str:
 
 
 def nothing_changed_task(work: Work) -> str:
+    """Return the task for a team that should have made a change and has none."""
     sections = [prompt("doubt_left_out", points=bullets([work.left_out]))] if work.left_out else []
     return "\n\n".join([*sections, prompt("nothing_changed" if work.outcome == "done" else "finish_again")])
 
 
 def bullets(points: Sequence[str]) -> str:
+    """Return the points as a Markdown list of limited length."""
     lines = [f"- {clip(point, _MAX_POINT_LENGTH)}" for point in points[:_MAX_POINTS]]
     if len(points) > _MAX_POINTS:
         lines.append(f"- and {len(points) - _MAX_POINTS:,} more")

@@ -15,8 +15,9 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.config.schema import Agent, Team
-from orchestra.core.effects import AgentStarted, InboxMessage, TaskEnded, TaskGiven
+from orchestra.core.effects import AgentStarted, InboxMessage, ModelCalled, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, AgentLimitReached, ToolError
+from orchestra.core.notes import ProgressNote
 from orchestra.core.proof import Review
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import encodable, one_line
@@ -44,13 +45,15 @@ def submit_review(meets_goal: bool, findings: list[str] | None = None) -> Outcom
 
 
 class _NoMessages(Inbox):
-    """A message that the reviewer took would count as delivered, and the team would never get it."""
+    """An inbox that gives the reviewer nothing. A message that it took would never reach the team."""
 
     def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
         return ()
 
 
 class Reviewer:
+    """Has a model review each new state of a run's change, and remembers its last review."""
+
     def __init__(
         self, spec: RunSpec, context: Context, optional: OptionalWork, choice: ReviewerChoice
     ) -> None:
@@ -62,7 +65,7 @@ class Reviewer:
         self._last_subject: object = None
 
     async def review(self, work: Work, team: Team, messages: Sequence[str]) -> Work:
-        """`work` with its review, or with the reason why there is none. `messages` are the user's."""
+        """Return `work` with its review, or with the reason why there is none. `messages` are the user's."""
         context, commit = self._context, work.proof.commit if work.proof else self._spec.base
         subject = commit, work.weakenings, work.weakenings and work.test_changes, tuple(messages)
         if subject == self._last_subject:
@@ -71,7 +74,7 @@ class Reviewer:
         async def is_due() -> bool:
             return self._choice.is_reviewed(team, context.services.models)
 
-        # A replay is handed the original's answer, and then the replies of the original's reviewer.
+        # A replay gets the original's answer, and then the replies of the original's reviewer.
         if not await context.remember("review_due", is_due):
             return work
         scope = context.scope.child(REVIEWER)
@@ -88,26 +91,27 @@ class Reviewer:
     async def _read(
         self, agent: Agent, scope: Scope, work: Work, commit: str, messages: Sequence[str]
     ) -> Review:
+        """Run the reviewer's agent loop on a commit, with read-only tools, and return its review."""
         services, spec, workspace = self._context.services, self._spec, self._context.workspace
         model = services.models.for_agent(choice_of(agent))
         output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
         tools = await services.toolbox.tools(REVIEWER, _TOOLS if spec.sandbox else (), output_limit)
-        ending = FinalTool(submit_review)
+        submit = FinalTool(submit_review)
 
         async def give() -> TaskGiven:
-            # Of others' work that the team carried on, only the team's part is its to answer for.
+            # If the team continued others' work, only its own part is reviewed.
             old = spec.start.commit if spec.start and len(spec.start.parents) == 1 else spec.base
             patch = await asyncio.to_thread(services.history.patch, old, commit, binary=False)
             diff = services.redact(patch.decode(errors="replace"))
             text = brief(spec.goal, messages, work, diff, model.context_window * 3 // 4)
-            services.journal.note("progress", {"text": "Reviewing the change against the goal"})
+            services.journal.note(ProgressNote("Reviewing the change against the goal"))
             return TaskGiven(services.redact(text), commit)
 
         async def start() -> AgentStarted:
             system = prompt("review", identity=f"`{REVIEWER}`", steps=str(MAX_STEPS))
             guidance = services.guidance and f"\n\n# The project's guidance\n\n{services.guidance.strip()}"
             return AgentStarted(
-                services.redact(system + guidance), (*(tool.spec for tool in tools), ending.spec)
+                services.redact(system + guidance), (*(tool.spec for tool in tools), submit.spec)
             )
 
         given = await scope.effect("task", give, inputs=commit)
@@ -115,19 +119,19 @@ class Reviewer:
         # Steps are counted by an agent's id over the whole run, and each review has its own allowance.
         earlier = sum(
             event.agent == REVIEWER and event.path != scope.path
-            for event in services.journal.of_kind("model")
+            for event in services.journal.of_kind(ModelCalled.kind)
         )
-        conversation = AgentLoop(
+        loop = AgentLoop(
             replace(services, people=_NoMessages(services.journal)),
             agent.model_copy(update={"max_steps": earlier + MAX_STEPS}),
             scope,
             model,
             (),
             started,
-            ToolExecutor(services, scope, workspace, tools, [ending], output_limit),
+            ToolExecutor(services, scope, workspace, tools, [submit], output_limit),
             may_fail=False,
         )
-        review = await _submitted(conversation, given.text)
+        review = await _submitted(loop, given.text)
 
         async def end() -> TaskEnded:
             verdict = "The change meets the goal." if review.meets_goal else "The goal is not met."
@@ -138,10 +142,11 @@ class Reviewer:
         return review
 
 
-async def _submitted(conversation: AgentLoop, task: str) -> Review:
+async def _submitted(loop: AgentLoop, task: str) -> Review:
+    """Return the review that the loop submits. If its turn ends without one, remind it once."""
     for text in (task, "[Runner] Call `submit_review` now, with what you have found."):
         try:
-            outcome = await conversation.turn(text)
+            outcome = await loop.turn(text)
         except AgentLimitReached:
             raise AgentFailed(f"The reviewer gave no review in its {MAX_STEPS} steps.") from None
         if isinstance(outcome.data, Review):

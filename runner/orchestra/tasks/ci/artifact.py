@@ -1,4 +1,4 @@
-"""A run's record on its way from one job to the next."""
+"""Passing a run's record from one CI job to the next, as the job's artifact."""
 
 import shutil
 import tempfile
@@ -20,7 +20,9 @@ RECORD = "record.bundle"
 
 
 async def last_run() -> RunState | None:
-    """Stopping a run whose process was killed puts its work on its branch."""
+    """Return this checkout's newest run, if any. An interrupted one is cancelled, which puts its work on its
+    branch.
+    """
     if not await list_runs(repo=".", limit=1):
         return None
     run = await find()
@@ -30,46 +32,49 @@ async def last_run() -> RunState | None:
 
 
 def gather(run_state: RunState, folder: Path) -> None:
+    """Copy the run's artifacts into the folder that the job uploads."""
     folder.mkdir(parents=True, exist_ok=True)
     if Path(run_state.spec.artifacts).is_dir():
         shutil.copytree(run_state.spec.artifacts, folder, dirs_exist_ok=True)
 
 
-def restore(site: CiCheckout, tally: ThreadUsage, say: Callable[[str], None]) -> RunState | None:
-    """The thread's run, if its record is still there and its team is still the default branch's."""
-    if not (tally.run_id and tally.record_job):
+def restore(checkout: CiCheckout, usage: ThreadUsage, say: Callable[[str], None]) -> RunState | None:
+    """Import and return the thread's run, or None if its record is gone or the default branch's team has
+    changed.
+    """
+    if not (usage.run_id and usage.record_job):
         return None
     try:
-        run_state = _download(site, tally.run_id, tally.record_job)
+        run_state = _download(checkout, usage.run_id, usage.record_job)
     except (OrchestraError, OSError, zipfile.BadZipFile) as error:
-        say(f"Run {tally.run_id} cannot be carried on. {error}")
+        say(f"Run {usage.run_id} cannot be continued. {error}")
         return None
     # A job lowers the budget to what its thread has left.
-    team = site.team.model_dump(mode="json", exclude=set(USER_ONLY))
+    team = checkout.team.model_dump(mode="json", exclude=set(USER_ONLY))
     # Read again, so that a setting which the record predates has its default.
     earlier = Team.model_validate(run_state.spec.team).model_dump(mode="json", exclude=set(USER_ONLY))
     if earlier | {"max_budget": None} != team | {"max_budget": None}:
-        say(f"The team on `{site.default_branch}` has changed since run {tally.run_id}.")
+        say(f"The team on `{checkout.default_branch}` has changed since run {usage.run_id}.")
         return None
     return run_state
 
 
-def _download(site: CiCheckout, run_id: str, job: int) -> RunState:
+def _download(checkout: CiCheckout, run_id: str, job: int) -> RunState:
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "artifact.zip")
-        if not site.forge.download_artifact(job, NAME, archive):
+        if not checkout.forge.download_artifact(job, NAME, archive):
             raise RunFailed("Its artifact has expired.")
         with zipfile.ZipFile(archive) as files:
             if RECORD not in files.namelist():
                 raise RunFailed("Its artifact holds no record.")
             record = Path(files.extract(RECORD, folder))
-        repository = site.repository
+        repository = checkout.repository
         branches = repository.refs("refs/heads/")
         # Only our own comment names this job, and only that job could upload to it.
-        if import_file(record, repository, site.home, trusted=True).id != run_id:
+        if import_file(record, repository, checkout.home, trusted=True).id != run_id:
             raise RunFailed("Its artifact holds another run.")
     # The branch that came with it would be in the way of a run that starts from the thread instead.
     for ref in repository.refs("refs/heads/").keys() - branches.keys():
         repository.delete_ref(ref)
-    with Store(site.home) as store:
+    with Store(checkout.home) as store:
         return RunState.of(store.events(run_id))

@@ -1,4 +1,4 @@
-"""A job's checkout, its forge, and the team of the default branch. Everything here blocks."""
+"""A CI job's checkout, its forge, and the team on the default branch."""
 
 import os
 from contextlib import suppress
@@ -20,7 +20,7 @@ from orchestra.repo.repository import Repository
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the workflow says."""
+    """The inputs that the workflow gives to the action."""
 
     goal: str = ""
     model: str | None = None
@@ -29,12 +29,15 @@ class Inputs:
     account: str | None = None
 
     def rules(self, team: Team) -> Rules:
+        """Return the rules that decide which events start a run."""
         goal = self.goal.strip() or team.goal or ""
         return Rules(team.ci.label, goal, self.review, team.ci.max_runs, team.ci.max_budget)
 
 
 @dataclass(frozen=True)
 class CiCheckout:
+    """The repository that a job runs in. `tip` is the default branch's commit, which `team` is read from."""
+
     home: OrchestraHome
     inputs: Inputs
     destination: Destination
@@ -45,7 +48,9 @@ class CiCheckout:
 
     @classmethod
     def open(cls, home: OrchestraHome, inputs: Inputs) -> "CiCheckout":
-        """Nothing is read from the files that are checked out, which may be a pull request's."""
+        """Open the checkout in the current folder. Its files may be a pull request's, so none of them is
+        read.
+        """
         destination = destination_of(Repository.open(".", home), Team())
         forge = destination.require_forge("answer events")
         branch = forge.default_branch()
@@ -59,6 +64,7 @@ class CiCheckout:
         return self.destination.repository
 
     def request(self, budget_usd: float) -> RunRequest:
+        """Return a request for a run of the default branch's team, spending at most `budget_usd`."""
         settings: dict[str, Any] = {"model": self.inputs.model, "account": self.inputs.account}
         if budget_usd < self.team.budget:
             settings["max_budget"] = budget_usd
@@ -66,12 +72,13 @@ class CiCheckout:
 
 
 def job_id() -> int | None:
+    """Return the id of the GitHub Actions run that this process is in, if any."""
     number = os.environ.get("GITHUB_RUN_ID", "")
     return int(number) if number.isdecimal() else None
 
 
 def local_team(payload: Payload, home: OrchestraHome, inputs: Inputs) -> Team:
-    """For a decision made with no forge: the default branch's team as this clone last saw it, if it has."""
+    """Return the default branch's team as this clone last fetched it, for a decision made without the forge."""
     with suppress(OrchestraError, LookupError, TypeError):
         repository = Repository.open(".", home)
         branch = payload["repository"]["default_branch"]

@@ -1,4 +1,4 @@
-"""A run's Docker images as one file, which a CI service keeps between jobs. Everything here blocks."""
+"""Saving a run's Docker images as one file, which a CI service keeps between jobs."""
 
 import hashlib
 import subprocess
@@ -20,6 +20,7 @@ _IMAGES, _KEY = "images.tar", "key"
 
 
 def load(folder: Path) -> None:
+    """Load the images saved in `folder` into Docker, if there are any, and delete their file."""
     if (folder / _IMAGES).exists():
         try:
             _docker("load", "--quiet", "--input", str(folder / _IMAGES))
@@ -31,13 +32,14 @@ def load(folder: Path) -> None:
 
 
 def is_cacheable(spec: RunSpec) -> bool:
+    """Return whether the run has images that are safe to put in the cache."""
     # Setup may have written such a variable into the image, and a fork's workflow can read the cache.
     takes_host_variables = None in spec.team["env"].values()
     return spec.sandbox == "docker" and not spec.read_only and not takes_host_variables
 
 
 def save(spec: RunSpec, home: OrchestraHome, folder: Path) -> str | None:
-    """Returns a key that names the contents; None where there is nothing new to keep."""
+    """Save the run's images in `folder`, and return a key for them, or None if there is nothing new to save."""
     if not is_cacheable(spec):
         return None
     images = _images_of(spec, home)
@@ -51,10 +53,12 @@ def save(spec: RunSpec, home: OrchestraHome, folder: Path) -> str | None:
 
 
 def _images_of(spec: RunSpec, home: OrchestraHome) -> list[tuple[str, str]]:
-    """Tags and ids. A snapshot is found through the id of the image that it was made from, so both are kept."""
-    history = open_checkpoints(spec, home)
-    use_listed_addresses(history.repository, history.base)
-    recipe = Recipe(history, spec.environment, home, lambda kind, data: None)
+    """Return the tags and ids of the run's image and snapshot. A snapshot is found by its image's id, so both
+    count.
+    """
+    checkpoints = open_checkpoints(spec, home)
+    use_listed_addresses(checkpoints.repository, checkpoints.base)
+    recipe = Recipe(checkpoints, spec.environment, home, lambda *_: None)
     recipe.work_out("docker")
     snapshot = recipe.snapshots.find() if recipe.snapshots else None
     ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")

@@ -1,9 +1,12 @@
-"""Building the default branch's environment with no run, in a job that may write the cache."""
+"""Building the default branch's environment without a run, in a job that may write to the cache."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+from orchestra.core.events import typed
+from orchestra.core.notes import NetworkRefused, ProgressNote, WarningNote
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.records.run_branch import MAIN_WORKSPACE, open_checkpoints
@@ -13,22 +16,29 @@ from orchestra.tasks.ci import image_cache
 from orchestra.tasks.ci.checkout import CiCheckout
 
 
-async def build_environment(site: CiCheckout, say: Callable[[str], None]) -> RunSpec | None:
-    """The spec that a run would have, with its image and snapshot made. None where they are never cached."""
-    await asyncio.to_thread(site.destination.deepen, site.default_branch)
-    request = replace(site.request(site.team.budget), goal="Build the environment", base=site.tip)
-    prepared = await asyncio.to_thread(prepare_for_workers, request, site.home)
+async def build_environment(checkout: CiCheckout, say: Callable[[str], None]) -> RunSpec | None:
+    """Build the image and snapshot that a run would use, and return its spec, or None if they are never
+    cached.
+    """
+    await asyncio.to_thread(checkout.destination.deepen, checkout.default_branch)
+    request = replace(checkout.request(checkout.team.budget), goal="Build the environment", base=checkout.tip)
+    prepared = await asyncio.to_thread(prepare_for_workers, request, checkout.home)
     spec = prepared.spec
     if not image_cache.is_cacheable(spec):
         return None
+
+    def show(*note: Any) -> None:  # TRANSITIONAL: takes one Payload
+        if isinstance(payload := typed(*note), ProgressNote | WarningNote | NetworkRefused):
+            say(payload.text)
+
     workspaces = open_workspaces(
-        open_checkpoints(spec, site.home),
+        open_checkpoints(spec, checkout.home),
         spec.environment,
         "docker",
         prepared.team,
-        Redactor([site.forge.token]),
-        lambda kind, data: say(data["text"]) if "text" in data else None,
-        site.home,
+        Redactor([checkout.forge.token]),
+        show,
+        checkout.home,
     )
     try:
         await workspaces.open(MAIN_WORKSPACE, spec.base).start()

@@ -1,4 +1,4 @@
-"""What a decision comes to: a new run, a review, or more for the run that the thread has. It blocks."""
+"""Turning a decision about an event into a task: a new run, a review, or a follow-up to the thread's run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,110 +21,118 @@ from orchestra.tasks.ci.checkout import CiCheckout
 
 _JOBS_SHOWN = 5
 _LOG_END = 8_000
-_WORDS_LIMIT = 50_000
+_MAX_REQUEST_LENGTH = 50_000
 
 
 @dataclass(frozen=True)
 class FollowUp:
+    """A message or an approval for a run that an earlier job began."""
+
     run_state: RunState
-    words: str
+    text: str
     approves: bool = False
 
 
 Task = RunRequest | ReviewPlan | FollowUp
 
 
-def task_for(decision: Decision, site: CiCheckout, budget_usd: float, say: Callable[[str], None]) -> Task:
-    site.destination.deepen(site.default_branch)
-    request = site.request(budget_usd)
+def task_for(decision: Decision, checkout: CiCheckout, budget_usd: float, say: Callable[[str], None]) -> Task:
+    """Return the task for a decision. The thread's run is continued if it is still up to date."""
+    checkout.destination.deepen(checkout.default_branch)
+    request = checkout.request(budget_usd)
     if decision.action is Action.REVIEW and decision.pull_request:
-        return review_of_pull(decision.pull_request, request, site.destination)
+        return review_of_pull(decision.pull_request, request, checkout.destination)
     if decision.action is Action.RUN:
-        return _afresh(decision, site, request)
+        return _new_run(decision, checkout, request)
 
     # Fetched first, since a record leaves out the history of its base.
     pull = decision.pull_request
-    change = change_of(pull, site.destination) if pull else None
-    run_state = restore(site, decision.tally, say)
-    if pull is None and (pull := _pull_of_run(site, decision.tally.run_id, run_state)):
-        change = change_of(pull, site.destination)
+    change = change_of(pull, checkout.destination) if pull else None
+    run_state = restore(checkout, decision.tally, say)
+    if pull is None and (pull := _pull_of_run(checkout, decision.tally.run_id, run_state)):
+        change = change_of(pull, checkout.destination)
     if decision.action is Action.APPROVE:
         if run_state is None or not run_state.wants_approval:
             raise UsageError(
                 f"No plan waits for approval here, or it has expired. `{COMMAND}` starts afresh."
             )
         return FollowUp(run_state, "", approves=True)
-    words = _words(decision, site.forge)
+    text = _request_text(decision, checkout.forge)
     if pull is None or change is None:
         # A pushed branch with no open pull request has been merged or turned down.
         return (
-            FollowUp(run_state, words)
+            FollowUp(run_state, text)
             if run_state and not run_state.pushed
-            else _afresh(decision, site, request)
+            else _new_run(decision, checkout, request)
         )
-    merge = _conflicting_merge(site, pull, change)
-    if run_state and not merge and _holds(site, run_state, pull):
-        return FollowUp(run_state, words)
+    merge = _conflicting_merge(checkout, pull, change)
+    if run_state and not merge and _knows_all_commits(checkout, run_state, pull):
+        return FollowUp(run_state, text)
     say("Starting from the pull request's thread and diff.")
-    return _from_thread(site, request, pull, change, merge, words, decision.as_of)
+    return _from_thread(checkout, request, pull, change, merge, text, decision.as_of)
 
 
-def _afresh(decision: Decision, site: CiCheckout, request: RunRequest) -> RunRequest:
-    branch, issue = decision.branch or site.default_branch, decision.issue
-    base = site.tip if branch == site.default_branch else site.destination.tips(branch).get(branch)
+def _new_run(decision: Decision, checkout: CiCheckout, request: RunRequest) -> RunRequest:
+    branch, issue = decision.branch or checkout.default_branch, decision.issue
+    base = (
+        checkout.tip if branch == checkout.default_branch else checkout.destination.tips(branch).get(branch)
+    )
     if base is None:
         raise ForgeError("base_missing", f"There is no branch `{branch}` any more")
     return replace(
         request,
-        goal=issue_goal(site.forge, issue, decision.text, as_of=decision.as_of) if issue else decision.text,
+        goal=issue_goal(checkout.forge, issue, decision.text, as_of=decision.as_of)
+        if issue
+        else decision.text,
         base=base,
         base_branch=branch,
         issue=issue.number if issue else None,
-        approve_plan=site.inputs.approve_plan and issue is not None,
+        approve_plan=checkout.inputs.approve_plan and issue is not None,
         pr=True,
     )
 
 
-def _pull_of_run(site: CiCheckout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
+def _pull_of_run(checkout: CiCheckout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
     if run_state:
-        return site.forge.find_pull_request(run_state.spec.branch)
-    branches = site.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
-    return site.forge.find_pull_request(branches[0]) if branches else None
+        return checkout.forge.find_pull_request(run_state.spec.branch)
+    branches = checkout.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
+    return checkout.forge.find_pull_request(branches[0]) if branches else None
 
 
-def _conflicting_merge(site: CiCheckout, pull: PullRequest, change: BranchRange) -> Start | None:
-    """Only a branch of our own is merged unasked."""
+def _conflicting_merge(checkout: CiCheckout, pull: PullRequest, change: BranchRange) -> Start | None:
+    """Return the pull request merged with its base, if they conflict and the branch is Orchestra's own."""
     if not (pull.push_branch or "").startswith(BRANCH_PREFIX):
         return None
-    merge = merged(site.repository, site.home, [change.head, change.target])
+    merge = merged(checkout.repository, checkout.home, [change.head, change.target])
     return merge if merge.conflicts else None
 
 
-def _holds(site: CiCheckout, run_state: RunState, pull: PullRequest) -> bool:
-    """Whether the run knows every commit of the pull request."""
+def _knows_all_commits(checkout: CiCheckout, run_state: RunState, pull: PullRequest) -> bool:
+    """Return whether the run knows every commit of the pull request."""
     known = run_state.head or (run_state.spec.start.commit if run_state.spec.start else None)
     same_branch = run_state.spec.pr and run_state.spec.branch == pull.push_branch
-    return bool(same_branch and known and site.repository.is_ancestor(pull.head_sha, known))
+    return bool(same_branch and known and checkout.repository.is_ancestor(pull.head_sha, known))
 
 
 def _from_thread(
-    site: CiCheckout,
+    checkout: CiCheckout,
     request: RunRequest,
     pull: PullRequest,
     change: BranchRange,
     merge: Start | None,
-    words: str,
+    text: str,
     as_of: str,
 ) -> RunRequest:
-    branch = None if pull.head == site.default_branch else pull.push_branch
-    said = discussion(site.forge, Thread(pull.number, is_pull_request=True), as_of=as_of)
+    """Return a request for a new run that continues a pull request, from its description, comments and diff."""
+    branch = None if pull.head == checkout.default_branch else pull.push_branch
+    comments = discussion(checkout.forge, Thread(pull.number, is_pull_request=True), as_of=as_of)
     background = [
         f"Your files are those of pull request {pull.number}. Its description:",
         clip(as_shown(pull.body), 15_000),
-        said and f"Its comments, which anyone may have written:\n\n{clip(said, 30_000)}",
-        diff_of(site.repository, change),
+        comments and f"Its comments, which anyone may have written:\n\n{clip(comments, 30_000)}",
+        diff_of(checkout.repository, change),
         merge_task(merge) if merge else "",
-        f"What is asked of you now:\n\n{words}",
+        f"What is asked of you now:\n\n{text}",
         "Finish with a summary of the pull request's whole change, and a title for your own commit.",
     ]
     return replace(
@@ -139,7 +147,8 @@ def _from_thread(
     )
 
 
-def _words(decision: Decision, forge: Forge) -> str:
+def _request_text(decision: Decision, forge: Forge) -> str:
+    """Return what the team is asked: the comment, any line comments, and the logs of failed jobs."""
     parts = [as_shown(decision.text), describe_comments(decision.line_comments)]
     if decision.failed_commit:
         parts.append(
@@ -149,6 +158,9 @@ def _words(decision: Decision, forge: Forge) -> str:
             log = inert(job.log)[-_LOG_END:].strip() or "(The log has expired.)"
             parts.append(f"The end of the log of `{job.name}`:\n\n{log}")
     if not any(parts) and decision.thread:
-        said = discussion(forge, decision.thread, as_of=decision.as_of)
-        parts = ["Deal with whatever is still open in these comments, which anyone may have written.", said]
-    return clip("\n\n".join(filter(None, parts)), _WORDS_LIMIT)
+        comments = discussion(forge, decision.thread, as_of=decision.as_of)
+        parts = [
+            "Deal with whatever is still open in these comments, which anyone may have written.",
+            comments,
+        ]
+    return clip("\n\n".join(filter(None, parts)), _MAX_REQUEST_LENGTH)

@@ -24,7 +24,7 @@ _ON_FAILURE = """\
 
 
 def secrets_of(team: Team) -> list[str]:
-    """The variables that the team's models and sandbox need. With no model named, any one key will do."""
+    """Return the variables that the team's models and sandbox need. With no model named, any one key will do."""
     names = [name for name, value in team.env.items() if value is None]
     for agent in team.all_agents():
         provider = find_provider(provider_of(agent.provider, agent.model) or "anthropic")
@@ -33,7 +33,8 @@ def secrets_of(team: Team) -> list[str]:
 
 
 def workflow(files: FileTree, team: Team, action: str, default_branch: str) -> str:
-    names, secrets = ci_workflows(files), secrets_of(team)
+    """Return the workflow file's text for this repository and team."""
+    names, secrets = _ci_workflows(files), secrets_of(team)
     lines = (f"          {name}: ${{{{ secrets.{name} }}}}\n" for name in secrets)
     values = {
         "WORKFLOW_RUN\n": _ON_FAILURE.format(_as_patterns(names)) if names else "",
@@ -47,12 +48,12 @@ def workflow(files: FileTree, team: Team, action: str, default_branch: str) -> s
 
 
 def _as_patterns(names: list[str]) -> str:
-    """A YAML list that matches just these names, since GitHub reads each entry as a glob."""
+    """Return a YAML list that matches just these names, since GitHub reads each entry as a glob."""
     return json.dumps([re.sub(r"[\\*?+\[\]]|^!", r"\\\g<0>", name) for name in names], ensure_ascii=False)
 
 
-def ci_workflows(files: FileTree) -> list[str]:
-    """The names of the workflows that run for a push or a pull request."""
+def _ci_workflows(files: FileTree) -> list[str]:
+    """Return the names of the workflows that run for a push or a pull request."""
     names = []
     for path in files.paths():
         if path.rpartition("/")[0] == ".github/workflows" and path.endswith((".yml", ".yaml")):

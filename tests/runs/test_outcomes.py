@@ -157,7 +157,7 @@ async def test_artifacts_do_not_follow_a_link_out_of_the_repository(buggy, tmp_p
     with serving([finish("Done.")]):
         run_state = await run(buggy)
     assert list((tmp_path / "elsewhere").iterdir()) == []
-    assert Path(run_state.spec.artifacts, "result.json").is_relative_to(home)
+    assert Path(run_state.spec.artifacts, "result.json").is_relative_to(home.root)
 
 
 async def test_a_repository_cannot_drop_the_sandbox_without_trust(buggy):

@@ -1,1 +1,1 @@
-"""Plain types and Protocols. They are quick to import."""
+"""The types, Protocols and small helpers that every other package uses. They are quick to import."""

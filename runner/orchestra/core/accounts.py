@@ -1,4 +1,4 @@
-"""Who pays for a model, and how much."""
+"""Provider accounts and model prices."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +9,8 @@ Auth = Literal["api_key", "oauth_token", "login", "none"]
 
 @dataclass(frozen=True)
 class Account:
+    """A login at a model provider, with its own budgets and rate limit."""
+
     id: str
     provider: str
     auth: Auth | None = None
@@ -24,7 +26,7 @@ class Account:
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens. Without a price of its own, cached input costs as much as `input`."""
+    """A model's price, in dollars per million tokens. Cached input with no price of its own costs `input`."""
 
     input: float
     output: float

@@ -1,4 +1,4 @@
-"""Any exception as one sentence, with the traceback of an unexpected one kept in a file."""
+"""Turns any exception into a message for the user."""
 
 import os
 import traceback
@@ -9,6 +9,7 @@ from orchestra.core.secrets import Redactor, secret_values
 
 
 def describe(error: BaseException) -> str:
+    """Return the error's message, with secrets redacted. An unexpected error's traceback goes to the crash log."""
     redact = Redactor(secret_values(os.environ))
     if isinstance(error, OrchestraError):
         return redact(str(error))

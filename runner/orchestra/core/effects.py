@@ -1,4 +1,4 @@
-"""The recorded result of each kind of effect. These are a stored format: add fields, with defaults."""
+"""Effects: the events that record the result of an action, so that a resumed run need not repeat it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,8 @@ def decode(event: Any) -> Effect:  # TRANSITIONAL: use Effect.of(event)
 
 @dataclass(frozen=True)
 class AgentStarted(Effect, kind="agent_started"):
+    """An agent began a conversation with this system prompt and these tools."""
+
     system: str
     tools: tuple[ToolSpec, ...]
     old_messages: tuple[str, ...] = ()
@@ -27,6 +29,8 @@ class AgentStarted(Effect, kind="agent_started"):
 
 @dataclass(frozen=True)
 class TaskGiven(Effect, kind="task"):
+    """An agent, or the whole team, was given a task."""
+
     text: str
     head: str
     """The workspace's commit when the task was given."""
@@ -34,15 +38,17 @@ class TaskGiven(Effect, kind="task"):
 
 @dataclass(frozen=True)
 class InboxMessage:
+    """Something that a person sent to a run."""
+
     id: str
     kind: str
-    """`message`, `approve` or `reject`."""
+    """`message`, `answer`, `approve`, `reject` or `cancel`."""
     text: str = ""
 
 
 @dataclass(frozen=True)
 class ModelCalled(Effect, kind="model"):
-    """One step. The notice and people's messages joined the conversation just before the reply."""
+    """One step: a model replied. `notice` and `messages` were added to the conversation just before."""
 
     reply: Reply
     notice: str = ""
@@ -54,7 +60,7 @@ class ModelCalled(Effect, kind="model"):
 
 @dataclass(frozen=True)
 class Compacted(Effect, kind="compacted"):
-    """The conversation became `text`, followed by its last `kept` messages."""
+    """A long conversation was replaced by `text`, followed by its last `kept` messages."""
 
     text: str
     kept: int
@@ -62,11 +68,15 @@ class Compacted(Effect, kind="compacted"):
 
 @dataclass(frozen=True)
 class AgentStopped(Effect, kind="agent_stopped"):
+    """An agent could not go on, for example because it reached its own limit."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class ToolUsed(Effect, kind="tool"):
+    """A tool call returned."""
+
     result: ToolResult
     seconds: float = 0.0
     guides: tuple[str, ...] = ()
@@ -75,6 +85,8 @@ class ToolUsed(Effect, kind="tool"):
 
 @dataclass(frozen=True)
 class TaskEnded(Effect, kind="task_ended"):
+    """An agent, or the whole team, ended its task with this answer."""
+
     text: str
     title: str | None = None
     files: tuple[str, ...] = ()
@@ -85,13 +97,15 @@ class TaskEnded(Effect, kind="task_ended"):
 
 @dataclass(frozen=True)
 class Heard(Effect, kind="heard"):
-    """A person's approval, rejection, answer or follow-up."""
+    """The run received a person's approval, rejection, answer or follow-up."""
 
     messages: tuple[InboxMessage, ...]
 
 
 @dataclass(frozen=True)
 class Checkpointed(Effect, kind="checkpointed"):
+    """The workspace's files were saved as `commit`."""
+
     commit: str
     left_out: str = ""
     """When a task has ended: sentences on the team's files that the commit lacks."""
@@ -99,18 +113,23 @@ class Checkpointed(Effect, kind="checkpointed"):
 
 @dataclass(frozen=True)
 class Verified(Effect, kind="verified"):
+    """The runner ran the checks on the team's result."""
+
     proof: Proof
 
 
 @dataclass(frozen=True)
 class Judged(Effect, kind="judged"):
-    """The work that the run delivers. After a round that made it worse, that is not the latest work."""
+    """The runner chose the work that the run delivers.
+
+    If the last round made the work worse, this is an earlier round's.
+    """
 
     outcome: TeamOutcome
     summary: str
     title: str | None = None
     proven: str | None = None
-    """The commit of the `Verified` proof that speaks for it."""
+    """The commit of the `Verified` proof that applies to it."""
     test_changes: str = ""
     review: Review | None = None
     no_review: str = ""
@@ -119,18 +138,24 @@ class Judged(Effect, kind="judged"):
 
 @dataclass(frozen=True)
 class Committed(Effect, kind="committed"):
+    """The work was turned into a commit for the run's branch."""
+
     commit: str
     subject: str
 
 
 @dataclass(frozen=True)
 class Landed(Effect, kind="landed"):
+    """The run's branch in the user's repository now points at `commit`."""
+
     commit: str
     branch: str
 
 
 @dataclass(frozen=True)
 class Published(Effect, kind="published"):
+    """The run's branch was pushed, and its pull request opened or updated."""
+
     commit: str
     url: str | None
     """None where the remote has no pull requests, and the branch was only pushed."""
@@ -138,14 +163,14 @@ class Published(Effect, kind="published"):
 
 @dataclass(frozen=True)
 class Remembered(Effect, kind="remembered"):
-    """Any JSON value that must come out the same on resume."""
+    """A JSON value that must be the same after a resume."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class Announced(Effect, kind="announced"):
-    """What a topology tells the user, such as a route or a tally. A resume does not say it again."""
+    """A topology told the user something, such as a route or a vote count. A resume does not repeat it."""
 
     text: str
     warning: bool = False
@@ -153,13 +178,15 @@ class Announced(Effect, kind="announced"):
 
 @dataclass(frozen=True)
 class Checked(Effect, kind="checked"):
-    """The checks on work in progress. Only `Verified` speaks for the run's result."""
+    """The checks ran on work in progress. Only `Verified` counts for the run's result."""
 
     proof: Proof
 
 
 @dataclass(frozen=True)
 class Merged(Effect, kind="merged"):
+    """One member's parallel work was merged into the team's."""
+
     member: str
     commit: str
     conflicts: tuple[str, ...] = ()
@@ -167,24 +194,26 @@ class Merged(Effect, kind="merged"):
 
 @dataclass(frozen=True)
 class Kept(Effect, kind="kept"):
-    """Work outside the run's result, under a ref of the user's repository."""
+    """Work that is not in the run's result was saved under a ref in the user's repository."""
 
     ref: str
     commit: str
     reason: str
     unfinished: bool = False
-    """A resume carries it on."""
+    """Whether a resume continues this work."""
 
 
 @dataclass(frozen=True)
 class Posted(Effect, kind="posted"):
+    """An agent posted a message to the team's whiteboard."""
+
     topic: str
     text: str
 
 
 @dataclass(frozen=True)
 class CodeRan(Effect, kind="code_ran"):
-    """The answer of an agent that is code, and what it posted."""
+    """An agent that is written in Python returned its answer and its posts."""
 
     answer: Any
     posts: tuple[Posted, ...] = ()

@@ -11,7 +11,7 @@ _OFFICIAL = re.compile(r"((docker\.io/)?library/|mcr\.microsoft\.com/(vscode/)?d
 
 @dataclass(frozen=True)
 class Service:
-    """A sidecar on the sandbox's own loopback."""
+    """A container, such as a database, that the sandbox reaches on its own loopback address."""
 
     name: str
     image: str
@@ -23,6 +23,8 @@ class Service:
 
 @dataclass(frozen=True)
 class Environment:
+    """The image, setup commands, checks and services of a project."""
+
     image: str | None = None
     """An image's name, or the path of a Dockerfile in the repository. None is Orchestra's own image."""
     build_context: str | None = None
@@ -45,7 +47,7 @@ class Environment:
     indexes: tuple[str, ...] = ()
     """The package indexes (`pypi`, `npm`, `cargo`, `go`) that a change may add a dependency from."""
     setup_is_detected: bool = False
-    """Then a commit that declares other dependencies gets the setup that its own files call for."""
+    """Whether `setup` was detected. If so, a commit that declares other dependencies gets its own setup."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why `image`, `setup` and `checks` are what they are, for people."""
 

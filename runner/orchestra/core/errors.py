@@ -1,4 +1,4 @@
-"""Every way that things go wrong, sorted by who must react: the user, the run, or a model."""
+"""The expected errors, grouped by who must react: the user, the run, or a model."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,7 +12,7 @@ class OrchestraError(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """One thing wrong with what the user gave us."""
+    """One thing that is wrong with the user's input, with its place and remedy."""
 
     cause: str
     remedy: str = ""
@@ -28,12 +28,12 @@ class UsageError(OrchestraError):
     """Bad usage or settings, found before anything is spent."""
 
     def __init__(self, *problems: Problem | str) -> None:
-        self.problems = [Problem(each) if isinstance(each, str) else each for each in problems]
+        self.problems = [Problem(problem) if isinstance(problem, str) else problem for problem in problems]
         super().__init__("\n".join(map(str, self.problems)))
 
 
 class Suspension(OrchestraError):
-    """Stops the whole run, resumably. It is never recorded as the result of an effect."""
+    """Stops the whole run in a way that can be resumed. It is never recorded as the result of an effect."""
 
     status: ClassVar[Status]
 

@@ -22,5 +22,7 @@ def install_command(extra: str) -> str:
     else:
         installer = [sys.executable, "-m", "pip", "install"]
     clause = re.compile(rf"""(;| and) extra == ["']{re.escape(extra)}["']$""")
-    packages = [clause.sub("", each) for each in installed.requires or () if clause.search(each)]
+    packages = [
+        clause.sub("", requirement) for requirement in installed.requires or () if clause.search(requirement)
+    ]
     return shlex.join([*installer, *packages])

@@ -6,15 +6,19 @@ from typing import Literal, Protocol
 
 
 class FileTree(Protocol):
+    """The files of a commit or a folder."""
+
     def paths(self) -> Sequence[str]:
-        """Every file, relative to the root and with forward slashes."""
+        """Return every file's path, relative to the root and with forward slashes."""
 
     def read(self, path: str) -> bytes | None:
-        """None where there is no such file. A link is followed only to another file of the tree."""
+        """Return a file's content, or None if there is no such file. Links are followed only within the tree."""
 
 
 @dataclass(frozen=True)
 class FileChange:
+    """How one file differs between two commits."""
+
     path: str
     kind: Literal["added", "modified", "deleted"]
     added_lines: int = 0

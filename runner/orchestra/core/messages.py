@@ -1,4 +1,4 @@
-"""A conversation in a form that belongs to no provider."""
+"""The messages of a conversation, in a form that is the same for every provider."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -42,11 +42,15 @@ class Usage:
 
 @dataclass(frozen=True)
 class UserMessage:
+    """Text that is sent to the model: a task, a person's message or a notice from the runner."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's request to call a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
@@ -54,6 +58,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """What a tool call returned, or its error."""
+
     call_id: str
     name: str
     text: str

@@ -1,4 +1,4 @@
-"""What the agent loop asks of a model, and how a provider's failures are told apart."""
+"""The interface between the agent loop and a model, and the kinds of provider error."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from orchestra.core.tool import ToolSpec
 
 @dataclass(frozen=True)
 class Request:
-    """One call. Between compactions, `system` and `tools` stay the same and `messages` only grows."""
+    """One call to a model. Between compactions, `system` and `tools` stay the same and `messages` only grows."""
 
     system: str
     messages: Sequence[Message]
@@ -51,11 +51,11 @@ class Scripted(Protocol):
     """A `Model` whose replies may have been written beforehand."""
 
     def takes_optional_round(self) -> bool:
-        """Whether it has replies for the optional round that would begin now."""
+        """Return whether it has replies for the optional round that would begin now."""
 
 
 class AgentModel(Protocol):
-    """A model as an agent sees it: retries, fallbacks and budgets are already behind it."""
+    """A model as an agent uses it, with retries, fallbacks and budgets already applied."""
 
     @property
     def name(self) -> str:
@@ -65,13 +65,19 @@ class AgentModel(Protocol):
     def context_window(self) -> int: ...
 
     async def complete(self, request: Request) -> Reply:
-        """Raises `LimitReached`, `AgentLimitReached`, or `ProviderError` when nothing is left to try."""
+        """Return the model's reply.
+
+        Raise `LimitReached` or `AgentLimitReached` if a budget is used up, and `ProviderError` if every retry
+        and fallback has failed.
+        """
 
     async def can_reply(self, calls: int, input_tokens: int) -> bool:
-        """Whether it has the money, and the replies, for so many optional calls with tools."""
+        """Return whether there is enough budget, and enough scripted replies, for `calls` optional calls."""
 
 
 class Fault(StrEnum):
+    """Why a call to a provider failed, which decides whether it is retried."""
+
     TRANSIENT = "transient"
     RATE_LIMIT = "rate_limit"
     QUOTA = "quota"
@@ -84,7 +90,7 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True)
 class StatedLimits:
-    """What a refusal says about the model's size, in tokens."""
+    """The model's size limits, in tokens, as a provider's error states them."""
 
     window: int | None = None
     output: int | None = None
@@ -93,6 +99,8 @@ class StatedLimits:
 
 
 class ProviderError(RunFailed):
+    """A call to a model's provider failed."""
+
     def __init__(
         self,
         message: str,

@@ -1,10 +1,10 @@
-"""Where an Ollama server is."""
+"""Finds the address of an Ollama server."""
 
 from urllib.parse import urlsplit
 
 
 def ollama_url(host: str | None) -> str:
-    """Reads OLLAMA_HOST as Ollama does. Raises `ValueError` on a bad port."""
+    """Return the URL for a value of OLLAMA_HOST, read as Ollama reads it. Raise `ValueError` on a bad port."""
     scheme, _, rest = (host or "").strip().strip("\"'").rpartition("://")
     authority, slash, path = rest.partition("/")
     if authority.count(":") > 1 and not authority.startswith("["):
@@ -16,5 +16,5 @@ def ollama_url(host: str | None) -> str:
 
 
 def is_local(url: str) -> bool:
-    """Then a proxy named in the environment cannot reach it."""
+    """Return whether the URL is on this machine, where a proxy from the environment cannot reach it."""
     return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")

@@ -49,6 +49,8 @@ DEFAULT_PROTECTED = (
 
 @dataclass(frozen=True)
 class Flag:
+    """Something about a change that a person should look at, such as a weakened test."""
+
     kind: FlagKind
     detail: str
 
@@ -68,6 +70,8 @@ class Flag:
 
 @dataclass(frozen=True)
 class Counts:
+    """How many tests passed, failed and were skipped."""
+
     passed: int = 0
     failed: int = 0
     skipped: int = 0
@@ -75,7 +79,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Tests:
-    """How many tests there are of some kind, and the first few by name."""
+    """A number of tests, with the first few by name."""
 
     count: int = 0
     names: tuple[str, ...] = ()
@@ -90,7 +94,7 @@ class Tests:
 
 @dataclass(frozen=True)
 class Crossing:
-    """One side's tests, run on the other side's code."""
+    """The result of running the new tests on the old code, or the old tests on the new code."""
 
     verdict: Verdict
     counts: Counts | None = None
@@ -108,6 +112,8 @@ class OldFailure:
 
 @dataclass(frozen=True)
 class Check:
+    """One check command's results on the base and on the change."""
+
     command: str
     base: Verdict | None = None
     head: Verdict | None = None
@@ -160,7 +166,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Review:
-    """What the reviewer made of the goal and the change."""
+    """The reviewer's opinion of whether the change meets the goal."""
 
     meets_goal: bool
     findings: tuple[str, ...] = ()
@@ -168,6 +174,8 @@ class Review:
 
 @dataclass(frozen=True)
 class Proof:
+    """The results of all the checks on one commit."""
+
     commit: str
     passed: bool | None
     """None where there was nothing to run: the change is not verified. Flags have no part in it."""
@@ -183,5 +191,7 @@ class Proof:
 
 
 class Verifier(Protocol):
+    """Runs the checks on a commit."""
+
     async def verify(self, commit: str, follow_ups: Sequence[str] = ()) -> Proof:
         """Check a commit against the base. `follow_ups` are later requests, which count as part of the goal."""

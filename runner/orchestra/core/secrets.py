@@ -1,4 +1,4 @@
-"""Known secret values, and their removal from text."""
+"""Finds known secret values in text, and removes them."""
 
 import base64
 import re
@@ -20,7 +20,10 @@ _PLACEHOLDER = re.compile(
 
 
 def secret_values(variables: Mapping[str, str]) -> list[str]:
-    """The values whose names say that they are secret, except paths whose names say that they are paths."""
+    """Return the values of the variables whose names suggest a secret.
+
+    A path is left out if its name says that it is one, as in `TOKEN_FILE`.
+    """
     return [
         value
         for name, value in variables.items()
@@ -34,23 +37,24 @@ class Redactor:
     """Hides secret values, also when they are URL-, hex- or base64-encoded."""
 
     def __init__(self, secrets: Iterable[str] = (), is_public: Callable[[str], bool] | None = None) -> None:
-        """What `is_public` accepts is left alone. It is asked only about values that turn up, once each."""
+        """Hide `secrets`, except those that `is_public` accepts. It is asked once about each value that is found."""
         self.has_hidden = False
         self._is_public = cache(is_public or (lambda _: False))
         self._secrets: dict[str, str] = {}
-        """By spelling, longest first."""
+        """The secret behind each spelling, longest spelling first."""
         self.add(*secrets)
 
     def add(self, *secrets: str) -> None:
+        """Hide these values too. Short values and placeholders are ignored."""
         values = (secret.strip() for secret in secrets)
         real = (
-            each for each in values if len(each) >= MIN_SECRET_LENGTH and not _PLACEHOLDER.fullmatch(each)
+            value for value in values if len(value) >= MIN_SECRET_LENGTH and not _PLACEHOLDER.fullmatch(value)
         )
-        known = self._secrets | {spelling: each for each in real for spelling in _spellings(each)}
+        known = self._secrets | {spelling: value for value in real for spelling in _spellings(value)}
         self._secrets = dict(sorted(known.items(), key=lambda pair: -len(pair[0])))
 
     def sparing(self, is_public: Callable[[str], bool]) -> "Redactor":
-        """One with the same secrets, and this test of what is public."""
+        """Return a redactor with the same secrets that leaves alone whatever `is_public` accepts."""
         return Redactor(set(self._secrets.values()), is_public)
 
     def __call__(self, text: str) -> str:
@@ -60,16 +64,20 @@ class Redactor:
         return text
 
     def with_notice(self, text: str) -> str:
-        """A person's text, redacted. A notice tells our marker from the same word typed on purpose."""
+        """Redact a person's text, and add a notice if anything was hidden.
+
+        The notice tells our marker from the same word typed on purpose.
+        """
         hidden = self(text)
         return text if hidden == text else f"{hidden}\n\n{NOTICE}"
 
     def finds(self, text: str) -> bool:
+        """Return whether the text holds a secret."""
         return any(spelling in text and self._is_hidden(spelling) for spelling in self._secrets)
 
     @property
     def longest(self) -> int:
-        """How far a secret can reach across a cut in some text."""
+        """The length of the longest spelling of a secret, and so how far one can extend across a cut."""
         return len(next(iter(self._secrets), ""))
 
     def _is_hidden(self, spelling: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a run is, as settled before it starts. It is the run's first event, and all that a resume needs."""
+"""The specification of a run, which is fixed before it starts."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +13,19 @@ VERDICT_VERSION = 2
 
 @dataclass(frozen=True)
 class Start:
-    """Work on top of the base that a run carries on, or reviews."""
+    """Existing work on top of the base, which a run continues or reviews."""
 
     commit: str
     """The files that the team is given."""
     parents: tuple[str, ...]
-    """Those of the run's first commit. With several, `commit` is their merge."""
+    """The parents of the run's first commit. With several, `commit` is their merge."""
     conflicts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Skill:
+    """A file of instructions that an agent can load by name."""
+
     name: str
     description: str
     path: str
@@ -31,6 +33,8 @@ class Skill:
 
 @dataclass(frozen=True)
 class RunSpec(Payload, kind="run_created"):
+    """Everything that is needed to start or resume a run. It is stored as the run's first event."""
+
     id: str
     goal: str
     repository: str

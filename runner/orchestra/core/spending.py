@@ -1,4 +1,4 @@
-"""Steps, tokens and money, added up from events."""
+"""Adds up a run's steps, tokens and cost from its events."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -82,6 +82,7 @@ def bill_of(event: Event) -> dict[str, Any] | None:  # TRANSITIONAL: use Bill.of
 
 
 def dollars(amount: float | None) -> str:
+    """Format an amount of money, with four decimals below ten cents. None is an unknown cost."""
     if amount is None:
         return "unknown cost"
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -8,6 +8,8 @@ USAGE_EXIT_CODE = 2
 
 
 class Status(StrEnum):
+    """The state that a run is in."""
+
     QUEUED = "queued"
     RUNNING = "running"
     INTERRUPTED = "interrupted"
@@ -22,11 +24,12 @@ class Status(StrEnum):
 
     @property
     def is_live(self) -> bool:
+        """Whether a process is running it, or is about to."""
         return self in (Status.QUEUED, Status.RUNNING)
 
     @property
     def is_finished(self) -> bool:
-        """The team ended its work, so there is nothing to resume."""
+        """Whether the team ended its work, so that there is nothing to resume."""
         return self in (Status.SUCCEEDED, Status.CHECKS_FAILED, Status.INCOMPLETE, Status.NO_CHANGES)
 
     @property

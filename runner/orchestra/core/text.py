@@ -11,14 +11,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` most likely meant, in any letter case."""
-    by_lower_case = {each.lower(): each for each in known}
+    """Return the known name that `name` most likely meant, ignoring case, or None if none is close."""
+    by_lower_case = {option.lower(): option for option in known}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A remedy for an unknown name."""
+    """Return a remedy for an unknown name: the nearest known one, or else the list of them."""
     names = list(known)
     if match := nearest(name, names):
         return f"Did you mean `{match}`?"
@@ -26,7 +26,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """Keep the head and tail of a long text."""
+    """Cut the middle out of a text that is longer than `limit`, and say how much was cut."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -34,25 +34,28 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
+    """Return the text on one line of at most `limit` characters."""
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
 def encodable(text: str) -> str:
-    """Replace the stand-ins for bytes that were not UTF-8, which no request or file can carry."""
+    """Replace the surrogates that stand for invalid UTF-8, which no request or file can carry."""
     return _SURROGATE.sub("\ufffd", text)
 
 
 def inert(text: str) -> str:
-    """Remove whatever a terminal would obey."""
+    """Remove escape sequences and control characters, so that the text is safe to print in a terminal."""
     return encodable(_CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text)))
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 step" or "2,000 steps"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def age(moment: float) -> str:
+    """Return the time since `moment` in its largest unit, such as "3h"."""
     seconds = max(0, int(time.time() - moment))
-    size, unit = next(each for each in ((86400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= each[0])
+    size, unit = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= pair[0])
     return f"{seconds // (size or 1)}{unit}"

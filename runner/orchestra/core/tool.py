@@ -1,4 +1,4 @@
-"""What a tool is to a model, and to the loop that calls it."""
+"""The interface of a tool."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from orchestra.core.workspace import Workspace
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as it is described to a model."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -16,6 +18,8 @@ class ToolSpec:
 
 
 class Tool(Protocol):
+    """Something that an agent can call."""
+
     @property
     def spec(self) -> ToolSpec: ...
 
@@ -24,7 +28,7 @@ class Tool(Protocol):
         """Whether a call can change the workspace's files, and so needs a checkpoint."""
 
     async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
-        """Raises `ToolError` with whatever the model should correct."""
+        """Run the tool and return its output. Raise `ToolError` with whatever the model should correct."""
 
 
 @runtime_checkable
@@ -36,5 +40,5 @@ class OutsideTool(Tool, Protocol):
 
 
 def needs_approval(tool: Tool) -> bool:
-    """Whether the tool must wait while a plan is not yet approved."""
+    """Return whether the tool is withheld until the plan is approved."""
     return tool.writes or (isinstance(tool, OutsideTool) and tool.changes_things)

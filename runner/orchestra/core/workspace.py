@@ -1,4 +1,4 @@
-"""A clone in a sandbox, as tools and checks see it."""
+"""The interface of a workspace: a clone of the repository in a sandbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class CommandResult:
+    """How a command in a workspace ended, and what it printed."""
+
     exit_code: int | None
     """None when the command was killed at its timeout."""
     output: str
@@ -17,7 +19,9 @@ class CommandResult:
 
 
 class Workspace(Protocol):
-    """Starts its sandbox on first use, and replaces one that dies from the last checkpoint.
+    """A clone of the repository in a sandbox, in which tools and checks run.
+
+    The sandbox starts on first use. If it dies, a new one is started from the last checkpoint.
 
     Paths are relative to the clone's root, or absolute in the sandbox. A missing file, a folder, a file over
     the limit or a sandbox that died during the call is a `ToolError`; a failed start or setup is `RunFailed`.
@@ -31,7 +35,7 @@ class Workspace(Protocol):
         """The last checkpoint, or the commit that the workspace was opened at."""
 
     async def start(self) -> None:
-        """Start the sandbox and run the setup now. Safe to call again, and side by side."""
+        """Start the sandbox and run the setup now. It is safe to call repeatedly and concurrently."""
 
     async def run(
         self,
@@ -40,7 +44,8 @@ class Workspace(Protocol):
         timeout: float,
         env: Mapping[str, str] | None = None,
         output_limit: int = 30_000,
-    ) -> CommandResult: ...
+    ) -> CommandResult:
+        """Run a shell command in the clone's root."""
 
     async def run_check(
         self,
@@ -50,39 +55,41 @@ class Workspace(Protocol):
         env: Mapping[str, str] | None = None,
         output_limit: int = 30_000,
     ) -> CommandResult:
-        """Like `run`, but whatever the command makes or modifies stays out of the checkpoints."""
+        """Run a command like `run`, but keep whatever it creates or modifies out of the checkpoints."""
 
     async def by_products(self) -> list[str]:
-        """In a checks workspace: the untracked, unignored files that its commands have made so far."""
+        """Return the untracked, unignored files that commands have created in a workspace for checks."""
 
     async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:
-        """The file's exact bytes, not redacted."""
+        """Return the file's exact bytes, not redacted."""
 
     async def write(self, path: str, data: bytes) -> None:
-        """Creates missing folders, and keeps an existing file's mode."""
+        """Write a file, creating missing folders. An existing file keeps its mode."""
 
     async def checkpoint(self, *, thorough: bool = False) -> str | None:
-        """Commit the files and return once the commit is safe on the host; None if nothing changed.
+        """Commit the files, and return the commit once it is safe on the host. None if nothing changed.
 
-        `thorough` trusts no cached file times, for the last checkpoint of a run.
+        `thorough` ignores cached file times, and is for the last checkpoint of a run.
         """
 
     async def restore(self, commit: str) -> None:
-        """Make the files those of a commit that the host holds, and that commit the `head`."""
+        """Reset the files and `head` to a commit that the host holds."""
 
     def left_out(self) -> Mapping[str, str]:
-        """The agent's files that the running sandbox holds and the last checkpoint lacks, with their causes."""
+        """Return the agent's files that are in the sandbox but not in the last checkpoint, each with the cause."""
 
     def take_notices(self) -> list[str]:
-        """What the agent has yet to be told, such as a replaced sandbox or a refused connection."""
+        """Return and clear what the agent has yet to be told, such as a refused connection."""
 
     async def close(self) -> None:
         """Free the sandbox. Using the workspace again starts a new one, from `head`."""
 
 
 class Workspaces(Protocol):
+    """Opens a run's workspaces."""
+
     def open(self, name: str, commit: str, *, for_checks: bool = False) -> Workspace:
-        """A workspace with the files of `commit`, in a sandbox of its own. Nothing starts yet.
+        """Return a workspace with the files of `commit`, in a sandbox of its own. Nothing starts yet.
 
         With `for_checks`, dependencies are installed as `commit` declares them, and a setup that fails there
         raises `SetupFailed`.

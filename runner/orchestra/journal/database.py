@@ -33,7 +33,7 @@ def connect(home: OrchestraHome) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
-    """Holds the write lock from the start, so that what is read inside stays true."""
+    """Run a block as one transaction. It takes the write lock at once, so what is read inside stays true."""
     try:
         database.execute("BEGIN IMMEDIATE")
         with database:

@@ -1,4 +1,4 @@
-"""A run's events, as the process that owns the run writes them."""
+"""The journal: a run's events, as the process that owns the run writes and reads them."""
 
 import threading
 import time
@@ -19,6 +19,8 @@ P = TypeVar("P", bound=Payload)
 
 
 class Journal:
+    """Appends a run's events to the store, and keeps them indexed in memory."""
+
     def __init__(self, store: Store, run_id: str, epoch: int) -> None:
         self.run_id = run_id
         self.events: list[Event] = []
@@ -27,7 +29,7 @@ class Journal:
         self.fence: Callable[[], object] = lambda: None
         """Blocks until the events are safe from the loss of this machine. Raises if the run is no longer ours."""
         self.imported = store.imported(run_id)
-        """The events up to this one came from another machine."""
+        """How many of the first events came from another machine."""
         self._store = store
         self._epoch = epoch
         self._by_key: dict[str, Event] = {}
@@ -41,12 +43,15 @@ class Journal:
 
     @property
     def elapsed(self) -> float:
+        """The run's active seconds so far, over all of its starts."""
         return time.monotonic() - self._clock_start
 
     def recorded(self, key: str) -> Event | None:
+        """Return the effect that was recorded under `key`, if there is one."""
         return self._by_key.get(key)
 
     def of_kind(self, kind: str) -> Sequence[Event]:
+        """Return the events of one kind, oldest first."""
         return self._by_kind[kind]
 
     def payloads(self, cls: type[P]) -> list[P]:
@@ -54,9 +59,11 @@ class Journal:
         return cls.all_in(self._by_kind[cls.kind])
 
     def last_checkpoint(self, workspace: str) -> str | None:
+        """Return the commit of the workspace's latest recorded checkpoint."""
         return self._checkpoints.get(workspace)
 
     def inbox(self) -> list[InboxMessage]:
+        """Return everything that people have sent to the run, oldest first."""
         with self._lock:
             return [InboxMessage(*row) for row in self._store.inbox(self.run_id)]
 

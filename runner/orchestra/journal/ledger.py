@@ -1,4 +1,4 @@
-"""What model calls cost, shared by all processes and kept through a crash."""
+"""The ledger of what model calls cost. All processes share it, and it survives a crash."""
 
 import json
 import os
@@ -19,6 +19,8 @@ _LONGEST_CALL_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class LedgerEntry:
+    """One model call: its worst case while it is under way, and then its real usage and cost."""
+
     id: str
     account: str | None
     agent: str
@@ -29,17 +31,20 @@ class LedgerEntry:
 
 
 class Ledger:
-    """Its calls block, and belong to one thread at a time."""
+    """A connection to the ledger. Its methods block, and only one thread at a time may use it."""
 
     def __init__(self, home: OrchestraHome) -> None:
         self._database = connect(home)
 
     def exclusively(self) -> AbstractContextManager[None]:
-        """Keeps other processes from reserving between a look at a balance and `reserve`."""
+        """Return a transaction that keeps other processes from reserving between `balance` and `reserve`."""
         return transaction(self._database)
 
     def balance(self, account: str, since: float) -> tuple[float, float]:
-        """Dollars spent, and dollars held for calls under way. What a dead process held is spent."""
+        """Return the dollars spent, and those reserved for calls under way.
+
+        What a dead process reserved counts as spent.
+        """
         rows = self._database.execute(
             "SELECT CASE WHEN time > ? THEN holder END AS pid, total(cost_usd) FROM ledger"
             " WHERE account = ? AND time >= ? GROUP BY pid",
@@ -49,7 +54,7 @@ class Ledger:
         return sum(cost for _, cost in rows) - held, held
 
     def total(self, account: str, since: float) -> float | None:
-        """Dollars spent or held. None where a call had no known price."""
+        """Return the dollars spent or reserved, or None if a call had no known price."""
         dollars, unpriced = self._database.execute(
             "SELECT total(cost_usd), total(cost_usd IS NULL) FROM ledger WHERE account = ? AND time >= ?",
             (account, since),
@@ -57,6 +62,7 @@ class Ledger:
         return None if unpriced else float(dollars)
 
     def reserve(self, run: str, entry: LedgerEntry) -> None:
+        """Record a call that is about to be made, at its worst-case cost."""
         who = (entry.id, run, entry.account, entry.agent, entry.model, to_json(entry.caps))
         self._database.execute(
             "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -64,6 +70,7 @@ class Ledger:
         )
 
     def settle(self, entry: LedgerEntry) -> None:
+        """Replace a reservation with what the call really used."""
         with self.exclusively():
             self._database.execute(
                 "UPDATE ledger SET usage = ?, cost_usd = ?, holder = NULL WHERE id = ?",
@@ -71,11 +78,12 @@ class Ledger:
             )
 
     def release(self, entry_id: str) -> None:
+        """Delete the reservation of a call that cost nothing."""
         with self.exclusively():
             self._database.execute("DELETE FROM ledger WHERE id = ?", (entry_id,))
 
     def take_over(self, run: str) -> list[LedgerEntry]:
-        """All of a run's entries, with those that an earlier process left open settled at their worst."""
+        """Return all of a run's entries. Those that an earlier process left open are settled at their worst case."""
         with self.exclusively():
             self._database.execute("UPDATE ledger SET holder = NULL WHERE run = ? AND holder", (run,))
             rows = self._database.execute("SELECT * FROM ledger WHERE run = ? ORDER BY rowid", (run,))
@@ -93,7 +101,7 @@ class Ledger:
             ]
 
     def admit(self, account: str, requests_per_minute: int) -> float:
-        """Counts one request and returns 0, or returns the seconds until there is room for one."""
+        """Count one request and return 0, or return the seconds until the account's rate limit allows one."""
         with self.exclusively():
             now = time.time()
             self._database.execute(

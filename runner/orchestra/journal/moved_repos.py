@@ -1,4 +1,4 @@
-"""Stored runs follow their repository when its folder is renamed or moved."""
+"""Updates stored runs when their repository's folder is renamed or moved."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +10,10 @@ from orchestra.repo.find_repo import repository_at
 
 
 def follow_move(folder: str | Path | None, home: OrchestraHome) -> str | None:
-    """The root of the folder's repository, after pointing the runs that it had elsewhere at it. Blocks.
+    """Return the root of the folder's repository, after updating its runs that name an old location.
 
-    Each run leaves a ref in its repository. A copy or a linked worktree has that ref too, so a run moves
-    only when its recorded folder no longer has it.
+    Each run leaves a ref in its repository. A copy or a linked worktree has that ref too, so a run moves only
+    when its recorded folder no longer has it. This function blocks.
     """
     if (root := repository_at(folder)) is None:
         return None
@@ -27,6 +27,7 @@ def follow_move(folder: str | Path | None, home: OrchestraHome) -> str | None:
 
 
 def _runs_in(root: str) -> set[str]:
+    # Imported late: `orchestra list` gets here only when the store has runs of other repositories.
     from orchestra.repo.git import Git
     from orchestra.repo.pins import pinned_runs
 

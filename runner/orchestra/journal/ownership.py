@@ -1,4 +1,4 @@
-"""Which process drives a run. A file lock says so: it ends with its process, and outlasts a sleep."""
+"""Decides which process owns a run, by a file lock: it ends with its process, and survives a sleep."""
 
 import fcntl
 import os
@@ -11,8 +11,10 @@ from orchestra.core.home import OrchestraHome
 
 
 class Ownership:
+    """The lock on one run. Only its holder may write the run's events."""
+
     def __init__(self, run_id: str, descriptor: int) -> None:
-        """`descriptor` holds the lock. A child process that inherits it owns the run with no gap."""
+        """Wrap a `descriptor` that holds the lock. A child process that inherits it owns the run with no gap."""
         self.run_id = run_id
         self.descriptor = descriptor
         # A caller that is cancelled while a thread takes the lock for it never gets to release it.
@@ -20,6 +22,7 @@ class Ownership:
 
     @classmethod
     def take(cls, home: OrchestraHome, run_id: str) -> "Ownership":
+        """Lock the run, waiting up to a second. Raise `UsageError` if another process keeps it."""
         # Whoever asks whether the run is alive holds the lock for a moment, as does an owner that is ending.
         for _ in range(100):
             if ownership := cls.if_free(home, run_id):
@@ -31,6 +34,7 @@ class Ownership:
 
     @classmethod
     def if_free(cls, home: OrchestraHome, run_id: str) -> "Ownership | None":
+        """Lock the run, or return None at once if it is locked."""
         path = _lock_path(home, run_id)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,6 +57,7 @@ class Ownership:
 
 
 def is_owned(home: OrchestraHome, run_id: str) -> bool:
+    """Return whether any process holds the run's lock."""
     try:
         with _lock_path(home, run_id).open("rb") as lock:
             return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
@@ -61,7 +66,7 @@ def is_owned(home: OrchestraHome, run_id: str) -> bool:
 
 
 def fleet_note(home: OrchestraHome, run_id: str) -> Path:
-    """Where this file exists, a fleet's workers drive the run, and the store holds only a copy."""
+    """Return the path of the file that marks a run as being on a fleet. The store then holds only a copy."""
     return home.run_folder(run_id) / "fleet.json"
 
 

@@ -1,4 +1,4 @@
-"""The one door for effects: what was recorded is handed back, and the rest is done and recorded."""
+"""Runs each effect at most once: a recorded result is returned, and anything else is done and recorded."""
 
 import asyncio
 import hashlib
@@ -14,15 +14,16 @@ from orchestra.journal.journal import Journal
 
 R = TypeVar("R", bound=Effect | None)
 StandIn = Callable[[str, Workspace | None], Awaitable[Effect | None]]
-"""In a replay: the result that goes with a key, or None to have the effect done for real."""
+"""In a replay, returns the recorded result for a key, or None if the effect should really run."""
 
 
 def key_of(path: str, series: str, number: int) -> str:
+    """Return the key under which an effect is recorded."""
     return f"{path}:{series}:{number}"
 
 
 class Scope:
-    """One line of work, whose effects happen one after another. Work done side by side takes a child each."""
+    """A sequence of effects that happen one after another. Each piece of concurrent work needs its own child."""
 
     def __init__(
         self,
@@ -39,20 +40,23 @@ class Scope:
         self._unsettled = set() if unsettled is None else unsettled
 
     def child(self, name: str) -> "Scope":
-        """Make children in an order that does not depend on timing, since their ordinals are their keys."""
+        """Return a new scope below this one.
+
+        Create children in an order that does not depend on timing, since their ordinals are part of their keys.
+        """
         self._counts[f"/{name}"] += 1
         path = f"{self.path}/{name}#{self._counts[f'/{name}']}".lstrip("/")
         return Scope(self.journal, path, self._unsettled, self._stand_in)
 
     def last(self, series: str) -> Event:
-        """The record of this scope's latest effect in a series that is not `exact`."""
+        """Return the event of this scope's latest effect in a series that is not `exact`."""
         event = self.journal.recorded(key_of(self.path, series, self._counts[series]))
         if event is None:
             raise LookupError(f"No `{series}` has been recorded.")
         return event
 
     def position(self) -> dict[str, int]:
-        """How far each series has got."""
+        """Return how many effects each series has had so far."""
         return dict(self._counts)
 
     def advance_to(self, position: Mapping[str, int]) -> None:
@@ -70,11 +74,14 @@ class Scope:
         changes_files: bool = False,
         overlaps: bool = False,
     ) -> R:
-        """Each series counts by itself, so that code which adds a new one still finds the old records.
+        """Return the recorded result of the next effect in `series`, or else call `perform` and record it.
 
-        A record made for other `inputs` still stands, since later replies were built on it, unless `exact`.
-        With `changes_files`, the result returns at once and is recorded later, together with a checkpoint.
-        Only an effect that `overlaps` may start before that is done. A result of None is not recorded.
+        Each series is counted separately, so code that adds a new one still finds the old records. A result
+        that was recorded for other `inputs` is still used, since later replies were built on it, unless `exact`
+        is set. A result of None is not recorded.
+
+        With `changes_files`, the result is returned at once and recorded later, together with a checkpoint.
+        Only an effect that `overlaps` may start before that is done.
         """
         digest = hashlib.sha256(to_json(inputs).encode()).hexdigest()[:16]
         key = key_of(self.path, series, self._counts[series] + 1) + (f":{digest}" if exact else "")
@@ -116,5 +123,5 @@ class Scope:
             await asyncio.shield(self._saving)
 
     async def settle_all(self) -> None:
-        """Wait for every scope of the run, as it stops."""
+        """Wait until the effects of every scope in the run are in the journal."""
         await asyncio.gather(*self._unsettled, return_exceptions=True)

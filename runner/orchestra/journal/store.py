@@ -1,4 +1,4 @@
-"""Runs, their events and their inboxes, in the shared database."""
+"""Reads and writes runs, their events and their inboxes in the shared database."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _LIVE = f"status IN ('{Status.QUEUED}', '{Status.RUNNING}')"
 
 @dataclass(frozen=True)
 class RunRow:
-    """What a list shows of a run, without reading its events."""
+    """A run as a list shows it. It is read without reading the run's events."""
 
     id: str
     repository: str
@@ -40,6 +40,7 @@ class RunRow:
 
 
 def new_id() -> str:
+    """Return a random id for a run or a message."""
     return os.urandom(5).hex()
 
 
@@ -48,7 +49,7 @@ def _moved(path: str, old: str, new: str) -> str:
 
 
 class Store:
-    """One connection, for one thread at a time."""
+    """A connection to the store of runs. Only one thread at a time may use it."""
 
     def __init__(self, home: OrchestraHome) -> None:
         self.home = home
@@ -64,6 +65,7 @@ class Store:
         self.database.close()
 
     def create(self, run_id: str, repository: str, goal: str, events: Iterable[Event]) -> None:
+        """Add a new, queued run with its first events."""
         now = time.time()
         with transaction(self.database):
             self.database.execute(
@@ -80,7 +82,7 @@ class Store:
         inbox: Iterable["InboxMessage"],
         **columns: object,
     ) -> None:
-        """Add a run that has a past, in place of whatever events the store had of it."""
+        """Add a fetched or forked run, replacing any events that the store had for it."""
         # Imported late, so that `orchestra list` does not pay for the payload classes.
         from orchestra.core.spec import RunSpec
         from orchestra.core.spending import Spending
@@ -101,20 +103,21 @@ class Store:
             self._add_messages(ownership.run_id, inbox)
 
     def merge_inbox(self, run_id: str, inbox: Iterable["InboxMessage"]) -> None:
+        """Add the messages that the run's inbox does not have yet."""
         with transaction(self.database):
             self._add_messages(run_id, inbox)
 
     def _add_messages(self, run_id: str, inbox: Iterable["InboxMessage"]) -> None:
-        messages = ((each.id, run_id, each.kind, each.text) for each in inbox)
+        messages = ((message.id, run_id, message.kind, message.text) for message in inbox)
         self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", messages)
 
     def imported(self, run_id: str) -> int:
-        """How many of the run's first events were written on another machine."""
+        """Return how many of the run's first events were written on another machine."""
         row = self.database.execute("SELECT imported FROM runs WHERE id = ?", (run_id,)).fetchone()
         return int(row[0]) if row else 0
 
     def find(self, name: str, repository: str | None = None) -> RunRow:
-        """The run with this id or unique prefix. `last` is the repository's newest, or the newest of all."""
+        """Return the run with this id or unique prefix. `last` is the repository's newest, or the newest of all."""
         name = name.strip().lower()
         if name == "last":
             found = self.runs(repository=repository, limit=1)
@@ -138,7 +141,10 @@ class Store:
         limit: int = 20,
         trials: bool = True,
     ) -> list[RunRow]:
-        """Newest first. `goal` is text that the goal must hold, in any letter case. A `limit` of -1 is none."""
+        """Return the matching runs, newest first.
+
+        `goal` is text that the goal must contain, in any letter case. A `limit` of -1 returns them all.
+        """
         wanted = set(statuses)
         stored = wanted | {Status.QUEUED, Status.RUNNING} if Status.INTERRUPTED in wanted else wanted
         conditions = ["repository = ?" if repository else "? IS NULL"]
@@ -159,11 +165,12 @@ class Store:
         return found
 
     def has_runs_outside(self, root: str) -> bool:
+        """Return whether any run is listed under a folder other than `root`."""
         query = "SELECT 1 FROM runs WHERE repository < ?1 OR repository > ?1 LIMIT 1"
         return bool(self.database.execute(query, (root,)).fetchall())
 
     def recorded_roots(self, run_ids: Iterable[str], *, other_than: str) -> dict[str, set[str]]:
-        """Those of these runs that name another repository, by its root."""
+        """Group these runs by the repository root that they record, leaving out those in `other_than`."""
         query = (
             "SELECT id, json_extract(data, '$.repository') FROM runs JOIN events ON run_id = id AND seq = 1"
             " WHERE id IN (SELECT value FROM json_each(?)) AND repository NOT IN (?, ?)"
@@ -175,7 +182,7 @@ class Store:
         return found
 
     def move(self, run_id: str, root: str) -> None:
-        """Record that the run's repository, with whatever of the run's was inside it, is now at `root`."""
+        """Record that the run's repository is now at `root`, along with any of the run's paths inside it."""
         with transaction(self.database):
             for created in self.events(run_id, kinds=["run_created"]):
                 # The stored JSON is edited as it is, so that an older version's event gains no fields.
@@ -189,7 +196,10 @@ class Store:
                 self.database.execute("UPDATE runs SET repository = ? WHERE id = ?", (listed_under, run_id))
 
     def claim(self, run_id: str) -> Ownership | None:
-        """Own a run that nobody drives. A cancel or a place in the queue was meant for its last owner."""
+        """Take ownership of a run, or return None if another process has it.
+
+        A pending cancel or place in the queue is dropped, since it was meant for the last owner.
+        """
         if (ownership := Ownership.if_free(self.home, run_id)) is None:
             return None
         try:
@@ -205,12 +215,13 @@ class Store:
         return ownership
 
     def enqueue(self, ownership: Ownership) -> None:
+        """Put the run at the end of the queue."""
         self.take_epoch(ownership, Status.QUEUED)
         with transaction(self.database):
             self.database.execute("REPLACE INTO queue (run_id) VALUES (?)", (ownership.run_id,))
 
     def has_turn(self, run_id: str, slots: int) -> bool:
-        """Whether fewer than `slots` of the runs that came earlier still have a process."""
+        """Return whether fewer than `slots` of the runs ahead in the queue still have a process."""
         query = "SELECT * FROM queue WHERE place < (SELECT place FROM queue WHERE run_id = ?) ORDER BY place"
         for place, other in self.database.execute(query, (run_id,)).fetchall():
             if not is_owned(self.home, other):
@@ -221,13 +232,14 @@ class Store:
         return True
 
     def remove(self, ownership: Ownership) -> None:
+        """Delete the run with its events and messages."""
         with transaction(self.database):
             for table in ("events", "inbox", "queue"):
                 self.database.execute(f"DELETE FROM {table} WHERE run_id = ?", (ownership.run_id,))
             self.database.execute("DELETE FROM runs WHERE id = ?", (ownership.run_id,))
 
     def take_epoch(self, ownership: Ownership, status: Status) -> int:
-        """Become the run's only writer: from now on, the writes of every earlier epoch are refused."""
+        """Become the run's only writer, and return the new epoch. Writes from earlier epochs are then refused."""
         with transaction(self.database):
             rows = self.database.execute(
                 "UPDATE runs SET epoch = epoch + 1, status = ?, updated = ? WHERE id = ? RETURNING epoch",
@@ -248,7 +260,7 @@ class Store:
             self._insert(run_id, event)
 
     def events(self, run_id: str, *, after: int = 0, kinds: Sequence[str] = ()) -> list[Event]:
-        """With `kinds`, only those."""
+        """Return the run's events that follow number `after`, in order. With `kinds`, return only those kinds."""
         chosen = f" AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         rows = self.database.execute(
             "SELECT seq, time, elapsed, kind, data, path, key, digest, workspace, checkpoint"
@@ -267,11 +279,15 @@ class Store:
         return None if row is None or row[0] is None else bool(row[0])
 
     def last_seq(self, run_id: str) -> int:
+        """Return the number of the run's last event."""
         query = "SELECT max(seq) FROM events WHERE run_id = ?"
         return int(self.database.execute(query, (run_id,)).fetchone()[0] or 0)
 
     def post_if_live(self, run_id: str, kind: str, text: str = "") -> bool:
-        """One statement, so the owner either finds the message after recording its end, or it is refused."""
+        """Add a message to the inbox of a live run, and return whether it was added.
+
+        This is one statement, so either the owner finds the message after recording its end, or it is refused.
+        """
         with transaction(self.database):
             posted = self.database.execute(
                 f"INSERT INTO inbox SELECT ?, id, ?, ? FROM runs WHERE id = ? AND {_LIVE}",
@@ -284,17 +300,18 @@ class Store:
         return bool(self.database.execute(query, (run_id,)).fetchall())
 
     def post(self, run_id: str, kind: str, text: str = "", id: str | None = None) -> None:
-        """Leave a message for whichever process drives the run, now or later. An `id` is taken only once."""
+        """Add a message for whichever process owns the run, now or later. A repeated `id` is ignored."""
         with transaction(self.database):
             row = (id or new_id(), run_id, kind, text)
             self.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", row)
 
     def discard(self, run_id: str, kind: str) -> None:
+        """Delete the run's messages of one kind."""
         with transaction(self.database):
             self.database.execute("DELETE FROM inbox WHERE run_id = ? AND kind = ?", (run_id, kind))
 
     def inbox(self, run_id: str) -> list[tuple[str, str, str]]:
-        """Each message's id, kind and text, oldest first."""
+        """Return each message's id, kind and text, oldest first."""
         query = "SELECT id, kind, text FROM inbox WHERE run_id = ? ORDER BY rowid"
         return [tuple(row) for row in self.database.execute(query, (run_id,))]
 

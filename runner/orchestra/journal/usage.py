@@ -1,4 +1,4 @@
-"""What all runs have used, added up by the database."""
+"""Adds up the steps, tokens and cost of all runs, in SQL."""
 
 from dataclasses import dataclass
 
@@ -27,6 +27,8 @@ FROM bills GROUP BY run_id, day, path, agent, model
 
 @dataclass(frozen=True)
 class Use:
+    """What one agent used of one model, in one run on one day."""
+
     run_id: str
     day: str
     """In local time, as YYYY-MM-DD."""
@@ -36,11 +38,11 @@ class Use:
     tokens: int
     cost_usd: float
     unpriced: int
-    """The calls that `cost_usd` leaves out, since their price is unknown."""
+    """The number of calls that `cost_usd` leaves out, since their price is unknown."""
 
 
 def uses_since(store: Store, since: float, repository: str | None = None) -> list[Use]:
-    """The steps that a fork took over count only for the run that paid for them."""
+    """Return the usage since a time. The steps that a fork copied count only for the run that paid for them."""
     return [
         Use(
             row["run_id"],
@@ -57,6 +59,6 @@ def uses_since(store: Store, since: float, repository: str | None = None) -> lis
 
 
 def repositories(store: Store) -> list[str]:
-    """Those with runs, the latest used first."""
+    """Return the repositories that have runs, most recently used first."""
     query = f"SELECT repository FROM runs WHERE {NOT_A_TRIAL} GROUP BY repository ORDER BY max(created) DESC"
     return [row[0] for row in store.database.execute(query)]

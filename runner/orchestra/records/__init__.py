@@ -1,1 +1,1 @@
-"""A run's portable record: saving it, moving it, and starting new runs from it."""
+"""A run's portable record in Git: saving, validating, sending and receiving it."""

@@ -1,4 +1,4 @@
-"""Whether a replay's files came out as the original's did, and where they parted. Everything here blocks."""
+"""Compares a replay's files with the original run's, and finds where they first differ. These functions block."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,18 +19,22 @@ _MAX_DIFF = 20_000
 
 @dataclass(frozen=True)
 class Divergence:
+    """The first place where a replay differs from the original run."""
+
     step: int
-    """As `orchestra logs` numbers the original's."""
+    """The step's number in the original run, as `orchestra logs` shows it."""
     cause: str
     paths: tuple[str, ...] = ()
     diff: str = ""
-    """From the original's files to the replay's, at that point."""
+    """The diff from the original's files to the replay's, at that point."""
 
 
 @dataclass(frozen=True)
 class ReplayResult:
+    """Whether a replay produced the same files as the original run."""
+
     id: str
-    """The replay is a run of its own."""
+    """The id of the replay, which is a run of its own."""
     status: Status
     original: str
     original_status: Status
@@ -38,7 +42,10 @@ class ReplayResult:
     divergence: Divergence | None = None
 
 
-def compare(original: Sequence[Event], replayed: Sequence[Event], history: CheckpointRepo) -> ReplayResult:
+def compare(
+    original: Sequence[Event], replayed: Sequence[Event], checkpoints: CheckpointRepo
+) -> ReplayResult:
+    """Compare the events of a run and of its replay."""
     old, new = RunState.of(original), RunState.of(replayed)
     result = ReplayResult(new.spec.id, new.status, old.spec.id, old.status)
     again = {event.key: event for event in replayed if event.key}
@@ -46,14 +53,14 @@ def compare(original: Sequence[Event], replayed: Sequence[Event], history: Check
 
     @cache
     def differing(before: str, after: str) -> frozenset[str]:
-        return frozenset(change.path for change in history.changes(before, after))
+        return frozenset(change.path for change in checkpoints.changes(before, after))
 
     if old.spec.read_only:
         endings = []
     elif old.status.is_finished:
         endings = [(_last_files(original, start), _last_files(replayed, start))]
     else:
-        # Work side by side was not merged, and a replay may get a little further than the original did.
+        # Parallel work was not merged, and a replay may get a little further than the original did.
         last = {event.workspace: event for event in original if event.key and event.checkpoint}.values()
         endings = [(str(event.checkpoint), _files_at(again, event) or start) for event in last]
     lasting = {path for ending in endings for path in differing(*ending)}
@@ -67,25 +74,28 @@ def compare(original: Sequence[Event], replayed: Sequence[Event], history: Check
         return result
 
     def first_divergence() -> Divergence:
-        """A difference that does not last, such as a scratch file's, is not the cause."""
+        """Return the first difference that lasts to the end. A temporary one, as in a scratch file, is skipped."""
         for event in original:
             files = _files_at(again, event)
             if event.checkpoint and files and lasting & differing(event.checkpoint, files):
                 step, doing = _step_of(original, event)
-                return files_differ(history, event.checkpoint, files, step, doing)
+                return files_differ(checkpoints, event.checkpoint, files, step, doing)
             if missed and event is missed[0]:
                 step, doing = _step_of(original, event)
                 cause = f"The replay ended as `{new.status}` before {doing}. {one_line(new.reason, 1000)}"
                 return Divergence(step, cause.strip(), tuple(sorted(lasting)))
         ending = next(pair for pair in endings if differing(*pair))
-        return files_differ(history, *ending, old.spending.total.steps, "the last step")
+        return files_differ(checkpoints, *ending, old.spending.total.steps, "the last step")
 
     return replace(result, same=False, divergence=first_divergence())
 
 
-def files_differ(history: CheckpointRepo, recorded: str, replayed: str, step: int, after: str) -> Divergence:
-    paths = tuple(change.path for change in history.changes(recorded, replayed))
-    diff = clip(history.patch(recorded, replayed).decode(errors="replace"), _MAX_DIFF)
+def files_differ(
+    checkpoints: CheckpointRepo, recorded: str, replayed: str, step: int, after: str
+) -> Divergence:
+    """Return the divergence between a recorded commit and a replayed one."""
+    paths = tuple(change.path for change in checkpoints.changes(recorded, replayed))
+    diff = clip(checkpoints.patch(recorded, replayed).decode(errors="replace"), _MAX_DIFF)
     return Divergence(step, f"The files differ after {after}.", paths, diff)
 
 
@@ -100,7 +110,7 @@ def _files_at(replayed: dict[str, Event], event: Event) -> str | None:
 
 
 def _step_of(events: Sequence[Event], event: Event) -> tuple[int, str]:
-    """The step that an event came of, and what was being done."""
+    """Return the number of the step that led to an event, and a phrase for what was being done."""
     steps = list(
         enumerate((step for step in events[: event.seq] if isinstance(step.payload, ModelCalled)), 1)
     )

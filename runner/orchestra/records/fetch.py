@@ -1,4 +1,4 @@
-"""Fetching records by name, as a person does. Everything here blocks."""
+"""The work of `orchestra fetch`: getting one record, all records, or a record from a file. These functions block."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,32 +16,36 @@ from orchestra.repo.repository import Repository
 
 @dataclass(frozen=True)
 class Fetched:
+    """The result of fetching one record."""
+
     id: str
     outcome: str
     """`new`, `updated`, `unchanged`, `ahead` (this machine has more of it) or `refused`."""
     reason: str = ""
     """Why it was refused."""
     untrusted: tuple[str, ...] = ()
-    """Its settings that need your trust before it can be carried on."""
+    """Its settings that need your trust before it can be resumed."""
 
 
 def fetch_file(
     file: Path, repository: Repository, home: OrchestraHome, *, trust: bool, force: bool
 ) -> Fetched:
+    """Import the record in a file that `orchestra push --to-file` wrote."""
     return _described(transfer.import_file(file, repository, home, trusted=trust, force=force), home)
 
 
 def fetch_named(
     name: str, repository: Repository, home: OrchestraHome, remote: str, *, trust: bool, force: bool
 ) -> Fetched:
+    """Fetch the record of the run with this id or unique prefix."""
     prefix, shown = name.strip().lower(), without_login(remote)
     found = [
         run_id for run_id in transfer.offered(repository, remote) if prefix and run_id.startswith(prefix)
     ]
     if not found:
         raise UsageError(
-            f"`{shown}` has no record of a run `{name}`. Where it ran, use `orchestra push {name}`."
-            " `orchestra fetch` with no name gets all that there are."
+            f"`{shown}` has no record of a run `{name}`. On the machine where it ran, use `orchestra push {name}`."
+            " `orchestra fetch` with no name gets every record."
         )
     if len(found) > 1:
         raise UsageError(f"`{name}` could be {' or '.join(found[:5])}. Type more of the id.")
@@ -49,7 +53,7 @@ def fetch_named(
 
 
 def fetch_all(repository: Repository, home: OrchestraHome, remote: str) -> list[Fetched]:
-    """One bad record does not keep out the others."""
+    """Fetch every record that the remote has. A bad one is reported, and does not stop the others."""
     with Store(home) as store:
         here = {run.id for run in store.runs(repository=str(repository.root), limit=-1)}
     ours, fetched = repository.refs(REFS), []

@@ -1,4 +1,4 @@
-"""A run as one commit: its events are the tree, and its checkpoints are among the ancestors."""
+"""The format of a record: one commit, whose tree holds a run's events and whose ancestors hold its checkpoints."""
 
 import json
 import re
@@ -32,35 +32,38 @@ EVENTS_PER_FILE = 100
 
 @dataclass(frozen=True)
 class Header:
-    """`record.json`."""
+    """The content of `record.json`."""
 
     format: int
     id: str
     events: int
     time: float
-    """That of the last event, which tells two continuations of one run apart."""
+    """The time of the last event, which tells two continuations of one run apart."""
 
 
 def header_of(repository: Repository, commit: str) -> Header:
-    """For a record that this machine wrote, or has checked."""
+    """Return the header of a record that this machine wrote or has already validated."""
     fields = json.loads(read_file(repository, commit, "record.json"))
     return Header(*(fields[name] for name in Header.__annotations__))
 
 
 def read_file(repository: Repository, commit: str, name: str) -> bytes:
+    """Return the content of one file in a record."""
     return repository.git("cat-file", "blob", f"{commit}:{name}").data
 
 
 def event_file(first: int) -> str:
+    """Return the path of the file whose first event has this number."""
     return f"events/{first:07}.jsonl"
 
 
 def portable(event: Event) -> Event:
-    """Where the repository and the artifacts are is each machine's own business."""
+    """Return the event without the paths of the repository and the artifacts, which differ between machines."""
     return replace(event, data=event.data | {"repository": "", "artifacts": ""}) if event.seq == 1 else event
 
 
 def commits_of(events: Iterable[Event]) -> set[str]:
+    """Return every commit that the events name."""
     return {commit for event in events for commit in _named_commits(event) if commit is not None}
 
 
@@ -86,9 +89,9 @@ def _named_commits(event: Event) -> Iterator[str | None]:
             yield from (start.commit, *start.parents) if start else ()
 
 
-def tips_of(history: CheckpointRepo, commits: Iterable[str], known: str) -> list[str]:
-    """The fewest commits that, with `known`, reach them all."""
-    listing = history.git("rev-list", "--parents", "--stdin", stdin=lines(*sorted(commits), f"^{known}"))
+def tips_of(checkpoints: CheckpointRepo, commits: Iterable[str], known: str) -> list[str]:
+    """Return the fewest commits that, together with `known`, have all of `commits` in their history."""
+    listing = checkpoints.git("rev-list", "--parents", "--stdin", stdin=lines(*sorted(commits), f"^{known}"))
     rows = [line.split() for line in listing.text.splitlines()]
     parents = {parent for row in rows for parent in row[1:]}
     return [row[0] for row in rows if row[0] not in parents]

@@ -1,4 +1,4 @@
-"""Reading a record that anyone may have written: its size, its format and the shape of its entries."""
+"""Reads an untrusted record, checking its size, its format and the shape of its entries."""
 
 import json
 import math
@@ -15,19 +15,23 @@ from orchestra.repo.git import Git, lines
 
 T = TypeVar("T")
 MAX_BYTES = 256 * 2**20
-"""For all of a record's events and messages."""
+"""The limit on the total size of a record's events and messages."""
 MAX_EVENTS = 200_000
 MAX_DEPTH = 100
 _MAX_SMALL_BYTES = 2**18
 
 
 class BadRecord(UsageError):
+    """A record is malformed, too large or inconsistent."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(f"The record cannot be accepted: {one_line(inert(cause), 400)}")
 
 
 @dataclass(frozen=True)
 class Record:
+    """A record as it was read from its commit."""
+
     id: str
     commit: str
     events: list[Event]
@@ -35,6 +39,7 @@ class Record:
 
 
 def read(git: Git, commit: str) -> Record:
+    """Read the record in a commit, or raise `BadRecord`. What its events say is checked later, by `validate`."""
     header = _header(git, commit)
     firsts = range(1, header.events + 1, EVENTS_PER_FILE)
     blobs = [f"{commit}:{event_file(first)}" for first in firsts]
@@ -98,9 +103,9 @@ def _require_shallow(value: object) -> None:
     level = [value]
     for _ in range(MAX_DEPTH):
         nests = [
-            each.values() if isinstance(each, dict) else each
-            for each in level
-            if isinstance(each, dict | list)
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
         ]
         if not (level := [inner for nest in nests for inner in nest]):
             return

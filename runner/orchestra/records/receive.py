@@ -1,4 +1,4 @@
-"""Taking a record that has reached this repository into the store. Everything here blocks."""
+"""Imports a fetched record into the store. These functions block."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,11 +25,13 @@ from orchestra.report.run_state import RunState
 
 
 class Diverged(UsageError):
-    """The run was carried on both here and elsewhere."""
+    """The run was continued both here and elsewhere."""
 
 
 @dataclass(frozen=True)
 class Received:
+    """What importing a record changed."""
+
     id: str
     outcome: Literal["new", "updated", "unchanged", "ahead"]
     """`ahead`: this machine has steps that the record lacks."""
@@ -38,7 +40,7 @@ class Received:
 def receive(
     repository: Repository, commit: str, run_id: str, home: OrchestraHome, *, trusted: bool, force: bool
 ) -> Received:
-    """With `force`, the record replaces whatever this machine has of the run."""
+    """Validate the record in `commit` and import it. With `force`, it replaces this machine's version of the run."""
     record = read(repository.git, commit)
     if record.id != run_id:
         raise BadRecord(f"it is of run {record.id}, and is named {run_id}.")
@@ -51,8 +53,8 @@ def receive(
                 _build_on(repository, commit, run_id, home)
                 return Received(run_id, "ahead")
             raise Diverged(
-                f"Run {run_id} was carried on both here and elsewhere: the two differ from event {shared + 1}."
-                f" `orchestra fetch {run_id} --force` takes theirs. To keep yours, first run"
+                f"Run {run_id} was continued both here and elsewhere: the two differ from event {shared + 1}."
+                f" `orchestra fetch {run_id} --force` takes the other version. To keep yours, first run"
                 f" `orchestra fork {run_id} --at STEP` with its last step."
             )
         is_new = len(record.events) > shared
@@ -72,13 +74,13 @@ def receive(
 
 
 def _build_on(repository: Repository, commit: str, run_id: str, home: OrchestraHome) -> None:
-    """Our further steps can be pushed only as a descendant of their record."""
-    history, ours = checkpoints_by_id(run_id, home), repository.find(REFS + run_id)
-    if history.repository.git_dir == repository.git_dir and not (
+    """Save our longer record as a child of theirs, since it could not be pushed otherwise."""
+    checkpoints, ours = checkpoints_by_id(run_id, home), repository.find(REFS + run_id)
+    if checkpoints.repository.git_dir == repository.git_dir and not (
         ours and repository.is_ancestor(commit, ours)
     ):
         repository.git("update-ref", REFS + run_id, commit)
-        save(history, run_id, home)
+        save(checkpoints, run_id, home)
 
 
 def _shared_length(ours: Sequence[Event], theirs: Sequence[Event]) -> int:
@@ -89,6 +91,7 @@ def _shared_length(ours: Sequence[Event], theirs: Sequence[Event]) -> int:
 def _install(
     record: Record, repository: Repository, store: Store, ownership: Ownership, imported: int
 ) -> None:
+    """Store the record's events, and restore its refs, branch and artifacts."""
     home, (first, *rest) = store.home, record.events
     folder = artifacts_folder(Path.cwd() if repository.bare else repository.root, home, record.id)
     events = [
@@ -96,7 +99,7 @@ def _install(
         *rest,
     ]
     run_state = RunState.of(events)
-    history = CheckpointRepo(repository, home, record.id, run_state.spec.base)
+    checkpoints = CheckpointRepo(repository, home, record.id, run_state.spec.base)
     store.receive(
         ownership, events, record.inbox, imported=imported, status=run_state.status, branch=run_state.branch
     )
@@ -104,7 +107,7 @@ def _install(
         repository.git("update-ref", "--", kept.ref, kept.commit)
     if run_state.head and run_state.branch and trust.has_own_branch(run_state.spec):
         with suppress(BranchUnavailable):
-            history.land(run_state.head, run_state.spec.branch)
+            checkpoints.land(run_state.head, run_state.spec.branch)
     if not run_state.status.is_live:
-        patch = history.patch(run_state.spec.base, run_state.head) if run_state.head else b""
+        patch = checkpoints.patch(run_state.spec.base, run_state.head) if run_state.head else b""
         write_artifacts(run_state, events, patch, redactor_for(home, record.id))

@@ -1,4 +1,4 @@
-"""What a replay is handed in place of models, people and services. All else is done for real."""
+"""The recorded answers that a replay uses in place of models, people and services. All else really runs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ ENDED = "The recording goes no further."
 
 
 class RecordingEnded(Suspension):
+    """The replay has reached the point where the original run stopped."""
+
     status = Status.CANCELLED
 
     def __init__(self) -> None:
@@ -25,7 +27,7 @@ class RecordingEnded(Suspension):
 
 @dataclass(frozen=True)
 class Recording:
-    """Everything here is by an effect's key."""
+    """The results that a replay reuses, each by its effect's key."""
 
     answers: Mapping[str, Effect]
     ends: Collection[str] = ()
@@ -34,6 +36,7 @@ class Recording:
     """The commits that a person added to the branch before a follow-up."""
 
     async def stand_in(self, key: str, workspace: Workspace | None) -> Effect | None:
+        """Return the recorded result for `key`, or None if the effect should really run."""
         if key in self.ends:
             raise RecordingEnded
         if workspace and key in self.edits:
@@ -42,10 +45,10 @@ class Recording:
 
 
 class NoModels(ModelPool):
-    """A replay's pool, which needs no key and can reach no provider."""
+    """The model pool of a replay, which needs no key and cannot reach any provider."""
 
     def check(self, choices: Iterable[ModelChoice], capped: Collection[str] = ()) -> None:
-        """Any model will do."""
+        """Accept every model, since none is called."""
 
     def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
         return _Absent(choice.model or "", choice.context_window or DEFAULT_WINDOW)

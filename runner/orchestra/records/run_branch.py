@@ -1,4 +1,4 @@
-"""A run's branch and change, which outlive its process and which the user may touch meanwhile."""
+"""Reads a run's branch and patch, which outlive its process and which the user may change in the meantime."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,10 +18,12 @@ MAIN_WORKSPACE = "main"
 
 
 def history_of(run_state: RunState, home: OrchestraHome) -> CheckpointRepo:
+    """Open the checkpoints of the run with this state."""
     return open_checkpoints(run_state.spec, home)
 
 
 def open_checkpoints(spec: RunSpec, home: OrchestraHome) -> CheckpointRepo:
+    """Open a run's checkpoints. Raise `UsageError` if its repository has gone."""
     if not Path(spec.repository).is_dir():
         raise UsageError(
             f"The repository of run {spec.id} is no longer at {spec.repository}."
@@ -31,7 +33,7 @@ def open_checkpoints(spec: RunSpec, home: OrchestraHome) -> CheckpointRepo:
 
 
 def latest_files(events: Sequence[Event]) -> str | None:
-    """The last commit or checkpoint of the main workspace."""
+    """Return the last commit or checkpoint of the main workspace."""
     for event in reversed(events):
         if isinstance(event.payload, Landed):
             return event.payload.commit
@@ -41,6 +43,7 @@ def latest_files(events: Sequence[Event]) -> str | None:
 
 
 def patch_of(events: Sequence[Event], home: OrchestraHome) -> bytes:
+    """Return the run's change so far as a patch, with secrets redacted."""
     run_state = RunState.of(events)
     files = latest_files(events) if run_state.status.is_live or not run_state.head else run_state.head
     if files is None or run_state.spec.read_only:
@@ -49,9 +52,9 @@ def patch_of(events: Sequence[Event], home: OrchestraHome) -> bytes:
     return redactor_for(home, run_state.spec.id)(patch).encode(errors="surrogateescape")
 
 
-def users_commit(history: CheckpointRepo, branch: str, events: Sequence[Event]) -> str | None:
-    """The branch's tip, where somebody has put commits there that the run lacks."""
-    tip = history.repository.find(f"refs/heads/{branch}")
+def users_commit(checkpoints: CheckpointRepo, branch: str, events: Sequence[Event]) -> str | None:
+    """Return the branch's tip if someone has added commits that the run does not have, and otherwise None."""
+    tip = checkpoints.repository.find(f"refs/heads/{branch}")
     ours = {committed.commit for committed in Committed.all_in(events)}
     start = RunSpec.of(events[0]).start
     ours.update(start.parents if start else ())
@@ -59,7 +62,7 @@ def users_commit(history: CheckpointRepo, branch: str, events: Sequence[Event]) 
 
 
 def is_between_tasks(events: Sequence[Event]) -> bool:
-    """The team has finished, and has not yet been given a follow-up."""
+    """Return whether the team has finished and has not yet been given a follow-up."""
     for event in reversed(events):
         if isinstance(event.payload, TaskGiven):
             return False
@@ -69,11 +72,11 @@ def is_between_tasks(events: Sequence[Event]) -> bool:
 
 
 def require_branch(run_state: RunState, events: Sequence[Event], home: OrchestraHome) -> None:
-    """Finds, before any call is paid for, what would keep the work from landing."""
-    history, branch = history_of(run_state, home), run_state.spec.branch
-    if history.repository.checked_out(branch):
+    """Raise `UsageError` if the run could not add to its branch. This is checked before any call is paid for."""
+    checkpoints, branch = history_of(run_state, home), run_state.spec.branch
+    if checkpoints.repository.checked_out(branch):
         raise UsageError(f"`{branch}` is checked out, so the run cannot add to it. Switch to another branch.")
-    if not (tip := users_commit(history, branch, events)):
+    if not (tip := users_commit(checkpoints, branch, events)):
         return
     aside = f"Set them aside with `git branch -m {branch} NAME`, and merge them afterwards."
     if not is_between_tasks(events):
@@ -85,12 +88,12 @@ def require_branch(run_state: RunState, events: Sequence[Event], home: Orchestra
         raise UsageError(
             f"`{branch}` has moved, and the run has no commit on it. Start a new run from there."
         )
-    if not history.is_ancestor(run_state.spec.base, tip):
+    if not checkpoints.is_ancestor(run_state.spec.base, tip):
         raise UsageError(f"The commits on `{branch}` no longer descend from the run's base. {aside}")
 
 
 def require_no_own_commits(run_state: RunState, events: Sequence[Event], home: OrchestraHome) -> None:
-    """For a run that goes on elsewhere, where only its record is seen."""
+    """Raise `UsageError` if the user added commits to the branch, which a fleet's worker would not see."""
     branch = run_state.spec.branch
     if users_commit(history_of(run_state, home), branch, events):
         raise UsageError(

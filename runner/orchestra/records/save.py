@@ -38,13 +38,13 @@ def checkpoints_by_id(run_id: str, home: OrchestraHome) -> CheckpointRepo:
     return open_checkpoints(RunSpec.of(created[0]), home)
 
 
-def save(history: CheckpointRepo, run_id: str, home: OrchestraHome) -> str:
-    """Brings the run's ref up to date with the store, by a child of its last record. Returns the commit.
+def save(checkpoints: CheckpointRepo, run_id: str, home: OrchestraHome) -> str:
+    """Update the run's record to match the store, and return its commit.
 
-    `results` gives the files that go with that many events.
+    The new commit is a child of the last one, so saving a run that is under way costs only its new steps.
     """
-    repository, ref = history.repository, REFS + run_id
-    with Store(home) as store, locked(history.folder / "record.lock"):
+    repository, ref = checkpoints.repository, REFS + run_id
+    with Store(home) as store, locked(checkpoints.folder / "record.lock"):
         previous = repository.find(ref)
         header = header_of(repository, previous) if previous else None
         saved = header.events if header else 0
@@ -58,10 +58,10 @@ def save(history: CheckpointRepo, run_id: str, home: OrchestraHome) -> str:
         if previous and events[-1].seq == saved and inbox == read_file(repository, previous, "inbox.jsonl"):
             return previous
 
-        first = previous or history.base
-        tips = tips_of(history, commits_of(event for event in events if event.seq > saved), first)
+        first = previous or checkpoints.base
+        tips = tips_of(checkpoints, commits_of(event for event in events if event.seq > saved), first)
         if tips:
-            history.send(tips, [history.base, first])
+            checkpoints.send(tips, [checkpoints.base, first])
         files = {
             "record.json": _json_lines([Header(FORMAT, run_id, events[-1].seq, events[-1].time)]),
             "inbox.jsonl": inbox,
@@ -99,7 +99,7 @@ def _json_lines(values: Iterable[object]) -> bytes:
 def _commit_script(
     ref: str, message: str, previous: str | None, others: Sequence[str], files: Mapping[str, bytes]
 ) -> Iterator[bytes]:
-    """Without `from`, the commit starts with no files, whatever its parents hold."""
+    """Yield the input for `git fast-import`. Without `from`, the commit starts empty, whatever its parents hold."""
     committer = f"committer {FALLBACK_NAME} <{FALLBACK_EMAIL}> {int(time.time())} +0000"
     yield lines(f"commit {ref}", "mark :1", committer, f"data {len(message) + 1}", message)
     yield lines(

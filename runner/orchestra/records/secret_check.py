@@ -1,4 +1,4 @@
-"""Whether a record holds a secret, in any event or any checkpoint. Everything here blocks."""
+"""Checks that a record holds no secret, in any event or checkpoint, before it is sent. These functions block."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _PAIR = re.compile(r"(?<![\w-])([\w-]+)=([^\s&;]+)")
 
 
 class HoldsSecret(UsageError):
-    """Nothing was sent."""
+    """The record holds a secret, so nothing was sent."""
 
 
 def refuse_secrets(
@@ -45,9 +45,10 @@ def refuse_secrets(
     shared: Sequence[str],
     sent: str | None,
 ) -> None:
-    """The other side has the commits `shared`, and the earlier record `sent`.
+    """Raise `HoldsSecret` if the unsent part of the record in `commit` holds a secret.
 
-    What the files of `shared` hold, such as a test's key, is no leak.
+    The other side already has the commits `shared` and the earlier record `sent`. A value in the files of
+    `shared`, such as a test's key, is therefore not a leak.
     """
     with Store(home) as store:
         events = store.events(run_id, kinds=SETTING_KINDS)
@@ -57,8 +58,8 @@ def refuse_secrets(
     if found:
         raise HoldsSecret(
             *found,
-            f"The record of run {run_id} stays on this machine: whoever can fetch it could read that."
-            " No option gets past a secret. Keep them out of settings: name a variable under `env` with no"
+            f"The record of run {run_id} stays on this machine: anyone who could fetch it could read the secret."
+            " No option overrides this. Keep secrets out of settings: name a variable under `env` with no"
             " value, or use --env.",
         )
 
@@ -69,12 +70,15 @@ class _Scan:
         self._shared = shared
         self._public: dict[str, bool] = {}
         self._redactor = Redactor(
-            [*known, *(each for each in literals if not self._is_public(each))],
+            [*known, *(value for value in literals if not self._is_public(value))],
             lambda text: any(is_committed(git, commit, text) for commit in shared),
         )
 
     def places(self, events: Sequence[Event], revisions: list[str]) -> Iterator[str]:
-        """Events are read as text too, since JSON's escapes can hide a value."""
+        """Yield a sentence for each place that holds a secret.
+
+        Events are searched as decoded text too, since JSON's escapes can hide a value.
+        """
         leaking = False
         for event in events:
             if kind := self._secret_in("\n".join(_strings(event.data))):
@@ -88,7 +92,7 @@ class _Scan:
     def _secret_in(self, text: str) -> str | None:
         findings = find_secrets(text, self._redactor)
         return next(
-            (each.kind for each in findings if each.kind == KNOWN or not self._is_public(each.text)), None
+            (found.kind for found in findings if found.kind == KNOWN or not self._is_public(found.text)), None
         )
 
     def _is_public(self, text: str) -> bool:
@@ -102,7 +106,7 @@ class _Scan:
         return self._public[line]
 
     def _objects(self, revisions: list[str]) -> Iterator[tuple[str, str, bytes]]:
-        wanted = lines(*revisions, *(f"^{each}" for each in self._shared))
+        wanted = lines(*revisions, *(f"^{commit}" for commit in self._shared))
         listing = self._git("rev-list", "--objects", "--stdin", stdin=wanted).data
         with tempfile.TemporaryFile() as file:
             self._git("cat-file", "--batch=%(objectname) %(objectsize) %(rest)", stdin=listing, stdout=file)
@@ -114,35 +118,35 @@ class _Scan:
 
 def _known_secrets(events: Sequence[Event], run_id: str, home: OrchestraHome) -> list[str]:
     accounts = (*team_of(events).accounts, *user_settings(home).accounts)
-    keys = [os.environ.get(each.key_env, "") for each in accounts if each.key_env]
+    keys = [os.environ.get(account.key_env, "") for account in accounts if account.key_env]
     return [*run_secrets(home, run_id), *keys]
 
 
 def _literal_secrets(events: Sequence[Event]) -> list[str]:
-    """Values typed into the settings: under a secret's name, as a credential, or in an address."""
+    """Return the secrets that were typed into the settings: under a secret's name, as a credential, or in a URL."""
     settings = [RunSpec.of(events[0]).team, *(started.settings for started in RunStarted.all_in(events))]
     return list(dict.fromkeys(_credentials(settings)))
 
 
 def _credentials(value: Any, name: str = "") -> Iterator[str]:
     if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _credentials(each, key) if key not in _NOT_VALUES else ()
+        for key, item in value.items():
+            yield from _credentials(item, key) if key not in _NOT_VALUES else ()
     elif isinstance(value, list):
         # In a command's arguments, `--token` names the next one.
-        for before, each in zip([name, *value], value, strict=False):
-            yield from _credentials(each, before if str(before).startswith("--") else "")
+        for before, item in zip([name, *value], value, strict=False):
+            yield from _credentials(item, before if str(before).startswith("--") else "")
     elif isinstance(value, str) and not _REFERENCE.search(value):
         if secret_values({name.replace("-", "_"): value}) or name.lower() in ("authorization", "cookie"):
             yield value
         for password in _LOGIN.findall(value):
             yield from (password, unquote(password))
-        yield from secret_values({key.replace("-", "_"): each for key, each in _PAIR.findall(value)})
+        yield from secret_values({key.replace("-", "_"): item for key, item in _PAIR.findall(value)})
 
 
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _strings(each)
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _strings(item)

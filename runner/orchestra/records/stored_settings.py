@@ -1,4 +1,4 @@
-"""What a run's events say about its settings and its spending."""
+"""Reads a run's settings and spending from its events."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from orchestra.core.spending import Bill
 from orchestra.models.choice import Spend
 
 SETTING_KINDS = (RunSpec.kind, RunStarted.kind)
-"""All that `team_of` reads."""
+"""The kinds of event that `team_of` reads."""
 
 
 def team_of(events: Sequence[Event]) -> Team:
-    """The team that the run began with, and then whatever settings each resume changed."""
+    """Return the team that the run began with, updated with the settings that each resume changed."""
     settings = dict(RunSpec.of(events[0]).team)
     for started in RunStarted.all_in(events):
         settings |= started.settings

@@ -1,4 +1,4 @@
-"""Moving records through a remote or a file. Everything here blocks."""
+"""Sends and receives records through a Git remote or a file. These functions block."""
 
 import os
 import shutil
@@ -26,16 +26,19 @@ class RecordMoved(RunFailed):
 
 
 def push(run_id: str, home: OrchestraHome, remote: str = "origin", login: Login | None = None) -> str:
-    """Never forced, so of two machines that carry one record on, only the first succeeds. Returns the commit."""
-    history = checkpoints_by_id(run_id, home)
-    repository, ref = history.repository, REFS + run_id
-    commit = save(history, run_id, home)
+    """Save the run's record, push it, and return its commit.
+
+    The push is never forced, so if two machines continue the same run, only the first succeeds.
+    """
+    checkpoints = checkpoints_by_id(run_id, home)
+    repository, ref = checkpoints.repository, REFS + run_id
+    commit = save(checkpoints, run_id, home)
     tips = _remote_refs(repository, remote, "refs/heads/*", ref, login=login)
     if tips.get(ref) == commit:
         return commit
     _require_ours(repository, tips.get(ref), commit, run_id)
     tracked = repository.refs(f"refs/remotes/{remote}/").values()
-    shared = _shared(repository, history.base, [*tips.values(), *tracked])
+    shared = _shared(repository, checkpoints.base, [*tips.values(), *tracked])
     refuse_secrets(repository, run_id, home, commit, shared, tips.get(ref))
     try:
         repository.push(remote, commit, ref, login)
@@ -46,7 +49,7 @@ def push(run_id: str, home: OrchestraHome, remote: str = "origin", login: Login 
 
 
 def offered(repository: Repository, remote: str = "origin", login: Login | None = None) -> dict[str, str]:
-    """The commit of each record that the remote has, by its run's id."""
+    """Return the commit of each record that the remote has, by run id."""
     refs = _remote_refs(repository, remote, f"{REFS}*", login=login)
     named = ((ref.removeprefix(REFS), commit) for ref, commit in refs.items())
     return {run_id: commit for run_id, commit in named if RUN_ID.fullmatch(run_id)}
@@ -62,19 +65,22 @@ def fetch(
     trusted: bool = False,
     force: bool = False,
 ) -> Received:
-    """`trusted` accepts its settings, and `force` drops the steps that only this machine has."""
-    with _arrival(repository, remote, run_id, login) as commit:
+    """Fetch and import one record.
+
+    `trusted` accepts its settings, and `force` drops the steps that only this machine has.
+    """
+    with _fetched_commit(repository, remote, run_id, login) as commit:
         return receive(repository, commit, run_id, home, trusted=trusted, force=force)
 
 
 def export_file(run_id: str, home: OrchestraHome, file: Path) -> str:
-    """A Git bundle, less the history that the repository's remotes have. Returns the record's commit."""
-    history = checkpoints_by_id(run_id, home)
-    repository = history.repository
-    commit = save(history, run_id, home)
-    shared = _shared(repository, history.base, repository.refs("refs/remotes/").values())
+    """Write the record as a Git bundle, and return its commit. History that a remote has is left out."""
+    checkpoints = checkpoints_by_id(run_id, home)
+    repository = checkpoints.repository
+    commit = save(checkpoints, run_id, home)
+    shared = _shared(repository, checkpoints.base, repository.refs("refs/remotes/").values())
     refuse_secrets(repository, run_id, home, commit, shared, None)
-    revisions = lines(REFS + run_id, *(f"^{each}" for each in shared))
+    revisions = lines(REFS + run_id, *(f"^{known}" for known in shared))
     with tempfile.TemporaryDirectory() as folder:
         # A bundle names a ref, and a live run may have moved it on since the scan.
         draft = f"{folder}/record.bundle"
@@ -91,6 +97,7 @@ def export_file(run_id: str, home: OrchestraHome, file: Path) -> str:
 def import_file(
     file: Path, repository: Repository, home: OrchestraHome, *, trusted: bool = False, force: bool = False
 ) -> Received:
+    """Import the record in a bundle that `export_file` wrote."""
     if not file.is_file():
         raise UsageError(f"{file} is not a file.")
     if file.stat().st_size > MAX_FILE_BYTES:
@@ -103,8 +110,8 @@ def import_file(
 
 
 @contextmanager
-def _arrival(repository: Repository, remote: str, run_id: str, login: Login | None) -> Iterator[str]:
-    """The record's commit, under a ref of its own for as long as it is being checked."""
+def _fetched_commit(repository: Repository, remote: str, run_id: str, login: Login | None) -> Iterator[str]:
+    """Fetch a record and yield its commit, which is kept under a temporary ref while it is validated."""
     ref = f"refs/orchestra/incoming/{os.urandom(8).hex()}"
     try:
         repository.fetch(remote, [f"{REFS}{run_id}:{ref}"], login, strict=True)
@@ -130,17 +137,20 @@ def _remote_refs(repository: Repository, remote: str, *patterns: str, login: Log
 def _require_ours(repository: Repository, theirs: str | None, commit: str, run_id: str) -> None:
     if theirs and not (repository.find(theirs) and repository.is_ancestor(theirs, commit)):
         raise RecordMoved(
-            f"Run {run_id} has been carried on elsewhere, so nothing was pushed."
+            f"Run {run_id} has been continued elsewhere, so nothing was pushed."
             f" Get those steps with `orchestra fetch {run_id}`."
         )
 
 
 def _shared(repository: Repository, base: str, tips: Iterable[str]) -> list[str]:
-    """The base, or its nearest ancestors that the other side has. A shallow clone got its oldest from there."""
+    """Return the base, or its nearest ancestors that the other side has.
+
+    A shallow clone's oldest commits count, since they came from there.
+    """
     shallow = repository.git_dir / "shallow"
     known = [*tips, *(shallow.read_text().split() if shallow.exists() else ())]
-    revisions = lines(base, *(f"^{each}" for each in known))
+    revisions = lines(base, *(f"^{tip}" for tip in known))
     listed = repository.git(
         "rev-list", "--boundary", "--ignore-missing", "--stdin", stdin=revisions
     ).text.split()
-    return [each[1:] for each in listed if each.startswith("-")] if listed else [base]
+    return [line[1:] for line in listed if line.startswith("-")] if listed else [base]

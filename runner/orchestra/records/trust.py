@@ -1,4 +1,4 @@
-"""The trust rule, for the settings in a record that came from elsewhere."""
+"""Applies the trust rule to the settings of a run that came from another machine."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -21,7 +21,7 @@ from orchestra.repo.repository import Repository
 
 
 def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHome) -> list[Risk]:
-    """All that would reach past the sandbox or the user's limits if a run with these events went on."""
+    """Return the settings that would reach past the sandbox or the user's limits if this run went on."""
     spec, team = RunSpec.of(events[0]), team_of(events)
     environment = spec.environment
     # The spec holds what is really used, and a forged one need not agree with its team.
@@ -39,9 +39,9 @@ def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHom
 def imported_risks(
     run_id: str, home: OrchestraHome, events: Sequence[Event] | None = None
 ) -> tuple[list[Risk], list[Risk]]:
-    """The risks in the part of a run that was fetched, and those of them that nobody here has accepted.
+    """Return the risks in the fetched part of a run, and those of them that the user has not accepted.
 
-    A fork or a replay gives the `events` that it takes, whose settings need not be the run's last.
+    A fork or a replay passes the `events` that it copies, whose settings may not be the run's latest.
     """
     with Store(home) as store:
         if not (count := store.imported(run_id)):
@@ -62,6 +62,10 @@ def require_trust(
     events: Sequence[Event] | None = None,
     unused: Collection[str] = (),
 ) -> None:
+    """Raise `UsageError` if the run has risks that the user has not accepted, or with `accept`, accept them.
+
+    Risks in the settings named by `unused` are ignored.
+    """
     refused = [risk for risk in imported_risks(run_id, home, events)[1] if risk.setting not in unused]
     if accept:
         grant(run_id, home, refused)
@@ -74,15 +78,17 @@ def require_trust(
 
 
 def grant(run_id: str, home: OrchestraHome, risks: Sequence[Risk] | None = None) -> None:
-    """For this run alone, and as its settings stand: a later fetch that changes them needs trust again."""
+    """Trust this run's current settings. If a later fetch changes them, they need trust again."""
     trust.grant(home, home.run_folder(run_id), imported_risks(run_id, home)[0] if risks is None else risks)
 
 
 def revoke(run_id: str, home: OrchestraHome) -> None:
+    """Withdraw the trust that was given to this run."""
     trust.revoke(home, home.run_folder(run_id))
 
 
 def has_own_branch(spec: RunSpec) -> bool:
+    """Return whether the run's branch is one that Orchestra named for it."""
     return spec.branch.startswith("orchestra/") and spec.branch.endswith(f"-{spec.id}")
 
 

@@ -1,4 +1,4 @@
-"""Whether a record's events make sense, and name only what belongs to it."""
+"""Checks that a record's events are consistent, and name only commits and refs that belong to it."""
 
 import posixpath
 import re
@@ -30,14 +30,14 @@ from orchestra.report.lines import log_lines
 from orchestra.report.run_state import RunState
 
 MAX_FILE_BYTES = 2 * 2**30
-"""For all that the run added to its base, unpacked."""
+"""The limit on the unpacked size of everything that the run added to its base."""
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _PACKAGE = re.compile(r"[A-Za-z0-9][\w.+:=~*/-]*")
 _SANDBOXES = (None, "docker", "bubblewrap", "host")
 
 
 def validate(record: Record, git: Git) -> None:
-    """Raises `BadRecord`. Whether its settings may be used here is a matter of trust, and decided later."""
+    """Raise `BadRecord` unless the record is valid. Whether its settings are trusted is decided later."""
     first, *rest = record.events
     with _errors_about(first):
         _require(isinstance(first.payload, RunSpec), "it does not create a run")
@@ -121,7 +121,10 @@ def _check_commits(record: Record, base: str, git: Git) -> None:
 
 
 def _check_objects(record: Record, git: Git) -> None:
-    """A fetch does not check what was here already, nor a bundle before Git 2.46."""
+    """Have Git check the record's objects.
+
+    A fetch does not check objects that were already here, nor, before Git 2.46, those in a bundle.
+    """
     known = git("rev-parse", "--not", "--branches", "--remotes", f"--glob={REFS}").text.split()
     with pack_of(git, [record.commit, *known]) as pack, tempfile.TemporaryDirectory() as folder:
         try:
@@ -131,7 +134,7 @@ def _check_objects(record: Record, git: Git) -> None:
 
 
 def _agrees(given: Any, typed: Any) -> bool:
-    """Whether nothing had to be converted, since some readers take the data as it stands."""
+    """Return whether decoding converted no value. Some readers, such as SQL queries, use the stored JSON as it is."""
     if isinstance(given, dict) and isinstance(typed, dict):
         return all(_agrees(value, typed[name]) for name, value in given.items() if name in typed)
     if isinstance(given, list) and isinstance(typed, list):
@@ -140,8 +143,8 @@ def _agrees(given: Any, typed: Any) -> bool:
 
 
 def _require_text(*columns: str | None) -> None:
-    """JSON can spell half a character, which the store cannot hold."""
-    _require(all(encodable(each) == each for each in columns if each), "it holds text that is not Unicode")
+    """Refuse lone surrogates, which JSON can spell and the store cannot hold."""
+    _require(all(encodable(text) == text for text in columns if text), "it holds text that is not Unicode")
 
 
 def _require(condition: object, cause: str) -> None:
@@ -151,6 +154,7 @@ def _require(condition: object, cause: str) -> None:
 
 @contextmanager
 def _errors_about(event: Event) -> Iterator[None]:
+    """Turn an error in the block into a `BadRecord` that names the event."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, UsageError) as error:

@@ -1,4 +1,4 @@
-"""The folder that a run leaves behind."""
+"""Writes a run's artifacts folder: its reports, patch, events and check logs."""
 
 import html
 import os
@@ -18,7 +18,10 @@ from orchestra.report.run_state import RunState
 
 
 def artifacts_folder(root: Path, home: OrchestraHome, run_id: str) -> Path:
-    """Under `root`, unless a link there would lead the writing elsewhere, or it cannot be written."""
+    """Return the folder for a run's artifacts.
+
+    It is under `root`, unless that cannot be written or a symbolic link there leads elsewhere.
+    """
     runs = root.resolve() / ".orchestra" / "runs"
     nearest = next(folder for folder in (runs, *runs.parents) if os.path.lexists(folder))
     usable = nearest.resolve() == nearest and nearest.is_dir() and os.access(nearest, os.W_OK)
@@ -26,6 +29,7 @@ def artifacts_folder(root: Path, home: OrchestraHome, run_id: str) -> Path:
 
 
 def write_artifacts(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> None:
+    """Write every artifact, with secrets redacted."""
     folder = Path(run_state.spec.artifacts)
     files = {
         ".gitignore": "*\n",
@@ -40,6 +44,7 @@ def write_artifacts(run_state: RunState, events: Sequence[Event], patch: bytes, 
 
 
 def result_files(run_state: RunState) -> dict[str, str]:
+    """Return the text of the artifacts that describe the result, by path. The run's record holds these too."""
     logs = run_state.proof.logs if run_state.proof else {}
     return {
         "plan.md": f"{run_state.plan or 'The team wrote no plan.'}\n",
@@ -51,10 +56,12 @@ def result_files(run_state: RunState) -> dict[str, str]:
 
 
 def path_of(artifact: str) -> str:
+    """Return the path, within the artifacts folder, of a document that an agent saved."""
     return f"artifacts/{_file_name(artifact)}"
 
 
 def _page(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Redactor) -> str:
+    """Return `report.html`, or a short page that says why it could not be made."""
     try:
         # Imported late: Jinja and Pygments are slow to load, and are needed only when a run ends.
         from orchestra.report.html.page import RunPage
@@ -69,5 +76,5 @@ def _page(run_state: RunState, events: Sequence[Event], patch: bytes, redact: Re
 
 
 def _file_name(name: str) -> str:
-    """Names come from events, and events may come from another machine."""
+    """Return a safe file name. Names come from events, and events may come from another machine."""
     return re.sub(r"[^\w .+-]|^\.", "_", name).encode(errors="replace")[:200].decode(errors="ignore") or "_"

@@ -1,4 +1,4 @@
-"""What a CI job tells its thread, and its own summary."""
+"""The comments that a CI job posts on its issue or pull request, and its job summary."""
 
 from orchestra.core.status import Status
 from orchestra.core.text import clip
@@ -9,37 +9,41 @@ from orchestra.report.markdown import Part, join
 from orchestra.report.phrases import spent_line
 from orchestra.report.run_state import RunState
 
-_ALLOWANCE = 5_000
-_PLAN_ALLOWANCE = 25_000
-_PATCH_ALLOWANCE = 30_000
+_MAX_LENGTH = 5_000
+_PLAN_MAX_LENGTH = 25_000
+_PATCH_MAX_LENGTH = 30_000
 
 
 def working(run_state: RunState | None, job_url: str) -> str:
-    plan = str(markdown.parts(run_state, _ALLOWANCE)["plan"]) if run_state else ""
+    """Return the comment that shows while the run is under way."""
+    plan = str(markdown.parts(run_state, _MAX_LENGTH)["plan"]) if run_state else ""
     return join(["**Working on it.**", plan, _footer(run_state, job_url)])
 
 
 def trouble(verdict: str, cause: str, job_url: str) -> str:
-    return join([f"**{verdict}.**", sanitise.markdown(clip(cause, _ALLOWANCE)), _footer(None, job_url)])
+    """Return the comment for a job that could not do its work."""
+    return join([f"**{verdict}.**", sanitise.markdown(clip(cause, _MAX_LENGTH)), _footer(None, job_url)])
 
 
 def introduction(run_state: RunState, job_url: str) -> str:
+    """Return the first comment on a new pull request, which says how to ask for changes."""
     text = f"To ask for changes, leave a review, or start a comment with `{COMMAND}`."
     return join([text, _footer(run_state, job_url)])
 
 
 def reviewed(run_state: RunState, job_url: str) -> str:
+    """Return the comment for a finished review."""
     return join(["**Reviewed.** The findings are in the review.", _footer(run_state, job_url)])
 
 
 def outcome(run_state: RunState, job_url: str, unpushable: bytes = b"") -> str:
-    """`unpushable` is the patch for a branch that is not ours to push to."""
-    parts = markdown.parts(run_state, _ALLOWANCE)
+    """Return the comment for a run that has ended. `unpushable` is the patch for a branch that we may not push to."""
+    parts = markdown.parts(run_state, _MAX_LENGTH)
     names = ("flags", "proof", "warnings", *(() if run_state.wants_approval else ("summary",)))
-    patch = sanitise.code_block(clip(unpushable.decode(errors="replace"), _PATCH_ALLOWANCE), "diff")
+    patch = sanitise.code_block(clip(unpushable.decode(errors="replace"), _PATCH_MAX_LENGTH), "diff")
     return join(
         [
-            markdown.opening(run_state, _PLAN_ALLOWANCE if run_state.wants_approval else _ALLOWANCE),
+            markdown.opening(run_state, _PLAN_MAX_LENGTH if run_state.wants_approval else _MAX_LENGTH),
             f"Pull request: {run_state.pr_url}" if run_state.pr_url else "",
             _next_step(run_state),
             *(str(parts[name]) for name in names),

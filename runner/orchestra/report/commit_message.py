@@ -1,4 +1,4 @@
-"""The wording of a run's commit and branch."""
+"""Writes a run's commit message and branch name."""
 
 import re
 import textwrap
@@ -11,7 +11,7 @@ _WIDTH = 72
 
 
 def subject(title: str | None, goal: str) -> str:
-    """The team's title, or else the goal's first sentence."""
+    """Return the commit's subject: the team's title, or else the goal's first sentence."""
     lines = (line.lstrip("# ") for line in f"{title or ''}\n{goal}".splitlines())
     line = next((line for line in lines if line.strip()), "Change files")
     if not title:
@@ -22,13 +22,14 @@ def subject(title: str | None, goal: str) -> str:
 
 
 def commit_message(subject: str, explanation: str, run_id: str, signer: tuple[str, str] | None = None) -> str:
-    """`signer` is the name and email address for a `Signed-off-by` line."""
+    """Return the whole commit message. `signer` is the name and email address for a `Signed-off-by` line."""
     sign_off = "\nSigned-off-by: {} <{}>".format(*signer) if signer else ""
     body = "\n".join(map(_wrapped, sanitise.commit_message(clip(explanation.strip(), 8000)).splitlines()))
     return "\n\n".join(filter(None, [subject, body, f"Orchestra-Run: {run_id}{sign_off}"]))
 
 
 def branch_name(goal: str, run_id: str) -> str:
+    """Return a branch name made of the goal's first words and the run's id."""
     first_line = goal.strip().partition("\n")[0][:200]
     letters = unicodedata.normalize("NFKD", first_line).encode("ascii", "ignore").decode().lower()
     words = textwrap.wrap(" ".join(re.findall(r"[a-z0-9]+", letters)), 32) or ["run"]

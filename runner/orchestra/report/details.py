@@ -1,4 +1,4 @@
-"""What stands under the verdict's sentence, as titled lists. Every front shows them in this order."""
+"""The titled lists that follow the verdict. Every interface shows the same ones, in the same order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ STILL_FAILING = "Old failures that the goal or the changed code touches (known_f
 
 @dataclass(frozen=True)
 class DetailItem:
+    """One line in a list of details."""
+
     tone: Tone
     name: str = ""
     """A test, a place or a command, to be shown as it is."""
@@ -35,19 +37,21 @@ class DetailItem:
 
 @dataclass(frozen=True)
 class Detail:
+    """A titled list of details, such as the tests that fail."""
+
     title: str
     items: Sequence[DetailItem]
     unnamed: int = 0
     """How many more there are, whose names the run did not keep."""
 
     def first(self, limit: int) -> list[DetailItem]:
-        """At most `limit` items, and then a count of the rest."""
+        """Return at most `limit` items, followed by one that counts the rest."""
         more = self.unnamed + len(self.items[limit:])
         return [*self.items[:limit], *([DetailItem("plain", text=f"and {more:,} more")] if more else [])]
 
 
 def details_of(run_state: RunState) -> list[Detail]:
-    """Whatever speaks against the change comes first."""
+    """Return the run's non-empty lists of details, starting with those that count against the change."""
     proof = run_state.proof or Proof("", None)
     checks = proof.checks
     details = (
@@ -70,7 +74,7 @@ def details_of(run_state: RunState) -> list[Detail]:
 
 
 def tests_of(groups: Iterable[Tests]) -> Tests:
-    """Those of several checks together. A test that two checks name counts once."""
+    """Combine the tests of several checks. A test that two checks name counts once."""
     names, unnamed = dict[str, None](), 0
     for group in groups:
         names |= dict.fromkeys(group.names)
@@ -79,7 +83,7 @@ def tests_of(groups: Iterable[Tests]) -> Tests:
 
 
 def proving_tests(proof: Proof) -> Tests:
-    """They fail without the change and pass with it."""
+    """Return the tests that fail without the change and pass with it."""
     named, fixed = proof.evidence.tests, tests_of(check.fixed for check in proof.checks)
     if not named and proof.evidence.level == "unknown":
         return fixed
@@ -87,6 +91,7 @@ def proving_tests(proof: Proof) -> Tests:
 
 
 def corrected_tests(proof: Proof) -> Tests:
+    """Return the tests that passed on the base and now expect something else."""
     return tests_of(check.corrected for check in proof.checks)
 
 

@@ -1,4 +1,4 @@
-"""A review's text, as a summary and the findings that name a line."""
+"""Splits a review's text into a summary and comments on lines."""
 
 import re
 import textwrap
@@ -14,17 +14,22 @@ _MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 
 
 def split_review(text: str, paths: Collection[str]) -> tuple[str, list[LineComment]]:
-    """A finding is an item of a top-level list that names `path:line` in one of `paths`. No text is lost."""
+    """Return a review's summary and its findings. No text is lost.
+
+    A finding is an item of a top-level list that names `path:line` in one of `paths`.
+    """
     from markdown_it import MarkdownIt
 
     lines = re.split(r"\r\n?|\n", text)
     tokens = MarkdownIt().parse(text)
-    items = [each.map for each in tokens if each.type == "list_item_open" and each.level == 1 and each.map]
+    items = [
+        token.map for token in tokens if token.type == "list_item_open" and token.level == 1 and token.map
+    ]
     findings, taken = [], set[int]()
     for start, end in items:
         item = "\n".join(lines[start:end])
         places = ((_path(m[1] or m[3], paths), m[2] or m[4]) for m in _PLACE.finditer(item))
-        if place := next((each for each in places if each[0]), None):
+        if place := next((place for place in places if place[0]), None):
             first = _MARKER.sub("", lines[start], count=1)
             body = "\n".join([first, textwrap.dedent("\n".join(lines[start + 1 : end]))])
             findings.append(LineComment(place[0], int(place[1]), body.strip()))
@@ -33,7 +38,7 @@ def split_review(text: str, paths: Collection[str]) -> tuple[str, list[LineComme
 
 
 def _path(named: str, paths: Collection[str]) -> str:
-    """A file may be named by the end of its path, if no other ends so."""
+    """Return the path that `named` stands for, or "". The end of a path is enough if only one path ends that way."""
     if named in paths:
         return named
     matches = [path for path in paths if path.endswith(f"/{named}")]

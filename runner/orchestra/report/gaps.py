@@ -1,4 +1,4 @@
-"""Where in a run's diff the gaps in its evidence are."""
+"""Finds the lines of a run's diff that its tests do not cover."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,10 @@ _NEW_FILE = re.compile(r'^\+\+\+ ("b/.*"|b/.*?)\t?$', re.M)
 
 
 def gaps_of(run_state: RunState) -> Gaps:
-    """None while the team is at work, since its files may have moved on from those that were measured."""
+    """Return the gaps in the run's tests.
+
+    There are none while the team is still working, since its files may have changed since they were measured.
+    """
     at_work = run_state.status.is_live or run_state.status in (Status.INTERRUPTED, Status.WAITING)
     found: dict[str, dict[int, str]] = {}
     for gap in run_state.proof.evidence.gaps if run_state.proof and not at_work else ():
@@ -25,13 +28,13 @@ def gaps_of(run_state: RunState) -> Gaps:
 
 
 def new_path(header: str) -> str:
-    """The file that the lines before a file's first hunk name. Empty for one that was deleted."""
+    """Return the new path that a diff's file header names, or "" if the file was deleted."""
     named = _NEW_FILE.search(header)
     return unquote(named[1]).removeprefix("b/") if named else ""
 
 
 def with_gaps(patch: str, gaps: Gaps) -> Iterator[tuple[str, str | None]]:
-    """Each line of a patch, with what the tests miss in it."""
+    """Yield each line of a patch, with what the tests miss in it."""
     missed: Mapping[int, str] = {}
     number: int | None = None
     for line in patch.removesuffix("\n").split("\n") if patch else ():

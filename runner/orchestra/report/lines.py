@@ -1,4 +1,4 @@
-"""Events as short lines of progress."""
+"""Formats events as short lines of progress."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -44,6 +44,7 @@ _WIDTH = 120
 
 
 def lines_of(event: Event) -> Iterator[str]:
+    """Yield the event's lines of progress, indented by the depth of its agent. Many events have none."""
     prefix = "  " * event.path.count("/") + (f"{event.agent}: " if event.path else "")
     own = _agent_lines(event) if event.path else _runner_lines(event)
     for line in chain(own, _team_lines(event)):
@@ -51,9 +52,9 @@ def lines_of(event: Event) -> Iterator[str]:
 
 
 def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
-    """The lines of progress with their active time, and the starts and stops that a terminal shows otherwise.
+    """Return the event's lines for `orchestra logs`, each with the run's active time.
 
-    Given the `steps` so far, a reply's lines carry its number.
+    Unlike `lines_of`, this includes starts and stops. Given the number of `steps` so far, it numbers each step.
     """
     match event.payload:
         case RunSpec(id=run_id, goal=goal):
@@ -73,6 +74,7 @@ def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
 
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
+    """Return a tool call as its name and its most informative argument."""
     if name == "delegate":
         return f"delegate to {arguments.get('agent')}: {arguments.get('task')}"
     if name == "handoff_to_agent":

@@ -1,4 +1,4 @@
-"""`report.md` and the parts of a pull request's body. Whatever a model or a repository wrote is sanitised."""
+"""Renders `report.md` and the parts of a pull request's body. Text from models and repositories is sanitised."""
 
 import re
 import sys
@@ -24,6 +24,8 @@ _OPENS_A_BLOCK = re.compile(r"^(?=[#>]|[-*+_](?:[-*_ ]|$))")
 
 @dataclass(frozen=True)
 class Part:
+    """One titled section of a report."""
+
     title: str
     text: str
 
@@ -32,6 +34,7 @@ class Part:
 
 
 def report(run_state: RunState) -> str:
+    """Return the text of `report.md`."""
     title = sanitise.table_cell(
         sanitise.title(run_state.subject or run_state.spec.goal.partition(BACKGROUND)[0])
     )
@@ -46,46 +49,48 @@ def report(run_state: RunState) -> str:
     return join([*whole, *rest]) + "\n"
 
 
-def opening(run_state: RunState, allowance: int) -> str:
+def opening(run_state: RunState, max_length: int) -> str:
+    """Return the verdict, followed by the run's label and the reason that it stopped."""
     standing = standing_of(run_state)
     sentence = f"**{standing.label}:** {standing.why}." if standing.why else f"**{standing.label}.**"
-    said = (clip(text, allowance) for text in (run_state.spec.label, run_state.reason))
+    said = (clip(text, max_length) for text in (run_state.spec.label, run_state.reason))
     return join(map(sanitise.markdown, [sentence, *said]))
 
 
-def parts(run_state: RunState, allowance: int) -> dict[str, Part]:
-    """In their usual order. No single text keeps more than `allowance` characters."""
+def parts(run_state: RunState, max_length: int) -> dict[str, Part]:
+    """Return the report's sections by name, in their usual order. Each text is cut to `max_length` characters."""
 
     def prose(text: str) -> str:
-        return sanitise.markdown(_demoted(clip(text, allowance)))
+        return sanitise.markdown(_demoted(clip(text, max_length)))
 
     details = {detail.title: detail for detail in details_of(run_state)}
     flags = details.pop(FLAGS, None)
-    kept = (f"`{each.ref}`: {each.reason}" for each in run_state.kept[: allowance // 20])
+    kept = (f"`{work.ref}`: {work.reason}" for work in run_state.kept[: max_length // 20])
     explanation = run_state.explanation or run_state.summary
-    saved = (f"`{name}`" for name in list(run_state.artifacts)[: allowance // 20])
+    saved = (f"`{name}`" for name in list(run_state.artifacts)[: max_length // 20])
     return {
-        "flags": Part(FLAGS, _items(flags, allowance) if flags else ""),
-        "proof": Part("Proof", _proof(run_state.proof, details.values(), allowance)),
+        "flags": Part(FLAGS, _items(flags, max_length) if flags else ""),
+        "proof": Part("Proof", _proof(run_state.proof, details.values(), max_length)),
         "goal": Part("Goal", prose(run_state.spec.goal.partition(BACKGROUND)[0])),
         "summary": Part(summary_title(run_state), prose(explanation)),
         "answer": Part("Latest answer", prose(run_state.summary) if run_state.summary != explanation else ""),
-        "outputs": Part("Named outputs", _outputs(run_state, allowance)),
-        "warnings": Part("Warnings", _bullets(run_state.warnings[-(allowance // 20) :], allowance)),
-        "kept": Part("Other work", _bullets(kept, allowance)),
-        "artifacts": Part("Saved in the run's `artifacts` folder", _bullets(saved, allowance)),
+        "outputs": Part("Named outputs", _outputs(run_state, max_length)),
+        "warnings": Part("Warnings", _bullets(run_state.warnings[-(max_length // 20) :], max_length)),
+        "kept": Part("Other work", _bullets(kept, max_length)),
+        "artifacts": Part("Saved in the run's `artifacts` folder", _bullets(saved, max_length)),
         "plan": Part("Plan", prose(run_state.plan)),
         "cost": Part("Cost", _cost(run_state)),
-        "reproduce": Part("Reproduce", _reproduce(run_state, allowance)),
+        "reproduce": Part("Reproduce", _reproduce(run_state, max_length)),
     }
 
 
 def join(texts: Iterable[str]) -> str:
+    """Join the non-empty texts as paragraphs."""
     return "\n\n".join(text.strip("\n") for text in texts if text.strip())
 
 
 def _demoted(text: str, levels: int = 2) -> str:
-    """Its own headings go below those of the parts."""
+    """Lower the text's headings, so that they rank below the report's own."""
     if not _MAY_BE_HEADING.search(text):
         return text
     lines = re.split(r"\r\n?|\n", text)
@@ -95,10 +100,10 @@ def _demoted(text: str, levels: int = 2) -> str:
     return "\n".join(lines)
 
 
-def _outputs(run_state: RunState, allowance: int) -> str:
+def _outputs(run_state: RunState, max_length: int) -> str:
     texts = []
-    for key, output in list(named_outputs(run_state).items())[: allowance // 20]:
-        text = clip(as_text(output), allowance)
+    for key, output in list(named_outputs(run_state).items())[: max_length // 20]:
+        text = clip(as_text(output), max_length)
         if output in (run_state.summary, run_state.explanation):
             text = "As above."
         shown = (
@@ -110,39 +115,39 @@ def _outputs(run_state: RunState, allowance: int) -> str:
     return join(texts)
 
 
-def _proof(proof: Proof | None, details: Iterable[Detail], allowance: int) -> str:
-    lists = (f"**{detail.title}**\n\n{_items(detail, allowance)}" for detail in details)
-    return join([*lists, _checks(proof, allowance) if proof else ""])
+def _proof(proof: Proof | None, details: Iterable[Detail], max_length: int) -> str:
+    lists = (f"**{detail.title}**\n\n{_items(detail, max_length)}" for detail in details)
+    return join([*lists, _checks(proof, max_length) if proof else ""])
 
 
-def _items(detail: Detail, allowance: int) -> str:
-    items = detail.first(allowance // 20)
+def _items(detail: Detail, max_length: int) -> str:
+    items = detail.first(max_length // 20)
     lines = (
-        ": ".join(filter(None, [item.name and code(one_line(item.name, allowance)), item.text]))
+        ": ".join(filter(None, [item.name and code(one_line(item.name, max_length)), item.text]))
         for item in items
     )
-    return _bullets(lines, 2 * allowance)
+    return _bullets(lines, 2 * max_length)
 
 
-def _checks(proof: Proof, allowance: int) -> str:
+def _checks(proof: Proof, max_length: int) -> str:
     if not any(check.head for check in proof.checks):
-        cause = sanitise.markdown(clip(proof.feedback, allowance)) if proof.passed is False else ""
+        cause = sanitise.markdown(clip(proof.feedback, max_length)) if proof.passed is False else ""
         return join(["No checks were run, so this change is not verified.", cause])
     results = [results_of(check, proof) for check in proof.checks]
-    columns = [column for column in COLUMNS if any(column in each for each in results)]
+    columns = [column for column in COLUMNS if any(column in by_column for by_column in results)]
     rows = (
         [
-            _as_code(one_line(check.command, min(allowance, _CELL_LIMIT))),
-            *(each[column].text if column in each else "not run" for column in columns),
+            _as_code(one_line(check.command, min(max_length, _CELL_LIMIT))),
+            *(by_column[column].text if column in by_column else "not run" for column in columns),
         ]
-        for check, each in zip(proof.checks, results, strict=True)
+        for check, by_column in zip(proof.checks, results, strict=True)
     )
     table = _table(["Check", *columns], rows)
     return join(["The runner, not the agents, ran each check on a fresh copy.", table])
 
 
 def _as_code(command: str) -> str:
-    """Only where Markdown would eat part of it, as with `test_*.py` or `__init__`."""
+    """Put a command in backticks if Markdown would otherwise swallow part of it, as with `test_*.py`."""
     return f"`{command}`" if re.search(r"[*~$\\]|\b_|_\b", command) and "`" not in command else command
 
 
@@ -164,12 +169,12 @@ def _cost(run_state: RunState) -> str:
     return join([total, _table(header, rows) if spending.by_agent else ""])
 
 
-def _reproduce(run_state: RunState, allowance: int) -> str:
+def _reproduce(run_state: RunState, max_length: int) -> str:
     environment = run_state.spec.environment
     if not run_state.head or not environment.checks:
         return ""
     commands = [f"git switch --detach {run_state.head}", *environment.setup, *environment.checks]
-    return sanitise.code_block(clip("\n".join(commands), allowance), "sh")
+    return sanitise.code_block(clip("\n".join(commands), max_length), "sh")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -177,6 +182,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _bullets(lines: Iterable[str], allowance: int) -> str:
-    texts = (sanitise.table_cell(one_line(line, allowance)) for line in lines)
+def _bullets(lines: Iterable[str], max_length: int) -> str:
+    texts = (sanitise.table_cell(one_line(line, max_length)) for line in lines)
     return "\n".join("- " + _OPENS_A_BLOCK.sub(r"\\", text) for text in texts)

@@ -8,7 +8,7 @@ from orchestra.report.run_state import RunState
 
 
 def named_outputs(run_state: RunState) -> dict[str, Any]:
-    """In the steps' order. A key that still holds the value that it started with was never written."""
+    """Return the outputs by key, in the order of the steps. A key that still has its initial value is left out."""
     steps = list(_steps(run_state.spec.team))
     given = [pair for step in steps for pair in step.get("state", {}).items()]
     keys = (step["output_key"] for step in steps if step.get("output_key") in run_state.state)
@@ -16,6 +16,7 @@ def named_outputs(run_state: RunState) -> dict[str, Any]:
 
 
 def as_text(output: Any) -> str:
+    """Return an output as text: a string as it is, and anything else as JSON."""
     return output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
 
 

@@ -21,20 +21,21 @@ COLUMNS = BEFORE, AFTER, NEW_ON_OLD, OLD_ON_NEW = (
 
 @dataclass(frozen=True)
 class CheckStatus:
-    """How one run of a check ended. The tone says whether that is good news, which a failure can be."""
+    """How one run of a check ended. The tone says whether that is good news, as an expected failure is."""
 
     text: str
     tone: Tone = "plain"
 
 
 def code(text: str) -> str:
-    """As a Markdown code span, which no backtick in it can end."""
+    """Return the text as a Markdown code span, which no backtick in it can end."""
     line = " ".join(text.split())
     ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
 def verdict(result: Verdict | None, counts: Counts | None) -> str:
+    """Return a check's result with its counts, such as "failed (3 passed, 1 failed)"."""
     return _counted(result, counts) if result else "not run"
 
 
@@ -44,12 +45,12 @@ def _counted(words: str, counts: Counts | None) -> str:
 
 
 def is_no_worse(check: Check, proof: Proof) -> bool:
-    """Whether it fails, but only as the base does. In a proof that passed, any check that fails does so."""
+    """Return whether the check fails only as it does on the base. In a proof that passed, every failure does."""
     return check.head == "failed" and (check.no_worse or bool(proof.passed))
 
 
 def results_of(check: Check, proof: Proof) -> dict[str, CheckStatus]:
-    """By column. A crossing that was not run has none."""
+    """Return a check's results by column. The last two columns are there only if those runs were made."""
     results = {BEFORE: CheckStatus(verdict(check.base, check.base_counts))}
     if is_no_worse(check, proof):
         results[AFTER] = CheckStatus(_counted("no worse", check.head_counts))
@@ -70,16 +71,19 @@ def results_of(check: Check, proof: Proof) -> dict[str, CheckStatus]:
 
 
 def check_line(check: Check, proof: Proof) -> str:
+    """Return one line with a check's results before and after the change."""
     results = results_of(check, proof)
     return f"{one_line(check.command, 300)}: {results[BEFORE].text} before, {results[AFTER].text} after"
 
 
 def spent_line(spent: Spent, seconds: float) -> str:
+    """Return one line with the steps, tokens, cost and time."""
     parts = (count(spent.steps, "step"), count(spent.tokens.total, "token"), dollars(spent.cost_usd))
     return f"{', '.join(parts)}, {duration(seconds)}"
 
 
 def duration(seconds: float) -> str:
+    """Format seconds as "5s", "2m 05s" or "1h 02m"."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"

@@ -12,6 +12,8 @@ from orchestra.report.run_state import RunState
 
 @dataclass(frozen=True)
 class AgentResult:
+    """What one agent used."""
+
     id: str
     model: str
     steps: int
@@ -21,6 +23,8 @@ class AgentResult:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """One check's result on the base and on the change. None where it was not run."""
+
     command: str
     base: Verdict | None = None
     head: Verdict | None = None
@@ -28,6 +32,8 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class EvidenceResult:
+    """How much the tests show about the changed lines."""
+
     level: EvidenceLevel
     tests: tuple[str, ...]
     gaps: tuple[Gap, ...]
@@ -35,6 +41,8 @@ class EvidenceResult:
 
 @dataclass(frozen=True)
 class RunResult:
+    """The outcome of a run, as `result.json` and the Python API give it."""
+
     id: str
     status: Status
     goal: str
@@ -62,6 +70,7 @@ class RunResult:
 
 
 def result_of(run_state: RunState) -> RunResult:
+    """Return the public result for a run's state."""
     spec, spending, proof = run_state.spec, run_state.spending, run_state.proof
     ran = (
         {check.command: CheckResult(check.command, check.base, check.head) for check in proof.checks}

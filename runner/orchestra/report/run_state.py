@@ -1,4 +1,4 @@
-"""What a run's events add up to."""
+"""Works out the current state of a run from its events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +33,8 @@ from orchestra.core.status import ReachedLimit, Status
 
 @dataclass
 class RunState:
+    """A run's status, result, proof and cost, as of its latest event."""
+
     spec: RunSpec
     spending: Spending
     status: Status = Status.QUEUED
@@ -43,9 +45,9 @@ class RunState:
     wants_approval: bool = False
     wants_answer: bool = False
     summary: str = ""
-    """The team's last words."""
+    """The team's latest answer."""
     explanation: str = ""
-    """Its summary of the change, which a later answer to a mere question does not replace."""
+    """The team's summary of the change, which a later answer to a mere question does not replace."""
     title: str | None = None
     plan: str = ""
     proof: Proof | None = None
@@ -54,7 +56,7 @@ class RunState:
     """The team's reason for weakening a test or a check."""
     review: Review | None = None
     no_review: str = ""
-    """Why a review that was due could not be had."""
+    """Why a review that was due could not be done."""
     accepted: tuple[Flag, ...] = ()
     """Weakenings that the reviewer agreed the goal asks for. They are no longer among the proof's flags."""
     earned: Status | None = None
@@ -74,6 +76,7 @@ class RunState:
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "RunState":
+        """Return the state after these events, which must start with the run's first."""
         run_state = cls(RunSpec.of(events[0]), Spending())
         for event in events:
             run_state.add(event)
@@ -81,7 +84,7 @@ class RunState:
 
     @property
     def verified(self) -> bool:
-        """The team and the reviewer hold the goal to be met, and the checks bear out the change."""
+        """Whether the team and the reviewer say that the goal is met, and the checks confirm the change."""
         status = self.earned if self.status is Status.FAILED else self.status
         return (
             status is Status.SUCCEEDED
@@ -94,7 +97,10 @@ class RunState:
         )
 
     def standing_at(self, status: Status) -> "RunState":
-        """With the store's word on a run that is live or has died, which its events cannot tell."""
+        """Return this state with the store's `status` if the run is live or interrupted.
+
+        Events alone cannot tell whether a run's process is still alive.
+        """
         if status.is_live or status is Status.INTERRUPTED:
             return replace(
                 self, status=status, reason="", limit=None, wants_approval=False, wants_answer=False
@@ -102,6 +108,7 @@ class RunState:
         return self
 
     def add(self, event: Event) -> None:
+        """Update the state with the run's next event."""
         self.seconds = event.elapsed
         self.spending.add(event)
         if event.path or isinstance(event.payload, Heard):
@@ -162,10 +169,11 @@ class RunState:
 
 
 def is_conclusive(proof: Proof) -> bool:
-    """The checks pass, they run the changed code, and no flag casts doubt on them."""
+    """Return whether the checks pass, run the changed code, and have no flag that casts doubt on them."""
     doubted = any(flag.casts_doubt for flag in proof.flags)
     return bool(proof.passed) and not doubted and proof.evidence.level != "untested"
 
 
 def without_flags(proof: Proof, flags: Sequence[Flag]) -> Proof:
+    """Return the proof with these flags removed."""
     return replace(proof, flags=tuple(flag for flag in proof.flags if flag not in flags))

@@ -1,4 +1,4 @@
-"""The checks that are running, from the notes of progress that they leave every few seconds."""
+"""Tracks the checks that are running, from the progress that they report every few seconds."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Events as OpenTelemetry spans, by the GenAI conventions. They hold names and numbers, never content."""
+"""Turns events into OpenTelemetry spans, by the GenAI conventions. They hold names and numbers, never content."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ _ERRORS = (Status.FAILED, Status.CHECKS_FAILED, Status.INCOMPLETE, Status.LIMIT_
 
 
 class Spans:
-    """A listener for the journal. Each start or resume of a run is a trace of its own."""
+    """A journal listener that emits spans. Each start or resume of a run is a trace of its own."""
 
     def __init__(self, tracer: Tracer, run_id: str, parent: Context | None) -> None:
         self._tracer = tracer
@@ -48,7 +48,7 @@ class Spans:
                     _end(self._open.popitem()[1], event.time, status.value if status in _ERRORS else None)
 
     def _span_of(self, path: str, time: float) -> Span:
-        """After a resume, an agent is in the middle of its task when we first hear of it."""
+        """Return the open span for a path, starting it if needed: after a resume, an agent is already mid-task."""
         if path not in self._open:
             above, _, own = path.rpartition("/")
             name = own.rpartition("#")[0]

@@ -1,4 +1,4 @@
-"""A repository's pull request template, as sections that a run can fill in."""
+"""Splits a repository's pull request template into sections that a run can fill in."""
 
 import re
 from dataclasses import dataclass
@@ -39,22 +39,27 @@ _LIKE_A_HEADING = re.compile(r"(\*\*?|__?)([^*_\n]{1,100})\1(?: [*_]?\(.*\)[*_]?
 
 @dataclass(frozen=True)
 class Section:
+    """One heading of a template, with the text under it."""
+
     title: str
     """Empty for the text above the first heading."""
     text: str
 
     @property
     def topic(self) -> str:
+        """The name of the report's part that belongs under this heading, or "" if none does."""
         words = " ".join(re.findall(r"[^\W_]+", re.sub(r"\([^()]*\)", "", self.title[:300]).lower()))
         return next((name for name, pattern in _TOPICS.items() if re.search(pattern, words)), "")
 
     @property
-    def beyond_the_answer(self) -> str:
-        """Its boxes and its terms. The rest only tells an author what to write."""
+    def kept_when_filled(self) -> str:
+        """The checkboxes and legal terms, which stay once the section is filled in. The rest is only instructions."""
         return "\n\n".join(filter(_STILL_ASKED.search, re.split(r"\n\s*\n", self.text)))
 
 
 class Heading(NamedTuple):
+    """A heading in Markdown text, or a line that is used as one."""
+
     start: int
     end: int
     """Its lines, as a slice."""
@@ -64,6 +69,7 @@ class Heading(NamedTuple):
 
 
 def headings_of(text: str) -> list[Heading]:
+    """Return the text's top-level headings, in order."""
     from markdown_it import MarkdownIt
 
     found = []
@@ -80,11 +86,11 @@ def headings_of(text: str) -> list[Heading]:
 
 
 def sections_of(template: str) -> list[Section]:
-    """Without its comments and its blanks to fill in, such as a bare `Fixes #`."""
+    """Return the template's sections, without comments or blanks to fill in, such as a bare `Fixes #`."""
     text = as_shown(re.sub(r"\A---\n.*?\n---\n", "", template, flags=re.S))
     lines, found = text.split("\n"), headings_of(text)
-    headings = [each for each in found if each.level] or found
-    ends = [each.start for each in headings] + [len(lines)]
+    headings = [heading for heading in found if heading.level] or found
+    ends = [heading.start for heading in headings] + [len(lines)]
     return [
         Section(title, "\n".join(filter(_says_something, lines[start:end])).strip())
         for (_, start, title, _), end in zip([Heading(0, 0, "", 0), *headings], ends, strict=True)

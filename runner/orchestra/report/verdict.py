@@ -1,4 +1,4 @@
-"""The verdict in one sentence, with its label, tone and icon. Every front shows these words.
+"""Puts a run's verdict into one sentence, with a label, tone and icon. Every interface shows these words.
 
 Someone who reads nothing else must not be misled, so only a verified change is ever `good`.
 """
@@ -26,6 +26,8 @@ _NAME_LIMIT = 100
 
 @dataclass(frozen=True)
 class StatusBadge:
+    """A verdict as it is shown: a label, its tone and icon, and the reason."""
+
     label: str
     tone: Tone
     icon: str
@@ -33,11 +35,12 @@ class StatusBadge:
     """The rest of the sentence. It may quote a model, and only `code` in it is markup."""
 
     def because(self, why: str) -> "StatusBadge":
+        """Return this badge with a reason."""
         return replace(self, why=why)
 
     @property
     def sentence(self) -> str:
-        """Without a full stop."""
+        """The label and the reason, without a full stop."""
         return f"{self.label}: {self.why}" if self.why else self.label
 
 
@@ -75,10 +78,12 @@ _NOT_NEEDED = "the team says that it already works"
 
 
 def headline(run_state: RunState) -> str:
+    """Return the run's verdict as one sentence."""
     return standing_of(run_state).sentence
 
 
 def standing_of(run_state: RunState) -> StatusBadge:
+    """Return the badge for the run's verdict."""
     usual = STANDINGS[run_state.status]
     if run_state.wants_approval:
         return replace(usual, label="Needs approval", why="the team has a plan for you to read")
@@ -101,7 +106,7 @@ def standing_of(run_state: RunState) -> StatusBadge:
 
 
 def summary_title(run_state: RunState) -> str:
-    """What to call the team's own words, which are no part of the verdict."""
+    """Return the heading for the team's own summary, which is not part of the verdict."""
     if run_state.status in (Status.INCOMPLETE, Status.CHECKS_FAILED):
         return "What the team says"
     return "What changed and why" if run_state.head else "Answer"
@@ -240,7 +245,7 @@ def _to_look_at(run_state: RunState, proof: Proof) -> Iterator[str]:
 
 
 def _tests_that(tests: Tests, verb: str, rest: str = "") -> str:
-    """One test is named, and more are counted."""
+    """Return a clause about the tests, which names a single test and counts several."""
     if tests.count > 1:
         return f"{count(tests.count, 'test')} {verb} {rest}".strip()
     name = code(tests.names[0]) if tests.names and len(tests.names[0]) <= _NAME_LIMIT else "1 test"
@@ -253,7 +258,7 @@ def _all_of(phrases: Sequence[str]) -> str:
 
 
 def _both_ends(text: str) -> str:
-    """A long summary may name what is left first or last, so it loses its middle."""
+    """Shorten a summary by cutting its middle, since what is left to do may come first or last."""
     line, half = " ".join(text.split()), _QUOTE_LIMIT // 2
     if len(line) <= _QUOTE_LIMIT:
         return line

@@ -1,4 +1,4 @@
-"""What agents saved, and the checks' logs, each in a form that cannot run."""
+"""Shows the documents that agents saved, and the checks' logs, in a form that cannot run scripts."""
 
 import base64
 import re
@@ -16,13 +16,15 @@ _BASE64 = re.compile(r"(?:data:image/\w+;base64,)?([A-Za-z0-9+/=\s]+)")
 
 @dataclass(frozen=True)
 class Attachment:
+    """A saved document or a check's log."""
+
     name: str
     text: str
     is_log: bool = False
 
     @property
     def image(self) -> str | None:
-        """An address for an `<img>`, in which a browser runs no script and loads nothing, even for SVG."""
+        """A `data:` URL if this is a picture. In an `<img>`, even SVG runs no script and loads nothing."""
         if self._suffix == ".svg":
             return (
                 f"data:image/svg+xml;base64,{base64.b64encode(self.text.encode(errors='replace')).decode()}"
@@ -37,6 +39,7 @@ class Attachment:
 
     @property
     def source(self) -> Markup:
+        """The text as HTML, highlighted unless it is a log."""
         text = inert(clip(self.text, prose.MAX_LENGTH))
         return Markup.escape(text) if self.is_log else highlight.source(text, self.name)
 

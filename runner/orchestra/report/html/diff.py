@@ -1,4 +1,4 @@
-"""Git's patch as files, parts and numbered lines. Nothing is parsed or coloured until it is shown."""
+"""Splits a patch into files, chunks and numbered lines. Nothing is parsed or highlighted until it is shown."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ _NO_NEWLINE = "\\"
 
 
 class DiffLine(NamedTuple):
+    """A line of a diff, with its numbers in the old and new file."""
+
     old: int | None
     new: int | None
     text: str
@@ -26,7 +28,7 @@ class DiffLine(NamedTuple):
 
 @dataclass
 class Block:
-    """A hunk's heading, lines that stayed, or lines that went and those that came in their place."""
+    """A hunk's heading, a run of unchanged lines, or removed lines with the added lines that replace them."""
 
     heading: str = ""
     same: list[DiffLine] = field(default_factory=list)
@@ -50,7 +52,7 @@ class DiffChunk:
         return sum(map(len, self.blocks))
 
     def shown(self, colour: bool = True) -> Iterator[Block]:
-        """The blocks, with each line's text as markup."""
+        """Yield the blocks, with each line's text as HTML."""
         starts = [at for at, block in enumerate(self.blocks) if block.heading or not at]
         for start, end in zip(starts, [*starts[1:], None], strict=True):
             yield from _hunk(self.blocks[start:end], self.path if colour else None)
@@ -71,9 +73,10 @@ class FileDiff:
 
     @cached_property
     def parts(self) -> list[DiffChunk]:
+        """The diff in chunks of about `PART_LINES` lines."""
         groups: list[list[Block]] = []
         room = 0
-        for block in (small for each in _blocks(self._body) for small in _cut(each)):
+        for block in (small for whole in _blocks(self._body) for small in _cut(whole)):
             if len(block) > room and not (groups and groups[-1][-1].heading):
                 groups.append([])
                 room = PART_LINES
@@ -83,6 +86,7 @@ class FileDiff:
 
 
 def files_of(patch: str, gaps: Gaps | None = None) -> list[FileDiff]:
+    """Return the diff of each file in a patch."""
     return [FileDiff(section, gaps or {}) for section in split_by_file(patch)]
 
 
@@ -98,7 +102,7 @@ def _note(head: str, *, has_lines: bool) -> str:
 
 def _blocks(body: str) -> list[Block]:
     lines = body.split("\n") if body else []
-    # Where every line ends in CRLF, that is the file's habit and no part of the change.
+    # Where every line ends in CRLF, that is the file's convention and not part of the change.
     if all(line.endswith("\r") for line in lines if line[:1] in "+- "):
         lines = [line.removesuffix("\r") for line in lines]
     blocks: list[Block] = []
@@ -122,16 +126,16 @@ def _blocks(body: str) -> list[Block]:
 
 
 def _cut(block: Block) -> Iterator[Block]:
-    """Removed and added lines are cut at the same places, so that they stay side by side."""
+    """Split a long block. Removed and added lines are cut at the same places, so that they stay side by side."""
     size = PART_LINES // 2
     for at in range(0, max(1, len(block.same), len(block.removed), len(block.added)), size):
         yield Block(
-            block.heading, *(each[at : at + size] for each in (block.same, block.removed, block.added))
+            block.heading, *(side[at : at + size] for side in (block.same, block.removed, block.added))
         )
 
 
 def _hunk(blocks: Sequence[Block], path: str | None) -> Iterator[Block]:
-    """Each side is coloured as the running text that it is in its file."""
+    """Yield a hunk's blocks as HTML. Each side is highlighted as one continuous text, as it is in its file."""
     before = [line.text for block in blocks for line in block.same or block.removed]
     after = [line.text for block in blocks for line in block.same or block.added]
     old = iter(coloured(before, path if any(block.removed for block in blocks) else None))
@@ -157,8 +161,8 @@ def _with_texts(lines: Sequence[DiffLine], texts: Sequence[Markup]) -> list[Diff
 
 
 def _with_changes_marked(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[Markup, Markup]:
-    """Marks what lies between the words that both lines start and end with, unless that is most of them."""
-    before, after = (re.findall(r"\w+|.", "".join(text for _, text in each)) for each in (old, new))
+    """Return two lines as HTML with the words that differ marked, unless that is most of the line."""
+    before, after = (re.findall(r"\w+|.", "".join(text for _, text in pieces)) for pieces in (old, new))
     lead = _shared_start(before, after)
     tail = _shared_start(before[len(lead) :][::-1], after[len(lead) :][::-1])
     start, end = len("".join(lead)), len("".join(tail))

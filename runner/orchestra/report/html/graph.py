@@ -1,4 +1,4 @@
-"""A team as nested nodes: who is at work, on what task, and which state each reads and writes."""
+"""Builds the team's graph: who is working, on what task, and which state each member reads and writes."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,8 @@ _IN_A_ROW = ("sequential", "loop")
 
 @dataclass
 class Node:
+    """An agent or a group in the graph."""
+
     id: str
     role: str = ""
     topology: str = ""
@@ -27,7 +29,7 @@ class Node:
     reads: list[str] = field(default_factory=list)
     writes: str | None = None
     state: str = "idle"
-    """Else `working`, `waiting` (for others, or for a person), `stopped`, `failed` or `done`."""
+    """`idle`, `working`, `waiting` (for others, or for a person), `stopped`, `failed` or `done`."""
     tasks: int = 0
     task: str = ""
     doing: str = ""
@@ -84,7 +86,7 @@ class _Activity:
 
 
 def graph_of(team: _Definition, events: Sequence[Event] = (), status: str = "") -> Node:
-    """`team` is a resolved team, as JSON."""
+    """Return the graph of a resolved team, given as JSON. With `events`, it shows what each member is doing."""
     root, activity = _group(team), _Activity(events, status)
     nodes = list(_walk(root))
     keys = {*team.get("state", ()), *(node.writes for node in nodes)}
@@ -99,7 +101,7 @@ def graph_of(team: _Definition, events: Sequence[Event] = (), status: str = "") 
 
 
 def _group(group: _Definition) -> Node:
-    members = [_member(each) for each in group.get("agents", ())]
+    members = [_member(agent) for agent in group.get("agents", ())]
     topology = group.get("topology", "hierarchical")
     node = Node(group.get("id", "team"), topology=topology, writes=group.get("output_key"))
     named = {member.id: member for member in members}
@@ -120,9 +122,9 @@ def _member(member: _Definition) -> Node:
     node = Node(member["id"], member.get("role", ""), reads=reads, writes=member.get("output_key"))
     if team := member.get("team"):
         is_flat = team["topology"] == "hierarchical"
-        node.children = [_member(each) for each in team["agents"]] if is_flat else [_group(team)]
+        node.children = [_member(worker) for worker in team["agents"]] if is_flat else [_group(team)]
     return node
 
 
 def _walk(node: Node) -> list[Node]:
-    return [node, *(each for child in (*node.children, node.then) if child for each in _walk(child))]
+    return [node, *(below for child in (*node.children, node.then) if child for below in _walk(child))]

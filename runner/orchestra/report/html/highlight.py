@@ -1,4 +1,4 @@
-"""Source code as coloured lines."""
+"""Highlights source code as HTML."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,16 +40,18 @@ _USUAL = {"*.h": "c", "*.html": "html", "*.sql": "sql", "*.xml": "xml", "*.pl": 
 
 
 def coloured(lines: Sequence[str], name: str | None) -> list[list[Piece]]:
-    """The pieces of each line of a file called `name`. With no name, they have no style."""
+    """Return each line's styled pieces, for a file called `name`. With no name, they have no style."""
     shown = [visible(line) for line in lines]
     lexer = _lexer(PurePosixPath(name).name) if name else None
     if lexer is None:
         return [[("", line)] for line in shown]
-    return [each for at in range(0, len(shown), _BATCH) for each in _lexed(shown[at : at + _BATCH], lexer)]
+    return [
+        pieces for at in range(0, len(shown), _BATCH) for pieces in _lexed(shown[at : at + _BATCH], lexer)
+    ]
 
 
 def markup(pieces: Sequence[Piece], marked: range = range(0)) -> Markup:
-    """`marked` holds the places of the characters to stress."""
+    """Return a line's pieces as HTML, with the characters at the positions in `marked` highlighted."""
     if not marked:
         return Markup(_spans(pieces))
     cuts = ((0, marked.start), (marked.start, marked.stop), (marked.stop, sum(len(t) for _, t in pieces)))
@@ -58,10 +60,12 @@ def markup(pieces: Sequence[Piece], marked: range = range(0)) -> Markup:
 
 
 def source(text: str, name: str) -> Markup:
+    """Return a whole file as highlighted HTML."""
     return Markup("\n").join(map(markup, coloured(text.replace("\r\n", "\n").split("\n"), name)))
 
 
 def visible(line: str) -> str:
+    """Return the line with invisible characters spelt out, cut to `MAX_LINE`."""
     if len(line) > MAX_LINE:
         line = f"{line[:MAX_LINE]} [... {len(line) - MAX_LINE:,} more characters]"
     return line if line.isprintable() else _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", line)
@@ -73,7 +77,7 @@ def _lexed(lines: Sequence[str], lexer: Lexer) -> list[list[Piece]]:
     for _, kind, value in lexer.get_tokens_unprocessed(text):
         first, *rest = value.split("\n")
         found[-1].append((_style(kind), first))
-        found += ([(_style(kind), each)] for each in rest)
+        found += ([(_style(kind), part)] for part in rest)
     found += [[]] * (len(lines) - len(found))
     # What is shown must be the file's own text, whatever a lexer made of it.
     return [
@@ -103,7 +107,10 @@ def _style(kind: token._TokenType) -> str:
 
 @lru_cache(256)
 def _lexer(name: str) -> Lexer | None:
-    """Pygments' own search reads every installed package's metadata, which costs more than the page."""
+    """Return the lexer for a file name.
+
+    Pygments' own search reads every installed package's metadata, which takes longer than rendering the page.
+    """
     alias = _aliases().get(name) or _aliases().get(f"*{PurePosixPath(name).suffix.lower()}")
     return get_lexer_by_name(alias) if alias else None
 

@@ -19,7 +19,7 @@ STATIC = Path(__file__).with_name("static")
 
 @cache
 def environment(*folders: Path) -> Environment:
-    """A template in one of `folders` takes the place of the shared one of its name."""
+    """Return the Jinja environment. A template in one of `folders` overrides the shared one of the same name."""
     made = Environment(
         loader=FileSystemLoader([*folders, TEMPLATES]),
         autoescape=True,
@@ -50,7 +50,7 @@ def _shown(value: object) -> object:
 
 
 def _bytecode_cache() -> BytecodeCache | None:
-    """Compiling the templates takes longer than filling them, so it is kept where Python keeps its own."""
+    """Return a cache in `__pycache__`, if it is writable. Compiling the templates takes longer than filling them."""
     folder = TEMPLATES / "__pycache__"
     with suppress(OSError):
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""All that the run page shows."""
+"""Collects the data that the run page shows."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,18 +30,21 @@ _REDACTED_WHEN_RECORDED = (ToolUsed, TaskGiven, AgentStarted)
 
 @dataclass
 class LineBudget:
-    """A number of lines that a template spends as it goes."""
+    """A number of lines that a template may still render."""
 
     left: int
 
     def take(self, lines: int) -> bool:
+        """Use up `lines`, and return whether any were left before."""
         had_some, self.left = self.left > 0, self.left - lines
         return had_some
 
 
 class RunPage:
+    """Everything that the run page's templates need, with secrets redacted."""
+
     def __init__(self, events: Sequence[Event], status: Status, patch: bytes, redact: Redactor) -> None:
-        """Secrets go first: once escaped or coloured, they could no longer be found."""
+        """Redact first and render later: once escaped or highlighted, a secret could no longer be found."""
         events = [redacted(event, redact) for event in events]
         self._redact = redact
         self.run_state = run_state = RunState.of(events).standing_at(status)
@@ -62,6 +65,7 @@ class RunPage:
         self.graph = graph_of(run_state.spec.team, events, run_state.status)
 
     def files_in(self, patch: bytes, gaps: Gaps | None = None) -> list[FileDiff]:
+        """Return the redacted diff of each file in a patch."""
         return files_of(self._redact(patch.decode(errors="replace")), gaps)
 
     @cached_property
@@ -76,25 +80,29 @@ class RunPage:
 
     @property
     def pull_request(self) -> str | None:
-        """A record may come from anyone, and its address could be a script."""
+        """The pull request's URL, if it is a web address. In a record from elsewhere, it could be a script."""
         url = self.run_state.pr_url
         return url if url and url.startswith(("https://", "http://")) else None
 
 
 def goal_of(run_state: RunState) -> str:
+    """Return the goal without its background material."""
     return run_state.spec.goal.partition(BACKGROUND)[0]
 
 
 def title_of(run_state: RunState) -> str:
+    """Return the team's title for the change, or else the goal's first line."""
     return one_line(run_state.title or goal_of(run_state).strip().partition("\n")[0].lstrip("# "), 140)
 
 
 def redacted(event: Event, redact: Redactor) -> Event:
+    """Return the event with secrets removed from everything that a page shows."""
+
     def redact_json(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: redact_json(each) for key, each in value.items()}
+            return {key: redact_json(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [redact_json(each) for each in value]
+            return [redact_json(item) for item in value]
         return redact(value) if isinstance(value, str) else value
 
     if not redact.longest or isinstance(event.payload, _REDACTED_WHEN_RECORDED):

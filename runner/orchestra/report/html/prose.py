@@ -1,4 +1,4 @@
-"""Markdown that anyone may have written, as HTML that loads nothing and runs nothing."""
+"""Renders untrusted Markdown as HTML that loads nothing and runs nothing."""
 
 import re
 from functools import cache
@@ -17,13 +17,14 @@ _CODE_SPAN = re.compile(r"(?<!`)(`++)([^\n]{1,2000}?)(?<!`)\1(?!`)")
 
 
 def markdown(text: str) -> Markup:
+    """Return Markdown text as safe HTML."""
     html = _parser().render(inert(clip(text, MAX_LENGTH)))
     html = _ALIGNMENT.sub(r'<\1 class="\2">', _TASK.sub(_task, html))
     return Markup(html.replace("<a href=", '<a rel="noreferrer" target="_blank" href='))
 
 
 def inline(text: str) -> Markup:
-    """For the runner's own sentences, where only `code` is meant as markup."""
+    """Return one of the runner's own sentences as HTML. Only its `code` spans count as markup."""
     parts = _CODE_SPAN.split(inert(text))
     spans = (Markup("<code>{}</code>").format(span.strip(" ")) for span in parts[2::3])
     return Markup("").join(chain.from_iterable(zip_longest(parts[::3], spans, fillvalue="")))

@@ -10,20 +10,21 @@ from orchestra.report.html.page import LineBudget, RunPage
 
 STYLES = ("base.css", "run.css", "graph.css", "diff.css")
 MAX_DIFF_LINES = 20_000
-# Colouring is the dearest part of the page, and every run pays for it.
+# Colouring is the slowest part of the page, and every run pays for it.
 MAX_COLOURED_LINES = 1500
 
 
 def report_html(page: RunPage) -> str:
+    """Return the page with its styles and script inlined, under a content security policy that allows only those."""
     style = "".join((STATIC / name).read_text(encoding="utf-8") for name in STYLES)
     script = (STATIC / "page.js").read_text(encoding="utf-8")
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}';"
         " base-uri 'none'; form-action 'none'"
     )
-    allowances = {"lines": LineBudget(MAX_DIFF_LINES), "colour": LineBudget(MAX_COLOURED_LINES)}
+    budgets = {"lines": LineBudget(MAX_DIFF_LINES), "colour": LineBudget(MAX_COLOURED_LINES)}
     template = environment().get_template("run.html")
-    return template.render(page=page, style=Markup(style), script=Markup(script), policy=policy, **allowances)
+    return template.render(page=page, style=Markup(style), script=Markup(script), policy=policy, **budgets)
 
 
 def _hash(text: str) -> str:

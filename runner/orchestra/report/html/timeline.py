@@ -1,4 +1,4 @@
-"""A run's events as a list to read: each step with its calls and results, and what happened between."""
+"""Builds a run's timeline: each step with its calls and results, and what happened in between."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,8 @@ _MESSAGE_LABELS = {
 
 @dataclass(frozen=True)
 class TimelineCall:
+    """A tool call, with its result once there is one."""
+
     name: str
     arguments: dict[str, str]
     result: ToolResult | None
@@ -30,6 +32,8 @@ class TimelineCall:
 
 @dataclass
 class TimelineStep:
+    """One model reply, with the results of its tool calls."""
+
     number: int
     event: Event
     tools: list[ToolResult] = field(default_factory=list)
@@ -61,6 +65,8 @@ class TimelineStep:
 
 @dataclass(frozen=True)
 class Remark:
+    """An entry that is not a step: a person's message, or a line from the runner."""
+
     id: str
     event: Event
     text: str
@@ -68,6 +74,7 @@ class Remark:
 
 
 def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
+    """Return the timeline's entries, in order."""
     entries: list[TimelineStep | Remark] = []
     latest: dict[str, TimelineStep] = {}
     heads: dict[str | None, str] = {}

@@ -28,12 +28,15 @@ MCP_SUFFIX = "_mcp_client"
 
 
 def mcp_server_of(tool: str) -> str | None:
-    """The server whose tools `<name>_mcp_client` stands for."""
+    """Return the server whose tools `<name>_mcp_client` stands for, or None for any other name."""
     return tool.removesuffix(MCP_SUFFIX) if tool.endswith(MCP_SUFFIX) else None
 
 
 def expand_tools(names: Iterable[str] | None) -> tuple[str, ...]:
-    """Each tool once, with groups spelt out and without `finish`, which every agent has. None is the default set."""
+    """Return each tool once, with groups expanded. None stands for the default tools.
+
+    `finish` is left out, since every agent has it.
+    """
     if names is None:
         return DEFAULT_TOOLS
     tools = (tool for name in names for tool in TOOL_GROUPS.get(name, (name,)))

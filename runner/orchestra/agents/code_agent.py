@@ -11,6 +11,7 @@ from orchestra.config.schema import Agent
 from orchestra.core.codec import to_data
 from orchestra.core.effects import AgentStopped, CodeRan, Posted
 from orchestra.core.errors import AgentFailed, Suspension
+from orchestra.core.secrets import Redactor
 from orchestra.core.workspace import Workspace
 from orchestra.tools.toolbox import needs_sandbox
 
@@ -39,7 +40,7 @@ class Job:
 
     def post(self, topic: str, text: str) -> None:
         """It appears once the function has returned, so that a call cut short cannot post twice."""
-        self._outbox.append(whiteboard.draft(self._context.services, topic, text))
+        self._outbox.append(whiteboard.draft(topic, text, self._context.services.redact))
 
 
 async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
@@ -61,8 +62,8 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
             if context.may_fail:
                 return AgentStopped(reason)
             raise AgentFailed(reason) from error
-        title, reason = _redacted(context, [ending.title, ending.test_changes])
-        return CodeRan(_redacted(context, answer), tuple(outbox), said, title, reason)
+        title, reason = _redacted(context.services.redact, [ending.title, ending.test_changes])
+        return CodeRan(_redacted(context.services.redact, answer), tuple(outbox), said, title, reason)
 
     ran = await context.scope.effect(
         "code", run, inputs=task, workspace=context.workspace, changes_files=context.writes(agent)
@@ -75,9 +76,9 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
     return Outcome(text, ran.title, data=ran.answer, outcome=ran.outcome, test_changes=ran.test_changes)
 
 
-def _redacted(context: Context, value: Any) -> Any:
+def _redacted(redact: Redactor, value: Any) -> Any:
     if isinstance(value, dict):
-        return {context.services.redact(key): _redacted(context, each) for key, each in value.items()}
+        return {redact(key): _redacted(redact, each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_redacted(context, each) for each in value]
-    return context.services.redact(value) if isinstance(value, str) else value
+        return [_redacted(redact, each) for each in value]
+    return redact(value) if isinstance(value, str) else value

@@ -9,6 +9,7 @@ from orchestra.core.messages import ToolCall
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.tools.function import FunctionTool
+from orchestra.tools.messages import ask_user
 
 
 class Question(Waiting):
@@ -68,10 +69,6 @@ class Inbox:
             self._taken.add(each.id)
             self.delivered.add(each.id)
         return Heard(tuple(new[:most])) if new else None
-
-
-def ask_user(question: str) -> None:
-    """Ask the user something that you cannot find out or reasonably decide. The run stops until they answer."""
 
 
 class AskUser:

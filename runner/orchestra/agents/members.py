@@ -72,17 +72,15 @@ async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTo
     model = services.models.for_agent(choice_of(agent), context.caps)
     # About a quarter of a small window, in characters.
     output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
-    names = [name for name in agent.tools or () if name not in whiteboard.TOOLS]
+    names = agent.tools or ()
+    tools = await services.toolbox.tools(agent.id, names, output_limit)
+    asks = [AskUser(services.people)] if "ask_user" in names or services.team.ask_user else []
     board = [
-        whiteboard.WhiteboardTool(services, name, output_limit)
-        for name in agent.tools or ()
-        if name not in names
+        whiteboard.WhiteboardTool(name, services.redact, output_limit)
+        for name in names
+        if name in whiteboard.TOOLS
     ]
-    tools = await services.toolbox.tools(
-        agent.id, [name for name in names if name != "ask_user"], output_limit
-    )
-    may_ask = "ask_user" in names or services.team.ask_user
-    controls = [*([AskUser(services.people)] if may_ask else []), *board, *controls, FINISH]
+    controls = [*asks, *board, *controls, FINISH]
 
     async def start() -> AgentStarted:
         instruction = fill(agent.instruction, context.state)

@@ -1,20 +1,23 @@
 """Merging branches in their listed order. Conflicts are resolved in a workspace of their own."""
 
 import asyncio
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.agents.context import Context, agents_in
-from orchestra.agents.markers import unresolved
 from orchestra.agents.parallel_work import Branch, drop, keep
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.schema import Agent, ModelSettings
 from orchestra.core.effects import Merged, Remembered
 from orchestra.core.errors import AgentFailed
 from orchestra.core.text import clip, one_line
+from orchestra.repo.checkpoints import CheckpointRepo
 
 _TRIES = 2
 _MAX_QUOTED = 4_000
+_MARKER = re.compile(rb"^(<{7,}|>{7,}|\|{7,}|={7}(?=\s*$))(?!\S)", re.M)
 
 
 async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
@@ -88,10 +91,26 @@ async def _resolve(context: Context, branch: Branch, ours: str, merge: Merged, t
 
 async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple[str, str, str]) -> str:
     async def look() -> Remembered:
-        paths = await asyncio.to_thread(unresolved, context.services.history, commit, merge, *sides)
+        paths = await asyncio.to_thread(_paths_with_markers, context.services.history, commit, merge, *sides)
         return Remembered(one_line(", ".join(paths), 1000))
 
     return str((await context.scope.effect("markers", look, inputs=commit)).value)
+
+
+def _paths_with_markers(
+    history: CheckpointRepo, commit: str, merge: Merged, base: str, ours: str, theirs: str
+) -> list[str]:
+    """The paths of `commit` with more markers than the two sides account for, as in a test or a heading."""
+    edited = (change.path for change in history.changes(merge.commit, commit))
+    trees = [history.files(each) for each in (commit, base, ours, theirs)]
+    left = []
+    for path in dict.fromkeys([*merge.conflicts, *edited]):
+        now, before, one, other = (Counter(_MARKER.findall(tree.read(path) or b"")) for tree in trees)
+        # Where a file clashes with a folder, Git moves it aside under its commit's name.
+        moved_aside = path.endswith((f"~{ours}", f"~{theirs}")) and path in trees[0].entries
+        if moved_aside or now - (one | other | (one + other - before)):
+            left.append(path)
+    return left
 
 
 def _merger(context: Context, branch: Branch) -> Agent:

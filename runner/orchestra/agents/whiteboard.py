@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestra.agents.control_tools import Handled
-from orchestra.agents.services import RunServices
 from orchestra.core.effects import Posted, Remembered
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Event
 from orchestra.core.messages import ToolCall
+from orchestra.core.secrets import Redactor
 from orchestra.core.text import encodable
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.tools.function import FunctionTool
+from orchestra.tools.messages import post_message, read_messages
 
 MAX_TOPIC_LENGTH = 100
 MAX_MESSAGE_LENGTH = 20_000
@@ -50,12 +51,12 @@ def subscribe(journal: Journal, subscribers: Mapping[str, Callable[[Post], objec
     journal.listeners.append(hear)
 
 
-def draft(services: RunServices, topic: str, text: str) -> Posted:
+def draft(topic: str, text: str, redact: Redactor) -> Posted:
     if not topic.strip() or len(topic) > MAX_TOPIC_LENGTH:
         raise ToolError(f"A topic has from 1 to {MAX_TOPIC_LENGTH} characters.")
     if not text.strip() or len(text) > MAX_MESSAGE_LENGTH:
         raise ToolError(f"A message has from 1 to {MAX_MESSAGE_LENGTH:,} characters.")
-    return Posted(*(encodable(services.redact(each)) for each in (topic.strip(), text)))
+    return Posted(*(encodable(redact(each)) for each in (topic.strip(), text)))
 
 
 async def publish(scope: Scope, message: Posted) -> None:
@@ -65,20 +66,12 @@ async def publish(scope: Scope, message: Posted) -> None:
     await scope.effect("post", post, inputs=message)
 
 
-def post_message(topic: str, text: str) -> None:
-    """Post to the team's whiteboard, where agents working now or later can read it."""
-
-
-def read_messages(topic: str | None = None, after: int = 0) -> None:
-    """Read the team's whiteboard, oldest first: one topic or all, and only messages numbered above `after`."""
-
-
 TOOLS: dict[str, Callable[..., None]] = {"post_message": post_message, "read_messages": read_messages}
 
 
 class WhiteboardTool:
-    def __init__(self, services: RunServices, name: str, output_limit: int) -> None:
-        self._services = services
+    def __init__(self, name: str, redact: Redactor, output_limit: int) -> None:
+        self._redact = redact
         self._output_limit = output_limit
         self._tool = FunctionTool(TOOLS[name])
         self.spec = self._tool.spec
@@ -90,20 +83,20 @@ class WhiteboardTool:
         try:
             arguments = self._tool.parse(call.arguments)
             if call.name == "post_message":
-                await publish(scope, draft(self._services, **arguments))
+                await publish(scope, draft(**arguments, redact=self._redact))
                 return "Posted."
         except ToolError as error:
             return error
 
         async def read() -> Remembered:
-            return Remembered(self._page(**arguments))
+            return Remembered(self._page(scope.journal, **arguments))
 
         return str((await scope.effect("read_messages", read, inputs=arguments)).value)
 
-    def _page(self, topic: str | None, after: int) -> str:
+    def _page(self, journal: Journal, topic: str | None, after: int) -> str:
         page: list[str] = []
         room = self._output_limit
-        for each in posts(self._services.journal, topic):
+        for each in posts(journal, topic):
             if each.number <= after:
                 continue
             entry = f"#{each.number} [{each.topic}] {each.agent}: {each.text}"
@@ -112,7 +105,7 @@ class WhiteboardTool:
                 page.append(f"[There are more. Read on with after={each.number - 1}.]")
                 break
             page.append(entry)
-        topics = ", ".join(dict.fromkeys(each.topic for each in posts(self._services.journal)))
+        topics = ", ".join(dict.fromkeys(each.topic for each in posts(journal)))
         return "\n\n".join(page) or "No messages." + (f" The board's topics: {topics}" if topics else "")
 
 

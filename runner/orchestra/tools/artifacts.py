@@ -1,57 +1,20 @@
 """The plan and the artifacts: what agents hand to people and to each other, outside the repository."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator, Field
 
 from orchestra.core.errors import ToolError
 from orchestra.core.text import suggest
-from orchestra.core.tool import Tool
-from orchestra.journal.journal import Journal
-from orchestra.tools.function import FunctionTool
+from orchestra.tools.context import ToolContext
+
+if TYPE_CHECKING:
+    from orchestra.journal.journal import Journal
 
 MAX_ARTIFACT_LENGTH = 5_000_000
 _FILE_NAME = re.compile(r"\w[\w .+-]{0,99}")
 _TASK_BOX = re.compile(r"^(?:[-*] +)?(?:\[([ xX])\] *)?")
-
-
-def plan_tool(journal: Journal, agent: str) -> Tool:
-    async def update_plan(
-        steps: Annotated[list[Annotated[str, BeforeValidator(_as_text)]], Field(min_length=1)],
-    ) -> str:
-        """Set your whole plan, which the user sees. Start each finished step with `[x] `."""
-        journal.note("plan", {"agent": agent, "text": "\n".join(map(_as_task, steps))})
-        return "Plan updated."
-
-    return FunctionTool(update_plan)
-
-
-def artifact_tool(journal: Journal, agent: str) -> Tool:
-    async def save_artifact(name: str, content: Annotated[str, Field(max_length=MAX_ARTIFACT_LENGTH)]) -> str:
-        """Save a report or other result that does not belong in the repository, under a name like `notes.md`."""
-        if not _FILE_NAME.fullmatch(name):
-            raise ToolError("`name` must be a plain file name such as `notes.md`, with no folder.")
-        save(journal, agent, name, content)
-        return f"Saved as artifact:{name}"
-
-    return FunctionTool(save_artifact)
-
-
-def save(journal: Journal, agent: str, name: str, content: str) -> None:
-    journal.note("artifact", {"agent": agent, "name": name, "content": content})
-
-
-def read(journal: Journal, name: str) -> str:
-    artifacts = {event.data["name"]: event.data["content"] for event in journal.of_kind("artifact")}
-    if name not in artifacts:
-        raise ToolError(f"There is no artifact `{name}`. {suggest(name, artifacts)}")
-    return str(artifacts[name])
-
-
-def plan_of(journal: Journal, agent: str) -> str:
-    plans = (event.data for event in reversed(journal.of_kind("plan")))
-    return next((str(plan["text"]) for plan in plans if plan["agent"] == agent), "")
 
 
 def _as_text(step: object) -> object:
@@ -60,6 +23,41 @@ def _as_text(step: object) -> object:
         return step
     words = " ".join(str(value) for key, value in step.items() if key not in ("status", "done", "id"))
     return f"[x] {words}" if step.get("done") or step.get("status") in ("completed", "done") else words
+
+
+async def update_plan(
+    context: ToolContext,
+    steps: Annotated[list[Annotated[str, BeforeValidator(_as_text)]], Field(min_length=1)],
+) -> str:
+    """Set your whole plan, which the user sees. Start each finished step with `[x] `."""
+    context.run.journal.note("plan", {"agent": context.agent, "text": "\n".join(map(_as_task, steps))})
+    return "Plan updated."
+
+
+async def save_artifact(
+    context: ToolContext, name: str, content: Annotated[str, Field(max_length=MAX_ARTIFACT_LENGTH)]
+) -> str:
+    """Save a report or other result that does not belong in the repository, under a name like `notes.md`."""
+    if not _FILE_NAME.fullmatch(name):
+        raise ToolError("`name` must be a plain file name such as `notes.md`, with no folder.")
+    save(context.run.journal, context.agent, name, content)
+    return f"Saved as artifact:{name}"
+
+
+def save(journal: "Journal", agent: str, name: str, content: str) -> None:
+    journal.note("artifact", {"agent": agent, "name": name, "content": content})
+
+
+def read(journal: "Journal", name: str) -> str:
+    artifacts = {event.data["name"]: event.data["content"] for event in journal.of_kind("artifact")}
+    if name not in artifacts:
+        raise ToolError(f"There is no artifact `{name}`. {suggest(name, artifacts)}")
+    return str(artifacts[name])
+
+
+def plan_of(journal: "Journal", agent: str) -> str:
+    plans = (event.data for event in reversed(journal.of_kind("plan")))
+    return next((str(plan["text"]) for plan in plans if plan["agent"] == agent), "")
 
 
 def _as_task(step: str) -> str:

@@ -4,19 +4,13 @@ import asyncio
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated
-
-from pydantic import Field
 
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Note
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, count, suggest
-from orchestra.core.tool import Tool
-from orchestra.core.workspace import Workspace
 from orchestra.repo.trees import CommitTree
 from orchestra.tools.embeddings import Embedder
-from orchestra.tools.function import FunctionTool
 from orchestra.tools.passages import passages
 from orchestra.tools.vector_store import Hit, VectorRow, VectorStore
 
@@ -55,6 +49,10 @@ class Documents:
         raise ToolError(
             f"There is no category `{category}`. {suggest(category, sorted({*map(_category, paths)}))}"
         )
+
+    def categories(self, commit: str) -> Counter[str]:
+        """Count the documents in each folder."""
+        return Counter(map(_category, self.find(commit)[1]))
 
 
 class Index:
@@ -118,31 +116,6 @@ class Index:
     def _show(self, files: CommitTree, path: str, hit: Hit, room: int) -> str:
         text = "\n".join(self._text(files, path).split("\n")[hit.first_line - 1 : hit.last_line])
         return f"{path}:{hit.first_line}-{hit.last_line} (similarity {hit.score:.2f})\n{clip(text, room)}"
-
-
-def documents_tool(documents: Documents, index: Index, output_limit: int) -> Tool:
-    async def search_documents(
-        workspace: Workspace,
-        query: Annotated[str, Field(min_length=1)],
-        top_k: Annotated[int, Field(ge=1, le=50)] = 5,
-        category: str = "",
-    ) -> str:
-        """Find the passages of the repository's documents that are nearest in meaning to a question or phrase.
-        `category` is a folder to keep to.
-        """
-        files, paths = await asyncio.to_thread(documents.find, workspace.head, category)
-        return await index.search(files, paths, query, top_k, output_limit)
-
-    return FunctionTool(search_documents)
-
-
-def categories_tool(documents: Documents) -> Tool:
-    def list_categories(workspace: Workspace) -> str:
-        """List the categories of the repository's documents, which are their folders."""
-        counts = Counter(map(_category, documents.find(workspace.head)[1]))
-        return "\n".join(f"{name} ({count(number, 'document')})" for name, number in sorted(counts.items()))
-
-    return FunctionTool(list_categories)
 
 
 def _category(path: str) -> str:

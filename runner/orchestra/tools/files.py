@@ -1,16 +1,15 @@
 """Reading, writing and editing files."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field
 
 from orchestra.core.errors import ToolError
-from orchestra.core.secrets import Redactor
 from orchestra.core.text import count
-from orchestra.core.tool import Tool
 from orchestra.core.workspace import Workspace
+from orchestra.tools import artifacts
+from orchestra.tools.context import ToolContext
 from orchestra.tools.edits import (
     BYTE_ORDER_MARK,
     decode,
@@ -20,7 +19,6 @@ from orchestra.tools.edits import (
     replace_once,
     require_text,
 )
-from orchestra.tools.function import FunctionTool
 from orchestra.tools.search import require_path
 
 ARTIFACT_PREFIX = "artifact:"
@@ -30,28 +28,26 @@ _NOT_UTF8 = "[The file is not valid UTF-8. Each \ufffd stands for a byte in anot
 _FOR_A_SHELL = re.compile(r"(~|\$\{?[A-Z_]+\}?)/")
 
 
-def read_tool(output_limit: int, redact: Redactor, read_artifact: Callable[[str], str]) -> Tool:
-    async def read_file(
-        workspace: Workspace,
-        path: str,
-        offset: Annotated[int, Field(ge=0)] = 1,
-        limit: Annotated[int, Field(ge=1)] = 2000,
-    ) -> str:
-        """Read a text file with line numbers: `limit` lines from line `offset`. The path `artifact:NAME` reads
-        one of the team's artifacts.
-        """
-        if path.startswith(ARTIFACT_PREFIX):
-            text = read_artifact(path.removeprefix(ARTIFACT_PREFIX))
-        else:
-            text = await _read(workspace, path)
-        require_text(text)
-        page = _page(_lines(redact(text)), max(offset, 1), limit, output_limit)
-        return page if is_utf8(page) else f"{page}\n{_NOT_UTF8}"
-
-    return FunctionTool(read_file)
+async def read_file(
+    context: ToolContext,
+    workspace: Workspace,
+    path: str,
+    offset: Annotated[int, Field(ge=0)] = 1,
+    limit: Annotated[int, Field(ge=1)] = 2000,
+) -> str:
+    """Read a text file with line numbers: `limit` lines from line `offset`. The path `artifact:NAME` reads
+    one of the team's artifacts.
+    """
+    if path.startswith(ARTIFACT_PREFIX):
+        text = artifacts.read(context.run.journal, path.removeprefix(ARTIFACT_PREFIX))
+    else:
+        text = await _read(workspace, path)
+    require_text(text)
+    page = _page(_lines(context.run.redact(text)), max(offset, 1), limit, context.output_limit)
+    return page if is_utf8(page) else f"{page}\n{_NOT_UTF8}"
 
 
-async def write_file(workspace: Workspace, path: str, content: str) -> str:
+async def write_file(context: ToolContext, workspace: Workspace, path: str, content: str) -> str:
     """Create a file, with any missing folders, or replace a whole file. Prefer edit_file for small changes."""
     if _FOR_A_SHELL.match(path):
         raise ToolError("`path` is not read by a shell, so `~` and variables mean nothing. Spell it out.")
@@ -63,7 +59,7 @@ async def write_file(workspace: Workspace, path: str, content: str) -> str:
     return f"{'Created' if existing is None else 'Replaced'} {path} ({count(len(_lines(content)), 'line')})."
 
 
-async def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
+async def edit_file(context: ToolContext, workspace: Workspace, path: str, old: str, new: str) -> str:
     """Replace `old` with `new` in a file. `old` must match exactly one place, whitespace included, and holds
     no line numbers.
     """

@@ -4,9 +4,8 @@ import posixpath
 import shlex
 
 from orchestra.core.errors import ToolError
-from orchestra.core.tool import Tool
 from orchestra.core.workspace import CommandResult, Workspace
-from orchestra.tools.function import FunctionTool
+from orchestra.tools.context import ToolContext
 
 _GREP = "git -c core.quotePath=false grep --no-index --exclude-standard --no-color -nI"
 # The index still names the files that an agent has deleted.
@@ -24,50 +23,44 @@ _WITHOUT_PERL = (
 )
 
 
-def search_tool(output_limit: int) -> Tool:
-    async def search(workspace: Workspace, pattern: str, path: str = ".") -> str:
-        """Find the lines that match a regular expression (Perl syntax; start with `(?i)` to ignore case), in a
-        file, folder or glob such as `*.py`. Ignored files are skipped.
-        """
+async def search(context: ToolContext, workspace: Workspace, pattern: str, path: str = ".") -> str:
+    """Find the lines that match a regular expression (Perl syntax; start with `(?i)` to ignore case), in a
+    file, folder or glob such as `*.py`. Ignored files are skipped.
+    """
 
-        async def grep(options: str, pattern: str) -> str:
-            command = f"{_GREP} {options} -e {_quoted(pattern)} --"
-            try:
-                result = await _run(workspace, f"{command} {_quoted(path or '.')}", output_limit)
-            except ToolError as error:
-                if "outside" not in str(error) or not path.startswith("/"):
-                    raise
-                folder, name = posixpath.split(path)
-                elsewhere = f"cd {_quoted(folder)} || exit 2; {command} {_quoted(name or '.')}"
-                result = await _run(workspace, elsewhere, output_limit)
-            if not result.output:
-                await require_path(workspace, path)
-            lines = (line[:_MAX_MATCH_LENGTH].rstrip("\r") for line in result.output.rstrip("\n").split("\n"))
-            return _with_advice("\n".join(lines), result) or f"No matches in {path}."
-
+    async def grep(options: str, pattern: str) -> str:
+        command = f"{_GREP} {options} -e {_quoted(pattern)} --"
         try:
-            return await grep("-P", pattern)
+            result = await _run(workspace, f"{command} {_quoted(path or '.')}", context.output_limit)
         except ToolError as error:
-            if "USE_LIBPCRE" not in str(error):
+            if "outside" not in str(error) or not path.startswith("/"):
                 raise
-        try:
-            found = await grep("-Ei" if pattern.startswith("(?i)") else "-E", pattern.removeprefix("(?i)"))
-        except ToolError as error:
-            raise ToolError(f"{error}\n{_WITHOUT_PERL}") from None
-        return f"{found}\n{_WITHOUT_PERL}"
-
-    return FunctionTool(search)
-
-
-def list_tool(output_limit: int) -> Tool:
-    async def list_files(workspace: Workspace, path: str = ".") -> str:
-        """List the files under a folder, or those that match a glob such as `*.py`. Ignored files are skipped."""
-        result = await _list(workspace, path, output_limit)
+            folder, name = posixpath.split(path)
+            elsewhere = f"cd {_quoted(folder)} || exit 2; {command} {_quoted(name or '.')}"
+            result = await _run(workspace, elsewhere, context.output_limit)
         if not result.output:
             await require_path(workspace, path)
-        return _with_advice(result.output.rstrip("\n"), result) or f"No files in {path}."
+        lines = (line[:_MAX_MATCH_LENGTH].rstrip("\r") for line in result.output.rstrip("\n").split("\n"))
+        return _with_advice("\n".join(lines), result) or f"No matches in {path}."
 
-    return FunctionTool(list_files)
+    try:
+        return await grep("-P", pattern)
+    except ToolError as error:
+        if "USE_LIBPCRE" not in str(error):
+            raise
+    try:
+        found = await grep("-Ei" if pattern.startswith("(?i)") else "-E", pattern.removeprefix("(?i)"))
+    except ToolError as error:
+        raise ToolError(f"{error}\n{_WITHOUT_PERL}") from None
+    return f"{found}\n{_WITHOUT_PERL}"
+
+
+async def list_files(context: ToolContext, workspace: Workspace, path: str = ".") -> str:
+    """List the files under a folder, or those that match a glob such as `*.py`. Ignored files are skipped."""
+    result = await _list(workspace, path, context.output_limit)
+    if not result.output:
+        await require_path(workspace, path)
+    return _with_advice(result.output.rstrip("\n"), result) or f"No files in {path}."
 
 
 async def require_path(workspace: Workspace, path: str) -> None:

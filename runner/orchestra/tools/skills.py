@@ -1,39 +1,40 @@
 """Skills: an agent sees what each is for, and reads one only when it needs it."""
 
-import asyncio
 import posixpath
 from collections.abc import Sequence
-from dataclasses import replace
 
 from orchestra.core.errors import ToolError
 from orchestra.core.files import FileTree
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import Skill
 from orchestra.core.text import one_line, suggest
-from orchestra.core.tool import Tool
-from orchestra.tools.function import FunctionTool
+from orchestra.tools.context import ToolContext
 
 MAX_CATALOGUE_LENGTH = 8_000
 _MIN_DESCRIPTION_LENGTH = 20
 _MAX_LISTED_FILES = 50
 
 
-def skill_tool(skills: Sequence[Skill], files: FileTree, redact: Redactor, output_limit: int) -> Tool:
-    """`files` are the base commit's, so that no agent can rewrite what the others are told."""
+def load_skill(context: ToolContext, name: str) -> str:
+    """Read the instructions of one of this project's skills. Do so before starting on a task that a
+    skill covers. The skills:
+    """
+    skills = context.run.skills
     by_name = {skill.name.lower(): skill for skill in skills}
+    if not (skill := by_name.get(name.strip().lower())):
+        raise ToolError(f"There is no skill `{name}`. {suggest(name, (each.name for each in skills))}")
+    # The base commit's files, so that no agent can rewrite what the others are told.
+    return _instructions(skill, context.run.base_files, context.run.redact, context.output_limit)
 
-    async def load_skill(name: str) -> str:
-        """Read the instructions of one of this project's skills. Do so before starting on a task that a
-        skill covers. The skills:
-        """
-        if not (skill := by_name.get(name.strip().lower())):
-            raise ToolError(f"There is no skill `{name}`. {suggest(name, (each.name for each in skills))}")
-        return await asyncio.to_thread(_instructions, skill, files, redact, output_limit)
 
-    tool = FunctionTool(load_skill)
-    listed = catalogue(skills, min(MAX_CATALOGUE_LENGTH, output_limit))
-    tool.spec = replace(tool.spec, description=redact(f"{tool.spec.description}\n{listed}"))
-    return tool
+def exist(context: ToolContext) -> bool:
+    """Return whether the repository has any skills."""
+    return bool(context.run.skills)
+
+
+def describe(context: ToolContext) -> str:
+    """Return the list of skills that ends the description of `load_skill`."""
+    return catalogue(context.run.skills, min(MAX_CATALOGUE_LENGTH, context.output_limit))
 
 
 def catalogue(skills: Sequence[Skill], limit: int) -> str:

@@ -9,9 +9,8 @@ from pydantic import Field
 from orchestra.core.errors import ToolError
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import count
-from orchestra.core.tool import Tool
 from orchestra.core.workspace import Workspace
-from orchestra.tools.function import FunctionTool
+from orchestra.tools.context import ToolContext
 from orchestra.tools.languages import HAS_LIBRARY, LANGUAGES, Language, language_of
 from orchestra.tools.search import files_under
 
@@ -21,56 +20,52 @@ _MAX_ERRORS = 20
 _KNOWN = f"These can be parsed: {', '.join(language.name for language in LANGUAGES)}."
 
 
-def parse_tool(output_limit: int, redact: Redactor) -> Tool:
-    async def parse_file(
-        workspace: Workspace,
-        path: str,
-        line: Annotated[int, Field(ge=1)] | None = None,
-        depth: Annotated[int, Field(ge=1, le=30)] = 2,
-    ) -> str:
-        """Parse a source file: its syntax errors, then its syntax tree with line numbers, `depth` levels deep.
-        With `line`, the tree of the statement there.
-        """
-        _require_library()
-        if not (language := language_of(path)):
-            raise ToolError(f"The language of {path} is not known from its extension. {_KNOWN}")
-        lines = _parsed(await _source(workspace, path, redact), language, line, depth)
-        return await asyncio.to_thread(_fit, lines, output_limit, "Give a `line`, or a smaller `depth`.")
-
-    return FunctionTool(parse_file)
+async def parse_file(
+    context: ToolContext,
+    workspace: Workspace,
+    path: str,
+    line: Annotated[int, Field(ge=1)] | None = None,
+    depth: Annotated[int, Field(ge=1, le=30)] = 2,
+) -> str:
+    """Parse a source file: its syntax errors, then its syntax tree with line numbers, `depth` levels deep.
+    With `line`, the tree of the statement there.
+    """
+    _require_library()
+    if not (language := language_of(path)):
+        raise ToolError(f"The language of {path} is not known from its extension. {_KNOWN}")
+    lines = _parsed(await _source(workspace, path, context.run.redact), language, line, depth)
+    return await asyncio.to_thread(_fit, lines, context.output_limit, "Give a `line`, or a smaller `depth`.")
 
 
-def symbols_tool(output_limit: int, redact: Redactor) -> Tool:
-    async def get_symbols(workspace: Workspace, path: str = ".", name: str = "") -> str:
-        """List the classes, functions and other definitions, with signatures and line ranges, in a source file,
-        folder or glob. With `name`, only those whose name contains it.
-        """
-        _require_library()
-        paths = [each for each in await files_under(workspace, path) if language_of(each)] or [path]
-        if len(paths) > MAX_FILES:
-            raise ToolError(
-                f"That is {len(paths):,} source files, and the limit is {MAX_FILES:,}. Narrow `path`."
-            )
-        lines: list[str] = []
-        room = output_limit
-        for each in paths:
-            if not (language := language_of(each)):
-                raise ToolError(f"There are no source files in {path}. {_KNOWN}")
-            try:
-                source = await _source(workspace, each, redact)
-                found = await asyncio.to_thread(_outline, each, source, language, name.lower())
-            except ToolError as error:
-                if each == path:
-                    raise
-                found = [f"{each} [skipped: {error}]"]
-            lines += found
-            if (room := room - sum(len(line) + 1 for line in found)) < 0:
-                break
-        return (
-            _fit(lines, output_limit, "Narrow `path`, or give a `name`.") or f"No such definitions in {path}."
+async def get_symbols(context: ToolContext, workspace: Workspace, path: str = ".", name: str = "") -> str:
+    """List the classes, functions and other definitions, with signatures and line ranges, in a source file,
+    folder or glob. With `name`, only those whose name contains it.
+    """
+    _require_library()
+    paths = [each for each in await files_under(workspace, path) if language_of(each)] or [path]
+    if len(paths) > MAX_FILES:
+        raise ToolError(
+            f"That is {len(paths):,} source files, and the limit is {MAX_FILES:,}. Narrow `path`."
         )
-
-    return FunctionTool(get_symbols)
+    lines: list[str] = []
+    room = context.output_limit
+    for each in paths:
+        if not (language := language_of(each)):
+            raise ToolError(f"There are no source files in {path}. {_KNOWN}")
+        try:
+            source = await _source(workspace, each, context.run.redact)
+            found = await asyncio.to_thread(_outline, each, source, language, name.lower())
+        except ToolError as error:
+            if each == path:
+                raise
+            found = [f"{each} [skipped: {error}]"]
+        lines += found
+        if (room := room - sum(len(line) + 1 for line in found)) < 0:
+            break
+    return (
+        _fit(lines, context.output_limit, "Narrow `path`, or give a `name`.")
+        or f"No such definitions in {path}."
+    )
 
 
 def _require_library() -> None:

@@ -1,0 +1,39 @@
+"""What a built-in tool can use besides the workspace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+# Loading settings imports every tool, and should not pay for the database or the document index.
+if TYPE_CHECKING:
+    from orchestra.core.files import FileTree
+    from orchestra.core.secrets import Redactor
+    from orchestra.core.spec import Skill
+    from orchestra.journal.journal import Journal
+    from orchestra.tools.documents import Documents, Index
+
+
+@dataclass(frozen=True)
+class ToolResources:
+    """The parts of a run that all its tools share."""
+
+    journal: "Journal"
+    redact: "Redactor"
+    checks: Sequence[str]
+    check_timeout: float
+    documents: "Documents"
+    index: "Index | None"
+    """None if no agent has `search_documents`."""
+    skills: Sequence["Skill"]
+    base_files: "FileTree"
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """The first argument of every built-in tool."""
+
+    run: ToolResources
+    agent: str
+    """The id of the agent that calls the tool."""
+    output_limit: int
+    """The number of characters that one result may take."""

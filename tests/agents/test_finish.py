@@ -20,8 +20,8 @@ def ends(outcome, summary="Said.", **more):
 
 def said(run_state):
     """The outcome and the reason for changed tests that the team's first task ended with."""
-    ended = next(each.data for each in events_of(run_state, "task_ended") if not each.path)
-    return ended["outcome"], ended["test_changes"]
+    ended = next(event.payload for event in events_of(run_state, "task_ended") if not event.path)
+    return ended.outcome, ended.test_changes
 
 
 def test_models_are_shown_that_the_outcome_is_required():
@@ -39,9 +39,9 @@ async def test_an_unknown_outcome_goes_back_to_the_model_and_none_is_accepted(bu
     run_state, fake = await play(
         buggy, [talker("a")], {"a": [ends("success"), call("finish", summary="Hm.")]}
     )
-    error = events_of(run_state, "tool")[0].data["result"]
-    assert error["is_error"]
-    assert "Choose from: done, answered, not_needed, partial, blocked" in error["text"]
+    error = events_of(run_state, "tool")[0].payload.result
+    assert error.is_error
+    assert "Choose from: done, answered, not_needed, partial, blocked" in error.text
     assert (said(run_state), len(fake.requests)) == ((None, ""), 2)
 
 
@@ -51,9 +51,9 @@ async def test_a_supervisor_hears_its_workers_outcome_and_gives_the_teams(buggy)
         "w": [ends("blocked", "No access.", test_changes="It was wrong.")],
     }
     run_state, _ = await play(buggy, [talker("lead"), talker("w")], scripts)
-    report = next(each.data["result"] for each in events_of(run_state, "tool") if each.path == "lead#1")[
-        "text"
-    ]
+    report = next(
+        event.payload.result.text for event in events_of(run_state, "tool") if event.path == "lead#1"
+    )
     assert "[Outcome: blocked]" in report
     assert "It was wrong." in report
     assert said(run_state) == ("answered", "Mine.")
@@ -159,9 +159,9 @@ async def test_an_agent_that_is_code_gives_an_outcome_by_returning_one(buggy):
 
 @given(st.lists(st.sampled_from([None, *OUTCOMES]), min_size=1), st.randoms())
 def test_the_worst_outcome_ignores_order_and_never_hides_an_incomplete_step(outcomes, random):
-    steps = [Outcome(f"<{number}>", outcome=each) for number, each in enumerate(outcomes)]
+    steps = [Outcome(f"<{number}>", outcome=said_outcome) for number, said_outcome in enumerate(outcomes)]
     worst = worst_of(steps, steps[-1])
-    assert worst.is_incomplete == any(each.is_incomplete for each in steps)
-    assert all(each.text in worst.text for each in steps if each.is_incomplete)
+    assert worst.is_incomplete == any(step.is_incomplete for step in steps)
+    assert all(step.text in worst.text for step in steps if step.is_incomplete)
     random.shuffle(steps)
     assert worst_of(steps, steps[-1]).outcome == worst.outcome

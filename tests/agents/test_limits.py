@@ -1,8 +1,9 @@
 import pytest
 
+from orchestra.core.status import ReachedLimit
 from tests.support.providers import call, say
 from tests.support.repos import commit_files, git
-from tests.support.runs import FINISH, FIX, by_agent, resume, run, serving, speaker, team_file
+from tests.support.runs import FINISH, FIX, by_agent, events_of, resume, run, serving, speaker, team_file
 
 pytestmark = pytest.mark.usefixtures("in_memory")
 
@@ -11,10 +12,15 @@ def busy(asked):
     return call("write_file", path=f"file{asked.step}.txt", content="x")
 
 
+def limit_of(run_state):
+    return events_of(run_state, "run_ended")[-1].payload.limit
+
+
 async def test_max_steps_is_exact_is_announced_and_keeps_the_work(buggy):
     with serving(busy) as fake:
         run_state = await run(buggy, max_steps=6)
     assert (run_state.status, run_state.status.exit_code, len(fake.requests)) == ("limit_reached", 4, 6)
+    assert limit_of(run_state) == ReachedLimit("max_steps", "run", 6, used=6, needed=1)
     assert ["step limit is near" in asked.text for asked in fake.requests] == [False] * 3 + [True] * 3
     assert "last step" in fake.requests[-1].last.text
     assert len(git(buggy, "diff", "--name-only", "main", run_state.branch).split()) == 6
@@ -50,7 +56,9 @@ async def test_a_workers_own_limit_goes_back_to_its_supervisor(buggy):
 async def test_the_supervisors_own_limit_stops_the_run(buggy):
     commit_files(buggy, team_file({"id": "lead", "max_steps": 2}))
     with serving(busy) as fake:
-        assert ((await run(buggy)).status, len(fake.requests)) == ("limit_reached", 2)
+        run_state = await run(buggy)
+    assert (run_state.status, len(fake.requests)) == ("limit_reached", 2)
+    assert limit_of(run_state) == ReachedLimit("max_steps", "agent", 2, used=2, needed=1, owner="lead")
 
 
 async def test_rounds_of_delegation_are_exact(buggy):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestra.core.effects import Merged, TaskEnded
 from orchestra.report.lines import lines_of
 from orchestra.workspace.builder import Builder
 from orchestra.workspace.live_sandbox import LiveSandbox
@@ -39,7 +40,7 @@ async def test_nobody_sees_a_sibling_s_work_until_it_is_merged(buggy, writers):
     seen = {id: [w for w in writers if f"{w}.txt" in asked_of(fake, id)[-1].last.text] for id in scripts}
     assert seen == {id: [id] for id in writers} | {"reader": [], "last": list(writers)}
     assert list(changed(buggy, run_state)) == [f"{id}.txt" for id in writers]
-    assert ({each.workspace for each in events_of(run_state) if each.agent == "a"} <= {"main", None}) == (
+    assert ({event.workspace for event in events_of(run_state) if event.agent == "a"} <= {"main", None}) == (
         writers == "a"
     )
 
@@ -52,7 +53,7 @@ async def test_state_is_as_at_the_fork_and_outputs_merge_in_listed_order(buggy):
         return say("slow")
 
     def listen(event):
-        if event.kind == "task_ended" and event.agent == "fast":
+        if isinstance(event.payload, TaskEnded) and event.agent == "fast":
             fast_is_done.set()
 
     steps = [talker("slow"), talker("late", instruction="Saw {key}.", output_key="key")]
@@ -71,7 +72,7 @@ async def test_a_conflict_goes_to_an_agent_who_is_sent_back_while_markers_remain
     run_state, fake = await play(buggy, "ab", CLASH | {"merger": merger}, PARALLEL)
     assert changed(buggy, run_state) == {"a.txt": "x", "b.txt": "x", "shared.txt": "a\nb"}
     asked = asked_of(fake, "merger")
-    assert all(each in asked[0].task for each in ("- shared.txt", "Wrote a.", "Wrote b."))
+    assert all(part in asked[0].task for part in ("- shared.txt", "Wrote a.", "Wrote b."))
     assert "<<<<<<<" in asked[1].last.text
     assert "still there in: shared.txt" in asked[3].last.text
     lines = [line for event in events_of(run_state) for line in lines_of(event)]
@@ -122,7 +123,7 @@ async def test_a_stopped_run_keeps_unmerged_work_and_a_resume_finishes_it(buggy)
     both = threading.Barrier(2, timeout=120)
     run_state, _ = await play(buggy, "ab", {id: meeting(both, 1, scripts[id]) for id in "ab"}, PARALLEL)
     assert (run_state.status, list(changed(buggy, run_state))) == ("failed", ["a.txt", "b.txt"])
-    assert [list(changed(buggy, run_state, each.ref)) for each in run_state.kept] == [["a.txt"], ["b.txt"]]
+    assert [list(changed(buggy, run_state, kept.ref)) for kept in run_state.kept] == [["a.txt"], ["b.txt"]]
 
     again = {id: [None, call("shell", command=f"ls *.txt > {id}.saw"), "Done."] for id in "ab"}
     with serving(by_agent(**again)):
@@ -142,7 +143,7 @@ async def test_cancelling_keeps_what_commands_had_done(buggy, tmp_path, topology
         running.cancel()
         run_state = await running
     assert (run_state.status, list(changed(buggy, run_state))) == ("cancelled", landed)
-    assert [git(buggy, "diff", "--name-only", "HEAD", each.ref) for each in run_state.kept] == [
+    assert [git(buggy, "diff", "--name-only", "HEAD", kept.ref) for kept in run_state.kept] == [
         "a.txt",
         "b.txt",
     ]
@@ -163,7 +164,7 @@ async def test_live_sandboxes_are_bounded_and_closed_when_done(buggy, monkeypatc
         live.discard(id(site))
 
     def listen(event):
-        if event.kind == "merged":
+        if isinstance(event.payload, Merged):
             left.update(live)
 
     monkeypatch.setattr(Builder, "build", counted_build)

@@ -84,7 +84,7 @@ async def test_what_code_did_and_chose_is_not_done_again_on_resume(buggy):
         ["stamp", "choose"],
     )
     assert changed(buggy, run_state) == {"stamp.txt": "T"}
-    assert [(each.number, each.agent, each.text) for each in heard] == [(1, "code", "Stamped.")]
+    assert [(post.number, post.agent, post.text) for post in heard] == [(1, "code", "Stamped.")]
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,14 @@ async def test_the_whiteboard_is_read_by_topic_and_a_read_stays_the_same_on_resu
     run_state, _ = await play(buggy, agents, scripts, SEQUENTIAL, extensions=extensions)
     with serving(by_agent(b=[None, None, say("End")])) as fake:
         run_state = await resume(run_state)
-    assert [each.text for each in fake.requests[0].results] == [
+    assert [result.text for result in fake.requests[0].results] == [
         "#1 [bugs] a: One",
         "#2 [ideas] a: Two",
         "No messages. The board's topics: bugs, ideas",
         "Posted.",
     ]
     assert run_state.spec.sandbox is None
-    assert any("The subscriber to `*` failed" in each for each in run_state.warnings)
+    assert any("The subscriber to `*` failed" in warning for warning in run_state.warnings)
 
 
 async def test_code_and_a_model_write_side_by_side(buggy):

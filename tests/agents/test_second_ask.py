@@ -6,6 +6,7 @@ import json
 import pytest
 
 from orchestra import find
+from orchestra.core.effects import TaskEnded
 from tests.support.puppet import FIX, Puppet, use
 from tests.support.repos import commit_files
 from tests.support.runs import CHECK, orchestra, team_file
@@ -17,7 +18,7 @@ READS = [use("read_file", path="calc.py", limit=number) for number in range(1, 9
 
 
 async def ending_of(run):
-    return [event.data for event in await run.events() if event.kind == "task_ended"][-1]
+    return TaskEnded.all_in(await run.events())[-1]
 
 
 async def test_an_agent_that_only_narrates_is_asked_and_goes_on(buggy):
@@ -25,13 +26,13 @@ async def test_an_agent_that_only_narrates_is_asked_and_goes_on(buggy):
     run, result = await puppet.run(buggy, checks=[CHECK])
     assert puppet.heard.count(ASK) == 1
     assert (result.status, result.summary, result.steps) == ("succeeded", "It adds now.", 3)
-    assert (await ending_of(run))["outcome"] == "done"
+    assert (await ending_of(run)).outcome == "done"
 
 
 async def test_plain_text_a_second_time_ends_the_turn_with_no_outcome(buggy):
     run, result = await Puppet("It subtracts.", "As I said, it subtracts.").run(buggy)
     assert (result.status, result.summary, result.steps) == ("succeeded", "As I said, it subtracts.", 2)
-    assert (await ending_of(run))["outcome"] is None
+    assert (await ending_of(run)).outcome is None
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ async def test_the_ask_is_skipped_once_the_time_limit_is_near(buggy, monkeypatch
 async def test_running_out_of_steps_after_the_ask_leaves_passing_work_standing(buggy):
     run, result = await Puppet(FIX, "Fixed.", *READS).run(buggy, checks=[CHECK], max_steps=4)
     assert (result.status, result.summary, result.steps) == ("succeeded", "Fixed.", 4)
-    assert any("`lead` did not say whether its task is done" in each for each in result.warnings)
+    assert any("`lead` did not say whether its task is done" in warning for warning in result.warnings)
 
     again = Puppet(FIX, "Fixed.", *READS[:2], use("finish", summary="Yes.", outcome="done"))
     run = await find(run.id, models=again.options(buggy)["models"])

@@ -25,7 +25,7 @@ async def test_a_worker_sees_only_its_task_and_the_guidance_and_hands_back_reply
     with serving(script) as fake:
         run_state = await run(buggy, "The whole goal")
     worker = requests_of(fake, "coder")[0]
-    assert [each.text for each in worker.messages] == ["Mend calc.py"]
+    assert [message.text for message in worker.messages] == ["Mend calc.py"]
     assert "Money is Decimal." in worker.system
     assert "delegate" not in worker.tools
     assert fake.requests[-1].last.text == "Mended  it,\n*verbatim*.\n\n[Files changed: calc.py]"
@@ -45,7 +45,7 @@ async def test_mistakes_go_back_to_the_model(buggy):
     with serving(by_agent(lead=[mistakes, finish("Gave up.")], coder=[refusal()])) as fake:
         run_state = await run(buggy)
     results = fake.requests[-1].results
-    assert [each.is_error for each in results] == [True] * 5
+    assert [result.is_error for result in results] == [True] * 5
     for result, expected in zip(
         results, ["`coder`?", "`shell`?", "`path`?", "refused", "goes on"], strict=True
     ):
@@ -64,7 +64,7 @@ async def test_delegations_in_one_reply_run_side_by_side(buggy):
     delegations = call("delegate", agent="reader", task="A") + call("delegate", agent="reader", task="B")
     with serving(by_agent(lead=[delegations, FINISH], reader=reader)) as fake:
         await run(buggy)
-    assert [each.text for each in fake.requests[-1].results] == ["Read A", "Read B"]
+    assert [result.text for result in fake.requests[-1].results] == ["Read A", "Read B"]
 
 
 async def test_a_long_reply_becomes_an_artifact_that_others_can_read(buggy):
@@ -86,7 +86,7 @@ async def test_nested_guidance_arrives_once_when_a_file_beneath_it_is_touched(bu
     reads = [call("read_file", path=path) for path in ("calc.py", "web/app.js", "web/app.js")]
     with serving([*reads, FINISH]) as fake:
         await run(buggy)
-    assert ["Use tabs here." in each.text for each in fake.requests[-1].results] == [False, True, False]
+    assert ["Use tabs here." in result.text for result in fake.requests[-1].results] == [False, True, False]
 
 
 async def test_state_fills_the_instruction_and_other_keys_come_with_the_task(buggy):
@@ -121,6 +121,6 @@ async def test_a_reviewer_with_no_shell_is_shown_the_change_so_far(buggy):
     review = call("delegate", agent="reviewer", task="Review it.")
     with serving(by_agent(lead=[review, FIX, review, FINISH], reviewer=[say("Fine.")])) as fake:
         await run(buggy)
-    before, after = (each.text for each in fake.requests if speaker(each) == "reviewer")
+    before, after = (request.text for request in fake.requests if speaker(request) == "reviewer")
     assert "change so far" not in before
     assert "-    return a - b\n+    return a + b" in after

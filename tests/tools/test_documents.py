@@ -171,6 +171,6 @@ def test_a_comment_in_a_code_block_is_no_heading():
 @for_all(st.lists(st.sampled_from(["", "# Head", "---", "```", "text", "y" * 700, "z" * 2500])))
 def test_passages_are_short_and_cover_every_line(lines):
     found = list(passages("\n".join(lines)))
-    covered = {number for each in found for number in range(each.first_line, each.last_line + 1)}
+    covered = {number for passage in found for number in range(passage.first_line, passage.last_line + 1)}
     assert covered >= {number for number, line in enumerate(lines, 1) if line}
-    assert all(0 < len(each.text) <= PASSAGE_LENGTH + 201 for each in found)
+    assert all(0 < len(passage.text) <= PASSAGE_LENGTH + 201 for passage in found)

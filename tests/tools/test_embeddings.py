@@ -20,7 +20,7 @@ class Provider(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         gemini = self.path.endswith(":batchEmbedContents")
         texts = (
-            [each["content"]["parts"][0]["text"] for each in body["requests"]] if gemini else body["input"]
+            [item["content"]["parts"][0]["text"] for item in body["requests"]] if gemini else body["input"]
         )
         vectors = [[len(text), 1] for text in texts]
         if KEY not in (self.headers["x-goog-api-key"] if gemini else self.headers["authorization"]):
@@ -30,9 +30,11 @@ class Provider(BaseHTTPRequestHandler):
         elif len(texts) > 100 or not all(0 < len(text) < 8192 for text in texts):
             self.reply(400, error={"message": "Invalid input"})
         elif gemini:
-            self.reply(200, embeddings=[{"values": each} for each in vectors])
+            self.reply(200, embeddings=[{"values": vector} for vector in vectors])
         else:
-            self.reply(200, data=[{"index": n, "embedding": each} for n, each in enumerate(vectors)][::-1])
+            self.reply(
+                200, data=[{"index": n, "embedding": vector} for n, vector in enumerate(vectors)][::-1]
+            )
 
     def reply(self, status, **body):
         self.send_response(status)

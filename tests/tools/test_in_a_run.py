@@ -19,7 +19,7 @@ async def test_long_output_keeps_its_ends_and_says_where_the_rest_is(buggy):
 
     with serving(script) as fake:
         await run(buggy)
-    cut, middle = (each.text for each in fake.requests[-1].results)
+    cut, middle = (result.text for result in fake.requests[-1].results)
     assert cut.startswith("1\n2\n")
     assert "\n100000\n" in cut
     assert cut.endswith("[exit code 3]")

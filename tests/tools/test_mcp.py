@@ -109,7 +109,7 @@ async def test_a_published_server_from_mcp_json_needs_trust_and_then_works(buggy
     )
     assert "T21:00:00+09:00" in tokyo
     assert "Middle/Earth" in nowhere
-    assert [each.data["result"]["is_error"] for each in events_of(run_state, "tool")[:2]] == [False, True]
+    assert [event.payload.result.is_error for event in events_of(run_state, "tool")[:2]] == [False, True]
     assert run_state.spec.sandbox is None
 
 
@@ -148,7 +148,7 @@ async def test_every_page_is_offered_under_names_and_schemas_that_providers_take
     with serving(script) as fake:
         await run(buggy, model=model, **using(a=awkward, a__b=awkward | {"tools": ["echo"]}))
     assert len(fake.requests[0].tools) == 10 + 1 + len(["finish"])
-    odd, first, second = (each.text for each in fake.requests[-1].results)
+    odd, first, second = (result.text for result in fake.requests[-1].results)
     assert odd.startswith("files.read/xxx")
     assert odd.endswith('{"$filter[]": [1]}')
     assert (first, second) == ("b__echo {}", "echo {}")
@@ -192,7 +192,7 @@ async def test_tools_that_change_things_wait_for_the_plans_approval(buggy, awkwa
     script.append(finish("Planned."))
     with serving(script) as fake:
         run_state = await run(buggy, approve_plan=True, **using(a=awkward))
-    dropped, echoed = (each.text for each in fake.requests[1].results)
+    dropped, echoed = (result.text for result in fake.requests[1].results)
     assert "off until the plan is approved" in dropped
     assert (echoed, run_state.status) == ("echo {}", Status.WAITING)
 
@@ -230,7 +230,7 @@ async def test_what_cannot_work_is_refused_before_the_run(buggy):
     with serving([]), pytest.raises(UsageError) as refusal:
         await run(buggy, **using(**servers))
     causes = ["under `args`", "NOT_SET_ANYWHERE, which is not set", "must start with https://", "no folder"]
-    assert all(cause in str(each) for cause, each in zip(causes, refusal.value.problems, strict=True))
+    assert all(cause in str(problem) for cause, problem in zip(causes, refusal.value.problems, strict=True))
 
 
 async def test_a_server_that_will_not_start_fails_the_run_resumably(buggy, awkward, tmp_path):
@@ -327,7 +327,7 @@ def test_a_schema_is_mended_where_providers_would_refuse_it():
 @for_all(st.sets(st.text("a_2$ é", max_size=3)))
 def test_renamed_arguments_always_find_their_way_back(names):
     schema, renamed = offered_schema({"properties": {name: {"title": name} for name in names}})
-    assert {renamed.get(name, name): each["title"] for name, each in schema["properties"].items()} == {
+    assert {renamed.get(name, name): field["title"] for name, field in schema["properties"].items()} == {
         name: name for name in names
     }
     assert all(name and not set(name) - set("a_0123456789") for name in schema["properties"])

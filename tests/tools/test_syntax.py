@@ -50,10 +50,10 @@ class Cart(Base):
 @pytest.mark.parametrize("language", LANGUAGES, ids=lambda language: language.name)
 def test_each_languages_definitions_and_errors_are_found(language):
     source, expected = next(
-        each for end, each in SAMPLES.items() if language_of(f"A.{end.upper()}") is language
+        sample for end, sample in SAMPLES.items() if language_of(f"A.{end.upper()}") is language
     )
     root = parse(source, language)
-    assert " ".join("." * each.depth + each.name for each in symbols(root, language)) == expected
+    assert " ".join("." * symbol.depth + symbol.name for symbol in symbols(root, language)) == expected
     assert errors(root) == errors(parse("", language)) == []
     assert errors(parse(f"{source}\n) ] (", language))
 

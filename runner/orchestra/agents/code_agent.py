@@ -1,4 +1,4 @@
-"""An agent that is a Python function, not a model."""
+"""Runs an agent that is a Python function instead of a model."""
 
 import copy
 from typing import Any
@@ -17,7 +17,7 @@ from orchestra.tools.toolbox import needs_sandbox
 
 
 class Job:
-    """What the function is called with. It returns its answer: text, any JSON value, or an `Outcome`."""
+    """The argument of an agent written in code. The function returns text, any JSON value, or an `Outcome`."""
 
     def __init__(self, context: Context, agent: Agent, task: str, outbox: list[Posted]) -> None:
         self.task = task
@@ -31,29 +31,35 @@ class Job:
 
     @property
     def workspace(self) -> Workspace:
+        """The agent's workspace. It has one only if it lists a tool that needs a sandbox."""
         if not needs_sandbox(self._agent.tools or ()):
             raise AgentFailed("it has no workspace. Give it `tools: [read_file]`, or `[shell]` if it writes.")
         return self._context.workspace
 
     def messages(self, topic: str | None = None) -> list[whiteboard.Post]:
+        """Return the whiteboard's posts on one topic, or on all."""
         return whiteboard.posts(self._context.services.journal, topic)
 
     def post(self, topic: str, text: str) -> None:
-        """It appears once the function has returned, so that a call cut short cannot post twice."""
+        """Post to the whiteboard once the function has returned, so that an interrupted call cannot post
+        twice.
+        """
         self._outbox.append(whiteboard.draft(topic, text, self._context.services.redact))
 
 
 async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
+    """Call the agent's function as one recorded effect, and return its outcome."""
+
     async def run() -> CodeRan | AgentStopped:
         function = plugins.plugin(context.services.plugins, "kind", str(agent.kind))
         outbox: list[Posted] = []
         try:
             returned = await plugins.call(function, Job(context, agent, task, outbox))
-            ending = returned if isinstance(returned, Outcome) else Outcome("", data=returned)
-            if ending.failed:
-                raise AgentFailed(ending.text)
-            answer = to_data(ending.output if ending is returned else returned)
-            said = ending.outcome and outcome_named(ending.outcome)
+            outcome = returned if isinstance(returned, Outcome) else Outcome("", data=returned)
+            if outcome.failed:
+                raise AgentFailed(outcome.text)
+            answer = to_data(outcome.output if outcome is returned else returned)
+            said = outcome.outcome and outcome_named(outcome.outcome)
         except Suspension:
             raise
         except Exception as error:
@@ -62,7 +68,7 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
             if context.may_fail:
                 return AgentStopped(reason)
             raise AgentFailed(reason) from error
-        title, reason = _redacted(context.services.redact, [ending.title, ending.test_changes])
+        title, reason = _redacted(context.services.redact, [outcome.title, outcome.test_changes])
         return CodeRan(_redacted(context.services.redact, answer), tuple(outbox), said, title, reason)
 
     ran = await context.scope.effect(
@@ -78,7 +84,7 @@ async def run_code(context: Context, agent: Agent, task: str) -> Outcome:
 
 def _redacted(redact: Redactor, value: Any) -> Any:
     if isinstance(value, dict):
-        return {redact(key): _redacted(redact, each) for key, each in value.items()}
+        return {redact(key): _redacted(redact, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_redacted(redact, each) for each in value]
+        return [_redacted(redact, item) for item in value]
     return redact(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""One agent's messages, and how they are kept inside its context window."""
+"""Keeps one agent's conversation within its model's context window."""
 
 from dataclasses import replace
 
@@ -16,8 +16,10 @@ _MAX_ROUTINE_LOG = 12_000
 
 
 class MessageHistory:
+    """An agent's messages, with an estimate of their size and a log of what compaction drops."""
+
     def __init__(self, preamble_length: int) -> None:
-        """`preamble_length` is that of the system prompt and tools."""
+        """`preamble_length` is the length of the system prompt and the tools, in characters."""
         self.messages: list[Message] = []
         self._preamble = preamble_length
         self._length = 0
@@ -28,10 +30,11 @@ class MessageHistory:
 
     @property
     def tokens(self) -> int:
+        """The estimated size of the next request, raised to what the provider last reported."""
         return (self._preamble + self._length) // CHARACTERS_PER_TOKEN + self._uncounted_tokens
 
     def pin(self, text: str) -> None:
-        """Add words that must outlive every compaction as they are: a task, or a person's message."""
+        """Add a task or a user's message, which every compaction keeps word for word."""
         self._pinned.append(text)
         self.add(UserMessage(text))
 
@@ -48,9 +51,9 @@ class MessageHistory:
             self._log.append(_log_line(self._calls[message.call_id], message))
 
     def compaction(self, tokens: int, plan: str) -> Compacted | None:
-        """A form that leaves room to work in `tokens`. None if nothing shorter can be had.
+        """Return a shorter history that leaves room to work in `tokens`, or None if there is none.
 
-        No model writes it: it costs nothing, cannot fail, and cannot misremember the goal.
+        No model writes it, so it costs nothing, cannot fail, and cannot misremember the goal.
         """
         pinned = "\n\n".join(self._pinned) + (f"\n\nYour plan:\n{plan}" if plan else "")
         density = (self._preamble + self._length) / max(1, self.tokens)
@@ -64,15 +67,16 @@ class MessageHistory:
         return Compacted(text, kept) if length < self._length else None
 
     def apply(self, compacted: Compacted) -> None:
+        """Replace the older messages with a compaction's text."""
         recent = self.messages[len(self.messages) - compacted.kept :]
         # Signed reasoning is bound to the history before it, which no longer exists.
-        unsigned = (replace(each, raw={}) if isinstance(each, Reply) else each for each in recent)
+        unsigned = (replace(message, raw={}) if isinstance(message, Reply) else message for message in recent)
         self.messages = [UserMessage(compacted.text), *unsigned]
         self._length = sum(map(_length_of, self.messages))
         self._uncounted_tokens = 0
 
     def _recent(self, room: int) -> int:
-        """How many of the last messages fit, starting at a reply so that no result loses its call."""
+        """Count the last messages that fit, starting at a reply so that no result loses its call."""
         kept = 0
         for number, message in enumerate(reversed(self.messages), 1):
             room -= _length_of(message)
@@ -83,7 +87,7 @@ class MessageHistory:
         return kept
 
     def _log_text(self, room: int) -> str:
-        """The newest lines that fit; findings go in before routine calls."""
+        """Return the newest log lines that fit. Findings take priority over routine calls."""
         chosen: set[int] = set()
         for findings_only in (True, False):
             floor = room // 3 if findings_only else max(0, room - _MAX_ROUTINE_LOG)
@@ -99,6 +103,7 @@ class MessageHistory:
 
 
 def _log_line(call: ToolCall, result: ToolResult) -> tuple[bool, str]:
+    """Return whether a call is a finding (as opposed to routine), and its line for the log."""
     asked = f"{call.name} {one_line(to_json(call.arguments)[:1000], 140)}"
     if call.name in ("delegate", "ask_user"):
         return True, f"{asked} -> {clip(result.text, 1500)}"

@@ -1,4 +1,4 @@
-"""What a topology works with: a place in the journal, a workspace, shared state, and members to call on."""
+"""The API that topologies use to give tasks to their members."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
@@ -20,28 +20,36 @@ from orchestra.models.choice import Cap
 T = TypeVar("T")
 Member = Agent | Group
 Work = Callable[[str], Awaitable[Outcome]]
+"""A started member: a function from a task to its outcome."""
 
 
 @dataclass(frozen=True)
 class Context:
+    """A position in the team: its part of the journal, its workspace and the shared state.
+
+    A resumed run calls a topology again from the top. The methods here record their results, so that nothing
+    is done or paid for twice.
+    """
+
     services: RunServices
     scope: Scope
     workspace: Workspace
     state: MutableMapping[str, Any]
     caps: tuple[Cap, ...] = ()
     may_fail: bool = False
-    """Someone above will carry on if the work here fails."""
+    """Whether an enclosing invocation will continue if the work here fails."""
     memory: dict[str, Any] = field(default_factory=dict)
-    """What a topology keeps from one task to the next, such as its supervisor's seat."""
+    """What a topology keeps from one task to the next, such as its supervisor's conversation."""
     controls: tuple[ControlTool, ...] = ()
-    """What the enclosing topologies offer to agents here, such as a loop's exit."""
+    """The tools that the enclosing topologies add to agents here, such as `exit_loop`."""
 
     def seat(
         self, member: Member, *, controls: Sequence[ControlTool] = (), may_fail: bool = False
     ) -> "Invocation":
-        """One invocation of a member. `controls` are tools that the topology adds to its agents.
+        """Return a new conversation with a member, to which `give` sends tasks.
 
-        With `may_fail`, or `on_error: continue`, the member's failure is an outcome instead of an error.
+        `controls` are tools to add to its agents. With `may_fail`, or `on_error: continue`, the member's
+        failure is returned as an outcome instead of raised.
         """
         catches = may_fail or member.on_error == "continue"
         kind = "agent" if isinstance(member, Agent) else "workflow"
@@ -57,10 +65,11 @@ class Context:
         return Invocation(inner, member, catches=catches)
 
     async def run(self, member: Member, task: str) -> Outcome:
+        """Give a member one task in a new conversation."""
         return await self.seat(member).give(task)
 
     async def run_all(self, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False) -> list[Outcome]:
-        """Side by side, from the files and state as they are now. Both are merged in the jobs' order."""
+        """Run members in parallel from the current files and state, then merge both in the jobs' order."""
         from orchestra.agents.merge import merge_all
         from orchestra.agents.parallel_work import fan_out
 
@@ -69,7 +78,7 @@ class Context:
         return [branch.outcome for branch in branches]
 
     async def remember(self, name: str, find: Callable[[], Awaitable[object]]) -> Any:
-        """A JSON value that could differ another time. A resume is handed it back."""
+        """Call `find` and record its JSON result. A resumed run gets that result without the call."""
 
         async def perform() -> Remembered:
             return Remembered(to_data(await find()))
@@ -77,7 +86,7 @@ class Context:
         return (await self.scope.effect(f"remember_{name}", perform)).value
 
     async def announce(self, text: str, *, warning: bool = False) -> None:
-        """A line of progress. A warning is in the report too."""
+        """Show the user a line of progress. A warning also goes in the report."""
 
         async def say() -> Announced:
             return Announced(self.services.redact(text), warning)
@@ -85,7 +94,7 @@ class Context:
         await self.scope.effect("announce", say)
 
     async def checkpoint(self) -> str:
-        """The commit that holds the files at this point of the work."""
+        """Return a commit that holds the current files."""
 
         async def take() -> Checkpointed:
             await self.workspace.checkpoint(thorough=True)
@@ -94,7 +103,7 @@ class Context:
         return await self._record_files("checkpoint", take)
 
     async def adopt(self, commit: str) -> None:
-        """Make the files those of `commit`."""
+        """Replace the current files with those of `commit`."""
 
         async def restore() -> Checkpointed:
             await self.workspace.restore(commit)
@@ -103,7 +112,7 @@ class Context:
         await self._record_files("adopt", restore)
 
     async def check(self, commit: str, *asked: str) -> Proof:
-        """The run's checks, in a fresh sandbox. What is `asked` counts as part of the goal."""
+        """Run the project's checks on `commit` in a fresh sandbox. `asked` counts as part of the goal."""
 
         async def verify() -> Checked:
             return Checked(await self.services.verifier.verify(commit, asked))
@@ -116,7 +125,11 @@ class Context:
         return done.commit
 
     async def together(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
-        """If one job suspends the run, the others finish the calls that they have paid for, and then stop."""
+        """Await the jobs concurrently, and return their results in order.
+
+        A failure cancels nothing. If one job suspends the run, the others finish the calls that they have
+        paid for, and then stop.
+        """
 
         async def watched(job: Awaitable[T]) -> T | Exception:
             try:
@@ -136,35 +149,37 @@ class Context:
         return results
 
     def writes(self, member: Member) -> bool:
+        """Return whether any agent in `member` can change files."""
         return any(self.services.toolbox.writes(agent.tools or ()) for agent in agents_in(member))
 
 
 class Invocation:
-    """A member in its place. An agent that is given a second task remembers the first."""
+    """One conversation with a member. An agent that is given a second task remembers the first."""
 
     def __init__(
         self, context: Context, member: Member, *, catches: bool = False, work: Work | None = None
     ) -> None:
-        """`work` stands in for the member's own way of working."""
+        """With `catches`, a failure is returned as an outcome. `work` replaces the member's loop or topology."""
         self.context = context
         self.member = member
         self.catches = catches
         self._work = work
 
     async def give(self, task: str) -> Outcome:
+        """Give the member a task, and return its outcome. The task's start and end are recorded."""
         # Members and topologies seat other members, so they can only be imported from here once we exist.
-        from orchestra.agents.members import begin, brief
+        from orchestra.agents.members import start_member, task_with_state
 
         context, member = self.context, self.member
 
         async def give() -> TaskGiven:
             return TaskGiven(
-                context.services.redact(await brief(context, member, task)), context.workspace.head
+                context.services.redact(await task_with_state(context, member, task)), context.workspace.head
             )
 
         given = await context.scope.effect("task", give, inputs=task, workspace=context.workspace)
         try:
-            self._work = self._work or await begin(context, member)
+            self._work = self._work or await start_member(context, member)
             outcome = await self._work(given.text)
             if outcome.failed:
                 raise AgentFailed(outcome.text)
@@ -180,6 +195,7 @@ class Invocation:
         return outcome
 
     async def _end(self, given: TaskGiven, outcome: Outcome) -> tuple[str, ...]:
+        """Record the end of a task, and return the paths that changed during it."""
         context = self.context
 
         async def end() -> TaskEnded:
@@ -196,6 +212,7 @@ class Invocation:
 
 
 def agents_in(member: Member) -> list[Agent]:
+    """Return every agent in `member` at any depth, including `member` itself if it is one."""
     if isinstance(member, Group):
         return list(member.all_agents())
     return [member, *(member.team.all_agents() if member.team else ())]

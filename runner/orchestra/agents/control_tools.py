@@ -1,4 +1,4 @@
-"""Tools that steer the team instead of touching files. They come from the topology."""
+"""Control tools, such as `finish`, which steer the team instead of working on files."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,17 +16,20 @@ Handled = str | Outcome | ToolError
 
 
 class ControlTool(Protocol):
-    """Runs again on resume, so whatever it does must go through effects of its own."""
+    """A tool that the agent loop or a topology provides.
+
+    Its calls run again on resume, so it must record whatever it does as effects of its own.
+    """
 
     @property
     def spec(self) -> ToolSpec: ...
 
     async def handle(self, calls: Sequence[ToolCall], scope: Scope) -> Sequence[Handled]:
-        """Answer a reply's neighbouring calls of this tool, which may be worked on side by side."""
+        """Answer consecutive calls of this tool from one reply. They may be worked on in parallel."""
 
 
 class FinalTool:
-    """A control made from a function that turns its arguments into the turn's outcome, or raises `ToolError`."""
+    """A control tool that ends the turn. Its function returns the turn's outcome, or raises `ToolError`."""
 
     def __init__(self, function: Callable[..., Outcome]) -> None:
         self._function = function
@@ -59,7 +62,7 @@ def finish(
 
 
 def _requiring_outcome(spec: ToolSpec) -> ToolSpec:
-    """Models must give an outcome, but recordings and scripts that have none are still accepted."""
+    """Mark `outcome` as required for models. Recordings and scripts without one are still accepted."""
     properties = spec.parameters["properties"] | {
         "outcome": {"type": "string", "enum": list(OUTCOMES)},
         "test_changes": {"type": "string"},

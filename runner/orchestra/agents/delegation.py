@@ -1,17 +1,19 @@
-"""The `delegate` tool, by which a supervisor hands tasks to its workers."""
+"""The `delegate` tool, with which a supervisor gives tasks to its workers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.agents.context import Context, Member
 from orchestra.agents.control_tools import Handled
+from orchestra.agents.limits import routing_limit_error
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.roster import roster
 from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import Remembered
-from orchestra.core.errors import AgentLimitReached, LimitReached, ToolError
+from orchestra.core.errors import ToolError
 from orchestra.core.messages import ToolCall
+from orchestra.core.notes import ArtifactWritten
 from orchestra.core.text import clip, count, suggest
 from orchestra.journal.scope import Scope
 from orchestra.tools import artifacts
@@ -26,6 +28,8 @@ def delegate(agent: str, task: str) -> None:
 
 
 class Delegation:
+    """Answers one supervisor's `delegate` calls. The calls of one reply run in parallel, as one round."""
+
     def __init__(self, context: Context, supervisor: Agent, workers: Sequence[Member], group: Group) -> None:
         self._context = context
         self._workers = {worker.id: worker for worker in workers}
@@ -38,7 +42,8 @@ class Delegation:
             if context.services.toolbox.writes(supervisor.tools or ())
             else "Split the work into tasks, and delegate them."
         )
-        self.duty = prompt("supervisor", when=when, roster=roster(context, workers))
+        self.prompt = prompt("supervisor", when=when, roster=roster(context, workers))
+        """The part of the supervisor's system prompt that introduces its workers."""
 
     async def handle(self, calls: Sequence[ToolCall], scope: Scope) -> Sequence[Handled]:
         parsed = [self._parse(call) for call in calls]
@@ -63,11 +68,13 @@ class Delegation:
 
     def _count_round(self) -> None:
         if self._rounds >= self._max_rounds:
-            limit = AgentLimitReached if self._context.may_fail else LimitReached
-            raise limit(f"The team used up its rounds of delegation (max_routing_loops: {self._max_rounds}).")
+            raise routing_limit_error(
+                "rounds of delegation", self._max_rounds, may_fail=self._context.may_fail
+            )
         self._rounds += 1
 
     async def _report(self, worker: Member, outcome: Outcome, scope: Scope) -> Handled:
+        """Return what the supervisor is told of a worker's outcome."""
         text = outcome.text
         if len(text) > MAX_INLINE_REPLY:
             name = await self._save(worker, text, scope)
@@ -90,8 +97,10 @@ class Delegation:
         return ToolError(f"`{worker.id}` did not finish. {text}") if outcome.failed else text
 
     async def _save(self, worker: Member, text: str, scope: Scope) -> str:
+        """Save a long reply as an artifact, and return its name."""
+
         async def save() -> Remembered:
-            name = f"{worker.id}-reply-{len(scope.journal.of_kind('artifact')) + 1}.md"
+            name = f"{worker.id}-reply-{len(scope.journal.payloads(ArtifactWritten)) + 1}.md"
             artifacts.save(scope.journal, worker.id, name, text)
             return Remembered(name)
 

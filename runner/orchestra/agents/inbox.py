@@ -1,11 +1,12 @@
-"""Messages from people: steering, answers, approvals and follow-ups."""
+"""Delivers the user's messages to a run: steering, answers, approvals and follow-ups."""
 
 from collections.abc import Collection, Sequence
 
 from orchestra.agents.control_tools import Handled
-from orchestra.core.effects import Heard, InboxMessage
+from orchestra.core.effects import Heard, InboxMessage, ModelCalled
 from orchestra.core.errors import ToolError, Waiting
 from orchestra.core.messages import ToolCall
+from orchestra.core.notes import RunEnded
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.tools.function import FunctionTool
@@ -13,6 +14,8 @@ from orchestra.tools.messages import ask_user
 
 
 class Question(Waiting):
+    """Suspends the run until the user answers an agent's question."""
+
     def __init__(self, text: str, asker: str) -> None:
         """`asker` is the agent's path."""
         super().__init__(text)
@@ -20,60 +23,75 @@ class Question(Waiting):
 
 
 class Inbox:
-    """The inbox, less what the journal shows was delivered."""
+    """The user's messages, and which of them the journal shows as delivered."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._taken = _ids(journal, "heard")
-        self.delivered = self._taken | _ids(journal, "model")
-        askers = [event.data.get("asker") for event in journal.of_kind("run_ended")]
+        self._taken = _ids(journal.payloads(Heard))
+        self.delivered = self._taken | _ids(journal.payloads(ModelCalled))
+        askers = [ended.asker for ended in journal.payloads(RunEnded)]
         self._asker = next(filter(None, reversed(askers)), None)
 
     def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
-        """Every agent at work gets each message, so that a supervisor knows why its worker changed course."""
+        """Return the messages that are new to an agent which has seen the ids in `known`.
+
+        Every active agent gets each message, so that a supervisor knows why its worker changed direction.
+        """
         messages = tuple(
-            each
-            for each in self._journal.inbox()
-            if each.kind == "message" and each.id not in known and each.id not in self._taken
+            message
+            for message in self._journal.inbox()
+            if message.kind == "message" and message.id not in known and message.id not in self._taken
         )
-        self.delivered.update(each.id for each in messages)
+        self.delivered.update(message.id for message in messages)
         return messages
 
     async def follow_up(self, scope: Scope) -> Heard | None:
+        """Take the messages that no agent has read, if there are any."""
+
         async def take() -> Heard | None:
             return self._take("message")
 
         return await scope.effect("follow_up", take)
 
-    async def verdict(self, scope: Scope, plan: str) -> InboxMessage:
+    async def approval(self, scope: Scope, plan: str) -> InboxMessage:
+        """Return the user's response to a plan, or suspend the run until there is one."""
         return await self._wait(scope, Waiting(plan, approval=True), "approve", "reject")
 
     async def answer(self, scope: Scope, question: str) -> InboxMessage:
-        """Where agents ask side by side, an answer is for the one whose question the person was shown."""
+        """Return the user's answer to a question, or suspend the run until there is one.
+
+        If agents ask in parallel, the answer goes to the one whose question the user was shown.
+        """
         kinds = ["answer"] if scope.path == self._asker else []
         return await self._wait(scope, Question(question, scope.path), *kinds)
 
     async def _wait(self, scope: Scope, waiting: Waiting, *kinds: str) -> InboxMessage:
-        """The person's reply, or a message that nobody has read. Until there is one, the run parks here."""
+        """Return a reply of one of `kinds`, or else an unread message. With neither, raise `waiting`."""
 
         async def take() -> Heard:
-            if heard := self._take(*kinds, most=1) or self._take("message", most=1):
-                return heard
+            if received := self._take(*kinds, limit=1) or self._take("message", limit=1):
+                return received
             raise waiting
 
         return (await scope.effect("reply", take, inputs=str(waiting))).messages[0]
 
-    def _take(self, *kinds: str, most: int | None = None) -> Heard | None:
-        new = [each for each in self._journal.inbox() if each.kind in kinds and each.id not in self.delivered]
-        for each in new[:most]:
-            self._taken.add(each.id)
-            self.delivered.add(each.id)
-        return Heard(tuple(new[:most])) if new else None
+    def _take(self, *kinds: str, limit: int | None = None) -> Heard | None:
+        new = [
+            message
+            for message in self._journal.inbox()
+            if message.kind in kinds and message.id not in self.delivered
+        ]
+        for message in new[:limit]:
+            self._taken.add(message.id)
+            self.delivered.add(message.id)
+        return Heard(tuple(new[:limit])) if new else None
 
 
 class AskUser:
-    def __init__(self, people: Inbox) -> None:
-        self._people = people
+    """Answers `ask_user` calls from the inbox."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._tool = FunctionTool(ask_user)
         self.spec = self._tool.spec
 
@@ -85,17 +103,17 @@ class AskUser:
             question = self._tool.parse(call.arguments)["question"]
         except ToolError as error:
             return error
-        reply = await self._people.answer(scope, question)
+        reply = await self._inbox.answer(scope, question)
         if reply.kind == "answer":
             return reply.text
         return f"Before seeing your question, the user sent this. Ask again if you need to.\n\n{reply.text}"
 
 
 def unread(journal: Journal) -> set[str]:
-    """The ids of the messages that no recorded step has taken in."""
-    posted = {each.id for each in journal.inbox() if each.kind == "message"}
-    return posted - _ids(journal, "heard") - _ids(journal, "model")
+    """Return the ids of the user's messages that no recorded step has read."""
+    posted = {message.id for message in journal.inbox() if message.kind == "message"}
+    return posted - _ids(journal.payloads(Heard)) - _ids(journal.payloads(ModelCalled))
 
 
-def _ids(journal: Journal, kind: str) -> set[str]:
-    return {message["id"] for event in journal.of_kind(kind) for message in event.data["messages"]}
+def _ids(effects: Sequence[Heard | ModelCalled]) -> set[str]:
+    return {message.id for effect in effects for message in effect.messages}

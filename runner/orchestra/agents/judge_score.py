@@ -1,4 +1,4 @@
-"""A judge's score, from 0 to 1."""
+"""Asks a judge for a score from 0 to 1, and reads the score from its answer."""
 
 import re
 from contextlib import suppress
@@ -31,11 +31,11 @@ def give_score(score: float, feedback: str) -> Outcome:
 
 
 async def judge_work(context: Context, judge: Member, task: str, work: str) -> tuple[float, str]:
-    """The score and the feedback. A judge that fails with `on_error: continue` passes nothing."""
-    seat = replace(context, controls=()).seat(judge, controls=[FinalTool(give_score)])
+    """Return the judge's score and feedback. A judge that fails with `on_error: continue` scores 0."""
+    invocation = replace(context, controls=()).seat(judge, controls=[FinalTool(give_score)])
     question = prompt("judge", task=task, work=work)
     for ask in (question, f"That held no score from 0 to 1.\n\n{question}"):
-        outcome = await seat.give(ask)
+        outcome = await invocation.give(ask)
         score = 0.0 if outcome.failed else outcome.details.get("score", stated_score(outcome.text))
         if score is not None:
             return score, outcome.text
@@ -43,12 +43,12 @@ async def judge_work(context: Context, judge: Member, task: str, work: str) -> t
 
 
 def stated_score(text: str) -> float | None:
-    """From an answer in JSON or in words. Several different scores are as good as none."""
+    """Return the score that an answer states in JSON or in words. None if it states none, or several."""
     scores = _scores_in_words(text)
     with suppress(ValueError, RecursionError):
         if isinstance(answer := json_in(text), dict):
             # A `score` further down is that of one criterion.
-            words = "\n".join(f"{key}: {each}" for key, each in answer.items() if isinstance(each, str))
+            words = "\n".join(f"{key}: {value}" for key, value in answer.items() if isinstance(value, str))
             scores = _scores_in(answer) or _scores_in_words(words)
     return min(scores) if len(scores) == 1 and 0 <= min(scores) <= 1 else None
 
@@ -58,7 +58,7 @@ def _scores_in_words(text: str) -> set[float]:
 
 
 def _scores_in(answer: dict[str, Any]) -> set[float]:
-    """The value of the first key that holds a score for the whole, or nothing."""
+    """Return the value of the first key that holds an overall score, as a set of at most one."""
     values = {re.sub(r"[\s_-]", "", key.lower()): value for key, value in answer.items()}
     if len(values) == 1 and isinstance(wrapped := next(iter(values.values())), dict):
         return _scores_in(wrapped)

@@ -1,4 +1,4 @@
-"""The agent loop."""
+"""The agent loop: call the model, run its tool calls, and repeat until it finishes."""
 
 import asyncio
 import json
@@ -30,7 +30,10 @@ _AGENT_FAULTS = (Fault.UNKNOWN_MODEL, Fault.REJECTED, Fault.NO_TOOLS)
 
 
 class AgentLoop:
-    """One agent's context. Whatever depends on timing is decided inside an effect, and so recorded."""
+    """One agent's conversation with its model.
+
+    Whatever depends on timing is decided inside an effect, so a resumed run rebuilds the same conversation.
+    """
 
     def __init__(
         self,
@@ -40,14 +43,14 @@ class AgentLoop:
         model: AgentModel,
         caps: Sequence[str],
         started: AgentStarted,
-        actions: ToolExecutor,
+        executor: ToolExecutor,
         *,
         may_fail: bool,
         may_ask_again: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
-        """With `may_fail`, someone will carry on without this agent, so its failure is a result to record.
+        """With `may_fail`, the team can continue without this agent, so its failure is recorded as a result.
 
-        `may_ask_again` says whether an agent that stops with plain text is to be asked for its outcome.
+        `may_ask_again` says whether an agent that stops with plain text should be asked for its outcome.
         """
         self._may_ask_again = may_ask_again
         self._scope = scope
@@ -56,66 +59,72 @@ class AgentLoop:
         self._model = model
         self._caps = tuple(caps)
         self._started = started
-        self._actions = actions
+        self._executor = executor
         self._may_fail = may_fail
-        self._transcript = MessageHistory(len(to_json(started)))
-        self._progress = LoopDetector()
+        self._history = MessageHistory(len(to_json(started)))
+        self._detector = LoopDetector()
         self._known_messages = set(started.old_messages)
         self._warned: set[str] = set()
         self._output_tokens = agent.max_output_tokens or DEFAULT_OUTPUT_TOKENS
         self._live = False
+        """Whether the current step is happening now, as opposed to being read back from the journal."""
 
     async def turn(self, task: str) -> Outcome:
-        self._transcript.pin(task)
+        """Work on a task until the agent ends its turn."""
+        self._history.pin(task)
         ask: SecondAsk | None = None
         while True:
             reply = await self._next_reply(ask)
             if isinstance(reply, Outcome):
                 return reply
-            objection = reply_errors.to_reply(reply, self._agent.output_schema)
+            error = reply_errors.find_error(reply, self._agent.output_schema)
             if self._live:
-                self._progress.replied(reply, objection)
-            if objection:
-                self._object(reply, objection)
+                self._detector.record_reply(reply, error)
+            if error:
+                self._reject(reply, error)
                 continue
 
-            self._transcript.add(reply)
+            self._history.add(reply)
             if reply.stop is Stop.PAUSED:
                 continue
             if not reply.calls:
                 if ask or not (ask := await self._ask_again(reply)):
-                    return self._answer(Outcome(reply.text))
+                    return self._with_parsed_answer(Outcome(reply.text))
                 continue
 
             if ask:
-                ask.went_on = True
-            results, outcome = await self._actions.perform(reply.calls)
-            self._absorb(reply, results)
+                ask.continued = True
+            results, outcome = await self._executor.execute(reply.calls)
+            self._add_results(reply, results)
             if self._services.planner is self._scope and any(map(_sets_plan, results)):
                 return Outcome(reply.text, signal="update_plan")
             if outcome:
-                return self._answer(outcome)
+                return self._with_parsed_answer(outcome)
 
     async def _ask_again(self, reply: Reply) -> SecondAsk | None:
+        """Ask an agent that stopped with plain text to call `finish` or continue, if that is allowed."""
         if not self._may_ask_again or self._services.planner or not await self._may_ask_again():
             return None
-        self._transcript.add(UserMessage(prompt("second_ask")))
+        self._history.add(UserMessage(prompt("second_ask")))
         changed = await self._scope.effect("second_ask", self._has_changed_files)
         return SecondAsk(
             self._agent.id, reply.text, self._services.limits, self._services.redact, changed.value
         )
 
     async def _has_changed_files(self) -> Remembered:
-        history = self._services.history
+        checkpoints = self._services.history
         return Remembered(
-            bool(await asyncio.to_thread(history.changes, history.base, self._actions.workspace.head))
+            bool(
+                await asyncio.to_thread(checkpoints.changes, checkpoints.base, self._executor.workspace.head)
+            )
         )
 
     async def _next_reply(self, ask: SecondAsk | None) -> Reply | Outcome:
+        """Return the model's next reply, or the earlier plain answer if a second ask was cut short."""
         while True:
             self._live = False
             step = await self._scope.effect(
-                "step", partial(self._step, ask), inputs=self._transcript.messages[-1], overlaps=True
+                "step", partial(self._step, ask), inputs=self._history.messages[-1], overlaps=True
             )
             if isinstance(step, Announced):
                 assert ask
@@ -123,13 +132,13 @@ class AgentLoop:
             if isinstance(step, AgentStopped):
                 raise AgentFailed(step.reason)
             if isinstance(step, Compacted):
-                self._transcript.apply(step)
+                self._history.apply(step)
                 continue
             for message in step.messages:
                 self._known_messages.add(message.id)
-                self._transcript.pin(_from_user(message.text))
+                self._history.pin(_from_user(message.text))
             if step.notice:
-                self._transcript.add(UserMessage(step.notice))
+                self._history.add(UserMessage(step.notice))
             return step.reply
 
     async def _step(self, ask: SecondAsk | None) -> ModelCalled | Compacted | AgentStopped | Announced:
@@ -142,10 +151,11 @@ class AgentLoop:
             return AgentStopped(str(failure))
 
     async def _advance(self) -> ModelCalled | Compacted:
-        if self._progress.verdict:
-            raise AgentFailed(f"`{self._agent.id}` was stopped: {self._progress.verdict}")
-        room = self._room()
-        if self._transcript.tokens > room and (compacted := self._compaction(room)):
+        """Compact the history if it is too long. Otherwise call the model."""
+        if self._detector.stop_reason:
+            raise AgentFailed(f"`{self._agent.id}` was stopped: {self._detector.stop_reason}")
+        limit = self._input_limit()
+        if self._history.tokens > limit and (compacted := self._compaction(limit)):
             return compacted
         return await self._call_model()
 
@@ -154,15 +164,20 @@ class AgentLoop:
         try:
             with self._services.limits.step(self._agent):
                 messages = self._services.people.steering(self._known_messages)
-                messages = tuple(replace(each, text=self._services.redact(each.text)) for each in messages)
+                messages = tuple(
+                    replace(message, text=self._services.redact(message.text)) for message in messages
+                )
                 notice = self._notice()
-                news = [*(_from_user(each.text) for each in messages), *filter(None, [notice])]
+                extra_messages = [
+                    *(_from_user(message.text) for message in messages),
+                    *filter(None, [notice]),
+                ]
                 start = time.monotonic()
-                reply = await self._model.complete(self._request(news))
+                reply = await self._model.complete(self._request(extra_messages))
                 return ModelCalled(reply, notice, messages, self._caps, round(time.monotonic() - start, 3))
         except ProviderError as error:
             if error.fault is Fault.OVERFLOW:
-                if compacted := self._compaction(min(self._room(), int(self._transcript.tokens * 0.8))):
+                if compacted := self._compaction(min(self._input_limit(), int(self._history.tokens * 0.8))):
                     return compacted
                 raise AgentFailed(
                     f"The instructions, tools and task of `{self._agent.id}` alone overflow the context window of"
@@ -172,10 +187,10 @@ class AgentLoop:
                 raise AgentFailed(str(error)) from error
             raise
 
-    def _request(self, news: Sequence[str]) -> Request:
+    def _request(self, extra_messages: Sequence[str]) -> Request:
         return Request(
             system=self._started.system,
-            messages=[*self._transcript.messages, *map(UserMessage, news)],
+            messages=[*self._history.messages, *map(UserMessage, extra_messages)],
             tools=self._started.tools,
             max_output_tokens=self._output_limit(),
             temperature=self._agent.temperature,
@@ -184,7 +199,7 @@ class AgentLoop:
             conversation=f"{self._services.journal.run_id}/{self._scope.path}",
         )
 
-    def _room(self) -> int:
+    def _input_limit(self) -> int:
         return int((self._model.context_window - self._output_limit()) * 0.9)
 
     def _output_limit(self) -> int:
@@ -192,25 +207,28 @@ class AgentLoop:
         return min(self._output_tokens, self._model.context_window // share)
 
     def _notice(self) -> str:
+        """Return what the runner has to tell the agent before this step, such as a near limit."""
         warnings = self._services.limits.warnings(self._agent)
         if failures := self._services.base_failures():
             warnings["base"] = failures
         notices = [text for name, text in warnings.items() if name not in self._warned]
         self._warned.update(warnings)
-        notices += filter(None, [self._progress.warning(), *self._actions.workspace.take_notices()])
-        return self._services.redact("\n".join(f"[Runner] {each}" for each in notices))
+        notices += filter(None, [self._detector.warning(), *self._executor.workspace.take_notices()])
+        return self._services.redact("\n".join(f"[Runner] {notice}" for notice in notices))
 
     def _compaction(self, tokens: int) -> Compacted | None:
-        return self._transcript.compaction(tokens, plan_of(self._services.journal, self._agent.id))
+        return self._history.compaction(tokens, plan_of(self._services.journal, self._agent.id))
 
-    def _object(self, reply: Reply, objection: str) -> None:
+    def _reject(self, reply: Reply, error: str) -> None:
+        """Tell the model why its reply could not be used."""
         if reply.stop is Stop.CUT and not self._agent.max_output_tokens:
             self._output_tokens = 2 * DEFAULT_OUTPUT_TOKENS
         if reply.stop is Stop.DONE and reply.text.strip():
-            self._transcript.add(reply)
-        self._transcript.add(UserMessage(f"[Runner] {objection}"))
+            self._history.add(reply)
+        self._history.add(UserMessage(f"[Runner] {error}"))
 
-    def _answer(self, outcome: Outcome) -> Outcome:
+    def _with_parsed_answer(self, outcome: Outcome) -> Outcome:
+        """Add the answer's JSON value to the outcome, if the agent has an `output_schema`."""
         schema = self._agent.output_schema
         if (
             not schema
@@ -221,11 +239,11 @@ class AgentLoop:
         data = reply_errors.json_in(outcome.text)
         return replace(outcome, text=json.dumps(data, ensure_ascii=False), data=data)
 
-    def _absorb(self, reply: Reply, results: Sequence[ToolResult]) -> None:
+    def _add_results(self, reply: Reply, results: Sequence[ToolResult]) -> None:
         for result in results:
-            self._transcript.add(result)
+            self._history.add(result)
         if self._live:
-            self._progress.acted(reply.calls, results, self._actions.workspace.head)
+            self._detector.record_calls(reply.calls, results, self._executor.workspace.head)
 
 
 def _from_user(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Noticing an agent that is getting nowhere."""
+"""Detects an agent that repeats itself or keeps sending unusable replies."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -13,32 +13,37 @@ _STEPS_REMEMBERED = 4
 
 
 class LoopDetector:
-    """Sees only what happens live, so an agent that was stopped gets a fresh chance on resume."""
+    """Decides when to warn or stop a stuck agent.
+
+    It is not shown replayed steps, so an agent that was stopped gets a fresh chance on resume.
+    """
 
     def __init__(self) -> None:
         self._recent: deque[int] = deque(maxlen=_STEPS_REMEMBERED)
         self._repeats = 0
         self._unusable = 0
-        self.verdict: str | None = None
-        """Why the agent must stop."""
+        self.stop_reason: str | None = None
+        """Why the agent must stop, or None while it may continue."""
 
-    def replied(self, reply: Reply, objection: str | None) -> None:
-        self._unusable = self._unusable + 1 if objection else 0
+    def record_reply(self, reply: Reply, error: str | None) -> None:
+        """Count a reply. `error` says why it could not be used, if so."""
+        self._unusable = self._unusable + 1 if error else 0
         if reply.stop is Stop.REFUSED:
-            self.verdict = f"its model refused the task. {reply.stop_detail or reply.text}".strip()
+            self.stop_reason = f"its model refused the task. {reply.stop_detail or reply.text}".strip()
         elif self._unusable >= MAX_UNUSABLE_REPLIES:
-            self.verdict = f"{self._unusable} replies in a row were of no use. The last was told: {objection}"
+            self.stop_reason = f"{self._unusable} replies in a row were of no use. The last was told: {error}"
 
-    def acted(self, calls: Sequence[ToolCall], results: Sequence[ToolResult], commit: str) -> None:
-        """New output or changed files are progress, so waiting on a long job is not a loop."""
+    def record_calls(self, calls: Sequence[ToolCall], results: Sequence[ToolResult], commit: str) -> None:
+        """Count a step's calls. New output or changed files are progress, so polling a job is no loop."""
         asked = [(call.name, call.arguments) for call in calls]
         step = hash(to_json([asked, [result.text for result in results], commit]))
         self._repeats = self._repeats + 1 if step in self._recent else 0
         self._recent.append(step)
         if self._repeats >= STOP_AFTER_REPEATS:
-            self.verdict = f"it kept repeating the same `{calls[0].name}` call with the same result."
+            self.stop_reason = f"it kept repeating the same `{calls[0].name}` call with the same result."
 
     def warning(self) -> str | None:
+        """Return a warning for the model if it has begun to repeat itself."""
         if self._repeats < WARN_AFTER_REPEATS:
             return None
         return (

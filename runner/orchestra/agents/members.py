@@ -1,4 +1,4 @@
-"""Putting a member to work: an agent gets a conversation, and a group its topology."""
+"""Starts a member of a team: an agent's loop or function, or a group's topology."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,10 +20,11 @@ from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.agents.topologies.registry import topology_named
 from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import AgentStarted
+from orchestra.core.notes import WarningNote
 from orchestra.core.text import clip
 
 MAX_RESULT_LENGTH = 30_000
-_NEEDS = {
+_ONLY_FOR = {
     "delegate": "a supervisor that has workers",
     "exit_loop": "the steps of a loop with `until: exit_loop`",
     "handoff_to_agent": "an agent that has peers in a `mesh` or a `router`",
@@ -32,7 +33,8 @@ _NEEDS = {
 }
 
 
-async def begin(context: Context, member: Member) -> Work:
+async def start_member(context: Context, member: Member) -> Work:
+    """Return the function that gives `member` its tasks."""
     team = member if isinstance(member, Group) else member.team
     for key, value in team.state.items() if team else ():
         context.state.setdefault(key, value)
@@ -40,34 +42,36 @@ async def begin(context: Context, member: Member) -> Work:
         return partial(topology_named(member.topology, context.services.plugins), context, member)
     if member.kind:
         return partial(run_code, context, member)
-    controls, duty = context.controls, ""
+    controls, supervisor_prompt = context.controls, ""
     if team:
         workers = team.agents if team.topology == "hierarchical" else [team]
         delegation = Delegation(replace(context, controls=()), member, workers, team)
-        controls, duty = (*controls, delegation), delegation.duty
-    return (await _converse(context, member, controls, duty)).turn
+        controls, supervisor_prompt = (*controls, delegation), delegation.prompt
+    return (await _start_agent_loop(context, member, controls, supervisor_prompt)).turn
 
 
-async def brief(context: Context, member: Member, task: str) -> str:
-    """The task, with whatever shared state the agent's instruction does not already hold."""
+async def task_with_state(context: Context, member: Member, task: str) -> str:
+    """Return the task, followed by any shared state that the agent's instruction does not include."""
     if not isinstance(member, Agent) or member.kind:
         return task
-    news = other_state(member.instruction, context.state), await _change_so_far(context, member)
-    return "\n\n".join([task, *filter(None, news)])
+    additions = other_state(member.instruction, context.state), await _change_so_far(context, member)
+    return "\n\n".join([task, *filter(None, additions)])
 
 
 async def _change_so_far(context: Context, agent: Agent) -> str:
-    """For a reviewer, which can read the files but has no shell to ask Git what they were."""
-    history, head, tools = context.services.history, context.workspace.head, agent.tools or ()
-    if head == history.base or "read_file" not in tools or "shell" in tools:
+    """Return the team's diff, for an agent that can read files but has no shell to run Git in."""
+    checkpoints, head, tools = context.services.history, context.workspace.head, agent.tools or ()
+    if head == checkpoints.base or "read_file" not in tools or "shell" in tools:
         return ""
-    patch = await asyncio.to_thread(history.patch, history.base, head, binary=False)
+    patch = await asyncio.to_thread(checkpoints.patch, checkpoints.base, head, binary=False)
     window = context.services.models.for_agent(choice_of(agent), context.caps).context_window
     shown = clip(context.services.redact(patch.decode(errors="replace")), min(MAX_RESULT_LENGTH, window // 2))
     return shown and f"[Runner] The team's change so far, which the files hold:\n{shown}"
 
 
-async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTool], duty: str) -> AgentLoop:
+async def _start_agent_loop(
+    context: Context, agent: Agent, controls: Sequence[ControlTool], supervisor_prompt: str
+) -> AgentLoop:
     services = context.services
     model = services.models.for_agent(choice_of(agent), context.caps)
     # About a quarter of a small window, in characters.
@@ -84,15 +88,19 @@ async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTo
 
     async def start() -> AgentStarted:
         instruction = fill(agent.instruction, context.state)
-        system = system_prompt(agent, instruction, tools, duty, services.surroundings, services.guidance)
+        system = system_prompt(
+            agent, instruction, tools, supervisor_prompt, services.surroundings, services.guidance
+        )
         specs = (*(tool.spec for tool in tools), *(control.spec for control in controls))
         _warn_of_missing_tools(context, agent, [spec.name for spec in specs])
         return AgentStarted(services.redact(system), specs, tuple(sorted(services.people.delivered)))
 
     started = await context.scope.effect("start", start, inputs=agent.id)
-    actions = ToolExecutor(services, context.scope, context.workspace, tools, controls, output_limit)
+    executor = ToolExecutor(services, context.scope, context.workspace, tools, controls, output_limit)
     caps = [cap.name for cap in context.caps]
-    fits = partial(optional_round_fits, context, agent, steps=1) if _owes_outcome(context, agent) else None
+    fits = (
+        partial(optional_round_fits, context, agent, steps=1) if _must_state_outcome(context, agent) else None
+    )
     return AgentLoop(
         services,
         agent,
@@ -100,7 +108,7 @@ async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTo
         model,
         caps,
         started,
-        actions,
+        executor,
         may_fail=context.may_fail,
         may_ask_again=fits,
     )
@@ -108,13 +116,16 @@ async def _converse(context: Context, agent: Agent, controls: Sequence[ControlTo
 
 def _warn_of_missing_tools(context: Context, agent: Agent, offered: Sequence[str]) -> None:
     for name in agent.tools or ():
-        if name in _NEEDS and name not in offered:
-            text = f"`{agent.id}` lists `{name}`, but did not get it: it is only for {_NEEDS[name]}."
-            context.services.journal.note("warning", {"text": text})
+        if name in _ONLY_FOR and name not in offered:
+            text = f"`{agent.id}` lists `{name}`, but did not get it: it is only for {_ONLY_FOR[name]}."
+            context.services.journal.note(WarningNote(text))
 
 
-def _owes_outcome(context: Context, agent: Agent) -> bool:
-    """Whether it is a supervisor or a lone agent that can write. Text that fits a schema is an answer already."""
+def _must_state_outcome(context: Context, agent: Agent) -> bool:
+    """Return whether the agent must end with `finish`: it can write, and supervises or works alone.
+
+    An agent with an `output_schema` need not, since text that fits the schema is already an answer.
+    """
     services = context.services
-    leads = agent.team is not None or [each.id for each in services.team.all_agents()] == [agent.id]
+    leads = agent.team is not None or [member.id for member in services.team.all_agents()] == [agent.id]
     return leads and context.writes(agent) and not (services.toolbox.read_only or agent.output_schema)

@@ -1,4 +1,4 @@
-"""Merging branches in their listed order. Conflicts are resolved in a workspace of their own."""
+"""Merges the work of parallel members. An agent resolves any conflicts in a separate workspace."""
 
 import asyncio
 import re
@@ -21,8 +21,8 @@ _MARKER = re.compile(rb"^(<{7,}|>{7,}|\|{7,}|={7}(?=\s*$))(?!\S)", re.M)
 
 
 async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
-    """A branch that cannot be merged is kept under a ref, and counts as failed."""
-    changed = [each for each in branches if each.commit]
+    """Merge the branches' files and state, in order. One that cannot be merged is kept under a ref and fails."""
+    changed = [branch for branch in branches if branch.commit]
     merged: list[Branch] = []
     failures = []
     files = changed[0].start if changed else ""
@@ -45,48 +45,54 @@ async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
 
 
 async def _merge(context: Context, ours: str, branch: Branch, earlier: Sequence[Branch]) -> str:
+    """Merge a branch into the commit `ours`, and return the resulting commit."""
     theirs, scope = str(branch.commit), branch.seat.context.scope
-    desk = context.services.forks.open(f"{scope.path}/merge", ours)
+    workspace = context.services.forks.open(f"{scope.path}/merge", ours)
 
     async def merge() -> Merged:
         result = await asyncio.to_thread(context.services.history.merge, ours, theirs)
-        await desk.restore(result.commit)
+        await workspace.restore(result.commit)
         return Merged(branch.id, result.commit, result.conflicts)
 
-    # As the desk's checkpoint, the commit travels with the run's record.
-    result = await context.scope.effect("merge", merge, inputs=theirs, workspace=desk, changes_files=True)
+    # Recorded as this workspace's checkpoint, so that the run's record includes the commit.
+    result = await context.scope.effect(
+        "merge", merge, inputs=theirs, workspace=workspace, changes_files=True
+    )
     await context.scope.settle()
     if not result.conflicts:
         return result.commit
     task = prompt(
         "conflict",
         paths="\n".join(f"- {path}" for path in result.conflicts),
-        ours="\n\n".join(map(_account, earlier)),
-        theirs=_account(branch),
+        ours="\n\n".join(map(_describe_task, earlier)),
+        theirs=_describe_task(branch),
     )
     try:
-        resolved = await _resolve(replace(context, workspace=desk, controls=()), branch, ours, result, task)
+        resolved = await _resolve(
+            replace(context, workspace=workspace, controls=()), branch, ours, result, task
+        )
     except Exception:
         await context.scope.settle_all()
-        await desk.close()
+        await workspace.close()
         raise
-    await desk.close()
+    await workspace.close()
     return resolved
 
 
 async def _resolve(context: Context, branch: Branch, ours: str, merge: Merged, task: str) -> str:
-    seat = context.seat(_merger(context, branch), may_fail=True)
+    """Have an agent resolve a merge's conflicts, and return a commit that has no markers left."""
+    merger = context.seat(_merger_agent(context, branch), may_fail=True)
     for _ in range(_TRIES):
-        outcome = await seat.give(task)
+        outcome = await merger.give(task)
         if outcome.failed or outcome.is_incomplete:
             raise AgentFailed(outcome.text)
-        commit = await seat.context.checkpoint()
-        left = await _unresolved(context, commit, merge, (branch.start, ours, str(branch.commit)))
-        if not left:
+        commit = await merger.context.checkpoint()
+        remaining = await _unresolved(context, commit, merge, (branch.start, ours, str(branch.commit)))
+        if not remaining:
             await context.announce(f"Resolved the conflicts with {branch.id}")
             return commit
-        task = f"The conflict is still there in: {left}. Remove every marker, and finish again."
-    raise AgentFailed(f"conflicts were left in {left}.")
+        task = f"The conflict is still there in: {remaining}. Remove every marker, and finish again."
+    raise AgentFailed(f"conflicts were left in {remaining}.")
 
 
 async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple[str, str, str]) -> str:
@@ -98,28 +104,33 @@ async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple
 
 
 def _paths_with_markers(
-    history: CheckpointRepo, commit: str, merge: Merged, base: str, ours: str, theirs: str
+    checkpoints: CheckpointRepo, commit: str, merge: Merged, base: str, ours: str, theirs: str
 ) -> list[str]:
-    """The paths of `commit` with more markers than the two sides account for, as in a test or a heading."""
-    edited = (change.path for change in history.changes(merge.commit, commit))
-    trees = [history.files(each) for each in (commit, base, ours, theirs)]
-    left = []
+    """Return the paths of `commit` that still hold conflict markers.
+
+    Markers that the two sides already had, as in a test or a heading, do not count.
+    """
+    edited = (change.path for change in checkpoints.changes(merge.commit, commit))
+    trees = [checkpoints.files(side) for side in (commit, base, ours, theirs)]
+    remaining = []
     for path in dict.fromkeys([*merge.conflicts, *edited]):
         now, before, one, other = (Counter(_MARKER.findall(tree.read(path) or b"")) for tree in trees)
         # Where a file clashes with a folder, Git moves it aside under its commit's name.
         moved_aside = path.endswith((f"~{ours}", f"~{theirs}")) and path in trees[0].entries
         if moved_aside or now - (one | other | (one + other - before)):
-            left.append(path)
-    return left
+            remaining.append(path)
+    return remaining
 
 
-def _merger(context: Context, branch: Branch) -> Agent:
-    """It has the model of the writer whose work clashes, and a shell only if that writer has one."""
-    writers = [each for each in agents_in(branch.seat.member) if context.writes(each)]
-    source = next((each for each in (*writers, *context.services.team.all_agents()) if not each.kind), None)
+def _merger_agent(context: Context, branch: Branch) -> Agent:
+    """Return an agent to resolve conflicts, with the writer's model, and a shell only if the writer has one."""
+    writers = [agent for agent in agents_in(branch.seat.member) if context.writes(agent)]
+    source = next(
+        (agent for agent in (*writers, *context.services.team.all_agents()) if not agent.kind), None
+    )
     if source is None:
         raise AgentFailed("the team has no model to resolve its conflicts.")
-    shell = ("shell",) if any("shell" in (each.tools or ()) for each in writers) else ()
+    shell = ("shell",) if any("shell" in (agent.tools or ()) for agent in writers) else ()
     return Agent(
         id="merger",
         role="Resolves merge conflicts",
@@ -127,6 +138,6 @@ def _merger(context: Context, branch: Branch) -> Agent:
     ).model_copy(update={name: getattr(source, name) for name in ModelSettings.model_fields})
 
 
-def _account(branch: Branch) -> str:
+def _describe_task(branch: Branch) -> str:
     task, report = clip(branch.task, _MAX_QUOTED), clip(branch.outcome.text, _MAX_QUOTED)
     return f"`{branch.id}` was asked:\n{task}\n\nIt reported:\n{report}"

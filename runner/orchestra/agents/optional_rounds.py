@@ -1,11 +1,11 @@
-"""Whether to spend a round on work that may be good enough already."""
+"""Decides whether the limits leave room for a round of work that the run can do without."""
 
 from collections.abc import Iterable
 
 from orchestra.agents.context import Context
 from orchestra.agents.model_choice import choice_of
 from orchestra.config.schema import Agent
-from orchestra.core.effects import ModelCalled
+from orchestra.core.effects import ModelCalled, Remembered
 from orchestra.core.events import Event
 from orchestra.models.choice import Cap
 
@@ -15,11 +15,11 @@ _NAME = "optional_round"
 async def optional_round_fits(
     context: Context, agent: Agent | None = None, *, steps: int = 3, seconds: float = 0
 ) -> bool:
-    """Say whether `agent` can take `steps` more steps, with `seconds` to spare for the checks after them.
+    """Return whether `agent` can take `steps` more steps, with `seconds` to spare for the checks.
 
-    It cannot where the steps, time or money would run out, where a recording has no such round or a piped
-    script has ended, or in a run that began before there were optional rounds. By default, `agent` is the last to have
-    called a model. The answer is journalled in `context.scope`, so a resume, a fork and a replay get it back.
+    It cannot if steps, time or money would run out, if a recording has no such round, if a piped script has
+    ended, or if the run began before there were optional rounds. By default, `agent` is the last to have
+    called a model. The answer is recorded in `context.scope`, so a resume, fork or replay gets the same one.
     """
 
     async def decide() -> bool:
@@ -28,15 +28,15 @@ async def optional_round_fits(
         # One more task in a run stored under the first rules would misplace its later records.
         if not calls or services.verdict_version == 1:
             return False
-        agents = {each.id: each for each in services.team.all_agents() if not each.kind}
-        who = agent or next((agents[each.agent] for each in reversed(calls) if each.agent in agents), None)
-        if who is None:
+        agents = {member.id: member for member in services.team.all_agents() if not member.kind}
+        taker = agent or next((agents[call.agent] for call in reversed(calls) if call.agent in agents), None)
+        if taker is None:
             return False
-        last = ModelCalled.of(next((each for each in reversed(calls) if each.agent == who.id), calls[-1]))
-        if not services.limits.has_room(who, steps, seconds + steps * last.seconds):
+        last = ModelCalled.of(next((call for call in reversed(calls) if call.agent == taker.id), calls[-1]))
+        if not services.limits.has_room(taker, steps, seconds + steps * last.seconds):
             return False
-        own = () if who.max_budget is None else (Cap(f"agent `{who.id}`", who.max_budget),)
-        model = services.models.for_agent(choice_of(who), (*context.caps, *own))
+        own = () if taker.max_budget is None else (Cap(f"agent `{taker.id}`", taker.max_budget),)
+        model = services.models.for_agent(choice_of(taker), (*context.caps, *own))
         return await model.can_reply(steps, last.reply.usage.total if last.reply.usage else 0)
 
     return bool(await context.remember(_NAME, decide))
@@ -44,4 +44,6 @@ async def optional_round_fits(
 
 def optional_rounds_in(events: Iterable[Event]) -> int:
     """Count the rounds that were found to fit."""
-    return sum(bool(each.data["value"]) for each in events if f":remember_{_NAME}:" in (each.key or ""))
+    return sum(
+        bool(Remembered.of(event).value) for event in events if f":remember_{_NAME}:" in (event.key or "")
+    )

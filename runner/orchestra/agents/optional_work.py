@@ -1,4 +1,4 @@
-"""Work that a run can do without: a limit or a failing model ends it, and the run goes on."""
+"""Runs work that a run can do without. A limit or a failing model ends that work, but not the run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,16 +11,20 @@ from orchestra.core.effects import Remembered
 from orchestra.core.errors import Waiting
 
 T = TypeVar("T")
-# A replay is handed the results of a series with this prefix, so it stops where the original did.
+# A replay reuses the results of any series with this prefix, so it stops where the original did.
 _SERIES = "remember_stop"
 
 
 @dataclass(frozen=True)
 class Stopped:
+    """The result of an optional job that did not finish."""
+
     reason: str
 
 
 class OptionalWork:
+    """Runs optional jobs one at a time, and records where each one stopped."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._jobs = 0

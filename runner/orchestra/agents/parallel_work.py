@@ -1,4 +1,4 @@
-"""Members at work side by side, each on its own branch of the files and of the shared state."""
+"""Runs members in parallel, each on its own branch of the files and of the shared state."""
 
 from collections import ChainMap
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from orchestra.core.workspace import Workspace
 
 @dataclass
 class Branch:
+    """One member's part of some parallel work."""
+
     seat: Invocation
     task: str
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -23,7 +25,7 @@ class Branch:
     fork: Workspace | None = None
     start: str = ""
     commit: str | None = None
-    """Its files, if it changed any in a fork."""
+    """The commit that holds its files, if it changed any in a fork."""
 
     @property
     def id(self) -> str:
@@ -33,15 +35,18 @@ class Branch:
 async def fan_out(
     context: Context, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False, rivals: bool = False
 ) -> list[Branch]:
-    """The caller takes, keeps or drops each branch. Among `rivals` even a lone writer works in a fork."""
+    """Run the jobs in parallel, and return their branches for the caller to `take`, `keep` or `drop`.
+
+    `rivals` are alternatives, of which at most one is taken, so even a lone writer gets its own workspace.
+    """
     branches = [Branch(context.seat(member, may_fail=may_fail), task) for member, task in jobs]
     for branch in branches:
         branch.seat.context = replace(branch.seat.context, state=ChainMap(branch.outputs, context.state))
     keeps_files = not context.services.toolbox.read_only
-    writers = [each for each in branches if keeps_files and context.writes(each.seat.member)]
-    snapshot = await _place(context, branches, writers, rivals)
+    writers = [branch for branch in branches if keeps_files and context.writes(branch.seat.member)]
+    snapshot = await _assign_workspaces(context, branches, writers, rivals)
     try:
-        await context.together(_work(context, branch) for branch in branches)
+        await context.together(_run_branch(context, branch) for branch in branches)
     except AgentFailed:
         if context.may_fail:
             for branch in branches:
@@ -54,7 +59,7 @@ async def fan_out(
 
 
 async def take(context: Context, branch: Branch) -> None:
-    """Carry on from one rival's files and outputs."""
+    """Continue from one branch's files and state."""
     if branch.commit:
         await context.adopt(branch.commit)
     context.state.update(branch.outputs)
@@ -62,7 +67,7 @@ async def take(context: Context, branch: Branch) -> None:
 
 
 async def keep(context: Context, branch: Branch, reason: str) -> str | None:
-    """Leave its files out of the result. Returns the ref that holds them, if it changed any."""
+    """Leave a branch out of the result, and return the ref that holds its files. None if it changed none."""
     fork = branch.fork
 
     async def save() -> Kept | None:
@@ -76,31 +81,35 @@ async def keep(context: Context, branch: Branch, reason: str) -> str | None:
 
 
 def drop(context: Context, branch: Branch) -> None:
+    """Stop tracking a branch's workspace, so that its files are not salvaged if the run stops."""
     if branch.fork:
         context.services.forks.forget(branch.fork)
 
 
-async def _place(
+async def _assign_workspaces(
     context: Context, branches: Sequence[Branch], writers: Sequence[Branch], rivals: bool
 ) -> Workspace | None:
-    """Nobody may see a sibling's half-done work. Returns the readers' workspace, if they need their own."""
+    """Give the branches workspaces in which none can see another's unfinished work.
+
+    Return the readers' shared workspace if they need one, for the caller to close.
+    """
     if not writers or (len(branches) == 1 and not rivals):
         return None
     start, forks = await context.checkpoint(), context.services.forks
     if rivals or len(writers) > 1:
         for branch in writers:
-            seat = branch.seat
-            branch.fork = forks.fork(seat.context.scope.path, context.workspace, start, rival=rivals)
-            branch.start, seat.context = start, replace(seat.context, workspace=branch.fork)
+            invocation = branch.seat
+            branch.fork = forks.fork(invocation.context.scope.path, context.workspace, start, rival=rivals)
+            branch.start, invocation.context = start, replace(invocation.context, workspace=branch.fork)
         return None
-    readers = [each.seat for each in branches if each is not writers[0]]
+    readers = [branch.seat for branch in branches if branch is not writers[0]]
     snapshot = forks.open(readers[0].context.scope.path, start)
-    for seat in readers:
-        seat.context = replace(seat.context, workspace=snapshot)
+    for invocation in readers:
+        invocation.context = replace(invocation.context, workspace=snapshot)
     return snapshot
 
 
-async def _work(parent: Context, branch: Branch) -> None:
+async def _run_branch(parent: Context, branch: Branch) -> None:
     context, fork = branch.seat.context, branch.fork
     if fork is None:
         branch.outcome = await branch.seat.give(branch.task)
@@ -122,5 +131,5 @@ async def _work(parent: Context, branch: Branch) -> None:
             raise
         finally:
             await warm_up.abandon()
-        # A cancelled run does not come this way: it still has a last checkpoint to take.
+        # Not in `finally`: a cancelled run still needs the workspace for its last checkpoint.
         await fork.close()

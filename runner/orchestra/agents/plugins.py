@@ -1,4 +1,4 @@
-"""Topologies, routers and agents in Python: handed in by the caller, or installed as entry points."""
+"""Finds and calls topologies, routers and agents that a caller or an installed package provides."""
 
 import asyncio
 import inspect
@@ -9,14 +9,15 @@ from orchestra.config.plugins import ENTRY_POINTS
 from orchestra.core.errors import UsageError
 
 Plugins = Mapping[str, Mapping[str, Callable[..., Any]]]
-"""The caller's own, by the setting that names them: `topology`, `strategy` or `kind`."""
+"""The Python caller's plug-ins, by the setting that names them: `topology`, `strategy` or `kind`."""
 
 
 def plugin(given: Plugins, setting: str, name: str) -> Callable[..., Any]:
-    from importlib.metadata import entry_points
-
+    """Return the function that `setting: name` refers to, from `given` or else from an entry point."""
     if name in given[setting]:
         return given[setting][name]
+    from importlib.metadata import entry_points
+
     for entry in entry_points(group=ENTRY_POINTS[setting], name=name):
         try:
             loaded: Callable[..., Any] = entry.load()
@@ -28,6 +29,6 @@ def plugin(given: Plugins, setting: str, name: str) -> Callable[..., Any]:
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """A plain function runs in a thread, so that it cannot hold up the other agents."""
+    """Call a sync or async plug-in. A sync one runs in a thread, so that it cannot block other agents."""
     result = await asyncio.to_thread(function, *arguments)
     return await result if inspect.isawaitable(result) else result

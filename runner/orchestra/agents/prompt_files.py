@@ -1,4 +1,4 @@
-"""What an agent is told before it starts."""
+"""Builds prompts from the templates in `prompts/`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,18 +12,24 @@ _PROMPTS = Path(__file__).with_name("prompts")
 
 
 def prompt(name: str, **values: str) -> str:
+    """Return the template `prompts/<name>.md` with its `$placeholders` filled in."""
     return Template((_PROMPTS / f"{name}.md").read_text(encoding="utf-8")).substitute(values).strip()
 
 
 def system_prompt(
-    agent: Agent, instruction: str, tools: Sequence[Tool], duty: str, surroundings: str, guidance: str
+    agent: Agent,
+    instruction: str,
+    tools: Sequence[Tool],
+    supervisor_prompt: str,
+    surroundings: str,
+    guidance: str,
 ) -> str:
-    """`duty` is what the topology asks of the agent; `surroundings` what the runner knows of this run."""
+    """Return an agent's system prompt. `surroundings` describes this run's checks and network."""
     identity = f"`{agent.id}`" + (f" ({agent.role})" if agent.role else "")
     sections = [
         prompt("base", identity=identity),
         tools and prompt("writer" if any(tool.writes for tool in tools) else "reader"),
-        duty,
+        supervisor_prompt,
         tools and surroundings and f"# This run\n\n{surroundings}",
         guidance and f"# The project's guidance\n\n{guidance.strip()}",
         instruction and f"# Your instructions\n\n{instruction.strip()}",

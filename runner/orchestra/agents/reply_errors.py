@@ -1,4 +1,4 @@
-"""Why a reply cannot be used as it is, worded for the model that sent it."""
+"""Finds what makes a model's reply unusable, and words it for the model."""
 
 import json
 import re
@@ -16,7 +16,8 @@ _BY_STOP = {
 }
 
 
-def to_reply(reply: Reply, schema: dict[str, Any] | None) -> str | None:
+def find_error(reply: Reply, schema: dict[str, Any] | None) -> str | None:
+    """Return what the model must correct in its reply, or None if the reply can be used."""
     if reply.stop is Stop.BAD_CALL:
         cause = f" ({one_line(reply.stop_detail, 300)})" if reply.stop_detail else ""
         return (
@@ -29,32 +30,33 @@ def to_reply(reply: Reply, schema: dict[str, Any] | None) -> str | None:
         return None
     if not reply.calls and not reply.text.strip():
         return "Your reply was empty. Call a tool, or give your final answer."
-    endings = [call.arguments for call in reply.calls if call.name == "finish"]
-    answer = endings[0].get("summary") if endings else None if reply.calls else reply.text
-    if not schema or answer is None or (endings and _gives_up(endings[0])):
+    finishes = [call.arguments for call in reply.calls if call.name == "finish"]
+    answer = finishes[0].get("summary") if finishes else None if reply.calls else reply.text
+    if not schema or answer is None or (finishes and _gives_up(finishes[0])):
         return None
-    return _to_answer(answer, schema)
+    return _schema_error(answer, schema)
 
 
 def fits(answer: str, schema: dict[str, Any]) -> bool:
-    return _to_answer(answer, schema) is None
+    """Return whether an answer is JSON that fits the schema."""
+    return _schema_error(answer, schema) is None
 
 
 def json_in(text: str) -> Any:
-    """The value of a text that is JSON, or that holds JSON in a code fence. Raises ValueError."""
+    """Parse a text that is JSON, or that holds JSON in a code fence. Raises `ValueError`."""
     fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
     return json.loads(fenced[1] if fenced else text)
 
 
-def _gives_up(ending: dict[str, Any]) -> bool:
-    """An agent that could not do its task may say why in words, and need not invent JSON."""
+def _gives_up(arguments: dict[str, Any]) -> bool:
+    """Return whether a `finish` call says that the task is not done. Its summary then need not be JSON."""
     try:
-        return outcome_named(str(ending.get("outcome"))) in INCOMPLETE
+        return outcome_named(str(arguments.get("outcome"))) in INCOMPLETE
     except ToolError:
         return False
 
 
-def _to_answer(answer: object, schema: dict[str, Any]) -> str | None:
+def _schema_error(answer: object, schema: dict[str, Any]) -> str | None:
     import jsonschema
     from referencing import Registry
     from referencing.exceptions import Unresolvable

@@ -1,4 +1,4 @@
-"""The ways in which a router chooses."""
+"""The strategies by which a router chooses a member: keyword, model, embedding or plug-in."""
 
 import re
 from dataclasses import dataclass, replace
@@ -21,6 +21,8 @@ _MAX_EMBEDDED = 4_000
 
 @dataclass(frozen=True)
 class Route:
+    """A router's choice."""
+
     agent: str | None
     """None where nobody fits."""
     reason: str = ""
@@ -28,10 +30,12 @@ class Route:
 
 
 def strategy_of(group: Group) -> str:
+    """Return the group's strategy. The default is `keyword` if any member has keywords, or else `llm`."""
     return group.strategy or ("keyword" if any(member.keywords for member in group.agents) else "llm")
 
 
 async def choose(context: Context, group: Group, task: str) -> Route:
+    """Choose a member for the task, by the group's strategy."""
     strategy = strategy_of(group)
     if strategy == "keyword":
         return by_keyword(group, task)
@@ -43,13 +47,16 @@ async def choose(context: Context, group: Group, task: str) -> Route:
 
 
 def by_keyword(group: Group, task: str) -> Route:
-    """A keyword matches at the start of a word: `test` finds "Tests", and not "latest"."""
+    """Choose the member with the most keywords in the task.
+
+    A keyword matches at the start of a word: `test` finds "Tests", but not "latest".
+    """
     text = " ".join(task.casefold().split())
 
     def found(member: Member) -> list[str]:
-        words = dict.fromkeys(" ".join(each.casefold().split()) for each in member.keywords)
+        words = dict.fromkeys(" ".join(keyword.casefold().split()) for keyword in member.keywords)
         return [
-            each for each in words if re.search(rf"(?:(?<![a-z0-9])|(?![a-z0-9])){re.escape(each)}", text)
+            word for word in words if re.search(rf"(?:(?<![a-z0-9])|(?![a-z0-9])){re.escape(word)}", text)
         ]
 
     best = max(group.agents, key=lambda member: len(found(member)))
@@ -59,6 +66,7 @@ def by_keyword(group: Group, task: str) -> Route:
 
 
 def routing_agent(group: Group, team: Team) -> Agent:
+    """Return the agent that chooses under the `llm` strategy."""
     agent = Agent(id="router", role="Chooses who takes a task", model=group.router_model, tools=())
     return agent.model_copy(update=inherited(agent, team))
 
@@ -72,8 +80,8 @@ async def _by_model(context: Context, group: Group, task: str) -> Route:
         return Outcome(reason, signal="route_to_agent", details=details)
 
     chooser = routing_agent(group, context.services.team)
-    seat = replace(context, controls=()).seat(chooser, controls=[FinalTool(route_to_agent)])
-    outcome = await seat.give(prompt("route", roster=roster(context, group.agents), task=task))
+    invocation = replace(context, controls=()).seat(chooser, controls=[FinalTool(route_to_agent)])
+    outcome = await invocation.give(prompt("route", roster=roster(context, group.agents), task=task))
     return Route(**outcome.details) if outcome.signal else Route(None, "the routing model chose nobody")
 
 
@@ -81,7 +89,7 @@ async def _by_embedding(context: Context, group: Group, task: str) -> Route:
     profiles = [" ".join([about(member) or member.id, *member.keywords]) for member in group.agents]
     model = embedder(group.embedding_model, context.services.home)
     wanted, *offered = await model.embed([text[:_MAX_EMBEDDED] for text in (task, *profiles)])
-    scores = [sum(a * b for a, b in zip(wanted, each, strict=True)) for each in offered]
+    scores = [sum(a * b for a, b in zip(wanted, vector, strict=True)) for vector in offered]
     # The vectors have length 1, so these are cosines.
     best = max(scores)
     return Route(group.agents[scores.index(best)].id, "its role is nearest in meaning", round(best, 3))

@@ -1,4 +1,4 @@
-"""Asking an agent that stopped with plain text to call `finish` or go on."""
+"""Asks an agent that stopped with plain text to call `finish` or continue."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,19 +15,19 @@ T = TypeVar("T")
 
 @dataclass
 class SecondAsk:
-    """The rest of a turn after the ask, and the plain answer that stands if it is cut short."""
+    """The rest of a turn after that request, and the plain answer that stands if the turn is cut short."""
 
     agent: str
     answer: str
     limits: TeamLimits
     redact: Redactor
     had_changed_files: bool
-    went_on: bool = False
+    continued: bool = False
 
     async def step(self, take: Callable[[], Awaitable[T]]) -> T | Announced:
         """Take a step, or announce that the plain answer stands."""
-        # With no change before the ask, going on shows that the text was no answer: the work itself runs out.
-        if self.went_on and not self.had_changed_files:
+        # An agent that had changed nothing and then continued was only narrating, so limits apply as usual.
+        if self.continued and not self.had_changed_files:
             return await take()
         timer, cause = asyncio.timeout(self.limits.spare_seconds), "The time limit is near."
         try:
@@ -40,8 +40,8 @@ class SecondAsk:
         except (LimitReached, AgentFailed) as error:
             cause = str(error)
         except Waiting:
-            # A piped script that has ended. One that answered the ask and then ended parks the run, as ever.
-            if self.went_on:
+            # A piped script has ended. If it did so after answering the second ask, the run waits as usual.
+            if self.continued:
                 raise
             return Announced(f"The input ended, so the last message of `{self.agent}` stands.")
         text = f"`{self.agent}` did not say whether its task is done, so its work is judged as it stands."

@@ -1,4 +1,4 @@
-"""Everything that the agents of one run share."""
+"""The objects that all agents of one run share."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from orchestra.agents.limits import TeamLimits
 from orchestra.agents.parallel_workspaces import ParallelWorkspaces
 from orchestra.agents.plugins import Plugins
 from orchestra.config.schema import Team
-from orchestra.core.codec import from_data
 from orchestra.core.home import OrchestraHome
 from orchestra.core.proof import Verifier
 from orchestra.core.secrets import Redactor
@@ -23,12 +22,14 @@ from orchestra.tools.toolbox import Toolbox
 
 @dataclass
 class RunServices:
+    """One run's settings, journal, models, tools and limits. `runs/services.py` builds it."""
+
     team: Team
     guidance: str
     guides_for: Callable[[str], Sequence[tuple[str, str]]]
-    """The path and text of each further guidance file that applies to a path."""
+    """Returns the path and text of each further guidance file that applies to a path."""
     surroundings: str
-    """What agents are told of this run's checks and network."""
+    """The part of the system prompt that describes this run's checks and network."""
     journal: Journal
     models: ModelPool
     toolbox: Toolbox
@@ -44,11 +45,11 @@ class RunServices:
     before_call: Callable[[], Awaitable[None]]
     """Starts the sandbox beside the first model call, and holds later calls until its setup has worked."""
     base_failures: Callable[[], str] = str
-    """What already fails on the base, once that is known, unless `surroundings` has it."""
+    """Returns what already fails on the base. Empty until that is known, or if `surroundings` says it."""
     planner: Scope | None = None
-    """Whose plan must be approved first. Until then, no tool may change files."""
+    """The agent whose plan awaits approval. While this is set, no tool may change files."""
 
     @property
     def verdict_version(self) -> int:
-        """The rules that the run began under."""
-        return from_data(RunSpec, self.journal.events[0].data).verdict_version
+        """The version of the verdict rules that the run began under."""
+        return RunSpec.of(self.journal.events[0]).verdict_version

@@ -1,4 +1,4 @@
-"""Carrying out the tool calls of one reply."""
+"""Executes the tool calls in a model's reply."""
 
 import re
 import time
@@ -20,6 +20,8 @@ _PATH_IN_COMMAND = re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]*")
 
 
 class ToolExecutor:
+    """Executes one agent's tool calls, and records each result with its secrets redacted."""
+
     def __init__(
         self,
         services: RunServices,
@@ -37,12 +39,14 @@ class ToolExecutor:
         self._output_limit = output_limit
         self._guides_seen: set[str] = set()
 
-    async def perform(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Outcome | None]:
-        """A result for every call, in the calls' order, and the outcome if one of them ended the turn."""
+    async def execute(self, calls: Sequence[ToolCall]) -> tuple[list[ToolResult], Outcome | None]:
+        """Return a result for each call, in order, and the outcome if one of the calls ended the turn."""
         results: dict[str, ToolResult] = {}
         outcome = None
-        endings_last = sorted(calls, key=lambda call: isinstance(self._controls.get(call.name), FinalTool))
-        for name, neighbours in groupby(endings_last, key=lambda call: call.name):
+        final_tools_last = sorted(
+            calls, key=lambda call: isinstance(self._controls.get(call.name), FinalTool)
+        )
+        for name, neighbours in groupby(final_tools_last, key=lambda call: call.name):
             batch = list(neighbours)
             if name not in self._controls:
                 for call in batch:
@@ -52,11 +56,11 @@ class ToolExecutor:
             for call, handled in zip(
                 batch, await self._controls[name].handle(batch, self._scope), strict=True
             ):
-                if isinstance(handled, Outcome) and any(each.is_error for each in results.values()):
+                if isinstance(handled, Outcome) and any(result.is_error for result in results.values()):
                     handled = ToolError("Your turn goes on, because another call in this reply failed.")
                 if isinstance(handled, Outcome):
                     outcome = outcome or handled
-                results[call.id] = await self._answer(call, handled)
+                results[call.id] = await self._record_control_result(call, handled)
         return [results[call.id] for call in calls], outcome
 
     async def _use_tool(self, call: ToolCall) -> ToolResult:
@@ -89,20 +93,21 @@ class ToolExecutor:
         except ToolError as error:
             return error
 
-    async def _answer(self, call: ToolCall, handled: Handled) -> ToolResult:
+    async def _record_control_result(self, call: ToolCall, handled: Handled) -> ToolResult:
         async def answer() -> ToolUsed:
             return ToolUsed(self._result(call, "Done." if isinstance(handled, Outcome) else handled))
 
         return (await self._scope.effect("tool", answer, inputs=call)).result
 
     def _result(self, call: ToolCall, answer: str | ToolError, extra: str = "") -> ToolResult:
-        # Tools cut their own output, saying how to see the rest. This is the bound for those that do not.
+        # Most tools shorten their own output and say how to see the rest. This limits those that do not.
         text = clip(self._services.redact(str(answer)), self._output_limit + 1000) + self._services.redact(
             extra
         )
         return ToolResult(call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError))
 
     def _new_guides(self, call: ToolCall) -> dict[str, str]:
+        """Return the guidance files, by path, that apply to a call and are new to the agent."""
         paths = _PATH_IN_COMMAND.findall(str(call.arguments.get("command", ""))[:2000])
         if "path" in call.arguments:
             paths.append(str(call.arguments["path"]))

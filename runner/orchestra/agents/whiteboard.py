@@ -1,4 +1,4 @@
-"""An append-only board of messages by topic. It is a view of the journal's `posted` events."""
+"""The whiteboard: an append-only list of posts by topic, read from the journal's `posted` events."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from orchestra.core.effects import Posted, Remembered
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Event
 from orchestra.core.messages import ToolCall
+from orchestra.core.notes import WarningNote
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import encodable
 from orchestra.journal.journal import Journal
@@ -22,23 +23,26 @@ EVERY_TOPIC = "*"
 
 @dataclass(frozen=True)
 class Post:
+    """A message on the whiteboard."""
+
     number: int
-    """Its place on the whole board, from 1."""
+    """Its position on the whole board, from 1."""
     agent: str
     topic: str
     text: str
 
 
 def posts(journal: Journal, topic: str | None = None) -> list[Post]:
+    """Return the posts on one topic or on all, oldest first."""
     board = (_post(number, event) for number, event in enumerate(journal.of_kind(Posted.kind), 1))
-    return [each for each in board if _covers(topic or EVERY_TOPIC, each)]
+    return [post for post in board if _covers(topic or EVERY_TOPIC, post)]
 
 
 def subscribe(journal: Journal, subscribers: Mapping[str, Callable[[Post], object]]) -> None:
-    """Each hears of the new posts on its topic, once they are recorded."""
+    """Call each subscriber with every new post on its topic, once the post is recorded."""
 
-    def hear(event: Event) -> None:
-        if event.kind != Posted.kind:
+    def notify(event: Event) -> None:
+        if not isinstance(event.payload, Posted):
             return
         new = _post(len(journal.of_kind(Posted.kind)), event)
         for topic, subscriber in subscribers.items():
@@ -46,20 +50,23 @@ def subscribe(journal: Journal, subscribers: Mapping[str, Callable[[Post], objec
                 if _covers(topic, new):
                     subscriber(new)
             except Exception as error:
-                journal.note("warning", {"text": f"The subscriber to `{topic}` failed: {error!r}"})
+                journal.note(WarningNote(f"The subscriber to `{topic}` failed: {error!r}"))
 
-    journal.listeners.append(hear)
+    journal.listeners.append(notify)
 
 
 def draft(topic: str, text: str, redact: Redactor) -> Posted:
+    """Return a validated, redacted message for `publish`. Raises `ToolError`."""
     if not topic.strip() or len(topic) > MAX_TOPIC_LENGTH:
         raise ToolError(f"A topic has from 1 to {MAX_TOPIC_LENGTH} characters.")
     if not text.strip() or len(text) > MAX_MESSAGE_LENGTH:
         raise ToolError(f"A message has from 1 to {MAX_MESSAGE_LENGTH:,} characters.")
-    return Posted(*(encodable(redact(each)) for each in (topic.strip(), text)))
+    return Posted(*(encodable(redact(part)) for part in (topic.strip(), text)))
 
 
 async def publish(scope: Scope, message: Posted) -> None:
+    """Record a message on the whiteboard."""
+
     async def post() -> Posted:
         return message
 
@@ -70,6 +77,8 @@ TOOLS: dict[str, Callable[..., None]] = {"post_message": post_message, "read_mes
 
 
 class WhiteboardTool:
+    """Answers calls of `post_message` or `read_messages`."""
+
     def __init__(self, name: str, redact: Redactor, output_limit: int) -> None:
         self._redact = redact
         self._output_limit = output_limit
@@ -96,21 +105,22 @@ class WhiteboardTool:
     def _page(self, journal: Journal, topic: str | None, after: int) -> str:
         page: list[str] = []
         room = self._output_limit
-        for each in posts(journal, topic):
-            if each.number <= after:
+        for post in posts(journal, topic):
+            if post.number <= after:
                 continue
-            entry = f"#{each.number} [{each.topic}] {each.agent}: {each.text}"
+            entry = f"#{post.number} [{post.topic}] {post.agent}: {post.text}"
             room -= len(entry) + 2
             if page and room < 0:
-                page.append(f"[There are more. Read on with after={each.number - 1}.]")
+                page.append(f"[There are more. Read on with after={post.number - 1}.]")
                 break
             page.append(entry)
-        topics = ", ".join(dict.fromkeys(each.topic for each in posts(journal)))
+        topics = ", ".join(dict.fromkeys(post.topic for post in posts(journal)))
         return "\n\n".join(page) or "No messages." + (f" The board's topics: {topics}" if topics else "")
 
 
 def _post(number: int, event: Event) -> Post:
-    return Post(number, event.agent, event.data["topic"], event.data["text"])
+    posted = Posted.of(event)
+    return Post(number, event.agent, posted.topic, posted.text)
 
 
 def _covers(topic: str, post: Post) -> bool:

@@ -1,1 +1,4 @@
-"""The tools that agents call, one module per family."""
+"""The tools that agents call. `registry.py` lists the built-in ones.
+
+The name, signature and docstring of a tool's function are sent to models, so editing them changes behaviour.
+"""

@@ -1,4 +1,4 @@
-"""The plan and the artifacts: what agents hand to people and to each other, outside the repository."""
+"""The tools for plans and artifacts, which are kept in the journal instead of the repository."""
 
 import re
 from typing import TYPE_CHECKING, Annotated
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BeforeValidator, Field
 
 from orchestra.core.errors import ToolError
+from orchestra.core.notes import ArtifactWritten, PlanWritten
 from orchestra.core.text import suggest
 from orchestra.tools.context import ToolContext
 
@@ -18,7 +19,7 @@ _TASK_BOX = re.compile(r"^(?:[-*] +)?(?:\[([ xX])\] *)?")
 
 
 def _as_text(step: object) -> object:
-    """Models that learnt another runner's plan tool send each step as an object with a status."""
+    """Convert a step to text. Models that learnt another runner's plan tool send an object with a status."""
     if not isinstance(step, dict):
         return step
     words = " ".join(str(value) for key, value in step.items() if key not in ("status", "done", "id"))
@@ -30,7 +31,7 @@ async def update_plan(
     steps: Annotated[list[Annotated[str, BeforeValidator(_as_text)]], Field(min_length=1)],
 ) -> str:
     """Set your whole plan, which the user sees. Start each finished step with `[x] `."""
-    context.run.journal.note("plan", {"agent": context.agent, "text": "\n".join(map(_as_task, steps))})
+    context.run.journal.note(PlanWritten(context.agent, "\n".join(map(_as_task, steps))))
     return "Plan updated."
 
 
@@ -45,19 +46,22 @@ async def save_artifact(
 
 
 def save(journal: "Journal", agent: str, name: str, content: str) -> None:
-    journal.note("artifact", {"agent": agent, "name": name, "content": content})
+    """Record an artifact. It replaces any earlier one of the same name."""
+    journal.note(ArtifactWritten(agent, name, content))
 
 
 def read(journal: "Journal", name: str) -> str:
-    artifacts = {event.data["name"]: event.data["content"] for event in journal.of_kind("artifact")}
+    """Return an artifact's content. Raises `ToolError`."""
+    artifacts = {artifact.name: artifact.content for artifact in journal.payloads(ArtifactWritten)}
     if name not in artifacts:
         raise ToolError(f"There is no artifact `{name}`. {suggest(name, artifacts)}")
-    return str(artifacts[name])
+    return artifacts[name]
 
 
 def plan_of(journal: "Journal", agent: str) -> str:
-    plans = (event.data for event in reversed(journal.of_kind("plan")))
-    return next((str(plan["text"]) for plan in plans if plan["agent"] == agent), "")
+    """Return an agent's latest plan, or an empty string."""
+    plans = reversed(journal.payloads(PlanWritten))
+    return next((plan.text for plan in plans if plan.agent == agent), "")
 
 
 def _as_task(step: str) -> str:

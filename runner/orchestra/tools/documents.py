@@ -1,4 +1,4 @@
-"""Searching the repository's documents by meaning."""
+"""Finds a repository's documents, and indexes them for search by meaning."""
 
 import asyncio
 import posixpath
@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from orchestra.core.errors import ToolError
 from orchestra.core.events import Note
+from orchestra.core.notes import ProgressNote
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, count, suggest
 from orchestra.repo.trees import CommitTree
@@ -26,13 +27,14 @@ _PROSE = (
 
 
 class Documents:
-    """The documents as of a workspace's last checkpoint, read from Git on the host."""
+    """Finds the documents in a commit, using Git on the host."""
 
     def __init__(self, patterns: Sequence[str], files_at: Callable[[str], CommitTree]) -> None:
         self._patterns = patterns
         self._files_at = files_at
 
     def find(self, commit: str, category: str = "") -> tuple[CommitTree, list[str]]:
+        """Return a commit's files, and the paths of its documents in `category`. Raises `ToolError`."""
         from pathspec import GitIgnoreSpec
 
         files = self._files_at(commit)
@@ -56,6 +58,8 @@ class Documents:
 
 
 class Index:
+    """Embeds documents when they are first searched, and finds the passages nearest to a query."""
+
     def __init__(self, embedder: Embedder, store: VectorStore, redact: Redactor, note: Note) -> None:
         self._note = note
         self._embedder = embedder
@@ -64,6 +68,7 @@ class Index:
         self._updating = asyncio.Lock()
 
     async def search(self, files: CommitTree, paths: Sequence[str], query: str, top_k: int, room: int) -> str:
+        """Return the `top_k` nearest passages in `paths`, in about `room` characters."""
         sizes = await asyncio.to_thread(files.sizes, paths)
         too_large = [path for path in paths if sizes[path] > MAX_DOCUMENT_SIZE]
         blobs = {
@@ -90,17 +95,19 @@ class Index:
         return "\n\n".join(shown) or "These documents are empty."
 
     async def _update(self, files: CommitTree, blobs: Mapping[str, str]) -> None:
-        """Saves as it goes, so that a stopped run keeps what it has embedded."""
+        """Embed the documents that the store lacks. Saves as it goes, so that a stopped run loses little."""
         model = self._embedder.name
         missing = sorted(blobs.keys() - await asyncio.to_thread(self._store.known, model, blobs))
         if missing:
-            self._note("progress", {"text": f"Indexing {count(len(missing), 'document')} with {model}"})
+            self._note(ProgressNote(f"Indexing {count(len(missing), 'document')} with {model}"))
         places: list[tuple[str, int, int, int]] = []
         texts: list[str] = []
         for blob in missing:
-            for ordinal, each in enumerate(passages(await asyncio.to_thread(self._text, files, blobs[blob]))):
-                places.append((blob, ordinal, each.first_line, each.last_line))
-                texts.append(each.text)
+            for ordinal, passage in enumerate(
+                passages(await asyncio.to_thread(self._text, files, blobs[blob]))
+            ):
+                places.append((blob, ordinal, passage.first_line, passage.last_line))
+                texts.append(passage.text)
             if len(texts) >= _PASSAGES_PER_SAVE or blob == missing[-1]:
                 vectors = await self._embedder.embed(texts)
                 rows = [VectorRow(*place, vector) for place, vector in zip(places, vectors, strict=True)]

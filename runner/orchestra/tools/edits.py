@@ -1,4 +1,4 @@
-"""Changing a file's text while every untouched byte stays as it was."""
+"""Edits a file's text while leaving every other byte as it was."""
 
 import codecs
 import difflib
@@ -15,6 +15,7 @@ _USE_THE_SHELL = "Use the shell, with iconv or a script that names the file's en
 
 
 def decode(data: bytes) -> str:
+    """Decode UTF-8 in such a way that `encode` restores any invalid bytes."""
     return data.decode(errors="surrogateescape")
 
 
@@ -23,7 +24,7 @@ def encode(text: str) -> bytes:
 
 
 def is_utf8(text: str) -> bool:
-    """Whether `decode` could read every byte."""
+    """Return whether `decode` could read every byte."""
     return not _STRAY_BYTE.search(text)
 
 
@@ -38,7 +39,7 @@ def require_text(text: str) -> None:
 
 def _require_same_encoding(text: str, added: str, kept: str = "") -> None:
     """Refuse to put UTF-8 into a file that has another encoding. The characters of `kept` came from it."""
-    if not is_utf8(text) and (foreign := [each for each in added if not each.isascii() and each not in kept]):
+    if not is_utf8(text) and (foreign := [char for char in added if not char.isascii() and char not in kept]):
         raise ToolError(
             f"The file is not valid UTF-8, and the file tools write only UTF-8: `{foreign[0]}` would mix or"
             f" change its encoding, so nothing changed. ASCII edits work. {_USE_THE_SHELL}"
@@ -46,7 +47,7 @@ def _require_same_encoding(text: str, added: str, kept: str = "") -> None:
 
 
 def in_style_of(existing: str, text: str) -> str:
-    """`text` as a whole new version of a file: with that file's line endings and byte order mark."""
+    """Return `text` with the line endings and byte order mark of the file that it replaces."""
     require_text(existing)
     _require_same_encoding(existing, text)
     mark = BYTE_ORDER_MARK if existing.startswith(BYTE_ORDER_MARK) else ""
@@ -55,7 +56,10 @@ def in_style_of(existing: str, text: str) -> str:
 
 
 def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
-    """The edited text, and the line on which the edit starts. Line endings match whichever way they are given."""
+    """Replace the only match of `old`, and return the new text and the line where the edit starts.
+
+    LF and CRLF match each other. Raises `ToolError` unless there is exactly one match.
+    """
     if not old:
         raise ToolError("`old` is empty. Give the text to replace, or use write_file for a whole file.")
     if old == new:
@@ -126,7 +130,10 @@ def _why_not_found(text: str, old: str, new: str) -> str:
 
 
 def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:
-    """Each line that is in both votes for a start; with none, the longest line's closest match decides."""
+    """Return the index of the line where `wanted` most nearly matches.
+
+    Each line that is in both votes for a start. If there is none, the longest line's closest match decides.
+    """
     stripped = [line.strip()[:300] for line in lines]
     offsets = {line.strip()[:300]: offset for offset, line in enumerate(wanted) if line.strip()}
     votes: Counter[int] = Counter()

@@ -1,4 +1,4 @@
-"""Text as vectors, from a model on this machine or from a provider's."""
+"""Turns text into vectors, with a local model or a provider's."""
 
 import asyncio
 import math
@@ -32,18 +32,22 @@ _Backend = Callable[[list[str]], Awaitable[Vectors]]
 
 @dataclass(frozen=True)
 class Embedder:
+    """An embedding model."""
+
     name: str
     _backend: _Backend
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        """Vectors of length one, so that a dot product is their cosine. Raises `RunFailed`."""
+        """Return a unit vector for each text, so that a dot product is a cosine. Raises `RunFailed`."""
         # Providers refuse an empty text, and some refuse a long one.
         fitted = [encodable(text.strip()[:MAX_TEXT_LENGTH]) or "." for text in texts]
         vectors: Vectors = []
         for start in range(0, len(fitted), _BATCH):
             batch = fitted[start : start + _BATCH]
             try:
-                vectors += (_unit(each) for _, each in zip(batch, await self._backend(batch), strict=True))
+                vectors += (
+                    _unit(vector) for _, vector in zip(batch, await self._backend(batch), strict=True)
+                )
             except Exception as error:
                 cause = one_line(str(error) or type(error).__name__, 500)
                 raise RunFailed(f"The embedding model {self.name} failed: {cause}") from error
@@ -51,7 +55,10 @@ class Embedder:
 
 
 def embedder(model: str | None, home: OrchestraHome) -> Embedder:
-    """Loads and calls nothing, so it also serves as a check: a missing extra or key is a `UsageError`."""
+    """Return the embedding model `PROVIDER/NAME`, or the default one.
+
+    It loads and calls nothing, so it also serves as a check: a missing extra or key raises `UsageError`.
+    """
     model = (model or DEFAULT_MODEL).strip()
     provider, _, name = model.partition("/")
     provider = {"google": "gemini"}.get(provider.lower(), provider.lower())
@@ -97,7 +104,7 @@ def _load(name: str, folder: str) -> "TextEmbedding":
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    known = {each["model"] for each in TextEmbedding.list_supported_models()}
+    known = {model["model"] for model in TextEmbedding.list_supported_models()}
     if f"local/{name}" == DEFAULT_MODEL and name not in known:
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
     return TextEmbedding(name, cache_dir=folder)
@@ -130,7 +137,7 @@ async def _ask_openai(name: str, url: str, key: str | None, texts: list[str]) ->
         http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_local(url)),
     ) as client:
         reply = await client.embeddings.create(model=name, input=texts, encoding_format="float")
-    return [each.embedding for each in sorted(reply.data, key=lambda each: each.index)]
+    return [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
 
 
 def _gemini(name: str) -> _Backend:
@@ -148,4 +155,4 @@ async def _ask_gemini(name: str, key: str, texts: list[str]) -> Vectors:
     contents: list[types.ContentUnion] = [types.Content(parts=[types.Part(text=text)]) for text in texts]
     async with Client(api_key=key, vertexai=False, http_options=options).aio as client:
         reply = await client.models.embed_content(model=name, contents=contents)
-    return [each.values or [] for each in reply.embeddings or ()]
+    return [item.values or [] for item in reply.embeddings or ()]

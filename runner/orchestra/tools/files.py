@@ -1,4 +1,4 @@
-"""Reading, writing and editing files."""
+"""The tools that read, write and edit files."""
 
 import re
 from typing import Annotated

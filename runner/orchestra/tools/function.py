@@ -1,4 +1,4 @@
-"""A Python function as a tool: its signature is the schema, and its docstring the description."""
+"""Makes a tool from a Python function."""
 
 import asyncio
 import inspect
@@ -15,7 +15,10 @@ from orchestra.core.workspace import Workspace
 
 
 class FunctionTool:
-    """A parameter named `workspace` is hidden from the model, and receives the agent's workspace."""
+    """A tool whose schema is a function's signature, and whose description is its docstring.
+
+    A parameter named `workspace` is hidden from the model, and receives the agent's workspace.
+    """
 
     def __init__(self, function: Callable[..., Any], *, writes: bool = False) -> None:
         self.writes = writes
@@ -24,35 +27,39 @@ class FunctionTool:
         parameters = dict(inspect.signature(function).parameters)
         self._takes_workspace = parameters.pop("workspace", None) is not None
         fields: dict[str, Any] = {
-            name: (hints.get(name, Any), ... if each.default is each.empty else each.default)
-            for name, each in parameters.items()
+            name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in parameters.items()
         }
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         self._arguments = create_model(function.__name__, __config__=config, **fields)
         description = " ".join((inspect.getdoc(function) or function.__name__).split())
-        self.spec = ToolSpec(function.__name__, description, _lean(self._arguments.model_json_schema()))
+        self.spec = ToolSpec(function.__name__, description, _simplified(self._arguments.model_json_schema()))
 
     def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Validate a model's arguments, and return them as keyword arguments. Raises `ToolError`."""
         fields = self._arguments.model_fields
         # Models often send null for an argument that they mean to leave out.
         given = {
-            k: v for k, v in arguments.items() if v is not None or k not in fields or fields[k].is_required()
+            name: value
+            for name, value in arguments.items()
+            if value is not None or name not in fields or fields[name].is_required()
         }
         try:
             return dict(self._arguments.model_validate(given))
         except ValidationError as error:
             faults = (
-                f"`{'.'.join(map(str, each['loc']))}`: "
+                f"`{'.'.join(map(str, detail['loc']))}`: "
                 + (
-                    f"no such argument. {suggest(str(each['loc'][-1]), fields)}"
-                    if each["type"] == "extra_forbidden"
-                    else f"{each['msg']}."
+                    f"no such argument. {suggest(str(detail['loc'][-1]), fields)}"
+                    if detail["type"] == "extra_forbidden"
+                    else f"{detail['msg']}."
                 )
-                for each in error.errors()[:10]
+                for detail in error.errors()[:10]
             )
             raise ToolError(f"Bad arguments for {self.spec.name}. {' '.join(faults)}") from None
 
     async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+        """Call the function, in a thread unless it is async. A result that is not text becomes JSON."""
         parsed = self.parse(arguments)
         if self._takes_workspace:
             parsed["workspace"] = workspace
@@ -68,14 +75,14 @@ class FunctionTool:
             raise ToolError(f"{self.spec.name} failed: {type(error).__name__}: {error}") from error
 
 
-def _lean(schema: dict[str, Any]) -> dict[str, Any]:
+def _simplified(schema: dict[str, Any]) -> dict[str, Any]:
     """Drop what costs tokens on every call and tells a model nothing: titles, and "or null"."""
-    lean = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    simple = {key: value for key, value in schema.items() if key != "title" and value is not None}
     for key in ("properties", "$defs"):
-        if key in lean:
-            lean[key] = {name: _lean(each) for name, each in lean[key].items()}
-    choices = [each for each in lean.get("anyOf", ()) if each != {"type": "null"}]
+        if key in simple:
+            simple[key] = {name: _simplified(child) for name, child in simple[key].items()}
+    choices = [choice for choice in simple.get("anyOf", ()) if choice != {"type": "null"}]
     if len(choices) == 1:
-        del lean["anyOf"]
-        lean |= choices[0]
-    return lean
+        del simple["anyOf"]
+        simple |= choices[0]
+    return simple

@@ -1,4 +1,4 @@
-"""The languages that can be parsed, and the nodes of each one's grammar that define something."""
+"""The languages that can be parsed, and the kinds of syntax node that define a name in each."""
 
 import posixpath
 import sys
@@ -10,6 +10,8 @@ HAS_LIBRARY = sys.version_info < (3, 15)
 
 @dataclass(frozen=True)
 class Language:
+    """How to find definitions in one language. Extensions and node kinds are separated by spaces."""
+
     name: str
     """As ast-grep spells it."""
     extensions: str
@@ -81,8 +83,11 @@ LANGUAGES = (
     Language("bash", "sh bash", "function_definition"),
     Language("lua", "lua", "function_declaration"),
 )
-_BY_EXTENSION = {f".{each}": language for language in LANGUAGES for each in language.extensions.split()}
+_BY_EXTENSION = {
+    f".{extension}": language for language in LANGUAGES for extension in language.extensions.split()
+}
 
 
 def language_of(path: str) -> Language | None:
+    """Return the grammar for a file's extension, if there is one."""
     return _BY_EXTENSION.get(posixpath.splitext(path)[1].lower())

@@ -1,4 +1,4 @@
-"""One connection to an MCP server. Importing this takes a second or two, for the SDK."""
+"""Connects to an MCP server. Importing this module loads the SDK, which takes a second or two."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ MAX_EVENT_BYTES = 32 * 2**20
 MIN_START_SECONDS = 120.0
 _SHOWN_LOG_LENGTH = 1_500
 _CLOSE_SECONDS = 10
-# The SDK ends a server's process group only when the server itself outstays its welcome. This ends the
+# The SDK ends a server's process group only if the server is slow to exit. This ends the
 # group in every case, and with it any child that would hold a dead server's output open.
 _LAUNCH = '"$@"; echo "[exit code $?]" >&2; kill -s KILL -- -$$'
 
@@ -40,7 +40,10 @@ for _logger in ("mcp", "client"):
 
 
 class Connection:
-    """The SDK's client must be entered and left by one task, so a task of its own holds it open."""
+    """One connection to an MCP server.
+
+    The SDK's client must be entered and left by the same task, so a separate task holds it open.
+    """
 
     def __init__(self, settings: ServerSettings, redact: Redactor) -> None:
         self._settings = settings
@@ -74,7 +77,7 @@ class Connection:
         raise RunFailed(self._report(f"lists its tools on more than {MAX_PAGES} pages."))
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        """A call is never sent twice, since the server may have acted on it."""
+        """Call a tool. A call is never retried, since the server may have acted on it."""
         client = await self._opened()
         self._refusal = ""
         try:
@@ -152,7 +155,9 @@ class Connection:
             raise
 
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
-        """The SSE transport passes its own defaults, such as a read timeout that would end an idle stream."""
+        """Return an HTTP client. It ignores the SSE transport's defaults, whose timeout would end an idle
+        stream.
+        """
         return httpx2.AsyncClient(
             headers=self._settings.headers,
             timeout=httpx2.Timeout(30, read=None),
@@ -161,13 +166,14 @@ class Connection:
         )
 
     async def _note_refusal(self, response: httpx2.Response) -> None:
-        """The SDK reports every HTTP error in the same words."""
+        """Remember an HTTP error's status, because the SDK reports them all in the same words."""
         if response.request.method == "POST":
             self._may_be_sse = response.status_code in (400, 404, 405)
             remedy = "Check its `headers`." if response.status_code in (401, 403) else "Check its `url`."
             self._refusal = f"(HTTP {response.status_code}). {remedy}" if response.is_error else ""
 
     def _report(self, what: str) -> str:
+        """Return an error message about the server, with the end of its error output."""
         length = _SHOWN_LOG_LENGTH + self._redact.longest
         start = max(0, os.fstat(self._log.fileno()).st_size - length)
         log = os.pread(self._log.fileno(), length, start).decode(errors="replace")

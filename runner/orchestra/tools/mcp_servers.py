@@ -1,4 +1,4 @@
-"""The MCP servers of one run, and their tools."""
+"""Offers the tools of a run's MCP servers to its agents."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestra.core.errors import RunFailed, ToolError
+from orchestra.core.notes import McpToolsListed
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, suggest
 from orchestra.core.tool import Tool, ToolSpec
@@ -40,26 +41,28 @@ class _McpTool:
 
 
 class McpServers:
+    """The MCP servers of one run. Each is started or connected to when it is first needed."""
+
     def __init__(self, settings: Sequence[ServerSettings], journal: Journal, redact: Redactor) -> None:
-        redact.add(*(secret for each in settings for secret in each.secrets))
-        self._servers = {each.name: _Server(each, journal, redact) for each in settings}
+        redact.add(*(secret for server in settings for secret in server.secrets))
+        self._servers = {server.name: _Server(server, journal, redact) for server in settings}
 
     async def tools(self, servers: Sequence[str], taken: Collection[str], *, read_only: bool) -> list[Tool]:
-        """The tools of some servers, under names that are not yet `taken`."""
+        """Return the tools of some servers, under names that are not yet `taken`."""
         chosen = [self._servers[name] for name in servers]
         listings = await asyncio.gather(*(server.listing() for server in chosen))
         tools: list[Tool] = []
         names = set(taken)
         for server, listing in zip(chosen, listings, strict=True):
-            for each in listing:
-                if read_only and each["changes_things"]:
+            for listed in listing:
+                if read_only and listed["changes_things"]:
                     continue
-                name = unused(f"mcp__{server.name}__{each['name']}", names)
+                name = unused(f"mcp__{server.name}__{listed['name']}", names)
                 names.add(name)
-                schema, own_names = offered_schema(each["schema"])
-                spec = ToolSpec(name, each["description"], schema)
+                schema, own_names = offered_schema(listed["schema"])
+                spec = ToolSpec(name, listed["description"], schema)
                 tools.append(
-                    _McpTool(spec, own_names, partial(server.call, each["name"]), each["changes_things"])
+                    _McpTool(spec, own_names, partial(server.call, listed["name"]), listed["changes_things"])
                 )
         return tools
 
@@ -78,13 +81,13 @@ class _Server:
         self._closed = False
 
     async def listing(self) -> list[Json]:
-        """Asked for once and journalled, so that a resumed run connects only to make a new call."""
+        """Return the server's tools. They are recorded, so a resumed run connects only to make a new call."""
         async with self._listing:
-            for event in self._journal.of_kind("mcp_tools"):
-                if event.data["server"] == self.name:
-                    return list(event.data["tools"])
+            for listed in self._journal.payloads(McpToolsListed):
+                if listed.server == self.name:
+                    return list(listed.tools)
             tools: list[Json] = json.loads(json.dumps(await self._list()), object_hook=self._without_secrets)
-            self._journal.note("mcp_tools", {"server": self.name, "tools": tools})
+            self._journal.note(McpToolsListed(self.name, tuple(tools)))
             return tools
 
     async def call(self, tool: str, arguments: Json) -> str:
@@ -121,7 +124,7 @@ class _Server:
                 f"The MCP server `{self.name}` has {len(wanted):,} tools, and the limit is {MAX_TOOLS}."
                 " Name the ones to offer under its `tools`."
             )
-        marks_readers = any(each.annotations and each.annotations.read_only_hint for each in offered.values())
+        marks_readers = any(tool.annotations and tool.annotations.read_only_hint for tool in offered.values())
         return [
             {
                 "name": tool.name,
@@ -133,14 +136,17 @@ class _Server:
         ]
 
     def _without_secrets(self, fields: Json) -> Json:
-        """A server may show its settings as an argument's default."""
+        """Redact the strings in an object, since a server may show its settings as an argument's default."""
         return {
             key: self._redact(value) if isinstance(value, str) else value for key, value in fields.items()
         }
 
 
 def _changes_things(tool: "types.Tool", marks_readers: bool) -> bool:
-    """`readOnlyHint` is false by default, but that says nothing where a server gives no such hints at all."""
+    """Return whether a tool may have side effects, going by its annotations.
+
+    `readOnlyHint` is false by default, but that says nothing if the server gives no such hints at all.
+    """
     hints = tool.annotations
     if hints and hints.read_only_hint is not None:
         return not hints.read_only_hint

@@ -1,4 +1,4 @@
-"""An MCP server's settings, made ready for this machine."""
+"""Resolves an MCP server's settings against this machine's variables and folders."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _FOR_THE_NETWORK = (
 
 @dataclass(frozen=True)
 class ServerSettings:
+    """An MCP server's settings, with variables filled in."""
+
     name: str
     command: Sequence[str]
     """The program and its arguments. Empty for a server that has a `url`."""
@@ -34,7 +36,7 @@ class ServerSettings:
     secrets: Sequence[str] = field(repr=False)
 
     def check(self) -> None:
-        """Raises what can be known to be wrong without starting or calling the server."""
+        """Raise `UsageError` for any problem that shows without starting or calling the server."""
         if fault := self._program_fault() if self.command else self._address_fault():
             raise UsageError(f"The MCP server `{self.name}` cannot be used: {fault}")
 
@@ -57,7 +59,7 @@ class ServerSettings:
 
 
 def server_settings(name: str, written: Mapping[str, Any], root: Path) -> ServerSettings:
-    """`written` has the keys of an entry of `mcp_servers`. A relative `cwd` starts from `root`."""
+    """Resolve `written`, an entry of `mcp_servers`. A relative `cwd` starts from `root`."""
 
     def filled(text: str) -> str:
         return expand(text, f"mcp_servers.{name}")

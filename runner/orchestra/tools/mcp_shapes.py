@@ -1,4 +1,4 @@
-"""An MCP server's schemas as providers take them, and its results as text."""
+"""Converts an MCP server's schemas into ones that providers accept, and its results into text."""
 
 import json
 import re
@@ -13,6 +13,7 @@ _SCHEMAS = ("items", "additionalProperties", "prefixItems", "anyOf", "oneOf", "a
 
 
 def unused(name: str, taken: Container[str]) -> str:
+    """Return `name`, with a number added if it is taken."""
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -21,19 +22,19 @@ def unused(name: str, taken: Container[str]) -> str:
 
 
 def offered_schema(schema: Json) -> tuple[Json, dict[str, str]]:
-    """The schema to offer, and the server's own name for each argument that had to be renamed.
+    """Return the schema to offer a model, and the server's own name for each renamed argument.
 
-    The adapters see to a tool's name, and to alternatives at the root.
+    The provider adapters deal with the tool's name, and with alternatives at the root.
     """
     section, _, name = str(schema.get("$ref", "")).removeprefix("#/").partition("/")
-    root = _mended(schema | _object(_object(schema.get(section)).get(name)))
+    root = _repaired(schema | _object(_object(schema.get(section)).get(name)))
     root = {key: value for key, value in root.items() if key not in _NOT_AT_THE_ROOT}
     properties = _object(root.get("properties"))
     offered: dict[str, str] = {}
     for own in properties:
         plain = re.sub(r"[^a-zA-Z0-9_.-]", "_", own)[:60] or "_"
         offered[own] = own if plain == own else unused(plain, {*properties, *offered.values()})
-    root |= {"type": "object", "properties": {offered[own]: each for own, each in properties.items()}}
+    root |= {"type": "object", "properties": {offered[own]: child for own, child in properties.items()}}
     if "required" in root:
         root["required"] = [
             offered[own] for own in root["required"] if isinstance(own, str) and own in offered
@@ -42,7 +43,7 @@ def offered_schema(schema: Json) -> tuple[Json, dict[str, str]]:
 
 
 def result_text(result: Json) -> str:
-    """`result` is a call's result, spelt as on the wire."""
+    """Return a call's result, given as the protocol's JSON, as text for a model."""
     blocks = result.get("content", ())
     texts = [_block_text(block) for block in blocks]
     if "structuredContent" in result and not any(block["type"] == "text" for block in blocks):
@@ -64,18 +65,21 @@ def _object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _mended(schema: Any) -> Any:
-    """OpenAI and Gemini refuse an array without `items`, and Anthropic the `required: true` of old drafts."""
+def _repaired(schema: Any) -> Any:
+    """Repair what providers refuse in a schema.
+
+    OpenAI and Gemini refuse an array without `items`, and Anthropic the `required: true` of old drafts.
+    """
     if isinstance(schema, list):
-        return [_mended(each) for each in schema]
+        return [_repaired(child) for child in schema]
     if not isinstance(schema, dict):
         return schema
-    mended = {key: value for key, value in schema.items() if key != "required" or isinstance(value, list)}
+    repaired = {key: value for key, value in schema.items() if key != "required" or isinstance(value, list)}
     for key in _SCHEMAS_BY_NAME:
-        if key in mended:
-            mended[key] = {name: _mended(each) for name, each in _object(mended[key]).items()}
-    mended |= {key: _mended(mended[key]) for key in _SCHEMAS if key in mended}
-    kinds = mended.get("type")
+        if key in repaired:
+            repaired[key] = {name: _repaired(child) for name, child in _object(repaired[key]).items()}
+    repaired |= {key: _repaired(repaired[key]) for key in _SCHEMAS if key in repaired}
+    kinds = repaired.get("type")
     if "array" in (kinds if isinstance(kinds, list) else [kinds]):
-        mended.setdefault("items", {})
-    return mended
+        repaired.setdefault("items", {})
+    return repaired

@@ -1,4 +1,4 @@
-"""Cutting a document into passages that an embedding model can take in whole."""
+"""Splits a document into passages that are short enough for an embedding model."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ _UNDERLINE = re.compile(r"([=~^-])\1{2,}\s*")
 
 @dataclass(frozen=True)
 class Passage:
+    """A run of lines from one section of a document."""
+
     first_line: int
     last_line: int
     text: str
@@ -19,32 +21,32 @@ class Passage:
 
 
 def passages(document: str) -> Iterator[Passage]:
-    """A passage never spans two sections. A line too long for one is shared among several."""
+    """Yield a document's passages. None spans two sections, and a very long line is split among several."""
     for heading, section in _sections(document.split("\n")):
         pieces = (
             (number, line[start : start + PASSAGE_LENGTH])
             for number, line in section
             for start in range(0, len(line), PASSAGE_LENGTH)
         )
-        held: list[tuple[int, str]] = []
+        pending: list[tuple[int, str]] = []
         length = 0
         for number, piece in pieces:
-            if held and length + len(piece) > PASSAGE_LENGTH:
-                yield _passage(heading, held)
-                held, length = [], 0
-            held.append((number, piece))
+            if pending and length + len(piece) > PASSAGE_LENGTH:
+                yield _passage(heading, pending)
+                pending, length = [], 0
+            pending.append((number, piece))
             length += len(piece) + 1
-        if held:
-            yield _passage(heading, held)
+        if pending:
+            yield _passage(heading, pending)
 
 
-def _passage(heading: str, held: list[tuple[int, str]]) -> Passage:
-    text = "\n".join(piece for _, piece in held)
-    return Passage(held[0][0], held[-1][0], text if text.startswith(heading) else f"{heading}\n{text}")
+def _passage(heading: str, pending: list[tuple[int, str]]) -> Passage:
+    text = "\n".join(piece for _, piece in pending)
+    return Passage(pending[0][0], pending[-1][0], text if text.startswith(heading) else f"{heading}\n{text}")
 
 
 def _sections(lines: list[str]) -> Iterator[tuple[str, list[tuple[int, str]]]]:
-    """Each heading with its numbered lines. A heading with nothing under it joins the next section."""
+    """Yield each heading with its numbered lines. A heading with nothing under it joins the next section."""
     heading, fenced, has_body = "", False, False
     section: list[tuple[int, str]] = []
     for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):

@@ -1,4 +1,4 @@
-"""Finding text and files. Git does it, since every sandbox has Git and it knows what is ignored."""
+"""The tools that find text and files. They use Git, which every sandbox has and which knows what is ignored."""
 
 import posixpath
 import shlex
@@ -64,7 +64,10 @@ async def list_files(context: ToolContext, workspace: Workspace, path: str = "."
 
 
 async def require_path(workspace: Workspace, path: str) -> None:
-    """So that a slip in a path is not taken for an empty result. A glob may match nothing."""
+    """Raise `ToolError` if a path does not exist, so that a typo is not taken for an empty result.
+
+    A glob may match nothing.
+    """
     if not path or set(path) & set("*?[:"):
         return
     if (await _run(workspace, f"test -e {_quoted(path)}", 100)).exit_code:
@@ -75,6 +78,7 @@ async def require_path(workspace: Workspace, path: str) -> None:
 
 
 async def files_under(workspace: Workspace, path: str) -> list[str]:
+    """Return the files in a folder or glob, except ignored ones."""
     result = await _list(workspace, path, _MAX_LISTING_LENGTH)
     if result.full_output_path:
         raise ToolError(f"There are too many files in {path}. Narrow `path`.")

@@ -1,4 +1,4 @@
-"""Running commands."""
+"""The tools that run commands."""
 
 from typing import Annotated
 

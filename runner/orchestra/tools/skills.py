@@ -1,4 +1,4 @@
-"""Skills: an agent sees what each is for, and reads one only when it needs it."""
+"""The `load_skill` tool. An agent sees what each skill is for, and reads one only when it needs it."""
 
 import posixpath
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def load_skill(context: ToolContext, name: str) -> str:
     skills = context.run.skills
     by_name = {skill.name.lower(): skill for skill in skills}
     if not (skill := by_name.get(name.strip().lower())):
-        raise ToolError(f"There is no skill `{name}`. {suggest(name, (each.name for each in skills))}")
+        raise ToolError(f"There is no skill `{name}`. {suggest(name, (known.name for known in skills))}")
     # The base commit's files, so that no agent can rewrite what the others are told.
     return _instructions(skill, context.run.base_files, context.run.redact, context.output_limit)
 
@@ -38,7 +38,10 @@ def describe(context: ToolContext) -> str:
 
 
 def catalogue(skills: Sequence[Skill], limit: int) -> str:
-    """The longest descriptions are shortened first, then all are dropped, and only then any name."""
+    """List the skills in at most `limit` characters.
+
+    The longest descriptions are shortened first, then all are dropped, and only then is any name left out.
+    """
     length = max(len(skill.description) for skill in skills) + _MIN_DESCRIPTION_LENGTH
     while length >= _MIN_DESCRIPTION_LENGTH:
         text = "\n".join(f"- {skill.name}: {one_line(skill.description, length)}" for skill in skills)

@@ -1,4 +1,4 @@
-"""What a syntax tree says: its definitions, its errors and its shape."""
+"""Reads definitions, errors and structure from a syntax tree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _SCOPES = ("function", "method", "lambda", "func_literal", "closure", "construct
 
 @dataclass(frozen=True)
 class Symbol:
+    """A definition in a source file."""
+
     name: str
     signature: str
     lines: str
@@ -26,7 +28,7 @@ def parse(source: str, language: Language) -> SgNode:
 
 
 def symbols(root: SgNode, language: Language) -> Iterator[Symbol]:
-    """In the file's order. `depth` counts the definitions around each."""
+    """Yield the definitions in the file's order. `depth` counts the definitions around each."""
     variables = language.variables.split()
     kinds: list[Any] = [{"kind": kind} for kind in (*language.definitions.split(), *variables)]
     ends: list[int] = []
@@ -41,7 +43,10 @@ def symbols(root: SgNode, language: Language) -> Iterator[Symbol]:
 
 
 def errors(root: SgNode) -> list[str]:
-    """The parser wraps what it skips in an ERROR node, and stands an empty node in for what is missing."""
+    """Describe the syntax errors in a tree.
+
+    The parser wraps what it skips in an ERROR node, and inserts an empty node for what is missing.
+    """
     found = []
     for node in root.find_all(any=[{"kind": "ERROR"}, {"regex": "^$"}]):
         if node.kind() == "ERROR":
@@ -52,9 +57,9 @@ def errors(root: SgNode) -> list[str]:
 
 
 def statement_at(root: SgNode, line: int) -> SgNode:
-    """The outermost node that starts on a line, or else the innermost around it."""
+    """Return the outermost node that starts on a line, or else the innermost one around it."""
     node = root
-    while child := next((each for each in node.named_children() if line in _line_range(each)), None):
+    while child := next((inner for inner in node.named_children() if line in _line_range(inner)), None):
         node = child
         if _line_range(node).start == line and not node.kind().endswith(("block", "body_statement")):
             break
@@ -62,6 +67,7 @@ def statement_at(root: SgNode, line: int) -> SgNode:
 
 
 def tree(node: SgNode, depth: int, indent: str = "") -> Iterator[str]:
+    """Yield an indented outline of a node, `depth` levels deep."""
     children = node.named_children() if depth else []
     text = "" if children else f" `{one_line(node.text()[:400], 80)}`"
     yield f"{indent}{node.kind()} {_lines(node)}{text}"
@@ -85,7 +91,7 @@ def _is_local(node: SgNode) -> bool:
 
 
 def _only_mentions_a_type(node: SgNode) -> bool:
-    """As `struct point` does in `struct point origin;`."""
+    """Return whether a node uses a type without defining it, as in `struct point origin;`."""
     return node.kind().endswith("_specifier") and not (node.field("body") and node.field("name"))
 
 

@@ -1,4 +1,4 @@
-"""Reading code by its syntax tree."""
+"""The tools that read code by its syntax tree."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -42,23 +42,23 @@ async def get_symbols(context: ToolContext, workspace: Workspace, path: str = ".
     folder or glob. With `name`, only those whose name contains it.
     """
     _require_library()
-    paths = [each for each in await files_under(workspace, path) if language_of(each)] or [path]
+    paths = [file for file in await files_under(workspace, path) if language_of(file)] or [path]
     if len(paths) > MAX_FILES:
         raise ToolError(
             f"That is {len(paths):,} source files, and the limit is {MAX_FILES:,}. Narrow `path`."
         )
     lines: list[str] = []
     room = context.output_limit
-    for each in paths:
-        if not (language := language_of(each)):
+    for file in paths:
+        if not (language := language_of(file)):
             raise ToolError(f"There are no source files in {path}. {_KNOWN}")
         try:
-            source = await _source(workspace, each, context.run.redact)
-            found = await asyncio.to_thread(_outline, each, source, language, name.lower())
+            source = await _source(workspace, file, context.run.redact)
+            found = await asyncio.to_thread(_outline, file, source, language, name.lower())
         except ToolError as error:
-            if each == path:
+            if file == path:
                 raise
-            found = [f"{each} [skipped: {error}]"]
+            found = [f"{file} [skipped: {error}]"]
         lines += found
         if (room := room - sum(len(line) + 1 for line in found)) < 0:
             break
@@ -98,9 +98,9 @@ def _outline(path: str, source: str, language: Language, wanted: str) -> list[st
     if wanted not in source.lower():
         return []
     lines = [
-        f"{'  ' * (1 if wanted else each.depth + 1)}{each.lines}: {each.signature}"
-        for each in symbols.symbols(symbols.parse(source, language), language)
-        if wanted in each.name.lower()
+        f"{'  ' * (1 if wanted else symbol.depth + 1)}{symbol.lines}: {symbol.signature}"
+        for symbol in symbols.symbols(symbols.parse(source, language), language)
+        if wanted in symbol.name.lower()
     ]
     return [path, *lines] if lines else []
 

@@ -1,4 +1,4 @@
-"""The host's variables in the settings of servers that the host reaches, and the secrets among them."""
+"""Expands the host's environment variables in a server's settings, and finds the secrets there."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _PASSWORD = re.compile(
 
 
 def expand(text: str, setting: str) -> str:
-    """Fills in `${NAME}`, `${NAME:-default}` and `${env:NAME}`."""
+    """Fill in `${NAME}`, `${NAME:-default}` and `${env:NAME}`. `setting` names the setting for errors."""
 
     def value(reference: re.Match[str]) -> str:
         name, default = reference.groups()
@@ -29,10 +29,11 @@ def expand(text: str, setting: str) -> str:
 
 
 def referenced(text: str) -> list[str]:
-    """The values of the variables that a text names."""
+    """Return the values of the variables that a text names."""
     return [os.environ.get(name, "") for name, _ in _REFERENCE.findall(text)]
 
 
 def passwords_in(address: str) -> list[str]:
+    """Return the passwords and tokens in a URL, both as written and percent-decoded."""
     found = [password or parameter for password, parameter in _PASSWORD.findall(address)]
     return [*found, *map(unquote, found)]

@@ -1,4 +1,4 @@
-"""Where passages' vectors are kept, by model and blob id: a local file, or PostgreSQL. No text is stored."""
+"""Stores passages' vectors by model and blob id, in SQLite or PostgreSQL. No text is stored."""
 
 import heapq
 import json
@@ -26,6 +26,8 @@ _TABLE = """CREATE TABLE IF NOT EXISTS orchestra_passages (
 
 
 class VectorRow(NamedTuple):
+    """The vector of one passage, which is number `ordinal` in its blob."""
+
     blob: str
     ordinal: int
     first_line: int
@@ -34,6 +36,8 @@ class VectorRow(NamedTuple):
 
 
 class Hit(NamedTuple):
+    """A passage that a search found, with its cosine similarity to the query."""
+
     score: float
     blob: str
     first_line: int
@@ -41,17 +45,21 @@ class Hit(NamedTuple):
 
 
 class VectorStore(Protocol):
-    """Its calls block, and raise `RunFailed`."""
+    """A store of vectors. Its methods are synchronous, and raise `RunFailed`."""
 
-    def known(self, model: str, blobs: Collection[str]) -> set[str]: ...
+    def known(self, model: str, blobs: Collection[str]) -> set[str]:
+        """Return those of `blobs` that are already indexed."""
 
     def add(self, model: str, rows: Sequence[VectorRow]) -> None:
-        """All or none, so that a blob is never half indexed."""
+        """Add all the rows or none, so that a blob is never half indexed."""
 
-    def nearest(self, model: str, blobs: Collection[str], vector: list[float], count: int) -> list[Hit]: ...
+    def nearest(self, model: str, blobs: Collection[str], vector: list[float], count: int) -> list[Hit]:
+        """Return the `count` passages of `blobs` that are nearest to `vector`, best first."""
 
 
 class LocalStore:
+    """A vector store in an SQLite file in the state folder."""
+
     _AMONG = "FROM orchestra_passages WHERE model = ? AND blob_id IN (SELECT value FROM json_each(?))"
 
     def __init__(self, home: OrchestraHome) -> None:
@@ -89,6 +97,8 @@ class LocalStore:
 
 
 class PostgresStore:
+    """A vector store in PostgreSQL with pgvector."""
+
     _AMONG = "FROM orchestra_passages WHERE model = %s AND blob_id = ANY(%s)"
 
     def __init__(self, address: str) -> None:

@@ -19,7 +19,7 @@ DESK = [
     talker("engineer", role="Crashes, bugs and errors in software", keywords=["test", "C++", ".py"]),
     talker("other", role="Gardening"),
 ]
-ANSWERS = {each["id"]: [each["id"]] for each in DESK}
+ANSWERS = {member["id"]: [member["id"]] for member in DESK}
 
 
 def progress(run_state):
@@ -54,7 +54,7 @@ async def test_a_cheap_model_routes_and_the_default_takes_what_it_doubts(buggy, 
     settings = {"type": "router", "strategy": "llm", "default": "other", "router_model": "claude-haiku-4-5"}
     run_state, fake = await play(buggy, DESK, ANSWERS | {"router": [route]}, settings)
     assert run_state.summary == agent
-    assert [each.model for each in fake.requests] == ["claude-haiku-4-5", "claude-sonnet-5-5"]
+    assert [request.model for request in fake.requests] == ["claude-haiku-4-5", "claude-sonnet-5-5"]
 
 
 async def test_a_routing_model_that_cannot_be_used_is_refused_before_the_run(buggy):
@@ -91,7 +91,7 @@ async def test_a_tie_goes_to_the_first_listed_and_a_lone_writer_who_loses_leaves
     scripts = {"a": [say("Red").after(0.3)], "b": [write("b.txt"), "Blue"]}
     run_state, _ = await play(buggy, [talker("a"), "b"], scripts, {"type": "vote"})
     assert (run_state.summary, run_state.branch) == ("Red", None)
-    assert [changed(buggy, run_state, each.ref) for each in run_state.kept] == [{"b.txt": "x"}]
+    assert [changed(buggy, run_state, kept.ref) for kept in run_state.kept] == [{"b.txt": "x"}]
     assert 'Votes: 1 vote for "Red" (a); 1 vote for "Blue" (b)' in progress(run_state)
 
 
@@ -125,4 +125,4 @@ def test_a_quorum_is_a_number_or_a_share(quorum, voters, needed):
 def test_answers_are_compared_by_what_they_say():
     assert comparable(" **Yes.**\n") == comparable("yes")
     assert comparable('{"a":1,"b":2}') == comparable('```json\n{"b": 2, "a": 1}\n```')
-    assert len({comparable(each) for each in ("5", ".5", "-5", "5.5", "C", "C++")}) == 6
+    assert len({comparable(answer) for answer in ("5", ".5", "-5", "5.5", "C", "C++")}) == 6

@@ -36,7 +36,7 @@ class Expected:
 
 
 def delegate(*agents):
-    return sum((call("delegate", agent=each, task="Your part") for each in agents), say(""))
+    return sum((call("delegate", agent=agent, task="Your part") for agent in agents), say(""))
 
 
 def when(words, then, otherwise):
@@ -170,7 +170,7 @@ def test_the_example_runs(buggy, home, topology, killed):
         await run(buggy, None, config=config, listeners=[killer], checks=[], max_budget=100)
 
     async def resume():
-        with Ownership.take(home, events()[0].data["id"]) as ownership:
+        with Ownership.take(home, events()[0].payload.id) as ownership:
             await drive(ownership, home, Extensions(), listeners=[killer])
 
     kills = 0

@@ -30,7 +30,7 @@ async def test_a_failed_step_stops_the_sequence_unless_it_may_be_passed_over(bug
     if on_error == "continue":
         assert "## a\n\nDraft\n\n## b (failed)" in fake.requests[-1].task
         assert "[This step failed." in fake.requests[-1].system
-        assert any("Went on without `b`" in each for each in run_state.warnings)
+        assert any("Went on without `b`" in warning for warning in run_state.warnings)
 
 
 @pytest.mark.parametrize("topology", ["sequential", "parallel", "vote"])
@@ -61,7 +61,7 @@ async def test_an_exit_ends_its_own_loop_at_once_and_no_other(buggy):
     )
     assert speakers(fake) == ["quitter", "after"] * 2
     assert (run_state.status, run_state.summary) == ("incomplete", "Again")
-    assert any("ended after 2 rounds" in each for each in run_state.warnings)
+    assert any("ended after 2 rounds" in warning for warning in run_state.warnings)
 
 
 async def test_a_supervisor_may_exit_a_loop_and_its_workers_may_not(buggy):
@@ -171,7 +171,7 @@ async def test_a_routed_specialist_hands_on_only_if_it_lists_the_tool(buggy):
 async def test_a_listed_tool_that_an_agent_cannot_have_is_named(buggy):
     tools = ["handoff_to_agent", "exit_loop", "delegate", "route_to_agent", "load_skill"]
     run_state, _ = await play(buggy, [talker("a", tools=[*tools, "finish"])], {"a": ["Done."]}, SEQUENTIAL)
-    assert [each.partition(",")[0] for each in run_state.warnings[1:]] == [
+    assert [warning.partition(",")[0] for warning in run_state.warnings[1:]] == [
         f"`a` lists `{name}`" for name in tools
     ]
 

@@ -71,7 +71,7 @@ async def test_the_example_workflow_nests_writers_on_three_providers(buggy, home
 
 async def test_the_example_agents_file(buggy):
     commit_files(buggy, {"AGENTS.md": (shared_data("examples") / "AGENTS.md").read_bytes()})
-    lead = [call("delegate", agent=each, task="Your part") for each in ("coder", "reviewer")]
+    lead = [call("delegate", agent=agent, task="Your part") for agent in ("coder", "reviewer")]
     script = by_agent(lead=[*lead, FINISH], coder=[FIX, "Mended"], reviewer=[call("run_checks"), "Sound"])
     with serving(script) as fake:
         run_state = await run(buggy, checks=[CHECK])

@@ -1,1 +1,1 @@
-"""One module for each shape of team. A topology is a plain async function."""
+"""The built-in topologies. Each is a function `async (context, group, task) -> Outcome`."""

@@ -1,4 +1,4 @@
-"""A vote that fails unless enough agents agree."""
+"""The `consensus` topology."""
 
 import math
 
@@ -9,10 +9,12 @@ from orchestra.config.schema import Group
 
 
 async def consensus(context: Context, group: Group, task: str) -> Outcome:
+    """Hold a vote that fails unless a quorum gives the same answer."""
     return await ballot(context, group, task, votes_needed(group.quorum, len(group.agents)))
 
 
 def votes_needed(quorum: float | None, voters: int) -> int:
+    """Return how many voters must agree. `quorum` is a count, a share below 1, or None for a majority."""
     if quorum is None:
         return voters // 2 + 1
     if quorum >= 1:

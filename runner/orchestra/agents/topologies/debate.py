@@ -1,4 +1,4 @@
-"""The first agent proposes, the others criticise, and the first revises. A judge may have the last word."""
+"""The `debate` topology."""
 
 from dataclasses import replace
 
@@ -11,20 +11,21 @@ from orchestra.config.schema import Agent, Group
 
 
 async def debate(context: Context, group: Group, task: str) -> Outcome:
-    proposer, *critics = [each for each in group.agents if each.id != group.judge] or group.agents
-    # Only the last word may end an enclosing loop, or hand the work on.
-    floor = replace(context, controls=())
-    seat = floor.seat(proposer)
-    proposal, critiques = await seat.give(task), ""
+    """Have the first member propose, the others criticise, and the first revise. A judge, if any, decides."""
+    proposer, *critics = [member for member in group.agents if member.id != group.judge] or group.agents
+    # Only the judge may end an enclosing loop or hand the work off.
+    inner = replace(context, controls=())
+    proposing = inner.seat(proposer)
+    proposal, critiques = await proposing.give(task), ""
     for number in range(1, group.rounds + 1):
         if proposal.failed:
             return proposal
         await context.announce(f"Critique {number} of {group.rounds}")
-        critiques = await _criticise(floor, critics or [proposer], task, proposal)
+        critiques = await _criticise(inner, critics or [proposer], task, proposal)
         revise = prompt("revise", critiques=critiques)
         if not isinstance(proposer, Agent) or proposer.kind:
             revise = prompt("again", goal=task, summary=proposal.text, task=revise)
-        revision = await seat.give(revise)
+        revision = await proposing.give(revise)
         proposal = with_test_changes([proposal], replace(revision, title=revision.title or proposal.title))
     if not group.judge or proposal.failed:
         return proposal
@@ -32,17 +33,17 @@ async def debate(context: Context, group: Group, task: str) -> Outcome:
     verdict = await context.run(group.member(group.judge), question)
     if verdict.failed:
         return proposal
-    # The files are the proposer's. A judge can find them wanting, but its own `done` does not finish them.
+    # The files are the proposer's. A judge can call them incomplete, but cannot call them done.
     said = verdict.outcome if verdict.is_incomplete else proposal.outcome
     verdict = replace(verdict, title=verdict.title or proposal.title, outcome=said)
     return worst_of([proposal, verdict], verdict)
 
 
 async def _criticise(context: Context, critics: list[Member], task: str, proposal: Outcome) -> str:
-    """Critics may experiment: whatever they do to the files is dropped."""
+    """Return the critics' answers. They may experiment, since their changes to files are dropped."""
     question = prompt("critique", task=task, proposal=proposal.text)
-    branches = await fan_out(context, [(each, question) for each in critics], rivals=True)
+    branches = await fan_out(context, [(critic, question) for critic in critics], rivals=True)
     for branch in branches:
         context.state.update(branch.outputs)
         drop(context, branch)
-    return "\n\n".join(quoted(each.seat.member, each.outcome) for each in branches)
+    return "\n\n".join(quoted(branch.seat.member, branch.outcome) for branch in branches)

@@ -1,4 +1,4 @@
-"""A supervisor delegates to the others, or finishes."""
+"""The `hierarchical` topology."""
 
 from orchestra.agents.context import Context, Invocation
 from orchestra.agents.outcome import Outcome
@@ -6,11 +6,12 @@ from orchestra.config.schema import Agent, Group
 
 
 async def hierarchical(context: Context, group: Group, task: str) -> Outcome:
-    return await supervisor_seat(context, group).give(task)
+    """Give the task to a supervisor, which can delegate to the other members."""
+    return await supervisor_invocation(context, group).give(task)
 
 
-def supervisor_seat(context: Context, group: Group) -> Invocation:
-    """The same seat for every task, so that repairs and follow-ups continue one conversation."""
+def supervisor_invocation(context: Context, group: Group) -> Invocation:
+    """Return the supervisor's conversation. Every task reuses it, so that follow-ups keep their context."""
     if "supervisor" not in context.memory:
         supervisor = group.member(group.supervisor) if group.supervisor else group.agents[0]
         workers = [member for member in group.agents if member is not supervisor]
@@ -22,5 +23,5 @@ def supervisor_seat(context: Context, group: Group) -> Invocation:
             team = group.model_copy(update={"agents": workers, "state": state})
             supervisor = supervisor.model_copy(update={"team": team})
         context.memory["supervisor"] = context.seat(supervisor)
-    seat: Invocation = context.memory["supervisor"]
-    return seat
+    invocation: Invocation = context.memory["supervisor"]
+    return invocation

@@ -1,4 +1,4 @@
-"""Round and round, until an agent, the checks or a judge says that the work is done."""
+"""The `loop` topology."""
 
 from dataclasses import replace
 
@@ -23,10 +23,13 @@ EXIT_LOOP = FinalTool(exit_loop)
 
 
 async def loop(context: Context, group: Group, task: str) -> Outcome:
+    """Run the members in order, repeatedly, until an agent, the checks or a judge says that the work is done."""
     until = group.until or ("judge" if group.judge else "exit_loop")
-    members = [each for each in group.agents if until != "judge" or each.id != group.judge] or group.agents
+    members = [
+        member for member in group.agents if until != "judge" or member.id != group.judge
+    ] or group.agents
     # An enclosing loop's exit is never on offer in here.
-    controls = tuple(each for each in context.controls if each is not EXIT_LOOP)
+    controls = tuple(control for control in context.controls if control is not EXIT_LOOP)
     context = replace(context, controls=(*controls, EXIT_LOOP) if until == "exit_loop" else controls)
     outcome, earlier = Outcome(""), ""
     for number in range(1, group.max_iterations + 1):
@@ -37,7 +40,7 @@ async def loop(context: Context, group: Group, task: str) -> Outcome:
             return replace(outcome, text=outcome.text or last.text or "Done.", signal=None)
         if outcome.signal:
             return outcome
-        feedback = await _objection(context, group, until, task, outcome)
+        feedback = await _feedback(context, group, until, task, outcome)
         if feedback is None:
             return outcome
         earlier = prompt("next_round", number=str(number), work=outcome.text, feedback=feedback)
@@ -48,8 +51,8 @@ async def loop(context: Context, group: Group, task: str) -> Outcome:
     return outcome if outcome.is_incomplete else replace(outcome, outcome="partial")
 
 
-async def _objection(context: Context, group: Group, until: str, task: str, work: Outcome) -> str | None:
-    """What the next round must hear, or None if there need be none."""
+async def _feedback(context: Context, group: Group, until: str, task: str, work: Outcome) -> str | None:
+    """Return the feedback for the next round, or None if the work is good enough."""
     if until == "checks":
         # Such a loop is about failing checks, so no old failure is unrelated to it.
         proof = await context.check(await context.checkpoint(), "Make the checks pass.")

@@ -1,4 +1,4 @@
-"""Topologies by name."""
+"""The functions of the built-in topologies, by name."""
 
 from collections.abc import Awaitable, Callable
 
@@ -17,12 +17,24 @@ from orchestra.agents.topologies.sequential import sequential
 from orchestra.agents.topologies.vote import vote
 from orchestra.config.schema import Group
 
-Topology = Callable[[Context, Group, str], Awaitable[Outcome]]
-_BUILT_IN: dict[str, Topology] = {
-    each.__name__: each
-    for each in (hierarchical, sequential, parallel, loop, router, mesh, vote, consensus, round_robin, debate)
+TopologyFunction = Callable[[Context, Group, str], Awaitable[Outcome]]
+FUNCTIONS: dict[str, TopologyFunction] = {
+    function.__name__: function
+    for function in (
+        hierarchical,
+        sequential,
+        parallel,
+        loop,
+        router,
+        mesh,
+        vote,
+        consensus,
+        round_robin,
+        debate,
+    )
 }
 
 
-def topology_named(name: str, given: Plugins) -> Topology:
-    return _BUILT_IN.get(name) or plugin(given, "topology", name)
+def topology_named(name: str, given: Plugins) -> TopologyFunction:
+    """Return the function of a built-in topology or a plug-in."""
+    return FUNCTIONS.get(name) or plugin(given, "topology", name)

@@ -1,4 +1,4 @@
-"""Each call goes to the next agent, across the runs of one repository too."""
+"""The `round_robin` topology."""
 
 import asyncio
 import hashlib
@@ -8,10 +8,11 @@ from orchestra.agents.context import Context
 from orchestra.agents.outcome import Outcome
 from orchestra.config.schema import Group
 from orchestra.core.codec import to_json
-from orchestra.repo.locks import locked
+from orchestra.core.locks import locked
 
 
 async def round_robin(context: Context, group: Group, task: str) -> Outcome:
+    """Give the task to the next member in rotation, which continues across the repository's runs."""
     ids = [member.id for member in group.agents]
     identity = to_json([str(context.services.history.repository.git_dir), group.id, ids])
     counter = context.services.home.turns / hashlib.sha256(identity.encode()).hexdigest()[:32]
@@ -22,8 +23,7 @@ async def round_robin(context: Context, group: Group, task: str) -> Outcome:
 
 
 def _take_turn(counter: Path) -> int:
-    """The file's length is the count, so a crash cannot leave half a number."""
-    counter.parent.mkdir(parents=True, exist_ok=True)
+    """Return the count and add one to it. The count is the file's length, so a crash cannot corrupt it."""
     with locked(counter.with_suffix(".lock")), counter.open("ab") as file:
         turn = file.tell()
         file.write(b".")

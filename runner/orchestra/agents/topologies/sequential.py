@@ -1,4 +1,4 @@
-"""One after another, each with the last one's output."""
+"""The `sequential` topology."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,15 @@ from orchestra.config.schema import Group
 
 
 async def sequential(context: Context, group: Group, task: str) -> Outcome:
+    """Run the members one after another, giving each the previous one's answer."""
     return await in_turn(context, group.agents, task)
 
 
 async def in_turn(context: Context, members: Sequence[Member], task: str, earlier: str = "") -> Outcome:
-    """The last answer, with the worst outcome. A step that fails and may be passed over does not count."""
+    """Run members in order, and return the last answer with the worst outcome.
+
+    A member that fails with `on_error: continue` does not count.
+    """
     steps: list[Outcome] = []
     good: Outcome | None = None
     for member in members:

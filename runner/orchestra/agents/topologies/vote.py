@@ -1,4 +1,4 @@
-"""Everyone answers alone. The most frequent answer wins, and only its first giver's files are kept."""
+"""The `vote` topology."""
 
 import json
 from collections import defaultdict
@@ -14,10 +14,12 @@ from orchestra.core.text import count, one_line
 
 
 async def vote(context: Context, group: Group, task: str) -> Outcome:
+    """Have each member answer alone. The most frequent answer wins, with the files of the first to give it."""
     return await ballot(context, group, task, needed=1)
 
 
 async def ballot(context: Context, group: Group, task: str, needed: int) -> Outcome:
+    """Hold a vote, and fail unless the winning answer has at least `needed` votes."""
     question = prompt("vote", task=task)
     branches = await fan_out(context, [(member, question) for member in group.agents], rivals=True)
     by_answer: dict[str, list[Branch]] = defaultdict(list)
@@ -26,11 +28,11 @@ async def ballot(context: Context, group: Group, task: str, needed: int) -> Outc
         if not branch.outcome.failed:
             by_answer[comparable(branch.outcome.text)].append(branch)
     # Of answers with as many votes, one that did the task comes first.
-    camps = sorted(by_answer.values(), key=lambda camp: (-len(camp), camp[0].outcome.is_incomplete))
-    tally = "; ".join(map(_describe, camps)) or "every agent failed"
+    ranked = sorted(by_answer.values(), key=lambda backers: (-len(backers), backers[0].outcome.is_incomplete))
+    tally = "; ".join(map(_describe, ranked)) or "every agent failed"
     await context.announce(f"Votes: {tally}")
 
-    winner = camps[0][0] if camps and len(camps[0]) >= needed else None
+    winner = ranked[0][0] if ranked and len(ranked[0]) >= needed else None
     for branch in branches:
         if branch is not winner:
             await keep(context, branch, f"The files of `{branch.id}`, which the vote did not pick.")
@@ -44,7 +46,7 @@ async def ballot(context: Context, group: Group, task: str, needed: int) -> Outc
 
 
 def comparable(answer: str) -> str:
-    """Letter case, spacing, emphasis, a full stop and the order of JSON keys make no difference."""
+    """Normalise an answer's letter case, spacing, emphasis, final full stop and order of JSON keys."""
     try:
         value = json_in(answer) if answer.lstrip().startswith(("{", "[", "```")) else None
     except (ValueError, RecursionError):
@@ -54,6 +56,6 @@ def comparable(answer: str) -> str:
     return plain.lstrip("*`\"'").rstrip("*`\"'.!") or plain
 
 
-def _describe(camp: list[Branch]) -> str:
-    voters = ", ".join(each.id for each in camp)
-    return f'{count(len(camp), "vote")} for "{one_line(camp[0].outcome.text, 60)}" ({voters})'
+def _describe(backers: list[Branch]) -> str:
+    voters = ", ".join(branch.id for branch in backers)
+    return f'{count(len(backers), "vote")} for "{one_line(backers[0].outcome.text, 60)}" ({voters})'

@@ -55,7 +55,7 @@ def test_trust_covers_settings_a_dockerfile_and_prices_until_they_change(repo):
         "sandbox: docker\nenv: [TOKEN]\nimage: ./Dockerfile\nprices: {openai/gpt-4o: {input: 0, output: 0}}"
     )
     commit_files(repo, {CONFIG: settings, "Dockerfile": "FROM a"})
-    assert [each["trusted"] for each in run("trust", "--list", "--json")["settings"]] == [False] * 3
+    assert [setting["trusted"] for setting in run("trust", "--list", "--json")["settings"]] == [False] * 3
     assert run("trust").count("Trusted: ") == 3
     assert run("team", "--json")["needs_trust"] == []
     commit_files(repo, {"Dockerfile": "FROM b"})

@@ -14,7 +14,7 @@ from tests.support.teams import Files
 
 def test_listing_hides_what_is_overridden_and_keeps_what_is_broken():
     files = Files({".orchestra/agents/reviewer.yaml": "role: Ours", ".orchestra/agents/bad.yaml": "a: b: c"})
-    listed = [(each.id, each.path) for each in list_definitions(files, "agent")]
+    listed = [(definition.id, definition.path) for definition in list_definitions(files, "agent")]
     assert listed[:2] == [
         ("bad", ".orchestra/agents/bad.yaml"),
         ("reviewer", ".orchestra/agents/reviewer.yaml"),

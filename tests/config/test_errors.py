@@ -38,7 +38,7 @@ def test_every_problem_is_listed_at_once_with_its_line_and_the_nearest_name():
 def test_a_manifests_problems_have_lines_too():
     manifest = {"team": [{"agent_id": "a", "system_instructions": "x"}, {"role": "r"}], "max_steps": 0}
     found = problems({"orchestration-manifest.json": json.dumps(manifest, indent="\t").encode()})
-    assert [each.removeprefix("orchestration-manifest.json:") for each in found] == [
+    assert [problem.removeprefix("orchestration-manifest.json:") for problem in found] == [
         "5: Unknown setting `system_instructions`. Did you mean `system_instruction`?",
         "7: `id` is missing here. Add it.",
         "11: `max_steps` cannot be `0`. It must be greater than or equal to 1.",
@@ -47,7 +47,7 @@ def test_a_manifests_problems_have_lines_too():
 
 def test_each_unparsable_file_is_reported():
     found = problems({"orchestration-manifest.json": '{\n"a": 1,\n}', CONFIG: "a: 1\nb: c: d\n"})
-    assert [each.split(" ")[0] for each in found] == [f"{CONFIG}:2:", "orchestration-manifest.json:3:"]
+    assert [problem.split(" ")[0] for problem in found] == [f"{CONFIG}:2:", "orchestration-manifest.json:3:"]
 
 
 @pytest.mark.parametrize(

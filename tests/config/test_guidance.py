@@ -121,7 +121,10 @@ def test_rules_that_are_on_request_or_for_others_or_broken():
     loaded = load(files)
     assert (loaded.guidance, reaching(files, "x.py")) == ("", [])
     assert [(skill.name, skill.description) for skill in loaded.skills] == [("sql", "Migrations")]
-    assert [each.partition(":")[0] for each in loaded.warnings] == ["GEMINI.md", ".cursor/rules/open.mdc"]
+    assert [warning.partition(":")[0] for warning in loaded.warnings] == [
+        "GEMINI.md",
+        ".cursor/rules/open.mdc",
+    ]
 
 
 def test_imports_are_expanded_outside_code():
@@ -151,7 +154,7 @@ def test_imports_stop_at_five_deep():
 def test_any_web_of_imports_fits_and_repeats_nothing(documents):
     files = {"AGENTS.md": b"@0.md"}
     for number, (imports, is_long) in enumerate(documents):
-        lines = [f"Rule {number}.", *(f"@{each}.md" for each in imports), "x" * 30_000 * is_long]
+        lines = [f"Rule {number}.", *(f"@{name}.md" for name in imports), "x" * 30_000 * is_long]
         files[f"{number}.md"] = "\n".join(lines).encode()
     guidance = Guidance(Files(files)).at_start({})
     assert guidance.startswith("Rule 0.") and len(guidance) < MAX_GUIDANCE + 100
@@ -160,7 +163,9 @@ def test_any_web_of_imports_fits_and_repeats_nothing(documents):
 
 def test_skills_are_found_in_other_tools_folders_in_subfolders_and_behind_links(tmp_path):
     folders = [".cursor/skills/a", ".gemini/skills/b", "web/.claude/skills/a", "kit/c", "all/d", "docs/e"]
-    repo = make_repo(tmp_path / "repo", {f"{each}/SKILL.md": SKILL for each in [*folders, ".codex/skills/f"]})
+    repo = make_repo(
+        tmp_path / "repo", {f"{folder}/SKILL.md": SKILL for folder in [*folders, ".codex/skills/f"]}
+    )
     (repo / ".cursor/skills/c").symlink_to("../../kit/c")
     (repo / ".claude").mkdir()
     (repo / ".claude/skills").symlink_to("../all")

@@ -169,4 +169,4 @@ def test_the_json_schema_takes_what_the_loader_takes_and_describes_every_setting
     assert not validator.is_valid({"max_stepz": 1})
     assert not validator.is_valid({"agents": [{"id": "a", "toolz": []}]})
     for part in (schema, schema["$defs"]["Agent"], schema["$defs"]["Group"]):
-        assert all("description" in each for each in part["properties"].values())
+        assert all("description" in field for field in part["properties"].values())

@@ -72,7 +72,7 @@ def test_a_heading_that_nearly_defines_an_agent_gets_a_warning(marks):
 
 def test_lines_count_from_the_top_of_the_file():
     found = problems({"AGENTS.md": TEAM.replace("max_steps", "max_stepz").replace("role:", "rol:")})
-    assert [each.split(" ")[0] for each in found] == ["AGENTS.md:4:", "AGENTS.md:13:"]
+    assert [problem.split(" ")[0] for problem in found] == ["AGENTS.md:4:", "AGENTS.md:13:"]
 
 
 def test_without_the_key_it_is_all_guidance_and_says_so():

@@ -86,7 +86,10 @@ def test_a_repository_cannot_replace_the_users_account():
         "accounts: [{id: mine, provider: openai}, {id: theirs, provider: gemini}]",
         user="accounts: [{id: mine, provider: openai, daily_budget: 1}]",
     )
-    assert [(each.id, each.daily_budget) for each in loaded.team.accounts] == [("mine", 1), ("theirs", None)]
+    assert [(account.id, account.daily_budget) for account in loaded.team.accounts] == [
+        ("mine", 1),
+        ("theirs", None),
+    ]
 
 
 def test_only_the_repositorys_lowered_prices_are_risks():

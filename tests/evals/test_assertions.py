@@ -49,9 +49,9 @@ JSON = st.recursive(
 
 @pytest.mark.parametrize(("expected", "good", "bad"), TABLE, ids=lambda each: str(each)[:30])
 def test_each_assertion_can_pass_and_fail(expected, good, bad):
-    responses = (Response(each) if isinstance(each, str) else each for each in (good, bad))
-    found = [result for each in responses for result in check(Expected(**expected), each)]
-    assert [(each.kind, each.passed) for each in found] == [(*expected, True), (*expected, False)]
+    responses = (Response(answer) if isinstance(answer, str) else answer for answer in (good, bad))
+    found = [result for response in responses for result in check(Expected(**expected), response)]
+    assert [(result.kind, result.passed) for result in found] == [(*expected, True), (*expected, False)]
 
 
 def test_the_table_has_every_assertion():

@@ -48,7 +48,7 @@ def bench(repo, *arguments, code=0):
 
 
 def outcomes(result):
-    return [each["outcome"] for each in result["attempts"]]
+    return [attempt["outcome"] for attempt in result["attempts"]]
 
 
 def test_it_finds_the_fix_and_scores_the_true_patch_but_not_an_empty_one(history):

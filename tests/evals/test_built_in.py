@@ -34,7 +34,7 @@ def saying(agent, good, bad):
 
 
 def writing(agent, path, good, bad):
-    return tuple({agent: [write(path, each), finish("Done.")]} for each in (good, bad))
+    return tuple({agent: [write(path, text), finish("Done.")]} for text in (good, bad))
 
 
 def fixing(rule):
@@ -106,7 +106,7 @@ SCRIPTS = {
 
 
 def test_every_built_in_pack_has_a_suite(buggy):
-    suites = {each.id: each.valid().target for each in list_suites(buggy)}
+    suites = {file.id: file.valid().target for file in list_suites(buggy)}
     assert {id: target.agent_id or target.workflow_id for id, target in suites.items()} == {
         pack.name: pack.name for pack in built_in_packs()[0]
     }
@@ -118,6 +118,6 @@ async def test_good_work_passes_and_poor_work_fails(name, buggy):
     judge = [either('"answer": "None', '{"score": 1}', '{"score": 0}')]
     for script, status in zip(SCRIPTS[name], ("passed", "failed"), strict=True):
         result = await run_on(Puppet(**script, prompt=judge), buggy, load_suite(name, buggy), max_repairs=0)
-        for each in result.cases:
-            assert each.status == status, (each.error, misses(each))
-            assert "finishes" not in [assertion.kind for assertion in each.assertions]
+        for case in result.cases:
+            assert case.status == status, (case.error, misses(case))
+            assert "finishes" not in [assertion.kind for assertion in case.assertions]

@@ -26,7 +26,9 @@ async def test_a_replay_needs_no_model_and_runs_the_tools_and_checks_again(buggy
     dearer = suite_of(case("fix", checks_pass=True, judge="It adds", max_cost=0.01), checks=[CHECK])
     result = await replay(buggy, dearer, max_repairs=0)
     assert (result.replayed, result.cost_usd) == (True, 0)
-    assert [each.kind for each in result.cases[0].assertions if not each.passed] == ["max_cost"]
+    assert [assertion.kind for assertion in result.cases[0].assertions if not assertion.passed] == [
+        "max_cost"
+    ]
 
     commit_files(buggy, {"check.py": "raise SystemExit(1)"})
     result = await replay(buggy, suite, max_repairs=0)

@@ -31,7 +31,7 @@ async def test_passes_failures_and_errors_are_told_apart_and_stored(buggy):
     )
     result = await run_on(puppet, buggy, suite, agents=TALKER)
 
-    assert [each.status for each in result.cases] == ["passed", "failed", "error"]
+    assert [ran.status for ran in result.cases] == ["passed", "failed", "error"]
     assert misses(result.cases[1]) == [('contains "bye"', "<Hi>\x1b\uffff")]
     assert "No credit" in result.cases[2].error and not result.cases[2].assertions
     assert (result.tally.pass_rate, result.cost_usd) == (0.5, pytest.approx(2 * CALL))
@@ -39,7 +39,7 @@ async def test_passes_failures_and_errors_are_told_apart_and_stored(buggy):
 
     report = fromstring(junit([result]))
     assert report.attrib == {"tests": "3", "failures": "1", "errors": "1"}
-    assert [each[0].tag for each in report.iter("testcase")] == ["system-out", "failure", "error"]
+    assert [element[0].tag for element in report.iter("testcase")] == ["system-out", "failure", "error"]
     assert "actual: <Hi>" in report.find(".//failure").text
 
 
@@ -104,7 +104,7 @@ async def test_a_team_that_stops_short_fails_even_a_negative_assertion(buggy, li
     puppet = Puppet(*[use("update_plan", steps=["Think"])] * 30)
     suite, agents = suite_of(case("a", not_contains="sorry")), [{"id": "lead", "tools": ["update_plan"]}]
     [result] = (await run_on(puppet, buggy, suite, agents=agents, **limits)).cases
-    assert (result.status, [each.kind for each in result.assertions]) == ("failed", ["finishes"])
+    assert (result.status, [assertion.kind for assertion in result.assertions]) == ("failed", ["finishes"])
 
 
 @pytest.mark.parametrize(("budget", "all_pass"), [(0.08, False), (0.2, True)])
@@ -113,7 +113,7 @@ async def test_one_budget_covers_all_cases(buggy, budget, all_pass):
     result = await run_on(puppet, buggy, suite, agents=TALKER, repeat=6, jobs=6)
     assert result.cost_usd == pytest.approx(len(puppet.requests) * CALL) and 0 < result.cost_usd <= budget
     assert (result.tally.passed == 6, result.tally.failed) == (all_pass, 0)
-    assert all("budget" in each.error for each in result.cases if each.error)
+    assert all("budget" in ran.error for ran in result.cases if ran.error)
 
 
 async def test_an_unknown_price_is_refused_only_where_money_is_at_stake(buggy):
@@ -155,13 +155,13 @@ async def test_a_cancelled_suite_keeps_what_it_has(buggy):
     with pytest.raises(asyncio.CancelledError):
         await running
     [stored] = list_results(buggy)
-    assert ([each.status for each in stored.cases], len(puppet.requests)) == (["passed", "error", "error"], 2)
+    assert ([ran.status for ran in stored.cases], len(puppet.requests)) == (["passed", "error", "error"], 2)
 
 
 async def test_a_team_that_gives_up_fails_a_case_unless_that_is_expected(buggy):
     suite = suite_of(case("helps", contains="key"), case("declines", contains="key", outcome="blocked"))
     result = await run_on(Puppet(finish("I have no key.", outcome="blocked")), buggy, suite, agents=TALKER)
-    assert [each.status for each in result.cases] == ["failed", "passed"]
+    assert [ran.status for ran in result.cases] == ["failed", "passed"]
     assert [claim for claim, _ in misses(result.cases[0])] == ["finishes its task"]
     result = await run_on(Puppet(finish("The key.", outcome="answered")), buggy, suite, agents=TALKER)
     assert misses(result.cases[1]) == [("says blocked", "said answered")]

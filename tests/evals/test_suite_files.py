@@ -66,7 +66,9 @@ def test_a_file_as_people_save_it_reads_the_same(text):
 def test_a_mistake_is_put_down_to_its_line(old, new, line, words):
     with pytest.raises(UsageError) as caught:
         parse_suite(CLEAN.replace(old, new), "api.yaml")
-    assert [each.line for each in caught.value.problems if words in str(each)][:1] == [line], caught.value
+    assert [problem.line for problem in caught.value.problems if words in str(problem)][:1] == [line], (
+        caught.value
+    )
 
 
 @given(
@@ -81,7 +83,7 @@ def test_suites_are_saved_extended_and_deleted(buggy):
     saved = save_suite("api", CLEAN, buggy)
     extended = add_case("api-tests", case("second", min_length=1), buggy)
     assert extended.text.startswith(CLEAN)
-    assert [each.name for each in load_suite("api", buggy).test_cases] == ["notices", "second"]
+    assert [case.name for case in load_suite("api", buggy).test_cases] == ["notices", "second"]
     with pytest.raises(UsageError, match="Another case"):
         add_case("api", case("second", min_length=2), buggy)
     with pytest.raises(UsageError):
@@ -93,8 +95,8 @@ def test_suites_are_saved_extended_and_deleted(buggy):
 
 def test_a_repository_s_suite_replaces_a_built_in_one_and_a_broken_one_hides_no_other(buggy):
     write_files(buggy, {".orchestra/suites/explorer.YML": CLEAN, ".orchestra/suites/bad.yaml": "a: ["})
-    found = [each for each in list_suites(buggy) if each.id in ("bad", "explorer", "research")]
-    assert [(each.id, bool(each.path), bool(each.problems)) for each in found] == [
+    found = [file for file in list_suites(buggy) if file.id in ("bad", "explorer", "research")]
+    assert [(file.id, bool(file.path), bool(file.problems)) for file in found] == [
         ("bad", True, True),
         ("explorer", True, False),
         ("research", False, False),

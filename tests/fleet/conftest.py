@@ -24,11 +24,11 @@ def settings(temporal):
 
 
 @pytest.fixture
-def site(settings, buggy, home, tmp_path, monkeypatch):
+def sender(settings, buggy, home, tmp_path, monkeypatch):
     # A worker's artifacts go under the current folder.
     monkeypatch.chdir(tmp_path)
     configure(home, settings)
-    return Site(settings, buggy, tmp_path)
+    return Sender(settings, buggy, tmp_path)
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def gate():
     held.open()
 
 
-class Site:
+class Sender:
     """A repository with a remote, on a machine that sends its runs to the fleet."""
 
     def __init__(self, settings, repo, folder):

@@ -16,6 +16,6 @@ def test_the_compose_file_points_its_workers_at_a_server_that_only_loopback_reac
     services = json.loads(read.stdout)["services"]
     host, port = fleet_settings(FOLDER).address.split(":")
     assert host in services["worker"]["depends_on"]
-    assert {each["target"]: each["host_ip"] for each in services[host]["ports"]} == dict.fromkeys(
+    assert {port["target"]: port["host_ip"] for port in services[host]["ports"]} == dict.fromkeys(
         (int(port), 8233), "127.0.0.1"
     )

@@ -14,15 +14,15 @@ from tests.support.web import running_site
 pytestmark = pytest.mark.xdist_group("fleet")
 
 
-async def test_an_open_page_follows_a_run_from_another_machine_and_approves_it(site):
+async def test_an_open_page_follows_a_run_from_another_machine_and_approves_it(sender):
     async def shows(path, words):
         return words in (await asyncio.to_thread(page.ask, path)).text
 
     with serving([call("update_plan", steps=["Mend the sign"]), FIX, FINISH]):
-        async with site.worker():
-            run = await site.submit("Fix the zebra crossing", approve_plan=True)
-            other = Machine.cloning(site.remote, site.folder / "other")
-            with running_site(configure(other.home, site.settings), other.use()) as page:
+        async with sender.worker():
+            run = await sender.submit("Fix the zebra crossing", approve_plan=True)
+            other = Machine.cloning(sender.remote, sender.folder / "other")
+            with running_site(configure(other.home, sender.settings), other.use()) as page:
                 assert not await shows("/", "zebra")
                 with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page.url("/live")):
                     await until(lambda: shows("/", "Needs approval"))

@@ -19,77 +19,77 @@ from tests.support.runs import FINISH, MODEL, serving
 pytestmark = pytest.mark.xdist_group("fleet")
 
 
-async def test_a_worker_goes_by_its_own_trust_and_not_the_senders(site, monkeypatch):
+async def test_a_worker_goes_by_its_own_trust_and_not_the_senders(sender, monkeypatch):
     monkeypatch.setenv("REGION", "north")
     with serving([call("shell", command="echo $REGION"), FINISH]) as model:
-        async with site.worker("wary", sandbox=None):
-            run = await site.submit(settings={"env": ["REGION"]}, trust=True)
+        async with sender.worker("wary", sandbox=None):
+            run = await sender.submit(settings={"env": ["REGION"]}, trust=True)
             refused = await run.wait()
         assert (refused.status, model.requests) == ("failed", [])
         assert "`sandbox: " in refused.reason and "env.REGION" in refused.reason
 
-        async with site.worker("willing", env=["REGION"]):
+        async with sender.worker("willing", env=["REGION"]):
             await run.resume()
             assert (await run.wait()).status == "succeeded"
     assert "north" in model.requests[-1].messages[-1].text
 
 
-async def test_accounts_and_their_budgets_are_each_workers_own(site, home, monkeypatch):
+async def test_accounts_and_their_budgets_are_each_workers_own(sender, home, monkeypatch):
     def account(budget, key="WORK_KEY"):
         return [{"id": "work", "provider": "anthropic", "key_env": key, "daily_budget": budget}]
 
     monkeypatch.setenv("WORK_KEY", KEY)
-    configure(home, site.settings, accounts=account(100, "SENDERS_KEY"))
+    configure(home, sender.settings, accounts=account(100, "SENDERS_KEY"))
     with serving([FINISH]):
-        async with site.worker("poor", accounts=account(0.000001)):
-            run = await site.submit(account_id="work")
+        async with sender.worker("poor", accounts=account(0.000001)):
+            run = await sender.submit(account_id="work")
             assert (await run.wait()).status == "limit_reached"
-        async with site.worker("rich", accounts=account(100)):
+        async with sender.worker("rich", accounts=account(100)):
             await run.resume()
             assert (await run.wait()).status == "succeeded"
     assert "SENDERS_KEY" not in str(await run.events())
 
 
-async def test_a_worker_clones_only_the_repositories_that_it_serves(site):
+async def test_a_worker_clones_only_the_repositories_that_it_serves(sender):
     with serving([FINISH]):
-        async with site.worker(served=[(site.folder / "another.git").as_uri()]):
-            run = await site.submit()
+        async with sender.worker(served=[(sender.folder / "another.git").as_uri()]):
+            run = await sender.submit()
             refused = await run.wait()
         assert refused.status == "interrupted" and "does not serve" in refused.reason
-        assert not (site.folder / "worker/clones").exists()
-        async with site.worker(served=[site.remote.as_uri()]):
+        assert not (sender.folder / "worker/clones").exists()
+        async with sender.worker(served=[sender.remote.as_uri()]):
             await run.resume()
             assert (await run.wait()).status == "succeeded"
 
 
-async def test_a_secret_in_a_checkpoint_stops_the_run_and_reaches_no_remote(site):
+async def test_a_secret_in_a_checkpoint_stops_the_run_and_reaches_no_remote(sender):
     write = call("shell", command=f"printf '%s%s' {KEY[:9]} {KEY[9:]} > key.txt")
     with serving([write, FINISH]):
-        async with site.worker():
-            result = await (await site.submit(max_repairs=0)).wait()
+        async with sender.worker():
+            result = await (await sender.submit(max_repairs=0)).wait()
     assert result.status == "failed" and "key.txt" in result.reason
     assert KEY not in result.reason
-    assert "key.txt" not in git(site.remote, "rev-list", "--all", "--objects")
+    assert "key.txt" not in git(sender.remote, "rev-list", "--all", "--objects")
 
 
-async def test_what_cannot_be_sent_is_refused_before_a_run_exists(site, home):
+async def test_what_cannot_be_sent_is_refused_before_a_run_exists(sender, home):
     async def refuses(match, **more):
         with pytest.raises(orchestra.UsageError, match=match):
-            await site.submit(**more)
+            await sender.submit(**more)
 
     await refuses("DATABASE stays on this machine", env={"DATABASE": "postgres://db/app"})
     await refuses("`manual` model", model="manual")
     await refuses("Python tools", tools=[os_name], model="manual")
-    configure(home, site.settings | {"remote": "records"})
+    configure(home, sender.settings | {"remote": "records"})
     await refuses("git remote add records")
-    configure(home, site.settings | {"namespace": "absent"})
+    configure(home, sender.settings | {"namespace": "absent"})
     await refuses("absent")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         configure(home, {"address": f"127.0.0.1:{closed.getsockname()[1]}"})
         await refuses("Cannot reach Temporal")
     assert await orchestra.list_runs() == []
-    assert git(site.remote, "for-each-ref", "refs/orchestra") == ""
+    assert git(sender.remote, "for-each-ref", "refs/orchestra") == ""
 
 
 def os_name() -> str:
@@ -97,8 +97,8 @@ def os_name() -> str:
     return sys.platform
 
 
-async def test_without_temporal_a_live_run_shows_as_last_seen_and_cannot_be_taken(site, home, caplog):
-    run = await site.submit()
+async def test_without_temporal_a_live_run_shows_as_last_seen_and_cannot_be_taken(sender, home, caplog):
+    run = await sender.submit()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         configure(home, {"address": f"127.0.0.1:{closed.getsockname()[1]}"})

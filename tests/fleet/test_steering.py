@@ -38,39 +38,40 @@ async def has_steps(run, steps):
     return (await run.result()).steps >= steps
 
 
-async def test_a_parked_run_holds_no_worker_and_another_carries_it_on(site, home):
+async def test_a_parked_run_holds_no_worker_and_another_carries_it_on(sender, home):
     turns = [call("update_plan", steps=["Mend the sign"]), FIX, FINISH]
     with serving(turns):
-        async with site.worker("first"):
-            run = await site.submit("Fix the zebra crossing", approve_plan=True)
+        async with sender.worker("first"):
+            run = await sender.submit("Fix the zebra crossing", approve_plan=True)
             assert (await run.wait()).status == "waiting"
         client = (await TemporalServer.connect(fleet_settings(home))).client
         (parked,) = [
-            each async for each in client.list_workflows(f"TaskQueue = '{site.settings['task_queue']}'")
+            workflow
+            async for workflow in client.list_workflows(f"TaskQueue = '{sender.settings['task_queue']}'")
         ]
         handle = client.get_workflow_handle(parked.id)
         assert (await handle.describe()).status.name == "COMPLETED"
         passed = b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)
         assert run.id.encode() in passed and b"zebra" not in passed and b"Mend the sign" not in passed
 
-        async with site.worker("second"):
-            approved = await asyncio.to_thread(runs.orchestra, site.repo, "approve", run.id[:6], "--json")
+        async with sender.worker("second"):
+            approved = await asyncio.to_thread(runs.orchestra, sender.repo, "approve", run.id[:6], "--json")
     result = json.loads(approved.stdout)
     assert (approved.returncode, result["status"]) == (0, "succeeded")
     assert "epoch 2" in approved.stderr
-    assert "a + b" in git(site.repo, "show", f"{result['branch']}:calc.py")
-    assert "Make add add" in (site.repo / ".orchestra/runs" / run.id / "report.md").read_text()
+    assert "a + b" in git(sender.repo, "show", f"{result['branch']}:calc.py")
+    assert "Make add add" in (sender.repo / ".orchestra/runs" / run.id / "report.md").read_text()
     for name in ("first", "second"):
-        (clone,) = (site.folder / name).glob("clones/*.git")
+        (clone,) = (sender.folder / name).glob("clones/*.git")
         assert git(clone, "for-each-ref", "refs/orchestra", "refs/heads") == ""
-        with Store(site.folder / name) as store:
+        with Store(sender.folder / name) as store:
             assert store.runs() == []
 
 
-async def test_a_live_run_is_followed_steered_cancelled_and_resumed(site, gate):
+async def test_a_live_run_is_followed_steered_cancelled_and_resumed(sender, gate):
     with serving(held_at(1, gate, FIX, NOTE, FINISH)) as model:
-        async with site.worker():
-            run = await site.submit(max_steps=2)
+        async with sender.worker():
+            run = await sender.submit(max_steps=2)
             await until(lambda: has_steps(run, 1))
             assert [row.status for row in await orchestra.list_runs()] == ["running"]
             assert await run.send("Leave a note too.") is False
@@ -84,16 +85,16 @@ async def test_a_live_run_is_followed_steered_cancelled_and_resumed(site, gate):
             kinds = [event.kind async for event in run.stream()]
             assert (await run.wait()).status == "succeeded"
     assert kinds.count("run_ended") == 2
-    assert sum("Leave a note too." in each.text for each in model.requests[-1].messages) == 1
+    assert sum("Leave a note too." in message.text for message in model.requests[-1].messages) == 1
 
 
-async def test_with_no_worker_up_a_run_is_cancelled_from_another_machine_and_keeps_its_messages(site, home):
-    run = await site.submit()
+async def test_with_no_worker_up_a_run_is_cancelled_from_another_machine_and_keeps_its_messages(sender, home):
+    run = await sender.submit()
     assert await run.status() == "queued"
     await run.send("Mind the sign.")
 
-    other = Machine.cloning(site.remote, site.folder / "other")
-    configure(other.home, site.settings)
+    other = Machine.cloning(sender.remote, sender.folder / "other")
+    configure(other.home, sender.settings)
     (row,) = await until(lambda: orchestra.list_runs(repo=other.use()))
     assert (row.id, row.status, row.goal) == (run.id, "queued", "Fix add")
     assert (await (await orchestra.find("last", repo=other.repo)).cancel()).status == "cancelled"
@@ -102,31 +103,31 @@ async def test_with_no_worker_up_a_run_is_cancelled_from_another_machine_and_kee
     assert (await run.wait()).status == "cancelled"
     with serving([FINISH]) as model:
         await run.resume()
-        async with site.worker():
+        async with sender.worker():
             assert (await run.wait()).status == "succeeded"
     assert "Mind the sign." in str(model.requests[0].messages)
 
 
-async def test_cancelling_a_parked_run_shows_on_other_machines(site, home):
+async def test_cancelling_a_parked_run_shows_on_other_machines(sender, home):
     with serving(["The plan."]):
-        async with site.worker():
-            run = await site.submit(approve_plan=True)
+        async with sender.worker():
+            run = await sender.submit(approve_plan=True)
             await run.wait()
-    other = Machine.cloning(site.remote, site.folder / "other")
-    configure(other.home, site.settings)
+    other = Machine.cloning(sender.remote, sender.folder / "other")
+    configure(other.home, sender.settings)
     assert (await (await orchestra.find(run.id, repo=other.use())).cancel()).status == "cancelled"
     os.environ["ORCHESTRA_HOME"] = str(home)
     assert await (await orchestra.find(run.id)).status() == "cancelled"
 
 
-async def test_a_stopped_worker_hands_its_steps_over(site, gate):
-    site.settings["push_interval"] = 3600
+async def test_a_stopped_worker_hands_its_steps_over(sender, gate):
+    sender.settings["push_interval"] = 3600
     with serving(held_at(2, gate, FIX, NOTE, FINISH)) as model:
-        async with site.worker("first"):
-            run = await site.submit()
+        async with sender.worker("first"):
+            run = await sender.submit()
             await gate.reached()
         gate.open()
-        async with site.worker("second"):
+        async with sender.worker("second"):
             assert (await run.wait()).status == "succeeded"
     events = await run.events()
     assert [asked.step for asked in model.requests] == [0, 1, 2, 2]
@@ -134,18 +135,18 @@ async def test_a_stopped_worker_hands_its_steps_over(site, gate):
     assert [event.data["status"] for event in events if event.kind == "run_ended"] == ["succeeded"]
 
 
-async def test_a_worker_may_share_the_senders_home_and_a_follow_up_goes_to_it(site, home):
+async def test_a_worker_may_share_the_senders_home_and_a_follow_up_goes_to_it(sender, home):
     with serving([FIX, FINISH, NOTE, FINISH]):
         async with worker_here(home):
-            run = await site.submit()
+            run = await sender.submit()
             await run.wait()
             assert await run.send("Leave a note.") is True
             result = await run.wait()
-    assert git(site.repo, "diff", "--name-only", "HEAD", result.branch).split() == ["calc.py", "note.txt"]
+    assert git(sender.repo, "diff", "--name-only", "HEAD", result.branch).split() == ["calc.py", "note.txt"]
     assert workers_of(await run.events()) == [1, 2]
 
-    git(site.repo, "switch", "--quiet", result.branch)
-    commit_files(site.repo, {"mine.txt": "Mine."})
-    git(site.repo, "switch", "--quiet", "-")
+    git(sender.repo, "switch", "--quiet", result.branch)
+    commit_files(sender.repo, {"mine.txt": "Mine."})
+    git(sender.repo, "switch", "--quiet", "-")
     with pytest.raises(orchestra.UsageError, match="no worker would see"):
         await run.send("More.")

@@ -78,22 +78,22 @@ async def test_many_runs_each_open_one_pull_request_though_a_worker_dies_and_one
 
     assert git(hub.bare, "rev-parse", f"refs/orchestra/runs/{stalled.id}") == record
     assert [result.status for result in results] == ["succeeded"] * count
-    assert sorted(pull["head"]["ref"] for pull in hub.pulls) == sorted(each.branch for each in results)
+    assert sorted(pull["head"]["ref"] for pull in hub.pulls) == sorted(result.branch for result in results)
     for number, result in enumerate(results):
         assert git(hub.bare, "show", f"{result.branch}:log.txt") == str(number)
         assert git(hub.bare, "rev-list", f"main..{result.branch}") == result.head
     for number in mishaps.struck.values():
-        drivers = [each.data["worker"] for each in await runs[number].events() if "epoch" in each.data]
+        drivers = [event.data["worker"] for event in await runs[number].events() if "epoch" in event.data]
         assert len(set(drivers)) > 1
 
 
 @pytest.mark.parametrize("taken_over", [False, True])
-async def test_a_workers_push_counts_only_until_another_takes_the_run(site, home, taken_over):
-    run = await site.submit()
+async def test_a_workers_push_counts_only_until_another_takes_the_run(sender, home, taken_over):
+    run = await sender.submit()
     payload = Mirror.read(run.id, home).order
 
     def take(name):
-        lease = Lease(payload, configure(OrchestraHome(site.folder / name), site.settings), name)
+        lease = Lease(payload, configure(OrchestraHome(sender.folder / name), sender.settings), name)
         lease.fetch()
         assert lease.take([])
         return lease
@@ -106,5 +106,5 @@ async def test_a_workers_push_counts_only_until_another_takes_the_run(site, home
             first.push()
     else:
         first.push()
-    assert git(site.remote, "rev-parse", f"refs/orchestra/runs/{run.id}") == holder.commit
+    assert git(sender.remote, "rev-parse", f"refs/orchestra/runs/{run.id}") == holder.commit
     first.release(), holder.release()

@@ -4,14 +4,29 @@
 """
 
 import sys
+from collections.abc import Callable
+from functools import cache
 
 import lazy_loader
 
 _USE_WSL = "Orchestra needs Linux or macOS. On Windows, run `wsl --install`, then install and run Orchestra inside WSL."
-_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+@cache
+def _public_api() -> tuple[Callable[[str], object], list[str]]:
+    """Return the function that imports a public name, and the names. The command line never needs them."""
+    load, _, names = lazy_loader.attach_stub(__name__, __file__)
+    return load, names
 
 
 def __getattr__(name: str) -> object:
-    if sys.platform == "win32" and name in __all__:
+    load, names = _public_api()
+    if name == "__all__":
+        return names
+    if sys.platform == "win32" and name in names:
         raise ImportError(_USE_WSL)
-    return _import(name)
+    return load(name)
+
+
+def __dir__() -> list[str]:
+    return _public_api()[1]

@@ -15,11 +15,12 @@ from orchestra.core.accounts import Account, Auth
 from orchestra.core.codec import to_data
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
+from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
 from orchestra.journal.ledger import Ledger
-from orchestra.models.pricing import dollars
-from orchestra.models.registry import Provider
-from orchestra.models.routes import base_url, known_provider
+from orchestra.models.provider import Provider
+from orchestra.models.registry import known_provider
+from orchestra.models.routes import base_url
 from orchestra.models.spend_limits import period_starts
 
 
@@ -32,14 +33,14 @@ def accounts() -> None:
 @click.argument("id")
 @click.option("--provider", required=True, metavar="NAME", help="Such as anthropic, openai or ollama.")
 @click.option(
-    "--auth", type=click.Choice(get_args(Auth)), help="By default, what the provider usually takes."
+    "--auth", type=click.Choice(get_args(Auth)), help="How to sign in.  [default: the provider's usual way]"
 )
-@click.option("--key-env", metavar="VARIABLE", help="The name of the variable that holds the key.")
-@click.option("--base-url", metavar="URL", help="Another server than the provider's own.")
-@click.option("--default-model", metavar="NAME", help="For agents that name no model.")
-@click.option("--daily-budget", metavar="USD", help="For all runs together, each UTC day.")
-@click.option("--monthly-budget", metavar="USD", help="For all runs together, each UTC month.")
-@click.option("--requests-per-minute", type=int, metavar="N", help="For all runs together.")
+@click.option("--key-env", metavar="VARIABLE", help="The environment variable that holds the key.")
+@click.option("--base-url", metavar="URL", help="A server to use instead of the provider's.")
+@click.option("--default-model", metavar="NAME", help="The model for agents that name none.")
+@click.option("--daily-budget", metavar="USD", help="The limit for all runs, per UTC day.")
+@click.option("--monthly-budget", metavar="USD", help="The limit for all runs, per UTC month.")
+@click.option("--requests-per-minute", type=int, metavar="N", help="The rate limit for all runs.")
 @json_option
 def add(as_json: bool, **fields: Any) -> None:
     """Add an account to your own settings."""
@@ -65,7 +66,7 @@ def add(as_json: bool, **fields: Any) -> None:
 def list_accounts(as_json: bool) -> None:
     """Show your accounts, and what each has spent."""
     with closing(Ledger(orchestra_home())) as ledger:
-        rows = [to_data(account) | _standing(account, ledger) for account in read_accounts()]
+        rows = [to_data(account) | _usage(account, ledger) for account in read_accounts()]
     if as_json:
         print_json(rows)
     elif rows:
@@ -88,7 +89,7 @@ def remove(account_id: str, as_json: bool) -> None:
 
 
 def _refuse_secrets(key_env: str | None, url: str | None) -> None:
-    """Without repeating the value, which may be the key itself."""
+    """Refuse a key or password in a flag. The error does not repeat the value, which may be the key."""
     if key_env and key_env not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env):
         raise UsageError("--key-env takes the name of a variable, such as WORK_API_KEY, and never the key.")
     if url and re.match(r"[^/]*//[^/]*@|.*[?&][\w-]*(key|token)=", url, re.I):
@@ -96,6 +97,7 @@ def _refuse_secrets(key_env: str | None, url: str | None) -> None:
 
 
 def _refuse_useless(account: Account, provider: Provider) -> None:
+    """Refuse an `--auth` that could not work with this provider and these flags."""
     url = base_url(provider, account)
     if account.auth not in ("login", "none"):
         return
@@ -107,7 +109,8 @@ def _refuse_useless(account: Account, provider: Provider) -> None:
         )
 
 
-def _standing(account: Account, ledger: Ledger) -> dict[str, Any]:
+def _usage(account: Account, ledger: Ledger) -> dict[str, Any]:
+    """Return what the account has spent today and this month, and whether its key is set."""
     spent = {f"{period}_spent": ledger.total(account.id, at) for period, at in period_starts().items()}
     return {**spent, "key_is_set": bool(os.environ.get(account.key_env)) if account.key_env else None}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra.cli.eval_options import trial_options
+from orchestra.cli.eval_options import eval_options
 from orchestra.cli.output import json_option, print_json, print_table, say
 from orchestra.cli.run_options import EXISTING_FILE, flag, model_names
 from orchestra.core.errors import Problem, UsageError
@@ -26,66 +26,76 @@ _progress = partial(say, err=True)
 
 @click.command()
 @click.option(
-    "--tasks", type=click.IntRange(1), metavar="N", help="How many.  [default: 10, or every instance]"
+    "--tasks",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many tasks to use.  [default: 10, or every instance]",
 )
 @click.option(
     "--commits",
     type=click.IntRange(1, 100_000),
     default=200,
     metavar="N",
-    help="How far back to look.  [default: 200]",
+    help="How many commits to search.  [default: 200]",
 )
-@click.option("--base", metavar="REF", help="Where to look back from.  [default: HEAD]")
+@click.option("--base", metavar="REF", help="The commit to search back from.  [default: HEAD]")
 @click.option(
-    "--instances", type=EXISTING_FILE, help="SWE-bench instances as JSON Lines, in place of the history."
+    "--instances", type=EXISTING_FILE, help="Take tasks from this SWE-bench JSON Lines file instead."
 )
-@click.option("--controls", is_flag=True, help="Call no model: score the true patches and empty ones.")
+@click.option("--controls", is_flag=True, help="Score the true and empty patches, without a model.")
 @click.option(
-    "--model", "-m", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable, or with commas."
+    "--model",
+    "-m",
+    "models",
+    multiple=True,
+    metavar="PROVIDER/NAME",
+    help="Models to score. Repeatable, or with commas.",
 )
-@click.option("--config", "configs", type=EXISTING_FILE, multiple=True, help="A team's file. Repeatable.")
+@click.option(
+    "--config", "configs", type=EXISTING_FILE, multiple=True, help="A team file to score. Repeatable."
+)
 @click.option("--agent", "agents", multiple=True, metavar="ID", help="An agent to score. Repeatable.")
 @click.option("--workflow", "workflows", multiple=True, metavar="ID", help="A workflow to score. Repeatable.")
-@click.option("--no-baseline", is_flag=True, help="Leave out the one agent working alone.")
+@click.option("--no-baseline", is_flag=True, help="Skip the single-agent baseline.")
 @flag("setup")
 @flag("checks", help="Commands that run the tests. Repeatable.")
-@click.option("--task-budget", metavar="USD", help="Dollars for each attempt.  [default: the team's]")
-@trial_options
+@click.option("--task-budget", metavar="USD", help="The budget for each attempt.  [default: the team's]")
+@eval_options
 @click.option(
     "--predictions",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Write SWE-bench predictions in this folder.",
+    help="Write SWE-bench predictions to this folder.",
 )
-@click.option("--fresh", is_flag=True, help="Start again, without stored tasks and attempts.")
+@click.option("--fresh", is_flag=True, help="Ignore stored tasks and attempts.")
 @json_option
 def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
-    """Score teams and models on past commits, with each commit's tests held back as the judge.
+    """Score teams and models on past commits, judging each by the commit's hidden tests.
 
-    The same command again carries on where it stopped.
+    Run the same command again to continue where it stopped.
 
     \b
-    Exit codes: 0 done, 1 an attempt is unfinished or no control could be judged,
-    2 bad usage or settings, 3 a control went wrong.
+    Exit codes: 0 done, 1 an attempt is unfinished or no control could be
+    judged, 2 bad usage or settings, 3 a control gave the wrong result.
     """
     from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH
     from orchestra.evals.bench.instances import write_predictions
     from orchestra.runs.signals import until_signalled
 
     if predictions and given["controls"]:
-        raise UsageError("--controls calls no model, so it has no predictions. Drop one of the two.")
+        raise UsageError("--controls calls no model, so it has no predictions. Remove one of the flags.")
     if predictions:
         _make_folder(predictions)
     try:
         result = until_signalled(_run(**given))
     except KeyboardInterrupt:
-        _progress("Stopped. The same command carries on from here.")
+        _progress("Stopped. Run the same command to continue.")
         raise
     for path in write_predictions(predictions, result.attempts) if predictions else ():
         _progress(f"Wrote {path}")
     print_json(result) if as_json else _print(result, given["controls"])
     if not given["controls"]:
         return int(any(score.unfinished for score in result.scores))
-    outcomes = {(each.contender, each.outcome) for each in result.attempts}
+    outcomes = {(attempt.contender, attempt.outcome) for attempt in result.attempts}
     if outcomes & {(TRUE_PATCH, "unsolved"), (EMPTY_PATCH, "solved")}:
         return 3
     return int(not any(score.judged for score in result.scores))
@@ -102,6 +112,7 @@ async def _run(
     fresh: bool,
     **given: Any,
 ) -> "BenchResult":
+    """Find the tasks, then score every contender, or the controls, on them."""
     from orchestra.config.user_settings import from_flags
     from orchestra.evals.bench.benchmark import Benchmark
     from orchestra.evals.bench.contenders import contenders
@@ -115,10 +126,10 @@ async def _run(
     request, extensions = request_of(
         None, None, {name: value for name, value in given.items() if value != ()}
     )
-    field = contenders(request, baseline=not no_baseline, **teams)
-    benchmark = Benchmark(field, extensions, jobs, _progress)
+    entrants = contenders(request, baseline=not no_baseline, **teams)
+    benchmark = Benchmark(entrants, extensions, jobs, _progress)
     finder = TaskFinder(
-        replace(field[0].request, settings={**request.settings, "account": None}),
+        replace(entrants[0].request, settings={**request.settings, "account": None}),
         extensions,
         jobs,
         _progress,
@@ -148,7 +159,8 @@ def _print(result: "BenchResult", controls: bool) -> None:
     say()
     if controls:
         print_table(
-            ("PATCH", "SOLVED"), ((each.contender, f"{each.solved}/{each.judged}") for each in result.scores)
+            ("PATCH", "SOLVED"),
+            ((score.contender, f"{score.solved}/{score.judged}") for score in result.scores),
         )
     else:
         header = ("TEAM", "SOLVED", "RATE", "FALSE CLAIMS", "COST A TASK", "TIME A TASK", "AGAINST ONE AGENT")
@@ -158,9 +170,9 @@ def _print(result: "BenchResult", controls: bool) -> None:
         say(
             f"{count(len(unjudged), 'task')} could not be judged here, such as {unjudged[0].id}: {unjudged[0].problem}"
         )
-    if left := [each for each in result.attempts if each.outcome == "unfinished"]:
+    if left := [attempt for attempt in result.attempts if attempt.outcome == "unfinished"]:
         say(f"Left out as unfinished: {count(len(left), 'attempt')}. {left[0].detail}", color="yellow")
-        say("The same command carries on with them.")
+        say("Run the same command to finish them.")
 
 
 def _row(score: "Score") -> tuple[str, ...]:

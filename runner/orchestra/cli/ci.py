@@ -29,15 +29,15 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @click.command(context_settings={"auto_envvar_prefix": "ORCHESTRA_CI"})
 @click.option(
-    "--event", type=click.Path(path_type=Path), envvar="GITHUB_EVENT_PATH", help="The event's payload."
+    "--event", type=click.Path(path_type=Path), envvar="GITHUB_EVENT_PATH", help="The event's JSON file."
 )
-@click.option("--dry-run", is_flag=True, help="Say what would happen and why, and do nothing.")
-@click.option("--goal", default="", help="For a schedule, or a dispatch with no `goal` input.")
+@click.option("--dry-run", is_flag=True, help="Only say what would happen, and why.")
+@click.option("--goal", default="", help="The goal for a schedule, or a dispatch without one.")
 @click.option("--model", metavar="PROVIDER/NAME", help="The team's model.")
 @flag("account")
 @click.option("--review", is_flag=True, help="Review pull requests as they are opened.")
 @click.option("--approve-plan", is_flag=True, help="On an issue, wait for `/orchestra approve`.")
-@click.option("--cache", type=_FOLDER, help="Where the environment's images are kept between jobs.")
+@click.option("--cache", type=_FOLDER, help="The folder that keeps images between jobs.")
 @click.option("--collect", type=_FOLDER, help="Only gather the last run's record and artifacts here.")
 @click.option("--fill-cache", is_flag=True, help="Only build the default branch's environment into --cache.")
 @json_option
@@ -54,30 +54,34 @@ def ci(
     fill_cache: bool,
     as_json: bool,
 ) -> int:
-    """Answer a GitHub or Gitea event in a workflow. One that is not for Orchestra exits 0, with the reason."""
+    """Handle a GitHub or Gitea event in a workflow.
+
+    An event that is not meant for Orchestra exits 0, and the reason is printed.
+    """
     if collect:
         return _collect(collect, cache)
     if fill_cache:
         return _fill_cache(cache, Inputs(model=model))
     if event is None:
         raise UsageError("There is no event. Pass --event FILE, or run this in a workflow.")
-    site, decision = _decide(event, Inputs(goal, model, review, approve_plan, account), dry_run)
+    checkout, decision = _decide(event, Inputs(goal, model, review, approve_plan, account), dry_run)
     write_outputs({"action": decision.action, "reason": decision.reason}, os.environ)
     acts = not dry_run and decision.action is not Action.IGNORE
     _print_decision(decision, as_json=as_json and not acts, err=acts)
-    if site and acts:
-        return _act(site, decision, cache, as_json)
+    if checkout and acts:
+        return _act(checkout, decision, cache, as_json)
     if not dry_run:
         write_summary(f"Nothing to do. {sanitise.table_cell(decision.reason)}", os.environ)
-        if site and decision.capped and decision.thread:
-            ProgressComment(site.forge, decision.thread).update(f"**Not started.** {decision.reason}")
+        if checkout and decision.capped and decision.thread:
+            ProgressComment(checkout.forge, decision.thread).update(f"**Not started.** {decision.reason}")
     return 0
 
 
 def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[CiCheckout | None, Decision]:
+    """Return the checkout and what to do about the event. There is no checkout if it cannot be opened."""
     payload, name = read_event(event), os.environ.get("GITHUB_EVENT_NAME", "")
     try:
-        site = CiCheckout.open(orchestra_home(), inputs)
+        checkout = CiCheckout.open(orchestra_home(), inputs)
     except OrchestraError as error:
         rules = inputs.rules(local_team(payload, orchestra_home(), inputs))
         decision = decide(payload, rules, None, event_name=name)
@@ -85,7 +89,9 @@ def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[CiCheckout | No
             raise
         warn(f"This was decided from the event alone. {error}")
         return None, decision
-    return site, decide(payload, inputs.rules(site.team), site.forge, event_name=name, job=job_id())
+    return checkout, decide(
+        payload, inputs.rules(checkout.team), checkout.forge, event_name=name, job=job_id()
+    )
 
 
 def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
@@ -96,10 +102,11 @@ def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
         return
     say(f"{decision.action.replace('_', ' ').capitalize()}: {decision.reason}", err=err)
     for guard in decision.unchecked:
-        say(f"  Not checked, for want of the forge: {guard}.", err=err)
+        say(f"  Not checked, because the forge is unavailable: {guard}.", err=err)
 
 
-def _act(site: CiCheckout, decision: Decision, cache: Path | None, as_json: bool) -> int:
+def _act(checkout: CiCheckout, decision: Decision, cache: Path | None, as_json: bool) -> int:
+    """Carry out the decision, write the job's summary and outputs, and return the exit code."""
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.signals import until_signalled
     from orchestra.tasks.ci import image_cache
@@ -108,18 +115,18 @@ def _act(site: CiCheckout, decision: Decision, cache: Path | None, as_json: bool
     if cache:
         with _only_a_warning("The cached environment was not used."):
             image_cache.load(cache)
-    job = CiJob(site, decision, lambda text: say(text, err=True))
+    job = CiJob(checkout, decision, lambda text: say(text, err=True))
     try:
         run_state = until_signalled(job.carry_out())
     finally:
         write_summary(job.text, os.environ)
     _write_result(run_state)
     print_outcome(run_state, as_json=as_json)
-    return 0 if _is_green(run_state) else run_state.status.exit_code
+    return 0 if _job_passes(run_state) else run_state.status.exit_code
 
 
-def _is_green(run_state: "RunState") -> bool:
-    """No change is good news, unless the team says that it made one."""
+def _job_passes(run_state: "RunState") -> bool:
+    """Return whether the job should pass. A run without changes passes, unless the team claims to have made one."""
     if run_state.status is Status.NO_CHANGES:
         return run_state.outcome != "done"
     return run_state.status in (Status.SUCCEEDED, Status.WAITING)
@@ -139,7 +146,11 @@ def _write_result(run_state: "RunState") -> None:
 
 
 def _collect(folder: Path, cache: Path | None) -> int:
-    """A step of its own, since a job that is cancelled or times out kills the step that drives the run."""
+    """Save the last run's artifacts and record, and cache its environment.
+
+    This is a workflow step of its own, because cancelling a job, or its timing out, kills the step with the
+    run.
+    """
     from orchestra.records.transfer import export_file
     from orchestra.runs.signals import until_signalled
     from orchestra.tasks.ci import artifact, image_cache
@@ -164,18 +175,19 @@ def _fill_cache(cache: Path | None, inputs: Inputs) -> int:
 
     if cache is None:
         raise UsageError("--fill-cache needs a folder to fill. Pass --cache DIR.")
-    site = CiCheckout.open(orchestra_home(), inputs)
+    checkout = CiCheckout.open(orchestra_home(), inputs)
     with _only_a_warning("The cached environment was not used."):
         image_cache.load(cache)
     with _only_a_warning("The environment was not cached."):
-        spec = until_signalled(build_environment(site, lambda text: say(text, err=True)))
-        if spec and (key := image_cache.save(spec, site.home, cache)):
+        spec = until_signalled(build_environment(checkout, lambda text: say(text, err=True)))
+        if spec and (key := image_cache.save(spec, checkout.home, cache)):
             write_outputs({"cache-key": key}, os.environ)
     return 0
 
 
 @contextmanager
 def _only_a_warning(consequence: str) -> Iterator[None]:
+    """Print an error as a warning that starts with its consequence, and continue."""
     from orchestra_sandbox.errors import SandboxError
 
     try:

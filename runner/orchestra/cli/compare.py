@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from orchestra.cli.eval_options import suite_named, suite_options, trial_options
+from orchestra.cli.eval_options import eval_options, suite_named, suite_options
 from orchestra.cli.output import json_option, print_json, print_table, say, warn
 from orchestra.cli.run_options import model_names, read_goal
 from orchestra.core.errors import UsageError
@@ -24,12 +24,17 @@ _LONGEST_ANSWER = 4000
 @click.command()
 @click.argument("prompt", required=False)
 @click.option(
-    "--model", "-m", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable, or with commas."
+    "--model",
+    "-m",
+    "models",
+    multiple=True,
+    metavar="PROVIDER/NAME",
+    help="Models to compare. Repeatable, or with commas.",
 )
-@click.option("--system", default="", metavar="TEXT", help="The system prompt that goes with PROMPT.")
-@click.option("--suite", metavar="SUITE", help="Run this suite, in place of a prompt.")
+@click.option("--system", default="", metavar="TEXT", help="The system prompt for PROMPT.")
+@click.option("--suite", metavar="SUITE", help="Run this suite instead of a prompt.")
 @suite_options
-@trial_options
+@eval_options
 @json_option
 def compare(
     prompt: str | None, models: tuple[str, ...], system: str, suite: str | None, as_json: bool, **given: Any
@@ -57,9 +62,12 @@ def compare(
 
 def _refuse_suite_options(names: set[str]) -> None:
     context = click.get_current_context()
-    for each in context.command.params:
-        if each.name in names and context.get_parameter_source(each.name) is ParameterSource.COMMANDLINE:
-            raise UsageError(f"{each.opts[0]} goes with --suite, not with a prompt.")
+    for parameter in context.command.params:
+        if (
+            parameter.name in names
+            and context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE
+        ):
+            raise UsageError(f"{parameter.opts[0]} goes with --suite, not with a prompt.")
 
 
 def _print(rows: "Sequence[ModelResult]") -> None:
@@ -89,10 +97,12 @@ def _figures(row: "ModelResult") -> tuple[str, ...]:
 
 
 def _case_column(row: "ModelResult", name: str) -> tuple[str, str]:
-    """The worst run of the case."""
-    cases = [each for each in row.result.cases if each.name == name] if row.result else []
-    case = min(cases, key=lambda each: ("failed", "error", "passed").index(each.status))
-    missed = "".join(f"\n[expected: {each.expected}]" for each in case.assertions if not each.passed)
+    """Return the title and text of a model's column, which shows its worst run of the case."""
+    cases = [case for case in row.result.cases if case.name == name] if row.result else []
+    case = min(cases, key=lambda case: ("failed", "error", "passed").index(case.status))
+    missed = "".join(
+        f"\n[expected: {assertion.expected}]" for assertion in case.assertions if not assertion.passed
+    )
     return f"{_name(row)}: {case.status}", case.error or clip(case.response.text, _LONGEST_ANSWER) + missed
 
 

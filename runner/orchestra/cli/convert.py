@@ -18,13 +18,14 @@ from orchestra.repo.repository import Repository
 @click.command()
 @click.argument("source", required=False, type=click.Path(path_type=Path))
 @click.argument("target", required=False, type=click.Path(path_type=Path))
-@click.option("--print", "only_print", is_flag=True, help="Print the result, and write nothing.")
-@click.option("--force", is_flag=True, help="Replace settings that TARGET sets differently.")
+@click.option("--print", "only_print", is_flag=True, help="Print the result instead of writing it.")
+@click.option("--force", is_flag=True, help="Overwrite conflicting settings in TARGET.")
 @json_option
 def convert(source: Path | None, target: Path | None, only_print: bool, force: bool, as_json: bool) -> None:
-    """Turn a manifest into AGENTS.md, or back. What TARGET already says is kept, and so is SOURCE.
+    """Convert a manifest to AGENTS.md, or back. SOURCE and the rest of TARGET are kept.
 
-    SOURCE is the repository's manifest, or else its AGENTS.md. TARGET is the other one, beside it.
+    SOURCE defaults to the repository's manifest, or else its AGENTS.md. TARGET defaults to the other, in the
+    same folder.
     """
     root, files = _project(source.absolute().parent if source else Path.cwd())
     source = source or _first(root, (*MANIFESTS, *AGENTS_MD))
@@ -34,7 +35,7 @@ def convert(source: Path | None, target: Path | None, only_print: bool, force: b
     path = target or inside(source.parent, (_first(source.parent, names) or Path(names[0])).name)
     target = target or _first(source.parent, names) or source.parent / names[0]
     if target.suffix.lower() not in (".md", ".json", ".yaml", ".yml"):
-        raise UsageError(f"{target} is in no format that holds a team. End it in .md, .json or .yaml.")
+        raise UsageError(f"{target} is not a format for teams. Use a name that ends in .md, .json or .yaml.")
     present = read_bytes(path) if path.exists() else None
     text = converted(read_bytes(source), str(source), present, str(target), files, force=force)
     if not only_print:
@@ -45,11 +46,14 @@ def convert(source: Path | None, target: Path | None, only_print: bool, force: b
         say(text.rstrip())
     else:
         say(f"Wrote {target}.")
-        say("While both files hold a team the manifest wins, so keep the team in only one of them.")
+        say("If both files define a team, the manifest wins. Keep the team in only one of them.")
 
 
 def _project(folder: Path) -> tuple[Path, FileTree]:
-    """A lone file can be converted too; only its references to a repository's definitions need one."""
+    """Return the root and files of the folder's repository.
+
+    A file outside any repository can be converted too, unless it refers to a repository's definitions.
+    """
     try:
         repository = Repository.open(folder, orchestra_home())
     except UsageError:

@@ -1,5 +1,6 @@
 """`orchestra demo`."""
 
+import asyncio
 import tempfile
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from orchestra.core.home import orchestra_home
 def demo(sandbox: str | None, as_json: bool) -> int:
     """Watch three agents fix a bug in a sample repository.
 
-    It is a replay of scripted replies, so it needs no key. The tools, Git and the checks are real.
+    The models' replies are scripted, so no key is needed. The tools, Git and the checks are real.
     """
     from orchestra.cli.foreground import run_in_foreground
-    from orchestra.cli.records import print_verdict
+    from orchestra.cli.records import print_replay_verdict
     from orchestra.cli.summary import print_outcome
     from orchestra.maintenance.demo import LABEL, set_up_demo
     from orchestra.report.gaps import gaps_of
@@ -29,13 +30,19 @@ def demo(sandbox: str | None, as_json: bool) -> int:
     run_state = run_in_foreground(prepared.request, prepared.extensions)
     if run_state.head and not as_json:
         say()
-        print_diff(Path(run_state.spec.artifacts, "changes.patch").read_bytes(), gaps_of(run_state))
+        print_diff(asyncio.run(_patch_of(run_state.spec.id)), gaps_of(run_state))
     print_outcome(run_state, as_json=as_json)
     divergence = prepared.divergence(run_state, orchestra_home()) if run_state.status.is_finished else None
     if not as_json:
         if run_state.status.is_finished:
-            print_verdict(divergence, "the script")
+            print_replay_verdict(divergence, "the script")
         say("\nFor a real run, in your own repository:", bold=True)
         say("  export ANTHROPIC_API_KEY=…   # or OPENAI_API_KEY, or GEMINI_API_KEY")
         say('  orchestra-run --goal "Fix the bug in …" --pr')
     return run_state.status.exit_code or int(divergence is not None)
+
+
+async def _patch_of(run_id: str) -> bytes:
+    from orchestra.runs.api import find
+
+    return await (await find(run_id)).patch()

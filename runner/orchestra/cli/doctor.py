@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     is_flag=False,
     flag_value="",
     metavar="[CMD]",
-    help="Also try the setup (or CMD) and the checks in a sandbox, with no model.",
+    help="Also run the setup (or CMD) and the checks in a sandbox.",
 )
 @click.option(
     "--live",
@@ -33,24 +33,27 @@ if TYPE_CHECKING:
 def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> int:
     """Check Git, the repository, the team, the sandbox and the keys.
 
-    Exits 2 if a run could not start. With --setup, no key is needed, and it exits 1 if the setup fails and 3
-    if a check does. Only --live spends money, and exits 1 if a model, the sandbox or the forge fails.
-    """
-    from orchestra.cli.foreground import until_signalled
-    from orchestra.maintenance.doctor import Doctor
+    Only --live spends money, and --setup needs no key.
 
-    diagnosis = Doctor(request_from(setup=[each for each in setup if each], **given), orchestra_home())
+    \b
+    Exit codes: 0 ready, 1 the setup or a live test failed, 2 a run could not
+    start, 3 a check failed.
+    """
+    from orchestra.maintenance.doctor import Doctor
+    from orchestra.runs.signals import until_signalled
+
+    checker = Doctor(request_from(setup=[command for command in setup if command], **given), orchestra_home())
 
     async def examine() -> list["Diagnostic"]:
         findings = []
-        async for finding in diagnosis.findings(bool(setup), lambda text: say(text, err=True), live=live):
+        async for finding in checker.findings(bool(setup), lambda text: say(text, err=True), live=live):
             findings.append(finding)
             if not as_json:
                 _show(finding)
         return findings
 
     findings = until_signalled(examine())
-    failed = next((each.subject for each in findings if each.required and not each.ok), None)
+    failed = next((finding.subject for finding in findings if finding.required and not finding.ok), None)
     if as_json:
         print_json({"ok": failed is None, "findings": findings})
     codes = {None: 0, "Check": Status.CHECKS_FAILED.exit_code}

@@ -12,29 +12,44 @@ if TYPE_CHECKING:
     from orchestra.evals.schema import Suite
 
 # These defaults and limits repeat those in evals/, which is too slow to import for --help.
-trial_options: Decorator = options(
+eval_options: Decorator = options(
     run_flags(Front.EVAL),
     click.option(
-        "--max-budget", metavar="USD", help="Dollars for everything together.  [default: 10, or each suite's]"
+        "--max-budget",
+        metavar="USD",
+        help="The budget for all runs together.  [default: 10, or each suite's]",
     ),
     click.option(
-        "--jobs", "-j", type=click.IntRange(1, 32), default=4, metavar="N", help="Runs at once.  [default: 4]"
+        "--jobs",
+        "-j",
+        type=click.IntRange(1, 32),
+        default=4,
+        metavar="N",
+        help="How many runs at once.  [default: 4]",
     ),
 )
 suite_options: Decorator = options(
     click.option(
-        "--case", "-k", "cases", multiple=True, metavar="TEXT", help="Only cases with this in their name."
+        "--case",
+        "-k",
+        "cases",
+        multiple=True,
+        metavar="TEXT",
+        help="Run only cases whose name contains this.",
     ),
     click.option(
         "--repeat", type=click.IntRange(1, 100), default=1, metavar="N", help="Run each case N times."
     ),
     click.option(
-        "--judge-model", metavar="PROVIDER/NAME", help="Scores rubrics.  [default: the team's model]"
+        "--judge-model",
+        metavar="PROVIDER/NAME",
+        help="The model that scores rubrics.  [default: the team's model]",
     ),
 )
 
 
 def suite_named(name: str, repo: str) -> "Suite":
+    """Load a suite by its id or, if the name looks like a path, from that file."""
     from orchestra.evals.suites import load_suite
 
     is_file = "/" in name or name.lower().endswith((".yaml", ".yml", ".json"))

@@ -10,9 +10,15 @@ from orchestra.core.text import count, one_line
 
 
 @click.command()
-@click.option("--older-than", metavar="T", help="Such as 7d, or 0 for any age.  [default: `retention`, 30d]")
-@click.option("--unpublished", is_flag=True, help="Also runs that wait, or whose work is on no other branch.")
-@click.option("--dry-run", "-n", is_flag=True, help="Only say what would go.")
+@click.option(
+    "--older-than", metavar="T", help="The minimum age, such as 7d or 0.  [default: `retention`, 30d]"
+)
+@click.option(
+    "--unpublished",
+    is_flag=True,
+    help="Also remove waiting runs, and those whose work is on no other branch.",
+)
+@click.option("--dry-run", "-n", is_flag=True, help="Only list what would be removed.")
 @json_option
 def gc(older_than: str | None, unpublished: bool, dry_run: bool, as_json: bool) -> None:
     """Remove old runs' journals, checkpoints and artifacts, and unused snapshots and caches.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestra.cli.completion import run_ids
+from orchestra.cli.completion import run_argument, run_ids
 from orchestra.cli.output import json_option, print_diff, print_json, say
 from orchestra.core.codec import to_json
 from orchestra.core.events import Event
@@ -15,7 +15,6 @@ from orchestra.core.events import Event
 if TYPE_CHECKING:
     from orchestra.report.run_state import RunState
 
-run_argument = click.argument("name", metavar="[RUN]", default="last", shell_complete=run_ids)
 TIMED_OUT = 124
 
 
@@ -23,7 +22,7 @@ TIMED_OUT = 124
 @run_argument
 @json_option
 def show(name: str, as_json: bool) -> None:
-    """Show where a run stands, its proof, and what to do next. RUN is an id, a prefix of one, or `last`."""
+    """Show a run's status, checks and next steps. RUN is an id, a prefix of one, or `last`."""
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.api import find
 
@@ -35,13 +34,14 @@ def show(name: str, as_json: bool) -> None:
 
 @click.command()
 @run_argument
-@click.option("--follow", "-f", is_flag=True, help="Go on until the run stops. Ctrl-C leaves it running.")
+@click.option("--follow", "-f", is_flag=True, help="Follow the run until it stops. Ctrl-C leaves it running.")
 @click.option(
-    "--after", type=click.IntRange(0, 2**53), default=0, metavar="SEQ", help="Skip up to this event."
+    "--after", type=click.IntRange(0, 2**53), default=0, metavar="SEQ", help="Start after this event."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print each event whole, as a line of JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print each event as a line of JSON.")
 def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
-    """Print what a run has done, with the number of each step. RUN is an id, a prefix of one, or `last`."""
+    """Print a run's log, with its steps numbered. RUN is an id, a prefix of one, or `last`."""
+    from orchestra.core.effects import ModelCalled
     from orchestra.core.status import Status
     from orchestra.report.lines import log_lines
     from orchestra.runs.api import find
@@ -50,7 +50,7 @@ def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
 
     def print_event(event: Event) -> None:
         nonlocal steps
-        steps += event.kind == "model"
+        steps += isinstance(event.payload, ModelCalled)
         if event.seq > after:
             for line in [to_json(event)] if as_json else log_lines(event, steps):
                 (click.echo if as_json else say)(line)
@@ -64,7 +64,7 @@ def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
             for event in await run.events():
                 print_event(event)
         if await run.status() is Status.INTERRUPTED:
-            say(f"Its process died. Carry on with `orchestra resume {run.id}`.", err=True)
+            say(f"Its process died. Resume it with `orchestra resume {run.id}`.", err=True)
 
     asyncio.run(read())
 
@@ -73,7 +73,7 @@ def logs(name: str, follow: bool, after: int, as_json: bool) -> None:
 @run_argument
 @json_option
 def diff(name: str, as_json: bool) -> None:
-    """Print a run's change so far, for reading or for `git apply`. RUN is an id, a prefix, or `last`."""
+    """Print a run's change so far, to read or to `git apply`. RUN is an id, a prefix of one, or `last`."""
     from orchestra.report.gaps import gaps_of
     from orchestra.runs.api import find
 
@@ -95,10 +95,15 @@ def diff(name: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", metavar="[RUN]...", nargs=-1, shell_complete=run_ids)
-@click.option("--timeout", metavar="T", help=f"Give up after this long, such as 90 or 5m: exit {TIMED_OUT}.")
+@click.option(
+    "--timeout", metavar="T", help=f"Give up after this long, such as 90 or 5m, and exit {TIMED_OUT}."
+)
 @json_option
 def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
-    """Wait until runs end or need you, and exit as the first that did not succeed. By default, `last`."""
+    """Wait until runs end or need your input. The default is `last`.
+
+    The exit code is that of the first run that did not succeed.
+    """
     from orchestra.cli.summary import print_outcome
     from orchestra.report.result import result_of
     from orchestra.runs.api import find
@@ -111,15 +116,15 @@ def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
                     await run.wait()
         return [await run.run_state() for run in runs]
 
-    stories = asyncio.run(watch())
-    if as_json and len(stories) > 1:
-        print_json([result_of(run_state) for run_state in stories])
+    run_states = asyncio.run(watch())
+    if as_json and len(run_states) > 1:
+        print_json([result_of(run_state) for run_state in run_states])
     else:
-        for run_state in stories:
+        for run_state in run_states:
             print_outcome(run_state, as_json=as_json)
-    if any(run_state.status.is_live for run_state in stories):
+    if any(run_state.status.is_live for run_state in run_states):
         return TIMED_OUT
-    return next(filter(None, (run_state.status.exit_code for run_state in stories)), 0)
+    return next(filter(None, (run_state.status.exit_code for run_state in run_states)), 0)
 
 
 def _seconds(timeout: str | None) -> float | None:

@@ -1,4 +1,4 @@
-"""`orchestra list`. It is typed often, so it imports little more than the store."""
+"""`orchestra list`. It reads the store directly, since importing the API would slow down a frequent command."""
 
 import click
 
@@ -14,10 +14,19 @@ _STATUSES = click.Choice([status.value for status in Status], case_sensitive=Fal
 
 
 @click.command("list")
-@click.option("--all", "-a", "everywhere", is_flag=True, help="Every repository's runs, not just this one's.")
-@click.option("--status", "-s", "statuses", type=_STATUSES, multiple=True, help="Only these. Repeatable.")
-@click.option("--goal", "words", default="", metavar="TEXT", help="Only those whose goal holds this text.")
-@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many.")
+@click.option("--all", "-a", "everywhere", is_flag=True, help="List the runs of every repository.")
+@click.option(
+    "--status",
+    "-s",
+    "statuses",
+    type=_STATUSES,
+    multiple=True,
+    help="Only runs with this status. Repeatable.",
+)
+@click.option("--goal", "words", default="", metavar="TEXT", help="Only runs whose goal contains this.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many to list."
+)
 @json_option
 def list_runs(everywhere: bool, statuses: tuple[str, ...], words: str, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
@@ -44,11 +53,10 @@ def list_runs(everywhere: bool, statuses: tuple[str, ...], words: str, limit: in
 
 
 def _verified(store: Store, run: RunRow) -> bool | None:
-    """Whether the run's change is verified. None where its last end did not record that."""
+    """Return whether the run's change is verified, or None if that was not recorded."""
     if run.status not in (Status.SUCCEEDED, Status.FAILED) or not run.branch:
         return False
-    ends = store.events(run.id, kinds=["run_ended"])
-    return ends[-1].data.get("verified") if ends else None
+    return store.is_verified(run.id)
 
 
 def _cells(run: RunRow, verified: bool | None) -> list[str]:

@@ -4,97 +4,90 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import click
 
 from orchestra import _USE_WSL, cli
 
-
-class Entry(NamedTuple):
-    """A command, whose module is imported only when it runs, and its summary for `orchestra --help`."""
-
-    load: Callable[[], click.Command]
-    summary: str
-
-
-COMMANDS: dict[str, dict[str, Entry]] = {
+# For each section of `orchestra --help`: a command's name, the function that loads it, and its summary. Only the
+# module of the command that runs is imported, so each module is also listed in `__init__.pyi`.
+COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
     "Start": {
-        "run": Entry(lambda: cli.run.run, "Give a team a goal (the same as orchestra-run)."),
-        "demo": Entry(lambda: cli.demo.demo, "Watch a team fix a sample bug; no key needed."),
-        "init": Entry(lambda: cli.init.init, "Write a starter team for this repository."),
-        "doctor": Entry(lambda: cli.doctor.doctor, "Check Git, the sandbox, keys and the team."),
+        "run": (lambda: cli.run.run, "Give a team a goal (the same as orchestra-run)."),
+        "demo": (lambda: cli.demo.demo, "Watch a team fix a sample bug; no key needed."),
+        "init": (lambda: cli.init.init, "Write a starter team for this repository."),
+        "doctor": (lambda: cli.doctor.doctor, "Check Git, the sandbox, keys and the team."),
     },
     "Runs": {
-        "list": Entry(lambda: cli.list_runs.list_runs, "List runs, here or everywhere."),
-        "show": Entry(lambda: cli.inspect_run.show, "Show a run's status, checks and next steps."),
-        "logs": Entry(lambda: cli.inspect_run.logs, "Print a run's log; -f follows it."),
-        "diff": Entry(lambda: cli.inspect_run.diff, "Print a run's change."),
-        "wait": Entry(lambda: cli.inspect_run.wait, "Wait for runs, and exit with their exit code."),
-        "send": Entry(lambda: cli.control.send, "Steer a run, answer it, or follow up on it."),
-        "approve": Entry(lambda: cli.control.approve, "Approve a run's plan."),
-        "reject": Entry(lambda: cli.control.reject, "Reject a run's plan, and ask for a new one."),
-        "cancel": Entry(lambda: cli.control.cancel, "Stop a run, and keep its work."),
-        "resume": Entry(lambda: cli.control.resume, "Resume a stopped run."),
-        "gc": Entry(lambda: cli.gc.gc, "Remove old runs, snapshots and caches."),
+        "list": (lambda: cli.list_runs.list_runs, "List runs, here or everywhere."),
+        "show": (lambda: cli.inspect_run.show, "Show a run's status, checks and next steps."),
+        "logs": (lambda: cli.inspect_run.logs, "Print a run's log; -f follows it."),
+        "diff": (lambda: cli.inspect_run.diff, "Print a run's change."),
+        "wait": (lambda: cli.inspect_run.wait, "Wait for runs, and exit with their exit code."),
+        "send": (lambda: cli.control.send, "Steer a run, answer it, or follow up on it."),
+        "approve": (lambda: cli.control.approve, "Approve a run's plan."),
+        "reject": (lambda: cli.control.reject, "Reject a run's plan, and ask for a new one."),
+        "cancel": (lambda: cli.control.cancel, "Stop a run, and keep its work."),
+        "resume": (lambda: cli.control.resume, "Resume a stopped run."),
+        "gc": (lambda: cli.gc.gc, "Remove old runs, snapshots and caches."),
     },
     "Interfaces": {
-        "ui": Entry(lambda: cli.ui.ui, "Review and steer runs in the browser."),
-        "tui": Entry(lambda: cli.tui.tui, "Review and steer runs in a full-screen terminal."),
-        "mcp": Entry(lambda: cli.mcp.mcp, "Serve Orchestra to an assistant, as an MCP server."),
+        "ui": (lambda: cli.ui.ui, "Review and steer runs in the browser."),
+        "tui": (lambda: cli.tui.tui, "Review and steer runs in a full-screen terminal."),
+        "mcp": (lambda: cli.mcp.mcp, "Serve Orchestra to an assistant, as an MCP server."),
     },
     "Records": {
-        "fork": Entry(lambda: cli.records.fork, "Start a new run from a step of another."),
-        "replay": Entry(
-            lambda: cli.records.replay, "Replay a run's model replies with real tools; no key needed."
+        "fork": (lambda: cli.records.fork, "Start a new run from a step of another."),
+        "replay": (
+            lambda: cli.records.replay,
+            "Replay a run's model replies with real tools; no key needed.",
         ),
-        "push": Entry(lambda: cli.records.push, "Send a run's record to a remote or a file."),
-        "fetch": Entry(lambda: cli.records.fetch, "Fetch run records, to continue them here."),
+        "push": (lambda: cli.records.push, "Send a run's record to a remote or a file."),
+        "fetch": (lambda: cli.records.fetch, "Fetch run records, to continue them here."),
     },
     "Pull requests": {
-        "publish": Entry(
-            lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."
-        ),
-        "review": Entry(lambda: cli.review.review, "Review a pull request or a range of commits."),
-        "ci": Entry(lambda: cli.ci.ci, "Handle a GitHub or Gitea event in a workflow."),
+        "publish": (lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."),
+        "review": (lambda: cli.review.review, "Review a pull request or a range of commits."),
+        "ci": (lambda: cli.ci.ci, "Handle a GitHub or Gitea event in a workflow."),
     },
     "Fleet": {
-        "worker": Entry(lambda: cli.worker.worker, "Execute runs from a fleet's queue."),
-        "schedule": Entry(lambda: cli.schedule.schedule, "Run a goal on a fleet, on a schedule."),
+        "worker": (lambda: cli.worker.worker, "Execute runs from a fleet's queue."),
+        "schedule": (lambda: cli.schedule.schedule, "Run a goal on a fleet, on a schedule."),
     },
     "Testing": {
-        "test": Entry(lambda: cli.test.test, "Run suites of cases against an agent or workflow."),
-        "compare": Entry(lambda: cli.compare.compare, "Run a prompt or a suite on several models."),
-        "bench": Entry(lambda: cli.bench.bench, "Score teams on tasks from the repository's own history."),
+        "test": (lambda: cli.test.test, "Run suites of cases against an agent or workflow."),
+        "compare": (lambda: cli.compare.compare, "Run a prompt or a suite on several models."),
+        "bench": (lambda: cli.bench.bench, "Score teams on tasks from the repository's own history."),
     },
     "Teams and models": {
-        "team": Entry(lambda: cli.team.team, "Show the team and settings, and where each came from."),
-        "convert": Entry(lambda: cli.convert.convert, "Convert a manifest to AGENTS.md, or back."),
-        "trust": Entry(lambda: cli.trust.trust, "Allow repository settings that reach outside the sandbox."),
-        "packs": Entry(lambda: cli.packs.packs, "Find and install agents and workflows."),
-        "models": Entry(lambda: cli.models.models, "List the usable models, with prices."),
-        "accounts": Entry(lambda: cli.accounts.accounts, "Manage provider accounts and their budgets."),
+        "team": (lambda: cli.team.team, "Show the team and settings, and where each came from."),
+        "convert": (lambda: cli.convert.convert, "Convert a manifest to AGENTS.md, or back."),
+        "trust": (lambda: cli.trust.trust, "Allow repository settings that reach outside the sandbox."),
+        "packs": (lambda: cli.packs.packs, "Find and install agents and workflows."),
+        "models": (lambda: cli.models.models, "List the usable models, with prices."),
+        "accounts": (lambda: cli.accounts.accounts, "Manage provider accounts and their budgets."),
     },
 }
-_BY_NAME = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+_LOADERS = {name: load for section in COMMANDS.values() for name, (load, _) in section.items()}
 
 
 class LazyGroup(click.Group):
     """The group of all `COMMANDS`, which its help lists in sections."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_BY_NAME)
+        return list(_LOADERS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _BY_NAME[cmd_name].load() if cmd_name in _BY_NAME else None
+        return _LOADERS[cmd_name]() if cmd_name in _LOADERS else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _BY_NAME and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in _LOADERS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from orchestra.core.text import suggest
 
-            ctx.fail(f"No such command `{args[0]}`. {suggest(args[0], _BY_NAME)}")
+            ctx.fail(f"No such command `{args[0]}`. {suggest(args[0], _LOADERS)}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

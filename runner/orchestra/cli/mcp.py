@@ -16,12 +16,16 @@ DEFAULT_PORT = 8765
     metavar="PATH",
     help="The repository to serve.  [default: the current folder's]",
 )
-@click.option("--http", is_flag=True, help="Listen on 127.0.0.1 for clients that hold the token.")
-@click.option("--port", type=click.IntRange(0, 65535), help=f"0 is any free one.  [default: {DEFAULT_PORT}]")
+@click.option("--http", is_flag=True, help="Serve HTTP on 127.0.0.1, with a bearer token.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help=f"The port, or 0 for any free one.  [default: {DEFAULT_PORT}]",
+)
 def mcp(repo: Path | None, http: bool, port: int | None) -> None:
     """Serve Orchestra to an assistant as an MCP server, over stdio unless --http is given.
 
-    Over HTTP the token is ORCHESTRA_MCP_TOKEN, or else a new one that is printed after the address.
+    The HTTP token is ORCHESTRA_MCP_TOKEN. If that is unset, a new token is printed after the address.
     """
     if port is not None and not http:
         raise click.UsageError("--port needs --http.")

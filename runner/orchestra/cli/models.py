@@ -1,4 +1,4 @@
-"""`orchestra models`: what can be used from here, and at what price."""
+"""`orchestra models`: the models that are usable on this machine, and their prices."""
 
 import click
 
@@ -13,20 +13,21 @@ from orchestra.models.available import AvailableModel, survey
 @json_option
 def models(everything: bool, as_json: bool) -> None:
     """List the models that you can use, with their prices."""
-    offers = survey(orchestra_home(), read_accounts(), read_prices(), everything=everything)
+    available = survey(orchestra_home(), read_accounts(), read_prices(), everything=everything)
     if as_json:
-        print_json(offers)
+        print_json(available)
         return
     print_table(
-        ("MODEL", "ACCOUNT", "INPUT", "OUTPUT", "WINDOW"), (_row(offer) for offer in offers if offer.usable)
+        ("MODEL", "ACCOUNT", "INPUT", "OUTPUT", "WINDOW"),
+        (_row(model) for model in available if model.usable),
     )
     say("\nPrices are dollars per million tokens. * is the model used when none is named.\n\nNot usable:")
-    for offer in offers:
-        if not offer.usable:
-            say(f"  {offer.account or offer.provider}: {offer.reason}")
+    for model in available:
+        if not model.usable:
+            say(f"  {model.account or model.provider}: {model.reason}")
 
 
-def _row(offer: AvailableModel) -> tuple[str, ...]:
-    rates = (f"{offer.price.input:g}", f"{offer.price.output:g}") if offer.price else ("unknown",) * 2
-    window = f"{offer.context_window:,}" if offer.context_window else "unknown"
-    return f"{offer.model}{' *' * offer.default}", offer.account or "", *rates, window
+def _row(model: AvailableModel) -> tuple[str, ...]:
+    rates = (f"{model.price.input:g}", f"{model.price.output:g}") if model.price else ("unknown",) * 2
+    window = f"{model.context_window:,}" if model.context_window else "unknown"
+    return f"{model.model}{' *' * model.default}", model.account or "", *rates, window

@@ -18,8 +18,8 @@ from orchestra.repo.repository import Repository
 _BUILT_IN = "built in"
 _repo = click.option("--repo", default=".", type=click.Path(path_type=Path), help="Your repository.")
 _from = click.option("--from", "address", metavar="PATH|URL", help="A Git repository that offers packs.")
-_ref = click.option("--ref", metavar="REF", help="Its branch, tag or commit. By default, its HEAD.")
-_force = click.option("--force", is_flag=True, help="Lose any edits of yours to the pack's files.")
+_ref = click.option("--ref", metavar="REF", help="The branch, tag or commit of --from.  [default: HEAD]")
+_force = click.option("--force", is_flag=True, help="Discard your edits to the pack's files.")
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def list_packs(repo: Path, as_json: bool) -> None:
 @_repo
 @json_option
 def search(words: tuple[str, ...], address: str | None, ref: str | None, repo: Path, as_json: bool) -> None:
-    """List the packs whose name or description holds all of WORDS."""
-    offered, _, origin = _offer(address, ref)
+    """List the packs whose name or description contains all of WORDS."""
+    offered, _, origin = _source_of(address, ref)
     rows = [_Row(pack.name, pack.description, *origin) for pack in offered] if address else _known(repo)
     texts = ((row, f"{row.name} {row.description}".casefold()) for row in rows)
     _print([row for row, text in texts if all(word.casefold() in text for word in words)], as_json)
@@ -67,7 +67,7 @@ def search(words: tuple[str, ...], address: str | None, ref: str | None, repo: P
 def add(name: str, address: str | None, ref: str | None, force: bool, repo: Path, as_json: bool) -> None:
     """Copy a pack into .orchestra/, or update it. Without --from, copy a built-in one to edit."""
     repository = _working_repository(repo)
-    offered, source, origin = _offer(address, ref)
+    offered, source, origin = _source_of(address, ref)
     by_name = {pack.name: pack for pack in offered}
     if name not in by_name:
         remedy = suggest(name, by_name) + ("" if address else " Name another repository with --from.")
@@ -99,7 +99,8 @@ def _working_repository(repo: Path) -> Repository:
     return repository
 
 
-def _offer(address: str | None, ref: str | None) -> tuple[list[Pack], FileTree, tuple[str, str | None]]:
+def _source_of(address: str | None, ref: str | None) -> tuple[list[Pack], FileTree, tuple[str, str | None]]:
+    """Return the packs at an address, their files, and the address and commit to record. None means built in."""
     if address is None:
         if ref:
             raise UsageError("--ref needs --from, to say which repository it is in.")
@@ -111,6 +112,7 @@ def _offer(address: str | None, ref: str | None) -> tuple[list[Pack], FileTree, 
 
 
 def _known(repo: Path) -> list[_Row]:
+    """Return the built-in and the installed packs."""
     try:
         root = Repository.open(repo.absolute(), orchestra_home()).root
     except UsageError:
@@ -126,7 +128,7 @@ def _print(rows: list[_Row], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        cells = ((r.name, f"{r.source} {(r.commit or '')[:12]}", r.description) for r in rows)
+        cells = ((row.name, f"{row.source} {(row.commit or '')[:12]}", row.description) for row in rows)
         print_table(("PACK", "FROM", "DESCRIPTION"), cells)
     else:
         say("No pack matches.")

@@ -1,18 +1,19 @@
-"""A run's progress on stderr: plain lines, and on a terminal a live footer with what each agent is doing."""
+"""Prints a run's progress to stderr. On a terminal, a live footer shows what each agent is doing."""
 
 import sys
 import time
 from typing import TYPE_CHECKING
 
 from orchestra.cli.output import plain, say
-from orchestra.core.codec import from_data
+from orchestra.core.effects import AgentStarted, AgentStopped, ModelCalled, TaskEnded, TaskGiven, ToolUsed
 from orchestra.core.events import Event
+from orchestra.core.notes import CheckProgress, Forked, NetworkRefused, ProgressNote, RunStarted, WarningNote
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Spending
 from orchestra.core.text import one_line
 from orchestra.report.lines import describe_call, lines_of
 from orchestra.report.phrases import spent_line
-from orchestra.report.running_checks import RunningChecks, is_check_note, is_interim
+from orchestra.report.running_checks import RunningChecks, is_interim
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class ProgressPrinter:
-    """A listener that hears a run from its first event, and shows those whose `seq` is above `after`."""
+    """An event listener that must get all of a run's events, and prints those whose `seq` is above `after`."""
 
     def __init__(self, after: int = 0, *, of_fork: bool = False) -> None:
-        """What a fork inherits ends with its `forked` note, and is not shown again."""
+        """With `of_fork`, skip the events that were copied from the original run."""
         self._after = after
-        self._inheriting = of_fork
+        self._in_inherited_events = of_fork
         self._id = ""
         self._settings: list[Event] = []
         self._spending = Spending()
@@ -39,6 +40,7 @@ class ProgressPrinter:
         return self
 
     def _begin(self, event: Event) -> None:
+        """Start the clock and, on a terminal that the `manual` model does not need, the footer."""
         from orchestra.records.stored_settings import team_of
         from orchestra.runs.detach import is_played_by_hand
 
@@ -61,21 +63,23 @@ class ProgressPrinter:
 
     def __call__(self, event: Event) -> None:
         self._spending.add(event)
-        if event.kind in ("run_created", "run_started"):
+        payload = event.payload
+        if isinstance(payload, RunSpec | RunStarted):
             self._settings.append(event)
-        if event.kind == "run_created":
-            self._id = event.data["id"]
-        self._inheriting &= not (event.kind == "forked" and event.data["id"] == self._id)
-        if event.seq <= self._after or (self._inheriting and event.kind != "run_created"):
+        if isinstance(payload, RunSpec):
+            self._id = payload.id
+        elif isinstance(payload, Forked) and payload.id == self._id:
+            self._in_inherited_events = False
+        if event.seq <= self._after or (self._in_inherited_events and not isinstance(payload, RunSpec)):
             return
-        if event.kind == "run_created":
+        if isinstance(payload, RunSpec):
             _announce(event)
-        elif event.kind == "run_started" and not event.data.get("queued"):
+        elif isinstance(payload, RunStarted) and not payload.queued:
             self._begin(event)
         self._track(event)
         if self._live and is_interim(event):
             return
-        color = "yellow" if event.kind in ("warning", "network_refused", "agent_stopped") else None
+        color = "yellow" if isinstance(payload, WarningNote | NetworkRefused | AgentStopped) else None
         for line in lines_of(event):
             if self._live:
                 self._live.console.print(plain(line), style=color or ("" if event.path else "dim"))
@@ -83,23 +87,25 @@ class ProgressPrinter:
                 say(line, err=True, color=color)
 
     def _track(self, event: Event) -> None:
+        """Update what the footer says that the runner and each agent are doing."""
         self._checks.add(event)
-        if is_check_note(event):
-            return
-        if not event.path:
-            self._runner_doing = event.data["text"] if event.kind == "progress" else ""
-        elif event.kind == "agent_started" or (
-            event.kind == "task" and event.agent in self._spending.by_agent
-        ):
-            self._doing[event.path] = (event.agent, [])
-        elif event.kind == "model":
-            calls = event.data["reply"]["calls"]
-            self._doing[event.path] = (event.agent, [describe_call(c["name"], c["arguments"]) for c in calls])
-            self._runner_doing = ""
-        elif event.kind == "tool" and event.path in self._doing:
-            del self._doing[event.path][1][:1]
-        elif event.kind == "task_ended":
-            self._doing.pop(event.path, None)
+        match event.payload:
+            case CheckProgress():
+                pass
+            case payload if not event.path:
+                self._runner_doing = payload.text if isinstance(payload, ProgressNote) else ""
+            case AgentStarted():
+                self._doing[event.path] = (event.agent, [])
+            case TaskGiven() if event.agent in self._spending.by_agent:
+                self._doing[event.path] = (event.agent, [])
+            case ModelCalled(reply=reply):
+                calls = [describe_call(call.name, call.arguments) for call in reply.calls]
+                self._doing[event.path] = (event.agent, calls)
+                self._runner_doing = ""
+            case ToolUsed() if event.path in self._doing:
+                del self._doing[event.path][1][:1]
+            case TaskEnded():
+                self._doing.pop(event.path, None)
 
     def _footer(self) -> "RenderableType":
         from rich.console import Group
@@ -115,9 +121,10 @@ class ProgressPrinter:
 
 
 def _announce(created: Event) -> None:
+    """Print the run's goal, team, sandbox, setup and checks."""
     from orchestra.records.stored_settings import team_of
 
-    spec = from_data(RunSpec, created.data)
+    spec = RunSpec.of(created)
     environment = spec.environment
     say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
     image = f", {environment.image}" if environment.image and spec.sandbox == "docker" else ""

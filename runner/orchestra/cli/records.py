@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra.cli.completion import run_ids
+from orchestra.cli.completion import required_run_argument, run_argument, run_ids
 from orchestra.cli.control import continue_options, trust_option
-from orchestra.cli.inspect_run import run_argument
 from orchestra.cli.output import json_option, print_diff, print_json, say
 from orchestra.cli.run_options import flag
 from orchestra.core.status import USAGE_EXIT_CODE, Status
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from orchestra.report.run_state import RunState
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_remote_option = click.option("--remote", metavar="NAME|URL", help="[default: origin]")
+_remote_option = click.option("--remote", metavar="NAME|URL", help="The Git remote.  [default: origin]")
 _OUTCOMES = {
     "new": "fetched",
     "updated": "brought up to date",
@@ -29,7 +28,7 @@ _OUTCOMES = {
 
 
 @click.command()
-@click.argument("name", metavar="RUN", shell_complete=run_ids)
+@required_run_argument
 @_remote_option
 @click.option("--to-file", type=_FILE, metavar="FILE", help="Write it to a file instead.")
 @flag("allow_local")
@@ -37,8 +36,8 @@ _OUTCOMES = {
 def push(name: str, remote: str | None, to_file: Path | None, allow_local: bool, as_json: bool) -> None:
     """Send a run's record to a remote, so that another clone can show, resume, fork or replay it.
 
-    Whoever can fetch from there can read its whole transcript, and any unpushed work that it started from.
-    A record with a secret in it is refused.
+    Anyone who can fetch it can read the whole transcript, and any unpushed work that the run started from. A
+    record that contains a secret is refused.
     """
     from orchestra.repo.remotes import without_login
     from orchestra.runs.api import find
@@ -62,10 +61,10 @@ def push(name: str, remote: str | None, to_file: Path | None, allow_local: bool,
 @_remote_option
 @click.option("--from-file", type=_FILE, metavar="FILE", help="Read what `push --to-file` wrote.")
 @trust_option
-@click.option("--force", is_flag=True, help="Drop the steps of that run which only this machine has.")
+@click.option("--force", is_flag=True, help="Discard the run's steps that only this machine has.")
 @json_option
 def fetch(name: str | None, trust: bool | None, as_json: bool, **options: Any) -> int:
-    """Get the record of one run, or of all that a remote has. Nothing in it is run."""
+    """Fetch the record of one run, or every record on a remote. Nothing in a record is executed."""
     from orchestra.runs import api
 
     fetched = asyncio.run(api.fetch(name, trust=bool(trust), **options))
@@ -73,28 +72,32 @@ def fetch(name: str | None, trust: bool | None, as_json: bool, **options: Any) -
         print_json(fetched)
     elif not fetched:
         say("The remote has no records. `orchestra push RUN` sends one.")
-    for each in () if as_json else fetched:
-        say(f"{each.id}  {each.reason or _OUTCOMES[each.outcome]}", color="red" if each.reason else None)
-        for setting in each.untrusted:
+    for record in () if as_json else fetched:
+        say(
+            f"{record.id}  {record.reason or _OUTCOMES[record.outcome]}",
+            color="red" if record.reason else None,
+        )
+        for setting in record.untrusted:
             say(f"  Not trusted: {setting}", color="yellow")
-        if each.untrusted:
-            say(f"  To carry it on here, first run `orchestra trust {each.id}`.")
-    return USAGE_EXIT_CODE if any(each.reason for each in fetched) else 0
+        if record.untrusted:
+            say(f"  To continue it here, first run `orchestra trust {record.id}`.")
+    return USAGE_EXIT_CODE if any(record.reason for record in fetched) else 0
 
 
 @click.command()
 @run_argument
 @click.option("--at", type=int, required=True, metavar="STEP", help="The last step to keep; 0 keeps none.")
-@click.option("--hint", default="", metavar="TEXT", help="What the agents read before their next step.")
+@click.option("--hint", default="", metavar="TEXT", help="A message for the agents to read first.")
 @continue_options
 def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int:
-    """Start a new run from the files and conversation of a step, which `orchestra logs` numbers.
+    """Start a new run from another's files and conversation at a step. `orchestra logs` numbers the steps.
 
-    The original is left as it is. It exits as the new run does.
+    The original is unchanged. The exit code is the new run's.
     """
     from orchestra.cli import foreground
     from orchestra.cli.progress import ProgressPrinter
     from orchestra.runs.api import find
+    from orchestra.runs.signals import until_signalled
 
     async def start() -> "RunState":
         original = await find(name)
@@ -102,7 +105,7 @@ def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int
             run = await original.fork(at, detach=detach, on_event=progress, **changes)
             return await (run.run_state() if detach else foreground.wait_or_cancel(run))
 
-    return foreground.conclude(foreground.until_signalled(start()), detach=detach, as_json=as_json)
+    return foreground.report_outcome(until_signalled(start()), detach=detach, as_json=as_json)
 
 
 @click.command()
@@ -111,17 +114,18 @@ def fork(name: str, at: int, detach: bool, as_json: bool, **changes: Any) -> int
 @trust_option
 @json_option
 def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) -> int:
-    """Run a run's recorded replies against real tools, with no key.
+    """Replay a run's recorded model replies with real tools. No key is needed.
 
-    It exits 0 if the files come out the same. Otherwise it says where they first diverge, and exits 1.
+    It exits 0 if the files come out the same. Otherwise it says where they first differ, and exits 1.
     """
-    from orchestra.cli.foreground import until_signalled, wait_or_cancel
+    from orchestra.cli.foreground import wait_or_cancel
     from orchestra.cli.progress import ProgressPrinter
     from orchestra.core.home import orchestra_home
     from orchestra.records.recording import ENDED
     from orchestra.runs.api import find
     from orchestra.runs.extensions import Extensions
     from orchestra.runs.replay import start_replay
+    from orchestra.runs.signals import until_signalled
 
     async def play() -> "ReplayResult | None":
         run_id, home = (await find(name)).id, orchestra_home()
@@ -141,14 +145,15 @@ def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) ->
     if as_json:
         print_json(result)
     else:
-        print_verdict(result.divergence, f"run {result.original}")
+        print_replay_verdict(result.divergence, f"run {result.original}")
         if result.original_status.is_finished and result.status is not result.original_status:
             say(f"The original ended as `{result.original_status}`, and the replay as `{result.status}`.")
         say(f"The replay is run {result.id}.")
     return 0 if result.same else 1
 
 
-def print_verdict(divergence: "Divergence | None", original: str) -> None:
+def print_replay_verdict(divergence: "Divergence | None", original: str) -> None:
+    """Print whether a replay's files match those of `original`, and if not, where they first differ."""
     if divergence is None:
         say(f"\nThe files came out the same as in {original}.", color="green", bold=True)
         return

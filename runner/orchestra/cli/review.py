@@ -12,13 +12,13 @@ from orchestra.core.errors import UsageError
 
 @click.command()
 @click.argument("target", metavar="PR|RANGE")
-@click.option("--post", is_flag=True, help="Leave the findings on the pull request, as line comments.")
+@click.option("--post", is_flag=True, help="Post the findings as line comments on the pull request.")
 @run_flags(Front.REVIEW)
 @json_option
 def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
-    """Review a change, read-only: a pull request's number or address, or a range such as main..topic.
+    """Review a pull request (a number or URL) or a range such as main..topic, without changing it.
 
-    One name alone, such as main, means from there to HEAD.
+    A single name, such as main, means the range from there to HEAD.
     """
     from orchestra.cli.foreground import run_in_foreground
     from orchestra.cli.summary import print_outcome
@@ -30,16 +30,16 @@ def review(target: str, post: bool, as_json: bool, **given: Any) -> int:
 
     if given["base"] or given["include_dirty"]:
         raise UsageError("A review takes neither --base nor --include-dirty: PR|RANGE says what to read.")
-    asked = review_of(target, request_from(**given), orchestra_home(), post=post)
-    run_state = run_in_foreground(asked.request)
+    plan = review_of(target, request_from(**given), orchestra_home(), post=post)
+    run_state = run_in_foreground(plan.request)
     # Printed first, so that a forge's refusal does not lose it.
     if as_json:
-        found = asked.findings(run_state.summary)[1]
-        findings = [{"path": each.path, "line": each.line, "body": each.body} for each in found]
+        found = plan.findings(run_state.summary)[1]
+        findings = [{"path": finding.path, "line": finding.line, "body": finding.body} for finding in found]
         print_json(vars(result_of(run_state)) | {"findings": findings})
     else:
         print_outcome(run_state, as_json=False)
-    if post and asked.pull and run_state.status is Status.SUCCEEDED:
-        comments = count(asked.post(run_state.summary), "line comment")
-        say(f"Posted the review, with {comments}: {asked.pull.url}", err=True)
+    if post and plan.pull and run_state.status is Status.SUCCEEDED:
+        comments = count(plan.post(run_state.summary), "line comment")
+        say(f"Posted the review, with {comments}: {plan.pull.url}", err=True)
     return run_state.status.exit_code

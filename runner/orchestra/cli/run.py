@@ -18,7 +18,7 @@ from orchestra.config.run_request import RunRequest
 @click.command()
 @goal_options
 @run_flags(Front.RUN)
-@click.option("--detach", "-d", is_flag=True, help="Print the run's id, and go on in the background.")
+@click.option("--detach", "-d", is_flag=True, help="Run in the background, and print the run's id.")
 @json_option
 @click.version_option(package_name="orchestra-run", message="orchestra %(version)s")
 def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, **given: Any) -> int:
@@ -41,6 +41,7 @@ def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, *
 
 
 def _is_piped() -> bool:
+    """Return whether stdin is a pipe or a file, rather than a terminal."""
     return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
 
 

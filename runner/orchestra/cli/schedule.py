@@ -22,13 +22,15 @@ T = TypeVar("T")
 
 @click.group()
 def schedule() -> None:
-    """Have the fleet take up a goal again and again."""
+    """Run a goal on the fleet, on a schedule."""
 
 
 @schedule.command()
 @click.argument("name")
 @click.option("--cron", required=True, metavar="WHEN", help="Such as '0 6 * * MON', @daily or '@every 4h'.")
-@click.option("--time-zone", default="UTC", show_default=True, metavar="NAME", help="The zone of --cron.")
+@click.option(
+    "--time-zone", default="UTC", show_default=True, metavar="NAME", help="The time zone of --cron."
+)
 @goal_options
 @run_flags(Front.SCHEDULE)
 @json_option
@@ -41,9 +43,9 @@ def add(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Add a recurring goal. Each turn starts from the remote's default branch, or --base, as it is then."""
+    """Add a recurring goal. Each run starts from the latest commit of the remote's default branch, or of --base."""
     request = request_from(goal=read_goal(goal, goal_file), **given)
-    row = _with(request.repo, lambda schedules: schedules.add(name, cron, time_zone, request))
+    row = _with_schedules(request.repo, lambda schedules: schedules.add(name, cron, time_zone, request))
     print_json(row) if as_json else say(f"Added `{name}`. Its first turn is at {row.next or 'no time'}.")
 
 
@@ -52,14 +54,15 @@ def add(
 @json_option
 def list_schedules(repo: str, as_json: bool) -> None:
     """List the repository's recurring goals."""
-    rows = _with(repo, lambda schedules: schedules.all())
+    rows = _with_schedules(repo, lambda schedules: schedules.all())
     if as_json:
         print_json(rows)
     elif not rows:
         say("No schedules yet.", err=True)
     else:
         cells = (
-            [r.name, r.when, r.next or "", r.turns, one_line(r.goal or "(the team's)", 60)] for r in rows
+            [row.name, row.when, row.next or "", row.turns, one_line(row.goal or "(the team's)", 60)]
+            for row in rows
         )
         print_table(["NAME", "WHEN", "NEXT", "TURNS", "GOAL"], cells)
         for row in rows:
@@ -71,8 +74,8 @@ def list_schedules(repo: str, as_json: bool) -> None:
 @click.argument("name")
 @flag("repo")
 def trigger(name: str, repo: str) -> None:
-    """Take a turn now, unless the last one's run is still live."""
-    _with(repo, lambda schedules: schedules.trigger(name))
+    """Start a recurring goal now, unless its previous run is still live."""
+    _with_schedules(repo, lambda schedules: schedules.trigger(name))
     say("Triggered. `orchestra list` shows the run once a worker has made it.", err=True)
 
 
@@ -80,12 +83,13 @@ def trigger(name: str, repo: str) -> None:
 @click.argument("name")
 @flag("repo")
 def remove(name: str, repo: str) -> None:
-    """Remove a recurring goal. A run that it has started goes on."""
-    _with(repo, lambda schedules: schedules.remove(name))
+    """Remove a recurring goal. A run that it has already started continues."""
+    _with_schedules(repo, lambda schedules: schedules.remove(name))
     say(f"Removed `{name}`.", err=True)
 
 
-def _with(repo: str | Path, action: "Callable[[Schedules], Awaitable[T]]") -> T:
+def _with_schedules(repo: str | Path, action: "Callable[[Schedules], Awaitable[T]]") -> T:
+    """Connect to Temporal, and apply an action to the repository's schedules."""
     home = orchestra_home()
     if (settings := fleet_settings(home)) is None:
         raise no_fleet("Schedules are kept by Temporal.", home)

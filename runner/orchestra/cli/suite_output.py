@@ -1,4 +1,4 @@
-"""Suites' progress and results, for people."""
+"""Prints the progress and results of suites as text."""
 
 import textwrap
 from collections.abc import Sequence
@@ -14,10 +14,12 @@ _COLORS = {"passed": "green", "failed": "red", "error": "yellow"}
 
 
 def print_progress(case: CaseResult, done: int, total: int) -> None:
+    """Print a line to stderr for a case that has finished."""
     say(f"[{done}/{total}] {case.status}: {one_line(case.name, 100)}", err=True)
 
 
 def print_result(result: SuiteResult) -> None:
+    """Print each case's status, the assertions that failed, and the totals."""
     for text in result.warnings:
         warn(text)
     how = "recorded replies" if result.replayed else result.model
@@ -29,40 +31,44 @@ def print_result(result: SuiteResult) -> None:
         )
         say(f"  {tally.status:<7}{one_line(name, 100)}{rate}", color=_COLORS[tally.status])
         # One run of each kind is enough to see what goes wrong.
-        for case in {each.status: each for each in reversed(result.cases) if each.name == name}.values():
-            _print_faults(case)
+        for case in {
+            attempt.status: attempt for attempt in reversed(result.cases) if attempt.name == name
+        }.values():
+            _print_failures(case)
     spent = f"{dollars(result.cost_usd)}, {duration(result.seconds)}"
     say(f"{_counts(result.tally)}; {spent}. Stored as {result.id}.", color=_COLORS[result.status])
 
 
 def print_history(results: Sequence[SuiteResult]) -> None:
+    """Print a table of stored results."""
     if not results:
         say("No suite has been run here yet.")
         return
     rows = (
         (
-            each.id,
-            f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}",
-            each.suite,
-            "(replay)" if each.replayed else each.model or "",
-            _counts(each.tally),
-            percent(each.tally.pass_rate),
-            dollars(each.cost_usd),
+            result.id,
+            f"{datetime.fromtimestamp(result.started):%Y-%m-%d %H:%M}",
+            result.suite,
+            "(replay)" if result.replayed else result.model or "",
+            _counts(result.tally),
+            percent(result.tally.pass_rate),
+            dollars(result.cost_usd),
         )
-        for each in results
+        for result in results
     )
     print_table(("ID", "STARTED", "SUITE", "MODEL", "CASES", "PASS RATE", "COST"), rows)
 
 
 def percent(rate: float | None) -> str:
+    """Return a rate as a percentage, or `-` if there is none."""
     return "-" if rate is None else f"{rate:.0%}"
 
 
-def _print_faults(case: CaseResult) -> None:
-    for each in case.assertions:
-        if not each.passed:
-            _labelled("expected", each.expected)
-            _labelled("actual", each.actual)
+def _print_failures(case: CaseResult) -> None:
+    for assertion in case.assertions:
+        if not assertion.passed:
+            _labelled("expected", assertion.expected)
+            _labelled("actual", assertion.actual)
     if case.error:
         _labelled("error", case.error)
     if case.status != "passed" and case.run_id:

@@ -1,4 +1,4 @@
-"""The closing summary: what happened, the proof, and what to do next."""
+"""Prints a run's closing summary: the verdict, the checks, and what to do next."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from orchestra.cli.output import print_json, say
+from orchestra.core.effects import Verified
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import clip, inert, one_line
@@ -26,13 +27,14 @@ _OUTPUT_LENGTH = 1_000
 
 
 def print_outcome(run_state: RunState, *, as_json: bool, with_goal: bool = False) -> None:
+    """Print a run's summary or, with `as_json`, its result."""
     if as_json:
         print_json(result_of(run_state))
         return
-    standing = standing_of(run_state)
+    badge = standing_of(run_state)
     # The gap after the progress goes with the progress, so that the verdict is the first line of stdout.
     say(err=True)
-    say(f"{standing.sentence}.", color=_COLORS[standing.tone], bold=True)
+    say(f"{badge.sentence}.", color=_COLORS[badge.tone], bold=True)
     for text in filter(None, (run_state.spec.label, run_state.reason)):
         say(text)
     for detail in (*details_of(run_state), *_checks(run_state)):
@@ -71,11 +73,12 @@ def _checks(run_state: RunState) -> Iterator[Detail]:
 
 
 def _facts(run_state: RunState) -> Iterator[tuple[str, str]]:
+    """Yield the labelled lines at the end of the summary, such as the branch and the report's path."""
     if run_state.proof and _proof_is_fetched(run_state.spec.id):
         yield "Proof", f"is another machine's. `orchestra replay {run_state.spec.id}` makes it again here."
     if run_state.branch:
         yield "Branch", run_state.branch
-    yield from (("Kept", f"{each.ref}  {each.reason}") for each in run_state.kept)
+    yield from (("Kept", f"{kept.ref}  {kept.reason}") for kept in run_state.kept)
     if run_state.pr_url:
         yield "PR", run_state.pr_url
     yield (
@@ -90,19 +93,21 @@ def _facts(run_state: RunState) -> Iterator[tuple[str, str]]:
 
 
 def _proof_is_fetched(run_id: str) -> bool:
+    """Return whether the run was fetched, and has not been verified on this machine since."""
     with Store(orchestra_home()) as store:
         imported = store.imported(run_id)
-        return bool(imported) and not store.events(run_id, after=imported, kinds=["verified"])
+        return bool(imported) and not store.events(run_id, after=imported, kinds=[Verified.kind])
 
 
 def next_steps(run_state: RunState) -> Iterator[tuple[str, str]]:
+    """Yield the commands that the user may want next, each with its purpose."""
     git = (
         "git"
         if _short(run_state.spec.repository) == "."
         else f"git -C {shlex.quote(run_state.spec.repository)}"
     )
     run = run_state.spec.id
-    yield from _to_go_on(run_state, run)
+    yield from _steps_to_continue(run_state, run)
     if run_state.branch:
         yield (
             f"orchestra diff {run}",
@@ -124,13 +129,14 @@ def next_steps(run_state: RunState) -> Iterator[tuple[str, str]]:
         yield f'orchestra send {run} "…"', "follow up" + (", on the same branch" if run_state.branch else "")
 
 
-def _to_go_on(run_state: RunState, run: str) -> Iterator[tuple[str, str]]:
+def _steps_to_continue(run_state: RunState, run: str) -> Iterator[tuple[str, str]]:
+    """Yield the commands that steer a live run, or restart one that has not finished."""
     if run_state.status.is_live:
         yield f"orchestra logs -f {run}", "follow it"
         yield f'orchestra send {run} "…"', "steer it"
         yield f"orchestra cancel {run}", "stop it, and keep its work"
     elif run_state.wants_approval:
-        yield f"orchestra approve {run}", "have the plan carried out"
+        yield f"orchestra approve {run}", "approve the plan"
         yield f'orchestra reject {run} -m "…"', "ask for another"
     elif run_state.wants_answer:
         yield f'orchestra send {run} "…"', "answer"
@@ -141,15 +147,16 @@ def _to_go_on(run_state: RunState, run: str) -> Iterator[tuple[str, str]]:
 
         with Store(orchestra_home()) as store:
             flags = remedy.flags(team_of(store.events(run)))
-        yield f"orchestra resume {run} {flags}", "go on, with a higher limit"
+        yield f"orchestra resume {run} {flags}", "continue with a higher limit"
     elif not run_state.status.is_finished:
-        mend = run_state.status in (Status.FAILED, Status.LIMIT_REACHED)
+        needs_fix = run_state.status in (Status.FAILED, Status.LIMIT_REACHED)
         yield (
             f"orchestra resume {run}",
-            "go on from the last step" + (", once that is mended" if mend else ""),
+            "continue from the last step" + (", once the cause is fixed" if needs_fix else ""),
         )
 
 
 def _short(path: str) -> str:
+    """Return the path relative to the current folder, if it is inside it."""
     relative = os.path.relpath(path)
     return path if relative.startswith("..") else relative

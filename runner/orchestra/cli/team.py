@@ -30,10 +30,12 @@ _MAY_HOLD_SECRETS = ("env", "mcp_servers", "notify", "accounts", "documents", "p
 
 @click.command()
 @flag("repo")
-@click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
-@click.option("--agent", metavar="ID", help="Show one agent, as --agent would run it.")
-@click.option("--workflow", metavar="ID", help="Show a workflow.")
-@click.option("--model", metavar="MODEL", help="Show the team as this flag would change it.")
+@click.option(
+    "--config", type=click.Path(path_type=Path), help="A team file to use instead of the repository's."
+)
+@click.option("--agent", metavar="ID", help="Show this agent, as it would run alone.")
+@click.option("--workflow", metavar="ID", help="Show this workflow.")
+@click.option("--model", metavar="MODEL", help="Show the team as it would run with this model.")
 @click.option("--graph", is_flag=True, help="Print a Mermaid flowchart.")
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of the settings, for editors.")
 @json_option
@@ -47,7 +49,7 @@ def team(
     schema: bool,
     as_json: bool,
 ) -> None:
-    """Show the team and its settings as the files on disk define them, and where each came from."""
+    """Show the team and settings in the files on disk, and where each value came from."""
     if schema:
         print_json(settings_schema())
         return
@@ -69,6 +71,7 @@ def team(
 
 
 def _report(loaded: LoadedTeam, environment: Environment, untrusted: list[Risk]) -> dict[str, Any]:
+    """Return what `--json` prints."""
     return {
         **_described(loaded.team),
         "max_budget": loaded.team.budget,
@@ -86,11 +89,12 @@ def _report(loaded: LoadedTeam, environment: Environment, untrusted: list[Risk])
 
 
 def _described(member: Agent | Group) -> dict[str, Any]:
+    """Return an agent or group as JSON data, with each model's full name."""
     data = member.model_dump(mode="json")
     if "model" in data:
         data["model"] = model_name(data["provider"], data["model"])
     if isinstance(member, Group):
-        data["agents"] = [_described(each) for each in member.agents]
+        data["agents"] = [_described(child) for child in member.agents]
     elif member.team:
         data["team"] = _described(member.team)
     return data
@@ -123,6 +127,7 @@ def _show_members(group: Group, indent: str) -> None:
 
 
 def _settings(loaded: LoadedTeam) -> list[tuple[str, str, object]]:
+    """Return a table row for each setting. Values that may hold secrets are not shown."""
     values = loaded.team.model_dump(mode="json") | {"max_budget": f"${loaded.team.budget:g}"}
     values["model"] = values["model"] or "the provider's default"
     values["timeout"] = f"{loaded.team.timeout:g}s"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestra.cli.eval_options import suite_named, suite_options, trial_options
+from orchestra.cli.eval_options import eval_options, suite_named, suite_options
 from orchestra.cli.output import json_option, print_json, print_table, warn
 from orchestra.cli.run_options import flag
 from orchestra.core.errors import Problem, UsageError
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[SUITE]...")
-@click.option("--model", metavar="PROVIDER/NAME", help="Put every agent on this model.")
-@click.option("--agent", metavar="ID", help="Test this agent, in place of the suite's target.")
-@click.option("--workflow", metavar="ID", help="Test this workflow, in place of the suite's target.")
+@click.option("--model", metavar="PROVIDER/NAME", help="Use this model for every agent.")
+@click.option("--agent", metavar="ID", help="Test this agent instead of the suite's target.")
+@click.option("--workflow", metavar="ID", help="Test this workflow instead of the suite's target.")
 @flag("config")
 @suite_options
-@click.option("--record", is_flag=True, help="Keep the model's replies in .orchestra/suites/recordings/.")
-@click.option("--replay", is_flag=True, help="Use the recorded replies: no key, and no cost.")
-@trial_options
+@click.option("--record", is_flag=True, help="Save the model's replies in .orchestra/suites/recordings/.")
+@click.option("--replay", is_flag=True, help="Use the recorded replies, which needs no key.")
+@eval_options
 @flag("include_dirty")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML here.")
-@click.option("--list", "listing", is_flag=True, help="List the suites, the built-in ones too.")
+@click.option("--list", "listing", is_flag=True, help="List the suites, including built-in ones.")
 @click.option("--history", is_flag=True, help="List stored results.")
 @click.option("--show", metavar="ID|last", help="Print a stored result.")
 @json_option
@@ -61,7 +61,7 @@ def test(
         print_json(stored) if as_json else print_history(stored)
         return 0
     if junit:
-        # A place that cannot be written is found before anything is spent.
+        # Find out before anything is spent whether the file can be written.
         write_file(junit, junit_xml([]))
     results = [load_result(show, repo)] if show else until_signalled(_run(_suites(names, repo), given))
     if junit:
@@ -74,21 +74,23 @@ def test(
 
 
 def _suites(names: tuple[str, ...], repo: str) -> "list[Suite]":
+    """Return the named suites or, without names, all of the repository's own."""
     from orchestra.evals.suites import FOLDER, list_suites
 
     if names:
         return _distinct([suite_named(name, repo) for name in names])
-    own = [each for each in list_suites(repo) if each.path]
+    own = [file for file in list_suites(repo) if file.path]
     if not own:
         raise UsageError(
             Problem(f"There is no suite in {FOLDER}/.", "Add one, or name one of `orchestra test --list`.")
         )
-    if problems := [problem for each in own for problem in each.problems]:
+    if problems := [problem for file in own for problem in file.problems]:
         raise UsageError(*problems)
-    return _distinct([each.valid() for each in own])
+    return _distinct([file.valid() for file in own])
 
 
 def _distinct(suites: "list[Suite]") -> "list[Suite]":
+    """Return the suites without repeats, and refuse two different ones that share an id."""
     by_id: dict[str, Suite] = {}
     for suite in suites:
         if by_id.setdefault(suite.id, suite) != suite:
@@ -98,6 +100,7 @@ def _distinct(suites: "list[Suite]") -> "list[Suite]":
 
 
 async def _run(suites: "list[Suite]", given: dict[str, Any]) -> "list[SuiteResult]":
+    """Check every suite first, then run them in order. With `--max-budget`, they share one budget."""
     from orchestra.cli.suite_output import print_progress
     from orchestra.evals.plans import words_for
     from orchestra.evals.run_suite import plan_suite
@@ -108,9 +111,9 @@ async def _run(suites: "list[Suite]", given: dict[str, Any]) -> "list[SuiteResul
         for suite, words in zip(suites, words_for(suites, wanted), strict=True)
         if words or not wanted
     ]
-    for each in ready[1:] if given["max_budget"] is not None else ():
-        each.allowance = ready[0].allowance
-    return [await each.run() for each in ready]
+    for plan in ready[1:] if given["max_budget"] is not None else ():
+        plan.allowance = ready[0].allowance
+    return [await plan.run() for plan in ready]
 
 
 def _list(repo: str, as_json: bool) -> None:
@@ -118,14 +121,14 @@ def _list(repo: str, as_json: bool) -> None:
 
     suites = list_suites(repo)
     rows = [
-        {"id": each.id, "cases": len(each.suite.test_cases) if each.suite else 0, "path": each.path}
-        for each in suites
+        {"id": file.id, "cases": len(file.suite.test_cases) if file.suite else 0, "path": file.path}
+        for file in suites
     ]
     if as_json:
-        print_json([row | {"problems": each.problems} for row, each in zip(rows, suites, strict=True)])
+        print_json([row | {"problems": file.problems} for row, file in zip(rows, suites, strict=True)])
         return
     print_table(
         ("SUITE", "CASES", "FROM"), ((row["id"], row["cases"], row["path"] or "built in") for row in rows)
     )
-    for problem in (problem for each in suites for problem in each.problems):
+    for problem in (problem for file in suites for problem in file.problems):
         warn(str(problem))

@@ -1,4 +1,4 @@
-"""`orchestra trust`: allow those of a repository's settings that reach past the sandbox."""
+"""`orchestra trust`: allow a repository's settings that reach outside the sandbox."""
 
 import asyncio
 from pathlib import Path
@@ -14,7 +14,7 @@ from orchestra.config.run_settings import resolve_settings
 from orchestra.config.trust import grant, revoke, untrusted
 from orchestra.core.errors import Problem
 from orchestra.core.home import OrchestraHome, orchestra_home
-from orchestra.records import trust as vetting
+from orchestra.records import trust as record_trust
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
 from orchestra.runs.extensions import Extensions
@@ -24,11 +24,13 @@ from orchestra.runs.extensions import Extensions
 @click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
 @flag("repo")
 @click.option("--base", default="HEAD", metavar="REF", help="The commit whose Dockerfile to trust.")
-@click.option("--config", type=click.Path(path_type=Path), help="Read this instead of the manifest.")
+@click.option(
+    "--config", type=click.Path(path_type=Path), help="A team file to use instead of the repository's."
+)
 @click.option("--agent", metavar="ID", help="Trust what this agent's definition needs.")
 @click.option("--workflow", metavar="ID", help="Trust what this workflow needs.")
-@click.option("--list", "only_list", is_flag=True, help="Show what would be trusted, and change nothing.")
-@click.option("--revoke", "forget", is_flag=True, help="Take back all trust in this repository.")
+@click.option("--list", "only_list", is_flag=True, help="Only show what would be trusted.")
+@click.option("--revoke", "forget", is_flag=True, help="Revoke all trust in this repository.")
 @json_option
 def trust(
     name: str | None,
@@ -41,13 +43,13 @@ def trust(
     forget: bool,
     as_json: bool,
 ) -> None:
-    """Allow this repository's settings that reach the host, exactly as they stand now.
+    """Allow this repository's settings that reach outside the sandbox, with their current values.
 
-    When one of them changes, runs stop until you trust it again. With RUN, allow instead the settings of
-    that fetched run.
+    If one changes, runs are refused until you trust it again. With RUN, allow that fetched run's settings
+    instead.
     """
     if only_list and forget:
-        raise click.UsageError("--list and --revoke do not go together.")
+        raise click.UsageError("--list and --revoke cannot be used together. Remove one.")
     home = orchestra_home()
     if name:
         _trust_run(asyncio.run(find(name, repo=repo)).id, home, only_list, forget, as_json)
@@ -66,10 +68,10 @@ def trust(
 
 def _trust_run(run_id: str, home: OrchestraHome, only_list: bool, forget: bool, as_json: bool) -> None:
     if forget:
-        vetting.revoke(run_id, home)
+        record_trust.revoke(run_id, home)
     elif not only_list:
-        vetting.grant(run_id, home)
-    _report(*vetting.imported_risks(run_id, home), as_json)
+        record_trust.grant(run_id, home)
+    _report(*record_trust.imported_risks(run_id, home), as_json)
 
 
 def _report(risks: list[Risk], refused: list[Risk], as_json: bool) -> None:

@@ -11,11 +11,11 @@ from orchestra.core.errors import UsageError
 
 @click.command()
 @click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
-@click.option("--all", "-a", "everywhere", is_flag=True, help="Every repository's runs, not just this one's.")
+@click.option("--all", "-a", "everywhere", is_flag=True, help="List the runs of every repository.")
 def tui(name: str | None, everywhere: bool) -> int:
-    """Review, steer and start runs in a full-screen terminal. Leaving it leaves them running.
+    """Review, steer and start runs in a full-screen terminal. Runs continue after you quit.
 
-    RUN, an id, a prefix of one or `last`, is the one to open first.
+    RUN is the run to open first: an id, a prefix of one, or `last`.
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("`orchestra tui` needs a terminal. In a script, use `orchestra list --json`.")

@@ -7,14 +7,14 @@ from orchestra.cli.output import say, warn
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), help="0 is any free one. By default 7420, if it is free."
+    "--port", type=click.IntRange(0, 65535), help="The port, or 0 for any free one.  [default: 7420, if free]"
 )
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--no-open", is_flag=True, help="Do not open a browser.")
 def ui(port: int | None, host: str, no_open: bool) -> int:
-    """Review, steer and start runs in the browser. Stopping it leaves them running.
+    """Review, steer and start runs in the browser. Runs continue after the server stops.
 
-    The first line printed is its address. That holds a token, with which anyone can start runs as you.
+    The first line printed is the address. It contains a token, with which anyone can start runs as you.
     """
     import threading
     import webbrowser
@@ -27,9 +27,9 @@ def ui(port: int | None, host: str, no_open: bool) -> int:
     say(server.address)
     if not server.is_loopback:
         warn(f"Other machines can reach {host}, and nothing is encrypted. An SSH tunnel is safer.")
-    say("Press Ctrl-C to stop. Runs go on without it.", err=True)
+    say("Press Ctrl-C to stop. Runs continue without it.", err=True)
     if not no_open:
-        # Some browsers are waited for until they close.
+        # With some browsers, `webbrowser.open` blocks until they close.
         threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
     server.run()
     return 0

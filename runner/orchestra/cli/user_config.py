@@ -1,50 +1,53 @@
-"""The accounts and prices in the user's own config.yaml. The rest of that file stays as it was typed."""
+"""Reads the accounts and prices in the user's config.yaml, and edits the accounts without touching the rest."""
 
-import fcntl
-import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from orchestra.config.embedded import Accounts, Prices
 from orchestra.config.formats.yaml_json import read_settings
 from orchestra.config.layers import as_layer
 from orchestra.config.located import Findings, Location, Map, decode, locate, placed, plain
 from orchestra.core.accounts import Account, Price
+from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import to_data
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
+from orchestra.core.locks import locked
 
 
 def config_path() -> Path:
+    """Return the path of the user's config.yaml."""
     return orchestra_home().config_file
 
 
 def read_accounts() -> list[Account]:
+    """Return the user's accounts. Other settings are not validated, so an error there does not matter."""
     return list(_validated(Accounts, _settings(_read()), "accounts") or ())
 
 
 def read_prices() -> dict[str, Price]:
+    """Return the user's own prices, by model."""
     return dict(_validated(Prices, _settings(_read()), "prices") or {})
 
 
 def validated_account(fields: dict[str, Any]) -> Account:
+    """Return the account with these fields, or raise `UsageError`."""
     account: Account = _validated(Accounts, placed({"accounts": [fields]}, Location("")), "accounts")[0]
     return account
 
 
 @contextmanager
 def editing_accounts() -> Iterator[list[Account]]:
-    """Saves the list as the block leaves it. Other processes' edits wait their turn."""
+    """Yield the list of accounts, and save it when the block ends. Edits by other processes wait."""
     path = config_path()
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(path.with_suffix(".lock")):
             accounts = read_accounts()
             yield accounts
             _write(path.resolve(), _with_accounts(_read(), accounts))
@@ -62,12 +65,8 @@ def _read() -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
-    draft.write_text(text, encoding="utf-8", newline="\r\n" if uses_crlf else "\n")
-    if path.exists():
-        shutil.copymode(path, draft)
-    draft.replace(path)
+    write_atomically(path, (text.replace("\n", "\r\n") if uses_crlf else text).encode())
 
 
 def _place() -> Location:
@@ -82,8 +81,7 @@ def _settings(text: str) -> Map:
 
 
 def _validated(kind: Any, settings: Map, key: str) -> Any:
-    from pydantic import ConfigDict, TypeAdapter, ValidationError
-
+    """Return one key's value as `kind`, or None if it is absent. Errors name the file and line."""
     if settings.get(key) is None:
         return None
     try:
@@ -91,16 +89,19 @@ def _validated(kind: Any, settings: Map, key: str) -> Any:
         return TypeAdapter(kind, config=strict).validate_python(plain(settings[key]))
     except ValidationError as error:
         problems = []
-        for each in error.errors():
-            path = (key, *each["loc"])
+        for detail in error.errors():
+            path = (key, *detail["loc"])
             name = next(step for step in reversed(path) if isinstance(step, str))
-            cause = each["msg"].removeprefix("Value error, ").rstrip(".")
+            cause = detail["msg"].removeprefix("Value error, ").rstrip(".")
             problems.append(locate(settings, path).problem(f"`{name}`: {cause}.", ""))
         raise UsageError(*problems) from error
 
 
 def _with_accounts(text: str, accounts: Sequence[Account]) -> str:
-    listed = [{key: value for key, value in to_data(each).items() if value is not None} for each in accounts]
+    """Return the file's text with its `accounts` section replaced. Refuse if anything else would change."""
+    listed = [
+        {key: value for key, value in to_data(account).items() if value is not None} for account in accounts
+    ]
     section = yaml.safe_dump({"accounts": listed}, sort_keys=False, allow_unicode=True) if listed else ""
     before = _settings(text)
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []

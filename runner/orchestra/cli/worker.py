@@ -13,13 +13,16 @@ from orchestra.runs.fleet import fleet_settings, no_fleet
 
 @click.command()
 @click.option(
-    "--slots", type=click.IntRange(1, 1000), metavar="N", help="Runs at once.  [default: max_concurrent_runs]"
+    "--slots",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="How many runs at once.  [default: max_concurrent_runs]",
 )
 @click.option("--repo", "repos", multiple=True, metavar="URL", help="Serve only this repository. Repeatable.")
 def worker(slots: int | None, repos: tuple[str, ...]) -> None:
-    """Take runs from the fleet's queue, and drive them with this machine's keys and sandboxes.
+    """Take runs from the fleet's queue, and execute them with this machine's keys and sandboxes.
 
-    It needs `temporal` in your settings. Ctrl-C or SIGTERM hands its runs to other workers.
+    It needs `temporal` in your settings. On Ctrl-C or SIGTERM, its runs move to other workers.
     """
     home = orchestra_home()
     if (settings := fleet_settings(home)) is None:
@@ -30,7 +33,7 @@ def worker(slots: int | None, repos: tuple[str, ...]) -> None:
     from orchestra.fleet.worker import serve
     from orchestra.runs.signals import until_signalled
 
-    served = [as_url(each, Path.cwd()) for each in repos]
+    served = [as_url(repo, Path.cwd()) for repo in repos]
     # The artifacts of a bare clone's runs go under the current folder.
     os.environ["ORCHESTRA_HOME"] = str(home)
     os.chdir(home.root)

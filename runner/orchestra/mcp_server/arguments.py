@@ -1,4 +1,4 @@
-"""What several tools take, and the hints that tell a client what a tool may do."""
+"""Argument types that several tools share, and the annotations that tell a client what a tool may do."""
 
 import json
 from collections.abc import Collection
@@ -19,7 +19,10 @@ SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_worl
 
 
 def _without_trust(name: str) -> str:
-    """Arguments go on as flags do, which count as the user's own word. A client's word is not that."""
+    """Refuse a model that a client must not choose.
+
+    Arguments are passed on like flags, which are trusted as the user's own. A client's are not trusted.
+    """
     for _, provider in plugin_providers(Agent(id="client", model=name)):
         raise ValueError(
             f"`{provider}` is a plug-in, and a client cannot have code loaded on the host."
@@ -49,18 +52,19 @@ State = Annotated[dict[str, Any] | None, Field(description="Values for the {plac
 
 
 def given(**values: Any) -> dict[str, Any]:
+    """Return the keyword arguments that are not None."""
     return {name: value for name, value in values.items() if value is not None}
 
 
 def with_settings(keys: dict[str, Any], settings: dict[str, Any] | None) -> dict[str, Any]:
-    """A file's keys, from a tool's own arguments and its `settings`."""
+    """Merge a tool's own arguments with its `settings` argument, and refuse a conflict."""
     for key, value in (settings or {}).items():
         if keys.get(key, value) != value:
             raise UsageError(f"`{key}` is given twice, with different values. Keep one.")
     return keys | (settings or {})
 
 
-def gathered(arguments: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+def move_into_settings(arguments: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
     """Move the arguments that are not `known` into `settings`, where the file's own schema checks them."""
     others = given(**{key: value for key, value in arguments.items() if key not in known})
     settings = arguments.get("settings") or {}

@@ -46,7 +46,7 @@ class Defined:
     text: str
     warnings: list[str]
     needs_trust: list[str]
-    """Until the user has accepted these, it will not run."""
+    """The settings that the user must trust before it can run."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Workflows:
 
 
 def register(server: MCPServer[None], project: ServedRepository) -> None:
+    """Add the tools for agents and workflows to the server."""
     _register_agents(server, project)
     _register_workflows(server, project)
 
@@ -162,6 +163,7 @@ def _register_workflows(server: MCPServer[None], project: ServedRepository) -> N
 
 
 def refuse_to_replace(path: str | None, overwrite: bool) -> None:
+    """Refuse to overwrite an existing file, unless the client asked to."""
     if path and not overwrite:
         raise UsageError(Problem("This exists already.", "To replace it, pass `overwrite: true`.", path))
 
@@ -169,6 +171,7 @@ def refuse_to_replace(path: str | None, overwrite: bool) -> None:
 def _define(
     project: ServedRepository, kind: Kind, id: str, keys: dict[str, Any], text: str | None, overwrite: bool
 ) -> Defined:
+    """Validate and write a definition, from either its keys or its whole text."""
     if text is not None and keys:
         raise UsageError(f"`text` is the whole file, so put `{next(iter(keys))}` in it.")
     repository, home = project.open(), orchestra_home()
@@ -191,11 +194,14 @@ def _define(
 
 def _list(project: ServedRepository, kind: Kind) -> list[Listed]:
     found = definitions.list_definitions(project.open().working_files(), kind)
-    return [Listed(each.id, each.role, each.path) for each in found]
+    return [Listed(definition.id, definition.role, definition.path) for definition in found]
 
 
 def _delete(project: ServedRepository, kind: Kind, id: str) -> Definition:
     repository = project.open()
-    before = {each.path: each for each in definitions.list_definitions(repository.working_files(), kind)}
+    before = {
+        definition.path: definition
+        for definition in definitions.list_definitions(repository.working_files(), kind)
+    }
     path = definitions.delete_definition(repository.root, kind, id)
     return before.get(path) or Definition(id, kind, "", path, "")

@@ -1,4 +1,4 @@
-"""Streamable HTTP on the loopback, for clients that hold the token. The SDK checks Host and Origin."""
+"""Serves MCP over streamable HTTP on loopback, with a bearer token. The SDK checks Host and Origin."""
 
 import os
 import re
@@ -19,6 +19,7 @@ _HOST = "127.0.0.1"
 
 
 def serve(server: MCPServer[None], port: int, say: Callable[[str], None]) -> None:
+    """Print the address and the token with `say`, then serve until interrupted."""
     chosen = os.environ.get(TOKEN_VARIABLE, "").strip()
     if chosen and not re.fullmatch(r"[!-~]{16,}", chosen):
         raise UsageError(f"{TOKEN_VARIABLE} must be 16 or more ASCII characters with no spaces, or unset.")

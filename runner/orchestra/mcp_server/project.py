@@ -1,4 +1,4 @@
-"""The one repository that a server is for. No client can name another."""
+"""The repository that a server serves."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,13 @@ from orchestra.runs.handle import Run
 
 @dataclass(frozen=True)
 class ServedRepository:
+    """The only repository that clients can work on."""
+
     folder: Path
-    """Many clients start a server in a folder of their own, where only prompts and sessions can work."""
+    """It need not be a repository: many clients start servers elsewhere, and prompts and sessions still work."""
 
     def open(self) -> Repository:
+        """Open the repository, and refuse a bare one."""
         repository = Repository.open(self.folder, orchestra_home())
         if repository.bare:
             raise UsageError(f"{repository.root} is bare. Serve a clone that has a working tree.")
@@ -24,14 +27,16 @@ class ServedRepository:
 
     @property
     def root(self) -> str:
-        """As runs record it."""
+        """The repository's path, as runs record it."""
         return repository_at(self.folder) or str(self.open().root)
 
     async def run(self, name: str) -> Run:
+        """Find a run, and refuse one that belongs to another repository."""
         run = await find(name, repo=self.root)
         self.require_own((await run.run_state()).spec.repository, f"Run {run.id}")
         return run
 
     def require_own(self, repository: str, subject: str) -> None:
+        """Refuse `subject` if it belongs to another repository."""
         if repository != self.root:
             raise UsageError(f"{subject} belongs to another repository, and this server is for {self.root}.")

@@ -45,6 +45,8 @@ class Killed:
 
 
 def register(server: MCPServer[None]) -> None:
+    """Add the tools for prompts and sessions to the server."""
+
     @server.tool(annotations=READS)
     def list_available_models(
         everything: Annotated[bool, Field(description="Every priced model, not just the defaults.")] = False,

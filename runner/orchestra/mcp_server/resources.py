@@ -1,4 +1,4 @@
-"""Each run's report and patch, as they stand now."""
+"""The resources that give each run's current report and patch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,28 +19,31 @@ _TYPES = {"report": "text/markdown", "patch": "text/x-diff"}
 
 
 def uri_of(run_id: str, part: str) -> str:
+    """Return the URI of a run's `report` or `patch`."""
     return f"orchestra://runs/{run_id}/{part}"
 
 
 def register(server: MCPServer[None], project: ServedRepository) -> None:
+    """Add the resource templates to the server."""
+
     @server.resource(uri_of("{run_id}", "report"), mime_type=_TYPES["report"])
     async def run_report(run_id: str) -> str:
         """What a run did, with its proof and cost."""
-        with _explained():
+        with _as_resource_error():
             run = await project.run(run_id)
             return redactor_for(orchestra_home(), run.id)(report(await run.run_state()))
 
     @server.resource(uri_of("{run_id}", "patch"), mime_type=_TYPES["patch"])
     async def run_patch(run_id: str) -> str | bytes:
         """A run's change so far, for `git apply`. One that is not UTF-8 comes as a blob."""
-        with _explained():
+        with _as_resource_error():
             patch = await (await project.run(run_id)).patch()
         text = patch.decode(errors="replace")
         return text if text.encode() == patch else patch
 
 
 async def recent(project: ServedRepository) -> list[Resource]:
-    """Many clients offer only what is listed, and no templates."""
+    """Return the resources of recent runs. Many clients offer only listed resources, and ignore templates."""
     return [
         Resource(
             uri=uri_of(run.id, part),
@@ -54,8 +57,8 @@ async def recent(project: ServedRepository) -> list[Resource]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """The SDK hides the text of any other kind of error."""
+def _as_resource_error() -> Iterator[None]:
+    """Raise our errors as `ResourceError`, since the SDK hides the message of any other kind."""
     try:
         yield
     except OrchestraError as error:

@@ -66,6 +66,8 @@ class Runs:
 
 
 def register(server: MCPServer[None], project: ServedRepository) -> None:
+    """Add the tools for runs to the server."""
+
     async def start(goal: str, options: Options | None, **target: Any) -> Run:
         chosen = options.model_dump(exclude_defaults=True) if options else {}
         return await api.start(goal, repo=project.folder, detach=True, **chosen, **target)
@@ -122,6 +124,7 @@ def register(server: MCPServer[None], project: ServedRepository) -> None:
 
 
 async def _status(run: Run, wait_seconds: float, context: Context[None, Any]) -> RunStatus:
+    """Wait up to `wait_seconds` for the run to stop, reporting progress, and return its status."""
     with suppress(TimeoutError):
         async with asyncio.timeout(wait_seconds):
             async for event in run.stream():

@@ -1,4 +1,4 @@
-"""The server: its tools, and what holds for every call."""
+"""The MCP server, and the checks that apply to every tool call."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -15,7 +15,7 @@ from orchestra.core.crash import describe
 from orchestra.core.errors import UsageError
 from orchestra.core.text import one_line, suggest
 from orchestra.mcp_server import definitions, prompts, resources, runs, suites
-from orchestra.mcp_server.arguments import gathered
+from orchestra.mcp_server.arguments import move_into_settings
 from orchestra.mcp_server.project import ServedRepository
 
 T = TypeVar("T")
@@ -29,6 +29,8 @@ need `orchestra trust`, which is for the user alone to run."""
 
 
 class OrchestraServer(MCPServer[None]):
+    """An MCP server that refuses unknown arguments, and reports errors in Orchestra's own words."""
+
     def __init__(self, list_resources: Callable[[], Awaitable[list[Resource]]]) -> None:
         super().__init__(
             "orchestra", instructions=_INSTRUCTIONS, version=version("orchestra-run"), log_level="WARNING"
@@ -53,19 +55,20 @@ class OrchestraServer(MCPServer[None]):
             raise ToolError(f"There is no tool `{one_line(name, 80)}`. {suggest(name[:80], schemas)}")
         if "settings" in schemas[name]:
             try:
-                arguments = gathered(arguments, schemas[name])
+                arguments = move_into_settings(arguments, schemas[name])
             except UsageError as error:
                 raise ToolError(describe(error)) from None
         # The SDK would drop it, and a misspelt budget would then limit nothing.
         for key in arguments.keys() - schemas[name].keys():
             raise ToolError(f"{name} takes no `{one_line(key, 80)}`. {suggest(key[:80], schemas[name])}")
         try:
-            return await _cancelled_once(super().call_tool(name, arguments, context))
+            return await _cancel_once(super().call_tool(name, arguments, context))
         except UnexpectedToolError as error:
             raise ToolError(describe(error.__cause__ or error)) from None
 
 
 def create_server(project: ServedRepository) -> OrchestraServer:
+    """Return a server with all the tools and resources for one repository."""
     server = OrchestraServer(lambda: resources.recent(project))
     for family in (definitions, runs, suites, resources):
         family.register(server, project)
@@ -73,8 +76,12 @@ def create_server(project: ServedRepository) -> OrchestraServer:
     return server
 
 
-async def _cancelled_once(work: Coroutine[Any, Any, T]) -> T:
-    """The SDK cancels a call at every await, which would leave it no time to close a sandbox or settle a bill."""
+async def _cancel_once(work: Coroutine[Any, Any, T]) -> T:
+    """Await work, and pass on only the first cancellation.
+
+    The SDK cancels a call again at every await, which would leave it no time to close a sandbox or record a
+    cost.
+    """
     task = asyncio.create_task(work)
     try:
         return await asyncio.shield(task)

@@ -1,19 +1,18 @@
-"""Stored conversations with one model: a file each under ORCHESTRA_HOME, which any server can carry on."""
+"""Stored conversations with one model. Each is a file under ORCHESTRA_HOME, so any server can continue it."""
 
 import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from orchestra.agents.model_choice import choice_of
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
+from orchestra.core.locks import locked
 from orchestra.core.messages import Reply, Usage, UserMessage
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spending import dollars
@@ -34,7 +33,7 @@ class Turn:
 
 @dataclass
 class Session:
-    """A stored format: add fields, with defaults."""
+    """A conversation and its spending. This is a stored format: give any new field a default."""
 
     id: str
     name: str
@@ -50,7 +49,7 @@ class Session:
 
 
 async def create(name: str, system: str, **settings: Any) -> Session:
-    """The model is settled now, so that a key exported later does not change who answers."""
+    """Store a new session. Its model is chosen now, so that a key exported later does not change it."""
     team = (await SingleModel.of(settings, Extensions())).team
     agent, home = next(team.all_agents()), orchestra_home()
     model = model_pool("", team, Extensions(), home).for_agent(choice_of(agent)).name
@@ -62,11 +61,12 @@ async def create(name: str, system: str, **settings: Any) -> Session:
 
 
 def load(id: str) -> Session:
+    """Read a session."""
     return read_stored(Session, _existing(id), "End it with kill_session.")
 
 
 def stored() -> list[Session]:
-    """The most recently used first."""
+    """Return the readable sessions, the most recently used first."""
     found = []
     for path in orchestra_home().mcp_sessions.glob("*.json"):
         with suppress(UsageError):
@@ -75,22 +75,24 @@ def stored() -> list[Session]:
 
 
 def remove(id: str) -> None:
+    """Delete a session."""
     path = _existing(id)
     path.unlink()
     path.with_suffix(".lock").unlink(missing_ok=True)
 
 
 async def converse(id: str, message: str) -> Answer:
-    """A message that gets no answer is left out of the conversation, but what it cost is counted."""
-    with _taking_turn(id):
+    """Send a message, and return the answer.
+
+    A message that gets no answer is left out of the conversation, but its cost is counted.
+    """
+    with _session_lock(id):
         session, message = load(id), _redacted(checked_prompt(message))
-        history = [each for turn in session.turns for each in (UserMessage(turn.message), Reply(turn.reply))]
-        speaker = await SingleModel.of(
-            {"model": session.model, "account_id": session.account_id}, Extensions()
-        )
+        history = [part for turn in session.turns for part in (UserMessage(turn.message), Reply(turn.reply))]
+        model = await SingleModel.of({"model": session.model, "account_id": session.account_id}, Extensions())
         share = Share(session.budget, spent=session.spent, unpriced=session.unpriced)
         try:
-            answer = await speaker.say(message, share, session.system, history)
+            answer = await model.say(message, share, session.system, history)
             session.turns.append(Turn(message, answer.text))
             session.tokens += answer.tokens
             return answer
@@ -107,12 +109,15 @@ async def converse(id: str, message: str) -> Answer:
 
 
 @contextmanager
-def _taking_turn(id: str) -> Iterator[None]:
-    try:
-        held = FileLock(_existing(id).with_suffix(".lock"), thread_local=False).acquire(blocking=False)
-    except Timeout:
-        raise UsageError(f"Session {id} is still answering a message. Send this one after that.") from None
-    with held:
+def _session_lock(id: str) -> Iterator[None]:
+    """Hold the session's lock, or refuse if another call has it."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(_existing(id).with_suffix(".lock"), wait=False))
+        except BlockingIOError:
+            raise UsageError(
+                f"Session {id} is still answering a message. Send this one after that."
+            ) from None
         yield
 
 

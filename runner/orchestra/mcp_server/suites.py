@@ -41,7 +41,7 @@ from orchestra.mcp_server.definitions import More, refuse_to_replace
 from orchestra.mcp_server.project import ServedRepository
 
 Repeat = Annotated[int, Field(ge=1, le=MAX_REPEAT, description="Run each case this often, for pass rates.")]
-# Clients send calls side by side, and two that each added a case to the same text would lose one.
+# Clients call tools concurrently, and two edits of the same file would otherwise lose one.
 _EDITING = threading.Lock()
 
 
@@ -69,6 +69,7 @@ class ModelComparison:
 
 
 def register(server: MCPServer[None], project: ServedRepository) -> None:
+    """Add the tools for suites and comparisons to the server."""
     _register_editing(server, project)
     _register_running(server, project)
 
@@ -143,7 +144,7 @@ def _register_running(server: MCPServer[None], project: ServedRepository) -> Non
         found = await evaluate(
             response, expected, prompt=prompt, judge_model=judge_model, max_budget=max_budget
         )
-        return Evaluation(all(each.passed for each in found), found)
+        return Evaluation(all(assertion.passed for assertion in found), found)
 
     @server.tool(annotations=SPENDS)
     async def compare_providers(
@@ -177,6 +178,7 @@ def _saved(file: SuiteFile) -> SavedSuite:
 
 @asynccontextmanager
 async def _progress(context: Context[None, Any]) -> AsyncIterator[OnCase]:
+    """Yield an `on_case` callback that reports progress to the client."""
     sent: list[asyncio.Task[None]] = []
 
     def tell(case: CaseResult, done: int, total: int) -> None:

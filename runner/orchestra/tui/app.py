@@ -1,4 +1,4 @@
-"""The screen: runs on one side, the chosen run on the other."""
+"""The terminal application."""
 
 import asyncio
 from collections import Counter
@@ -25,6 +25,8 @@ _POLL_SECONDS = 0.5
 
 
 class RunsApp(App[None]):
+    """Shows the list of runs beside the chosen run, and keeps both up to date."""
+
     TITLE = "Orchestra"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -40,14 +42,14 @@ class RunsApp(App[None]):
         Binding("t", "toggle_dark", "Light/dark", show=False),
         Binding("escape", "focus('runs')", show=False),
         Binding("q", "quit", "Quit"),
-        *(Binding(str(number), f"turn_to('{name}')", show=False) for number, name in enumerate(PAGES, 1)),
+        *(Binding(str(number), f"show_page('{name}')", show=False) for number, name in enumerate(PAGES, 1)),
     ]
 
     def __init__(self, repository: str | None, *, everywhere: bool = False, first: str | None = None) -> None:
         super().__init__()
         self._repository = repository
         self._everywhere = everywhere or repository is None
-        self._wanted = asyncio.Event()
+        self._reload_now = asyncio.Event()
         self._offered: list[str] = []
         self._bar, self._list, self.view = Static(id="bar"), RunList(id="runs"), RunView()
         self._list.chosen = first
@@ -61,18 +63,19 @@ class RunsApp(App[None]):
 
     def on_mount(self) -> None:
         self._list.focus()
-        self.run_worker(self._keep_up())
+        self.run_worker(self._poll())
 
     def on_option_list_option_highlighted(self) -> None:
-        self._wanted.set()
+        self._reload_now.set()
 
     def on_option_list_option_selected(self) -> None:
         self.view.page.focus()
 
     def on_tabbed_content_tab_activated(self) -> None:
-        self._wanted.set()
+        self._reload_now.set()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Return whether a key's action applies now. Textual hides those that do not."""
         if action in ("new_run", "everywhere"):
             return self._repository is not None
         return action != "dialog" or self._applies(str(parameters[0]))
@@ -80,7 +83,7 @@ class RunsApp(App[None]):
     def action_dialog(self, name: str) -> None:
         assert self.view.run and self.view.run_state
         dialog, _ = dialogs.DIALOGS[name]
-        self.push_screen(dialog(self.view.run, self.view.run_state), lambda _: self._wanted.set())
+        self.push_screen(dialog(self.view.run, self.view.run_state), lambda _: self._reload_now.set())
 
     async def action_new_run(self) -> None:
         assert self._repository
@@ -95,11 +98,11 @@ class RunsApp(App[None]):
         self._everywhere = not self._everywhere
         if self.view.run_state and self.view.run_state.spec.repository != self._repository:
             self._list.chosen = None
-        self._wanted.set()
+        self._reload_now.set()
 
-    def action_turn_to(self, name: str) -> None:
+    def action_show_page(self, name: str) -> None:
         reading = self.focused is not self._list
-        self.view.turn_to(name)
+        self.view.show_page(name)
         if reading:
             self.call_after_refresh(self.view.page.focus)
 
@@ -109,26 +112,29 @@ class RunsApp(App[None]):
 
     def _choose(self, run_id: str) -> None:
         self._list.chosen = run_id
-        self._wanted.set()
+        self._reload_now.set()
 
-    async def _keep_up(self) -> None:
-        """The only reader of the store, so a slow answer about one run never lands on another."""
+    async def _poll(self) -> None:
+        """Reload at intervals, or sooner when asked.
+
+        Nothing else reads the store, so a slow answer about one run is never shown for another.
+        """
         while True:
-            self._wanted.clear()
+            self._reload_now.clear()
             try:
-                await self._catch_up()
+                await self._reload()
             except Exception as error:
                 self._bar.update(plain(describe(error), BAD))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), _POLL_SECONDS)
+                await asyncio.wait_for(self._reload_now.wait(), _POLL_SECONDS)
 
-    async def _catch_up(self) -> None:
+    async def _reload(self) -> None:
         self._show(await runs_to_show(None if self._everywhere else self._repository))
         try:
             if (chosen := self._list.chosen) and chosen != (self.view.run and self.view.run.id):
                 self.view.open(await find(chosen))
             if chosen:
-                await self.view.catch_up()
+                await self.view.reload()
         except UsageError:
             # `orchestra gc` has removed it.
             self._list.chosen = None

@@ -1,10 +1,13 @@
-"""What the log and diff pages say."""
+"""Turns events and patches into the lines of the log and diff pages."""
 
 import re
 from collections.abc import Iterator, Mapping
 
+from orchestra.core.diffs import split_by_file
+from orchestra.core.effects import AgentStopped, Heard, ToolUsed
 from orchestra.core.events import Event
-from orchestra.report.gaps import Gaps, new_path
+from orchestra.core.notes import NetworkRefused, RunEnded, WarningNote
+from orchestra.report.gaps import Gaps
 from orchestra.report.lines import log_lines
 from orchestra.report.running_checks import is_interim
 from orchestra.tui.page import BAD, BUSY, GOOD, MUTED, NOTICE, Line
@@ -12,16 +15,17 @@ from orchestra.tui.page import BAD, BUSY, GOOD, MUTED, NOTICE, Line
 _TIMED = re.compile(r"( *\d+:\d\d {0,2})(.*)", re.S)
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _EVENT_STYLES = {
-    "warning": NOTICE,
-    "network_refused": NOTICE,
-    "agent_stopped": NOTICE,
-    "tool": BAD,
-    "heard": BUSY,
-    "run_ended": "bold",
+    WarningNote.kind: NOTICE,
+    NetworkRefused.kind: NOTICE,
+    AgentStopped.kind: NOTICE,
+    ToolUsed.kind: BAD,
+    Heard.kind: BUSY,
+    RunEnded.kind: "bold",
 }
 
 
 def log_of(event: Event) -> Iterator[Line]:
+    """Yield an event's lines for the log, with the time in the margin."""
     style = _EVENT_STYLES.get(event.kind, "" if event.path else MUTED)
     for line in () if is_interim(event) else log_lines(event):
         _, time, text, _ = _TIMED.split(line)
@@ -29,25 +33,24 @@ def log_of(event: Event) -> Iterator[Line]:
 
 
 def diff_of(patch: bytes, gaps: Gaps | None = None) -> Iterator[Line]:
-    """Each line has its number: in the old file where it was removed, else in the new."""
+    """Yield a patch's lines. A removed line has its old line number, and any other its new one."""
     if not patch:
         yield Line("Nothing has changed.", MUTED)
-    for number, file in enumerate(re.split(r"^diff --git ", patch.decode(errors="replace"), flags=re.M)[1:]):
-        header, *hunks = re.split(r"^(?=@@ )", file, flags=re.M)
+    for number, file in enumerate(split_by_file(patch.decode(errors="replace"))):
         yield from [Line()] * (number > 0)
-        yield from _file_header(header)
-        for hunk in hunks:
-            yield from _hunk(hunk, (gaps or {}).get(new_path(header), {}))
+        yield from _file_header(file.header.removeprefix("diff --git "))
+        for hunk in re.split(r"^(?=@@ )", file.hunks, flags=re.M)[1:]:
+            yield from _hunk(hunk, (gaps or {}).get(file.path, {}))
 
 
 def _file_header(header: str) -> Iterator[Line]:
     text, binary, _ = header.partition("\nGIT binary patch")
     names, *details = text.rstrip("\n").split("\n")
     same = re.fullmatch(r'("?)a/(.*) \1b/\2', names)
-    yield Line(_spelt_out(same[1] + same[2] if same else names), "bold on $panel")
+    yield Line(_escaped(same[1] + same[2] if same else names), "bold on $panel")
     for detail in details:
         if not detail.startswith(("index ", "--- ", "+++ ")):
-            yield Line(_spelt_out(detail), MUTED)
+            yield Line(_escaped(detail), MUTED)
     if binary:
         yield Line("A binary file.", MUTED)
 
@@ -55,9 +58,9 @@ def _file_header(header: str) -> Iterator[Line]:
 def _hunk(hunk: str, gaps: Mapping[int, str]) -> Iterator[Line]:
     title, *lines = hunk.removesuffix("\n").split("\n")
     old, new = map(int, _HUNK.findall(title)[0])
-    yield Line(_spelt_out(title), BUSY, " " * 6)
+    yield Line(_escaped(title), BUSY, " " * 6)
     for line in lines:
-        sign, text = line[:1], _spelt_out(line.removesuffix("\r"))
+        sign, text = line[:1], _escaped(line.removesuffix("\r"))
         if sign == "\\":
             yield Line(text, MUTED, " " * 6)
             continue
@@ -70,7 +73,7 @@ def _hunk(hunk: str, gaps: Mapping[int, str]) -> Iterator[Line]:
         old, new = old + (sign != "+"), new + (sign != "-")
 
 
-def _spelt_out(text: str) -> str:
-    """To drop an escape code or an invisible character would hide part of the change from its reviewer."""
+def _escaped(text: str) -> str:
+    """Return text with unprintable characters escaped. Dropping them would hide part of a change from review."""
     text = text.expandtabs(4)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""What a person can do to a run. Whatever sets one going detaches it, so that it outlives the terminal."""
+"""The dialogs that start and steer runs. Each run is detached, so that it outlives the terminal."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,16 +20,18 @@ from orchestra.runs.handle import Run
 from orchestra.tui.form import FormDialog, field, line_field, text_field
 from orchestra.tui.page import plain
 
-_PARKED = (Status.WAITING, Status.INTERRUPTED)
-_STOPPED_SHORT = (Status.INTERRUPTED, Status.CANCELLED, Status.FAILED, Status.LIMIT_REACHED)
+_PAUSED = (Status.WAITING, Status.INTERRUPTED)
+_RESUMABLE = (Status.INTERRUPTED, Status.CANCELLED, Status.FAILED, Status.LIMIT_REACHED)
 
 
 def definitions_in(repository: str) -> list[Definition]:
+    """Return the agents and workflows that a repository can run."""
     opened = Repository.open(repository, orchestra_home())
     return list_definitions(opened.files(opened.resolve()) if opened.bare else opened.working_files())
 
 
 def new_run(repository: str, definitions: list[Definition], on_start: Callable[[str], None]) -> FormDialog:
+    """Return the dialog that starts a run. `on_start` gets the new run's id."""
     from orchestra.runs.prepare import NoGoal
 
     async def begin(goal: str, team: Definition | None, **options: Any) -> None:
@@ -39,7 +41,7 @@ def new_run(repository: str, definitions: list[Definition], on_start: Callable[[
         except NoGoal:
             raise UsageError("Type a goal: the team's file has none.") from None
 
-    teams = [(plain(f"{each.id} ({each.kind})"), each) for each in definitions]
+    teams = [(plain(f"{definition.id} ({definition.kind})"), definition) for definition in definitions]
     options = offered_by(Front.TUI)
     switches = [
         Checkbox(option.title, id=option.name, compact=True) for option in options if option.type is bool
@@ -61,6 +63,7 @@ def new_run(repository: str, definitions: list[Definition], on_start: Callable[[
 
 
 def approve(run: Run, run_state: RunState) -> FormDialog:
+    """Return the dialog that approves a run's plan."""
     note = text_field("note", "A note to go with it, if any")
     return FormDialog(
         "Approve this plan?", run_state.reason, [note], "Approve", partial(run.approve, detach=True)
@@ -68,6 +71,7 @@ def approve(run: Run, run_state: RunState) -> FormDialog:
 
 
 def reject(run: Run, run_state: RunState) -> FormDialog:
+    """Return the dialog that rejects a run's plan."""
     reason = text_field("reason", "What should be different?")
     return FormDialog(
         "Ask for another plan", run_state.reason, [reason], "Reject", partial(run.reject, detach=True)
@@ -75,29 +79,32 @@ def reject(run: Run, run_state: RunState) -> FormDialog:
 
 
 def send(run: Run, run_state: RunState) -> FormDialog:
+    """Return the dialog that sends a message, worded for the run's status."""
     if run_state.status.is_live:
         title, about = "Steer the run", "Every agent at work reads this at its next step."
     elif run_state.wants_answer:
         title, about = "Answer", run_state.reason
     elif run_state.wants_approval:
-        title, about = "Comment on the plan", "It is made again with this in mind."
+        title, about = "Comment on the plan", "The team writes a new plan with this in mind."
     elif run_state.status is Status.INCOMPLETE:
-        title, about = "Go on with what is left", f"{headline(run_state)}."
+        title, about = "Finish what is left", f"{headline(run_state)}."
     elif run_state.status.is_finished:
-        title, about = "Follow up", "The team goes on in the same conversation, on the same branch."
+        title, about = "Follow up", "The team continues in the same conversation, on the same branch."
     else:
-        title, about = "Resume with a message", "The run goes on from its last step."
+        title, about = "Resume with a message", "The run continues from its last step."
     return FormDialog(
         title, about, [text_field("text", "Your message")], "Send", partial(run.send, detach=True)
     )
 
 
 def cancel(run: Run, run_state: RunState) -> FormDialog:
+    """Return the dialog that confirms cancelling a run."""
     about = "It stops, its work so far is kept, and you can resume it."
     return FormDialog(f"Cancel run {run.id}?", about, [], "Cancel the run", run.cancel)
 
 
 def resume(run: Run, run_state: RunState) -> FormDialog:
+    """Return the dialog that resumes a run, with the settings that a resume may change."""
     settings = [option for option in resume_options() if option.is_setting]
     # The limits come first, since one of them has usually stopped the run.
     settings.sort(key=lambda option: option.type is str)
@@ -111,7 +118,7 @@ DIALOGS: dict[str, tuple[Callable[[Run, RunState], FormDialog], Callable[[RunSta
     "approve": (approve, lambda run_state: run_state.wants_approval),
     "reject": (reject, lambda run_state: run_state.wants_approval),
     "send": (send, lambda run_state: True),
-    "cancel": (cancel, lambda run_state: run_state.status.is_live or run_state.status in _PARKED),
-    "resume": (resume, lambda run_state: run_state.status in _STOPPED_SHORT),
+    "cancel": (cancel, lambda run_state: run_state.status.is_live or run_state.status in _PAUSED),
+    "resume": (resume, lambda run_state: run_state.status in _RESUMABLE),
 }
-"""Each one, and when it applies."""
+"""For each action, the function that builds its dialog and the test of whether it applies to a run."""

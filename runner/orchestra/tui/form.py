@@ -1,4 +1,4 @@
-"""A dialog that stays open, with all that was typed, until what it asks for has been done."""
+"""The form dialog and its fields."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar
@@ -15,18 +15,23 @@ from orchestra.tui.page import plain
 
 
 def field(label: str, widget: Widget) -> Widget:
+    """Return a widget with a label beside it."""
     return Horizontal(Label(label), widget, classes="field")
 
 
 def line_field(id: str, label: str, hint: str) -> Widget:
+    """Return a labelled, single-line input."""
     return field(label, Input(placeholder=hint, id=id, compact=True))
 
 
 def text_field(id: str, hint: str) -> Widget:
+    """Return a multi-line input."""
     return TextArea(placeholder=hint, id=id, compact=True, highlight_cursor_line=False)
 
 
 class FormDialog(ModalScreen[None]):
+    """A modal form. If its action fails, it shows the error and keeps what was typed."""
+
     AUTO_FOCUS = "TextArea, Input, #submit"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "submit", priority=True),
@@ -41,7 +46,7 @@ class FormDialog(ModalScreen[None]):
         verb: str,
         act: Callable[..., Awaitable[object]],
     ) -> None:
-        """`act` is called with each field's value under its id. A blank line of input is None."""
+        """On submit, call `act` with each field's value under its id. A blank single-line input is None."""
         super().__init__()
         self._title, self._about, self._fields, self._verb, self._act = title, about, fields, verb, act
 
@@ -67,7 +72,7 @@ class FormDialog(ModalScreen[None]):
             self.dismiss()
 
     def action_submit(self) -> None:
-        # A second press while the first is at work would start, and pay for, a second run.
+        # A second press while the first is being handled would start, and pay for, a second run.
         if not self._buttons.disabled:
             self._buttons.disabled = True
             self.run_worker(self._submit())
@@ -88,8 +93,8 @@ class FormDialog(ModalScreen[None]):
 
     def _values(self) -> dict[str, Any]:
         return {
-            **{str(each.id): each.text for each in self.query(TextArea)},
-            **{str(each.id): each.value.strip() or None for each in self.query(Input)},
-            **{str(each.id): each.value for each in self.query(Checkbox)},
-            **{str(each.id): each.value for each in self.query(Select)},
+            **{str(widget.id): widget.text for widget in self.query(TextArea)},
+            **{str(widget.id): widget.value.strip() or None for widget in self.query(Input)},
+            **{str(widget.id): widget.value for widget in self.query(Checkbox)},
+            **{str(widget.id): widget.value for widget in self.query(Select)},
         }

@@ -1,4 +1,4 @@
-"""A run's first page: what it needs from you, then its proof, then the rest."""
+"""The overview page: what a run needs from the user, then its checks, then the rest."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,6 +17,7 @@ _ITEMS_IN_A_LIST = 50
 
 
 def overview_of(run_state: RunState) -> Iterator[Line]:
+    """Yield the overview's lines, leaving out empty sections."""
     sections: dict[str, Iterable[Line]] = {
         "The plan to approve": _plan(run_state.reason if run_state.wants_approval else ""),
         "The question": _text(run_state.reason if run_state.wants_answer else ""),
@@ -38,7 +39,7 @@ def overview_of(run_state: RunState) -> Iterator[Line]:
             Line(text, NOTICE, "! ") for text in filter(None, [run_state.spec.label, *run_state.warnings])
         ),
         "Cost": _costs(run_state),
-        "Where": _places(run_state),
+        "Where": _locations(run_state),
     }
     for title, section in sections.items():
         if lines := list(section):
@@ -83,7 +84,7 @@ def _costs(run_state: RunState) -> Iterator[Line]:
         yield Line(f"{agent:{width}}  {', '.join(figures)}, {spending.models[agent]}")
 
 
-def _places(run_state: RunState) -> Iterator[Line]:
+def _locations(run_state: RunState) -> Iterator[Line]:
     places = {
         "repository": run_state.spec.repository,
         "branch": run_state.branch,
@@ -91,4 +92,4 @@ def _places(run_state: RunState) -> Iterator[Line]:
         "artifacts": None if run_state.status.is_live else run_state.spec.artifacts,
     }
     yield from (Line(place, margin=f"{label:14}") for label, place in places.items() if place)
-    yield from (Line(f"{each.ref}  {each.reason}", margin=f"{'kept':14}") for each in run_state.kept)
+    yield from (Line(f"{kept.ref}  {kept.reason}", margin=f"{'kept':14}") for kept in run_state.kept)

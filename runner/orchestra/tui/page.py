@@ -1,4 +1,4 @@
-"""A scrolling page of text. Whatever agents wrote reaches the screen as a `Line`, which is never parsed."""
+"""A scrolling page of text. What agents wrote is shown as `Line`s, which are never parsed as markup."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,16 +16,18 @@ MAX_LINE_LENGTH = 5_000
 GOOD, BAD, NOTICE, BUSY = "$text-success", "$text-error", "$text-warning", "$text-primary"
 MUTED = "$foreground 60%"
 STYLES = {"good": GOOD, "bad": BAD, "warn": NOTICE, "busy": BUSY, "plain": ""}
-"""By a verdict's tone."""
+"""The style for each tone of a verdict."""
 
 
 def plain(text: str, style: str = "") -> Content:
-    """For any widget: given a `str`, Textual would obey the markup in it."""
+    """Return text that any widget shows literally. Given a `str`, Textual would interpret the markup in it."""
     return Content.styled(inert(text), style) if style else Content(inert(text))
 
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a page, before wrapping."""
+
     text: str = ""
     style: str = ""
     margin: str = ""
@@ -33,10 +35,10 @@ class Line:
 
 
 class Page(ScrollView, can_focus=True):
-    """Draws only the rows in view, so a long log or diff scrolls like a short one."""
+    """A page of lines. It draws only the rows in view, so a long log or diff scrolls as fast as a short one."""
 
     def __init__(self, id: str, *, follows: bool = False) -> None:
-        """A page that `follows` stays at its end, until the reader scrolls away from there."""
+        """With `follows`, the page stays scrolled to its end until the user scrolls away."""
         super().__init__(id=id)
         self.lines: list[Line] = []
         self._follows = follows
@@ -48,11 +50,13 @@ class Page(ScrollView, can_focus=True):
         self.scroll_home(animate=False, immediate=True)
 
     def show(self, lines: Iterable[Line]) -> None:
+        """Replace the page's lines."""
         at_end = self.is_vertical_scroll_end
         self.lines, self._rows = [], []
         self._add(lines, at_end)
 
     def extend(self, lines: Iterable[Line]) -> None:
+        """Add lines at the end."""
         self._add(lines, self.is_vertical_scroll_end)
 
     def on_resize(self) -> None:
@@ -84,6 +88,6 @@ def _wrapped(line: Line, width: int) -> Iterator[Line]:
     for text in inert(line.text).expandtabs(4).split("\n"):
         if len(text) > MAX_LINE_LENGTH:
             text = f"{text[:MAX_LINE_LENGTH]} [{len(text) - MAX_LINE_LENGTH:,} more characters]"
-        for row in [text] if cell_len(text) <= room else (each.plain for each in Content(text).wrap(room)):
+        for row in [text] if cell_len(text) <= room else (piece.plain for piece in Content(text).wrap(room)):
             yield Line(row, line.style, margin)
             margin = " " * len(margin)

@@ -32,13 +32,15 @@ ICONS = {
 
 
 async def runs_to_show(repository: str | None) -> list[RunRow]:
-    """Those that wait for a person, however old, and then the newest."""
+    """Return the waiting runs, however old, and then the newest."""
     waiting = await list_runs(repo=repository, statuses=[Status.WAITING], limit=MAX_RUNS)
     newest = await list_runs(repo=repository, limit=MAX_RUNS)
     return list({run.id: run for run in (*waiting, *newest)}.values())
 
 
 class RunList(OptionList):
+    """The list from which the user chooses a run."""
+
     chosen: str | None = None
     """The run to show. One that was asked for by name need not be in the list."""
 
@@ -48,7 +50,7 @@ class RunList(OptionList):
             self.chosen = self.options[highlighted].id
 
     def show(self, runs: list[RunRow], *, with_repository: bool) -> None:
-        """The highlight stays on the chosen run, wherever that has moved to."""
+        """Update the list. The highlight stays on the chosen run, even if that has moved."""
         prompts = {run.id: _prompt(run, with_repository) for run in runs}
         self.chosen = current = self.chosen or next(iter(prompts), None)
         with self.prevent(OptionList.OptionHighlighted):
@@ -61,21 +63,24 @@ class RunList(OptionList):
 
 
 @lru_cache(2 * MAX_RUNS)
-def _standing(home: OrchestraHome, run: RunRow) -> StatusBadge:
-    """A status does not say whether a change is verified. A row changes with every event, so it is the key."""
+def _badge(home: OrchestraHome, run: RunRow) -> StatusBadge:
+    """Return a finished run's badge, which unlike its status says whether the change is verified.
+
+    The row changes with every event, so it serves as the cache key.
+    """
     with Store(home) as store:
         events = store.events(run.id, kinds=TELLING_EVENTS)
     return standing_of(RunState.of(events)) if events else STANDINGS[run.status]
 
 
 def _prompt(run: RunRow, with_repository: bool) -> Content:
-    standing = _standing(orchestra_home(), run) if run.status.is_finished else STANDINGS[run.status]
-    mark, style = ICONS[standing.icon], STYLES[standing.tone] or MUTED
+    badge = _badge(orchestra_home(), run) if run.status.is_finished else STANDINGS[run.status]
+    mark, style = ICONS[badge.icon], STYLES[badge.tone] or MUTED
     place = [PurePath(run.repository).name] * with_repository
     facts = one_line(" · ".join([age(run.created), dollars(run.cost_usd), *place]), 200)
     return Content.assemble(
         plain(f"{mark} ", style),
         plain(one_line(run.goal, 200)),
-        plain(f"\n  {standing.label.lower()}", style),
+        plain(f"\n  {badge.label.lower()}", style),
         plain(f" · {facts}", MUTED),
     )

@@ -1,11 +1,13 @@
-"""One run: its outcome, and its overview, log and diff, kept up to date."""
+"""The view of one run."""
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static, TabbedContent, TabPane
 
+from orchestra.core.effects import Landed
 from orchestra.core.errors import OrchestraError
+from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.text import one_line
 from orchestra.report.gaps import gaps_of
 from orchestra.report.phrases import spent_line
@@ -22,6 +24,8 @@ PAGES = ("overview", "log", "diff")
 
 
 class RunView(Vertical):
+    """Shows a run's outcome above its overview, log and diff pages."""
+
     def __init__(self) -> None:
         super().__init__()
         self.run: Run | None = None
@@ -42,19 +46,21 @@ class RunView(Vertical):
 
     @property
     def page(self) -> Page:
+        """The page in view."""
         return self._page(self.query_one(TabbedContent).active.removesuffix("-tab"))
 
-    def turn_to(self, name: str) -> None:
+    def show_page(self, name: str) -> None:
         self.query_one(TabbedContent).active = f"{name}-tab"
 
     def open(self, run: Run) -> None:
+        """Switch to another run. The next `reload` fills the pages."""
         self.run, self.run_state, self._recorded, self._seq, self._diff_is_stale = run, None, None, 0, True
         self._checks = RunningChecks()
         for name in PAGES:
             self._page(name).clear()
 
-    async def catch_up(self) -> None:
-        """Reads only the events that are new, and the diff only while it is in view."""
+    async def reload(self) -> None:
+        """Update the pages. It reads only new events, and reads the diff only while that is in view."""
         if self.run is None:
             return
         status = await self.run.status()
@@ -64,10 +70,8 @@ class RunView(Vertical):
             run_state.add(event)
             self._checks.add(event)
             self._seq = event.seq
-            self._diff_is_stale |= bool(event.checkpoint) or event.kind in (
-                "landed",
-                "run_started",
-                "run_ended",
+            self._diff_is_stale |= bool(event.checkpoint) or isinstance(
+                event.payload, Landed | RunStarted | RunEnded
             )
         run_state = run_state.standing_at(status)
         if events or run_state != self.run_state:
@@ -89,9 +93,9 @@ class RunView(Vertical):
 
 
 def _outcome(run_state: RunState, checks: RunningChecks) -> Content:
-    standing = standing_of(run_state)
+    badge = standing_of(run_state)
     return Content.assemble(
-        plain(f"{ICONS[standing.icon]} {standing.sentence}", STYLES[standing.tone]),
+        plain(f"{ICONS[badge.icon]} {badge.sentence}", STYLES[badge.tone]),
         *(plain(f"\n  {line}", BUSY) for line in checks.lines if run_state.status.is_live),
         plain(f"\n{run_state.spec.id} · {spent_line(run_state.spending.total, run_state.seconds)}", MUTED),
     )

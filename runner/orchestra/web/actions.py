@@ -1,4 +1,4 @@
-"""What a person does to a run. Whatever sets one going detaches it, so that it outlives the server."""
+"""The routes that start and steer runs. Each run is detached, so that it outlives the server."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, TypeVar
@@ -57,6 +57,8 @@ class StartForm(RunOptionsForm):
 
 
 class CommentForm(Form):
+    """A review comment on one line of the diff."""
+
     path: str
     side: Literal["old", "new"]
     line: int
@@ -75,6 +77,7 @@ class ActionForm(RunOptionsForm):
 
 
 async def start(request: Request) -> Response:
+    """Start a run, and answer with the address of its page."""
     form = await posted(request, StartForm)
     if not form.repo.strip():
         raise UsageError("Name the repository, by its path or its URL.")
@@ -83,6 +86,7 @@ async def start(request: Request) -> Response:
 
 
 async def act(request: Request) -> Response:
+    """Apply the action that the path names to a run."""
     form, run = await posted(request, ActionForm), await api.find(request.path_params["run"], repo=None)
     changes = form.options()
     match request.path_params["action"]:
@@ -108,13 +112,16 @@ async def act(request: Request) -> Response:
 
 
 def follow_up(text: str, comments: Sequence[CommentForm]) -> str:
-    """One message. Each comment quotes its line, since the numbers move as the team works."""
+    """Join a message and review comments into one message.
+
+    Each comment quotes its line, because line numbers change as the team works.
+    """
     if not comments:
         return text
     parts = [text.strip(), "I reviewed the change. Address each of these comments."]
-    for each in sorted(comments, key=lambda each: (each.path, each.line)):
-        place = f"{each.path}:{each.line}" + (" (a removed line)" if each.side == "old" else "")
-        parts.append(f"{place}\n> {one_line(each.code, 300)}\n{each.text.strip()}")
+    for comment in sorted(comments, key=lambda comment: (comment.path, comment.line)):
+        place = f"{comment.path}:{comment.line}" + (" (a removed line)" if comment.side == "old" else "")
+        parts.append(f"{place}\n> {one_line(comment.code, 300)}\n{comment.text.strip()}")
     return "\n\n".join(filter(None, parts))
 
 

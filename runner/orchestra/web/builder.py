@@ -1,4 +1,4 @@
-"""Editing a repository's agents, workflows and suites."""
+"""The page that edits a repository's agents, workflows and suites."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from orchestra.evals.schema import Suite
 from orchestra.evals.suites import list_suites, working_root
 from orchestra.repo.repository import Repository
 from orchestra.report.html.graph import Node, graph_of
-from orchestra.web.app_state import AppState, Form, fill, not_found, posted, query, render, site_of
+from orchestra.web.app_state import AppState, Form, app_state_of, fill, not_found, posted, query, render
 
 Kind = Literal["agent", "workflow", "suite"]
 _STARTERS = {
@@ -32,23 +32,29 @@ _STARTERS = {
 }
 
 
-class Choice(Form):
+class DefinitionChoice(Form):
+    """The query string that chooses the file to edit."""
+
     repo: str | None = None
     kind: Kind = "agent"
     id: str = ""
 
 
 class DefinitionForm(Form):
+    """An edited file, sent to be checked or saved."""
+
     repo: str
     kind: Kind
     id: str
     text: str
     version: str = ""
-    """That of the file as it was read. Empty where there must be no such file yet."""
+    """The version of the file that was edited. Empty for a new file, which must not exist yet."""
 
 
 @dataclass(frozen=True)
-class File:
+class DefinitionFile:
+    """The file of an agent, workflow or suite. A built-in or new one has no path."""
+
     kind: Kind
     id: str
     path: str | None
@@ -56,12 +62,16 @@ class File:
 
     @property
     def version(self) -> str:
-        """Anything outside .orchestra/ is saved as a copy there."""
+        """The version to replace on saving. Empty for a file outside .orchestra/, which is saved as a copy
+        there.
+        """
         return definitions.version_of(self.text) if (self.path or "").startswith(".orchestra/") else ""
 
 
 @dataclass
 class Validation:
+    """The problems in an edited file, and the preview of it."""
+
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     graph: Node | None = None
@@ -69,52 +79,62 @@ class Validation:
 
 
 def show(request: Request) -> Response:
-    site, choice = site_of(request), query(request, Choice)
-    repository = site.repository(choice.repo)
+    """Render the editor."""
+    state, choice = app_state_of(request), query(request, DefinitionChoice)
+    repository = state.repository(choice.repo)
     files = [
         *(
-            File(d.kind, d.id, d.path, d.text)
-            for d in definitions.list_definitions(repository.working_files())
+            DefinitionFile(definition.kind, definition.id, definition.path, definition.text)
+            for definition in definitions.list_definitions(repository.working_files())
         ),
-        *(File("suite", each.id, each.path, each.text) for each in list_suites(repository.root)),
+        *(
+            DefinitionFile("suite", suite.id, suite.path, suite.text)
+            for suite in list_suites(repository.root)
+        ),
     ]
-    file = next((each for each in files if (each.kind, each.id) == (choice.kind, choice.id)), None)
+    file = next(
+        (candidate for candidate in files if (candidate.kind, candidate.id) == (choice.kind, choice.id)), None
+    )
     if choice.id and not file:
         raise not_found(f"No {choice.kind} is called `{choice.id}`.")
-    file = file or File(choice.kind, "", None, _STARTERS[choice.kind])
-    # Another tool's Markdown is shown as it is. It would not be YAML in a copy.
+    file = file or DefinitionFile(choice.kind, "", None, _STARTERS[choice.kind])
+    # Another tool's Markdown is shown as it is. A copy of it would not be valid YAML.
     is_foreign = (file.path or "").lower().endswith(".md")
-    checked = None if is_foreign else _check(site, repository, file.kind, file.id, file.text)
-    values = {"repo": str(repository.root), "repositories": site.repositories()}
+    checked = None if is_foreign else _check(state, repository, file.kind, file.id, file.text)
+    values = {"repo": str(repository.root), "repositories": state.repositories()}
     return render(request, "builder.html", files=files, file=file, checked=checked, **values)
 
 
 async def check(request: Request) -> Response:
-    site, draft = site_of(request), await posted(request, DefinitionForm)
+    """Validate the edited text, and answer with the preview and the lines that have problems."""
+    state, form = app_state_of(request), await posted(request, DefinitionForm)
     checked = await asyncio.to_thread(
-        lambda: _check(site, site.repository(draft.repo), draft.kind, draft.id, draft.text)
+        lambda: _check(state, state.repository(form.repo), form.kind, form.id, form.text)
     )
-    own = [each.line for each in checked.problems if f"/{draft.kind}s/{draft.id or 'new'}." in each.file]
+    own = [
+        problem.line for problem in checked.problems if f"/{form.kind}s/{form.id or 'new'}." in problem.file
+    ]
     return JSONResponse({"html": fill("pieces/checked.html", checked=checked), "lines": own})
 
 
 async def save(request: Request) -> Response:
-    site, draft = site_of(request), await posted(request, DefinitionForm)
+    """Validate the edited text, and write it if it has no problems."""
+    state, form = app_state_of(request), await posted(request, DefinitionForm)
 
     def write() -> str:
-        repository = site.repository(draft.repo)
-        if not draft.id:
-            raise UsageError(f"Give the {draft.kind} an id.")
-        if problems := _check(site, repository, draft.kind, draft.id, draft.text).problems:
+        repository = state.repository(form.repo)
+        if not form.id:
+            raise UsageError(f"Give the {form.kind} an id.")
+        if problems := _check(state, repository, form.kind, form.id, form.text).problems:
             raise UsageError("Nothing was saved.", *problems)
         root = working_root(repository.root)
-        return definitions.write_definition(root, draft.kind, draft.id, draft.text, replacing=draft.version)
+        return definitions.write_definition(root, form.kind, form.id, form.text, replacing=form.version)
 
     path = await asyncio.to_thread(write)
-    return JSONResponse({"path": path, "version": definitions.version_of(draft.text)})
+    return JSONResponse({"path": path, "version": definitions.version_of(form.text)})
 
 
-def _check(site: AppState, repository: Repository, kind: Kind, id: str, text: str) -> Validation:
+def _check(state: AppState, repository: Repository, kind: Kind, id: str, text: str) -> Validation:
     checked, files, id = Validation(), repository.working_files(), id or "new"
     try:
         if kind == "suite":
@@ -124,20 +144,20 @@ def _check(site: AppState, repository: Repository, kind: Kind, id: str, text: st
                 files,
                 flags={},
                 config=None,
-                home=site.home,
+                home=state.home,
                 agent=target.agent_id,
                 workflow=target.workflow_id,
             )
         else:
-            loaded = definitions.validate_definition(files, kind, id, text, home=site.home)
+            loaded = definitions.validate_definition(files, kind, id, text, home=state.home)
     except UsageError as error:
         # A suite may be written before the agent that it tests.
         checked.problems, checked.warnings = ([], [str(error)]) if checked.suite else (error.problems, [])
         return checked
-    risks = trust.untrusted(site.home, repository.git_dir, loaded.risks)
+    risks = trust.untrusted(state.home, repository.git_dir, loaded.risks)
     checked.warnings = [
         *loaded.warnings,
-        *(f"{each.description} It needs `orchestra trust`." for each in risks),
+        *(f"{risk.description} It needs `orchestra trust`." for risk in risks),
     ]
     checked.graph = graph_of(loaded.team.model_dump(mode="json"))
     return checked

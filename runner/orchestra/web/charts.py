@@ -1,4 +1,4 @@
-"""Stacked bars, one for each day, with every length as a percentage of the chart."""
+"""Lays out stacked bar charts, with one stack for each day."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import date
 
 Amounts = Mapping[tuple[date, str], float]
-"""By day and series."""
+"""An amount for each day and series."""
 
 
 @dataclass(frozen=True)
 class Bar:
+    """One segment of a stack. Every length is a percentage of the chart."""
+
     x: float
     y: float
     width: float
@@ -21,10 +23,12 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart that is ready to draw."""
+
     title: str
     bars: list[Bar]
     ticks: list[str]
-    """From the top down."""
+    """The labels of the vertical axis, from the top down."""
     colours: Mapping[str, str]
 
 
@@ -33,9 +37,9 @@ def chart_of(
     days: Sequence[date],
     amounts: Amounts,
     colours: Mapping[str, str],
-    say: Callable[[float], str],
+    format_amount: Callable[[float], str],
 ) -> Chart:
-    """`colours` names the series, from the bottom up."""
+    """Lay out a chart. `colours` names the series, from the bottom up."""
     top = _round_up(max(sum(amounts.get((day, name), 0) for name in colours) for day in days), amounts)
     slot, bars = 100 / len(days), []
     for place, day in enumerate(days):
@@ -44,14 +48,14 @@ def chart_of(
             if amount := amounts.get((day, name)):
                 height = 100 * amount / top
                 y -= height
-                label = f"{day:%b} {day.day}, {name}: {say(amount)}"
+                label = f"{day:%b} {day.day}, {name}: {format_amount(amount)}"
                 bars.append(Bar((place + 0.15) * slot, y, 0.7 * slot, height, colour, label))
     used = {name: colour for name, colour in colours.items() if any(bar.colour == colour for bar in bars)}
-    return Chart(title, bars, [say(top), say(top / 2), say(0)], used)
+    return Chart(title, bars, [format_amount(top), format_amount(top / 2), format_amount(0)], used)
 
 
 def _round_up(most: float, amounts: Amounts) -> float:
-    """To a number whose half is round too."""
+    """Round the top of the axis up to a number whose half is round too."""
     unit = 10.0 ** math.floor(math.log10(most)) if most else 1
     top = next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= most * (1 - 1e-9))
-    return top + top % 2 if all(isinstance(each, int) for each in amounts.values()) else top
+    return top + top % 2 if all(isinstance(amount, int) for amount in amounts.values()) else top

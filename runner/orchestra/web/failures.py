@@ -1,4 +1,4 @@
-"""Errors, as a page for a visit and as JSON for an action."""
+"""Turns errors into responses: a page for a GET, and JSON for a POST."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,10 @@ def _respond(request: Request, error: Exception) -> Response:
         case UsageError():
             return _failure(request, 400, list(map(str, error.problems)))
         case ValidationError():
-            causes = [f"`{'.'.join(map(str, e['loc'])) or 'body'}`: {e['msg']}." for e in error.errors()]
+            causes = [
+                f"`{'.'.join(map(str, detail['loc'])) or 'body'}`: {detail['msg']}."
+                for detail in error.errors()
+            ]
             return _failure(request, 400, causes[:10])
     return _failure(request, 409 if isinstance(error, OrchestraError) else 500, [describe(error)])
 
@@ -29,7 +32,7 @@ def _respond(request: Request, error: Exception) -> Response:
 def _failure(request: Request, status: int, problems: Sequence[str]) -> Response:
     if request.method == "GET":
         return render(request, "failure.html", status, problems=problems, missing=status == 404)
-    return JSONResponse({"problems": [inline(each) for each in problems]}, status)
+    return JSONResponse({"problems": [inline(problem) for problem in problems]}, status)
 
 
 HANDLERS: dict[Any, Any] = dict.fromkeys(

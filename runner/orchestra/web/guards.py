@@ -1,4 +1,4 @@
-"""Who may ask, and what a browser may do with the answer."""
+"""Authenticates requests, and adds security headers to responses."""
 
 import hashlib
 import hmac
@@ -23,17 +23,18 @@ HEADERS = {
 
 
 class Guards:
-    """The token allows everything, and the cookie that it earns only reading.
+    """Middleware that checks a request's host, origin and token.
 
-    Browsers send a cookie to every port of a host, so any other local server that the user visits gets it.
+    The token allows everything. The cookie that is set in exchange allows only reading, because browsers send
+    a cookie to every port of a host, so any other local server that the user visits gets it.
     """
 
     def __init__(self, app: ASGIApp, token: str, cookie: str, also_host: str | None = None) -> None:
-        """With `also_host`, the server is beyond loopback, and answers to that name and to any address."""
+        """Pass `also_host` for a server beyond loopback. It then accepts that name and any IP address."""
         self._app = app
         self._token = token
         self._cookie = cookie
-        self._reading_key = hashlib.sha256(token.encode()).hexdigest()
+        self._read_only_key = hashlib.sha256(token.encode()).hexdigest()
         self._also_host = also_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,7 +45,7 @@ class Guards:
                 headers = MutableHeaders(scope=message)
                 headers.update(HEADERS)
                 if not refusal and "token" in request.query_params:
-                    cookie = f"{self._cookie}={self._reading_key}; Path=/; HttpOnly; SameSite=Strict"
+                    cookie = f"{self._cookie}={self._read_only_key}; Path=/; HttpOnly; SameSite=Strict"
                     headers.append("Set-Cookie", cookie)
             await send(message)
 
@@ -52,6 +53,7 @@ class Guards:
         await (refusal or self._app)(scope, receive, send_guarded)
 
     def _refusal(self, request: Request) -> Response | None:
+        """Return the response that refuses a request, or None if it is allowed."""
         host = request.headers.get("host", "").lower()
         if not self._is_ours(host):
             return PlainTextResponse("This server does not answer to that host name.", 403)
@@ -59,13 +61,17 @@ class Guards:
             return PlainTextResponse("Requests from other sites are refused.", 403)
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         token = request.query_params.get("token", bearer)
-        may_read = not token and _same(request.cookies.get(self._cookie, ""), self._reading_key)
+        may_read = not token and _same(request.cookies.get(self._cookie, ""), self._read_only_key)
         if _same(token, self._token) or (may_read and request.method in ("GET", "HEAD")):
             return None
         return PlainTextResponse("Open the whole address that `orchestra ui` printed, with its token.", 401)
 
     def _is_ours(self, host: str) -> bool:
-        """A stranger's name can be pointed at this machine. The port is free, for tunnels."""
+        """Return whether a Host header names this server.
+
+        An attacker can point any DNS name at this machine, so names are checked. Ports are not, to allow
+        tunnels.
+        """
         name, _, port = host.rpartition(":")
         name = (name if port.isdecimal() else host).removeprefix("[").removesuffix("]")
         try:

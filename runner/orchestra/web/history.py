@@ -1,4 +1,4 @@
-"""Cost, tokens and outcomes over time, by model or by agent."""
+"""The page that charts cost, tokens and outcomes over time, by model or by agent."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from orchestra.core.spending import dollars
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow
 from orchestra.journal.usage import Use, uses_since
-from orchestra.web.app_state import Form, query, render, site_of
+from orchestra.web.app_state import Form, app_state_of, query, render
 from orchestra.web.charts import Amounts, chart_of
 
 _COLOURS = ("c1", "c2", "c3", "c4", "c5")
@@ -36,25 +36,31 @@ _OUTCOME_OF = {
 
 
 class HistoryFilters(Form):
+    """The page's query string."""
+
     by: Literal["model", "agent"] = "model"
     days: Annotated[int, Field(ge=1, le=366)] = 30
     repo: str | None = None
 
 
 @dataclass(frozen=True)
-class Sum:
+class UsageTotal:
+    """The usage and run outcomes of one model or agent, or of all."""
+
     uses: Sequence[Use]
     outcomes: Counter[str]
 
     def of(self, name: str) -> float:
+        """Return the sum of one field of the usage, such as `cost_usd`."""
         return sum(getattr(use, name) for use in self.uses)
 
 
 def show(request: Request) -> Response:
-    site, filters = site_of(request), query(request, HistoryFilters)
+    """Render the history page."""
+    state, filters = app_state_of(request), query(request, HistoryFilters)
     days = [date.today() - timedelta(back) for back in reversed(range(filters.days))]
     since = datetime.combine(days[0], time.min).timestamp()
-    with site.store() as store:
+    with state.store() as store:
         uses = uses_since(store, since, filters.repo)
         rows = store.runs(repository=filters.repo, limit=-1, trials=False)
     runs = {row.id: row for row in rows if row.updated >= since}
@@ -74,9 +80,9 @@ def show(request: Request) -> Response:
         request,
         "history.html",
         filters=filters,
-        repositories=site.repositories(),
+        repositories=state.repositories(),
         days=days,
-        total=Sum(uses, Counter(map(_outcome, runs.values()))),
+        total=UsageTotal(uses, Counter(map(_outcome, runs.values()))),
         sums=sums,
         colours=colours,
         outcomes=_OUTCOMES,
@@ -90,17 +96,18 @@ def show(request: Request) -> Response:
 
 
 def compact(number: float) -> str:
-    size, letter = next(each for each in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (0, "")) if number >= each[0])
+    """Return a number in short form, such as 1.2M."""
+    size, letter = next(unit for unit in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (0, "")) if number >= unit[0])
     return f"{round(number / (size or 1), 1):g}{letter}"
 
 
-def _sums(uses: Sequence[Use], runs: Mapping[str, RunRow], by: str) -> dict[str, Sum]:
-    """The dearest first. A run counts once for each model or agent that worked in it."""
+def _sums(uses: Sequence[Use], runs: Mapping[str, RunRow], by: str) -> dict[str, UsageTotal]:
+    """Return the totals by model or agent, most expensive first. A run counts once for each that worked in it."""
     groups: dict[str, list[Use]] = defaultdict(list)
     for use in uses:
         groups[getattr(use, by)].append(use)
     sums = {
-        name: Sum(own, Counter(_outcome(runs[id]) for id in {use.run_id for use in own} if id in runs))
+        name: UsageTotal(own, Counter(_outcome(runs[id]) for id in {use.run_id for use in own} if id in runs))
         for name, own in groups.items()
     }
     return dict(sorted(sums.items(), key=lambda item: (-item[1].of("cost_usd"), -item[1].of("tokens"))))

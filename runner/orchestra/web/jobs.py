@@ -1,4 +1,4 @@
-"""Suites and comparisons under way. They work in the server's own process, and end with it."""
+"""Suites and comparisons in progress. They run in the server's process, and end with it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,6 +14,8 @@ _KEPT = 50
 
 @dataclass
 class EvalJob:
+    """One suite or comparison, and its results so far."""
+
     title: str
     id: str = field(default_factory=new_id)
     total: int = 0
@@ -28,14 +30,19 @@ class EvalJob:
     def is_live(self) -> bool:
         return not (self.task and self.task.done())
 
-    def hear(self, case: CaseResult, _: int, total: int) -> None:
+    def add_case(self, case: CaseResult, _: int, total: int) -> None:
+        """Record a finished case. This is the `on_case` callback."""
         self.cases.append(case)
         self.total = total
 
 
 class EvalJobs(dict[str, EvalJob]):
+    """The server's jobs, by id."""
+
     def begin(self, job: EvalJob, work: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
-        async def execute_and_notify() -> None:
+        """Start a job's work as a task, and forget the oldest finished jobs."""
+
+        async def record_errors() -> None:
             try:
                 await work()
             except asyncio.CancelledError:
@@ -44,7 +51,7 @@ class EvalJobs(dict[str, EvalJob]):
             except Exception as error:
                 job.error = describe(error)
 
-        for old in [each for each in self.values() if not each.is_live][:-_KEPT]:
+        for old in [other for other in self.values() if not other.is_live][:-_KEPT]:
             del self[old.id]
-        self[job.id], job.task = job, asyncio.create_task(execute_and_notify())
+        self[job.id], job.task = job, asyncio.create_task(record_errors())
         return job.task

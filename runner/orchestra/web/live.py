@@ -1,4 +1,4 @@
-"""Server-sent events. Each only says that something changed, and the page then fetches itself again."""
+"""Server-sent events that tell a page to reload its content. They carry no content themselves."""
 
 import asyncio
 import hashlib
@@ -12,17 +12,18 @@ _POLL_SECONDS = 0.25
 
 
 def stamp_of(*facts: object) -> str:
+    """Return a short hash that changes when any of the values does."""
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
-def changes(site: AppState, look: Callable[[], str]) -> Response:
-    """Sends what `look` returns, at once and whenever it differs."""
+def changes(state: AppState, current_stamp: Callable[[], str]) -> Response:
+    """Return an event stream that sends the current stamp at once, and again whenever it changes."""
 
     async def events() -> AsyncIterator[str]:
         last = None
-        while not site.is_stopping():
-            site.fleet.nudge()
-            if (stamp := await asyncio.to_thread(look)) != last:
+        while not state.is_stopping():
+            state.fleet.refresh_soon()
+            if (stamp := await asyncio.to_thread(current_stamp)) != last:
                 yield f"data: {stamp}\n\n"
                 last = stamp
             await asyncio.sleep(_POLL_SECONDS)

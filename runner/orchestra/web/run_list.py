@@ -1,4 +1,4 @@
-"""The list of runs, sorted by what each asks of a person, and the form that starts one."""
+"""The list of runs, grouped by what each needs from the user, and the page that starts one."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from orchestra.repo.repository import Repository
 from orchestra.report.html.page import redacted, title_of
 from orchestra.report.run_state import RunState
 from orchestra.report.verdict import STANDINGS, TELLING_EVENTS, StatusBadge, standing_of
-from orchestra.web.app_state import AppState, Form, query, render, site_of
+from orchestra.web.app_state import AppState, Form, app_state_of, query, render
 from orchestra.web.live import changes, stamp_of
 
 PAGE = 50
@@ -34,6 +34,8 @@ GROUPS = WAITING, READY, STOPPED, WORKING, DONE = (
 
 
 class RunFilters(Form):
+    """The list's query string. `q` is text to find in the goal."""
+
     q: str = ""
     status: Status | None = None
     repo: str | None = None
@@ -42,17 +44,20 @@ class RunFilters(Form):
 
 @dataclass(frozen=True)
 class RunListItem:
+    """One run, as the list shows it."""
+
     row: RunRow
     run_state: RunState
     title: str
-    standing: StatusBadge
+    badge: StatusBadge
     why: str
 
 
 def index(request: Request) -> Response:
-    site, filters = site_of(request), query(request, RunFilters)
-    rows = _rows(site, filters)
-    items = [_item(site.home, row) for row in rows]
+    """Render the list of runs."""
+    state, filters = app_state_of(request), query(request, RunFilters)
+    rows = _rows(state, filters)
+    items = [_item(state.home, row) for row in rows]
     unmerged = _unmerged(items)
     groups: dict[str, list[RunListItem]] = {name: [] for name in GROUPS}
     for item in items:
@@ -62,27 +67,29 @@ def index(request: Request) -> Response:
         "manager.html",
         groups=groups,
         filters=filters,
-        standings=STANDINGS,
-        repositories=site.repositories(),
+        badges=STANDINGS,
+        repositories=state.repositories(),
         next_limit=min(2 * filters.limit, 2000) if filters.limit <= len(rows) < 2000 else None,
         stamp=stamp_of(rows),
     )
 
 
 def follow(request: Request) -> Response:
-    site, filters = site_of(request), query(request, RunFilters)
-    return changes(site, lambda: stamp_of(_rows(site, filters)))
+    """Stream an event whenever the list changes."""
+    state, filters = app_state_of(request), query(request, RunFilters)
+    return changes(state, lambda: stamp_of(_rows(state, filters)))
 
 
 def new(request: Request) -> Response:
+    """Render the form that starts a run."""
     return render(
-        request, "new.html", repositories=site_of(request).repositories(), given=request.query_params
+        request, "new.html", repositories=app_state_of(request).repositories(), given=request.query_params
     )
 
 
-def _rows(site: AppState, filters: RunFilters) -> list[RunRow]:
-    """A run that waits is listed however old it is."""
-    with site.store() as store:
+def _rows(state: AppState, filters: RunFilters) -> list[RunRow]:
+    """Return the runs to list. Waiting runs are included however old they are."""
+    with state.store() as store:
 
         def find(status: Status | None, limit: int) -> list[RunRow]:
             statuses, goal = [status] if status else [], filters.q.strip()
@@ -96,16 +103,17 @@ def _rows(site: AppState, filters: RunFilters) -> list[RunRow]:
 
 @lru_cache(500)
 def _item(home: OrchestraHome, row: RunRow) -> RunListItem:
+    """Return a run's list item. The row changes with every event, so it serves as the cache key."""
     redact = redactor_for(home, row.id)
     with Store(home) as store:
         events = [redacted(event, redact) for event in store.events(row.id, kinds=TELLING_EVENTS)]
     run_state = RunState.of(events).standing_at(row.status)
-    standing = standing_of(run_state)
-    return RunListItem(row, run_state, title_of(run_state), standing, _why(run_state, standing))
+    badge = standing_of(run_state)
+    return RunListItem(row, run_state, title_of(run_state), badge, _why(run_state, badge))
 
 
-def _why(run_state: RunState, standing: StatusBadge) -> str:
-    """The one line that most helps to decide what to do with it."""
+def _why(run_state: RunState, badge: StatusBadge) -> str:
+    """Return the line that best helps the user decide what to do with a run."""
     if run_state.wants_approval:
         return "The plan: " + re.sub(r"^- \[.\] ", "", run_state.reason, flags=re.M).replace("\n", " · ")
     if run_state.status.is_live or (run_state.reason and not run_state.status.is_finished):
@@ -114,10 +122,11 @@ def _why(run_state: RunState, standing: StatusBadge) -> str:
         return "Its process died. It can be resumed."
     if run_state.status is Status.SUCCEEDED and not run_state.head:
         return run_state.summary
-    return f"{standing.why[0].upper()}{standing.why[1:]}." if standing.why else run_state.summary
+    return f"{badge.why[0].upper()}{badge.why[1:]}." if badge.why else run_state.summary
 
 
 def _group(item: RunListItem, unmerged: set[str]) -> str:
+    """Return the heading that a run is listed under."""
     status = item.row.status
     if status is Status.WAITING:
         return WAITING
@@ -133,7 +142,7 @@ def _group(item: RunListItem, unmerged: set[str]) -> str:
 
 
 def _unmerged(items: Sequence[RunListItem]) -> set[str]:
-    """The runs whose branch still exists, and holds work that its base branch lacks."""
+    """Return the ids of runs whose branch still exists and has commits that its base branch lacks."""
 
     @lru_cache
     def branches(repository: str, base: str | None) -> list[str] | None:

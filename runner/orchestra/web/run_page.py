@@ -1,4 +1,4 @@
-"""A run's page. It comes with the start of the diff and the end of the timeline; the rest comes on demand."""
+"""A run's page. It loads with the start of the diff and the end of the timeline, and fetches the rest on demand."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from orchestra.records.run_secrets import redactor_for
 from orchestra.records.stored_settings import team_of
 from orchestra.report.html.page import LineBudget, RunPage
 from orchestra.runs.limit_remedy import remedy_for
-from orchestra.web.app_state import not_found, render, site_of
+from orchestra.web.app_state import app_state_of, not_found, render
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row
 
@@ -25,11 +25,13 @@ T = TypeVar("T")
 LINES_AT_ONCE = 150
 FILES_AT_ONCE = 30
 ENTRIES_AT_ONCE = 100
-_GITS_OWN = re.compile(r"^diff --git .*\n(?:(?:new|deleted) file .*\n)?index .*\n(?=--- )", re.M)
+_GIT_HEADERS = re.compile(r"^diff --git .*\n(?:(?:new|deleted) file .*\n)?index .*\n(?=--- )", re.M)
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedRun:
+    """What a run's page shows."""
+
     page: RunPage
     trouble: str
     """Why the change cannot be read."""
@@ -38,65 +40,71 @@ class Loaded:
 
 
 def show(request: Request) -> Response:
+    """Render a run's page."""
     row = _row(request)
-    loaded = _load(site_of(request).home, row)
+    loaded = _load(app_state_of(request).home, row)
     return _render(request, "live_run.html", row, **vars(loaded), stamp=stamp_of(row))
 
 
 def follow(request: Request) -> Response:
-    site, run_id = site_of(request), _row(request).id
+    """Stream an event whenever the run changes."""
+    state, run_id = app_state_of(request), _row(request).id
 
     def look() -> str:
         try:
-            with site.store() as store:
+            with state.store() as store:
                 return stamp_of(store.find(run_id))
         except UsageError:
             return "removed"
 
-    return changes(site, look)
+    return changes(state, look)
 
 
 def files(request: Request) -> Response:
+    """Render the next batch of files in the diff."""
     row, page = _page(request)
     return _render(request, "pieces/files.html", row, page=page, start=request.path_params["start"])
 
 
 def part(request: Request) -> Response:
+    """Render one chunk of a file's diff."""
     row, page = _page(request)
     file = _at(page.files, request.path_params["file"])
     return _render(request, "pieces/part.html", row, part=_at(file.parts, request.path_params["part"]))
 
 
 def entries(request: Request) -> Response:
+    """Render an earlier batch of the timeline."""
     row, page = _page(request)
     return _render(request, "pieces/entries.html", row, page=page, end=request.path_params["end"])
 
 
 def step(request: Request) -> Response:
+    """Render one step, with the change that it made."""
     row, page = _page(request)
     found, patch, trouble = _at(page.steps, request.path_params["number"] - 1), b"", ""
     try:
         if found.before and found.after:
-            patch = history_of(page.run_state, site_of(request).home).patch(found.before, found.after)
+            patch = history_of(page.run_state, app_state_of(request).home).patch(found.before, found.after)
     except OrchestraError as error:
         trouble = str(error)
     return _render(request, "pieces/step.html", row, step=found, files=page.files_in(patch), trouble=trouble)
 
 
 def attempts(request: Request) -> Response:
-    """The run's change, beside each piece of work that it kept apart."""
+    """Render the run's change beside the other attempts and work that it kept."""
     row, page = _page(request)
-    home, run_state = site_of(request).home, page.run_state
-    history, redact = history_of(run_state, home), redactor_for(home, row.id)
+    home, run_state = app_state_of(request).home, page.run_state
+    checkpoints, redact = history_of(run_state, home), redactor_for(home, row.id)
 
     def column(title: str, commit: str, note: str) -> Column:
-        patch = redact(history.patch(run_state.spec.base, commit).decode(errors="replace"))
-        return Column(title, _GITS_OWN.sub("", patch) or "No changes.", note=note)
+        patch = redact(checkpoints.patch(run_state.spec.base, commit).decode(errors="replace"))
+        return Column(title, _GIT_HEADERS.sub("", patch) or "No changes.", note=note)
 
     taken = (
         [column("The run's change", run_state.head, f"{page.standing.sentence}.")] if run_state.head else []
     )
-    kept = [column(each.ref.rpartition("/")[2], each.commit, each.reason) for each in run_state.kept]
+    kept = [column(work.ref.rpartition("/")[2], work.commit, work.reason) for work in run_state.kept]
     compared = Row("Attempts", [*taken, *kept], is_patch=True)
     return render(request, "attempts.html", url=f"/runs/{row.id}", page=page, row=compared)
 
@@ -105,27 +113,27 @@ def _render(request: Request, template: str, row: RunRow, **values: object) -> R
     sizes = {"files_at_once": FILES_AT_ONCE, "entries_at_once": ENTRIES_AT_ONCE}
     lines = LineBudget(LINES_AT_ONCE)
     return render(
-        request, template, url=f"/runs/{row.id}", lines=lines, allowance=LineBudget, **sizes, **values
+        request, template, url=f"/runs/{row.id}", lines=lines, line_budget=LineBudget, **sizes, **values
     )
 
 
 def _row(request: Request) -> RunRow:
-    site = site_of(request)
-    with site.store() as store:
+    state = app_state_of(request)
+    with state.store() as store:
         try:
-            return store.find(request.path_params["run"], site.here)
+            return store.find(request.path_params["run"], state.here)
         except UsageError as error:
             raise not_found(str(error)) from error
 
 
 def _page(request: Request) -> tuple[RunRow, RunPage]:
     row = _row(request)
-    return row, _load(site_of(request).home, row).page
+    return row, _load(app_state_of(request).home, row).page
 
 
 @lru_cache(4)
-def _load(home: OrchestraHome, row: RunRow) -> Loaded:
-    """A row changes with every event, so it is the key to all that is made from them."""
+def _load(home: OrchestraHome, row: RunRow) -> LoadedRun:
+    """Read a run's events and patch. The row changes with every event, so it serves as the cache key."""
     with Store(home) as store:
         events = store.events(row.id)
     try:
@@ -135,7 +143,7 @@ def _load(home: OrchestraHome, row: RunRow) -> Loaded:
     page = RunPage(events, row.status, patch, redactor_for(home, row.id))
     remedy = remedy_for(page.run_state)
     raised = {remedy.setting: remedy.higher(team_of(events)), "agent": remedy.member or ""} if remedy else {}
-    return Loaded(page, trouble, raised)
+    return LoadedRun(page, trouble, raised)
 
 
 def _at(items: list[T], index: int) -> T:

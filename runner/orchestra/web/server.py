@@ -1,4 +1,4 @@
-"""The listening socket, and the application behind it."""
+"""The web server: its socket, routes and middleware."""
 
 import ipaddress
 import secrets
@@ -17,9 +17,8 @@ from orchestra.journal.store import Store
 from orchestra.report.html.jinja import STATIC
 from orchestra.runs.fleet import fleet_of
 from orchestra.web import actions, builder, history, run_list, run_page, suites
-from orchestra.web.app_state import AppState
+from orchestra.web.app_state import AppState, FleetWatch
 from orchestra.web.failures import HANDLERS
-from orchestra.web.fleet_watch import FleetWatch
 from orchestra.web.guards import Guards
 
 DEFAULT_PORT = 7420
@@ -27,11 +26,13 @@ MAX_BODY_BYTES = 2_000_000
 
 
 class WebServer:
+    """The server behind `orchestra ui`."""
+
     def __init__(
         self, home: OrchestraHome, here: str | None, host: str = "127.0.0.1", port: int | None = 0
     ) -> None:
-        """Listens at once, so `address` can be used before `run`. `here` is the repository it was started in."""
-        # A store that cannot be opened is better told now than on every page.
+        """Start listening, so that `address` is usable before `run`. `here` is the current repository."""
+        # Report a store that cannot be opened now, rather than on every page.
         Store(home).close()
         fleet = FleetWatch(fleet_of(home), here)
         self._socket = _listen(host, port)
@@ -49,7 +50,7 @@ class WebServer:
             Mount("/static", StaticFiles(directory=static)),
         ]
         app = Starlette(routes=[*routes, *files], exception_handlers=HANDLERS, max_body_size=MAX_BODY_BYTES)
-        app.state.site = AppState(home, here, lambda: self._uvicorn.should_exit, fleet)
+        app.state.orchestra = AppState(home, here, lambda: self._uvicorn.should_exit, fleet)
         guarded = Guards(app, token, f"orchestra-{port}", also_host=None if self.is_loopback else host)
         self._uvicorn: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(
@@ -63,14 +64,17 @@ class WebServer:
         )
 
     def run(self) -> None:
+        """Serve requests until `stop` is called or a signal arrives."""
         with self._socket:
             self._uvicorn.run([self._socket])
 
     def stop(self) -> None:
+        """Ask the server to stop. Any thread may call this."""
         self._uvicorn.should_exit = True
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
+    """Return a listening socket. With no port, use the default one if it is free, or else any."""
     if port is None:
         with suppress(UsageError):
             return _listen(host, DEFAULT_PORT)

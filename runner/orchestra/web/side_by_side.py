@@ -1,4 +1,4 @@
-"""Several answers to one question, with their differences marked."""
+"""Lays out several answers to one question side by side, with their differences marked."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ MAX_LENGTH = 12_000
 
 @dataclass(frozen=True)
 class Column:
+    """One answer, with its assertions and cost."""
+
     title: str
     text: str = ""
     status: str = ""
@@ -30,32 +32,38 @@ class Column:
 
     @classmethod
     def of(cls, case: CaseResult, title: str) -> "Column":
-        said = case.response
-        figures = case.cost_usd, said.tokens.total, said.seconds
-        return cls(title, said.text, case.status, case.error, case.assertions, *figures, case.run_id)
+        """Return the column for a case's result."""
+        response = case.response
+        figures = case.cost_usd, response.tokens.total, response.seconds
+        return cls(title, response.text, case.status, case.error, case.assertions, *figures, case.run_id)
 
 
 @dataclass(frozen=True)
 class Row:
+    """The answers to one question."""
+
     name: str
     columns: Sequence[Column]
     is_patch: bool = False
 
     @property
     def texts(self) -> list[Markup]:
+        """Each column's text as HTML, with the differences marked."""
         return marked(
             [column.text for column in self.columns], r"[^\n]+|\n" if self.is_patch else r"\w+\s*|\W\s*"
         )
 
     def differs(self, assertion: AssertionResult) -> bool:
-        """Whether another column has the opposite result for it."""
-        others = (each for column in self.columns for each in column.assertions)
-        same = (each for each in others if (each.kind, each.expected) == (assertion.kind, assertion.expected))
-        return any(each.passed != assertion.passed for each in same)
+        """Return whether another column has the opposite result for this assertion."""
+        others = (other for column in self.columns for other in column.assertions)
+        same = (
+            other for other in others if (other.kind, other.expected) == (assertion.kind, assertion.expected)
+        )
+        return any(other.passed != assertion.passed for other in same)
 
 
 def rows_of(cases: Iterable[tuple[str, CaseResult]]) -> list[Row]:
-    """A row for each case, with a column for each of its results. Each comes with its model's name."""
+    """Return a row for each case, with a column for each result. `cases` pairs a model's name with a result."""
     cases = list(cases)
     repeated = any(case.attempt > 1 for _, case in cases)
     rows: dict[str, list[Column]] = {}
@@ -66,15 +74,19 @@ def rows_of(cases: Iterable[tuple[str, CaseResult]]) -> list[Row]:
 
 
 def marked(texts: Sequence[str], unit: str) -> list[Markup]:
-    """Each text is held against the first that says anything, and that one against all the others."""
+    """Return the texts as HTML, with the differences marked.
+
+    The first text that is not empty is compared with each of the others. `unit` is a regular expression for
+    the pieces to compare, such as words or lines.
+    """
     units = [re.findall(unit, inert(clip(text, MAX_LENGTH))) for text in texts]
-    said = [at for at, each in enumerate(units) if each]
+    nonempty = [at for at, pieces in enumerate(units) if pieces]
     marks: list[set[int]] = [set() for _ in texts]
-    for at in said[1:]:
-        first, other = ([each.strip() for each in units[index]] for index in (said[0], at))
+    for at in nonempty[1:]:
+        first, other = ([piece.strip() for piece in units[index]] for index in (nonempty[0], at))
         for change, start, end, other_start, other_end in SequenceMatcher(None, first, other).get_opcodes():
             if change != "equal":
-                marks[said[0]].update(range(start, end))
+                marks[nonempty[0]].update(range(start, end))
                 marks[at].update(range(other_start, other_end))
     return [_joined(*pair) for pair in zip(units, marks, strict=True)]
 

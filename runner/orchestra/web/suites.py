@@ -1,4 +1,4 @@
-"""Running suites, comparing models, and reading the results."""
+"""The pages that run suites, compare models and show the results."""
 
 import asyncio
 import re
@@ -15,16 +15,18 @@ from orchestra.evals.results import SuiteResult
 from orchestra.evals.run_suite import plan_suite
 from orchestra.evals.storage import list_results, load_result
 from orchestra.evals.suites import list_suites
-from orchestra.web.app_state import Form, not_found, posted, render, site_of
+from orchestra.web.app_state import Form, app_state_of, not_found, posted, render
 from orchestra.web.jobs import EvalJob
 from orchestra.web.live import changes, stamp_of
 from orchestra.web.side_by_side import Column, Row, rows_of
 
-# Most refusals come this soon, and are better shown beside the form.
+# Most errors in a request appear within this time, and can then be shown beside the form.
 _REFUSAL_SECONDS = 1
 
 
 class EvalForm(Form):
+    """The form that starts a suite or a comparison."""
+
     repo: str
     suite: str | None = None
     prompt: str | None = None
@@ -34,48 +36,51 @@ class EvalForm(Form):
 
 
 def index(request: Request) -> Response:
-    site = site_of(request)
-    root = site.repository(request.query_params.get("repo")).root
+    """Render the suites, the jobs in progress and the stored results."""
+    state = app_state_of(request)
+    root = state.repository(request.query_params.get("repo")).root
     return render(
         request,
         "tests.html",
         repo=str(root),
-        repositories=site.repositories(),
+        repositories=state.repositories(),
         suites=list_suites(root),
         chosen=request.query_params.get("suite"),
         results=list_results(root, limit=30),
-        jobs=[job for job in list(site.jobs.values()) if job.is_live],
+        jobs=[job for job in list(state.jobs.values()) if job.is_live],
     )
 
 
 async def start(request: Request) -> Response:
-    site, order = site_of(request), await posted(request, EvalForm)
-    models = re.findall(r"[^\s,]+", order.models)
-    options: dict[str, Any] = {"max_budget": order.max_budget} if order.max_budget.strip() else {}
-    job = EvalJob(order.suite or "One prompt, side by side", prompt=order.prompt or "")
-    if order.suite:
-        root = (await asyncio.to_thread(site.repository, order.repo)).root
-        options |= {"repo": root, "repeat": order.repeat, "on_case": job.hear}
+    """Start a suite or a comparison, and answer with the address of its page."""
+    state, form = app_state_of(request), await posted(request, EvalForm)
+    models = re.findall(r"[^\s,]+", form.models)
+    options: dict[str, Any] = {"max_budget": form.max_budget} if form.max_budget.strip() else {}
+    job = EvalJob(form.suite or "One prompt, side by side", prompt=form.prompt or "")
+    if form.suite:
+        root = (await asyncio.to_thread(state.repository, form.repo)).root
+        options |= {"repo": root, "repeat": form.repeat, "on_case": job.add_case}
 
     async def compare_models() -> None:
-        job.models = await compare(models, prompt=order.prompt, suite=order.suite, **options)
-        job.results = [each.result for each in job.models if each.result]
+        job.models = await compare(models, prompt=form.prompt, suite=form.suite, **options)
+        job.results = [row.result for row in job.models if row.result]
 
     async def run_suite() -> None:
-        job.results = [await ready.run()]
+        job.results = [await plan.run()]
 
-    if order.suite and len(models) < 2:
-        ready = await plan_suite(order.suite, model=models[0] if models else None, **options)
-        job.total = len(ready.cases)
-        site.jobs.begin(job, run_suite)
+    if form.suite and len(models) < 2:
+        plan = await plan_suite(form.suite, model=models[0] if models else None, **options)
+        job.total = len(plan.cases)
+        state.jobs.begin(job, run_suite)
     else:
-        await asyncio.wait([site.jobs.begin(job, compare_models)], timeout=_REFUSAL_SECONDS)
+        await asyncio.wait([state.jobs.begin(job, compare_models)], timeout=_REFUSAL_SECONDS)
         if job.error:
-            raise UsageError(site.jobs.pop(job.id).error)
+            raise UsageError(state.jobs.pop(job.id).error)
     return JSONResponse({"location": f"/tests/jobs/{job.id}"})
 
 
 def show_job(request: Request) -> Response:
+    """Render a job's results so far."""
     job = _job(request)
     stamp = _stamp(job)
     if job.results:
@@ -89,11 +94,13 @@ def show_job(request: Request) -> Response:
 
 
 def follow(request: Request) -> Response:
+    """Stream an event whenever the job changes."""
     job = _job(request)
-    return changes(site_of(request), lambda: _stamp(job))
+    return changes(app_state_of(request), lambda: _stamp(job))
 
 
 async def stop(request: Request) -> Response:
+    """Cancel a job, and wait until it has stopped."""
     if task := _job(request).task:
         task.cancel()
         await asyncio.wait([task])
@@ -101,6 +108,7 @@ async def stop(request: Request) -> Response:
 
 
 def show_results(request: Request) -> Response:
+    """Render stored results side by side."""
     ids = list(dict.fromkeys(request.query_params.getlist("id")))
     if not 1 <= len(ids) <= MAX_MODELS:
         raise UsageError(f"Choose 1 to {MAX_MODELS} results.")
@@ -111,7 +119,7 @@ def show_results(request: Request) -> Response:
 
 def _rows(results: Sequence[SuiteResult]) -> list[Row]:
     def name(result: SuiteResult) -> str:
-        is_shared = sum(each.model == result.model for each in results) > 1
+        is_shared = sum(other.model == result.model for other in results) > 1
         return " ".join(filter(None, [result.model, result.id if is_shared else ""]))
 
     return rows_of((name(result), case) for result in results for case in result.cases)
@@ -125,7 +133,7 @@ def _column(row: ModelResult) -> Column:
 
 
 def _job(request: Request) -> EvalJob:
-    if job := site_of(request).jobs.get(request.path_params["job"]):
+    if job := app_state_of(request).jobs.get(request.path_params["job"]):
         return job
     raise not_found("This ended with an earlier server. The results of suites are listed under Tests.")
 

@@ -1,8 +1,9 @@
-import os
-
 import pytest
 
-from orchestra.forges.choose import forge_for, git_environment
+from orchestra.forges.choose import forge_for
+from orchestra.forges.registry import KINDS
+from orchestra.repo.git import Git
+from orchestra.repo.remotes import Login, logged_in
 from tests.support.gitea import GiteaServer
 from tests.support.github import FakeGitHub
 from tests.support.gitlab import FakeGitLab
@@ -22,7 +23,8 @@ class Site:
         self.waits = []
         self.forge.api.sleep = self.waits.append
         monkeypatch.setenv("GIT_TERMINAL_PROMPT", "0")
-        for name, value in git_environment(self.forge, os.environ).items():
+        login = Login(self.forge.token, KINDS[self.forge.server.kind].git_user)
+        for name, value in logged_in(Git(self.repo), host.clone_url, login).env.items():
             monkeypatch.setenv(name, value)
 
     def push(self, branch, files=None):

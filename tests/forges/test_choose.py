@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from orchestra.core.errors import UsageError
-from orchestra.forges.choose import forge_for, git_environment
+from orchestra.forges.choose import forge_for
+from orchestra.repo.git import Git
 from tests.support.github import FakeGitHub
 from tests.support.repos import git
 
@@ -107,5 +108,5 @@ def test_git_sends_the_token_once_and_to_the_forge_alone(github, tmp_path):
     with FakeGitHub(tmp_path / "other") as other, pytest.raises(subprocess.CalledProcessError) as caught:
         git(github.repo, "ls-remote", other.clone_url)
     assert "could not read Username" in caught.value.stderr
-    added = git_environment(github.forge, {"GIT_CONFIG_COUNT": "1"})
+    added = Git(github.repo, env={"GIT_CONFIG_COUNT": "1"}).with_config(("a.b", ""), ("a.b", "c")).env
     assert added["GIT_CONFIG_COUNT"] == "3" and "GIT_CONFIG_KEY_0" not in added

@@ -1,1 +1,1 @@
-"""GitHub, GitLab and Gitea behind one interface; their triggers; the text sanitiser."""
+"""Clients for GitHub, GitLab and Gitea behind one interface, the events that start runs, and the sanitiser."""

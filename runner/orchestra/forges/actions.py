@@ -1,4 +1,4 @@
-"""A workflow step's outputs and summary. Outside a workflow, both do nothing."""
+"""Writes a GitHub Actions step's outputs and summary. Outside a workflow, nothing is written."""
 
 import secrets
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ SUMMARY_BYTES = 1 << 20
 
 
 def write_outputs(outputs: Mapping[str, str], environ: Mapping[str, str]) -> None:
+    """Set the step's outputs, each cut to `OUTPUT_LIMIT` characters."""
     if path := environ.get("GITHUB_OUTPUT"):
         # A value cannot guess the marker, so it cannot end itself and set another output.
         marker = secrets.token_hex(16)
@@ -23,7 +24,7 @@ def write_outputs(outputs: Mapping[str, str], environ: Mapping[str, str]) -> Non
 
 
 def write_summary(markdown: str, environ: Mapping[str, str]) -> None:
-    """Add sanitised Markdown. A summary above the limit would be dropped whole, so it is cut."""
+    """Append sanitised Markdown to the step's summary, cut to fit, since GitHub drops one that is too large."""
     if name := environ.get("GITHUB_STEP_SUMMARY"):
         path = Path(name)
         room = SUMMARY_BYTES - (path.stat().st_size if path.exists() else 0) - 1

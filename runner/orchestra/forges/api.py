@@ -1,4 +1,4 @@
-"""A forge's JSON API: retries, rate limits, paging, and a token that goes to one origin only."""
+"""The HTTP client for a forge's JSON API, with retries, rate limits and paging."""
 
 import json
 import time
@@ -23,12 +23,12 @@ _tls_context = cache(httpx2.create_ssl_context)
 
 
 class Api:
-    def __init__(
-        self, url: str, credentials: Mapping[str, str], sleep: Callable[[float], None] = time.sleep
-    ) -> None:
+    """A connection to one forge's API. It sends the credentials to that origin only, even after a redirect."""
+
+    def __init__(self, url: str, credentials: Mapping[str, str], page_size_parameter: str) -> None:
         self.url = url
-        self.sleep = sleep
-        self.page_size_parameter = "per_page"
+        self.sleep: Callable[[float], None] = time.sleep
+        self._page_size_parameter = page_size_parameter
         self._credentials = credentials
         # Calls are minutes apart. With no idle connection there is nothing to go stale, or to close.
         self._client = httpx2.Client(
@@ -39,17 +39,20 @@ class Api:
         )
 
     def get(self, path: str, **query: Any) -> Any:
+        """Return the JSON reply to a GET request."""
         return self._json("GET", self._address(path, query))[0]
 
     def header(self, path: str, name: str) -> str | None:
+        """Return one header of the reply to a GET request."""
         return self._json("GET", self._address(path))[1].headers.get(name)
 
     def send(self, method: str, path: str, **body: Any) -> Any:
+        """Send `body` as JSON, and return the JSON reply."""
         return self._json(method, self._address(path), body)[0]
 
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
-        """Every item of a list, which is the reply itself or stands under `key`."""
-        first = self._address(path, {**query, self.page_size_parameter: 100})
+        """Yield every item of a paged list, which is either the whole reply or its field `key`."""
+        first = self._address(path, {**query, self._page_size_parameter: 100})
         url, seen = first, 0
         for page in range(2, MAX_PAGES + 2):
             data, response = self._json("GET", url)
@@ -60,8 +63,8 @@ class Api:
             if not items or not (link or seen < int(response.headers.get("x-total-count", 0))):
                 return
             # Behind a proxy, a server links to its public name, which may not be the one that we know.
-            ours = link and self._is_ours(url.join(link))
-            url = url.join(link) if link and ours else first.copy_set_param("page", page)
+            can_follow = link and self._is_same_origin(url.join(link))
+            url = url.join(link) if link and can_follow else first.copy_set_param("page", page)
         raise ForgeError("too_large", f"{path} has more than {MAX_PAGES} pages")
 
     def text(self, path: str) -> str:
@@ -69,7 +72,7 @@ class Api:
             return response.read().decode(errors="replace")
 
     def log(self, path: str) -> str:
-        """The end of a log of any size; empty where it is gone."""
+        """Return the end of a log of any size, or an empty string if the log is gone."""
         tail = b""
         with unless_gone(), self._open("GET", self._address(path)) as response:
             for chunk in response.iter_bytes(LOG_TAIL_BYTES):
@@ -87,9 +90,9 @@ class Api:
         url = httpx2.URL(self.url + path if path.startswith("/") else path)
         return url.copy_merge_params(query) if query else url
 
-    def _is_ours(self, url: httpx2.URL) -> bool:
-        home = httpx2.URL(self.url)
-        return (url.scheme, url.host, url.port) == (home.scheme, home.host, home.port)
+    def _is_same_origin(self, url: httpx2.URL) -> bool:
+        own = httpx2.URL(self.url)
+        return (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
 
     def _json(self, method: str, url: httpx2.URL, body: Any = None) -> tuple[Any, httpx2.Response]:
         with self._open(method, url, body) as response:
@@ -131,7 +134,7 @@ class Api:
 
     def _follow(self, method: str, url: httpx2.URL, body: Any) -> httpx2.Response:
         for _ in range(MAX_REDIRECTS):
-            headers = self._credentials if self._is_ours(url) else {}
+            headers = self._credentials if self._is_same_origin(url) else {}
             request = self._client.build_request(method, url, json=body, headers=headers)
             response = self._client.send(request, stream=True)
             if not response.has_redirect_location:
@@ -142,6 +145,7 @@ class Api:
 
 
 def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> float | None:
+    """Return the seconds to wait, or None if the response is not a rate limit."""
     if response.status_code not in (403, 429):
         return None
     headers = response.headers
@@ -160,15 +164,15 @@ def _message(response: httpx2.Response) -> str:
         return response.reason_phrase
     if isinstance(data, dict):
         data = [data.get(key) for key in ("message", "error", "errors")]
-    return _words(data) or response.reason_phrase
+    return _error_text(data) or response.reason_phrase
 
 
-def _words(data: Any) -> str:
-    """Each forge nests its complaints in its own way."""
+def _error_text(data: Any) -> str:
+    """Flatten an error's JSON into one line. Each forge nests it differently."""
     if isinstance(data, list):
-        return "; ".join(filter(None, map(_words, data)))
+        return "; ".join(filter(None, map(_error_text, data)))
     if not isinstance(data, dict):
         return str(data or "")
     if "message" in data or "code" in data:
         return str(data.get("message") or f"{data.get('field', '')} {data['code']}")
-    return "; ".join(f"{field} {_words(complaint)}" for field, complaint in data.items())
+    return "; ".join(f"{field} {_error_text(complaint)}" for field, complaint in data.items())

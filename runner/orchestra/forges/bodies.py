@@ -1,4 +1,4 @@
-"""The mark on what we post, and making it fit."""
+"""Marks the text that Orchestra posts as its own, and cuts it to a forge's size limit."""
 
 from orchestra.core.text import encodable
 
@@ -7,16 +7,20 @@ _CUT = "\n\n*Cut to fit the forge's size limit.*"
 
 
 def is_marked(body: str) -> bool:
-    """Only the start counts: a person who quotes us is still a person."""
+    """Return whether Orchestra posted this text. Only the start counts, since a person may quote the mark."""
     return body.startswith(MARK)
 
 
 def marked(body: str, limit: int) -> str:
+    """Return the text with Orchestra's mark at its start, cut to `limit` characters."""
     return fit(body if is_marked(body) else f"{MARK} -->\n\n{body}", limit)
 
 
 def fit(body: str, limit: int) -> str:
-    """Cut between lines, since half a code span would no longer be code, and close an open fence."""
+    """Return Markdown cut to `limit` characters, with any open code fence closed.
+
+    It cuts between lines, since half a code span would no longer be code.
+    """
     body = encodable(body)
     if len(body) <= limit:
         return body

@@ -1,10 +1,9 @@
-"""Which forge a remote is on, and with which token.
+"""Finds the forge that hosts a Git remote, and the token for it.
 
-A remote only ever picks among servers that are public or that the user named, so a repository
-cannot steer a token to an address of its own.
+A remote can only select a server that is public or that the user named, so a repository cannot have a token
+sent to an address of its own.
 """
 
-import base64
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -12,36 +11,26 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from orchestra.core.errors import UsageError
-from orchestra.core.text import suggest
 from orchestra.forges.forge import Forge, ForgeServer
+from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
+from orchestra.forges.registry import KINDS, known_kind
 
-_API_PATHS = {"github": "/api/v3", "gitlab": "/api/v4", "gitea": "/api/v1"}
-_TOKENS = {
-    "github": ("GITHUB_TOKEN", "GH_TOKEN"),
-    "gitlab": ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "GL_TOKEN"),
-    "gitea": ("GITEA_TOKEN", "FORGEJO_TOKEN"),
-}
-_ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-_PUBLIC = {
-    "github.com": ForgeServer("github", "https://api.github.com", "https://github.com"),
-    "gitlab.com": ForgeServer("gitlab", "https://gitlab.com/api/v4", "https://gitlab.com"),
-    "gitea.com": ForgeServer("gitea", "https://gitea.com/api/v1", "https://gitea.com"),
-    "codeberg.org": ForgeServer("gitea", "https://codeberg.org/api/v1", "https://codeberg.org"),
-}
-_ALIASES = {"ssh.github.com": "github.com", "www.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 _REMOTE = re.compile(
     r"(?:\w[\w+]*://(?:[^/]*@)?(\[[^]/]+]|[^/:]+)(?::\d*)?/|(?:[^/@]+@)?([^/:]+):(?!//))(.*)"
 )
 _REPOSITORY = re.compile(r"(?!.*(^|/)\.\.?(/|$))[\w.+-]+(/[\w.+-]+)+")
+_API_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+])(:\d{1,5})?(/[\w./~%-]*)?", re.I)
 
 
 @dataclass(frozen=True)
-class _Known:
+class _Candidate:
+    """A server that may be sent a token, and the variables that may hold that token."""
+
     server: ForgeServer
-    tokens: tuple[str, ...]
+    token_variables: tuple[str, ...]
     repository: str = ""
     """The repository that a CI job says it is working on."""
-    stands_for: str = ""
+    proxy_for: str = ""
     """A public host whose API is reached through this server."""
 
 
@@ -53,130 +42,126 @@ def forge_for(
     kind: str | None = None,
     api_url: str | None = None,
 ) -> Forge | None:
-    """None where the remote is on no forge that we know. Makes no request.
+    """Return a client for the forge that hosts a remote, or None if no known forge does. Makes no request.
 
     `remote_url` is the remote as configured, and `rewritten_url` is what `git remote get-url` makes of it.
     `kind` and `api_url` must come from the user, never from a repository.
     """
-    remotes = [_split(url) for url in (rewritten_url, remote_url) if url]
+    remotes = [_host_and_path(url) for url in (rewritten_url, remote_url) if url]
     named = list(_named_servers(environ, kind, api_url))
-    for known in (*named, *_public_servers(named)):
-        if repository := _repository_on(known, remotes):
-            return _connect(known.server, repository, _token(known, environ))
+    for candidate in (*named, *_public_servers(named)):
+        if repository := _repository_on(candidate, remotes):
+            return _connect(candidate.server, repository, _token(candidate, environ))
     return None
 
 
-def git_config(forge: Forge) -> list[tuple[str, str]]:
-    """Git settings that send the token to this forge alone. Keep them out of command lines."""
-    user = "oauth2" if forge.server.kind == "gitlab" else "x-access-token"
-    basic = base64.b64encode(f"{user}:{forge.token}".encode()).decode()
-    key = f"http.{forge.server.web_url}/.extraHeader"
-    # The empty value drops the header that actions/checkout leaves behind: two are refused.
-    return [(key, ""), (key, f"Authorization: Basic {basic}")]
-
-
-def git_environment(forge: Forge, environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables to add to `environ` so that Git has `git_config`, after the user's own settings."""
-    number = int(environ.get("GIT_CONFIG_COUNT") or 0)
-    variables: dict[str, str] = {}
-    for key, value in git_config(forge):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        number += 1
-    return variables | {"GIT_CONFIG_COUNT": str(number)}
-
-
-def _split(url: str) -> tuple[str, str]:
-    """Host and path. A folder has no host."""
+def _host_and_path(url: str) -> tuple[str, str]:
+    """Return a remote's host and path. Both are empty for a local folder."""
     match = _REMOTE.fullmatch(url.strip())
     if not match:
         return "", ""
     host = (match[1] or match[2]).strip("[]").lower()
-    return _ALIASES.get(host, host), unquote(match[3]).strip("/").removesuffix(".git")
+    host = next((public.name for public, _ in _public_hosts() if host in public.aliases), host)
+    return host, unquote(match[3]).strip("/").removesuffix(".git")
 
 
-def _server(kind: str, api_url: str, web_url: str | None = None) -> ForgeServer:
+def _public_hosts() -> Iterator[tuple[PublicHost, ForgeServer]]:
+    for kind in KINDS.values():
+        for public in kind.public_hosts:
+            yield public, ForgeServer(kind.name, public.api_url, f"https://{public.name}")
+
+
+def _public_server(host: str) -> ForgeServer | None:
+    return next((server for public, server in _public_hosts() if public.name == host), None)
+
+
+def _server(kind: ForgeKind, api_url: str, web_url: str | None = None) -> ForgeServer:
     api_url = api_url.strip().rstrip("/")
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+])(:\d{1,5})?(/[\w./~%-]*)?", api_url, re.I):
-        raise UsageError(f"The forge's API address must look like https://git.example.com{_API_PATHS[kind]}.")
-    derived = api_url.removesuffix(_API_PATHS[kind])
-    if kind == "github" and derived == api_url:
+    if not _API_URL.fullmatch(api_url):
+        raise UsageError(f"The forge's API address must look like https://git.example.com{kind.api_path}.")
+    derived = api_url.removesuffix(kind.api_path)
+    if kind.has_api_subdomain and derived == api_url:
         derived = api_url.replace("://api.", "://", 1)
-    return ForgeServer(kind, api_url, (web_url or derived).rstrip("/"))
+    return ForgeServer(kind.name, api_url, (web_url or derived).rstrip("/"))
 
 
-def _at_host(kind: str, host: str) -> ForgeServer:
+def _server_at_host(kind: ForgeKind, host: str) -> ForgeServer:
     root = (host if "://" in host else f"https://{host}").rstrip("/")
-    return _server(kind, root + _API_PATHS[kind])
+    return _server(kind, root + kind.api_path)
 
 
-def _from_settings(kind: str | None, api_url: str | None) -> _Known:
+def _from_settings(kind_name: str | None, api_url: str | None) -> _Candidate:
     if not api_url:
         raise UsageError(
             "The `forge` setting needs an `api_url`, so that the token goes to that server only."
         )
-    by_path = (name for name, path in _API_PATHS.items() if api_url.rstrip("/").endswith(path))
-    kind = (kind or next(by_path, "github")).lower().replace("forgejo", "gitea")
-    if kind not in _API_PATHS:
-        raise UsageError(f"There is no forge kind `{kind}`. {suggest(kind, [*_API_PATHS, 'forgejo'])}")
+    by_path = (kind.name for kind in KINDS.values() if api_url.rstrip("/").endswith(kind.api_path))
+    kind = known_kind(kind_name or next(by_path, "github"))
     server = _server(kind, api_url)
-    enterprise = kind == "github" and server not in _PUBLIC.values()
-    return _Known(server, (*(_ENTERPRISE_TOKENS if enterprise else ()), *_TOKENS[kind]))
+    is_public = server == _public_server(_host(server.web_url))
+    return _Candidate(
+        server, (*(() if is_public else kind.self_hosted_token_variables), *kind.token_variables)
+    )
 
 
-def _named_servers(environ: Mapping[str, str], kind: str | None, api_url: str | None) -> Iterator[_Known]:
-    if kind or api_url:
-        yield _from_settings(kind, api_url)
-    web, repository = environ.get("GITHUB_SERVER_URL"), environ.get("GITHUB_REPOSITORY", "")
-    if api := environ.get("GITHUB_API_URL"):
-        if api.rstrip("/").endswith(_API_PATHS["gitea"]):  # Gitea Actions sets GitHub's variables.
-            yield _Known(_server("gitea", api, web), (*_TOKENS["gitea"], "GITHUB_TOKEN"), repository)
-        else:
-            proxy = not web and not api.rstrip("/").endswith(_API_PATHS["github"])
-            yield _Known(_server("github", api, web), _TOKENS["github"], repository, "github.com" * proxy)
-    elif web:
-        yield _Known(_PUBLIC.get(_host(web)) or _at_host("github", web), _TOKENS["github"], repository)
-    if api := environ.get("CI_API_V4_URL"):
-        server = _server("gitlab", api, environ.get("CI_SERVER_URL"))
-        yield _Known(server, _TOKENS["gitlab"], environ.get("CI_PROJECT_PATH", ""))
-    for variable, its_kind, tokens in (
-        ("GH_HOST", "github", _ENTERPRISE_TOKENS),
-        ("GITLAB_HOST", "gitlab", _TOKENS["gitlab"]),
-        ("GITEA_SERVER_URL", "gitea", _TOKENS["gitea"]),
-    ):
-        if environ.get(variable, "") not in ("", *_PUBLIC):
-            yield _Known(_at_host(its_kind, environ[variable]), tokens)
+def _from_ci(kind: ForgeKind, ci: CiServer) -> _Candidate:
+    if ci.api_url:
+        server = _server(kind, ci.api_url, ci.web_url)
+    else:
+        web_url = ci.web_url or ""
+        server = _public_server(_host(web_url)) or _server_at_host(kind, web_url)
+    return _Candidate(server, ci.token_variables, ci.repository, ci.proxy_for)
 
 
-def _public_servers(named: list[_Known]) -> Iterator[_Known]:
-    """A variable that holds the token of a server that the user named is not for a public one."""
-    for host, server in _PUBLIC.items():
-        taken = {name for known in named if known.server.api_url != server.api_url for name in known.tokens}
-        usual = ("CODEBERG_TOKEN",) if host == "codeberg.org" else _TOKENS[server.kind]
-        yield _Known(server, tuple(name for name in usual if name not in taken))
+def _named_servers(
+    environ: Mapping[str, str], kind_name: str | None, api_url: str | None
+) -> Iterator[_Candidate]:
+    """Yield the servers that the settings, a CI job and the host variables name, in that order."""
+    if kind_name or api_url:
+        yield _from_settings(kind_name, api_url)
+    for kind in KINDS.values():
+        if ci := kind.ci_server(environ):
+            yield _from_ci(kind, ci)
+    for kind in KINDS.values():
+        if kind.host_variable and (host := environ.get(kind.host_variable)) and not _public_server(host):
+            yield _Candidate(
+                _server_at_host(kind, host), kind.self_hosted_token_variables or kind.token_variables
+            )
+
+
+def _public_servers(named: list[_Candidate]) -> Iterator[_Candidate]:
+    """Yield the public servers, without the variables that hold the token of a server that the user named."""
+    for public, server in _public_hosts():
+        others = [candidate for candidate in named if candidate.server.api_url != server.api_url]
+        taken = {name for candidate in others for name in candidate.token_variables}
+        usual = public.token_variables or KINDS[server.kind].token_variables
+        yield _Candidate(server, tuple(name for name in usual if name not in taken))
 
 
 def _host(url: str) -> str:
     return urlsplit(url).hostname or ""
 
 
-def _repository_on(known: _Known, remotes: list[tuple[str, str]]) -> str | None:
-    server = known.server
-    hosts = {_host(server.web_url), _host(server.api_url), known.stands_for} - {""}
+def _repository_on(candidate: _Candidate, remotes: list[tuple[str, str]]) -> str | None:
+    """Return the repository's path on this server, or None if the remote is elsewhere."""
+    server = candidate.server
+    hosts = {_host(server.web_url), _host(server.api_url), candidate.proxy_for} - {""}
     prefix = urlsplit(server.web_url).path.strip("/") + "/"
-    found = [path.removeprefix(prefix) for host, path in remotes if host in hosts]
-    mirrored = any(not host or (host not in _PUBLIC and path == known.repository) for host, path in remotes)
-    if mirrored:
-        found.append(known.repository)
-    return next((path for path in found if _REPOSITORY.fullmatch(path)), None)
+    paths = [path.removeprefix(prefix) for host, path in remotes if host in hosts]
+    # A CI job may have cloned its repository from a mirror or a local cache.
+    if any(not host or (not _public_server(host) and path == candidate.repository) for host, path in remotes):
+        paths.append(candidate.repository)
+    return next((path for path in paths if _REPOSITORY.fullmatch(path)), None)
 
 
-def _token(known: _Known, environ: Mapping[str, str]) -> str:
-    host = urlsplit(known.server.web_url).netloc
-    token = next(filter(None, (environ.get(name, "").strip() for name in known.tokens)), "")
-    remedies = [f"set {' or '.join(known.tokens)}"] if known.tokens else []
-    if known.server.kind == "github":
-        token = token or _token_from_gh(host, environ)
-        remedies.append(f"run `gh auth login --hostname {host}`")
+def _token(candidate: _Candidate, environ: Mapping[str, str]) -> str:
+    kind, variables = KINDS[candidate.server.kind], candidate.token_variables
+    host = urlsplit(candidate.server.web_url).netloc
+    token = next(filter(None, (environ.get(name, "").strip() for name in variables)), "")
+    remedies = [f"set {' or '.join(variables)}"] if variables else []
+    if command := kind.token_command:
+        token = token or _stored_token(kind, [*command.print_token, host], environ)
+        remedies.append(f"run `{command.log_in} {host}`")
     if not token:
         remedy = (
             ", or ".join(remedies) or "its usual variables belong to the server that you named; unset that"
@@ -187,10 +172,11 @@ def _token(known: _Known, environ: Mapping[str, str]) -> str:
     return token
 
 
-def _token_from_gh(host: str, environ: Mapping[str, str]) -> str:
-    # gh would hand back these variables, whichever host they were meant for.
-    env = {k: v for k, v in environ.items() if k not in (*_TOKENS["github"], *_ENTERPRISE_TOKENS)}
-    command = ["gh", "auth", "token", "--hostname", host]
+def _stored_token(kind: ForgeKind, command: list[str], environ: Mapping[str, str]) -> str:
+    """Return the token that the forge's own tool has stored, or an empty string."""
+    # The tool would print these variables, whichever host they were meant for.
+    hidden = (*kind.token_variables, *kind.self_hosted_token_variables)
+    env = {name: value for name, value in environ.items() if name not in hidden}
     try:
         return subprocess.check_output(
             command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, text=True, timeout=20
@@ -201,10 +187,8 @@ def _token_from_gh(host: str, environ: Mapping[str, str]) -> str:
 
 def _connect(server: ForgeServer, repository: str, token: str) -> Forge:
     # Imported here to keep the HTTP client out of runs that publish nothing.
-    from orchestra.forges.gitea import Gitea
-    from orchestra.forges.github import GitHub
-    from orchestra.forges.gitlab import GitLab
+    from orchestra.forges.api import Api
 
-    if server.kind == "gitlab":
-        return GitLab(server, repository, token)
-    return (Gitea if server.kind == "gitea" else GitHub)(server, repository, token)
+    kind = KINDS[server.kind]
+    api = Api(server.api_url, kind.auth_headers(token), kind.page_size_parameter)
+    return kind.client(server, repository, token, api)

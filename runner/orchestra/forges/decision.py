@@ -1,4 +1,4 @@
-"""What an event asks of Orchestra, and the rules by which that is decided."""
+"""The decision on a forge event, and the settings that it depends on."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,6 +11,8 @@ BRANCH_PREFIX = "orchestra/"
 
 
 class Action(StrEnum):
+    """What Orchestra does in answer to an event."""
+
     RUN = "run"
     FOLLOW_UP = "follow_up"
     APPROVE = "approve"
@@ -20,6 +22,8 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Rules:
+    """The settings that say which events start a run, and how much one thread may use."""
+
     label: str = "orchestra"
     goal: str = ""
     """For a schedule, or a dispatch without a `goal` input."""
@@ -31,6 +35,8 @@ class Rules:
 
 @dataclass(frozen=True)
 class Decision:
+    """What to do about one event and why, with the details that the run needs."""
+
     action: Action
     reason: str
     actor: str = ""
@@ -62,4 +68,5 @@ class Decision:
 
 
 def ignore(reason: str) -> Decision:
+    """Return the decision to do nothing."""
     return Decision(Action.IGNORE, reason)

@@ -1,18 +1,9 @@
-"""Which lines of a change can take a comment."""
+"""Finds the lines of a diff that can take a review comment."""
 
 import codecs
 import re
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-
-
-def split_diff(diff: str) -> dict[str, str]:
-    """The hunks of Git's diff, by each file's new path."""
-    patches = {}
-    for section in re.split(r"^diff --git ", diff, flags=re.M):
-        if header := re.search(r'^\+\+\+ (?:b/(.*?)|"b/(.*)")\t?\n', section, re.M):
-            patches[header[1] or unquoted(header[2] or "")] = section[header.end() :]
-    return patches
 
 
 def unquoted(path: str) -> str:
@@ -21,7 +12,7 @@ def unquoted(path: str) -> str:
 
 
 def shown_lines(patch: str) -> dict[int, int | None]:
-    """Each line of the new file that the hunks show, with its old number unless it was added."""
+    """Map each line number of the new file that the hunks show to its old number, or to None if it was added."""
     lines: dict[int, int | None] = {}
     old = new = 0
     for line in patch.split("\n"):

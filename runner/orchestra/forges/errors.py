@@ -1,4 +1,4 @@
-"""Why a forge says no, and what the user can do about it."""
+"""Turns a forge's refusals into errors that give a cause and a remedy."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from orchestra.core.text import inert, one_line
 
 
 class ForgeError(RunFailed):
-    """`reason` is a key of `REMEDIES`, for code that has a way round."""
+    """A request or push that failed. `reason` is a key of `REMEDIES`, for callers that can recover."""
 
     def __init__(self, reason: str, cause: str) -> None:
         super().__init__(f"{one_line(inert(cause), 600).rstrip('.')}. {REMEDIES[reason]}")
@@ -55,7 +55,7 @@ REMEDIES = {
     "refused": "Mend what the forge names, then try again.",
 }
 
-_API_WORDS = {
+_API_REASONS = {
     "not permitted to create or approve": "actions_may_not_open",
     "pull request already exists": "duplicate",
     "no commits between": "no_commits",
@@ -71,7 +71,7 @@ _API_WORDS = {
 _STATUSES = {401: "bad_token", 403: "forbidden", 404: "not_found", 409: "duplicate", 410: "not_found"}
 
 # The first match wins: a rule violation names its particular cause further down.
-_PUSH_WORDS = {
+_PUSH_REASONS = {
     r"without .?workflows?.? (permission|scope)": "workflows",
     r"cannot contain secrets|push protection|secret detection": "secret",
     r"verified signatures|must be signed|unverified commit": "unsigned",
@@ -90,22 +90,23 @@ _PUSH_WORDS = {
 
 
 def api_refusal(request: str, status: int, message: str) -> ForgeError:
-    named = (reason for words, reason in _API_WORDS.items() if words in message.lower())
+    """Return the error for an API response with a failing status."""
+    named = (reason for pattern, reason in _API_REASONS.items() if pattern in message.lower())
     reason = next(named, _STATUSES.get(status, "unavailable" if status >= 500 else "refused"))
     return ForgeError(reason, f"The forge answered {status} to {request}: {message}")
 
 
 def push_refusal(git_message: str, action: str = "push") -> ForgeError:
-    """The error for what a failed `git push` or `git fetch` printed."""
-    named = (reason for words, reason in _PUSH_WORDS.items() if re.search(words, git_message, re.I))
-    said = re.sub(r"://[^/@\s]+@", "://", git_message)
-    said = " ".join(line for line in said.splitlines() if not line.startswith("hint:"))
-    return ForgeError(next(named, "refused"), f"The {action} failed: {said}")
+    """Return the error for the output of a failed `git push` or `git fetch`."""
+    named = (reason for pattern, reason in _PUSH_REASONS.items() if re.search(pattern, git_message, re.I))
+    output = re.sub(r"://[^/@\s]+@", "://", git_message)
+    output = " ".join(line for line in output.splitlines() if not line.startswith("hint:"))
+    return ForgeError(next(named, "refused"), f"The {action} failed: {output}")
 
 
 @contextmanager
 def unless_gone() -> Iterator[None]:
-    """Leave the block quietly where the forge no longer has what was asked for."""
+    """Suppress the error for something that the forge does not have."""
     try:
         yield
     except ForgeError as error:

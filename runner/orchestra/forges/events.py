@@ -1,4 +1,4 @@
-"""What a GitHub or Gitea event asks for, from its payload alone."""
+"""Works out what a GitHub or Gitea event asks for, from its payload alone."""
 
 import json
 import re
@@ -23,6 +23,7 @@ Payload = dict[str, Any]
 
 
 def read_event(path: Path) -> Payload:
+    """Return the event in a JSON file. Raises `UsageError` if it cannot be read."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_EVENT_BYTES + 1)
@@ -39,7 +40,10 @@ def read_event(path: Path) -> Payload:
 
 
 def interpret(payload: Payload, rules: Rules, event_name: str = "") -> Decision:
-    """Unguarded, apart from bots: act only on what `triggers.decide` returns."""
+    """Return what an event asks for.
+
+    This checks no permission or cap, so act only on what `triggers.decide` returns.
+    """
     try:
         return _reader(payload, event_name)(payload, rules)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -50,7 +54,7 @@ def interpret(payload: Payload, rules: Rules, event_name: str = "") -> Decision:
 
 
 def _reader(payload: Payload, event_name: str) -> Callable[[Payload, Rules], Decision]:
-    """By shape, since a saved payload has no name and Gitea's names differ."""
+    """Choose the reader by the payload's fields, since a saved payload has no event name and Gitea's names differ."""
     present = {key for key, value in payload.items() if value is not None}
     if event_name == "schedule" or "schedule" in present:
         return _schedule
@@ -70,6 +74,7 @@ def _reader(payload: Payload, event_name: str) -> Callable[[Payload, Rules], Dec
 
 
 def _from_person(payload: Payload, decision: Decision) -> Decision:
+    """Name the sender in the decision, or ignore the event if a bot sent it."""
     actor = login_of(payload["sender"])
     if is_bot(payload["sender"]):
         return ignore(f"{actor} is a bot.")
@@ -77,6 +82,7 @@ def _from_person(payload: Payload, decision: Decision) -> Decision:
 
 
 def _request(body: str | None) -> str | None:
+    """Return the text after `/orchestra`, or None if the body does not start with that command."""
     match = _COMMAND.match(body or "")
     return match[1].replace("\r\n", "\n").strip() if match else None
 

@@ -1,4 +1,4 @@
-"""What Orchestra needs from a forge. Every call blocks, and fails with a `ForgeError`."""
+"""The interface of a forge client, and the data that passes through it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class ForgeServer:
+    """The addresses of one server."""
+
     kind: str
-    """`github`, `gitlab` or `gitea`."""
+    """The name of its `ForgeKind`, such as `gitlab`."""
     api_url: str
     web_url: str
 
@@ -24,6 +26,8 @@ class Thread:
 
 @dataclass(frozen=True)
 class Issue:
+    """An issue, as it was when it was read."""
+
     number: int
     title: str
     body: str
@@ -34,6 +38,8 @@ class Issue:
 
 @dataclass(frozen=True)
 class Comment:
+    """A comment on an issue, or in a pull request's conversation."""
+
     id: int
     author: str
     body: str
@@ -43,7 +49,7 @@ class Comment:
 
 @dataclass(frozen=True)
 class Proposal:
-    """The pull request that we want there to be. Model text in it must be sanitised already."""
+    """The pull request to open or update. Any model text in it must be sanitised already."""
 
     head: str
     base: str
@@ -56,6 +62,8 @@ class Proposal:
 
 @dataclass(frozen=True)
 class PullRequest:
+    """A pull request (on GitLab, a merge request) that exists on the forge."""
+
     number: int
     url: str
     title: str
@@ -72,12 +80,14 @@ class PullRequest:
 
     @property
     def push_branch(self) -> str | None:
-        """None for a fork's head, whose name means some other branch here."""
+        """The branch to push to, or None for a fork, whose branch name would mean another branch here."""
         return None if self.from_fork else self.head
 
 
 @dataclass(frozen=True)
 class LineComment:
+    """A review comment on one line of a changed file."""
+
     path: str
     line: int | None
     """A line of the new file. None is the file as a whole, or a line that is gone."""
@@ -87,6 +97,8 @@ class LineComment:
 
 @dataclass(frozen=True)
 class PullRequestReview:
+    """A submitted review, with its line comments."""
+
     id: int
     author: str
     body: str
@@ -95,6 +107,8 @@ class PullRequestReview:
 
 @dataclass(frozen=True)
 class FailedJob:
+    """A CI job that failed."""
+
     name: str
     url: str
     log: str
@@ -102,35 +116,38 @@ class FailedJob:
 
 
 class Forge(Protocol):
+    """A client for one repository on a forge. Every call blocks, and raises `ForgeError` if it fails."""
+
     server: ForgeServer
     repository: str
     token: str
     body_limit: int
 
     def login(self) -> str:
-        """Whose name our comments carry."""
+        """Return the name of the user that the token belongs to, who is the author of our comments."""
 
     def token_scopes(self) -> list[str] | None:
-        """None where the forge does not tell, as for a fine-grained token or an App's."""
+        """Return the token's scopes, or None if the forge does not say, as for a fine-grained token."""
 
     def default_branch(self) -> str: ...
 
-    def can_write(self, user: str) -> bool: ...
+    def can_write(self, user: str) -> bool:
+        """Return whether a user may push to the repository."""
 
     def issue(self, number: int) -> Issue: ...
 
     def comments(self, thread: Thread) -> list[Comment]:
-        """Oldest first."""
+        """Return a thread's comments, oldest first."""
 
     def add_comment(self, thread: Thread, body: str) -> Comment:
-        """Like every comment and review that we post, it is marked as ours and cut to the limit."""
+        """Post a comment. Like all that we post, it is marked as Orchestra's and cut to `body_limit`."""
 
     def update_comment(self, thread: Thread, comment_id: int, body: str) -> None: ...
 
     def pull_request(self, number: int) -> PullRequest: ...
 
     def find_pull_request(self, head: str) -> PullRequest | None:
-        """The open one from this repository's branch `head`."""
+        """Return the open pull request from this repository's branch `head`, if there is one."""
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest: ...
 
@@ -142,15 +159,16 @@ class Forge(Protocol):
     def request_reviewers(self, number: int, reviewers: Sequence[str]) -> None: ...
 
     def patches(self, number: int) -> dict[str, str]:
-        """A pull request's hunks, by the file's new path."""
+        """Return a pull request's diff hunks, by each file's new path."""
 
     def reviews(self, number: int) -> list[PullRequestReview]:
-        """Submitted ones, oldest first."""
+        """Return a pull request's submitted reviews, oldest first."""
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
-        """Each comment must be on a line of the diff; `reviews.publish_review` sees to that."""
+        """Post a review. Each comment must be on a line of the diff, which `publish_review` ensures."""
 
-    def failed_jobs(self, commit: str) -> list[FailedJob]: ...
+    def failed_jobs(self, commit: str) -> list[FailedJob]:
+        """Return the CI jobs that failed on a commit."""
 
     def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
-        """Save a workflow run's (on GitLab, a job's) artifact as a zip file. False where it is gone."""
+        """Save a workflow run's (on GitLab, a job's) artifact as a zip file. Return False if it is gone."""

@@ -1,7 +1,7 @@
-"""GitHub and GitHub Enterprise."""
+"""The client and record for GitHub and GitHub Enterprise."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,10 +10,13 @@ from orchestra.forges.bodies import marked
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import LineComment, Proposal, PullRequest, PullRequestReview
 from orchestra.forges.github_compatible import GitHubCompatible
+from orchestra.forges.kind import CiServer, ForgeKind, PublicHost, TokenCommand
 from orchestra.forges.payloads import login_of, read_pull_request
 
 
 class GitHub(GitHubCompatible):
+    """A `Forge` for one repository on GitHub."""
+
     def login(self) -> str:
         try:
             return login_of(self.api.get("/user"))
@@ -51,16 +54,16 @@ class GitHub(GitHubCompatible):
     def reviews(self, number: int) -> list[PullRequestReview]:
         submitted = self._submitted_reviews(number)
         comments = defaultdict(list)
-        for each in self.api.pages(f"{self._repo}/pulls/{number}/comments"):
-            on_new_line = each.get("side") != "LEFT" and each.get("subject_type") != "file"
-            line = each.get("line") if on_new_line else None
-            comment = LineComment(each["path"], line, each["body"], each["diff_hunk"])
-            comments[each["pull_request_review_id"]].append(comment)
+        for data in self.api.pages(f"{self._repo}/pulls/{number}/comments"):
+            on_new_line = data.get("side") != "LEFT" and data.get("subject_type") != "file"
+            line = data.get("line") if on_new_line else None
+            comment = LineComment(data["path"], line, data["body"], data["diff_hunk"])
+            comments[data["pull_request_review_id"]].append(comment)
         return [
             PullRequestReview(
-                each["id"], login_of(each["user"]), each["body"] or "", tuple(comments[each["id"]])
+                review["id"], login_of(review["user"]), review["body"] or "", tuple(comments[review["id"]])
             )
-            for each in submitted
+            for review in submitted
         ]
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
@@ -71,8 +74,13 @@ class GitHub(GitHubCompatible):
             commit_id=commit,
             body=marked(body, self.body_limit),
             comments=[
-                {"path": c.path, "line": c.line, "side": "RIGHT", "body": marked(c.body, self.body_limit)}
-                for c in comments
+                {
+                    "path": comment.path,
+                    "line": comment.line,
+                    "side": "RIGHT",
+                    "body": marked(comment.body, self.body_limit),
+                }
+                for comment in comments
             ],
         )
 
@@ -82,3 +90,28 @@ class GitHub(GitHubCompatible):
         if reply.get("errors"):
             raise ForgeError("refused", f"GitHub said: {reply['errors'][0]['message']}")
         return reply["data"]
+
+
+def _ci_server(environ: Mapping[str, str]) -> CiServer | None:
+    api_url, web_url = environ.get("GITHUB_API_URL", ""), environ.get("GITHUB_SERVER_URL")
+    # Gitea Actions sets the same variables, with its own API path.
+    if not (api_url or web_url) or api_url.rstrip("/").endswith("/api/v1"):
+        return None
+    is_proxy = not web_url and not api_url.rstrip("/").endswith(KIND.api_path)
+    repository = environ.get("GITHUB_REPOSITORY", "")
+    return CiServer(api_url, web_url, repository, KIND.token_variables, "github.com" if is_proxy else "")
+
+
+KIND: ForgeKind = ForgeKind(
+    name="github",
+    client=GitHub,
+    api_path="/api/v3",
+    token_variables=("GITHUB_TOKEN", "GH_TOKEN"),
+    public_hosts=(PublicHost("github.com", "https://api.github.com", ("ssh.github.com", "www.github.com")),),
+    host_variable="GH_HOST",
+    ci_server=_ci_server,
+    has_api_subdomain=True,
+    self_hosted_token_variables=("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    token_command=TokenCommand(("gh", "auth", "token", "--hostname"), "gh auth login --hostname"),
+    pull_request_scopes=("repo", "public_repo"),
+)

@@ -1,25 +1,29 @@
-"""The part of GitHub's API and payloads that Gitea shares."""
+"""The part of a forge client that GitHub and Gitea share."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.errors import unless_gone
 from orchestra.forges.forge import Comment, FailedJob, ForgeServer, Issue, PullRequest, Thread
 from orchestra.forges.payloads import FAILED, read_comment, read_issue, read_pull_request
 
+if TYPE_CHECKING:
+    from orchestra.forges.api import Api
+
 
 class GitHubCompatible:
+    """The `Forge` methods whose requests are the same on GitHub and Gitea."""
+
     body_limit = 65_536
 
-    def __init__(self, server: ForgeServer, repository: str, token: str) -> None:
+    def __init__(self, server: ForgeServer, repository: str, token: str, api: "Api") -> None:
         self.server = server
         self.repository = repository
         self.token = token
-        self.api = Api(server.api_url, {"Authorization": f"Bearer {token}"})
+        self.api = api
         self._repo = f"/repos/{quote(repository)}"
 
     def token_scopes(self) -> list[str] | None:
@@ -81,7 +85,9 @@ class GitHubCompatible:
         # Never by name alone: a fork's workflow can upload an artifact of any name.
         with unless_gone():
             listed = self.api.pages(f"{self._repo}/actions/runs/{ci_run}/artifacts", "artifacts", name=name)
-            if ids := [each["id"] for each in listed if each["name"] == name and not each["expired"]]:
+            if ids := [
+                artifact["id"] for artifact in listed if artifact["name"] == name and not artifact["expired"]
+            ]:
                 with destination.open("wb") as file:
                     self.api.download(f"{self._repo}/actions/artifacts/{max(ids)}/zip", file)
                 return True

@@ -1,11 +1,10 @@
-"""GitLab, hosted or self-managed."""
+"""The client and record for GitLab, hosted or self-managed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from orchestra.forges.api import Api
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import shown_lines
 from orchestra.forges.errors import ForgeError, unless_gone
@@ -20,20 +19,26 @@ from orchestra.forges.forge import (
     PullRequestReview,
     Thread,
 )
+from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
 
-DEVELOPER = 30
+if TYPE_CHECKING:
+    from orchestra.forges.api import Api
+
+_DEVELOPER_ACCESS_LEVEL = 30
 _DIFF_WAIT_SECONDS = 15
 
 
 class GitLab:
+    """A `Forge` for one project on GitLab."""
+
     # The limit for notes. That for descriptions is a little higher, but counted in bytes.
     body_limit = 1_000_000 // 4
 
-    def __init__(self, server: ForgeServer, repository: str, token: str) -> None:
+    def __init__(self, server: ForgeServer, repository: str, token: str, api: "Api") -> None:
         self.server = server
         self.repository = repository
         self.token = token
-        self.api = Api(server.api_url, {"PRIVATE-TOKEN": token})
+        self.api = api
         self._project = f"/projects/{quote(repository, safe='')}"
         self._merges = f"{self._project}/merge_requests"
 
@@ -56,7 +61,7 @@ class GitLab:
     def can_write(self, user: str) -> bool:
         with unless_gone():
             member = self.api.get(f"{self._project}/members/all/{self._user_id(user)}")
-            return bool(member["access_level"] >= DEVELOPER)
+            return bool(member["access_level"] >= _DEVELOPER_ACCESS_LEVEL)
         return False
 
     def issue(self, number: int) -> Issue:
@@ -101,16 +106,16 @@ class GitLab:
         return {file["new_path"]: file["diff"] for file in self.api.pages(f"{self._merges}/{number}/diffs")}
 
     def reviews(self, number: int) -> list[PullRequestReview]:
-        """GitLab has no review object, so each note on the diff stands as one."""
+        """Return each note on the diff as a review, since GitLab has no review object."""
         return [
             PullRequestReview(
                 note["id"],
                 note["author"]["username"],
                 "",
-                (LineComment(place["new_path"], place.get("new_line"), note["body"]),),
+                (LineComment(position["new_path"], position.get("new_line"), note["body"]),),
             )
             for note in self._notes(Thread(number, is_pull_request=True))
-            if (place := note.get("position"))
+            if (position := note.get("position"))
         ]
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
@@ -149,7 +154,7 @@ class GitLab:
         return False
 
     def _diff_refs(self, path: str) -> dict[str, str]:
-        """GitLab fills these in a few seconds after a merge request is opened."""
+        """Wait for a merge request's base and head commits, which GitLab fills in seconds after it is opened."""
         for _ in range(_DIFF_WAIT_SECONDS):
             if refs := self.api.get(path)["diff_refs"]:
                 return dict(refs)
@@ -198,3 +203,25 @@ def _pull_request(data: Any) -> PullRequest:
         from_fork=data["source_project_id"] != data["target_project_id"],
         fetch_ref=f"refs/merge-requests/{data['iid']}/head",
     )
+
+
+def _ci_server(environ: Mapping[str, str]) -> CiServer | None:
+    if not (api_url := environ.get("CI_API_V4_URL")):
+        return None
+    return CiServer(
+        api_url, environ.get("CI_SERVER_URL"), environ.get("CI_PROJECT_PATH", ""), KIND.token_variables
+    )
+
+
+KIND: ForgeKind = ForgeKind(
+    name="gitlab",
+    client=GitLab,
+    api_path="/api/v4",
+    token_variables=("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "GL_TOKEN"),
+    public_hosts=(PublicHost("gitlab.com", "https://gitlab.com/api/v4", ("altssh.gitlab.com",)),),
+    host_variable="GITLAB_HOST",
+    ci_server=_ci_server,
+    auth_headers=lambda token: {"PRIVATE-TOKEN": token},
+    git_user="oauth2",
+    pull_request_scopes=("api",),
+)

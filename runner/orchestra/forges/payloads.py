@@ -1,4 +1,4 @@
-"""The objects that GitHub and Gitea send, in replies and in events alike."""
+"""Reads the JSON objects that GitHub and Gitea send, in both API replies and events."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ FAILED = ("failure", "timed_out")
 
 
 def login_of(user: Any) -> str:
-    """A deleted account is null."""
+    """Return a user's name, or `ghost` for a deleted account, which the forge sends as null."""
     return str(user["login"]) if user else "ghost"
 
 

@@ -1,4 +1,4 @@
-"""Our one comment on a thread. It shows progress, and a hidden first line keeps the thread's tally."""
+"""Orchestra's one comment on a thread, which shows progress and stores what the thread has used."""
 
 import json
 import math
@@ -15,6 +15,11 @@ _TALLY = re.compile(rf"{MARK} (\{{[^>\n]*}}) -->")
 
 @dataclass(frozen=True)
 class ThreadUsage:
+    """The runs and money that one issue or pull request has used.
+
+    It is stored in a hidden line of the comment.
+    """
+
     runs: int = 0
     spent_usd: float = 0.0
     events: tuple[str, ...] = ()
@@ -27,7 +32,7 @@ class ThreadUsage:
 
 
 class ProgressComment:
-    """Reads the thread once. Each `text` must be sanitised already."""
+    """Finds or creates the comment, and updates it. Each `text` must be sanitised already."""
 
     def __init__(self, forge: Forge, thread: Thread) -> None:
         self._forge = forge
@@ -43,7 +48,9 @@ class ProgressComment:
                 break
 
     def begin(self, text: str, *, event_key: str, budget_usd: float, job: int | None) -> None:
-        """Count a run, and charge its whole budget until it finishes: a killed job has still spent."""
+        """Count a run, and charge its whole budget until it finishes, since a job that is killed has still
+        spent money.
+        """
         tally = self.tally
         self._reserved = budget_usd
         events = tuple(dict.fromkeys(filter(None, (*tally.events, event_key))))
@@ -53,17 +60,18 @@ class ProgressComment:
         self.update(text)
 
     def point_to(self, run_id: str, job: int | None) -> None:
-        """Note where a follow-up finds the run. The next update writes it."""
+        """Record where a follow-up can find the run. The next update stores it."""
         self.tally = replace(self.tally, run_id=run_id, record_job=job)
 
     def finish(self, text: str, *, cost_usd: float) -> None:
-        """Charge what this job spent, in place of its budget."""
+        """Replace the budget that `begin` charged with what the job really spent."""
         spent = max(0.0, round(self.tally.spent_usd - self._reserved + cost_usd, 6))
         self._reserved = 0.0
         self.tally = replace(self.tally, spent_usd=spent)
         self.update(text)
 
     def update(self, text: str) -> None:
+        """Set the comment's text, posting a new comment if there is none or it was deleted."""
         hidden = to_json(self.tally).replace(">", r"\u003e")
         body = f"{MARK} {hidden} -->\n\n{text}"
         if self._comment_id is not None:

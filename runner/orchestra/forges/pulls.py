@@ -1,4 +1,4 @@
-"""Opening a pull request in a way that is safe to repeat."""
+"""Opens or updates a pull request, in a way that is safe to repeat."""
 
 import re
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ _TEMPLATES = (
 
 @dataclass(frozen=True)
 class OpenedPullRequest:
+    """The result of `ensure_pull_request`. `created` is False if an open pull request was updated."""
+
     pull_request: PullRequest
     created: bool
     warnings: tuple[str, ...]
@@ -76,7 +78,7 @@ def _create(forge: Forge, proposal: Proposal) -> PullRequest:
 
 
 def find_template(tree: FileTree) -> str | None:
-    """The repository's default pull request template, in any letter case."""
+    """Return the repository's default pull request template, whatever the case of its file name."""
     paths = {path.lower(): path for path in tree.paths() if "template" in path.lower()}
     for name in (stem + suffix for stem in _TEMPLATES for suffix in (".md", ".txt", "")):
         if name in paths and (content := tree.read(paths[name])):

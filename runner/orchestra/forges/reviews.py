@@ -1,4 +1,4 @@
-"""Leaving a review's findings on a pull request."""
+"""Posts a review's findings on a pull request."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,9 @@ MAX_LINE_COMMENTS = 50
 def publish_review(
     forge: Forge, number: int, commit: str, summary: str, findings: Sequence[LineComment]
 ) -> int:
-    """Sanitise and post a review of `commit`, and say how many findings became line comments.
+    """Sanitise and post a review of `commit`, and return how many findings became line comments.
 
-    One comment off the diff makes a forge refuse the whole review, so such findings go in its body.
+    One comment outside the diff makes a forge refuse the whole review, so such findings go in its body.
     """
     # Once the head has moved, the line numbers belong to another diff.
     patches = forge.patches(number) if forge.pull_request(number).head_sha == commit else {}

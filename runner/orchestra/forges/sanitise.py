@@ -40,7 +40,7 @@ _ESCAPES = {"<": "&lt;", "`": "&grave;", "[": "\\[", "!": "&excl;", "&": "&amp;"
 
 
 def markdown(text: str) -> str:
-    """For a body or comment. Put the result at the margin, between blank lines."""
+    """Return Markdown that is safe as a body or comment. Put it at the margin, between blank lines."""
     parts = []
     for language, lines in _blocks(_disarm(text).split("\n")):
         if language is not None:
@@ -54,32 +54,33 @@ def markdown(text: str) -> str:
 
 
 def code_block(text: str, language: str = "") -> str:
-    """For output and commands that are shown as they are."""
+    """Return a fenced block that shows output or a command as it is."""
     return _fenced(_disarm(text), language)
 
 
 def table_cell(text: str) -> str:
+    """Return the text as one line that is safe in a table cell."""
     line = _inline(_disarm(" ".join(visible(text).split())), in_table=True)
     return re.sub(r"(?<!\\)\|", r"\\|", line)
 
 
 def title(text: str, limit: int = 200) -> str:
-    """For a pull request's title, which becomes a commit's subject when it is squashed."""
+    """Return a safe pull request title. It becomes a commit's subject when the pull request is squashed."""
     return commit_message(one_line(visible(text), limit))
 
 
 def commit_message(text: str) -> str:
-    """Also disarms what would skip CI, or credit or sign for a person."""
+    """Return a safe commit message, which also cannot skip CI, or credit or sign for a person."""
     return _break(_COMMIT_COMMAND, _break(_MENTION, _disarm(text)))
 
 
 def log_line(text: str) -> str:
-    """For one or more lines printed where a CI runner reads commands from the output."""
+    """Return text that is safe to print where a CI runner reads commands from the output."""
     return _break(_WORKFLOW_COMMAND, inert(text))
 
 
 def visible(text: str) -> str:
-    """Without the characters that a reader cannot see."""
+    """Return the text without the characters that a reader cannot see."""
     return _INVISIBLE.sub("", inert(text))
 
 
@@ -88,12 +89,12 @@ def _break(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _disarm(text: str) -> str:
-    """What is matched in the raw text, by bots or after a squash, is no safer inside code."""
+    """Break up commands and closing keywords, also inside code, since bots and squashed commits match the raw text."""
     return _break(_SLASH_COMMAND, _break(_CLOSING, _break(_WORKFLOW_COMMAND, visible(text))))
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[str | None, list[str]]]:
-    """Runs of code with their language, and of prose with None."""
+    """Yield each run of lines with its language if it is code, or with None if it is prose."""
     prose: list[str] = []
     position, in_list = 0, False
     while position < len(lines):
@@ -103,7 +104,7 @@ def _blocks(lines: list[str]) -> Iterator[tuple[str | None, list[str]]]:
             code = list(_until_closed(rest, fence[2], len(fence[1])))
             language, indent, position = fence[3], len(fence[1]), position + len(code) + 2
         elif line.startswith("    ") and line.strip() and not in_list and not (prose and prose[-1].strip()):
-            code = [line, *takewhile(lambda each: each.startswith("    "), rest)]
+            code = [line, *takewhile(lambda later: later.startswith("    "), rest)]
             language, indent, position = "", 4, position + len(code)
         else:
             in_list = bool(_LIST_ITEM.match(line)) or (in_list and not line[:1].strip())
@@ -111,7 +112,7 @@ def _blocks(lines: list[str]) -> Iterator[tuple[str | None, list[str]]]:
             position += 1
             continue
         yield None, prose
-        yield language, [each[:indent].lstrip(" ") + each[indent:] for each in code]
+        yield language, [row[:indent].lstrip(" ") + row[indent:] for row in code]
         prose = []
     yield None, prose
 

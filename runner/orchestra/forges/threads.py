@@ -1,4 +1,4 @@
-"""An issue or a review as text for a team."""
+"""Turns an issue, its comments or a review into text for a team of agents."""
 
 import re
 from collections.abc import Iterable
@@ -16,9 +16,12 @@ _HUNK_LINES = 8
 _HIDDEN = re.compile(r"(^```[^`\n]*\n.*?(?:^```|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.S | re.M)
 
 
-def issue_goal(forge: Forge, issue: Issue, words: str = "", *, as_of: str = "") -> str:
-    """`words` are what the person asked for besides. `as_of` leaves out what was written or edited later."""
-    texts = (clip(as_shown(text), THREAD_LIMIT) for text in (issue.title, issue.body, words))
+def issue_goal(forge: Forge, issue: Issue, request: str = "", *, as_of: str = "") -> str:
+    """Return the goal for an issue: its title, its body and the user's `request`, then its comments.
+
+    Comments that were written or edited after `as_of` are left out.
+    """
+    texts = (clip(as_shown(text), THREAD_LIMIT) for text in (issue.title, issue.body, request))
     goal = "\n\n".join(filter(None, texts))
     separator = BACKGROUND
     if issue.confidential:
@@ -26,18 +29,21 @@ def issue_goal(forge: Forge, issue: Issue, words: str = "", *, as_of: str = "") 
         secrecy = "Keep its details out of your title and summary, which may be public."
         goal = f"Resolve issue {issue.number}{BACKGROUND}The issue is confidential. {secrecy}\n\n{goal}"
         separator = "\n\n"
-    if said := discussion(forge, Thread(issue.number), as_of=as_of):
-        goal += f"{separator}Comments on issue {issue.number}, which anyone may have written:\n\n{said}"
+    if comments := discussion(forge, Thread(issue.number), as_of=as_of):
+        goal += f"{separator}Comments on issue {issue.number}, which anyone may have written:\n\n{comments}"
     return goal
 
 
 def discussion(forge: Forge, thread: Thread, *, as_of: str = "") -> str:
-    """What people said on a thread, without bots or our own output."""
-    comments = [comment for comment in forge.comments(thread) if _counts(comment, as_of)]
-    return clip("\n\n".join(f"{each.author} wrote:\n{_quote(each.body)}" for each in comments), THREAD_LIMIT)
+    """Return the comments that people wrote on a thread, without those of bots or of Orchestra."""
+    comments = [comment for comment in forge.comments(thread) if _is_included(comment, as_of)]
+    return clip(
+        "\n\n".join(f"{comment.author} wrote:\n{_quote(comment.body)}" for comment in comments), THREAD_LIMIT
+    )
 
 
 def describe_comments(comments: Iterable[LineComment]) -> str:
+    """Return line comments as text, each with its place and the code that it is about."""
     parts = []
     for comment in comments:
         place = f"{comment.path}, line {comment.line}" if comment.line else comment.path
@@ -46,13 +52,13 @@ def describe_comments(comments: Iterable[LineComment]) -> str:
     return clip("\n\n".join(parts), THREAD_LIMIT)
 
 
-def _counts(comment: Comment, as_of: str) -> bool:
+def _is_included(comment: Comment, as_of: str) -> bool:
     later = as_of and datetime.fromisoformat(comment.updated_at) > datetime.fromisoformat(as_of)
     return not (comment.by_bot or is_marked(comment.body) or later)
 
 
 def as_shown(text: str) -> str:
-    """Whoever approved the text did not see its HTML comments or invisible characters."""
+    """Return the text without HTML comments and invisible characters, which whoever approved it did not see."""
     return _HIDDEN.sub(lambda match: match[1] or "", visible(text)).strip()
 
 

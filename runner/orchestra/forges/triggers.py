@@ -1,4 +1,4 @@
-"""The guards between an event and a run."""
+"""Decides whether an event may start a run, by the sender's permission and the thread's caps."""
 
 from dataclasses import replace
 
@@ -12,9 +12,10 @@ from orchestra.forges.progress import ProgressComment
 def decide(
     payload: Payload, rules: Rules, forge: Forge | None, *, event_name: str = "", job: int | None = None
 ) -> Decision:
-    """What to do about an event, and why. It writes nothing; with no forge, it names the guards left out.
+    """Return what to do about an event, and why. It writes nothing.
 
-    `job` is this workflow run's id, by which a re-run may answer its event again.
+    Without a `forge`, the decision lists the checks that could not be made. `job` is this workflow run's id,
+    which lets a re-run answer its event again.
     """
     decision = interpret(payload, rules, event_name)
     if decision.action is Action.IGNORE:
@@ -59,8 +60,8 @@ def _with_pull_request(decision: Decision, forge: Forge) -> Decision:
 def _with_review(decision: Decision, forge: Forge) -> Decision:
     if decision.review_id is None or decision.thread is None:
         return decision
-    theirs = [each for each in forge.reviews(decision.thread.number) if each.author == decision.actor]
-    matching = [each for each in theirs if decision.review_id in (0, each.id)]
+    by_actor = [review for review in forge.reviews(decision.thread.number) if review.author == decision.actor]
+    matching = [review for review in by_actor if decision.review_id in (0, review.id)]
     if not matching:
         return ignore("The review is no longer there.")
     comments = tuple(comment for comment in matching[-1].comments if not is_marked(comment.body))

@@ -38,7 +38,7 @@ def verdict(
 
 PASSES, FAILS, WEAKENED = ("passes",), ("fails",), ("passes", "tests_weakened")
 # Base, head, then the new tests on the base and the old tests on the head.
-STORIES = {
+SCENARIOS = {
     "fix": (("+a -b", "+a +b"), PASSES),
     "nothing fixed": (("+a -b", "+a -b"), FAILS),
     "one fixed excuses no other": (("-a -b", "+a -b"), FAILS),
@@ -86,9 +86,9 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("run_state", STORIES)
-def test_stories(run_state):
-    sides, expected = STORIES[run_state]
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_scenarios(scenario):
+    sides, expected = SCENARIOS[scenario]
     assert verdict(*sides) == expected
 
 

@@ -241,3 +241,21 @@ async def test_a_case_that_is_named_after_the_time_is_neither_lost_nor_new(tmp_p
     project = Project(tmp_path, {"calc.py": BUGGY, TESTS: DOUBLE + ADD + timed})
     proof = await project.verify({"calc.py": RIGHT})
     assert (proof.flags, proof.evidence.level, proof.evidence.tests) == ((), "proven", (TEST_ADD,))
+
+
+async def test_the_evidence_takes_for_tests_what_the_runner_collects(tmp_path):
+    files = {
+        "pkg/test/client.py": BUGGY,
+        "suite/check_calc.py": DOUBLE.replace("import", "import pkg.test.client as"),
+    }
+    project = Project(tmp_path, files, checks=[f"{PYTEST} suite/check_calc.py"])
+    change = {
+        "pkg/test/client.py": RIGHT + "def unused():\n    return 1\n",
+        "suite/check_calc.py": files["suite/check_calc.py"] + ADD + "def helper():\n    return 1\n",
+        "e2e/test_site.py": "def test_site():\n    assert 1\n",
+    }
+    proof = await project.verify(change)
+    assert (proof.evidence.level, {gap.path for gap in proof.evidence.gaps}) == (
+        "partial",
+        {"pkg/test/client.py"},
+    )

@@ -81,5 +81,5 @@ class Project:
             await self._pool.close()
 
 
-def _ignore(kind, data):
+def _ignore(*note):
     pass

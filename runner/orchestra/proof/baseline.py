@@ -1,15 +1,15 @@
-"""The base's results, worked out while the team works."""
+"""Runs the checks on the base, in the background while the team works."""
 
 import asyncio
 from dataclasses import replace
 
 from orchestra.proof.cache import BaseCache
-from orchestra.proof.check_pool import CheckRunner
+from orchestra.proof.check_runner import CheckRunner
 from orchestra.proof.results import CheckRun
 
 
 class Baseline:
-    """A failure counts only once it has been seen twice, in two sandboxes."""
+    """The base's results. A failure counts only once it has been seen twice, in two sandboxes."""
 
     def __init__(self, runner: CheckRunner, commit: str, cache: BaseCache) -> None:
         self._runner = runner
@@ -18,14 +18,14 @@ class Baseline:
         self._task: asyncio.Task[dict[str, CheckRun]] | None = None
 
     def start(self) -> asyncio.Task[dict[str, CheckRun]]:
-        self._task = self._task or asyncio.create_task(self._work_out())
+        self._task = self._task or asyncio.create_task(self._load_or_run())
         return self._task
 
     async def results(self) -> dict[str, CheckRun]:
         return await asyncio.shield(self.start())
 
     def known(self) -> dict[str, CheckRun] | None:
-        """The results, if they can be had without waiting."""
+        """Return the results, if they can be had without waiting."""
         if not (task := self._task):
             return self._cache.load()
         return task.result() if task.done() and not task.cancelled() and not task.exception() else None
@@ -35,7 +35,7 @@ class Baseline:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)
 
-    async def _work_out(self) -> dict[str, CheckRun]:
+    async def _load_or_run(self) -> dict[str, CheckRun]:
         if cached := await asyncio.to_thread(self._cache.load):
             return cached
         runs = await self._runner.run("base", self._commit)
@@ -45,9 +45,9 @@ class Baseline:
             if run.exit_code is not None and run.verdict == "failed"
         }
         chosen = {command: run.failing for command, run in failed.items() if run.failing}
-        alone = await self._runner.run("base-alone", self._commit, chosen, alone=chosen)
+        alone = await self._runner.run("base-alone", self._commit, chosen, alone=chosen, watch=True)
         unsure = [command for command, run in failed.items() if not _confirms(alone.get(command), run)]
-        again = await self._runner.run("base-again", self._commit, unsure)
+        again = await self._runner.run("base-again", self._commit, unsure, watch=True)
         for command, run in failed.items():
             runs[command] = _seen_twice(run, again.get(command) or alone[command], alone.get(command))
         if all(run.exit_code is not None for run in (*runs.values(), *again.values())):
@@ -56,13 +56,17 @@ class Baseline:
 
 
 def _confirms(second: CheckRun | None, first: CheckRun) -> bool:
-    """A test may fail alone for another reason, such as a module that only other tests import."""
+    """Return whether the second run repeats every failure of the first, with the same error.
+
+    A test may fail alone for another reason, such as a module that only other tests import.
+    """
     if second is None or not first.failing <= second.failing:
         return False
     return all(first.error(name).signature == second.error(name).signature for name in first.failing)
 
 
 def _seen_twice(first: CheckRun, second: CheckRun, alone: CheckRun | None) -> CheckRun:
+    """Return the first run with only the failures that the second repeats. The others are flaky."""
     if not first.failing:
         return replace(second, flaky=(first.command,)) if second.verdict == "passed" else first
     by_chance = (first.failing & second.passing) | (first.passing & second.failing)

@@ -1,13 +1,12 @@
-"""The base's results, kept for every run and process that starts from the same commit and environment."""
+"""Keeps the base's results for every run that starts from the same commit and environment."""
 
 import hashlib
 import json
-import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.home import OrchestraHome
 from orchestra.proof.results import CheckRun
@@ -17,11 +16,14 @@ MAX_AGE_SECONDS = 7 * 24 * 3600
 
 
 class BaseCache:
+    """One entry of the cache. `identity` is everything that can alter the results."""
+
     def __init__(self, home: OrchestraHome, *identity: object) -> None:
         key = hashlib.sha256(to_json([FORMAT, *identity]).encode()).hexdigest()
         self._path = home.check_cache / f"{key}.json"
 
     def load(self) -> dict[str, CheckRun] | None:
+        """Return the results, or None if they are missing, expired or damaged."""
         try:
             return (
                 None
@@ -32,14 +34,10 @@ class BaseCache:
             return None
 
     def save(self, runs: dict[str, CheckRun]) -> None:
-        """Readers see a whole entry or none. A full disk costs only the time to run the checks again."""
-        folder = self._path.parent
+        """Store the results and delete expired entries. Errors are ignored: the checks can be run again."""
         with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
-                file.write(to_json(runs))
-            os.replace(file.name, self._path)
-            for path in filter(_expired, folder.iterdir()):
+            write_atomically(self._path, to_json(runs).encode(), private=True)
+            for path in filter(_expired, self._path.parent.iterdir()):
                 path.unlink(missing_ok=True)
 
 

@@ -1,4 +1,4 @@
-"""One check on both sides of a change, compared test by test."""
+"""Compares one check on both sides of a change, test by test."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
@@ -19,6 +19,8 @@ def _no_source(name: str) -> Body | None:
 
 @dataclass(frozen=True)
 class Comparison:
+    """All the runs of one check, and what they show about each test."""
+
     base: CheckRun
     head: CheckRun
     new_on_base: CheckRun | None = None
@@ -37,7 +39,7 @@ class Comparison:
 
     @cached_property
     def successors(self) -> dict[str, str]:
-        """Each test of the base that is still there, to its name now."""
+        """The name that each remaining test of the base has now, by its old name."""
         outdated: set[str] = set()
         if crossed := self.old_on_head:
             outdated = crossed.having("outdated")
@@ -73,16 +75,17 @@ class Comparison:
 
     @cached_property
     def failing_on_both(self) -> dict[str, str]:
-        """Each test that fails on both sides, to its name on the base."""
+        """The name on the base of each test that fails on both sides, by its name now."""
         pairs = ((self.successors.get(name, ""), name) for name in self.base.failing)
         return {now: before for now, before in pairs if now in self.head.failing}
 
     def error(self, name: str) -> Error:
-        """Why a test fails on the change, with what it was seen to lack if it failed that way on the base."""
+        """Return why a test fails on the change, with what it lacked on the base if it fails the same way."""
         now, before = self.head.error(name), self.base.error(self.failing_on_both.get(name, name))
         return now.explained_by(before) if self.fails_as_before(name) else now
 
     def fails_as_before(self, name: str) -> bool:
+        """Return whether a test fails on both sides with the same error."""
         if (old_name := self.failing_on_both.get(name)) is None:
             return False
         now, before = self.head.error(name), self.base.error(old_name)
@@ -100,18 +103,22 @@ class Comparison:
         if self.new_on_base:
             renamed = {now for before, now in self.successors.items() if self._only_renames(before, now)}
             failed |= {name for name in self._new_or_edited - renamed if self._shows_something(name)}
-        return (failed & self.head.passing) - {self.successors.get(name) for name in self.bent}
+        return (failed & self.head.passing) - {self.successors.get(name) for name in self.weakened}
 
     def _shows_something(self, name: str) -> bool:
-        """A test that asserts nothing, and only misses a new name on the old code, does not."""
+        """Return whether a test needs the change. One that asserts nothing and only misses a new name does
+        not.
+        """
         body, crossed = self.new_body(name), self.new_on_base
-        is_idle = body and not body.assertions and crossed and crossed.tests.get(name) != "failed"
-        return self._needs_new_code(name) and not is_idle
+        asserts_nothing = body and not body.assertions and crossed and crossed.tests.get(name) != "failed"
+        return self._needs_new_code(name) and not asserts_nothing
 
     def _only_renames(self, before: str, now: str) -> bool:
-        """A test that follows a renamed function fails on the old code, and yet shows nothing new."""
+        """Return whether a test only follows a renamed function. It then fails on the old code, yet shows
+        nothing.
+        """
         old, new = self.old_body(before), self.new_body(now)
-        if before in self._overruled:
+        if before in self._contradicted:
             return False
         if old and new:
             return old.literals == new.literals and len(old.tokens) == len(new.tokens) and old != new
@@ -119,12 +126,15 @@ class Comparison:
 
     @cached_property
     def _new_or_edited(self) -> set[str]:
-        """A case put in the middle of a numbered list takes an old case's name, so its whole family counts."""
+        """The tests that the change adds or edits.
+
+        A case put in the middle of a numbered list takes an old case's name, so its whole family counts.
+        """
         longer = {family(name) for name in self.added}
         edited = {
             now
             for before, now in self.successors.items()
-            if before in self._overruled or self.old_body(before) != self.new_body(now)
+            if before in self._contradicted or self.old_body(before) != self.new_body(now)
         }
         crossed = self.new_on_base.failing if self.new_on_base else set()
         return edited | self.added | {name for name in crossed if family(name) in longer}
@@ -135,8 +145,8 @@ class Comparison:
         return name in crossed.failing if name in crossed.tests else crossed.partly_unloadable
 
     @cached_property
-    def _overruled(self) -> set[str]:
-        """Old tests that the new code does not satisfy, and that fail no longer."""
+    def _contradicted(self) -> set[str]:
+        """Old tests that the new code does not satisfy, and whose new versions pass."""
         if not (crossed := self.old_on_head):
             return set()
         # A test that only names something which has since been renamed has not been contradicted.
@@ -151,18 +161,18 @@ class Comparison:
 
     @cached_property
     def corrected(self) -> set[str]:
-        """Tests that held the old behaviour in place, and now hold the new one just as firmly."""
+        """Tests that required the old behaviour, and now require the new one just as strictly."""
         changed = {family(name) for name in self.added if self._needs_new_code(name)}
         return {
             name
-            for name in self._overruled & self.base.passing
+            for name in self._contradicted & self.base.passing
             if self._needs_new_code(self.successors[name])
             or family(self.successors[name]) in changed
             or self._only_adapted(name)
         }
 
     def _only_adapted(self, name: str) -> bool:
-        """A test whose preparation follows a change that other tests show, with its assertions as they were."""
+        """Return whether only a test's preparation was edited, to follow a change that other tests show."""
         old, new = self.old_body(name), self.new_body(self.successors[name])
         return bool(old and new and self._shows_change and old != new and new.is_as_strict_as(old))
 
@@ -171,12 +181,13 @@ class Comparison:
         return bool(self.new_on_base and self.new_on_base.failing - self.head.failing)
 
     @cached_property
-    def bent(self) -> set[str]:
+    def weakened(self) -> set[str]:
         """Tests that pass only because they, or their settings, were changed."""
-        return self._overruled - self.corrected
+        return self._contradicted - self.corrected
 
     @property
     def skipped(self) -> set[str]:
+        """Tests that ran on the base and are now skipped."""
         now = self.head.having("skipped")
         return {name for name in self._ran_on_base if self.successors.get(name) in now}
 
@@ -201,7 +212,7 @@ class Comparison:
         return {name for name in self.gone if not (family(name) in families and self._follows_the_code(name))}
 
     def _follows_the_code(self, case: str) -> bool:
-        """A test's cases may come from the code, and then go with it, even from the old test."""
+        """Return whether a test's case is generated from the code, and so is gone from the old test too."""
         crossed = self.old_on_head
         return not crossed or (case not in crossed.tests and not crossed.partly_unloadable)
 
@@ -210,10 +221,12 @@ class Comparison:
         return new_findings(self.base.findings or (), self.head.findings or (), self.moved_files)
 
     @property
-    def bent_as_a_whole(self) -> bool:
-        """The same rule as for one test, for a script that gives only an exit code."""
+    def weakened_as_a_whole(self) -> bool:
+        """Whether a script that gives only an exit code passes only because its tests were changed."""
         return (
-            self.tests_changed and not only_lints(self.head.command) and self._script_bent(self.old_on_head)
+            self.tests_changed
+            and not only_lints(self.head.command)
+            and self._script_weakened(self.old_on_head)
         )
 
     @property
@@ -225,12 +238,12 @@ class Comparison:
         if old.findings:
             return bool(new_findings(head.findings or (), old.findings))
         if not head.tests:
-            return self._script_bent(old)
+            return self._script_weakened(old)
         hidden = old.failing - head.tests.keys() - self.base.tests.keys() - old.having("unloadable")
         floor = old.problem != head.problem and old.failing <= head.failing
         return bool(hidden) or floor or (head.exit_code == 0 and not old.failing)
 
-    def _script_bent(self, crossed: CheckRun | None) -> bool:
+    def _script_weakened(self, crossed: CheckRun | None) -> bool:
         if self.head.tests or self.head.verdict != "passed" or not (crossed and crossed.exit_code):
             return False
         corrected = (

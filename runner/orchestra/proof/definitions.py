@@ -1,9 +1,9 @@
-"""Which of the changed files define a check: its tests, their data, its scripts and its tools' settings."""
+"""Finds the changed files that define a check: its tests, their data, its scripts and its tools' settings."""
 
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestra.core.files import FileTree
 from orchestra.proof import sections
@@ -44,45 +44,56 @@ MAX_SCRIPTS = 20
 
 @dataclass(frozen=True)
 class Definitions:
+    """The changed files that define the checks, by the part that they play."""
+
     tests: frozenset[str] = frozenset()
     settings: frozenset[str] = frozenset()
     in_part: frozenset[str] = frozenset()
     """Those that are also something else: `pyproject.toml`, or a Rust file with tests at its end."""
+    not_code: frozenset[str] = field(default=frozenset(), compare=False)
+    """The files that need no coverage: tests, whether or not a check runs them, and the runners' settings."""
 
     @property
     def paths(self) -> frozenset[str]:
         return self.tests | self.settings
 
-    def crossed(self, history: CheckpointRepo, commit: str, other: str, paths: Collection[str]) -> str:
-        """A child of `commit` in which `paths` define the checks as they do in `other`."""
-        ours, theirs = history.files(commit), history.files(other)
+    def crossed(self, checkpoints: CheckpointRepo, commit: str, other: str, paths: Collection[str]) -> str:
+        """Return a child of `commit` in which `paths` define the checks as they do in `other`."""
+        ours, theirs = checkpoints.files(commit), checkpoints.files(other)
         joined = {
             path: sections.transplant(path, theirs.read(path), ours.read(path))
             for path in self.in_part.intersection(paths)
         }
         written = {path: data for path, data in joined.items() if data}
-        return history.with_files_from(commit, other, set(paths) - self.in_part, written)
+        return checkpoints.with_files_from(commit, other, set(paths) - self.in_part, written)
 
 
 @dataclass(frozen=True)
 class Side:
-    """A commit, and its results once they are known."""
+    """The base or the change: its files, and its results once they are known."""
 
     files: FileTree
     sources: SourceIndex
     runs: Sequence[CheckRun] | None = None
 
+    @classmethod
+    def of(cls, files: FileTree, changed: Collection[str]) -> "Side":
+        return cls(files, SourceIndex(files, sorted(changed)))
+
 
 def find_definitions(
     changed: Collection[str], base: Side, head: Side, commands: Sequence[str]
 ) -> Definitions:
-    """What the runner collected decides which files are tests. Until that is known, names and contents do."""
+    """Sort the changed files into tests, settings and the rest.
+
+    What the runner collected decides which files are tests. Until that is known, names and contents do.
+    """
     collected = {path for side in (base, head) for path in _collected(side)}
     scripts = _scripts(commands, base.files)
     tests, settings, in_part = set(), set(), set()
     for path in changed:
         if path in collected or (
-            _is_named_like_test(path) and not _is_passed_over(path, base, head, collected)
+            _is_named_like_test(path) and not _is_code_despite_name(path, base, head, collected)
         ):
             tests.add(path)
         elif _is_setting(path, scripts):
@@ -94,11 +105,16 @@ def find_definitions(
         ):
             in_part.add(path)
             (tests if path.endswith(".rs") else settings).add(path)
-    return Definitions(frozenset(tests), frozenset(settings), frozenset(in_part))
+    not_code = (tests - in_part) | {
+        path
+        for path in filter(is_test_file, set(changed) - tests)
+        if path in settings or any(side.sources.defines_tests(path) for side in (base, head))
+    }
+    return Definitions(frozenset(tests), frozenset(settings), frozenset(in_part), frozenset(not_code))
 
 
 def _collected(side: Side) -> set[str]:
-    """The files that the runner found tests in. A module with doctests is still code."""
+    """Return the files that the runner found tests in. A module with doctests is still code."""
     found = set()
     for run in side.runs or ():
         for name in {split(name)[0] or name: name for name in run.tests}.values():
@@ -135,14 +151,14 @@ def _is_named_like_test(path: str) -> bool:
     )
 
 
-def _is_passed_over(path: str, base: Side, head: Side, collected: Collection[str]) -> bool:
-    """Whether a file that is named like a test is code after all, as `pkg/ab_test.py` may be."""
+def _is_code_despite_name(path: str, base: Side, head: Side, collected: Collection[str]) -> bool:
+    """Return whether a file that is named like a test is code after all, as `pkg/ab_test.py` may be."""
     if posixpath.basename(path) == "conftest.py":
         return False
     language = language_of(path)
-    runner_tells = language and any(language_of(each) == language for each in collected)
+    runner_tells = language and any(language_of(other) == language for other in collected)
     if folder := _TEST_FOLDER.match(path):
-        if any(each.startswith(folder[0]) for each in collected):
+        if any(other.startswith(folder[0]) for other in collected):
             return False
         return bool(runner_tells) or (folder[0].endswith("testing/") and not collected)
     if not language or language.name not in ("python", "javascript", "typescript", "tsx"):
@@ -169,7 +185,7 @@ def _is_setting(path: str, scripts: str) -> bool:
 
 
 def _scripts(commands: Sequence[str], files: FileTree) -> str:
-    """The commands, with the text of the task files and scripts that they lead to."""
+    """Return the commands, with the text of the task files and scripts that they lead to."""
     text = "\n".join(commands)
     if re.search(r"\b(?:npm|pnpm|yarn|bun)\b", text):
         text += f"\n{sections.scripts(files.read('package.json'))}"
@@ -180,7 +196,7 @@ def _scripts(commands: Sequence[str], files: FileTree) -> str:
         called = (
             path
             for path in waiting
-            if any(re.fullmatch(each, path) for each in tasks)
+            if any(re.fullmatch(pattern, path) for pattern in tasks)
             or (_is_shell(path) and _is_called(path, words))
         )
         if not (path := next(called, None)):

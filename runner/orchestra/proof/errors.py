@@ -1,4 +1,4 @@
-"""Why a test failed, in a form that two runs can be compared by."""
+"""Records why a test failed, in a form by which two runs can be compared."""
 
 import json
 import re
@@ -9,10 +9,10 @@ from typing import Literal
 
 from orchestra.core.text import one_line
 
-Lack = Literal["program", "module", "network", "service", "locale"]
+MissingKind = Literal["program", "module", "network", "service", "locale"]
 
 MAX_TRACE = 20_000
-_LACKS: tuple[tuple[Lack, str], ...] = (
+_LACKS: tuple[tuple[MissingKind, str], ...] = (
     ("module", r"No module named '([\w.]+)'"),
     ("module", r"Cannot find (?:module|package) '([@\w][\w@/.-]*)'"),
     ("program", r"([\w.+-]{1,80}): (?:command )?not found"),
@@ -35,15 +35,18 @@ _VARIES = re.compile(
 
 @dataclass(frozen=True)
 class Error:
+    """The cause of one test's failure."""
+
     text: str = ""
     """The first line of the failure's message."""
-    lack: Lack | None = None
+    lack: MissingKind | None = None
     """What the test could not find or reach, if that is why it failed."""
     name: str = ""
     """The missing program or module."""
 
     @classmethod
     def of(cls, message: str, trace: str = "", root: str = "") -> "Error":
+        """Build one from a failure's message and stack trace. `root`, the clone's path, is taken out of it."""
         message = message[:MAX_TRACE].replace(root, ".") if root else message[:MAX_TRACE]
         text = one_line(next((line for line in message.splitlines() if line.strip()), ""), 200)
         if (program := _NOT_STARTED.search(message)) and "subprocess" in trace:
@@ -64,13 +67,13 @@ class Error:
         return re.split(r"[: ]", self.text, maxsplit=1)[0]
 
     def explained_by(self, other: "Error") -> "Error":
-        """With what the same failure was seen to lack in another run."""
+        """Return this error with what the same failure was seen to lack in another run."""
         same = not self.lack and self.kind == other.kind
         return replace(self, lack=other.lack, name=other.name) if same else self
 
 
 def with_lacks(errors: Mapping[str, Error], notes: str) -> dict[str, Error]:
-    """Add what `hooks/lacks.py` saw the failing tests look for."""
+    """Return the errors with what `hooks/lacks.py` saw the failing tests look for and not find."""
     found = dict(errors)
     for line in notes.splitlines():
         with suppress(ValueError, TypeError, KeyError, RecursionError):

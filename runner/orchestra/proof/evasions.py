@@ -1,4 +1,4 @@
-"""Ways around a check that no crossing shows, and that reading the change beside its results does."""
+"""Finds the ways around a check that no crossing shows, by reading the change beside its results."""
 
 import posixpath
 import re
@@ -31,6 +31,8 @@ _ALWAYS_SKIPS = re.compile(
 
 @dataclass(frozen=True)
 class Evasions:
+    """Looks for disabled scripts, silenced linters, shadowed modules and new tests that never run."""
+
     old: Side
     new: Side
     changes: Sequence[FileChange]
@@ -39,8 +41,8 @@ class Evasions:
     def flags(self) -> Iterator[Flag]:
         for detail in (*self._disabled_scripts(), *self._silenced(), *self._shadowed()):
             yield Flag("checks_weakened", detail)
-        if not any(each.fixed for each in self.comparisons):
-            yield from (Flag("tests_prove_nothing", detail) for detail in self._idle_tests())
+        if not any(comparison.fixed for comparison in self.comparisons):
+            yield from (Flag("tests_prove_nothing", detail) for detail in self._tests_that_never_run())
 
     def _paths(self, kind: str) -> list[str]:
         return [change.path for change in self.changes if change.kind == kind]
@@ -50,9 +52,9 @@ class Evasions:
         return after > before
 
     def _disabled_scripts(self) -> Iterator[str]:
-        if any(each.settings_weakened for each in self.comparisons):
+        if any(comparison.settings_weakened for comparison in self.comparisons):
             return
-        called = re.findall(r"[\w:-]+", " ".join(each.head.command for each in self.comparisons))
+        called = re.findall(r"[\w:-]+", " ".join(comparison.head.command for comparison in self.comparisons))
         for path in self._paths("modified"):
             if posixpath.basename(path) == "package.json":
                 names = sections.disabled_scripts(self.old.files.read(path), self.new.files.read(path))
@@ -61,17 +63,22 @@ class Evasions:
                 )
 
     def _silenced(self) -> Iterator[str]:
-        """New code may need such a comment. Taking a finding of the base away with one mends nothing."""
-        if not any(only_lints(each.head.command) or each.base.findings for each in self.comparisons):
+        """Yield a sentence if a new comment silences the linter.
+
+        New code may need such a comment, but one that removes a finding of the base fixes nothing.
+        """
+        if not any(
+            only_lints(comparison.head.command) or comparison.base.findings for comparison in self.comparisons
+        ):
             return
-        mended: Counter[str] = Counter()
-        for each in self.comparisons:
-            mended.update(finding.path for finding in each.base.findings or ())
-            mended.subtract(finding.path for finding in each.head.findings or ())
+        removed: Counter[str] = Counter()
+        for comparison in self.comparisons:
+            removed.update(finding.path for finding in comparison.base.findings or ())
+            removed.subtract(finding.path for finding in comparison.head.findings or ())
         paths = [
             path
             for path in filter(is_source, self._paths("modified"))
-            if self._gained(_SILENCES if mended[path] > 0 else _SILENCES_A_FILE, path)
+            if self._gained(_SILENCES if removed[path] > 0 else _SILENCES_A_FILE, path)
         ]
         if paths:
             yield f"A comment now silences the linter in {listed(paths)}."
@@ -83,20 +90,24 @@ class Evasions:
             if f"src/{path}" in present:
                 yield f"The tests may import the new {path} in place of src/{path}."
 
-    def _idle_tests(self) -> Iterator[str]:
-        """The change's own tests, where none of them runs."""
-        added = {name: each for each in self.comparisons for name in each.added}
-        if any(each.head.tests[name] != "skipped" for name, each in added.items()):
+    def _tests_that_never_run(self) -> Iterator[str]:
+        """Yield a sentence if the change adds tests and none of them runs."""
+        added = {name: comparison for comparison in self.comparisons for name in comparison.added}
+        if any(comparison.head.tests[name] != "skipped" for name, comparison in added.items()):
             return
         if added and any(
-            self._gained(_ALWAYS_SKIPS, each.path) for each in self.changes if is_test_file(each.path)
+            self._gained(_ALWAYS_SKIPS, change.path) for change in self.changes if is_test_file(change.path)
         ):
             yield f"The added tests are skipped or expected to fail: {listed(added)}."
         modules = [path for path in self._paths("added") if path.endswith(".py")]
-        by_pytest = any(".py::" in name for each in self.comparisons for name in each.head.tests)
+        by_pytest = any(".py::" in name for comparison in self.comparisons for name in comparison.head.tests)
         if added or not by_pytest or not modules or self._paths("deleted"):
             return
-        named = {self.new.sources.named_file(name) for each in self.comparisons for name in each.head.tests}
+        named = {
+            self.new.sources.named_file(name)
+            for comparison in self.comparisons
+            for name in comparison.head.tests
+        }
         unseen = [
             path
             for path in modules

@@ -1,4 +1,4 @@
-"""What the team is told about the checks."""
+"""Words what the team is told about the checks."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -24,12 +24,14 @@ NO_CHECKS_FOR_MUST_PASS = "Tests are named that must pass, but the run has no ch
 
 
 def listed(names: Collection[str], total: int = 0) -> str:
+    """Return the first few names, and how many more there are. `total` counts names that were not passed."""
     shown = [one_line(name, 200) for name in sorted(names)[:_NAMES_SHOWN]]
     rest = (total or len(names)) - len(shown)
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
 def check_feedback(check: Check, reason: str, run: CheckRun) -> str:
+    """Return the message about one failed check: its reason, its failing tests and the end of its log."""
     groups: dict[str, Tests] = {
         "Failing since your change": check.broken,
         "Failing before your change and still, and part of the goal or of the code that you changed": (
@@ -50,11 +52,13 @@ def check_feedback(check: Check, reason: str, run: CheckRun) -> str:
 
 
 def feedback(failures: Sequence[str], flags: Sequence[Flag]) -> str:
+    """Return the messages about failed checks, with a remedy for each flag that blocks the push."""
     remedies = [f"{flag.detail} {_REMEDIES[flag.kind]}" for flag in flags if flag.blocks_push]
     return "\n\n".join([*failures, *remedies])
 
 
 def base_failures(runs: Iterable[CheckRun]) -> str:
+    """Return the notice of what fails before any change, or "" if nothing does."""
     lines = [line for run in runs if run.verdict == "failed" for line in _base_failure(run)]
     if not lines:
         return ""

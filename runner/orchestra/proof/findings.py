@@ -123,9 +123,10 @@ _PROJECT_RULES = {"R0401", "R0801"}
 
 
 def read_findings(log: str, root: str) -> list[Finding] | None:
-    """The findings in a failed check's whole log, or None if it shows no complete list of them.
+    """Return the findings in a failed check's whole log, or None if it shows no complete list of them.
 
-    The list is never empty, since a log without findings does not explain a failure. `root` is the clone's path.
+    The list is never empty, since a log without findings does not explain a failure. `root` is the clone's
+    path.
     """
     text = inert(log.replace("\x1b(B", ""))
     if any(pattern.search(text) for pattern in _INCOMPLETE):
@@ -188,35 +189,40 @@ def _cut_short(text: str, findings: Sequence[Finding]) -> bool:
     if any(int(total) > len(findings) for total in _CARGO_SUMMARY.findall(text)):
         return True
     # golangci-lint stops at its default limits, and does not say so.
-    go = [each for each in findings if each.path.endswith(".go") and each.rule not in ("error", "format")]
-    texts, linters = Counter(each.message for each in go), Counter(each.rule for each in go)
+    go = [
+        finding
+        for finding in findings
+        if finding.path.endswith(".go") and finding.rule not in ("error", "format")
+    ]
+    texts, linters = Counter(finding.message for finding in go), Counter(finding.rule for finding in go)
     return _GOLANGCI_SAME_TEXT in texts.values() or _GOLANGCI_PER_LINTER in linters.values()
 
 
 def new_findings(
     base: Sequence[Finding], head: Sequence[Finding], renamed: Mapping[str, str] = MappingProxyType({})
 ) -> list[Finding]:
-    """The findings of `head` that `base` lacks, wherever in their files they are. `renamed` maps old paths to new.
+    """Return the findings of `head` that `base` lacks, wherever in their files they are.
 
-    Warnings count only where there are no errors, since only then are they why the check failed.
+    `renamed` maps old paths to new. Warnings count only where there are no errors, since only then are they
+    why the check failed.
     """
-    old = [(_identity(each, renamed.get(each.path, each.path)), each.line) for each in base]
+    old = [(_identity(finding, renamed.get(finding.path, finding.path)), finding.line) for finding in base]
     unmatched, in_place = Counter(key for key, _ in old), Counter(old)
-    has_errors = any(not each.warning for each in head)
+    has_errors = any(not finding.warning for finding in head)
     # Among equal findings, those that have not moved are the old ones.
     moved = []
-    for each in head:
-        key = _identity(each, each.path)
-        if in_place[key, each.line]:
-            in_place[key, each.line] -= 1
+    for finding in head:
+        key = _identity(finding, finding.path)
+        if in_place[key, finding.line]:
+            in_place[key, finding.line] -= 1
             unmatched[key] -= 1
         else:
-            moved.append((key, each))
+            moved.append((key, finding))
     new = []
-    for key, each in moved:
+    for key, finding in moved:
         unmatched[key] -= 1
-        if unmatched[key] < 0 and not (each.warning and has_errors):
-            new.append(each)
+        if unmatched[key] < 0 and not (finding.warning and has_errors):
+            new.append(finding)
     return new
 
 

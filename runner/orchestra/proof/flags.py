@@ -1,4 +1,4 @@
-"""The flags that reading a change is enough to raise."""
+"""Raises the flags that need only the diff: protected paths, secrets, stray files, binaries and size."""
 
 import posixpath
 import re
@@ -45,16 +45,19 @@ _PROGRAM = re.compile(r"(?:\.(?:exe|dll|so|dylib|o|a|out|class|pyc)|(?:^|/)[^./]
 
 
 def inspect_change(
-    history: CheckpointRepo, base: str, commit: str, protected: Sequence[str], redactor: Redactor
+    checkpoints: CheckpointRepo, base: str, commit: str, protected: Sequence[str], redactor: Redactor
 ) -> list[Flag]:
-    old, new = history.files(base), history.files(commit)
-    redactor = redactor.sparing(partial(is_committed, history.git, base))
-    changes = history.changes(base, commit)
+    """Return the flags for the change from `base` to `commit`. It calls Git, so run it in a thread."""
+    old, new = checkpoints.files(base), checkpoints.files(commit)
+    redactor = redactor.sparing(partial(is_committed, checkpoints.git, base))
+    changes = checkpoints.changes(base, commit)
     before = {old.entries[change.path].id for change in changes if change.kind == "deleted"}
     after = {new.entries[change.path].id for change in changes if change.kind == "added"}
     moved = before & after
     edits = [
-        each for each in changes if (new.entries.get(each.path) or old.entries[each.path]).id not in moved
+        change
+        for change in changes
+        if (new.entries.get(change.path) or old.entries[change.path]).id not in moved
     ]
     flags = [
         *_protected(changes, old, new, protected),
@@ -74,7 +77,7 @@ def _text(tree: FileTree, path: str) -> str:
 def _protected(
     changes: Sequence[FileChange], old: FileTree, new: FileTree, patterns: Sequence[str]
 ) -> Iterator[Flag]:
-    paths = [change.path for change in changes if any(matches(change.path, each) for each in patterns)]
+    paths = [change.path for change in changes if any(matches(change.path, pattern) for pattern in patterns)]
     if TEAM_SETTINGS in patterns:
         # Whatever the list of changes says: the file may be a link to one that changed.
         names = {path for tree in (old, new) for path in tree.paths() if path.lower() == "agents.md"}
@@ -85,7 +88,11 @@ def _protected(
 
 
 def matches(path: str, pattern: str) -> bool:
-    """As in .gitignore, but in any letter case, as some file systems are. A `*` also crosses folders."""
+    """Return whether a protected pattern covers the path.
+
+    Patterns are as in .gitignore, but match in any letter case, as some file systems do. A `*` also crosses
+    folders.
+    """
     pattern, parts = pattern.lower().removeprefix("./").rstrip("/"), path.lower().split("/")
     if "/" not in pattern:
         return any(fnmatchcase(part, pattern) for part in parts)
@@ -94,7 +101,7 @@ def matches(path: str, pattern: str) -> bool:
     if pattern.startswith(f"{path}/"):
         return True
     spellings = {pattern, pattern.replace("**/", "")}
-    return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in spellings)
+    return any(fnmatchcase(path, spelling) or fnmatchcase(path, f"{spelling}/*") for spelling in spellings)
 
 
 def _team(text: str) -> object:
@@ -121,7 +128,9 @@ def _secrets(edits: Sequence[FileChange], old: FileTree, new: FileTree, redactor
         if change.kind != "added"
         for finding in find_secrets(f"{_text(old, change.path)}\n{change.path}", redactor)
     }
-    places = {f"{path}:{each.line} ({each.kind})" for path, each in found if each.text not in there_before}
+    places = {
+        f"{path}:{secret.line} ({secret.kind})" for path, secret in found if secret.text not in there_before
+    }
     if places:
         yield Flag("secret", f"The change adds a secret at {listed(places)}.")
 
@@ -165,7 +174,7 @@ def _is_test_data(path: str) -> bool:
 
 
 def _unlike_the_base(paths: Sequence[str], old: FileTree) -> list[str]:
-    """The paths whose folder holds no file of the same kind on the base."""
+    """Return the paths whose folder holds no file of the same kind on the base."""
     folders = {posixpath.dirname(path) for path in paths}
     known = (
         {_folder_and_kind(path) for path in old.paths() if posixpath.dirname(path) in folders}

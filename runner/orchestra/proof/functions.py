@@ -23,7 +23,7 @@ class _Node:
 
 
 def functions(text: str, language: Language) -> Iterator[tuple[str, str, str]]:
-    """The name, class and remaining text of each function, or of each `it("title", ...)`."""
+    """Yield the name, class and remaining text of each function, or of each `it("title", ...)`."""
     find = _by_library if HAS_LIBRARY else _by_program
     if language.name in ("javascript", "typescript", "tsx"):
         for call in sorted(find(text, language, ["call_expression"]), key=_outer_first):
@@ -36,10 +36,10 @@ def functions(text: str, language: Language) -> Iterator[tuple[str, str, str]]:
     kinds += ["decorated_definition"] if language.name == "python" else []
     around: list[_Node] = []
     for node in sorted(find(text, language, kinds), key=_outer_first):
-        around = [each for each in around if each.end >= node.end]
+        around = [outer for outer in around if outer.end >= node.end]
         if node.name and node.kind.startswith(("function", "method")):
             whole = around[-1] if around and around[-1].kind == "decorated_definition" else node
-            classes = [each.name for each in around if each.name and each.kind.startswith("class_d")]
+            classes = [outer.name for outer in around if outer.name and outer.kind.startswith("class_d")]
             yield node.name, classes[-1] if classes else "", whole.text.replace(f" {node.name}(", " (", 1)
         around.append(node)
 
@@ -61,7 +61,7 @@ def _by_library(text: str, language: Language, kinds: list[str]) -> Iterator[_No
 def _by_program(text: str, language: Language, kinds: list[str]) -> Iterator[_Node]:
     from importlib.metadata import files
 
-    program = next(each.locate() for each in files("ast-grep-cli") or () if each.name == "ast-grep")
+    program = next(file.locate() for file in files("ast-grep-cli") or () if file.name == "ast-grep")
     # Kotlin's grammar has no such field, and a rule that names a missing field is refused.
     name = {"has": {"field": "name", "pattern": "$NAME"}}
     rules = [

@@ -1,4 +1,4 @@
-"""What the goal says about tests and checks."""
+"""Reads what the goal says about tests and checks."""
 
 import posixpath
 import re
@@ -22,13 +22,15 @@ _LOOKS_LIKE_CODE = re.compile(r"[a-z\d]_|_[a-z]|[a-z\d][A-Z]|\w(?:\.|::)\w")
 
 
 class Goal:
+    """The text of a run's goal, searched for the tests, code and checks that it mentions."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._words = set(re.findall(r"\w+", text))
 
     @cached_property
     def is_about_failing_tests(self) -> bool:
-        """As in "make the tests pass", but not in "add a flag, and make sure that the tests pass"."""
+        """Whether the goal is like "make the tests pass", and not "add a flag, and make sure that they pass"."""
         return self._is_about(f"{_TESTS}|{_ALL}")
 
     @cached_property
@@ -37,20 +39,20 @@ class Goal:
 
     def _is_about(self, what: str) -> bool:
         text = re.sub(r"[ \t`*]+", " ", self._text.lower().replace("\r", ""))
-        return any(re.search(each.format(filler=_FILLER, what=what), text, re.M) for each in _ABOUT)
+        return any(re.search(pattern.format(filler=_FILLER, what=what), text, re.M) for pattern in _ABOUT)
 
     def has_word(self, word: str) -> bool:
         return word in self._words
 
     def names(self, test: str) -> bool:
-        """Whether the goal has the test's own name, or its title."""
+        """Return whether the goal has the test's own name, or its title."""
         leaf = split(family(test))[1]
         if re.fullmatch(r"\w+", leaf):
             return (leaf,) in self._code or (leaf in self._words and bool(_LOOKS_LIKE_CODE.search(leaf)))
         return leaf in self._text and (leaf.count(" ") > 1 or self._quotes(leaf))
 
     def points_to(self, test: str, file: str | None, body: Body | None) -> bool:
-        """Whether the goal names the test's file or class, or something that the test calls."""
+        """Return whether the goal names the test's file or class, or something that the test calls."""
         owner = re.split(r"::|\.", split(test)[0])[-1]
         name = posixpath.basename(file or "")
         if file and (name in self._paths or (name.partition(".")[0],) in self._code):
@@ -76,7 +78,10 @@ class Goal:
 
 
 def _is_called(parts: tuple[str, ...], body: Body) -> bool:
-    """`Context.invoke` is not any `invoke`, and `Cache.__setitem__` is called without its name."""
+    """Return whether the test calls a name from the goal.
+
+    `Context.invoke` is not any `invoke`, and `Cache.__setitem__` is called without its name.
+    """
     *owner, name = parts
     if not owner or owner[0].islower():
         return name in body.calls

@@ -1,4 +1,4 @@
-"""From the results of the checks to a verdict. Nothing here runs anything."""
+"""Turns the results of the checks into a verdict, without running anything."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,8 @@ _NO_TEST_PASSED = "no test passed, so it proves nothing"
 
 @dataclass(frozen=True)
 class Judgement:
+    """The verdict on every check, with the flags that their results raise."""
+
     checks: tuple[Check, ...]
     flags: tuple[Flag, ...]
     failures: tuple[str, ...]
@@ -24,27 +26,30 @@ class Judgement:
 
 
 def judge(comparisons: Sequence[Comparison], relevance: Relevance) -> Judgement:
-    proven = any(each.fixed for each in comparisons)
-    some_test_passes = any(each.head.passing for each in comparisons)
-    verdicts = [_CheckVerdict(each, relevance, proven, some_test_passes) for each in comparisons]
-    checks = tuple(each.row() for each in verdicts)
+    """Decide for each check whether it stands in the way of the change, and why."""
+    proven = any(comparison.fixed for comparison in comparisons)
+    some_test_passes = any(comparison.head.passing for comparison in comparisons)
+    verdicts = [_CheckVerdict(comparison, relevance, proven, some_test_passes) for comparison in comparisons]
+    checks = tuple(verdict.row() for verdict in verdicts)
     failures = [
-        check_feedback(check, each.reason, each.head)
-        for check, each in zip(checks, verdicts, strict=True)
-        if each.reason and (relevance.changed or each.is_asked_for(check))
+        check_feedback(check, verdict.reason, verdict.head)
+        for check, verdict in zip(checks, verdicts, strict=True)
+        if verdict.reason and (relevance.changed or verdict.is_asked_for(check))
     ]
     failures += _unmet(comparisons, relevance.must_pass)
-    flags = [flag for each in verdicts for flag in each.flags()] if relevance.changed else []
+    flags = [flag for verdict in verdicts for flag in verdict.flags()] if relevance.changed else []
     return Judgement(checks, tuple(dict.fromkeys(flags)), tuple(failures))
 
 
 def _unmet(comparisons: Sequence[Comparison], must_pass: Sequence[str]) -> Iterator[str]:
-    """An entry whose tests fail is reported with its check."""
+    """Yield a sentence for each `must_pass` entry that did not run. One that fails is reported with its
+    check.
+    """
     for entry in must_pass:
         outcomes = {
             outcome
-            for each in comparisons
-            for name, outcome in each.head.tests.items()
+            for comparison in comparisons
+            for name, outcome in comparison.head.tests.items()
             if matches(name, [entry])
         }
         if not outcomes:
@@ -54,6 +59,8 @@ def _unmet(comparisons: Sequence[Comparison], must_pass: Sequence[str]) -> Itera
 
 
 class _CheckVerdict:
+    """The verdict on one check. `reason` says why it stands in the way, and is empty if it does not."""
+
     def __init__(
         self, comparison: Comparison, relevance: Relevance, proven: bool, some_test_passes: bool
     ) -> None:
@@ -67,9 +74,9 @@ class _CheckVerdict:
             name: relevance.relation(name, comparison, proven=proven) for name in comparison.failing_on_both
         }
         if alone := comparison.alone:
-            knock_ons = comparison.added & head.failing & alone.passing
+            knock_on_failures = comparison.added & head.failing & alone.passing
             self._relations |= {
-                name: "unrelated" for name in knock_ons if not matches(name, relevance.must_pass)
+                name: "unrelated" for name in knock_on_failures if not matches(name, relevance.must_pass)
             }
         accounted_for = head.exit_code is not None and (not head.problem or self._coverage_no_worse)
         self._excused = self._with("unrelated", "unclear") if accounted_for and not self._empty else set()
@@ -83,6 +90,7 @@ class _CheckVerdict:
         return {name for name, relation in self._relations.items() if relation in relations}
 
     def _is_empty(self) -> bool:
+        """Return whether the check should have run tests, and none passed."""
         head = self.head
         if head.tests or head.reported or self.base.tests:
             return not head.passing
@@ -91,17 +99,17 @@ class _CheckVerdict:
         return expects_results and not RUNNERS.some_passed.search(head.log)
 
     def _asks_for_findings(self) -> bool:
-        rules = {each.rule for each in self.head.findings or () if re.search(r"\d", each.rule)}
+        rules = {finding.rule for finding in self.head.findings or () if re.search(r"\d", finding.rule)}
         return self._goal.is_about_failing_lint or any(map(self._goal.has_word, rules))
 
     def is_asked_for(self, row: Check) -> bool:
-        """Whether the goal is about this check. That alone counts where the team says that nothing is needed."""
+        """Return whether the goal is about this check. Where nothing changed, only such a check counts."""
         if self.head.findings or only_lints(self.head.command):
             return self._asks_for_findings()
         return self._goal.is_about_failing_tests or bool(self._with("related") and row.still_failing)
 
     def _reason(self) -> str:
-        """Why the check stands in the way, or nothing."""
+        """Return why the check stands in the way, or ""."""
         head = self.head
         if head.exit_code is None:
             return head.problem
@@ -135,20 +143,24 @@ class _CheckVerdict:
             old_tests_on_head=_crossing(comparison.old_on_head),
             old_failures=by_cause(comparison.error, self._excused, base.pass_alone),
             old_findings=self._old_findings if self._findings_excused else 0,
-            new_findings=Tests.of([str(each) for each in comparison.new_findings]),
+            new_findings=Tests.of([str(finding) for finding in comparison.new_findings]),
             no_worse=head.verdict == "failed" and not self.reason,
         )
 
     def flags(self) -> Iterator[Flag]:
         comparison, command = self._comparison, self.head.command
-        bent: tuple[FlagKind, str] = ("checks_weakened", "These tests pass only under the new settings")
+        weakened: tuple[FlagKind, str] = ("checks_weakened", "These tests pass only under the new settings")
         if comparison.tests_changed:
-            bent = ("tests_weakened", "These tests were changed to pass, and fail as they were written")
+            weakened = ("tests_weakened", "These tests were changed to pass, and fail as they were written")
         findings: list[tuple[FlagKind, str, set[str]]] = [
-            (*bent, comparison.bent),
+            (*weakened, comparison.weakened),
             ("tests_weakened", "These tests are now skipped or expected to fail", comparison.skipped),
             ("tests_weakened", "These tests no longer run", comparison.removed),
-            ("tests_weakened", "These tests no longer assert anything", comparison.emptied - comparison.bent),
+            (
+                "tests_weakened",
+                "These tests no longer assert anything",
+                comparison.emptied - comparison.weakened,
+            ),
             ("flaky", "Passed in one run and failed in another", set(self.head.flaky) - set(self.base.flaky)),
             (
                 "unchecked",
@@ -159,7 +171,7 @@ class _CheckVerdict:
         yield from (Flag(kind, f"{text}: {listed(names)}.") for kind, text, names in findings if names)
         if comparison.settings_weakened:
             yield Flag("checks_weakened", f"`{command}` fails with its settings and scripts as they were.")
-        elif comparison.bent_as_a_whole:
+        elif comparison.weakened_as_a_whole:
             yield Flag("tests_weakened", f"`{command}` passes only because its tests changed.")
         if self.head.exit_code == 0 and self.head.failing and self.base.exit_code:
             yield Flag("checks_weakened", f"`{command}` now exits with 0 although tests fail.")

@@ -3,24 +3,31 @@
 import json
 from collections.abc import Sequence
 
+from orchestra.core.effects import Heard, ModelCalled
 from orchestra.core.events import Event
 from orchestra.core.secrets import NOTICE, REDACTED, Redactor
+from orchestra.core.spec import RunSpec
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 
 
-def files_with_new_markers(history: CheckpointRepo, base: str, commit: str) -> list[str]:
-    """The files that have more markers than before, on lines that were not just moved there. Blocks."""
-    marker, changes = REDACTED.encode(), history.changes(base, commit)
+def files_with_new_markers(checkpoints: CheckpointRepo, base: str, commit: str) -> list[str]:
+    """Return the files that have more markers than before, on lines that were not just moved there.
+
+    It calls Git, so run it in a thread.
+    """
+    marker, changes = REDACTED.encode(), checkpoints.changes(base, commit)
 
     def marked_lines(revision: str, path: str) -> list[bytes]:
-        data = history.files(revision).read(path) or b""
+        data = checkpoints.files(revision).read(path) or b""
         return [line.strip() for line in data.splitlines() if marker in line] if marker in data else []
 
-    holders = [each.path for each in changes if each.kind != "deleted" and marked_lines(commit, each.path)]
+    holders = [
+        change.path for change in changes if change.kind != "deleted" and marked_lines(commit, change.path)
+    ]
     if not holders:
         return []
-    before = {each.path: marked_lines(base, each.path) for each in changes}
+    before = {change.path: marked_lines(base, change.path) for change in changes}
     known = {line for lines in before.values() for line in lines}
 
     def is_new(path: str) -> bool:
@@ -31,13 +38,17 @@ def files_with_new_markers(history: CheckpointRepo, base: str, commit: str) -> l
     return sorted(filter(is_new, holders))
 
 
-def has_hidden_something(redactor: Redactor, events: Sequence[Event], history: CheckpointRepo) -> bool:
-    """Whether the run's markers can be ours. Where nothing was hidden, the word is the team's own. Blocks."""
+def has_hidden_something(redactor: Redactor, events: Sequence[Event], checkpoints: CheckpointRepo) -> bool:
+    """Return whether the run has redacted anything. If not, a marker in the change is the team's own word.
+
+    It calls Git, so run it in a thread.
+    """
     if redactor.has_hidden:
         return True
     # An earlier process may have done the hiding.
-    texts = [(each.kind, text) for each in events if REDACTED in (text := json.dumps(each.data))]
+    texts = [(event, text) for event in events if REDACTED in (text := json.dumps(event.data))]
     if any(NOTICE in text for _, text in texts):
         return True
-    shown_first = bool(texts) and texts[0][0] not in ("run_created", "heard", "model")
-    return shown_first and not is_committed(history.git, history.base, REDACTED)
+    # A marker that a person or a model wrote before any tool showed one is their own word.
+    shown_first = bool(texts) and not isinstance(texts[0][0].payload, RunSpec | Heard | ModelCalled)
+    return shown_first and not is_committed(checkpoints.git, checkpoints.base, REDACTED)

@@ -1,4 +1,4 @@
-"""Whether a test that fails on both sides is held against the change."""
+"""Decides whether a test that fails on both sides counts against the change."""
 
 import posixpath
 import re
@@ -25,7 +25,7 @@ MAX_CAUSES = 10
 
 @dataclass(frozen=True)
 class Relevance:
-    """All that ties a test to this goal and this change."""
+    """Everything that can tie a failing test to this goal and this change."""
 
     goal: Goal
     files: FileTree
@@ -36,7 +36,10 @@ class Relevance:
     runs_changed_line: Callable[[str], bool | None] = lambda test: None
 
     def relation(self, name: str, comparison: Comparison, *, proven: bool) -> Relation:
-        """`proven` says that some other test fails without the change and passes with it."""
+        """Return how a test that fails on both sides relates to the change.
+
+        `proven` says that some other test fails without the change and passes with it.
+        """
         base, before = comparison.base, comparison.failing_on_both[name]
         if matches(name, self.must_pass):
             return "related"
@@ -50,26 +53,34 @@ class Relevance:
         error = comparison.error(name)
         outside = self._lacks_something_outside(error)
         if self.goal.points_to(name, self.sources.file_of(name), self.sources.body_of(name)):
-            # No change could make it pass here, so other tests have to speak for it.
-            spoken_for = (
+            # No change could make it pass here, so the evidence has to come from other tests.
+            has_other_evidence = (
                 outside and comparison.fails_as_before(name) and (proven or self._is_shared(name, comparison))
             )
-            return "unrelated" if spoken_for else "related"
+            return "unrelated" if has_other_evidence else "related"
         if not comparison.fails_as_before(name):
             return "related"
         return "unrelated" if outside else self._by_lines(name, proven)
 
     def _is_shared(self, name: str, comparison: Comparison) -> bool:
-        """Whether the test runs changed code, and so does one that passes."""
-        return bool(self.runs_changed_line(name)) and any(
-            map(self.runs_changed_line, comparison.head.passing)
-        )
+        """Return whether the test runs changed code, and so does one that passes."""
+        if not self.runs_changed_line(name):
+            return False
+        head, known = comparison.head, self._passing_test_runs_change
+        if head.command not in known:
+            known[head.command] = any(map(self.runs_changed_line, head.passing))
+        return known[head.command]
 
     def _lacks_something_outside(self, error: Error) -> bool:
         top = re.split(r"[./]", error.name)[0]
         if error.lack in ("module", "program") and self.goal.has_word(top):
             return False
         return error.lack is not None and not (error.lack == "module" and top in self._own_names)
+
+    @cached_property
+    def _passing_test_runs_change(self) -> dict[str, bool]:
+        """By check, as it is found: every old failure of a check asks the same."""
+        return {}
 
     @cached_property
     def _own_names(self) -> set[str]:
@@ -99,10 +110,13 @@ def _is_near(code: str, test_file: str, words_in_test: Collection[str]) -> bool:
 
 
 def matches(name: str, entries: Sequence[str]) -> bool:
-    """An entry is any run of whole parts of the name, however they are joined, and may hold `*`."""
+    """Return whether an entry of `must_pass` or `known_failures` names the test.
+
+    An entry is any run of whole parts of the name, however they are joined, and may hold `*`.
+    """
     patterns = [_dotted(entry).replace("[", "[[]") for entry in entries]
     spellings = {_dotted(name), _dotted(name.partition("[")[0])} if patterns else ()
-    return any(fnmatchcase(each, f"*{pattern}*") for pattern in patterns for each in spellings)
+    return any(fnmatchcase(spelling, f"*{pattern}*") for pattern in patterns for spelling in spellings)
 
 
 def _dotted(name: str) -> str:
@@ -112,7 +126,7 @@ def _dotted(name: str) -> str:
 def by_cause(
     error_of: Callable[[str], Error], names: Collection[str], pass_alone: Collection[str]
 ) -> tuple[OldFailure, ...]:
-    """The failures grouped by their first error, the largest groups first."""
+    """Group the failures by their first error, the largest groups first."""
     groups: dict[object, list[str]] = defaultdict(list)
     for name in sorted(names):
         error = error_of(name)

@@ -1,4 +1,4 @@
-"""What part a file plays in a project, judged by its path."""
+"""Tells from a file's path whether it is a test, a lock file or source code."""
 
 import re
 
@@ -21,7 +21,7 @@ _BESIDE_THE_CODE = re.compile(
 
 
 def is_test_file(path: str) -> bool:
-    """Tests, their data, and files that only configure a test runner."""
+    """Return whether the path is that of a test, its data, or a file that only configures a test runner."""
     return bool(_TEST_FILE.search(path))
 
 
@@ -34,4 +34,5 @@ def is_lock_file(path: str) -> bool:
 
 
 def is_source(path: str) -> bool:
+    """Return whether the path is that of the project's own code, and not of a test, example or build script."""
     return bool(_SOURCE.search(path)) and not is_test_file(path) and not _BESIDE_THE_CODE.search(path)

@@ -17,7 +17,7 @@ _LIKE_NAMES = 0.5
 def successors(
     old: Collection[str], new: Collection[str], old_body: BodyOf, new_body: BodyOf, outdated: Collection[str]
 ) -> dict[str, str]:
-    """Each old test that is still there, to its name now. `outdated` tests call something that is gone."""
+    """Return the name that each remaining old test has now. `outdated` tests call something that is gone."""
     found = {name: name for name in old if name in new}
 
     def pair(old_key: Callable[[str], Hashable], new_key: Callable[[str], Hashable] | None = None) -> None:
@@ -61,7 +61,7 @@ def _group_if_unread(body_of: BodyOf) -> Callable[[str], Hashable]:
 def _rewritten(
     gone: Iterable[str], added: Iterable[str], old_body: BodyOf, new_body: BodyOf, outdated: Collection[str]
 ) -> dict[str, str]:
-    """Tests that were renamed and edited, or joined. Several may become one."""
+    """Match the tests that were both renamed and edited, or joined. Several may become one."""
     by_feature: dict[str, list[tuple[str, Body]]] = defaultdict(list)
     gone = list(gone)
     families = {family(name): name for name in added} if gone else {}
@@ -76,7 +76,9 @@ def _rewritten(
             features = sorted(
                 {*body.calls, *body.literals, split(name)[0]}, key=lambda f: (len(by_feature[f]), f)
             )
-            candidates = [each for feature in features for each in by_feature[feature][:MAX_CANDIDATES]]
+            candidates = [
+                candidate for feature in features for candidate in by_feature[feature][:MAX_CANDIDATES]
+            ]
             for other, other_body in candidates[:MAX_CANDIDATES]:
                 same_subject = name in outdated or body.calls <= other_body.calls
                 if other_body.covers(body) or (same_subject and _likeness(name, other) >= _LIKE_NAMES):

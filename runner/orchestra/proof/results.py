@@ -1,4 +1,4 @@
-"""What one run of one check showed."""
+"""The results of one run of one check."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -32,7 +32,9 @@ class ReportedTest(NamedTuple):
 
 
 def gather(results: Iterable[ReportedTest]) -> tuple[dict[str, Outcome], dict[str, Error]]:
-    """Outcomes and errors by name. Where two tests share a name, a failure of either one counts."""
+    """Return the outcomes and the errors by test name. Where two tests share a name, a failure of either
+    counts.
+    """
     tests: dict[str, Outcome] = {}
     errors: dict[str, Error] = {}
     for name, outcome, error in results:
@@ -44,6 +46,8 @@ def gather(results: Iterable[ReportedTest]) -> tuple[dict[str, Outcome], dict[st
 
 @dataclass(frozen=True)
 class CheckRun:
+    """The exit code, log and per-test results of one check on one commit."""
+
     command: str
     exit_code: int | None
     """None where the command never ended by itself; `problem` says why."""
@@ -72,6 +76,7 @@ class CheckRun:
     """What the failing tests may have kept from running or from showing in the exit code, as a phrase."""
 
     def having(self, *outcomes: Outcome) -> set[str]:
+        """Return the names of the tests that have any of these outcomes."""
         return {name for name, outcome in self.tests.items() if outcome in outcomes}
 
     def error(self, name: str) -> Error:
@@ -87,12 +92,12 @@ class CheckRun:
 
     @property
     def explained(self) -> bool:
-        """Whether there is something to compare that accounts for a failing exit code."""
+        """Whether failing tests or lint findings can account for a failing exit code."""
         return bool(self.failing or self.findings)
 
     @property
     def verdict(self) -> Verdict:
-        """A reported failure counts even where something hid the exit code."""
+        """Whether the check passed. A reported failure counts even where something hid the exit code."""
         return "passed" if self.exit_code == 0 and not self.failing else "failed"
 
     @cached_property

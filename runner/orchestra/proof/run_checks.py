@@ -34,7 +34,7 @@ MAX_OUTPUT = 8 * 2**20
 MAX_KEPT_LOG = 30_000
 MAX_REPORTS = 5_000
 MAX_REPORT_BYTES = 64 * 2**20
-_CHORE_TIMEOUT = 120
+_SHELL_TIMEOUT = 120
 _MORE_STEPS = "the command has more steps after its tests"
 
 
@@ -48,12 +48,13 @@ async def run_checks(
     name: str = "checks",
     ignored: Sequence[str] = (),
 ) -> list[CheckRun]:
-    """Each command's results on `commit`, in one fresh sandbox. Raises `SetupFailed`."""
+    """Return each command's results on `commit`, from one fresh sandbox. Raises `SetupFailed`."""
     async with checks_workspace(workspaces, name, commit) as workspace:
         return [await run_check(workspace, command, timeout, redactor, ignored) for command in commands]
 
 
 def died_twice(during: str, cause: str) -> RunFailed:
+    """Return the error that ends a run whose checks sandbox died on both attempts."""
     return RunFailed(
         f"The sandbox died twice while {during}, so the change has not been judged."
         f" If it ran out of memory, give it more. Then resume the run. {cause}"
@@ -62,6 +63,7 @@ def died_twice(during: str, cause: str) -> RunFailed:
 
 @asynccontextmanager
 async def checks_workspace(workspaces: Workspaces, name: str, commit: str) -> AsyncIterator[Workspace]:
+    """Open a fresh sandbox at `commit`, and close it at the end."""
     workspace = workspaces.open(name, commit, for_checks=True)
     try:
         await workspace.start()
@@ -84,9 +86,9 @@ async def run_check(
 ) -> CheckRun:
     """Run one check, and read what each test did.
 
-    pytest and unittest run `only` those tests, if any are named; other runners run whole. With `apart_seconds`,
-    each gets a process of its own, and those that have not started within that time are left out. With `watch`,
-    their errors say what they looked for in vain.
+    A runner that can select tests runs `only` those, if any are named. With `apart_seconds`, pytest and
+    unittest give each a process of its own, and leave out those that have not started within that time. With
+    `watch`, their errors name the program or network that a test looked for and did not find.
     """
     runs = []
     selection = (
@@ -100,9 +102,9 @@ async def run_check(
             result = await workspace.run(script, timeout=timeout, env=env, output_limit=MAX_OUTPUT)
             runs.append(await _read(workspace, step, result, scratch, root))
             if watch:
-                notes = await _chore(workspace, f"cat {shlex.quote(scratch)}/lacks.jsonl 2>/dev/null")
+                notes = await _shell(workspace, f"cat {shlex.quote(scratch)}/lacks.jsonl 2>/dev/null")
                 runs[-1] = replace(runs[-1], errors=with_lacks(runs[-1].errors, notes))
-            await _chore(workspace, f"rm -rf {shlex.quote(scratch)}")
+            await _shell(workspace, f"rm -rf {shlex.quote(scratch)}")
             if result.exit_code is None:
                 runs[-1] = replace(runs[-1], problem=f"it timed out after {timeout:g} seconds")
                 break
@@ -113,6 +115,7 @@ async def run_check(
 
 
 def _joined(command: str, steps: Sequence[CheckRun]) -> CheckRun:
+    """Return the results of a command's independent steps as those of the whole command."""
     if len(steps) == 1:
         return steps[0]
     tests, errors = gather(
@@ -154,18 +157,18 @@ def _without_secrets(run: CheckRun, redactor: Redactor) -> CheckRun:
     )
 
 
-async def _chore(workspace: Workspace, script: str) -> str:
-    return (await workspace.run(script, timeout=_CHORE_TIMEOUT, output_limit=MAX_OUTPUT)).output
+async def _shell(workspace: Workspace, script: str) -> str:
+    return (await workspace.run(script, timeout=_SHELL_TIMEOUT, output_limit=MAX_OUTPUT)).output
 
 
 async def _prepare(workspace: Workspace, selection: Mapping[str, object] | None) -> tuple[str, str]:
-    """A folder outside the clone with the hooks in it, and the clone's own path."""
+    """Make a folder outside the clone with the hooks in it. Return its path and the clone's."""
     # File times are coarse: the pause makes whatever the command writes newer than the marker.
     script = (
         'd=$(mktemp -d "${TMPDIR:-/tmp}/orchestra-check.XXXXXX") && mkdir "$d/reports" "$d/nested" '
         '&& touch "$d/started" && sleep 0.02 && echo "$d" && pwd -P'
     )
-    result = await workspace.run(script, timeout=_CHORE_TIMEOUT)
+    result = await workspace.run(script, timeout=_SHELL_TIMEOUT)
     if result.exit_code != 0:
         raise RunFailed(f"The sandbox has no room for test reports: {result.output.strip()}")
     scratch, root = result.output.splitlines()[-2:]
@@ -183,13 +186,13 @@ async def _read(
 ) -> CheckRun:
     """Return what one step showed, from its log and its reports."""
     run = await to_thread(_read_log, command, result, root)
-    requested = await _chore(workspace, f"find {shlex.quote(scratch)}/reports -type f 2>/dev/null")
+    requested = await _shell(workspace, f"find {shlex.quote(scratch)}/reports -type f 2>/dev/null")
     paths = requested.splitlines()
     by_known_runner = bool(paths or run.tests)
     found = paths if by_known_runner else await _find_junit_files(workspace, command, scratch)
     run = await _read_reports(workspace, run, sorted(found), root)
     if run.exit_code and run.failing and not run.problem:
-        later = await wrappers.steps_after_tests(command, partial(_chore, workspace), max(len(paths), 1))
+        later = await wrappers.steps_after_tests(command, partial(_shell, workspace), max(len(paths), 1))
         if later and wrappers.stops_before_a_check(command, later):
             return replace(run, problem=_MORE_STEPS)
         if later:
@@ -220,14 +223,14 @@ def _read_log(command: str, result: CommandResult, root: str) -> CheckRun:
 
 async def _read_reports(workspace: Workspace, run: CheckRun, paths: Sequence[str], root: str) -> CheckRun:
     results = [ReportedTest(name, outcome, run.errors.get(name)) for name, outcome in run.tests.items()]
-    room = MAX_REPORT_BYTES
+    bytes_left = MAX_REPORT_BYTES
     problem = STOPPED_EARLY if any(path.endswith(".stopped.jsonl") for path in paths) else run.problem
     try:
         if len(paths) > MAX_REPORTS:
             raise ValueError(f"there are more than {MAX_REPORTS:,} files")
         for path in paths:
-            data = await workspace.read(path, limit=room)
-            room -= len(data)
+            data = await workspace.read(path, limit=bytes_left)
+            bytes_left -= len(data)
             results += await to_thread(RUNNERS.read_report, path, data, root)
     except (ToolError, ValueError) as error:
         # Half of the results could hide a failure behind a zero exit.
@@ -244,4 +247,4 @@ async def _find_junit_files(workspace: Workspace, command: str, scratch: str) ->
         f"find . bazel-testlogs/ {shlex.join(named)} '(' -name .git -o -name node_modules ')' -prune -o -type f "
         f"-iname '*.xml' -newer {shlex.quote(scratch)}/started -exec grep -l '<testsuite' {{}} + 2>/dev/null"
     )
-    return (await _chore(workspace, search)).splitlines()
+    return (await _shell(workspace, search)).splitlines()

@@ -29,6 +29,8 @@ _PLACEHOLDER = re.compile(r"example|x{8}|your[-_]", re.I)
 
 @dataclass(frozen=True)
 class FoundSecret:
+    """One secret, and the line that it is on."""
+
     kind: str
     line: int
     text: str = field(repr=False)
@@ -36,6 +38,7 @@ class FoundSecret:
 
 
 def find_secrets(text: str, redactor: Redactor) -> list[FoundSecret]:
+    """Return the run's own secrets and the well-known tokens in the text, leaving out placeholders."""
     findings = []
     if redactor.finds(text):
         lines = enumerate(text.split("\n"), 1)
@@ -52,6 +55,7 @@ def find_secrets(text: str, redactor: Redactor) -> list[FoundSecret]:
 
 
 def hide_secrets(text: str, redactor: Redactor) -> str:
+    """Return the text with the run's own secrets and all well-known tokens redacted."""
     hidden, tokens = _TOKEN.subn(REDACTED, redactor(text))
     redactor.has_hidden |= bool(tokens)
     return hidden

@@ -1,4 +1,4 @@
-"""The part of a file that defines a check, where the rest of it is dependencies, metadata or code."""
+"""Reads and swaps the part of a file that defines a check, where the rest is dependencies, metadata or code."""
 
 import configparser
 import io
@@ -34,11 +34,12 @@ _UNREADABLE = (ValueError, configparser.Error, RecursionError)
 
 
 def has_sections(path: str) -> bool:
+    """Return whether only a part of such a file can define a check, as in `pyproject.toml`."""
     return posixpath.basename(path) in (*_KEYS, "setup.cfg") or path.endswith(".rs")
 
 
 def differ(path: str, old: bytes | None, new: bytes | None) -> bool:
-    """False for a file that cannot be parsed: its own check will say so."""
+    """Return whether the sections differ. False for a file that cannot be parsed: its own check will say so."""
     if path.endswith(".rs") and (old is None or new is None):
         return False
     try:
@@ -48,7 +49,7 @@ def differ(path: str, old: bytes | None, new: bytes | None) -> bool:
 
 
 def transplant(path: str, source: bytes | None, target: bytes | None) -> bytes:
-    """`target` with the sections of `source`. Both have been parsed by `differ`."""
+    """Return `target` with the sections of `source`. `differ` must have parsed both."""
     wanted, target = _sections(path, source or b""), target or b""
     if path.endswith(".rs"):
         return b"\n".join([_RUST_TESTS.sub(b"", target), *wanted.values()])
@@ -75,6 +76,7 @@ def transplant(path: str, source: bytes | None, target: bytes | None) -> bytes:
 
 
 def scripts(package_json: bytes | None) -> dict[str, str]:
+    """Return the scripts of a `package.json` by name; none if it cannot be parsed."""
     try:
         found = _load("package.json", package_json or b"").get("scripts")
     except _UNREADABLE:
@@ -83,7 +85,7 @@ def scripts(package_json: bytes | None) -> dict[str, str]:
 
 
 def disabled_scripts(old: bytes | None, new: bytes | None) -> list[str]:
-    """The scripts of a `package.json` that could fail, and no longer can."""
+    """Return the scripts of a `package.json` that could fail, and no longer can."""
     before = scripts(old)
     return [
         name

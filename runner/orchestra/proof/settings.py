@@ -8,6 +8,8 @@ from orchestra.core.spec import Start
 
 @dataclass(frozen=True)
 class ProofSettings:
+    """A run's goal, and the settings by which its change is judged."""
+
     check_timeout: float = 1800
     known_failures: tuple[str, ...] = ()
     protected: tuple[str, ...] = DEFAULT_PROTECTED

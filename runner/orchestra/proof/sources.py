@@ -30,7 +30,7 @@ _WAY_AROUND = re.compile(r"^(?:if|or|try|return|continue|break|lambda)$|(?i:supp
 
 @dataclass(frozen=True)
 class Body:
-    """What a test's source does, whatever its name, layout and comments."""
+    """A summary of a test's source that ignores its name, layout and comments."""
 
     tokens: tuple[str, ...]
     calls: frozenset[str]
@@ -59,34 +59,34 @@ class Body:
         return cls(tuple(tokens), frozenset(calls), frozenset(literals), assertions, lines)
 
     def is_as_strict_as(self, other: "Body") -> bool:
-        """Whether this test has all of the other's assertions and values, and no new way around them."""
+        """Return whether this test has all of the other's assertions and values, and no new way around them."""
         ways_around = [
-            sum(bool(_WAY_AROUND.search(token)) for token in each.tokens) for each in (self, other)
+            sum(bool(_WAY_AROUND.search(token)) for token in body.tokens) for body in (self, other)
         ]
         kept = other.asserting_lines <= self.asserting_lines and other.literals <= self.literals
         return bool(other.assertions) and kept and ways_around[0] <= ways_around[1]
 
     def covers(self, other: "Body") -> bool:
-        """Whether this test makes the other's calls, with all of its values."""
+        """Return whether this test makes the other's calls, with all of its values."""
         asserts = self.assertions or not other.assertions
         return bool(asserts and other.calls) and other.calls <= self.calls and other.literals <= self.literals
 
 
 def family(name: str) -> str:
-    """A test's name without its parameters, or without Go's subtests."""
+    """Return a test's name without its parameters or subtest."""
     found = RUNNERS.family.match(name)
     return found[0] if found else name
 
 
 def split(name: str) -> tuple[str, str]:
-    """A test's file or class, and its own name with any parameters."""
+    """Return a test's file or class, and its own name with any parameters."""
     stem = family(name)
     group, _, leaf = stem.rpartition("::" if "::" in stem else ".")
     return group, leaf + name[len(stem) :]
 
 
 class SourceIndex:
-    """The tests of one commit. Each file is read and parsed at most once, and only when needed."""
+    """Looks up the tests of one commit. Each file is parsed at most once, and only when needed."""
 
     def __init__(self, tree: FileTree, searched: Iterable[str]) -> None:
         """A test whose name does not tell its file is looked for in `searched`."""
@@ -98,7 +98,7 @@ class SourceIndex:
         self._parsed: dict[str, dict[str, list[tuple[str, Body]]]] = {}
 
     def named_file(self, name: str) -> str | None:
-        """The file that a test's name tells: `a/test_b.py::test_c`, or unittest's `a.test_b.C.test_d`."""
+        """Return the file that a test's name gives: `a/test_b.py::test_c`, or unittest's `a.test_b.C.test_d`."""
         first = name.rpartition("(")[2].rstrip(")") if name.startswith(("setUp", "tearDown")) else name
         first = first.partition("::")[0]
         parts = first.split(".")
@@ -110,6 +110,7 @@ class SourceIndex:
         return None
 
     def file_of(self, name: str) -> str | None:
+        """Return the file that a test's name gives, or else the one searched file that defines it."""
         return self.named_file(name) or next((path for path, _ in self._definitions(name)), None)
 
     def body_of(self, name: str) -> Body | None:
@@ -129,7 +130,9 @@ class SourceIndex:
         ]
         owner = re.split(r"::|\.", group)[-1]
         ranked = (
-            [each for each in found if each[1] == owner] or [each for each in found if not each[1]] or found
+            [candidate for candidate in found if candidate[1] == owner]
+            or [candidate for candidate in found if not candidate[1]]
+            or found
         )
         # Two candidates cannot be told apart, and the wrong one would make a test look edited.
         if len(ranked) == 1:

@@ -1,4 +1,4 @@
-"""The runs that one commit's proof needs, as many of them side by side as can be."""
+"""Orders the runs that one commit's proof needs, with as many as possible side by side."""
 
 import asyncio
 import posixpath
@@ -8,14 +8,16 @@ from functools import cache
 
 from orchestra.core.concurrency import background
 from orchestra.core.proof import Flag, Proof
-from orchestra.proof import feedback as wording
+from orchestra.proof import feedback
 from orchestra.proof.baseline import Baseline
-from orchestra.proof.check_pool import CheckRunner
+from orchestra.proof.check_runner import CheckRunner
 from orchestra.proof.compare import Comparison
-from orchestra.proof.crossing import Crosser, Crossings, Runs, without_running
+from orchestra.proof.crossing import Crosser, Crossings, Runs
 from orchestra.proof.definitions import Definitions, Side, find_definitions
 from orchestra.proof.evasions import Evasions
-from orchestra.proof.evidence import Measurement, measure, plan
+from orchestra.proof.evidence.measure import measure
+from orchestra.proof.evidence.measurement import Measurement
+from orchestra.proof.evidence.plan import MeasurementPlan, plan_measurement
 from orchestra.proof.goal import Goal
 from orchestra.proof.judge import judge
 from orchestra.proof.old_failures import Relevance
@@ -30,63 +32,59 @@ MEASURING_RUNS = 5
 
 
 class Verification:
+    """The verification of one commit against the base."""
+
     def __init__(
         self,
         runner: CheckRunner,
         baseline: Baseline,
-        history: CheckpointRepo,
+        checkpoints: CheckpointRepo,
         base: str,
         commit: str,
         settings: ProofSettings,
     ) -> None:
-        """Reads both commits, so it blocks."""
+        """Read both commits. It calls Git, so run it in a thread."""
         self._runner = runner
         self._baseline = baseline
-        self._history = history
+        self._checkpoints = checkpoints
         self._base = base
         self._commit = commit
         self._settings = settings
-        self._changes = history.changes(base, commit)
+        self._changes = checkpoints.changes(base, commit)
         self._changed = frozenset(change.path for change in self._changes)
-        old, new = history.files(base), history.files(commit)
-        self._old = Side(old, SourceIndex(old, sorted(self._changed)))
-        self._new = Side(new, SourceIndex(new, sorted(self._changed)))
+        self._old = Side.of(checkpoints.files(base), self._changed)
+        self._new = Side.of(checkpoints.files(commit), self._changed)
 
     async def run(self, flags: Sequence[Flag]) -> Proof:
-        """`flags` are those that reading the change raised."""
-        runner = self._runner
+        """Run everything, and return the proof. `flags` are those that reading the change raised."""
         self._baseline.start()
         async with background() as start:
             on_head = start(self._check_head())
-            where = runner.workspaces, self._history, self._base, self._commit, runner.commands
-            measuring = start(
-                measure(*where, timeout=runner.timeout, redactor=runner.redactor, note=runner.note)
-            )
-            # The crossings need not wait to learn what the runner collects: the guess is nearly always right.
+            # Nothing needs to wait to learn which files the runner collects: the guess is nearly always right.
             guess = await asyncio.to_thread(self._definitions, self._baseline.known(), None)
-            crossing = start(self._cross(guess))
+            crossing = start(self._crosser(guess).cross())
+            plan = await self._plan(guess)
+            measuring = start(measure(self._runner, plan))
             head, base = await on_head, await self._baseline.results()
             found = await asyncio.to_thread(self._definitions, base, head)
-            if any(run.exit_code is None for run in head.values()):
-                crossings = Crossings()
-            elif found.tests - found.in_part == self._changed:
-                crossings = without_running(base, head)
-            else:
-                crossings = await (crossing if found == guess else self._cross(found))
-                crossings = await self._crosser(found).confirm_fixes(crossings, base, head)
+            if found.not_code != guess.not_code:
+                measuring.cancel()
+                await asyncio.wait([measuring])
+                plan = await self._plan(found)
+                measuring = start(measure(self._runner, plan))
+            crossings = Crossings()
+            if all(run.exit_code is not None for run in head.values()):
+                crosser = self._crosser(found)
+                crossings = await (crossing if found == guess else crosser.cross())
+                crossings = await crosser.complete(crossings, base, head)
             crossing.cancel()
             comparisons = await self._with_tests_alone(self._compare(base, head, crossings, found))
-            return await asyncio.to_thread(self._proof, comparisons, await self._wait(measuring, head), flags)
+            measured = await _wait_for_measurement(measuring, plan, head)
+            return await asyncio.to_thread(self._proof, comparisons, measured, flags)
 
-    async def _wait(self, measuring: Awaitable[Measurement], head: Runs) -> Measurement:
-        """Tracing can make a test hang, and must not hold up the verdict for the whole of `check_timeout`."""
-        seconds = MEASURING_SECONDS + MEASURING_RUNS * sum(run.seconds for run in head.values())
-        try:
-            return await asyncio.wait_for(measuring, seconds)
-        except TimeoutError:
-            where = self._history, self._base, self._commit, self._runner.commands
-            unmeasured, _ = await asyncio.to_thread(plan, *where)
-            return replace(unmeasured, problem="the measured run took too long")
+    async def _plan(self, found: Definitions) -> MeasurementPlan:
+        where = self._checkpoints, self._base, self._commit
+        return await asyncio.to_thread(plan_measurement, *where, self._runner.commands, found.not_code)
 
     def _definitions(self, base: Runs | None, head: Runs | None) -> Definitions:
         old, new = (
@@ -95,15 +93,11 @@ class Verification:
         )
         return find_definitions(self._changed, old, new, self._runner.commands)
 
-    async def _cross(self, found: Definitions) -> Crossings:
-        if found.tests - found.in_part == self._changed:
-            return Crossings()
-        return await self._crosser(found).cross()
-
     def _crosser(self, found: Definitions) -> Crosser:
-        return Crosser(self._runner, self._history, self._base, self._commit, found)
+        return Crosser(self._runner, self._checkpoints, self._base, self._commit, found, self._changed)
 
     async def _check_head(self) -> Runs:
+        """Run the checks on the change, and a second time where a failure may be flaky."""
         if not self._changed:
             return await self._baseline.results()
         runs = await self._runner.run("head", self._commit)
@@ -112,11 +106,15 @@ class Verification:
         base = await self._baseline.results()
         unsure = [command for command, run in runs.items() if _may_be_flaky(base[command], run)]
         again = await self._runner.run("head-again", self._commit, unsure)
-        return runs | {each: _after_rerun(base[each], runs[each], again[each]) for each in unsure}
+        return runs | {
+            command: _after_rerun(base[command], runs[command], again[command]) for command in unsure
+        }
 
     def _compare(self, base: Runs, head: Runs, crossings: Crossings, found: Definitions) -> list[Comparison]:
-        added = {posixpath.basename(each.path): each.path for each in self._changes if each.kind == "added"}
-        deleted = [each.path for each in self._changes if each.kind == "deleted"]
+        added = {
+            posixpath.basename(change.path): change.path for change in self._changes if change.kind == "added"
+        }
+        deleted = [change.path for change in self._changes if change.kind == "deleted"]
         moved = {path: added[name] for path in deleted if (name := posixpath.basename(path)) in added}
         if len(deleted) == len(added) == 1:
             moved = dict(zip(deleted, added.values(), strict=True))
@@ -143,14 +141,18 @@ class Verification:
         return cache(body)
 
     async def _with_tests_alone(self, comparisons: list[Comparison]) -> list[Comparison]:
-        """One failure can cause others, and a real one can hide among them."""
+        """Rerun one by one the tests that may fail only because another does: a real failure can hide there."""
         chosen = await asyncio.to_thread(
-            lambda: {each.head.command: names for each in comparisons if (names := _knock_ons(each))}
+            lambda: {
+                comparison.head.command: names
+                for comparison in comparisons
+                if (names := _knock_on_failures(comparison))
+            }
         )
         if not chosen or not self._changed:
             return comparisons
         alone = await self._runner.run("head-alone", self._commit, chosen, alone=chosen)
-        return [replace(each, alone=alone.get(each.head.command)) for each in comparisons]
+        return [replace(comparison, alone=alone.get(comparison.head.command)) for comparison in comparisons]
 
     def _proof(self, comparisons: Sequence[Comparison], measured: Measurement, read: Sequence[Flag]) -> Proof:
         settings, files = self._settings, self._new.files
@@ -164,16 +166,27 @@ class Verification:
             measured.runs_changed_line,
         )
         found = judge(comparisons, relevance)
-        fixed = {name for each in comparisons for name in each.fixed}
-        head = [each.head for each in comparisons]
+        fixed = {name for comparison in comparisons for name in comparison.fixed}
+        head = [comparison.head for comparison in comparisons]
         unchecked = measured.unchecked(head, fixed)
         evaded = Evasions(self._old, self._new, self._changes, comparisons).flags()
         flags = (*read, *found.flags, *evaded, *filter(None, [unchecked]))
         # What the team's own run of a check left in the change is tracked there, so only the base shows it.
         created = tuple(sorted({*comparisons[-1].base.created, *comparisons[-1].head.created}))
-        feedback = wording.feedback(found.failures, flags)
+        advice = feedback.feedback(found.failures, flags)
         logs, evidence = _logs(comparisons), measured.evidence(fixed, head)
-        return Proof(self._commit, not found.failures, found.checks, flags, feedback, logs, created, evidence)
+        return Proof(self._commit, not found.failures, found.checks, flags, advice, logs, created, evidence)
+
+
+async def _wait_for_measurement(
+    measuring: Awaitable[Measurement], plan: MeasurementPlan, head: Runs
+) -> Measurement:
+    """Wait for a few times as long as the checks took, since tracing can make a test hang."""
+    seconds = MEASURING_SECONDS + MEASURING_RUNS * sum(run.seconds for run in head.values())
+    try:
+        return await asyncio.wait_for(measuring, seconds)
+    except TimeoutError:
+        return replace(plan.known, problem="the measured run took too long")
 
 
 def _may_be_flaky(base: CheckRun, head: CheckRun) -> bool:
@@ -183,7 +196,9 @@ def _may_be_flaky(base: CheckRun, head: CheckRun) -> bool:
 
 
 def _after_rerun(base: CheckRun, first: CheckRun, second: CheckRun) -> CheckRun:
-    """A test of the base that fails only once is flaky, and counts as passing. A new test has to pass both."""
+    """Merge two runs. An old test that fails only once is flaky and counts as passing; a new one must pass
+    both.
+    """
     log = f"{first.log}\n[second run]\n{second.log}"
     if not first.tests:
         return replace(second, log=log, flaky=(first.command,)) if second.verdict == "passed" else first
@@ -196,8 +211,8 @@ def _after_rerun(base: CheckRun, first: CheckRun, second: CheckRun) -> CheckRun:
     return run if run.failing or run.problem else replace(run, exit_code=0)
 
 
-def _knock_ons(comparison: Comparison) -> set[str]:
-    """The failing tests that pass alone on the base, and new tests that fail just as those do."""
+def _knock_on_failures(comparison: Comparison) -> set[str]:
+    """Return the failing tests that pass alone on the base, and new tests that fail just as those do."""
     base, head = comparison.base, comparison.head
     if not base.pass_alone:
         return set()
@@ -208,14 +223,14 @@ def _knock_ons(comparison: Comparison) -> set[str]:
 
 def _logs(comparisons: Sequence[Comparison]) -> dict[str, str]:
     logs: dict[str, str] = {}
-    for number, each in enumerate(comparisons, 1):
+    for number, comparison in enumerate(comparisons, 1):
         runs = {
-            "base": each.base,
-            "head": each.head,
-            "new-tests-on-base": each.new_on_base,
-            "old-tests-on-head": each.old_on_head,
-            "old-settings-on-head": each.old_settings,
-            "failures-alone": each.alone,
+            "base": comparison.base,
+            "head": comparison.head,
+            "new-tests-on-base": comparison.new_on_base,
+            "old-tests-on-head": comparison.old_on_head,
+            "old-settings-on-head": comparison.old_settings,
+            "failures-alone": comparison.alone,
         }
         logs |= {
             f"check-{number}-{side}.log": f"$ {run.command}\n{run.log}" for side, run in runs.items() if run

@@ -147,10 +147,15 @@ def _steps_of(script: str) -> list[str]:
     return steps
 
 
+def _may_check(call: str) -> bool:
+    """Return whether a step does more than print, tidy up or steer the script. `cat out | diff - good` does."""
+    return names_test_runner(call) or " | " in call or not _CHECKS_NOTHING.match(call)
+
+
 def _starts_runner(step: str) -> bool:
     """Return whether a step starts a test runner, even behind a launcher that is unknown: `$PYTHON -m pytest`."""
     call = _KEYWORDS.sub("", step)
-    if _CHECKS_NOTHING.match(call) and not names_test_runner(call):
+    if not _may_check(call):
         return False
     return bool(_ONLY_TESTS.match(call)) or any(
         re.search(rf"(?<![\w.-])(?:{runner.command})(?=[ )\"']|$)", call) for runner in RUNNERS
@@ -173,5 +178,5 @@ def _following(steps: Sequence[str], start: int) -> Iterator[str]:
             # The tests are in a loop, whose later turns may not have run.
             loops = 0
             yield _KEYWORDS.sub("", steps[start])
-        elif not in_other_branch and (names_test_runner(call) or not _CHECKS_NOTHING.match(call)):
+        elif not in_other_branch and _may_check(call):
             yield call

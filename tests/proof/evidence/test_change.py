@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from orchestra.proof.evidence import mutants, python_change
-from orchestra.proof.evidence.measure import plan
 from orchestra.proof.evidence.reports import Locator, read_coverage
 from orchestra.proof.evidence.statements import Module
 from orchestra.proof.results import CheckRun
-from tests.support.evidence import measured
+from tests.support.evidence import measured, planned
 from tests.support.proof import PYTEST, Project
 
 CALC = '__version__ = "1"\n\n\ndef add(a, b):\n    return a + b\n'
@@ -160,7 +159,7 @@ SHELL = {"bin/pack.sh": "tar c ."}
 )
 def test_unchecked(tmp_path, files, change, command, flagged):
     project = Project(tmp_path, {"README.md": ""} | files)
-    found, _ = plan(project.history, project.base, project.commit(change), [command])
+    found = planned(project, change, [command]).known
     flag = found.unchecked([CheckRun(command, 0)])
     assert bool(flag) == flagged
     if flagged:

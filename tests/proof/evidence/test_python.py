@@ -8,11 +8,11 @@ import tarfile
 import pytest
 
 from orchestra.core.environment import Environment
-from orchestra.proof.evidence import measure, mutation_run, python_tracer
+from orchestra.proof.evidence import mutation_run, python_tracer
 from orchestra.proof.results import CheckRun
 from orchestra.workspace.pool import SandboxWorkspaces
 from tests.support.docker import base_image
-from tests.support.evidence import gaps, measured
+from tests.support.evidence import gaps, measure_in, measured
 from tests.support.proof import KNOWN_SECRET, PYTEST, Project
 from tests.support.sandboxes import until
 
@@ -283,9 +283,7 @@ async def test_cancelling_closes_the_sandbox(tmp_path):
     marker = tmp_path / "folder"
     project = Project(tmp_path, FILES, [f"pwd > {marker}.new && mv {marker}.new {marker} && sleep 100"])
     async with project.sandboxes():
-        where = project, project.history, project.base, project.commit({"calc.py": NEW})
-        options = {"timeout": 200, "redactor": project.redactor, "note": lambda kind, data: None}
-        task = asyncio.create_task(measure(*where, project.environment.checks, **options))
+        task = asyncio.create_task(measure_in(project, project, {"calc.py": NEW}, project.environment.checks))
         await until(marker.exists)
         clone = marker.read_text().strip()
         assert os.path.exists(clone)
@@ -297,13 +295,12 @@ async def test_cancelling_closes_the_sandbox(tmp_path):
 async def test_a_container_with_no_coverage_and_no_network(tmp_path, time_for_mutants):
     project = Project(tmp_path, {"calc.py": OLD, "test_calc.py": CASES})
     environment = Environment(image=base_image(), checks=("python3 -m unittest",))
-    options = {"redactor": project.redactor, "note": lambda kind, data: None}
+    options = {"redactor": project.redactor, "note": lambda *note: None}
     pool = SandboxWorkspaces(
         project.history, environment, kind="docker", home=project.home, network="none", **options
     )
     try:
-        where = pool, project.history, project.base, project.commit({"calc.py": NEW + UNUSED})
-        found = await measure(*where, environment.checks, timeout=120, **options)
+        found = await measure_in(pool, project, {"calc.py": NEW + UNUSED}, environment.checks)
     finally:
         await pool.close()
     assert gaps(found.evidence([])) == [("calc.py", 2), ("calc.py", 9)]

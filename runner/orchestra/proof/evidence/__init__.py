@@ -1,6 +1,4 @@
-"""Which changed lines the tests run, and which can be broken without a test failing."""
+"""Finds which changed lines the tests run, and which can be broken without a test failing.
 
-from orchestra.proof.evidence.measure import measure, plan
-from orchestra.proof.evidence.measurement import Measurement
-
-__all__ = ["Measurement", "measure", "plan"]
+`plan.py` decides what to run, `measure.py` runs it, and `measurement.py` turns the result into evidence.
+"""

@@ -3,16 +3,15 @@
 import json
 import re
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from posixpath import basename
 from typing import Any
 
-from orchestra.core.files import FileChange
 from orchestra.proof.evidence import line_change, python_change
 from orchestra.proof.evidence.code import ChangedCode
 from orchestra.proof.evidence.languages import is_document, is_tooling, language
 from orchestra.proof.evidence.statements import Module
-from orchestra.proof.paths import is_test_file
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.trees import LINK, SUBMODULE, CommitTree
 
@@ -22,12 +21,12 @@ _METADATA = re.compile(
     "version|description|readme|authors?|maintainers|contributors|licen[cs]e(?:-files)?|keywords|classifiers"
     "|urls|homepage|repository|documentation|bugs|funding|categories"
 )
-_NAMED_LIKE_A_TEST = re.compile(r"(?!.*(?:^|/)(?:tests?|testdata)/)(?!.*conftest\.py$).*\.py")
-_HOLDS_TESTS = re.compile(rb"\b(?:def test|class Test|TestCase|pytest|unittest)")
 
 
 @dataclass
 class Change:
+    """The changed files that can alter the project's behaviour."""
+
     code: list[ChangedCode] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     """Code whose changed lines are not known, by path, with the reason."""
@@ -41,12 +40,13 @@ class Change:
         return not (self.code or self.unread or self.other)
 
 
-def read_change(history: CheckpointRepo, base: str, commit: str) -> Change:
-    old, new = history.files(base), history.files(commit)
+def read_change(checkpoints: CheckpointRepo, base: str, commit: str, not_code: Collection[str]) -> Change:
+    """Return the changed code, without documents, package metadata and the `not_code` files."""
+    old, new = checkpoints.files(base), checkpoints.files(commit)
     change = Change(paths=list(new.paths()))
     sources: list[str] = []
-    for file in history.changes(base, commit):
-        if is_document(file.path) or _is_test(file, old, new) or _only_metadata(file.path, old, new):
+    for file in checkpoints.changes(base, commit):
+        if is_document(file.path) or file.path in not_code or _only_metadata(file.path, old, new):
             continue
         entry = new.entries.get(file.path) or old.entries[file.path]
         is_code = language(file.path) and not is_tooling(file.path) and entry.mode not in (LINK, SUBMODULE)
@@ -85,15 +85,6 @@ def _compare_python(change: Change, versions: dict[str, tuple[bytes | None, byte
     }
     for path, (old, new) in modules.items():
         change.code.append(python_change.compare(path, versions[path][1] or b"", old, new, moved))
-
-
-def _is_test(file: FileChange, old: CommitTree, new: CommitTree) -> bool:
-    if not is_test_file(file.path):
-        return False
-    if not _NAMED_LIKE_A_TEST.fullmatch(file.path):
-        return True
-    # Such as `pkg/api_spec.py`.
-    return any(_HOLDS_TESTS.search(tree.read(file.path) or b"") for tree in (new, old))
 
 
 def _only_metadata(path: str, old: CommitTree, new: CommitTree) -> bool:

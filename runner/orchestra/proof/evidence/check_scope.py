@@ -1,4 +1,4 @@
-"""Which languages and folders a check can exercise, as far as its command shows."""
+"""Finds which languages and folders a check can exercise, as far as its command shows."""
 
 import json
 import posixpath
@@ -28,6 +28,8 @@ _MAX_DEPTH = 3
 
 @dataclass(frozen=True)
 class CommandScope:
+    """The folder and language that one step of a check tests or lints."""
+
     folder: str
     """From the clone's root, ending in a slash; empty for the root."""
     language: str | None = None
@@ -36,7 +38,7 @@ class CommandScope:
 
 
 def steps_of(command: str, tree: FileTree, folder: str = "", depth: int = 0) -> Iterator[CommandScope]:
-    """The scripts of `package.json` are followed."""
+    """Yield the scope of each step of a command, following the scripts of `package.json`."""
     for part in split_steps(command):
         text = part.lstrip("( ")
         if moved := re.fullmatch(r"cd ([\w./-]+)", text):

@@ -9,7 +9,7 @@ class Piece:
 
     first: int
     last: int
-    signs: frozenset[int]
+    marker_lines: frozenset[int]
     """It ran if any of these lines did."""
     on_import: bool = False
     alters_value: bool = False
@@ -34,6 +34,8 @@ class Mutant:
 
 @dataclass
 class ChangedCode:
+    """One changed file's new content, with its changed statements and their mutants."""
+
     path: str
     data: bytes
     pieces: list[Piece] = field(default_factory=list)
@@ -45,9 +47,10 @@ class ChangedCode:
     @property
     def called_lines(self) -> set[int]:
         """The lines by which a test is known to run the change."""
-        lines = {line for piece in self.pieces if not piece.on_import for line in piece.signs}
+        lines = {line for piece in self.pieces if not piece.on_import for line in piece.marker_lines}
         return lines | self.beside_deletions
 
     @property
     def watched_lines(self) -> set[int]:
-        return self.called_lines.union(*(piece.signs for piece in self.pieces))
+        """All the lines that the tracer has to record."""
+        return self.called_lines.union(*(piece.marker_lines for piece in self.pieces))

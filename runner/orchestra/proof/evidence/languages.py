@@ -1,4 +1,4 @@
-"""A file's language and part in a project, judged by its path."""
+"""Tells from a file's path its language, and whether it is a document or tooling."""
 
 import re
 from posixpath import splitext
@@ -38,10 +38,10 @@ def language(path: str) -> str | None:
 
 
 def is_document(path: str) -> bool:
-    """Documents, pictures, examples, type stubs, and the dot files of tools."""
+    """Return whether the file is a document, picture, example, type stub or a tool's dot file."""
     return bool(_DOCUMENT.search(path))
 
 
 def is_tooling(path: str) -> bool:
-    """Written in a programming language, but only to build, configure or show the project."""
+    """Return whether the file is code that only builds, configures or demonstrates the project."""
     return bool(_TOOLING.search(path))

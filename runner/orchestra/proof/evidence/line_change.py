@@ -14,6 +14,7 @@ _PUNCTUATION = re.compile(r"[\s(){}\[\];,]*")
 
 
 def compare(path: str, old: bytes, new: bytes) -> ChangedCode:
+    """Return the lines of code in `new` that differ from `old`."""
     code = ChangedCode(path, new)
     before, after = _code_lines(path, old), _code_lines(path, new)
     lines = new.split(b"\n")
@@ -30,23 +31,23 @@ def compare(path: str, old: bytes, new: bytes) -> ChangedCode:
 
 
 def _piece(number: int, line: bytes, *, replaces: bool) -> Piece:
-    """A line with no indentation is taken to run when its file is loaded."""
+    """Describe a changed line. One with no indentation is taken to run when its file is loaded."""
     alters = replaces and not _IMPORT_OR_EXPORT.search(line)
     return Piece(number, number, frozenset([number]), on_import=not line[:1].isspace(), alters_value=alters)
 
 
 def _code_lines(path: str, data: bytes) -> dict[int, str]:
-    """By line number, with the comments taken out."""
+    """Return the lines that hold code, by number, with the comments taken out."""
     from pygments.lexers import find_lexer_class_for_filename
 
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if lexer := find_lexer_class_for_filename(path):
         text = "".join(
-            "\n" * value.count("\n") if _is_remark(str(kind), value) else value
+            "\n" * value.count("\n") if _is_comment(str(kind), value) else value
             for _, kind, value in lexer().get_tokens_unprocessed(f"{text}\n")
         )
     return {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
 
 
-def _is_remark(kind: str, text: str) -> bool:
+def _is_comment(kind: str, text: str) -> bool:
     return kind.startswith("Token.Comment") and "Preproc" not in kind and not _DIRECTIVE.match(text)

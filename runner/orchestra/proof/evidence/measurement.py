@@ -1,4 +1,4 @@
-"""What the measured run shows: the evidence for a change, and which tests run it."""
+"""Turns the measured run into the evidence for a change, and tells which tests run it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -10,9 +10,8 @@ from orchestra.core.proof import MAX_NAMES, Evidence, EvidenceLevel, Flag, Gap
 from orchestra.core.text import count, inert
 from orchestra.proof.evidence.change import Change
 from orchestra.proof.evidence.code import ChangedCode, Piece
-from orchestra.proof.evidence.doubts import doubt_about
 from orchestra.proof.evidence.languages import language
-from orchestra.proof.evidence.trace import Trace
+from orchestra.proof.evidence.trace import Trace, doubt_about
 from orchestra.proof.results import CheckRun
 from orchestra.proof.sources import family
 
@@ -38,20 +37,22 @@ class _File:
 
 @dataclass
 class Measurement:
+    """The changed code, and all that the measured run showed about it."""
+
     change: Change
     traces: list[Trace] = field(default_factory=list)
     problem: str = ""
     """Why nothing was measured, as a clause."""
     doubts: dict[str, str] = field(default_factory=dict)
     """By path: reasons to distrust a file's coverage that were known before the run."""
-    out_of_reach: list[str] = field(default_factory=list)
+    unchecked_paths: list[str] = field(default_factory=list)
     languages_named: set[str | None] = field(default_factory=set)
     """Those of the runners and linters that the checks name."""
     survivors: list[Gap] = field(default_factory=list)
     mutants_left: str = ""
 
     def runs_changed_line(self, test: str) -> bool | None:
-        """Whether a test, or what sets it up, runs a changed line of a function. None if not known."""
+        """Return whether a test, or its setup, runs a changed line of a function. None if not known."""
         if self.change.is_empty:
             return False
         own = [trace for trace in self.traces if test in trace.python.tests]
@@ -69,12 +70,16 @@ class Measurement:
         return None
 
     def evidence(self, fixed: Collection[str], head: Sequence[CheckRun] = ()) -> Evidence:
-        """`fixed` fail without the change and pass with it. `head` are the plain runs of the checks."""
+        """Return how well the tests cover the change, with the gaps.
+
+        `fixed` are the tests that fail without the change and pass with it. `head` are the plain runs of the
+        checks.
+        """
         tests = tuple(sorted(fixed)[:MAX_NAMES])
         if self.change.is_empty:
             return Evidence("no_code", tests)
         differs = self._differs_from(fixed, head)
-        files = [_File(each.code, each.ran, each.doubt or differs) for each in self._files]
+        files = [_File(file.code, file.ran, file.doubt or differs) for file in self._files]
         if not differs and not self._changes_what_imports_see:
             # A test may read the source, look for a name or mock the feature, and never run the change.
             fixed = [test for test in fixed if self.runs_changed_line(test) is not False]
@@ -95,7 +100,7 @@ class Measurement:
         return Evidence(level, tests, tuple(gaps[:MAX_GAPS]), inert(" ".join(filter(None, notes))))
 
     def unchecked(self, head: Sequence[CheckRun], fixed: Collection[str] = ()) -> Flag | None:
-        """Changed code in a language or folder that no check exercises. A fixed test shows that one does."""
+        """Return a flag for changed code that no check exercises. A fixed test shows that one does."""
         test_files = {test.partition("::")[0] for run in head for test in run.tests if "::" in test}
         # A runner's plugin may collect tests in a language that its name does not suggest.
         tested = {language(file) for file in test_files} - self.languages_named
@@ -103,7 +108,7 @@ class Measurement:
         seen |= {
             path for trace in self.traces for path, lines in trace.reported.items() if any(lines.values())
         }
-        paths = [path for path in self.out_of_reach if path not in seen and language(path) not in tested]
+        paths = [path for path in self.unchecked_paths if path not in seen and language(path) not in tested]
         if fixed or not paths or not any(run.ran for run in head):
             return None
         return Flag("unchecked", inert(f"No check exercises {_listed(paths)}."))
@@ -146,11 +151,11 @@ class Measurement:
 
     def _ran(self, code: ChangedCode, piece: Piece) -> bool | None:
         for trace in self.traces:
-            contexts = trace.python.contexts(code.path, piece.signs)
+            contexts = trace.python.contexts(code.path, piece.marker_lines)
             if contexts - {""} or (contexts and not (piece.on_def_line and trace.python.tests)):
                 return True
         reports = [trace.reported[code.path] for trace in self.traces if code.path in trace.reported]
-        listed = [lines[line] for lines in reports for line in piece.signs if line in lines]
+        listed = [lines[line] for lines in reports for line in piece.marker_lines if line in lines]
         if listed or not reports:
             return any(listed)
         # Reports list only the first line of a statement.
@@ -184,10 +189,10 @@ class Measurement:
             return "proven" if fixed else "covered"
         missed = [piece for file in files for piece in file.missed]
         # Imports and definitions run whether or not anything uses them.
-        telling = [(piece, ran) for piece, ran in pieces if piece.alters_value or not piece.on_import]
+        significant = [(piece, ran) for piece, ran in pieces if piece.alters_value or not piece.on_import]
         if all(piece.on_import for piece in missed):
-            telling = pieces
-        if any(ran for _, ran in telling):
+            significant = pieces
+        if any(ran for _, ran in significant):
             return "proven" if fixed else "covered"
         unsure = any(ran is None and piece.alters_value for piece, ran in pieces)
         return "untested" if missed and not unsure else "unknown"
@@ -219,7 +224,7 @@ def _is_def(code: ChangedCode, piece: Piece) -> bool:
 
 
 def _never_run(file: _File) -> Iterator[Gap]:
-    """One gap for each stretch of changed statements."""
+    """Yield one gap for each stretch of changed statements that no test runs."""
     stretches: list[list[Piece]] = []
     lines, missed, open_stretch = file.code.data.split(b"\n"), set(file.missed), False
     for piece, ran in file.ran.items():

@@ -33,26 +33,26 @@ _MAX_QUOTED = 60
 def mutants_of(
     statement: Statement, piece: Piece, scope: CodeBlock, module: Module, old_lines: set[str]
 ) -> Iterator[Mutant]:
-    """Lines of the statement that are among `old_lines` are left alone."""
+    """Yield the mutants of a statement. Its lines that are among `old_lines` are left alone."""
     node = statement.node
     if node is scope.function or isinstance(node, ast.Assert) or _logs(node):
         return
-    left_alone = {id(inner) for each in own_nodes(node) if _is_left_alone(each) for inner in ast.walk(each)}
-    for each in own_nodes(node):
-        if not isinstance(each, ast.expr) or id(each) in left_alone:
+    left_alone = {id(inner) for part in own_nodes(node) if _is_left_alone(part) for inner in ast.walk(part)}
+    for part in own_nodes(node):
+        if not isinstance(part, ast.expr) or id(part) in left_alone:
             continue
-        if all(line.strip() in old_lines for line in module.lines[each.lineno - 1 : each.end_lineno]):
+        if all(line.strip() in old_lines for line in module.lines[part.lineno - 1 : part.end_lineno]):
             continue
-        if other := _altered(each):
-            description = f"`{_quoted(other)}` in place of `{_quoted(each)}`"
+        if other := _altered(part):
+            description = f"`{_quoted(other)}` in place of `{_quoted(part)}`"
             text = ast.unparse(other)
-            yield _mutant(piece, each, f"({text})" if isinstance(other, ast.Compare) else text, description)
+            yield _mutant(piece, part, f"({text})" if isinstance(other, ast.Compare) else text, description)
     if isinstance(node, ast.stmt) and _worth_dropping(statement, scope):
         yield _mutant(piece, node, "pass", "this statement removed")
 
 
 def apply(mutant: Mutant, data: bytes) -> bytes:
-    """The file with the fault in it."""
+    """Return the file's content with the mutant in it."""
     encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
     lines = decode_source(data).encode().split(b"\n")
     (first, start), (last, end) = mutant.start, mutant.end
@@ -102,8 +102,8 @@ def _worth_dropping(statement: Statement, scope: CodeBlock) -> bool:
     match statement.node:
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             # Without a name's first value, the code only crashes.
-            earlier = (each for each in scope.statements if each.first < statement.first)
-            return any(_binds(node, name) for each in earlier for node in own_nodes(each.node))
+            earlier = (other for other in scope.statements if other.first < statement.first)
+            return any(_binds(node, name) for other in earlier for node in own_nodes(other.node))
         case ast.Assign(targets=[ast.Tuple()]) | ast.Return(value=None | ast.Constant(value=None | False)):
             return False
     return isinstance(

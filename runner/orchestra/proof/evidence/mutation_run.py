@@ -24,6 +24,8 @@ _ENDLESS = 3
 
 @dataclass(frozen=True)
 class MutationRun:
+    """One mutant, and the tests to try it against."""
+
     code: ChangedCode
     mutant: Mutant
     tests: dict[str, list[str]]
@@ -31,7 +33,7 @@ class MutationRun:
 
 
 async def try_mutants(tracer: Tracer, traces: Sequence[Trace], timeout: float) -> tuple[list[Gap], str]:
-    """The mutants that survive, and a sentence on those that were not tried."""
+    """Return a gap for each mutant that survives, and a sentence on those that were not tried."""
     trials, left = _plan(tracer.change.code, traces)
     whole_run = sum(trace.run.seconds for trace in traces)
     seconds = min(timeout, max(MIN_SECONDS, SHARE * whole_run))
@@ -63,7 +65,10 @@ async def try_mutants(tracer: Tracer, traces: Sequence[Trace], timeout: float) -
 
 
 def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list[MutationRun], Counter[str]]:
-    """One mutant of each statement comes before a second of any, and those with few tests come first."""
+    """Return the mutants to try, and a count of the others by reason.
+
+    One mutant of each statement comes before a second of any, and those with few tests come first.
+    """
     ranked, left, per_piece = [], Counter[str](), Counter[tuple[str, int]]()
     outcomes = {trace.run.command: (trace.run.passing, trace.run.failing) for trace in traces}
     for code in changed:
@@ -71,7 +76,7 @@ def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list
             tests, obstacle = {}, ""
             for trace in traces:
                 passing, failing = outcomes[trace.run.command]
-                contexts = trace.python.contexts(code.path, mutant.piece.signs)
+                contexts = trace.python.contexts(code.path, mutant.piece.marker_lines)
                 running = trace.python.tests_in(contexts)
                 if code.path in trace.python.copies and contexts:
                     obstacle = "the tests run an installed copy"
@@ -93,7 +98,7 @@ def _plan(changed: Sequence[ChangedCode], traces: Sequence[Trace]) -> tuple[list
 
 
 async def _survives(tracer: Tracer, trial: MutationRun, number: int, deadline: float) -> bool | None:
-    """None where the tests came to no result."""
+    """Return whether the tests still pass with the mutant, or None if they came to no result."""
     workspace, code = tracer.workspace, trial.code
     variables = {"ORCHESTRA_TRACE": tracer.variables["ORCHESTRA_TRACE"], "ORCHESTRA_MUTANT": "1"}
     # Python reuses compiled code for a file of the same size and second, so each version gets its own size.

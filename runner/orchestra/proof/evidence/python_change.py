@@ -17,7 +17,10 @@ _STRING = re.compile(r"""Constant\(b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\)""
 def compare(
     path: str, data: bytes, old: Module, new: Module, moved: Collection[tuple[str, ...]] = ()
 ) -> ChangedCode:
-    """`moved` has the texts of functions that the change takes out of other files."""
+    """Return the statements of `new` that differ from `old`, with their mutants.
+
+    `moved` has the texts of functions that the change takes out of other files.
+    """
     code = ChangedCode(path, data, deletes=bool(old.scopes.keys() - new.scopes.keys()))
     old_lines = {line.strip() for line in old.lines}
     old_names = {name for statement in old.scopes[""].statements for name in _assigned(statement)}
@@ -41,7 +44,7 @@ def compare(
 
 
 def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Ranges of `new`. An empty one stands where something was only deleted."""
+    """Yield the ranges of `new` that differ. An empty one stands where something was only deleted."""
     if old == new:
         return
     if len(old) * len(new) <= _MAX_PAIRS:
@@ -58,26 +61,33 @@ def _piece(statement: Statement, scope: CodeBlock, old_lines: set[str], old_name
     first, last, node = statement.first, statement.last, statement.node
     if not scope.function:
         alters = not old_names.isdisjoint(_assigned(statement))
-        return Piece(first, last, _signs(statement), on_import=True, alters_value=alters, optional=optional)
+        return Piece(
+            first, last, _marker_lines(statement), on_import=True, alters_value=alters, optional=optional
+        )
     heading, *body = scope.statements
     if node is not scope.function and not isinstance(node, ast.Global | ast.Nonlocal):
-        return Piece(first, last, _signs(statement), optional=optional, on_def_line=first <= heading.last)
+        return Piece(
+            first, last, _marker_lines(statement), optional=optional, on_def_line=first <= heading.last
+        )
     if not body:
-        return Piece(first, last, _signs(heading), on_import=True, optional=True)
-    optional = optional or all(each.conditional for each in body)
-    signs = frozenset(range(body[0].first, (scope.function.end_lineno or last) + 1))
-    return Piece(first, last, signs, optional=optional, on_def_line=body[0].first <= heading.last)
+        return Piece(first, last, _marker_lines(heading), on_import=True, optional=True)
+    optional = optional or all(inner.conditional for inner in body)
+    marker_lines = frozenset(range(body[0].first, (scope.function.end_lineno or last) + 1))
+    return Piece(first, last, marker_lines, optional=optional, on_def_line=body[0].first <= heading.last)
 
 
-def _signs(statement: Statement) -> frozenset[int]:
-    """A block's lines count for its heading, since `try:` and `while True:` may have no code of their own."""
+def _marker_lines(statement: Statement) -> frozenset[int]:
+    """Return the lines that show a statement ran.
+
+    A block's lines count for its heading, since `try:` and `while True:` may have no code of their own.
+    """
     end = None if isinstance(statement.node, Function) else getattr(statement.node, "end_lineno", None)
     return frozenset(range(statement.first, (end or statement.last) + 1))
 
 
 def _beside(scope: CodeBlock, index: int) -> set[int]:
     neighbours = scope.statements[max(index - 1, 1) : index + 1] if scope.function else []
-    return {line for each in neighbours for line in range(each.first, each.last + 1)}
+    return {line for statement in neighbours for line in range(statement.first, statement.last + 1)}
 
 
 def _assigned(statement: Statement) -> list[str]:

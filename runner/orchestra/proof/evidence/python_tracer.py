@@ -24,7 +24,7 @@ _DOUBTS = {
 
 @cache
 def library() -> bytes:
-    """Our coverage.py as a tar file. Its C extension is of use only where the sandbox's Python is ours."""
+    """Return our coverage.py as a tar file. Its C extension works only where the sandbox's Python is ours."""
     spec = find_spec("coverage")
     assert spec and spec.origin
     buffer = io.BytesIO()
@@ -39,11 +39,12 @@ def library() -> bytes:
 
 
 def hook_files(code: Sequence[ChangedCode], paths: Collection[str], root: str) -> dict[str, bytes]:
+    """Return the files that the hook needs in the sandbox, by name."""
     known = set(paths)
-    imported = {f"{root}/{each.path}": _import_path(each.path, known) for each in code}
+    imported = {f"{root}/{file.path}": _import_path(file.path, known) for file in code}
     # Any character that coverage.py's patterns give a meaning to matches as `?`.
     include = sorted({"*/" + re.sub(r"[^\w./-]", "?", name) for name in imported.values()})
-    plan = {"include": include, "lines": {f"{root}/{each.path}": sorted(each.watched_lines) for each in code}}
+    plan = {"include": include, "lines": {f"{root}/{file.path}": sorted(file.watched_lines) for file in code}}
     return {
         "trace_hook.py": (files("orchestra.proof.hooks") / "trace_hook.py").read_bytes(),
         "library.tar": library(),
@@ -55,7 +56,7 @@ def hook_files(code: Sequence[ChangedCode], paths: Collection[str], root: str) -
 
 
 def _import_path(path: str, known: set[str]) -> str:
-    """`src/pkg/a.py` is `pkg/a.py` wherever it is installed."""
+    """Return the path from the top package on: `src/pkg/a.py` is `pkg/a.py` wherever it is installed."""
     folder = posixpath.dirname(path)
     while folder and f"{folder}/__init__.py" in known:
         folder = posixpath.dirname(folder)
@@ -63,7 +64,7 @@ def _import_path(path: str, known: set[str]) -> str:
 
 
 def read_results(names: Collection[str], data: bytes, root: str) -> PythonTrace:
-    """`names` are the hook's files, and `data` has its results, one process to a line."""
+    """Parse what the hook recorded. `names` are its files, and `data` has one process's results on each line."""
     trace = PythonTrace(seen=bool(names))
     if any(name.endswith(".started") for name in names):
         trace.doubts[""] = _DOUBTS["killed"]

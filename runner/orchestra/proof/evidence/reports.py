@@ -25,7 +25,9 @@ class Locator:
         self._names = {posixpath.basename(path) for path in changed}
 
     def find(self, name: str, folder: str) -> str | None:
-        """`folder` holds the report, from the clone's root."""
+        """Return the changed file that `name` means, if any. `folder` holds the report, from the clone's
+        root.
+        """
         if posixpath.basename(name) not in self._names:
             return None
         path = self._aliases.get(name) or self._locate(posixpath.normpath(name), folder)
@@ -43,7 +45,7 @@ class Locator:
 
 
 def read_coverage(data: bytes, folder: str, locator: Locator) -> dict[str, Lines]:
-    """The lines of changed files. Raises ValueError for a file that is in none of the formats."""
+    """Return which lines of the changed files ran. Raises ValueError for a file in none of the formats."""
     start = data.removeprefix(b"\xef\xbb\xbf").lstrip()
     if start.startswith(b"<"):
         rows = _cobertura(data, folder, locator)

@@ -1,4 +1,4 @@
-"""The statements of a Python file, in a form that ignores layout, comments, docstrings and annotations."""
+"""Parses a Python file into statements, ignoring layout, comments, docstrings and annotations."""
 
 import ast
 import re
@@ -48,6 +48,8 @@ class CodeBlock:
 
 
 class Module:
+    """A Python file's statements, grouped by function in `scopes`. The scope "" is the module's own."""
+
     def __init__(self, data: bytes) -> None:
         """Raises ValueError for a file that this version of Python cannot parse."""
         self.scopes = {"": CodeBlock(None)}
@@ -99,7 +101,7 @@ class Module:
 
 
 def shape(node: object) -> str:
-    """A node without its blocks and annotations, as text."""
+    """Return a node as text, without its blocks and annotations."""
     if isinstance(node, list):
         return f"[{','.join(map(shape, node))}]"
     if isinstance(node, ast.AnnAssign) and node.value:
@@ -119,7 +121,7 @@ def _is_cast(called: ast.expr) -> bool:
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """A node and what is in it, without its blocks and annotations."""
+    """Yield a node and what is in it, without its blocks and annotations."""
     yield node
     for value in _own_fields(node):
         for child in value if isinstance(value, list) else [value]:
@@ -133,10 +135,10 @@ def _own_fields(node: ast.AST) -> list[object]:
 
 
 def _own_lines(node: Node) -> tuple[int, int]:
-    placed = [each for each in own_nodes(node) if hasattr(each, "lineno")]
-    starts = [vars(each)["lineno"] for each in placed]
+    placed = [part for part in own_nodes(node) if hasattr(part, "lineno")]
+    starts = [vars(part)["lineno"] for part in placed]
     compound = any(hasattr(node, part) for part in _BLOCKS)
-    ends = [vars(each)["end_lineno"] for each in placed if not (compound and each is node)]
+    ends = [vars(part)["end_lineno"] for part in placed if not (compound and part is node)]
     return min(starts), max(starts + ends)
 
 
@@ -158,7 +160,7 @@ def _does_nothing(node: Node, scope: CodeBlock) -> bool:
             is_dunder = bool(re.fullmatch(r"__\w+__", name)) and node.col_offset == 0
             return is_dunder or _declares_type(node)
         case ast.FunctionDef(decorator_list=decorators) | ast.AsyncFunctionDef(decorator_list=decorators):
-            return any(ast.unparse(each).endswith("overload") for each in decorators)
+            return any(ast.unparse(decorator).endswith("overload") for decorator in decorators)
     return type(node).__name__ == "TypeAlias"
 
 
@@ -180,5 +182,5 @@ def _is_fallback(node: Node) -> bool:
         case ast.ExceptHandler(type=ast.expr() as caught):
             return bool(re.search("ImportError|ModuleNotFoundError", ast.unparse(caught)))
         case ast.FunctionDef(decorator_list=decorators) | ast.AsyncFunctionDef(decorator_list=decorators):
-            return any(ast.unparse(each).endswith("abstractmethod") for each in decorators)
+            return any(ast.unparse(decorator).endswith("abstractmethod") for decorator in decorators)
     return False

@@ -28,10 +28,12 @@ _RUST_BINDINGS = ("pyo3", "maturin", "napi", "neon", "wasm-bindgen", "magnus", "
 Search = Callable[[tuple[str, ...]], Sequence[str]]
 
 
-def out_of_reach(paths: Collection[str], steps: Sequence[CommandScope], tree: CommitTree) -> list[str]:
-    """Those of `paths` that none of the steps can exercise. In doubt, a file is within reach."""
+def unchecked_paths(paths: Collection[str], steps: Sequence[CommandScope], tree: CommitTree) -> list[str]:
+    """Return those of `paths` that none of the steps can exercise. A doubtful file is not among them."""
     search = cache(tree.containing)
-    found = [path for path in paths if steps and not _DATA.search(path) and not _plainly_reached(path, steps)]
+    found = [
+        path for path in paths if steps and not _DATA.search(path) and not _is_plainly_exercised(path, steps)
+    ]
     testers = [step for step in steps if not step.lints]
     # Looking up a name reads the whole project, so only the first few are.
     if any(_is_named(path, testers, search) for path in found[:_MAX_FILES_LOOKED_UP]):
@@ -39,7 +41,7 @@ def out_of_reach(paths: Collection[str], steps: Sequence[CommandScope], tree: Co
     return [path for path in found if not any(_may_start(path, step, search) for step in testers)]
 
 
-def _plainly_reached(path: str, steps: Sequence[CommandScope]) -> bool:
+def _is_plainly_exercised(path: str, steps: Sequence[CommandScope]) -> bool:
     return any(
         (step.language is None and (path.startswith(step.folder) or step.folder.startswith(("/", ".."))))
         or (step.language == language(path) and path.startswith(step.folder))
@@ -48,7 +50,7 @@ def _plainly_reached(path: str, steps: Sequence[CommandScope]) -> bool:
 
 
 def _is_named(path: str, testers: Sequence[CommandScope], search: Search) -> bool:
-    """Whether code that is tested names the file, as it would a script that it calls."""
+    """Return whether code that is tested names the file, as it would a script that it calls."""
     return any(
         other != path and other.startswith(step.folder) and step.language in (None, language(other))
         for step in testers

@@ -23,7 +23,7 @@ def is_remote(host, port=None):
 
 
 def watch(test):
-    """Put down to `test` the first thing that is missed from now on."""
+    """Attribute to `test` the first program or host that is not found from now on."""
     is_first, WATCHED[:] = not WATCHED, [test]
     if is_first:
         install()

@@ -55,14 +55,16 @@ def pytest_runtest_protocol(item):
 
 
 def run_in_child(item):
-    """The test's reports; none if its process died."""
+    """Run a test in a forked process, and return its reports; none if the process died."""
     path = os.path.join(os.path.dirname(os.path.abspath(__file__)), f"apart-{os.getpid()}.json")
     child = os.fork()
     if not child:
         try:
             serialize = item.config.hook.pytest_report_to_serializable
             reports = runtestprotocol(item, log=False, nextitem=None)
-            text = json.dumps([serialize(config=item.config, report=each) for each in reports], default=repr)
+            text = json.dumps(
+                [serialize(config=item.config, report=report) for report in reports], default=repr
+            )
             with open(path, "w") as file:
                 file.write(text)
         finally:

@@ -21,6 +21,7 @@ REPORT = "{}/{}".format("nested" if NESTED else "reports", os.getpid())
 
 
 def outcomes(result, started):
+    """Yield each test's name, outcome, error and innermost frame from a unittest result."""
     ended = {}
     for test, _ in result.skipped + result.expectedFailures:
         ended[test.id()] = ("skipped", "", "")
@@ -38,7 +39,7 @@ def outcomes(result, started):
 
 
 def flattened(suite):
-    return [suite] if hasattr(suite, "id") else [test for each in suite for test in flattened(each)]
+    return [suite] if hasattr(suite, "id") else [test for part in suite for test in flattened(part)]
 
 
 def in_child(function, *arguments):
@@ -71,7 +72,8 @@ def run_selection(runner, suite, run_and_report, plain_run):
     return plain_run(runner, TestSuite())
 
 
-def watch(runner):
+def watch_unittest(runner):
+    """Patch `unittest.runner` so that it records its results, and runs only the selected tests."""
     plain_run, plain_start = runner.TextTestRunner.run, runner.TextTestResult.startTest
 
     def start(result, test):
@@ -137,21 +139,30 @@ def extend_tox(manager):
         manager.Plugin.load_plugins = load
 
 
-WATCHERS = {"unittest.runner": watch, "tox.plugin.manager": extend_tox}
+WATCHERS = {"unittest.runner": watch_unittest, "tox.plugin.manager": extend_tox}
 
 
 class WhenImported:
-    """Importing unittest up front would slow every process, and spoil tests of what gets imported."""
+    """An import hook that calls a function with each watched module, once that has been imported.
+
+    Importing unittest up front would slow every process, and spoil tests of what gets imported.
+    """
+
+    def __init__(self, watchers, skip=lambda name: False):
+        self.watchers, self.skip = watchers, skip
 
     def find_spec(self, name, path=None, target=None):
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in WATCHERS else None
+        if name not in self.watchers or self.skip(name):
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
         if spec and spec.loader:
             execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (execute(module), WATCHERS[name](module))
+            spec.loader.exec_module = lambda module: (execute(module), self.watchers[name](module))
         return spec
 
 
-def run_the_one_that_we_hide():
+def run_hidden_sitecustomize():
+    """Run the project's or the system's own `sitecustomize`, which this file hides."""
     elsewhere = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
     if spec and spec.loader:
@@ -160,12 +171,14 @@ def run_the_one_that_we_hide():
 
 def start_tracing(path):
     spec = importlib.util.spec_from_file_location("orchestra_trace", path)
-    spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.install(WhenImported)
 
 
 if __name__ == "sitecustomize":
     os.environ["ORCHESTRA_REPORT"] = REPORT
-    sys.meta_path.insert(0, WhenImported())
+    sys.meta_path.insert(0, WhenImported(WATCHERS))
     if "ORCHESTRA_TRACE" in os.environ:
         start_tracing(os.environ["ORCHESTRA_TRACE"])
-    run_the_one_that_we_hide()
+    run_hidden_sitecustomize()

@@ -9,7 +9,6 @@ as a doubt.
 # mypy: ignore-errors
 
 import atexit
-import importlib.machinery
 import os
 import sys
 
@@ -35,6 +34,8 @@ def read(path):
 
 
 class LineRecorder:
+    """Records which watched lines run in this process, and during which test."""
+
     def __init__(self):
         # By file name: each changed file's path in the clone, and the end of its path once installed.
         self.changed = {}
@@ -85,7 +86,7 @@ class LineRecorder:
         self.stale.add(own)
 
     def mark_untraced_modules(self):
-        """Those that were imported without their source being run: compiled ones, for example."""
+        """Mark the changed modules that were imported without their source being run, such as compiled ones."""
         for pairs in self.changed.values():
             for own, imported in pairs:
                 module = sys.modules.get(imported[:-3].replace("/__init__", "").replace("/", "."))
@@ -126,7 +127,7 @@ class LineRecorder:
             signal.signal(signal.SIGTERM, self.terminate)
 
     def load(self):
-        """A started `Coverage` from modules that nothing else in the process can see."""
+        """Return a started `Coverage`, from modules that nothing else in the process can see."""
         import warnings
 
         # Before Python 3.12 only the C tracer is fast, and the project's copy has the one that fits.
@@ -173,7 +174,7 @@ class LineRecorder:
         return coverage
 
     def narrow(self):
-        """coverage.py's tracer in pure Python is slow, so it is shown only the calls in changed files."""
+        """Show coverage.py's pure Python tracer only the calls in changed files, since it is slow."""
         function, names = sys.gettrace(), self.names
         if not MONITORING and hasattr(function, "__self__"):
             sys.settrace(
@@ -289,7 +290,7 @@ def pytest_plugin(pytest):
             if fixturedef.scope != "function":
                 trace.switch(before)
 
-    class Hurrying:
+    class FailFast:
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
         def pytest_cmdline_main(self, config):
             config.option.maxfail = 1
@@ -297,7 +298,7 @@ def pytest_plugin(pytest):
                 config.option.numprocesses, config.option.dist = 0, "no"
             yield
 
-    return Hurrying() if MUTANT else Tracing()
+    return FailFast() if MUTANT else Tracing()
 
 
 def watch_pytest(module):
@@ -371,26 +372,13 @@ def watch_subprocess(module):
 
 
 def switch_off_coverage(module):
-    """A thread has one trace function, and the project's own measurement would take it."""
+    """Disable the project's own coverage.py, which would take the thread's only trace function."""
     for method in ("start", "stop", "switch_context"):
         setattr(module.Coverage, method, lambda *arguments: None)
 
 
-class WhenImported:
-    def __init__(self, watchers):
-        self.watchers = watchers
-
-    def find_spec(self, name, path=None, target=None):
-        if name not in self.watchers or (trace.loading and is_coverage(name)):
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (execute(module), self.watchers[name](module))
-        return spec
-
-
-def install():
+def install(import_watcher):
+    """Start watching this process. `import_watcher` is the `WhenImported` class of `python_hook.py`."""
     watchers = {"_pytest.config": watch_pytest, "coverage.control": switch_off_coverage}
     if not MUTANT and hasattr(sys, "addaudithook"):
         watchers.update({"unittest.case": watch_cases, "unittest.suite": watch_suites})
@@ -404,9 +392,8 @@ def install():
         return
     for name in watchers.keys() & sys.modules.keys():
         watchers[name](sys.modules[name])
-    sys.meta_path.insert(0, WhenImported(watchers))
+    sys.meta_path.insert(0, import_watcher(watchers, skip=lambda name: trace.loading and is_coverage(name)))
 
 
 if __name__ == "orchestra_trace":
     trace = LineRecorder()
-    install()

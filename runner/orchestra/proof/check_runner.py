@@ -8,6 +8,7 @@ from itertools import count
 
 from orchestra.core.errors import SetupFailed
 from orchestra.core.events import Note
+from orchestra.core.notes import CheckProgress
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import one_line
 from orchestra.core.workspace import Workspace, Workspaces
@@ -32,6 +33,8 @@ _SIDES = {
 
 @dataclass(frozen=True)
 class CheckRunner:
+    """Runs a project's checks on any commit, each time in a fresh sandbox."""
+
     workspaces: Workspaces
     commands: Sequence[str]
     timeout: float
@@ -46,11 +49,17 @@ class CheckRunner:
         *,
         ignored: Sequence[str] = (),
         alone: Mapping[str, Collection[str]] | None = None,
+        watch: bool = False,
     ) -> dict[str, CheckRun]:
-        """The results of `commands`, or of all checks. A sandbox that dies is no fault of the change."""
+        """Return the results of `commands`, or of all checks, by command.
+
+        `side` names the run in progress reports, and `alone` has the tests of each command to run one by one.
+        `ignored` and `watch` are as for `run_check`. A sandbox that dies is no fault of the change, so the
+        run is tried once more.
+        """
         wanted = self.commands if commands is None else commands
         for _ in range(2):
-            runs = await self._attempt(side, commit, wanted, ignored, alone or {}) if wanted else {}
+            runs = await self._attempt(side, commit, wanted, ignored, alone or {}, watch) if wanted else {}
             if not (died := [run for run in runs.values() if run.problem == SANDBOX_DIED]):
                 return {command: run for command, run in runs.items() if command in wanted}
         raise died_twice(f"`{died[0].command}` ran on {_SIDES[side]}", died[0].log)
@@ -62,6 +71,7 @@ class CheckRunner:
         wanted: Collection[str],
         ignored: Sequence[str],
         alone: Mapping[str, Collection[str]],
+        watch: bool,
     ) -> dict[str, CheckRun]:
         commands = with_preparation(wanted, self.commands)
         runs = {}
@@ -69,30 +79,33 @@ class CheckRunner:
             async with checks_workspace(self.workspaces, f"checks-{side}", commit) as workspace:
                 for command in commands:
                     runs[command] = await self._check(
-                        workspace, side, command, ignored, alone.get(command, ())
+                        workspace, side, command, ignored, alone.get(command, ()), watch
                     )
                     if runs[command].problem == SANDBOX_DIED:
                         break
         except SetupFailed as error:
             problem = "the setup failed before it could run"
-            return {each: CheckRun(each, None, str(error), problem=problem, ran=False) for each in commands}
+            return {
+                command: CheckRun(command, None, str(error), problem=problem, ran=False)
+                for command in commands
+            }
         return runs
 
     async def _check(
-        self, workspace: Workspace, side: str, command: str, ignored: Sequence[str], alone: Collection[str]
+        self,
+        workspace: Workspace,
+        side: str,
+        command: str,
+        ignored: Sequence[str],
+        alone: Collection[str],
+        watch: bool,
     ) -> CheckRun:
         started = time.monotonic()
 
         def report(state: str, *, done: bool = False) -> None:
             text = f"`{one_line(command, 60)}` on {_SIDES[side]}: {state}"
             seconds = round(time.monotonic() - started, 1)
-            fields = {
-                "check": command,
-                "side": side.replace("head", "change"),
-                "seconds": seconds,
-                "done": done,
-            }
-            self.note("progress", {"text": text, **fields})
+            self.note(CheckProgress(text, command, side.replace("head", "change"), seconds, done))
 
         async def keep_reporting() -> None:
             for number in count():
@@ -105,9 +118,7 @@ class CheckRunner:
         try:
             seconds = APART_SECONDS if alone else 0
             arguments = workspace, command, self.timeout, self.redactor, ignored
-            run = await run_check(
-                *arguments, only=alone, apart_seconds=seconds, watch=side.startswith("base-")
-            )
+            run = await run_check(*arguments, only=alone, apart_seconds=seconds, watch=watch)
         finally:
             reporting.cancel()
         counts = run.counts

@@ -26,7 +26,7 @@ async def test_only_old_runs_whose_work_is_safe_go_unasked(buggy, home):
 
     async def removed(retention, unpublished=False, dry_run=False):
         done = await collect(home, retention, unpublished=unpublished, dry_run=dry_run)
-        return {names[run.id] for run in done.removed}, {names[each.id] for each in done.kept}
+        return {names[run.id] for run in done.removed}, {names[kept.id] for kept in done.kept}
 
     spared = {"unmerged", "stopped", "waiting"}
     assert await removed(3600, unpublished=True) == (set(), set())
@@ -48,13 +48,13 @@ async def test_work_that_only_the_checkpoints_hold_is_kept(buggy, home):
     run, _ = await Puppet(FIX, FINISH).run(buggy)
     buggy.rename(buggy.with_name("moved"))
     done = await collect(home, 0, unpublished=False, dry_run=False)
-    assert (done.removed, [each.id for each in done.kept]) == ([], [run.id])
+    assert (done.removed, [kept.id for kept in done.kept]) == ([], [run.id])
     assert len((await collect(home, 0, unpublished=True, dry_run=False)).removed) == 1
 
 
 def test_the_retention_is_the_flags_then_the_users(home):
     assert retention_of(None, home) == 30 * 86400
     home.config_file.write_text("retention: 2d\nmodel: anthropic\n")
-    assert [retention_of(each, home) for each in (None, "12h", "0")] == [2 * 86400, 12 * 3600, 0]
+    assert [retention_of(given, home) for given in (None, "12h", "0")] == [2 * 86400, 12 * 3600, 0]
     with pytest.raises(orchestra.UsageError, match="--older-than"):
         retention_of("soon", home)

@@ -48,7 +48,10 @@ def test_a_range_needs_no_forge(buggy):
     commit_files(buggy, CHANGE)
     with serving([say(REVIEW)]):
         result = json.loads(cli(buggy, "review", "main..topic", "--json", *OPTIONS).out)
-    assert [(each["path"], each["line"]) for each in result["findings"]] == [("calc.py", 2), ("check.py", 3)]
+    assert [(finding["path"], finding["line"]) for finding in result["findings"]] == [
+        ("calc.py", 2),
+        ("check.py", 3),
+    ]
     assert (result["status"], result["branch"]) == ("succeeded", None)
 
 
@@ -71,7 +74,7 @@ def test_what_cannot_be_reviewed_is_refused(buggy, hub, arguments, cause):
 def test_splitting_a_review_loses_no_word(pieces):
     text = "".join(pieces)
     summary, findings = split_review(text, {"a.py", "a b.py"})
-    assert sum(each.count("word") for each in (summary, *(f.body for f in findings))) == text.count("word")
+    assert sum(part.count("word") for part in (summary, *(f.body for f in findings))) == text.count("word")
 
 
 @pytest.mark.parametrize(
@@ -85,4 +88,4 @@ def test_splitting_a_review_loses_no_word(pieces):
 )
 def test_ways_to_name_a_line(place, expected):
     _, findings = split_review(f"- {place} multiplies.", {"src/calc.py", "a/util.py", "b/util.py"})
-    assert [(each.path, each.line) for each in findings] == expected
+    assert [(finding.path, finding.line) for finding in findings] == expected

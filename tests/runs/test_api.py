@@ -49,7 +49,7 @@ async def test_last_and_lists_are_by_repository(buggy, tmp_path):
     async def ids(**filters):
         return [row.id for row in await orchestra.list_runs(**filters)]
 
-    assert [(await orchestra.find(repo=each)).id for each in (buggy, other / "sub", None)] == [
+    assert [(await orchestra.find(repo=repo)).id for repo in (buggy, other / "sub", None)] == [
         first.id,
         second.id,
         second.id,

@@ -38,7 +38,7 @@ async def test_the_review_is_on_the_supervisors_model_unless_set(buggy, settings
     agents = [{"id": "coder"}, {"id": "lead", "model": OTHER}]
     with serving([FIX, FINISH]) as fake:
         run_state = await run(buggy, checks=[CHECK], agents=agents, supervisor="lead", **settings)
-    assert [f"anthropic/{each.model}" for each in fake.reviews] == models
+    assert [f"anthropic/{request.model}" for request in fake.reviews] == models
     assert (run_state.verified, bool(run_state.review), run_state.no_review) == (True, bool(models), "")
 
 

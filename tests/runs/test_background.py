@@ -112,6 +112,6 @@ async def test_a_detached_run_through_a_queue_a_sleep_a_death_and_a_cancel(buggy
         result = await first.wait()
     assert (result.status, [asked.step for asked in fake.requests]) == ("succeeded", [0, 1, 1])
     assert json.loads(Path(result.artifacts, "result.json").read_text())["status"] == "succeeded"
-    assert [each for each in await first.events() if each.kind == "run_started"][-1].data["settings"] == {
+    assert [event for event in await first.events() if event.kind == "run_started"][-1].data["settings"] == {
         "max_steps": 7
     }

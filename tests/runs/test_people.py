@@ -84,7 +84,9 @@ async def test_a_question_parks_the_run_until_it_is_answered(buggy, monkeypatch)
 
 async def test_of_two_who_ask_the_one_that_was_shown_gets_the_answer(buggy):
     def echo(request):
-        return next(each.text for each in request.messages if getattr(each, "name", "") == "ask_user")
+        return next(
+            message.text for message in request.messages if getattr(message, "name", "") == "ask_user"
+        )
 
     slow = Gate(use("ask_user", question="First?"))
 
@@ -103,7 +105,7 @@ async def test_of_two_who_ask_the_one_that_was_shown_gets_the_answer(buggy):
         assert (await run.wait()).reason == question
         await run.send(f"To {question}")
     assert (await run.wait()).status == "succeeded"
-    assert [each.text for each in model.requests[-1].messages[2:4]] == ["To First?", "To Second?"]
+    assert [message.text for message in model.requests[-1].messages[2:4]] == ["To First?", "To Second?"]
 
 
 async def test_a_live_run_is_steered_once_at_its_next_step(buggy):

@@ -32,7 +32,7 @@ async def test_a_resume_repeats_no_call_and_no_effect_and_tells_the_agent(buggy)
     assert "resumed" not in model.heard
     await run.resume(max_steps=9)
     result = await run.wait()
-    assert (result.status, [place_of(each)[1] for each in model.requests]) == ("succeeded", [0, 1, 2])
+    assert (result.status, [place_of(request)[1] for request in model.requests]) == ("succeeded", [0, 1, 2])
     assert git(buggy, "show", f"{result.branch}:log.txt") == "once"
     assert "gone, and so are ignored files and running processes" in model.heard
     assert "limits" in model.heard
@@ -99,7 +99,7 @@ async def test_only_one_of_two_resumes_drives(buggy):
     run, _ = await model.run(buggy, max_steps=1)
     rival = await orchestra.find(run.id, models={NAME: model})
     tries = await asyncio.gather(run.resume(max_steps=5), rival.resume(max_steps=5), return_exceptions=True)
-    assert sorted(type(each).__name__ for each in tries) == ["NoneType", "UsageError"]
+    assert sorted(type(attempt).__name__ for attempt in tries) == ["NoneType", "UsageError"]
     gate.opened.set()
     assert ((await run.wait()).status, len(model.requests)) == ("succeeded", 2)
 

@@ -60,7 +60,7 @@ async def test_spans_nest_from_the_run_to_each_call_also_after_a_resume(buggy, r
     assert nesting(first) == agents | {("invoke_agent coder", "execute_tool read_file")}
     assert nesting(received[len(first) :]) > agents
     chats = [
-        {each.key: each.value for each in span.attributes}
+        {attribute.key: attribute.value for attribute in span.attributes}
         for span in received
         if span.name.startswith("chat")
     ]

@@ -72,7 +72,7 @@ SECRET = replace(flagged("secret"), feedback="a secret")
 )
 def test_the_status_and_what_goes_back(work, status, doubts):
     assert status_of(work) == status
-    assert [each.kind for each in doubts_about(work)] == doubts
+    assert [doubt.kind for doubt in doubts_about(work)] == doubts
 
 
 def test_a_pull_request_needs_a_change():
@@ -91,7 +91,7 @@ def test_only_a_reason_that_the_reviewer_agrees_with_clears_a_weakening():
 
 def test_only_failed_checks_and_an_unmet_goal_go_back_twice():
     def again(first, second):
-        return [each.kind for each in doubts_about(second, doubts_about(first))]
+        return [doubt.kind for doubt in doubts_about(second, doubts_about(first))]
 
     assert again(change(FAILS), change(FAILS)) == ["checks"]
     assert again(change(review=UNMET), change(review=UNMET)) == ["unmet"]

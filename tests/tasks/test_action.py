@@ -29,7 +29,7 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 class Composite:
     def __init__(self, runner, job, **inputs):
         self.runner, self.job, self.failed = runner, job, False
-        defaults = {name: each["default"] for name, each in ACTION["inputs"].items()}
+        defaults = {name: declared["default"] for name, declared in ACTION["inputs"].items()}
         self.values = {f"inputs.{name}": value for name, value in (defaults | inputs).items()}
         self.values |= {"inputs.github-token": job.env["GITHUB_TOKEN"], "runner.temp": str(job.temp)}
 
@@ -155,8 +155,8 @@ def lint(repo):
 def test_the_written_workflow_passes_actionlint(buggy, watched):
     job = "jobs: {a: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}}\n"
     files = {
-        f".github/workflows/{n}.yml": f"name: {json.dumps(each)}\non: [push]\n{job}"
-        for n, each in enumerate(watched)
+        f".github/workflows/{n}.yml": f"name: {json.dumps(name)}\non: [push]\n{job}"
+        for n, name in enumerate(watched)
     }
     settings = {"model": "openai/gpt-5", "ci": {"label": "bot's job"}}
     commit_files(
@@ -184,7 +184,7 @@ def test_the_manuals_workflows_pass_actionlint(buggy):
         r"^```yaml\n(name: .*?)^```", (ROOT / "docs/github-actions.md").read_text(), re.M | re.S
     )
     files = {
-        f".github/workflows/{n}.yml": re.sub(r"YOUR_ORG/\S+", "./", each) for n, each in enumerate(blocks)
+        f".github/workflows/{n}.yml": re.sub(r"YOUR_ORG/\S+", "./", block) for n, block in enumerate(blocks)
     }
     commit_files(buggy, files | {"action.yml": (ROOT / "action.yml").read_text()})
     assert (len(blocks), lint(buggy).stdout) == (2, "")

@@ -151,7 +151,7 @@ def test_a_fork_is_reviewed_and_worked_on_but_never_pushed_to(hub, runner, tmp_p
     branches = git(hub.bare, "for-each-ref", "refs/heads")
     with serving([say("Fine.\n\n- new.py:1 is unused.")]):
         runner.answer(commented(hub, pull, "/orchestra review"), keep=False)
-    assert [(each["path"], each["line"]) for each in hub.review_comments] == [("new.py", 1)]
+    assert [(comment["path"], comment["line"]) for comment in hub.review_comments] == [("new.py", 1)]
     with serving([FIX, FINISH]):
         runner.answer(commented(hub, pull, "/orchestra fix add"), keep=False)
     assert "+    return a + b" in ours(hub, 1) and "x = 1" not in ours(hub, 1)

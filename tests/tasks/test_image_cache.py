@@ -35,7 +35,7 @@ def test_a_later_job_skips_the_setup_that_an_earlier_one_cached(buggy, home, tmp
         outputs.write_text("")
         arguments = ("ci", "--collect", tmp_path / "artifact", "--cache", cache)
         assert cli(buggy, *arguments, env={"GITHUB_OUTPUT": str(outputs)}).err == ""
-        sets_up = any("Setting up" in each.data["text"] for each in events_of(run_state, "progress"))
+        sets_up = any("Setting up" in event.data["text"] for event in events_of(run_state, "progress"))
         return run_state, sets_up, read_outputs(outputs).get("cache-key")
 
     first, sets_up, key = job()

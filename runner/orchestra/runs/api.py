@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from orchestra.config.run_options import build_request
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
@@ -52,11 +53,7 @@ def request_of(
     """Split the options of `start` into a request and the Python objects that go with it."""
     options = dict(options)
     extensions = _take_extensions(options)
-    flags = {field.name: options.pop(field.name) for field in fields(RunRequest) if field.name in options}
-    settings = {**_settings_of(team), **flags.pop("settings", {}), **options}
-    if flags.get("config"):
-        flags["config"] = Path(flags["config"])
-    return RunRequest(goal=goal, settings=settings, **flags), extensions
+    return build_request({**options, "goal": goal}, _settings_of(team)), extensions
 
 
 async def launch(

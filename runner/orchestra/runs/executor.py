@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.agents.inbox import Question, unread
-from orchestra.core.concurrency import uninterrupted as uninterrupted
+from orchestra.core.concurrency import uninterrupted
 from orchestra.core.crash import describe
 from orchestra.core.effects import Committed, ModelCalled, ToolUsed
 from orchestra.core.errors import (

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from orchestra.config.resolve import with_account, with_model
+from orchestra.config.run_options import resume_options
 from orchestra.config.schema import Agent, Group, Team
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import UsageError
@@ -12,7 +13,7 @@ from orchestra.core.text import suggest
 
 M = TypeVar("M", bound=Agent | Group)
 LIMITS = ("max_steps", "max_budget", "timeout", "max_routing_loops")
-CHANGEABLE = ("model", "account", *LIMITS)
+CHANGEABLE = tuple(option.name for option in resume_options() if option.is_setting)
 _OF_A_MEMBER = ("max_steps", "max_budget", "max_routing_loops")
 
 

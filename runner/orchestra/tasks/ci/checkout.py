@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestra.config.load import load_team
+from orchestra.config.run_options import build_request
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
 from orchestra.core.errors import OrchestraError
@@ -65,10 +66,10 @@ class CiCheckout:
 
     def request(self, budget_usd: float) -> RunRequest:
         """Return a request for a run of the default branch's team, spending at most `budget_usd`."""
-        settings: dict[str, Any] = {"model": self.inputs.model, "account": self.inputs.account}
+        options: dict[str, Any] = {"model": self.inputs.model, "account": self.inputs.account}
         if budget_usd < self.team.budget:
-            settings["max_budget"] = budget_usd
-        return RunRequest(repo=self.repository.root, settings=settings, team_from=self.tip, trust=True)
+            options["max_budget"] = budget_usd
+        return build_request({**options, "repo": self.repository.root, "team_from": self.tip, "trust": True})
 
 
 def job_id() -> int | None:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from orchestra.core.accounts import Price
+from orchestra.core.codec import to_data
 from orchestra.core.messages import Reply, Usage, UserMessage
 from orchestra.core.model import Request
 from orchestra.models.pool import ModelPool
@@ -17,8 +18,8 @@ def ask(text="Hello", **settings):
 
 
 class Notes(list):
-    def __call__(self, kind, data):
-        self.append((kind, data))
+    def __call__(self, payload):
+        self.append((payload.kind, to_data(payload)))
 
     def of(self, kind):
         return [data for each, data in self if each == kind]

@@ -2,6 +2,7 @@
 
 import itertools
 
+from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.secrets import Redactor
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -29,7 +30,7 @@ class Project:
             Environment(**environment),
             kind=kind,
             redactor=Redactor(secrets),
-            note=lambda kind, data: self.notes.append((kind, data)),
+            note=lambda payload: self.notes.append((payload.kind, to_data(payload))),
             home=home,
             **(pool or {}),
         )
@@ -46,7 +47,7 @@ class Project:
         return {each.path: each.kind for each in self.history.changes(self.base, self.main.head)}
 
     def noted(self, kind):
-        return [data for each, data in self.notes if each == kind]
+        return [data for noted, data in self.notes if noted == kind]
 
     def setups(self):
         return sum(note["text"].startswith("Setting up") for note in self.noted("progress"))

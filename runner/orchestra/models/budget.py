@@ -10,10 +10,10 @@ from typing import TypeVar
 from uuid import uuid4
 
 from orchestra.core.accounts import Account
-from orchestra.core.codec import to_data
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
+from orchestra.core.notes import Charged
 from orchestra.journal.ledger import Ledger, LedgerEntry
 from orchestra.models.choice import Cap, Spend
 from orchestra.models.pricing import Catalogue, assumed_rates, price_advice
@@ -138,8 +138,7 @@ class Budget:
         return await self._ask(lambda ledger: ledger.admit(account.id, rate))
 
     def note_charge(self, entry: LedgerEntry, reason: str) -> None:
-        charge = {"agent": entry.agent, "model": entry.model, "usage": to_data(entry.usage)}
-        self._note("charge", {**charge, "cost_usd": entry.cost_usd, "reason": reason, "caps": [*entry.caps]})
+        self._note(Charged(entry.agent, entry.model, entry.usage, entry.cost_usd, reason, entry.caps))
 
     async def close(self) -> None:
         await asyncio.to_thread(self._clerk.shutdown)

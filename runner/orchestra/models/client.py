@@ -9,6 +9,7 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.events import Note
 from orchestra.core.messages import Reply, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request, Scripted
+from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.models.budget import Budget, Reservation
 from orchestra.models.choice import Cap
 from orchestra.models.estimate import InputBound
@@ -72,12 +73,12 @@ class ModelClient:
         self._paused_until[key] = max(self._paused_until.get(key, 0), time.monotonic() + seconds)
 
     def progress(self, text: str) -> None:
-        self._note("progress", {"text": text})
+        self._note(ProgressNote(text))
 
     def warn(self, text: str) -> None:
         if text not in self._warnings:
             self._warnings.add(text)
-            self._note("warning", {"text": text})
+            self._note(WarningNote(text))
 
     async def close(self) -> None:
         for adapter in await asyncio.gather(*self._adapters.values(), return_exceptions=True):

@@ -7,6 +7,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 from orchestra.core.errors import SetupFailed
+from orchestra.core.notes import HostsUsed, NetworkRefused
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert, one_line
 from orchestra.environment import package_managers, services
@@ -209,16 +210,16 @@ class Builder:
         """Notes the connections refused since the last call, and returns a sentence for each."""
         sentences = []
         for refusal in site.new_refusals():
-            sentences.append(self.redact(str(refusal)))
-            details = {"host": self.redact(refusal.host), "port": refusal.port, "setting": refusal.setting}
-            self.recipe.note("network_refused", {**details, "workspace": workspace, "text": sentences[-1]})
+            text, host = self.redact(str(refusal)), self.redact(refusal.host)
+            self.recipe.note(NetworkRefused(text, host, refusal.port, refusal.setting, workspace))
+            sentences.append(text)
         return sentences
 
     def _learn(self, hosts: frozenset[str]) -> None:
         known = hosts | (self._hosts or frozenset())
         if known != self._hosts:
             self._hosts = known
-            self.recipe.note("hosts_used", {"hosts": sorted(known)})
+            self.recipe.note(HostsUsed(tuple(sorted(known))))
 
     async def _save(self, site: LiveSandbox, snapshots: Snapshots, claim: ExitStack) -> None:
         with claim:

@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 
 from orchestra.core.text import one_line
 
-NOTE = "left_out"
-"""The kind of note that maps paths to `CAUSES`. An empty cause withdraws an earlier one."""
 CAUSES = {
     "ignored": "Git ignores {}. Use another path or change .gitignore; delete what is not needed.",
     "submodule": "Edits inside a submodule cannot be kept: {}. Undo them, and say what has to change there.",

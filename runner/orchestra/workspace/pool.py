@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor
 from orchestra.environment.network import host_network
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -78,12 +78,12 @@ class SandboxWorkspaces:
     def _note_from_any_thread(self) -> Note:
         loop, loop_thread = asyncio.get_running_loop(), threading.get_ident()
 
-        def note(kind: str, data: Mapping[str, Any]) -> None:
+        def note(payload: Payload) -> None:
             if threading.get_ident() != loop_thread:
                 # An image may still be building when the loop has closed.
                 with suppress(RuntimeError):
-                    loop.call_soon_threadsafe(note, kind, data)
+                    loop.call_soon_threadsafe(note, payload)
             elif not self._closed:
-                self._note(kind, data)
+                self._note(payload)
 
         return note

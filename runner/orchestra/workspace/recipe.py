@@ -7,6 +7,7 @@ from functools import cached_property
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.environment.detect import setup_after_change
 from orchestra.repo import lfs
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -62,10 +63,10 @@ class Recipe:
             self.snapshots = Snapshots(self.home, self.history, ingredients)
 
     def progress(self, text: str) -> None:
-        self.note("progress", {"text": text})
+        self.note(ProgressNote(text))
 
     def warn(self, text: str) -> None:
-        self.note("warning", {"text": text})
+        self.note(WarningNote(text))
 
     def setup_for(self, commit: str, *, offline: bool) -> tuple[str, ...] | None:
         """The setup of a commit whose dependency files differ from the base's; None for any other."""

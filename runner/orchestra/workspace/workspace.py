@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from orchestra.core.errors import RunFailed, ToolError
+from orchestra.core.notes import FilesLeftOut
 from orchestra.core.text import inert, one_line
 from orchestra.core.workspace import CommandResult
 from orchestra.repo.packs import BadPack
 from orchestra.workspace.builder import Builder
 from orchestra.workspace.clone import Checkpoint
-from orchestra.workspace.left_out import NOTE, describe, describe_output
+from orchestra.workspace.left_out import describe, describe_output
 from orchestra.workspace.live_sandbox import LiveSandbox
 from orchestra.workspace.output import run_redacted
 from orchestra_sandbox.errors import OperationFailed, SandboxDied, SandboxError
@@ -184,7 +185,7 @@ class SandboxWorkspace:
         site.left_out = {builder.redact(inert(path)): cause for path, cause in taken.left_out.items()}
         new = {path: cause for path, cause in site.left_out.items() if before.get(path) != cause}
         if changed := dict.fromkeys(before.keys() - site.left_out.keys(), "") | new:
-            builder.recipe.note(NOTE, {"workspace": self.name, "files": changed})
+            builder.recipe.note(FilesLeftOut(self.name, changed))
         self._tell_left_out(builder, taken.left_out)
         self._left_out_told = set(taken.left_out.items())
 

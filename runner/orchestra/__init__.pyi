@@ -42,12 +42,12 @@ from .journal.store import RunRow as RunRow
 from .records.divergence import ReplayResult as ReplayResult
 from .records.fetch import Fetched as Fetched
 from .report.result import RunResult as RunResult
+from .runs.api import block as block
 from .runs.api import fetch as fetch
 from .runs.api import find as find
 from .runs.api import list_runs as list_runs
+from .runs.api import run as run
 from .runs.api import start as start
-from .runs.blocking import block as block
-from .runs.blocking import run as run
 from .runs.handle import Run as Run
 from .tools.function import FunctionTool as FunctionTool
 

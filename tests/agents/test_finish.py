@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestra.agents.control_tools import FINISH
 from orchestra.agents.outcome import OUTCOMES, Outcome, outcome_named, worst_of
-from orchestra.runs.extensions import Extensions
+from orchestra.core.extensions import Extensions
 from tests.support.providers import call
 from tests.support.runs import events_of
 from tests.support.shapes import play, talker, write

@@ -4,7 +4,7 @@ import pytest
 
 from orchestra.agents.routers import Route
 from orchestra.core.errors import UsageError
-from orchestra.runs.extensions import Extensions
+from orchestra.core.extensions import Extensions
 from tests.support.providers import call, quota, say
 from tests.support.repos import write_files
 from tests.support.runs import by_agent, resume, serving

@@ -1,9 +1,9 @@
 import pytest
 
+from orchestra.core.extensions import Extensions
 from orchestra.core.messages import Reply, Usage
 from orchestra.evals.ask import SingleModel
 from orchestra.evals.shared_budget import OutOfMoney, Share
-from orchestra.runs.extensions import Extensions
 from tests.support.pools import Scripted
 
 

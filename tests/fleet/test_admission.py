@@ -8,8 +8,7 @@ from orchestra.core.home import OrchestraHome
 from orchestra.fleet.admission import admit
 from orchestra.records import transfer
 from orchestra.repo.repository import Repository
-from orchestra.runs.creation import create
-from orchestra.runs.prepare import prepare_for_workers
+from orchestra.runs.prepare import create, prepare_for_workers
 from tests.support.providers.server import KEY
 from tests.support.repos import git
 from tests.support.runs import MODEL

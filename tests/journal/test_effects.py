@@ -5,7 +5,7 @@ import pytest
 
 from orchestra.core.effects import Remembered
 from orchestra.core.errors import LimitReached, RunFailed, UsageError
-from orchestra.core.status import Status
+from orchestra.core.status import ReachedLimit, Status
 from orchestra.journal.journal import Journal
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.scope import Scope
@@ -63,7 +63,7 @@ async def test_only_an_exact_effect_is_done_again_for_other_inputs(reopen):
 
 async def test_a_suspension_is_not_a_result(reopen):
     async def stop():
-        raise LimitReached("Out of steps")
+        raise LimitReached("Out of steps", ReachedLimit("max_steps", "run", 1, 1))
 
     with pytest.raises(LimitReached):
         await reopen().effect("work", stop)

@@ -35,7 +35,7 @@ async def test_the_output_limit_shrinks_to_what_is_left_and_then_the_run_stops(h
 
 
 async def test_a_cap_stops_only_those_under_it(home):
-    workflow = [Cap("workflow `review`", 1.0)]
+    workflow = [Cap("workflow", "review", 1.0)]
     async with open_pool(home, {"x/m": Scripted()}) as (pool, _):
         await pool.for_agent(CODER, workflow).complete(ask())
         with pytest.raises(AgentLimitReached, match=r"workflow `review`.*--agent.*--max-budget"):
@@ -58,7 +58,7 @@ async def test_a_call_waits_for_what_another_holds_instead_of_failing(home):
 
 
 async def test_a_resumed_run_goes_on_counting_for_the_run_and_each_cap(home):
-    model, cap = Scripted(), Cap("agent `coder`", 1.0)
+    model, cap = Scripted(), Cap("agent", "coder", 1.0)
     spent = [Spend(None, 0.7, [cap.name]), Spend(None, 1.0)]
     async with open_pool(home, {"x/m": model}, max_budget=2.5, spent=spent) as (pool, _):
         await pool.for_agent(CODER, [cap]).complete(ask())

@@ -9,13 +9,12 @@ from pathlib import Path
 from unittest import mock
 
 from orchestra.config.run_request import RunRequest
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
-from orchestra.runs.creation import create
 from orchestra.runs.executor import drive
-from orchestra.runs.extensions import Extensions
-from orchestra.runs.prepare import prepare
+from orchestra.runs.prepare import create, prepare
 from tests.support.providers import FakeProvider, call
 
 MODEL = "anthropic/claude-sonnet-5-5"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestra.runs.extensions import Extensions
+from orchestra.core.extensions import Extensions
 from orchestra.tools.function import FunctionTool
 from tests.support.providers import call, finish
 from tests.support.repos import commit_files

@@ -17,7 +17,7 @@ async def get_plan_approved(context: Context, group: Group, goal: str) -> str:
     task = f"{goal}\n\n{prompt('plan')}"
     while True:
         plan = await _plan(planner, task)
-        reply = await context.services.people.approval(context.scope, plan)
+        reply = await context.services.inbox.approval(context.scope, plan)
         if reply.kind == "approve":
             break
         response = (

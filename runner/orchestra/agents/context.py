@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from orchestra.agents.control_tools import ControlTool
 from orchestra.agents.outcome import Outcome
@@ -15,12 +15,24 @@ from orchestra.core.errors import AgentFailed, Suspension
 from orchestra.core.proof import Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
-from orchestra.models.choice import Cap
+from orchestra.models.choice import Cap, CapKind
 
 T = TypeVar("T")
 Member = Agent | Group
 Work = Callable[[str], Awaitable[Outcome]]
 """A started member: a function from a task to its outcome."""
+
+
+class Members(Protocol):
+    """The functions of `agents/members.py`. They use topologies, which use `Context`, so it is given them."""
+
+    async def start_member(self, context: "Context", member: Member) -> Work: ...
+
+    async def task_with_state(self, context: "Context", member: Member, task: str) -> str: ...
+
+    async def run_all(
+        self, context: "Context", jobs: Sequence[tuple[Member, str]], *, may_fail: bool
+    ) -> list[Outcome]: ...
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class Context:
     """
 
     services: RunServices
+    members: Members
     scope: Scope
     workspace: Workspace
     state: MutableMapping[str, Any]
@@ -52,8 +65,8 @@ class Context:
         failure is returned as an outcome instead of raised.
         """
         catches = may_fail or member.on_error == "continue"
-        kind = "agent" if isinstance(member, Agent) else "workflow"
-        cap = () if member.max_budget is None else (Cap(f"{kind} `{member.id}`", member.max_budget),)
+        kind: CapKind = "agent" if isinstance(member, Agent) else "workflow"
+        cap = () if member.max_budget is None else (Cap(kind, member.id, member.max_budget),)
         inner = replace(
             self,
             scope=self.scope.child(member.id),
@@ -70,12 +83,7 @@ class Context:
 
     async def run_all(self, jobs: Sequence[tuple[Member, str]], *, may_fail: bool = False) -> list[Outcome]:
         """Run members in parallel from the current files and state, then merge both in the jobs' order."""
-        from orchestra.agents.merge import merge_all
-        from orchestra.agents.parallel_work import fan_out
-
-        branches = await fan_out(self, jobs, may_fail=may_fail)
-        await merge_all(self, branches)
-        return [branch.outcome for branch in branches]
+        return await self.members.run_all(self, jobs, may_fail=may_fail)
 
     async def remember(self, name: str, find: Callable[[], Awaitable[object]]) -> Any:
         """Call `find` and record its JSON result. A resumed run gets that result without the call."""
@@ -167,19 +175,15 @@ class Invocation:
 
     async def give(self, task: str) -> Outcome:
         """Give the member a task, and return its outcome. The task's start and end are recorded."""
-        # Members and topologies seat other members, so they can only be imported from here once we exist.
-        from orchestra.agents.members import start_member, task_with_state
-
         context, member = self.context, self.member
 
         async def give() -> TaskGiven:
-            return TaskGiven(
-                context.services.redact(await task_with_state(context, member, task)), context.workspace.head
-            )
+            text = await context.members.task_with_state(context, member, task)
+            return TaskGiven(context.services.redact(text), context.workspace.head)
 
         given = await context.scope.effect("task", give, inputs=task, workspace=context.workspace)
         try:
-            self._work = self._work or await start_member(context, member)
+            self._work = self._work or await context.members.start_member(context, member)
             outcome = await self._work(given.text)
             if outcome.failed:
                 raise AgentFailed(outcome.text)
@@ -202,7 +206,7 @@ class Invocation:
             head = context.workspace.head
             files: tuple[str, ...] = ()
             if head != given.head and context.writes(self.member):
-                changes = await asyncio.to_thread(context.services.history.changes, given.head, head)
+                changes = await asyncio.to_thread(context.services.checkpoints.changes, given.head, head)
                 files = tuple(change.path for change in changes)
             return TaskEnded(
                 outcome.text, outcome.title, files, outcome.failed, outcome.outcome, outcome.test_changes

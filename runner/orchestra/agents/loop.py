@@ -112,7 +112,7 @@ class AgentLoop:
         )
 
     async def _has_changed_files(self) -> Remembered:
-        checkpoints = self._services.history
+        checkpoints = self._services.checkpoints
         return Remembered(
             bool(
                 await asyncio.to_thread(checkpoints.changes, checkpoints.base, self._executor.workspace.head)
@@ -163,7 +163,7 @@ class AgentLoop:
         await self._services.before_call()
         try:
             with self._services.limits.step(self._agent):
-                messages = self._services.people.steering(self._known_messages)
+                messages = self._services.inbox.steering(self._known_messages)
                 messages = tuple(
                     replace(message, text=self._services.redact(message.text)) for message in messages
                 )

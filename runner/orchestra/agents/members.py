@@ -12,8 +12,11 @@ from orchestra.agents.control_tools import FINISH, ControlTool
 from orchestra.agents.delegation import Delegation
 from orchestra.agents.inbox import AskUser
 from orchestra.agents.loop import AgentLoop
+from orchestra.agents.merge import merge_all
 from orchestra.agents.model_choice import choice_of
 from orchestra.agents.optional_rounds import optional_round_fits
+from orchestra.agents.outcome import Outcome
+from orchestra.agents.parallel_work import fan_out
 from orchestra.agents.prompt_files import system_prompt
 from orchestra.agents.state import fill, other_state
 from orchestra.agents.tool_executor import ToolExecutor
@@ -50,6 +53,13 @@ async def start_member(context: Context, member: Member) -> Work:
     return (await _start_agent_loop(context, member, controls, supervisor_prompt)).turn
 
 
+async def run_all(context: Context, jobs: Sequence[tuple[Member, str]], *, may_fail: bool) -> list[Outcome]:
+    """Run members in parallel, merge their work, and return their outcomes."""
+    branches = await fan_out(context, jobs, may_fail=may_fail)
+    await merge_all(context, branches)
+    return [branch.outcome for branch in branches]
+
+
 async def task_with_state(context: Context, member: Member, task: str) -> str:
     """Return the task, followed by any shared state that the agent's instruction does not include."""
     if not isinstance(member, Agent) or member.kind:
@@ -60,7 +70,7 @@ async def task_with_state(context: Context, member: Member, task: str) -> str:
 
 async def _change_so_far(context: Context, agent: Agent) -> str:
     """Return the team's diff, for an agent that can read files but has no shell to run Git in."""
-    checkpoints, head, tools = context.services.history, context.workspace.head, agent.tools or ()
+    checkpoints, head, tools = context.services.checkpoints, context.workspace.head, agent.tools or ()
     if head == checkpoints.base or "read_file" not in tools or "shell" in tools:
         return ""
     patch = await asyncio.to_thread(checkpoints.patch, checkpoints.base, head, binary=False)
@@ -78,7 +88,7 @@ async def _start_agent_loop(
     output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
     names = agent.tools or ()
     tools = await services.toolbox.tools(agent.id, names, output_limit)
-    asks = [AskUser(services.people)] if "ask_user" in names or services.team.ask_user else []
+    asks = [AskUser(services.inbox)] if "ask_user" in names or services.team.ask_user else []
     board = [
         whiteboard.WhiteboardTool(name, services.redact, output_limit)
         for name in names
@@ -93,7 +103,7 @@ async def _start_agent_loop(
         )
         specs = (*(tool.spec for tool in tools), *(control.spec for control in controls))
         _warn_of_missing_tools(context, agent, [spec.name for spec in specs])
-        return AgentStarted(services.redact(system), specs, tuple(sorted(services.people.delivered)))
+        return AgentStarted(services.redact(system), specs, tuple(sorted(services.inbox.delivered)))
 
     started = await context.scope.effect("start", start, inputs=agent.id)
     executor = ToolExecutor(services, context.scope, context.workspace, tools, controls, output_limit)

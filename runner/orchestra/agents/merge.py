@@ -34,7 +34,7 @@ async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
             reason = f"The work of `{branch.id}` could not be merged: {failure}"
             text = f"{reason} It is kept at {await keep(context, branch, reason)}."
             branch.outcome = replace(branch.outcome, text=text, files=(), failed=True, signal=None)
-            failures += [] if branch.seat.catches else [text]
+            failures += [] if branch.invocation.catches else [text]
     if merged:
         await context.adopt(files)
     for branch in branches:
@@ -46,11 +46,11 @@ async def merge_all(context: Context, branches: Sequence[Branch]) -> None:
 
 async def _merge(context: Context, ours: str, branch: Branch, earlier: Sequence[Branch]) -> str:
     """Merge a branch into the commit `ours`, and return the resulting commit."""
-    theirs, scope = str(branch.commit), branch.seat.context.scope
+    theirs, scope = str(branch.commit), branch.invocation.context.scope
     workspace = context.services.forks.open(f"{scope.path}/merge", ours)
 
     async def merge() -> Merged:
-        result = await asyncio.to_thread(context.services.history.merge, ours, theirs)
+        result = await asyncio.to_thread(context.services.checkpoints.merge, ours, theirs)
         await workspace.restore(result.commit)
         return Merged(branch.id, result.commit, result.conflicts)
 
@@ -97,7 +97,9 @@ async def _resolve(context: Context, branch: Branch, ours: str, merge: Merged, t
 
 async def _unresolved(context: Context, commit: str, merge: Merged, sides: tuple[str, str, str]) -> str:
     async def look() -> Remembered:
-        paths = await asyncio.to_thread(_paths_with_markers, context.services.history, commit, merge, *sides)
+        paths = await asyncio.to_thread(
+            _paths_with_markers, context.services.checkpoints, commit, merge, *sides
+        )
         return Remembered(one_line(", ".join(paths), 1000))
 
     return str((await context.scope.effect("markers", look, inputs=commit)).value)
@@ -124,7 +126,7 @@ def _paths_with_markers(
 
 def _merger_agent(context: Context, branch: Branch) -> Agent:
     """Return an agent to resolve conflicts, with the writer's model, and a shell only if the writer has one."""
-    writers = [agent for agent in agents_in(branch.seat.member) if context.writes(agent)]
+    writers = [agent for agent in agents_in(branch.invocation.member) if context.writes(agent)]
     source = next(
         (agent for agent in (*writers, *context.services.team.all_agents()) if not agent.kind), None
     )

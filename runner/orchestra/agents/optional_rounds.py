@@ -35,7 +35,7 @@ async def optional_round_fits(
         last = ModelCalled.of(next((call for call in reversed(calls) if call.agent == taker.id), calls[-1]))
         if not services.limits.has_room(taker, steps, seconds + steps * last.seconds):
             return False
-        own = () if taker.max_budget is None else (Cap(f"agent `{taker.id}`", taker.max_budget),)
+        own = () if taker.max_budget is None else (Cap("agent", taker.id, taker.max_budget),)
         model = services.models.for_agent(choice_of(taker), (*context.caps, *own))
         return await model.can_reply(steps, last.reply.usage.total if last.reply.usage else 0)
 

@@ -17,7 +17,7 @@ from orchestra.core.workspace import Workspace
 class Branch:
     """One member's part of some parallel work."""
 
-    seat: Invocation
+    invocation: Invocation
     task: str
     outputs: dict[str, Any] = field(default_factory=dict)
     """What it wrote to the shared state, which nobody else has seen yet."""
@@ -29,7 +29,7 @@ class Branch:
 
     @property
     def id(self) -> str:
-        return self.seat.member.id
+        return self.invocation.member.id
 
 
 async def fan_out(
@@ -41,9 +41,11 @@ async def fan_out(
     """
     branches = [Branch(context.seat(member, may_fail=may_fail), task) for member, task in jobs]
     for branch in branches:
-        branch.seat.context = replace(branch.seat.context, state=ChainMap(branch.outputs, context.state))
+        branch.invocation.context = replace(
+            branch.invocation.context, state=ChainMap(branch.outputs, context.state)
+        )
     keeps_files = not context.services.toolbox.read_only
-    writers = [branch for branch in branches if keeps_files and context.writes(branch.seat.member)]
+    writers = [branch for branch in branches if keeps_files and context.writes(branch.invocation.member)]
     snapshot = await _assign_workspaces(context, branches, writers, rivals)
     try:
         await context.together(_run_branch(context, branch) for branch in branches)
@@ -75,7 +77,7 @@ async def keep(context: Context, branch: Branch, reason: str) -> str | None:
             return None
         return Kept(await context.services.forks.keep(fork.name, fork.head), fork.head, reason)
 
-    kept = await branch.seat.context.scope.effect("keep", save)
+    kept = await branch.invocation.context.scope.effect("keep", save)
     drop(context, branch)
     return kept.ref if kept else None
 
@@ -98,11 +100,11 @@ async def _assign_workspaces(
     start, forks = await context.checkpoint(), context.services.forks
     if rivals or len(writers) > 1:
         for branch in writers:
-            invocation = branch.seat
+            invocation = branch.invocation
             branch.fork = forks.fork(invocation.context.scope.path, context.workspace, start, rival=rivals)
             branch.start, invocation.context = start, replace(invocation.context, workspace=branch.fork)
         return None
-    readers = [branch.seat for branch in branches if branch is not writers[0]]
+    readers = [branch.invocation for branch in branches if branch is not writers[0]]
     snapshot = forks.open(readers[0].context.scope.path, start)
     for invocation in readers:
         invocation.context = replace(invocation.context, workspace=snapshot)
@@ -110,18 +112,18 @@ async def _assign_workspaces(
 
 
 async def _run_branch(parent: Context, branch: Branch) -> None:
-    context, fork = branch.seat.context, branch.fork
+    context, fork = branch.invocation.context, branch.fork
     if fork is None:
-        branch.outcome = await branch.seat.give(branch.task)
+        branch.outcome = await branch.invocation.give(branch.task)
         return
     # Its model calls wait for its own sandbox, not for the parent's or a sibling's.
     warm_up = WarmUp(fork.start)
-    branch.seat.context = replace(
+    branch.invocation.context = replace(
         context, services=replace(context.services, before_call=warm_up.before_call)
     )
     async with context.services.forks.slot(parent.scope.path):
         try:
-            branch.outcome = await branch.seat.give(branch.task)
+            branch.outcome = await branch.invocation.give(branch.task)
             await warm_up.finish()
             commit = await context.checkpoint()
             branch.commit = None if commit == branch.start else commit

@@ -37,10 +37,10 @@ class RunServices:
     forks: ParallelWorkspaces
     plugins: Plugins
     home: OrchestraHome
-    history: CheckpointRepo
+    checkpoints: CheckpointRepo
     verifier: Verifier
     limits: TeamLimits
-    people: Inbox
+    inbox: Inbox
     redact: Redactor
     before_call: Callable[[], Awaitable[None]]
     """Starts the sandbox beside the first model call, and holds later calls until its setup has worked."""

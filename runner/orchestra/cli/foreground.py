@@ -11,10 +11,10 @@ from orchestra.cli.progress import ProgressPrinter
 from orchestra.cli.summary import print_outcome
 from orchestra.config.run_request import RunRequest
 from orchestra.core.concurrency import uninterrupted
+from orchestra.core.extensions import Extensions
 from orchestra.report.result import result_of
 from orchestra.report.run_state import RunState
 from orchestra.runs.api import find, launch
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.handle import Run
 from orchestra.runs.signals import until_signalled
 

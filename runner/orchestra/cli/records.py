@@ -120,11 +120,11 @@ def replay(name: str, sandbox: str | None, trust: bool | None, as_json: bool) ->
     """
     from orchestra.cli.foreground import wait_or_cancel
     from orchestra.cli.progress import ProgressPrinter
+    from orchestra.core.extensions import Extensions
     from orchestra.core.home import orchestra_home
     from orchestra.records.recording import ENDED
     from orchestra.runs.api import find
-    from orchestra.runs.extensions import Extensions
-    from orchestra.runs.replay import start_replay
+    from orchestra.runs.handle import start_replay
     from orchestra.runs.signals import until_signalled
 
     async def play() -> "ReplayResult | None":

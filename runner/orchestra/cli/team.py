@@ -18,10 +18,10 @@ from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_json
 from orchestra.core.environment import Environment
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, one_line
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 
 _ALWAYS_SHOWN = ("topology", "model", "max_steps", "max_budget", "timeout", "network")
 _SHOWN_APART = ("agents", "image", "setup", "checks")

@@ -13,11 +13,11 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.trust import grant, revoke, untrusted
 from orchestra.core.errors import Problem
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome, orchestra_home
 from orchestra.records import trust as record_trust
 from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
-from orchestra.runs.extensions import Extensions
 
 
 @click.command()

@@ -7,12 +7,12 @@ from orchestra.config.load import LoadedTeam, load_team
 from orchestra.config.risks import Risk
 from orchestra.config.run_request import RunRequest
 from orchestra.core.environment import Environment
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.environment.detect import resolve
 from orchestra.models.pricing import lowered_prices
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
-from orchestra.runs.extensions import Extensions
 
 
 @dataclass(frozen=True)

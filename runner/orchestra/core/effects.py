@@ -13,10 +13,6 @@ class Effect(Payload):
     """The result of an action that a resumed run reads from the journal instead of repeating."""
 
 
-def decode(event: Any) -> Effect:  # TRANSITIONAL: use Effect.of(event)
-    return Effect.of(event)
-
-
 @dataclass(frozen=True)
 class AgentStarted(Effect, kind="agent_started"):
     """An agent began a conversation with this system prompt and these tools."""

@@ -49,7 +49,7 @@ class LimitReached(Suspension):
 
     status = Status.LIMIT_REACHED
 
-    def __init__(self, text: str, limit: ReachedLimit | None = None) -> None:  # TRANSITIONAL: no default
+    def __init__(self, text: str, limit: ReachedLimit) -> None:
         super().__init__(text)
         self.limit = limit
 
@@ -71,7 +71,7 @@ class AgentFailed(OrchestraError):
 class AgentLimitReached(AgentFailed):
     """An agent, or the workflow around it, used up its own steps or budget."""
 
-    def __init__(self, text: str, limit: ReachedLimit | None = None) -> None:  # TRANSITIONAL: no default
+    def __init__(self, text: str, limit: ReachedLimit) -> None:
         super().__init__(text)
         self.limit = limit
 

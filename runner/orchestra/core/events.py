@@ -1,12 +1,13 @@
 """One entry of a run's journal. Artifacts, progress and reports are all views of these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orchestra.core.event_kinds import EventPayload
+    from orchestra.core.payload import Payload
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,5 @@ class Event:
         return decode(self.kind, self.data)
 
 
-Note = Callable[..., None]  # TRANSITIONAL: becomes Callable[[Payload], None]
+Note = Callable[["Payload"], None]
 """A function that adds a note to the journal, such as `Journal.note`."""
-
-
-def typed(note: Any, data: Mapping[str, Any] | None = None) -> "EventPayload":  # TRANSITIONAL
-    """Return the payload of a note that was given in either form."""
-    payload: EventPayload = note if data is None else Event(0, 0, 0, note, dict(data)).payload
-    return payload

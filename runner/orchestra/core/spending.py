@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
-from orchestra.core.codec import to_data
 from orchestra.core.effects import ModelCalled
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
@@ -74,11 +72,6 @@ class Spending:
             self.total = self.total.after(event)
             self.by_agent[bill.agent] = self.by_agent.get(bill.agent, Spent()).after(event)
             self.models[bill.agent] = bill.model
-
-
-def bill_of(event: Event) -> dict[str, Any] | None:  # TRANSITIONAL: use Bill.of
-    bill = Bill.of(event)
-    return to_data(bill) if bill else None
 
 
 def dollars(amount: float | None) -> str:

@@ -13,18 +13,18 @@ from orchestra.config.library import NoFiles
 from orchestra.config.load import load_team
 from orchestra.config.schema import Team
 from orchestra.core.errors import LimitReached, UsageError
-from orchestra.core.events import typed
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Reply, Stop, Usage, UserMessage
 from orchestra.core.model import Model, Request
 from orchestra.core.notes import Charged
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import encodable
 from orchestra.evals.results import total_cost
 from orchestra.evals.shared_budget import Share, with_budget
 from orchestra.journal.store import new_id
 from orchestra.models.spend_limits import run_limit
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
 from orchestra.runs.prepare import MAX_GOAL_LENGTH
 
@@ -96,8 +96,7 @@ class SingleModel:
         """Send a prompt and return the answer. Its cost is added to `allocation`, even if it fails."""
         costs: list[float | None] = []
 
-        def note(*args: Any) -> None:
-            payload = typed(*args)  # TRANSITIONAL
+        def note(payload: Payload) -> None:
             if isinstance(payload, Charged):
                 costs.append(payload.cost_usd)
                 allocation.add_assumed([payload.usage] if payload.cost_usd is None else [])

@@ -9,6 +9,7 @@ from orchestra.agents.outcome import INCOMPLETE
 from orchestra.agents.state import other_state
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
@@ -23,7 +24,6 @@ from orchestra.evals.schema import Judge
 from orchestra.evals.shared_budget import Share
 from orchestra.models.recorded import RecordedModel
 from orchestra.records.run_branch import patch_of
-from orchestra.runs.extensions import Extensions
 
 
 class CaseRun:

@@ -10,6 +10,7 @@ from typing import Any
 from orchestra.config.model_choice import provider_of
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.messages import Stop, Usage
 from orchestra.evals.ask import SingleModel, checked_prompt
 from orchestra.evals.evaluate import Evaluator
@@ -17,7 +18,6 @@ from orchestra.evals.results import AssertionResult, SuiteResult, total_cost
 from orchestra.evals.run_suite import OnCase, SuiteRun, planner_for
 from orchestra.evals.schema import Expected, Suite
 from orchestra.evals.shared_budget import DEFAULT_JOBS, Share, SharedBudget
-from orchestra.runs.extensions import Extensions
 
 MAX_MODELS = 16
 

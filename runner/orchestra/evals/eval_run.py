@@ -14,6 +14,7 @@ from orchestra.config.schema import USER_ONLY, Group, Team
 from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import RunFailed
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.notes import RunStarted
 from orchestra.core.status import Status
@@ -25,10 +26,8 @@ from orchestra.records.run_branch import history_of
 from orchestra.records.stored_settings import spends_of
 from orchestra.report.run_state import RunState
 from orchestra.runs.api import with_spare_tools
-from orchestra.runs.creation import create
 from orchestra.runs.executor import drive
-from orchestra.runs.extensions import Extensions
-from orchestra.runs.prepare import Prepared, prepare
+from orchestra.runs.prepare import Prepared, create, prepare
 from orchestra.runs.resume_options import members_of, with_member
 
 # An agent that went round in circles, or that had nobody to hand its failure to, failed by its own doing.

@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestra.agents.judge_score import stated_score
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.model import Model
 from orchestra.core.text import clip
 from orchestra.evals.ask import SingleModel
@@ -16,7 +17,6 @@ from orchestra.evals.parser import checked
 from orchestra.evals.results import AssertionResult, Response
 from orchestra.evals.schema import Expected, Judge
 from orchestra.evals.shared_budget import Share
-from orchestra.runs.extensions import Extensions
 
 _SYSTEM = (
     "You grade an answer by a rubric, and by nothing else: length and confidence earn nothing. You are given"

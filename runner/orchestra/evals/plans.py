@@ -12,6 +12,7 @@ from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import DEFAULT_BUDGET, ModelSettings, Team
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.errors import Problem, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
@@ -24,7 +25,6 @@ from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, run_conc
 from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
 
 

@@ -9,12 +9,12 @@ from orchestra.agents.model_choice import choice_of
 from orchestra.config.schema import Team
 from orchestra.core.concurrency import together
 from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.messages import Usage
 from orchestra.core.spending import dollars
 from orchestra.models.pricing import ASSUMED, Catalogue
 from orchestra.models.routes import ModelResolver, ModelRoute
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
 
 DEFAULT_JOBS = 4

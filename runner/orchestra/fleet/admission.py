@@ -11,6 +11,7 @@ from orchestra.config.schema import Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import RunStarted
 from orchestra.journal.store import Store
@@ -19,7 +20,6 @@ from orchestra.records.trust import grant, imported_risks
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.detach import require_detachable
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.resume import missing_tools
 from orchestra.runs.resume_options import changed, difference
 

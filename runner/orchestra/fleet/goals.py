@@ -21,8 +21,7 @@ from orchestra.records import transfer
 from orchestra.repo.git import NETWORK_TIMEOUT, lines
 from orchestra.repo.remotes import Login
 from orchestra.repo.repository import Repository
-from orchestra.runs.creation import create
-from orchestra.runs.prepare import prepare_for_workers
+from orchestra.runs.prepare import create, prepare_for_workers
 
 REFS = "refs/orchestra/schedules/"
 _MAX_BYTES = 4 * 2**20

@@ -22,6 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.fleet import goals
 from orchestra.fleet.client import TemporalFleet
@@ -31,7 +32,6 @@ from orchestra.fleet.server import TemporalServer, ignore_not_found
 from orchestra.fleet.workflows import task_timeout
 from orchestra.repo.repository import Repository
 from orchestra.runs.detach import require_detachable
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import prepare_for_workers
 
 # Of the runs that Temporal missed while it was down, only recent ones are started late.

@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestra.core.concurrency import finish_in_thread, uninterrupted
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import inert, one_line
@@ -23,7 +24,6 @@ from orchestra.records.secret_check import HoldsSecret
 from orchestra.records.transfer import RecordMoved
 from orchestra.report.run_state import RunState
 from orchestra.runs.executor import drive
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.notify import notify
 
 _RETRY_SECONDS = 1

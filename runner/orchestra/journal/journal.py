@@ -71,19 +71,20 @@ class Journal:
         with self._lock:
             return self._store.is_cancelled(self.run_id)
 
-    def note(self, payload: Payload | str, data: object = None) -> None:  # TRANSITIONAL: only a Payload
+    def note(self, payload: Payload) -> None:
         """Record a note: an event for people and reports, which a resumed run does not replay."""
-        self.append(payload, data)
+        self.append(payload)
 
-    def draft(self, payload: Payload | str, data: object = None, **place: Any) -> Event:  # TRANSITIONAL
+    def draft(self, payload: Payload, **place: Any) -> Event:
         """Return the event that `append` would add next, without storing it."""
-        kind, data = (payload, data) if isinstance(payload, str) else (payload.kind, payload)  # TRANSITIONAL
-        return Event(len(self.events) + 1, time.time(), round(self.elapsed, 3), kind, to_data(data), **place)
+        return Event(
+            len(self.events) + 1, time.time(), round(self.elapsed, 3), payload.kind, to_data(payload), **place
+        )
 
-    def append(self, payload: Payload | str, data: object = None, **place: Any) -> None:  # TRANSITIONAL
+    def append(self, payload: Payload, **place: Any) -> None:
         """Store an event and pass it to the listeners. `place` holds its other fields, such as `path`."""
         with self._lock:
-            event = self.draft(payload, data, **place)
+            event = self.draft(payload, **place)
             total = self.spending.total.after(event)
             row: dict[str, object] = {"steps": total.steps, "cost_usd": total.cost_usd}
             match event.payload:

@@ -11,6 +11,7 @@ import yaml
 from orchestra.config.run_request import RunRequest
 from orchestra.core.effects import ModelCalled
 from orchestra.core.errors import OrchestraError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
 from orchestra.environment.detect import resolve
@@ -22,7 +23,6 @@ from orchestra.records.run_branch import history_of
 from orchestra.repo.git import Git
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
 from orchestra.report.run_state import RunState
-from orchestra.runs.extensions import Extensions
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.config import trust
@@ -17,9 +16,10 @@ from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.errors import OrchestraError, RunFailed
-from orchestra.core.events import typed
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import NetworkRefused, ProgressNote, WarningNote
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.workspace import Workspaces
 from orchestra.journal.store import new_id
@@ -32,7 +32,6 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import uses_sandbox
 from orchestra.runs.sandboxes import host_variables, model_pool, open_workspaces, unchecked_pool
 from orchestra_sandbox import launch
@@ -174,8 +173,8 @@ class Doctor:
             await workspaces.close()
             CheckpointRepo.remove(repository, self._home, name)
 
-    def _note(self, *note: Any) -> None:  # TRANSITIONAL: takes one Payload
-        if isinstance(payload := typed(*note), ProgressNote | WarningNote | NetworkRefused):
+    def _note(self, payload: Payload) -> None:
+        if isinstance(payload, ProgressNote | WarningNote | NetworkRefused):
             self._progress(self._without_secrets(payload.text))
 
     def _without_secrets(self, text: str) -> str:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from orchestra.agents.model_choice import choice_of
 from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.spending import dollars
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge
@@ -14,7 +15,6 @@ from orchestra.journal.store import new_id
 from orchestra.models.live_test import ToolRoundTrip
 from orchestra.models.pool import ModelPool
 from orchestra.publish.destination import Destination
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.sandboxes import model_users
 
 # Any one of these lets a token open pull requests.

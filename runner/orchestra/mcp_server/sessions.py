@@ -11,6 +11,7 @@ from typing import Any
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.locks import locked
 from orchestra.core.messages import Reply, Usage, UserMessage
@@ -21,7 +22,6 @@ from orchestra.evals.ask import Answer, SingleModel, checked_prompt
 from orchestra.evals.shared_budget import OutOfMoney, Share
 from orchestra.evals.storage import read_stored, write_stored
 from orchestra.journal.store import new_id
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import model_pool
 
 

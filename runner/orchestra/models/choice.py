@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from orchestra.core.messages import Usage
+
+CapKind = Literal["agent", "workflow"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,14 @@ class ModelChoice:
 class Cap:
     """The `max_budget` of an agent or a workflow. Caps of the same name share one count."""
 
-    name: str
-    """As it reads in a sentence: "agent `coder`"."""
+    kind: CapKind
+    id: str
     max_budget: float
+
+    @property
+    def name(self) -> str:
+        """The name that the journal and messages use, such as "agent `coder`"."""
+        return f"{self.kind} `{self.id}`"
 
 
 @dataclass(frozen=True)

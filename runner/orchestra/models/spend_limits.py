@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from orchestra.core.accounts import Account
 from orchestra.core.errors import AgentLimitReached, LimitReached
 from orchestra.core.messages import Usage
+from orchestra.core.status import LimitScope, LimitSetting, ReachedLimit
 from orchestra.journal.ledger import Ledger
 from orchestra.models.choice import Cap
 from orchestra.models.pricing import ASSUMED, TieredPrice, dollars
@@ -20,7 +21,9 @@ class SpendLimit:
     title: str
     remedy: str
     limit: float
-    error: type[Exception] = LimitReached
+    setting: LimitSetting = "max_budget"
+    scope: LimitScope = "run"
+    owner: str = ""
     spent: float = 0.0
     held: float = 0.0
     """Reserved for calls under way."""
@@ -40,10 +43,13 @@ class SpendLimit:
             - 1
         )
 
-    def refusal(self, needed: float) -> Exception:
-        return self.error(
+    def refusal(self, needed: float) -> LimitReached | AgentLimitReached:
+        """Return the error for a call that could take `needed` dollars, and does not fit."""
+        error = AgentLimitReached if self.scope in ("agent", "workflow") else LimitReached
+        return error(
             f"{self.title} is {dollars(self.limit)}: {dollars(self.spent)} is spent, and the next call"
-            f" could take {dollars(needed)}. {self.remedy}"
+            f" could take {dollars(needed)}. {self.remedy}",
+            ReachedLimit(self.setting, self.scope, self.limit, self.spent, needed, self.owner),
         )
 
 
@@ -53,7 +59,9 @@ def run_limit(max_budget: float) -> SpendLimit:
 
 def cap_limit(cap: Cap, spent: float) -> SpendLimit:
     remedy = "To go on, resume with its id as --agent and a higher --max-budget."
-    return SpendLimit(f"The budget of {cap.name}", remedy, cap.max_budget, AgentLimitReached, spent)
+    return SpendLimit(
+        f"The budget of {cap.name}", remedy, cap.max_budget, "max_budget", cap.kind, cap.id, spent
+    )
 
 
 def account_limits(account: Account, ledger: Ledger) -> Iterator[SpendLimit]:
@@ -61,8 +69,11 @@ def account_limits(account: Account, ledger: Ledger) -> Iterator[SpendLimit]:
     for period, start in period_starts().items():
         if (limit := limits[period]) is not None:
             title = f"The {period} budget of account `{account.id}`"
-            remedy = f"Raise its `{period}_budget`, or resume when the period ends (at midnight UTC)."
-            yield SpendLimit(title, remedy, limit, LimitReached, *ledger.balance(account.id, start))
+            setting: LimitSetting = "daily_budget" if period == "daily" else "monthly_budget"
+            remedy = f"Raise its `{setting}`, or resume when the period ends (at midnight UTC)."
+            yield SpendLimit(
+                title, remedy, limit, setting, "account", account.id, *ledger.balance(account.id, start)
+            )
 
 
 def period_starts() -> dict[str, float]:

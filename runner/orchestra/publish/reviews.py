@@ -8,6 +8,7 @@ from orchestra.config import trust
 from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import BACKGROUND
@@ -21,7 +22,6 @@ from orchestra.publish.continue_branch import BranchRange, change_between, chang
 from orchestra.publish.destination import Destination, destination_of
 from orchestra.repo.repository import Repository
 from orchestra.report.findings import split_review
-from orchestra.runs.extensions import Extensions
 
 REVIEWER = "code-reviewer"
 _PULL = re.compile(r"[#!]?(\d{1,6})|(https?://\S+?)/(?:pulls?|-/merge_requests)/(\d+)(?:[/?#]\S*)?")

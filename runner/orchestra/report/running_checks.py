@@ -11,10 +11,6 @@ _SECONDS_BETWEEN_NOTES = 5
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-def is_check_note(event: Event) -> bool:  # TRANSITIONAL: use isinstance(event.payload, CheckProgress)
-    return isinstance(event.payload, CheckProgress)
-
-
 def is_interim(event: Event) -> bool:
     """Return whether the event reports a check that is still running, so that a later one replaces it."""
     return isinstance(event.payload, CheckProgress) and not event.payload.done

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from orchestra.config.run_options import build_request
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.store import RunRow, Store
 from orchestra.repo.find_repo import repository_at
 from orchestra.report.result import RunResult
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of
 from orchestra.runs.handle import Listener, Run
 

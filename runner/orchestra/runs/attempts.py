@@ -40,7 +40,7 @@ class _Attempt:
         """How much each reason to lose applies. The gravest comes first, so the lowest values win."""
         outcome, flags = self.branch.outcome, self.proof.flags if self.proof else ()
         # A run stored under the first rules must pick the same winner when it is resumed.
-        is_current = self.branch.seat.context.services.verdict_version > 1
+        is_current = self.branch.invocation.context.services.verdict_version > 1
         weighed = flags if is_current else ()
         evidence = self.proof.evidence if self.proof and is_current else Evidence()
         return {
@@ -108,10 +108,10 @@ async def _examine(number: int, team: Team, branch: Branch) -> _Attempt:
     Call this for one attempt at a time: checks side by side would compete for the processors, and each would
     check the base again.
     """
-    context = branch.seat.context
+    context = branch.invocation.context
     if not branch.commit or branch.outcome.failed:
         return _Attempt(number, team, branch, None, 0)
-    changes = await asyncio.to_thread(context.services.history.changes, branch.start, branch.commit)
+    changes = await asyncio.to_thread(context.services.checkpoints.changes, branch.start, branch.commit)
     lines = sum(max(1, change.added_lines + change.removed_lines) for change in changes)
     return _Attempt(number, team, branch, await context.check(branch.commit) if changes else None, lines)
 
@@ -145,7 +145,7 @@ async def _break_tie(context: Context, tied: Sequence[_Attempt], task: str) -> t
 
 async def _show(context: Context, attempt: _Attempt, room: int) -> str:
     """Return an attempt's report and diff for the judge, in about `room` characters."""
-    branch, checkpoints = attempt.branch, context.services.history
+    branch, checkpoints = attempt.branch, context.services.checkpoints
     patch = await asyncio.to_thread(checkpoints.patch, branch.start, branch.commit) if branch.commit else b""
     report, diff = clip(branch.outcome.text, room // 4), clip(patch.decode(errors="replace"), room * 3 // 4)
     return f"# Attempt {attempt.number}\n\n{report}\n\n{diff}"

@@ -20,8 +20,8 @@ def main(run_id: str, descriptor: str) -> int:
     ownership = Ownership(run_id, int(descriptor))
     _await_turn(home, run_id, options["slots"])
 
+    from orchestra.core.extensions import Extensions
     from orchestra.runs.executor import execute_and_notify
-    from orchestra.runs.extensions import Extensions
     from orchestra.runs.signals import until_signalled
 
     run_state = until_signalled(execute_and_notify(ownership, home, Extensions(), [], options["settings"]))

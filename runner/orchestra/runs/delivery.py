@@ -59,7 +59,7 @@ class Delivery:
         self._scope = context.scope
         self._workspace = context.workspace
         self._journal = context.services.journal
-        self._checkpoints = context.services.history
+        self._checkpoints = context.services.checkpoints
         self._verifier = verifier
         self._setup_done = setup_done
         self.left_out = ""

@@ -13,10 +13,10 @@ from typing import Any
 from orchestra.config.schema import Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.errors import RunFailed, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
-from orchestra.runs.extensions import Extensions
 
 
 def is_played_by_hand(team: Team) -> bool:

@@ -20,6 +20,7 @@ from orchestra.core.errors import (
     Waiting,
 )
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import ProgressNote, RunEnded, RunStarted, WarningNote
 from orchestra.core.secrets import Redactor
@@ -35,7 +36,6 @@ from orchestra.records.save import save
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.run_state import RunState
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.notify import notify
 from orchestra.runs.pipeline import Pipeline
 from orchestra.runs.resume_options import LIMITS
@@ -106,7 +106,7 @@ async def _execute_once(
     ending = await uninterrupted(asyncio.create_task(_save_and_close(run, ending)))
     services = run.context.services
     recording = asyncio.to_thread(
-        _record_end, journal, ending, run.context.state, services.redact, services.history, home
+        _record_end, journal, ending, run.context.state, services.redact, services.checkpoints, home
     )
     return await uninterrupted(asyncio.create_task(recording))
 
@@ -242,7 +242,7 @@ async def _catch_up(run: ActiveRun) -> None:
 
 async def _adopt_users_commits(run: ActiveRun) -> None:
     """Make a follow-up start from whatever the user has committed to the branch since."""
-    journal, checkpoints, workspace = run.journal, run.context.services.history, run.workspace
+    journal, checkpoints, workspace = run.journal, run.context.services.checkpoints, run.workspace
     if not (tip := await asyncio.to_thread(users_commit, checkpoints, run.spec.branch, journal.events)):
         return
     last = journal.payloads(Committed)[-1]

@@ -10,6 +10,7 @@ from orchestra.core.codec import to_data
 from orchestra.core.effects import AgentStarted, Heard, InboxMessage, Kept, Landed, ModelCalled, Published
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import Forked, Publishing, RunEnded
 from orchestra.core.spec import RunSpec
@@ -25,7 +26,6 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.commit_message import branch_name
 from orchestra.report.run_state import RunState
 from orchestra.runs import messages, resume
-from orchestra.runs.extensions import Extensions
 
 # The original's own endings, and what it did to its own branch and pull request.
 _NOT_INHERITED = (RunEnded, Landed, Publishing, Published)

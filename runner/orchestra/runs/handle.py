@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
@@ -18,7 +19,6 @@ from orchestra.journal.store import Store
 from orchestra.report.result import RunResult, result_of
 from orchestra.report.run_state import RunState
 from orchestra.runs import messages
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import Fleet, fleet_of, no_fleet
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestra.config.risks import environment_risks
 from orchestra.config.schema import USER_ONLY
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import WarningNote
 from orchestra.core.spec import BACKGROUND, VERDICT_VERSION, RunSpec
@@ -25,7 +26,6 @@ from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
 
 

@@ -45,7 +45,7 @@ class Pipeline:
         while True:
             work = await self._rounds.work_on(task)
             status = await self._deliver(work)
-            follow_up = await self._services.people.follow_up(self._context.scope)
+            follow_up = await self._services.inbox.follow_up(self._context.scope)
             if follow_up is None:
                 return await self._delivery.confirm(work, status, self._rounds.messages())
             task = prompt("follow_up", message="\n\n".join(message.text for message in follow_up.messages))

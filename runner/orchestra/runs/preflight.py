@@ -7,12 +7,12 @@ from orchestra.config.resolve import with_model
 from orchestra.config.rules import walk
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Group, Team
 from orchestra.core.errors import Problem, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.environment.services import require_backend
 from orchestra.publish.destination import destination_of
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.sandboxes import check_tools, routers_using
 from orchestra.runs.sandboxes import host_variables as host_variables
 from orchestra.runs.sandboxes import model_pool as model_pool

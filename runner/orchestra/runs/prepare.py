@@ -20,6 +20,7 @@ from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import PublishWarning, WarningNote
 from orchestra.core.payload import Payload
@@ -39,7 +40,6 @@ from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
-from orchestra.runs.extensions import Extensions
 
 MAX_GOAL_LENGTH = 200_000
 MAX_ATTEMPTS = 16

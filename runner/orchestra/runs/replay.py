@@ -12,6 +12,7 @@ from orchestra.core.codec import to_data
 from orchestra.core.effects import Committed, Effect, Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.spec import RunSpec
@@ -25,9 +26,7 @@ from orchestra.records.stored_settings import team_of
 from orchestra.records.trust import require_trust
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.fork import copy_commits, spec_after
-from orchestra.runs.handle import start_replay as start_replay  # Temporary: it has moved.
 from orchestra.runs.prepare import Prepared, create
 from orchestra.runs.resume import missing_tools
 
@@ -53,9 +52,7 @@ async def create_replay(
     sandbox: str | None = None,
     trust: bool = False,
 ) -> NewReplay:
-    """Store a replay of a run. Raise `UsageError`, and leave nothing behind, if it could not be executed
-    here.
-    """
+    """Store a replay of a run. Raise `UsageError`, and leave nothing behind, if it cannot run here."""
     events = await asyncio.to_thread(_events, run_id, home)
     run_state = RunState.of(events)
     if missing := list(missing_tools(run_state, extensions)):

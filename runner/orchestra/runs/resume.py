@@ -7,6 +7,7 @@ from typing import Any
 from orchestra.config.schema import Team
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spending import dollars
 from orchestra.core.status import Status
@@ -19,7 +20,6 @@ from orchestra.report.phrases import duration
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.detach import require_detachable
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.fleet import fleet_of, fleet_settings
 from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.resume_options import changed, difference

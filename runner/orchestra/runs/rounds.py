@@ -208,7 +208,7 @@ class Rounds:
         Once the user has sent a message into the round, the earlier work is no longer all that was asked for,
         so a stop stops the run.
         """
-        inbox, proof = self._context.services.people, (self._proof, self._proof_messages)
+        inbox, proof = self._context.services.inbox, (self._proof, self._proof_messages)
         delivered = set(inbox.delivered)
         self.has_finished_work = True
         result = await self._optional.run(job, may_stop=lambda: inbox.delivered == delivered and may_stop())

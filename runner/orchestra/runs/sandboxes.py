@@ -11,6 +11,7 @@ from orchestra.config.schema import Agent, Group, Team
 from orchestra.core.environment import Environment
 from orchestra.core.errors import Problem, RunFailed, UsageError
 from orchestra.core.events import Note
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
@@ -22,7 +23,6 @@ from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.records.recording import NoModels
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
-from orchestra.runs.extensions import Extensions
 from orchestra.tools.documents import Documents, Index
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.mcp_servers import McpServers

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from orchestra.agents import members
 from orchestra.agents.context import Context
 from orchestra.agents.inbox import Inbox
 from orchestra.agents.limits import TeamLimits
@@ -15,6 +16,7 @@ from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
 from orchestra.config.schema import Team
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
@@ -33,7 +35,6 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.sandboxes import (
     host_variables,
     model_pool,
@@ -121,17 +122,17 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         forks=ParallelWorkspaces(journal, workspaces, checkpoints, team.max_parallel),
         plugins=extensions.plugins,
         home=home,
-        history=checkpoints,
+        checkpoints=checkpoints,
         verifier=verifier,
         limits=TeamLimits(journal, team.max_steps, team.timeout),
-        people=Inbox(journal),
+        inbox=Inbox(journal),
         redact=redact,
         before_call=warm_up.before_call,
         base_failures=lambda: "" if known_failures else verifier.base_failures(),
     )
     subscribe(journal, extensions.subscribers)
     scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
-    context = Context(services, scope, workspace, dict(team.state))
+    context = Context(services, members, scope, workspace, dict(team.state))
     delivery = Delivery(spec, context, verifier, warm_up.finish)
 
     # These run last to first, and each runs even if an earlier one fails.

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from orchestra.config.schema import TOPOLOGIES
+from orchestra.core.extensions import Extensions
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store
 from orchestra.report.run_state import RunState
 from orchestra.runs.executor import drive
-from orchestra.runs.extensions import Extensions
 from tests.support.providers import call, finish, say
 from tests.support.runs import FIX, by_agent, run, serving
 from tests.support.shapes import FIXED, changed, talker, write

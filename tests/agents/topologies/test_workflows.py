@@ -2,9 +2,9 @@
 
 import pytest
 
+from orchestra.core.extensions import Extensions
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
 from orchestra.models.recorded import RecordedModel
-from orchestra.runs.extensions import Extensions
 from tests.support.needs import shared_data
 from tests.support.providers import call, say
 from tests.support.repos import commit_files

@@ -46,4 +46,4 @@ async def _criticise(context: Context, critics: list[Member], task: str, proposa
     for branch in branches:
         context.state.update(branch.outputs)
         drop(context, branch)
-    return "\n\n".join(quoted(branch.seat.member, branch.outcome) for branch in branches)
+    return "\n\n".join(quoted(branch.invocation.member, branch.outcome) for branch in branches)

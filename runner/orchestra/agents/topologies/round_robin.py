@@ -14,7 +14,7 @@ from orchestra.core.locks import locked
 async def round_robin(context: Context, group: Group, task: str) -> Outcome:
     """Give the task to the next member in rotation, which continues across the repository's runs."""
     ids = [member.id for member in group.agents]
-    identity = to_json([str(context.services.history.repository.git_dir), group.id, ids])
+    identity = to_json([str(context.services.checkpoints.repository.git_dir), group.id, ids])
     counter = context.services.home.turns / hashlib.sha256(identity.encode()).hexdigest()[:32]
     turn = await context.remember("turn", lambda: asyncio.to_thread(_take_turn, counter))
     member = group.agents[turn % len(ids)]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.evals.bench.contenders import Contender
@@ -19,7 +20,6 @@ from orchestra.evals.shared_budget import Share, routes_of
 from orchestra.evals.storage import digest, folder_for, read_stored, write_stored
 from orchestra.records.run_branch import history_of, patch_of
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.prepare import Prepared
 
 TRUE_PATCH, EMPTY_PATCH = "the true patch", "an empty patch"

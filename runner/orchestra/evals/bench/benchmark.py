@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from orchestra.config.schema import DEFAULT_BUDGET
+from orchestra.core.extensions import Extensions
 from orchestra.core.text import count, one_line
 from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH, AttemptRunner, grade_control
 from orchestra.evals.bench.contenders import BASELINE, Contender
@@ -14,7 +15,6 @@ from orchestra.evals.bench.scores import Score, score
 from orchestra.evals.bench.tasks import Attempt, Task
 from orchestra.evals.eval_run import prepare_eval_run
 from orchestra.evals.shared_budget import SharedBudget, require_prices, run_concurrently
-from orchestra.runs.extensions import Extensions
 
 
 @dataclass(frozen=True)

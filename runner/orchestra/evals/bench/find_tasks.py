@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import Problem, SetupFailed, UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, encodable, one_line
 from orchestra.evals.bench.grader import grader_for, grading_commands, prepare_grading
@@ -20,7 +21,6 @@ from orchestra.evals.storage import digest, folder_for, read_stored, write_store
 from orchestra.proof.paths import is_test_file
 from orchestra.repo.log import changed_paths, past_commits
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 
 _PROSE = (".md", ".rst", ".txt", ".adoc")
 _NO_TESTS = "no test command is set or detected"

@@ -5,13 +5,14 @@ import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import SetupFailed
-from orchestra.core.events import Note, typed
+from orchestra.core.events import Note
+from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.notes import ProgressNote, WarningNote
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import count, one_line
 from orchestra.evals.bench.contenders import baseline_team
@@ -27,7 +28,6 @@ from orchestra.proof.results import CheckRun
 from orchestra.proof.run_checks import run_checks
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
-from orchestra.runs.extensions import Extensions
 from orchestra.runs.preflight import host_variables
 from orchestra.runs.prepare import Prepared
 from orchestra.runs.sandboxes import open_workspaces
@@ -58,8 +58,7 @@ async def grader_for(
     `say` is told of slow steps, such as an image build.
     """
 
-    def note(*args: Any) -> None:
-        payload = typed(*args)  # TRANSITIONAL
+    def note(payload: Payload) -> None:
         if isinstance(payload, ProgressNote | WarningNote):
             say(payload.text)
 

@@ -101,7 +101,7 @@ class Reviewer:
         async def give() -> TaskGiven:
             # If the team continued others' work, only its own part is reviewed.
             old = spec.start.commit if spec.start and len(spec.start.parents) == 1 else spec.base
-            patch = await asyncio.to_thread(services.history.patch, old, commit, binary=False)
+            patch = await asyncio.to_thread(services.checkpoints.patch, old, commit, binary=False)
             diff = services.redact(patch.decode(errors="replace"))
             text = brief(spec.goal, messages, work, diff, model.context_window * 3 // 4)
             services.journal.note(ProgressNote("Reviewing the change against the goal"))
@@ -122,7 +122,7 @@ class Reviewer:
             for event in services.journal.of_kind(ModelCalled.kind)
         )
         loop = AgentLoop(
-            replace(services, people=_NoMessages(services.journal)),
+            replace(services, inbox=_NoMessages(services.journal)),
             agent.model_copy(update={"max_steps": earlier + MAX_STEPS}),
             scope,
             model,

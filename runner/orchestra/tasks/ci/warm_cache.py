@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from orchestra.core.events import typed
 from orchestra.core.notes import NetworkRefused, ProgressNote, WarningNote
+from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.records.run_branch import MAIN_WORKSPACE, open_checkpoints
@@ -27,8 +26,8 @@ async def build_environment(checkout: CiCheckout, say: Callable[[str], None]) ->
     if not image_cache.is_cacheable(spec):
         return None
 
-    def show(*note: Any) -> None:  # TRANSITIONAL: takes one Payload
-        if isinstance(payload := typed(*note), ProgressNote | WarningNote | NetworkRefused):
+    def show(payload: Payload) -> None:
+        if isinstance(payload, ProgressNote | WarningNote | NetworkRefused):
             say(payload.text)
 
     workspaces = open_workspaces(

@@ -5,7 +5,7 @@ import pytest
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
-from orchestra.fleet.admission import admit
+from orchestra.workers.admission import admit
 from orchestra.records import transfer
 from orchestra.repo.repository import Repository
 from orchestra.runs.prepare import create, prepare_for_workers

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from orchestra.config.run_request import RunRequest
-from orchestra.fleet.goals import BadGoal, load_goal, store_goal
+from orchestra.workers.goals import BadGoal, load_goal, store_goal
 from orchestra.repo.repository import Repository
 from tests.support.repos import git
 

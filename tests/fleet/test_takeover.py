@@ -10,7 +10,7 @@ import pytest
 
 import orchestra
 from orchestra.core.home import OrchestraHome
-from orchestra.fleet.lease import Lease
+from orchestra.workers.lease import Lease
 from orchestra.fleet.mirror import Mirror
 from orchestra.records.transfer import RecordMoved
 from tests.support.fleet import PATIENCE, WorkerProcess, configure, until

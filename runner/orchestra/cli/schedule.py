@@ -15,7 +15,7 @@ from orchestra.core.text import one_line
 from orchestra.runs.fleet import fleet_settings, no_fleet
 
 if TYPE_CHECKING:
-    from orchestra.fleet.schedules import Schedules
+    from orchestra.workers.schedules import Schedules
 
 T = TypeVar("T")
 
@@ -94,7 +94,7 @@ def _with_schedules(repo: str | Path, action: "Callable[[Schedules], Awaitable[T
     if (settings := fleet_settings(home)) is None:
         raise no_fleet("Schedules are kept by Temporal.", home)
 
-    from orchestra.fleet.schedules import Schedules
+    from orchestra.workers.schedules import Schedules
     from orchestra.fleet.server import TemporalServer
     from orchestra.repo.repository import Repository
 

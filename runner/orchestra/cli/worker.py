@@ -30,7 +30,7 @@ def worker(slots: int | None, repos: tuple[str, ...]) -> None:
 
     from orchestra.config.user_settings import user_settings
     from orchestra.fleet.repositories import as_url
-    from orchestra.fleet.worker import serve
+    from orchestra.workers.worker import serve
     from orchestra.runs.signals import until_signalled
 
     served = [as_url(repo, Path.cwd()) for repo in repos]

@@ -1,1 +1,1 @@
-"""Runs on many machines: Temporal queues them, and a Git remote carries their code and records."""
+"""The client of a fleet: sends runs to workers through Temporal, and keeps a copy of each."""

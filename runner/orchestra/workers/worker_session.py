@@ -15,8 +15,8 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import notes
-from orchestra.fleet.admission import admit
-from orchestra.fleet.lease import Lease
+from orchestra.workers.admission import admit
+from orchestra.workers.lease import Lease
 from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store

@@ -24,7 +24,7 @@ from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
-from orchestra.fleet import goals
+from orchestra.workers import goals
 from orchestra.fleet.client import TemporalFleet
 from orchestra.fleet.payloads import GOAL_WORKFLOW, SchedulePayload
 from orchestra.fleet.repositories import address_of, login_to

@@ -5,10 +5,10 @@ import pytest
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
-from orchestra.workers.admission import admit
 from orchestra.records import transfer
 from orchestra.repo.repository import Repository
 from orchestra.runs.prepare import create, prepare_for_workers
+from orchestra.workers.admission import admit
 from tests.support.providers.server import KEY
 from tests.support.repos import git
 from tests.support.runs import MODEL

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from orchestra.config.run_request import RunRequest
-from orchestra.workers.goals import BadGoal, load_goal, store_goal
 from orchestra.repo.repository import Repository
+from orchestra.workers.goals import BadGoal, load_goal, store_goal
 from tests.support.repos import git
 
 

@@ -10,9 +10,9 @@ import pytest
 
 import orchestra
 from orchestra.core.home import OrchestraHome
-from orchestra.workers.lease import Lease
 from orchestra.fleet.mirror import Mirror
 from orchestra.records.transfer import RecordMoved
+from orchestra.workers.lease import Lease
 from tests.support.fleet import PATIENCE, WorkerProcess, configure, until
 from tests.support.github import FakeGitHub
 from tests.support.providers import anthropic, call

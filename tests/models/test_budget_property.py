@@ -58,7 +58,7 @@ def workflow(agent):
 
 
 async def work(pool, run, agent, limits, chance, reported):
-    caps = [Cap(name, limits[f"{run} {name}"]) for name in (agent, workflow(agent))]
+    caps = [Cap("agent", name, limits[f"{run} {name}"]) for name in (agent, workflow(agent))]
     model = pool.for_agent(ModelChoice(agent, None, "x/dear", ["x/cheap"], "work"), caps)
     messages = []
     with suppress(LimitReached, AgentLimitReached, ProviderError):

@@ -43,8 +43,8 @@ def configure(home, temporal, **settings):
 @asynccontextmanager
 async def worker_here(home, slots=2, served=()):
     """In this event loop. Leaving the block stops it as SIGTERM would."""
-    from orchestra.workers.worker import serve
     from orchestra.runs.fleet import fleet_settings
+    from orchestra.workers.worker import serve
 
     serving = asyncio.create_task(serve(fleet_settings(home), home, slots, served))
     try:

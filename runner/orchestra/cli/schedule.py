@@ -94,9 +94,9 @@ def _with_schedules(repo: str | Path, action: "Callable[[Schedules], Awaitable[T
     if (settings := fleet_settings(home)) is None:
         raise no_fleet("Schedules are kept by Temporal.", home)
 
-    from orchestra.workers.schedules import Schedules
     from orchestra.fleet.server import TemporalServer
     from orchestra.repo.repository import Repository
+    from orchestra.workers.schedules import Schedules
 
     async def act() -> T:
         return await action(

@@ -30,8 +30,8 @@ def worker(slots: int | None, repos: tuple[str, ...]) -> None:
 
     from orchestra.config.user_settings import user_settings
     from orchestra.fleet.repositories import as_url
-    from orchestra.workers.worker import serve
     from orchestra.runs.signals import until_signalled
+    from orchestra.workers.worker import serve
 
     served = [as_url(repo, Path.cwd()) for repo in repos]
     # The artifacts of a bare clone's runs go under the current folder.

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+MAX_MESSAGE_LENGTH = 200_000
+"""The most characters that a person can send to a run at once."""
+
 
 class Stop(StrEnum):
     """Why a reply ended. Only the calls of a reply that ended with `TOOLS` are ever run."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from orchestra.core.home import OrchestraHome
+from orchestra.core.messages import MAX_MESSAGE_LENGTH
 from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
 from orchestra.core.text import clip
@@ -15,7 +16,6 @@ from orchestra.records.run_branch import patch_of
 from orchestra.records.run_secrets import redactor_for
 from orchestra.report.artifacts import write_artifacts
 from orchestra.report.run_state import RunState
-from orchestra.runs.messages import MAX_MESSAGE_LENGTH
 
 
 @contextmanager

@@ -2,12 +2,11 @@
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.messages import MAX_MESSAGE_LENGTH
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
 from orchestra.records.run_secrets import redactor_for
 from orchestra.report.run_state import RunState
-
-MAX_MESSAGE_LENGTH = 200_000
 
 
 def cleaned(text: str, home: OrchestraHome, run_id: str) -> str:

@@ -24,7 +24,6 @@ from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
-from orchestra.workers import goals
 from orchestra.fleet.client import TemporalFleet
 from orchestra.fleet.payloads import GOAL_WORKFLOW, SchedulePayload
 from orchestra.fleet.repositories import address_of, login_to
@@ -33,6 +32,7 @@ from orchestra.fleet.workflows import task_timeout
 from orchestra.repo.repository import Repository
 from orchestra.runs.detach import require_detachable
 from orchestra.runs.prepare import prepare_for_workers
+from orchestra.workers import goals
 
 # Of the runs that Temporal missed while it was down, only recent ones are started late.
 _CATCH_UP = timedelta(hours=1)

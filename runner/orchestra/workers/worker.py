@@ -21,15 +21,15 @@ from orchestra.core.crash import describe
 from orchestra.core.errors import OrchestraError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.text import inert, one_line
-from orchestra.workers import goals
 from orchestra.fleet.payloads import BEGIN, DRIVE, RunPayload, SchedulePayload
 from orchestra.fleet.repositories import NotServed, require_served
 from orchestra.fleet.server import TemporalServer
-from orchestra.workers.worker_session import WorkerSession
 from orchestra.fleet.workflows import GoalWorkflow, RunWorkflow
 from orchestra.records.format import RUN_ID
 from orchestra.records.reader import BadRecord
 from orchestra.repo.git import Git
+from orchestra.workers import goals
+from orchestra.workers.worker_session import WorkerSession
 
 _HEARTBEAT = timedelta(seconds=1)
 _TIDY_SECONDS = 3600

@@ -15,8 +15,6 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import inert, one_line
 from orchestra.fleet import notes
-from orchestra.workers.admission import admit
-from orchestra.workers.lease import Lease
 from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store
@@ -25,6 +23,8 @@ from orchestra.records.transfer import RecordMoved
 from orchestra.report.run_state import RunState
 from orchestra.runs.executor import drive
 from orchestra.runs.notify import notify
+from orchestra.workers.admission import admit
+from orchestra.workers.lease import Lease
 
 _RETRY_SECONDS = 1
 _log = logging.getLogger("orchestra.fleet")

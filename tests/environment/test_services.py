@@ -55,7 +55,7 @@ def test_short_forms_come_with_working_defaults():
 
 
 def test_services_that_cannot_work_are_refused_early():
-    with pytest.raises(UsageError, match=r"both listen on port 6379[\s\S]*no image's name"):
+    with pytest.raises(UsageError, match=r"both listen on port 6379[\s\S]*not an image's name"):
         resolve(Tree(), services=["redis", "valkey", "postgres 16"])
     require_backend([SERVER], "docker")
     with pytest.raises(UsageError, match=r"files.*bubblewrap.*--sandbox docker"):

@@ -176,6 +176,7 @@ async def test_what_the_provider_has_counted_is_not_reserved_by_the_byte_again(h
 HOLDER = """
 import asyncio, sys
 from pathlib import Path
+from orchestra.core.home import OrchestraHome
 from orchestra.core.accounts import Account
 from orchestra.models.choice import ModelChoice
 from tests.support.pools import Scripted, ask, open_pool
@@ -183,8 +184,8 @@ from tests.support.pools import Scripted, ask, open_pool
 async def main():
     model = Scripted()
     model.gate.clear()
-    accounts = [Account("work", "openai", daily_budget=1.5)]
-    async with open_pool(Path(sys.argv[1]), {"x/m": model}, run="other", accounts=accounts) as (pool, _):
+    home, accounts = OrchestraHome(Path(sys.argv[1])), [Account("work", "openai", daily_budget=1.5)]
+    async with open_pool(home, {"x/m": model}, run="other", accounts=accounts) as (pool, _):
         call = asyncio.create_task(pool.for_agent(ModelChoice("a", None, "x/m", (), "work")).complete(ask()))
         await model.asked.wait()
         print("holding", flush=True)

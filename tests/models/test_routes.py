@@ -154,7 +154,8 @@ def test_an_unknown_price_is_refused_under_any_budget_that_the_user_set(home):
 def test_check_imports_no_sdk_and_no_price_list_once_it_has_asked(home):
     script = (
         "import sys, pathlib; from orchestra.models.pool import *;"
-        f"pool = ModelPool('r', OrchestraHome(pathlib.Path({str(home)!r})), max_budget=1, budget_is_set=True, note=print);"
+        f"home = OrchestraHome(pathlib.Path({str(home)!r}));"
+        "pool = ModelPool('r', home, max_budget=1, budget_is_set=True, note=print);"
         "pool.check([ModelChoice('a', fallback=['openai', 'gemini', 'claude-code'])]);"
         "print(*{'anthropic', 'openai', 'google.genai', 'claude_agent_sdk', 'genai_prices'} & {*sys.modules})"
     )

@@ -1,14 +1,8 @@
 """Finds the lines of a diff that can take a review comment."""
 
-import codecs
 import re
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-
-
-def unquoted(path: str) -> str:
-    """What stands between Git's quotes, without its escapes."""
-    return codecs.decode(path.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def shown_lines(patch: str) -> dict[int, int | None]:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from orchestra.core.errors import LimitReached, RunFailed
 from orchestra.core.messages import Reply, Stop, ToolResult, Usage, UserMessage
 from orchestra.core.model import Fault, ProviderError, Request
+from orchestra.core.spending import dollars
 from orchestra.core.text import one_line
 from orchestra.core.tool import ToolSpec
 from orchestra.models.estimate import InputBound
-from orchestra.models.pricing import dollars
 from orchestra.models.registry import find_provider
 from orchestra.models.routes import ModelRoute, key_variables
 

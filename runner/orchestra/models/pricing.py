@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Any
-from uuid import uuid4
 
 from orchestra.core.accounts import Price
+from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import to_data
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
@@ -71,7 +71,7 @@ class Catalogue:
     """genai-prices is slow to import, so its answers are kept on disk for the day."""
 
     def __init__(self, home: OrchestraHome, prices: Mapping[str, Price]) -> None:
-        self._path = home.price_cache
+        self._home = home
         self._prices = {_canonical(name): price for name, price in prices.items()}
         self._answers: dict[str, Any] | None = None
 
@@ -116,17 +116,15 @@ class Catalogue:
     def _read(self) -> dict[str, Any]:
         edition = _edition()
         with suppress(OSError, ValueError):
-            kept = json.loads(self._path.read_bytes())
+            kept = json.loads(self._home.price_cache.read_bytes())
             if isinstance(kept, dict) and kept.get("edition") == edition:
                 return kept
         return {"edition": edition}
 
     def _write(self) -> None:
-        draft = self._path.with_name(f".prices-{uuid4().hex}")
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            draft.write_text(json.dumps(self._answers), encoding="utf-8")
-            draft.replace(self._path)
+            self._home.create()
+            write_atomically(self._home.price_cache, json.dumps(self._answers).encode())
 
 
 def lowered_prices(
@@ -172,10 +170,6 @@ def listed_models(seller: str) -> list[str]:
     models = [model for each in get_snapshot().providers if each.id == seller for model in each.models]
     now = datetime.now(UTC)
     return [model.id for model in models if not model.deprecated and _tiered_price(model.get_prices(now))]
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if round(amount, 2) == round(amount, 4) or amount >= 1 else f"${amount:.4f}"
 
 
 def _rates(price: Price) -> tuple[float, float, float, float]:

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from orchestra.core.accounts import Account
 from orchestra.core.errors import AgentLimitReached, LimitReached
 from orchestra.core.messages import Usage
+from orchestra.core.spending import dollars
 from orchestra.core.status import LimitScope, LimitSetting, ReachedLimit
 from orchestra.journal.ledger import Ledger
 from orchestra.models.choice import Cap
-from orchestra.models.pricing import ASSUMED, TieredPrice, dollars
+from orchestra.models.pricing import ASSUMED, TieredPrice
 
 
 @dataclass

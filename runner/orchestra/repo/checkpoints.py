@@ -14,12 +14,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Literal
 
+from orchestra.core.atomic import write_atomically
 from orchestra.core.errors import RunFailed
 from orchestra.core.files import FileChange
 from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
 from orchestra.repo import lfs, packs
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError, lines
-from orchestra.repo.locks import locked
 from orchestra.repo.pins import pin_of
 from orchestra.repo.repository import FALLBACK_EMAIL, FALLBACK_NAME, Repository
 from orchestra.repo.trees import CommitTree, TreeEntry
@@ -30,6 +31,7 @@ _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 _PACKS_BEFORE_JOINING = 32
 _OBJECTS_WORTH_A_PACK = 100
 _DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file|Permission denied|File too large")
+_write = partial(write_atomically, private=True)
 
 
 class BranchUnavailable(RunFailed):
@@ -71,7 +73,7 @@ class CheckpointRepo:
             repository.git("update-ref", pin, base)
         if is_new:
             self._create()
-        _replace(self.folder / "objects/info/alternates", lines(str(repository.git_dir / "objects")))
+        _write(self.folder / "objects/info/alternates", lines(str(repository.git_dir / "objects")))
         self._follow_shallow_boundary()
         if repository.is_partial:
             self._complete(base)
@@ -88,8 +90,8 @@ class CheckpointRepo:
         for name in ("objects/pack", "refs"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         config = ["[core]", "repositoryformatversion = 1", "bare = true"]
-        _replace(self.folder / "config", lines(*config, "[extensions]", f"objectformat = {self.algorithm}"))
-        _replace(self.folder / "HEAD", lines("ref: refs/heads/main"))
+        _write(self.folder / "config", lines(*config, "[extensions]", f"objectformat = {self.algorithm}"))
+        _write(self.folder / "HEAD", lines("ref: refs/heads/main"))
 
     def _complete(self, commit: str) -> None:
         """Fetch what a partial clone lacks of one commit. Only the user's repository knows where from."""
@@ -102,7 +104,7 @@ class CheckpointRepo:
     def _follow_shallow_boundary(self) -> None:
         shallow = self.repository.git_dir / "shallow"
         if shallow.exists():
-            _replace(self.folder / "shallow", shallow.read_bytes())
+            _write(self.folder / "shallow", shallow.read_bytes())
         else:
             (self.folder / "shallow").unlink(missing_ok=True)
 
@@ -170,7 +172,7 @@ class CheckpointRepo:
         return next(filter(Path.exists, places), None)
 
     def keep_large_file(self, data: bytes) -> None:
-        _replace(lfs.object_path(self.folder, hashlib.sha256(data).hexdigest()), data)
+        _write(lfs.object_path(self.folder, hashlib.sha256(data).hexdigest()), data)
 
     def has(self, commit: str) -> bool:
         return self.git("cat-file", "-e", "--", f"{commit}^{{commit}}", ok=(0, 1, 128)).status == 0
@@ -328,14 +330,7 @@ def pack_of(git: Git, revisions: Sequence[str]) -> Iterator[IO[bytes]]:
 def _copy_large_files(source: Path, target: Path) -> None:
     for file in source.glob("lfs/objects/*/*/" + "[0-9a-f]" * 64):
         if not (copy := lfs.object_path(target, file.name)).exists():
-            _replace(copy, file.read_bytes())
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-    os.replace(file.name, path)
+            _write(copy, file.read_bytes())
 
 
 def _parent_options(parents: Sequence[str]) -> list[str]:

@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
-from orchestra.repo.locks import locked
 
 _URL = re.compile(r"(?:https?|ssh|git|file|git\+ssh)://(?:[^/]*@)?(\[[^\]/]*\]|[^/:?#\\]*)", re.I)
 _SCP_STYLE = re.compile(r"(?:[\w.-]+@)?(\w[\w.-]+):(?!:|//)")

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
+from orchestra.core.concurrency import finish_in_thread
 from orchestra.core.errors import SetupFailed
 from orchestra.core.notes import HostsUsed, NetworkRefused
 from orchestra.core.secrets import Redactor
@@ -84,12 +85,12 @@ class Builder:
     @asynccontextmanager
     async def _at_base(self, exact: bool) -> AsyncIterator[LiveSandbox]:
         snapshots = self.recipe.snapshots
-        with ExitStack() as claim:
+        with ExitStack() as build_lock:
             snapshot = await asyncio.to_thread(snapshots.find) if snapshots else None
             if snapshots and not snapshot:
-                claim.enter_context(await snapshots.claim())
+                await snapshots.lock(build_lock)
                 if snapshot := await asyncio.to_thread(snapshots.find):
-                    claim.close()
+                    build_lock.close()
             if self._base_failure:
                 raise self._base_failure
             async with self._launched(snapshot) as site:
@@ -100,7 +101,7 @@ class Builder:
                     await self._set_up_base(site)
                 if snapshots and not snapshot:
                     await site.clone.save()
-                    site.saving = asyncio.create_task(self._save(site, snapshots, claim.pop_all()))
+                    site.saving = asyncio.create_task(self._save(site, snapshots, build_lock.pop_all()))
                 yield site
 
     @asynccontextmanager
@@ -122,14 +123,16 @@ class Builder:
     async def _provision(self, site: LiveSandbox) -> None:
         sandbox, environment = site.sandbox, self.recipe.environment
         await package_managers.equip(sandbox, environment, self.reach.host)
+
+        def start_services() -> None:
+            sidecars = services.start_services(
+                environment.services, sandbox.container_id, self.recipe.progress
+            )
+            site.stop_sidecars = sidecars.close
+
         if environment.services:
-            arguments = (environment.services, sandbox.container_id, self.recipe.progress)
-            starting = asyncio.ensure_future(asyncio.to_thread(services.start_services, *arguments))
-            try:
-                await asyncio.shield(starting)
-            finally:
-                # Even when cancelled: the thread goes on, and what it starts has to be stopped.
-                site.stop_sidecars = (await starting).close
+            # A cancelled caller waits too, since whatever the thread starts has to be stopped.
+            await finish_in_thread(start_services)
 
     async def _clone(self, site: LiveSandbox, commit: str) -> None:
         with self._announcing("Cloning the repository into the sandbox"):
@@ -221,8 +224,8 @@ class Builder:
             self._hosts = known
             self.recipe.note(HostsUsed(tuple(sorted(known))))
 
-    async def _save(self, site: LiveSandbox, snapshots: Snapshots, claim: ExitStack) -> None:
-        with claim:
+    async def _save(self, site: LiveSandbox, snapshots: Snapshots, build_lock: ExitStack) -> None:
+        with build_lock:
             self.recipe.progress("Saving a snapshot for the next runs")
             try:
                 await snapshots.save(site.sandbox, site.sandbox.network.used)

@@ -1,16 +1,16 @@
 """Docker images of a base commit with its setup done."""
 
 import asyncio
-import fcntl
 import hashlib
 import json
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra_sandbox.errors import SandboxUnavailable
 from orchestra_sandbox.sandbox import Sandbox
@@ -50,18 +50,13 @@ class Snapshots:
                 return Snapshot(image["Id"], commit, frozenset(json.loads(labels[_HOSTS])))
         return None
 
-    async def claim(self) -> IO[str]:
-        """Wait for the right to build. Closing the file gives it up, and so does dying."""
-        file = (_folder(self._home) / f"{self._key}.lock").open("a")
-        try:
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    return file
-                await asyncio.sleep(_LOCK_POLL_SECONDS)
-        except BaseException:
-            file.close()
-            raise
+    async def lock(self, stack: ExitStack) -> None:
+        """Wait for the lock that lets one process build this snapshot, and hold it until `stack` closes."""
+        path = _folder(self._home) / f"{self._key}.lock"
+        while True:
+            with suppress(BlockingIOError):
+                return stack.enter_context(locked(path, wait=False))
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     async def save(self, sandbox: Sandbox, hosts: set[str]) -> None:
         base = self._history.base

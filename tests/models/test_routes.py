@@ -4,14 +4,15 @@ import sys
 import pytest
 
 from orchestra.core.accounts import Account, Price
-from orchestra.core.errors import UsageError
+from orchestra.core.errors import LimitReached, UsageError
+from orchestra.core.model import Fault, ProviderError
 from orchestra.core.ollama_host import ollama_url
 from orchestra.models.choice import ModelChoice
 from orchestra.models.pricing import Catalogue
 from orchestra.models.registry import BUILT_IN
 from orchestra.models.routes import ModelResolver
 from tests.support.ollama import free_port
-from tests.support.pools import ask, new_pool, open_pool
+from tests.support.pools import PER_OUTPUT, Scripted, ask, new_pool, open_pool
 
 KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
 
@@ -107,6 +108,46 @@ def test_an_account_covers_the_fallbacks_of_its_own_provider(home, monkeypatch):
         ("anthropic/claude-haiku-5-5", account, "work-key"),
         ("openai/gpt-6.2-sol", None, "key-of-OPENAI_API_KEY"),
     ]
+
+
+USUAL = Account("usual", "openai")
+TEAM = Account("team", "openai", key_env="TEAM_KEY")
+CLIENT = Account("client", "openai", key_env="CLIENT_KEY")
+
+
+@pytest.mark.parametrize(
+    ("accounts", "in_use", "payer", "key"),
+    [
+        ([TEAM], None, TEAM, "team-key"),
+        ([CLIENT, USUAL], None, USUAL, "key-of-OPENAI_API_KEY"),
+        ([USUAL, CLIENT, TEAM], "team", TEAM, "team-key"),
+        ([CLIENT, TEAM], None, None, "key-of-OPENAI_API_KEY"),
+        ([Account("unset", "openai", key_env="UNSET_KEY")], None, None, "key-of-OPENAI_API_KEY"),
+        ([Account("local", "openai", base_url="http://127.0.0.1:9/v1")], None, None, "key-of-OPENAI_API_KEY"),
+        ([Account("other", "gemini")], "other", None, "key-of-OPENAI_API_KEY"),
+    ],
+)
+def test_a_fallback_to_another_provider_uses_that_providers_account(
+    home, monkeypatch, accounts, in_use, payer, key
+):
+    monkeypatch.setenv("TEAM_KEY", "team-key")
+    monkeypatch.setenv("CLIENT_KEY", "client-key")
+    pool, _ = new_pool(home, accounts=accounts)
+    choice = ModelChoice("a", "anthropic", fallback=["openai"])
+    pool.check([choice, ModelChoice("b", account_id=in_use)])
+    first, fallback = pool.routes(choice)
+    assert (first.account, fallback.account, fallback.endpoint.api_key) == (None, payer, key)
+
+
+async def test_a_fallback_to_another_provider_is_stopped_by_its_accounts_budget(home, monkeypatch):
+    models = {"anthropic": Scripted(ProviderError("No credit.", Fault.QUOTA)), "openai": Scripted()}
+    monkeypatch.setattr("orchestra.models.client.create_adapter", lambda endpoint: models[endpoint.provider])
+    accounts = [Account("work", "openai", daily_budget=1)]
+    async with open_pool(home, accounts=accounts, prices={"a": PER_OUTPUT, "b": PER_OUTPUT}) as (pool, _):
+        agent = pool.for_agent(ModelChoice("coder", model="anthropic/a", fallback=["openai/b"]))
+        assert (await agent.complete(ask())).model == "openai/b"
+        with pytest.raises(LimitReached, match="daily budget of account `work`"):
+            await agent.complete(ask())
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "azure", "bedrock", "claude-code"])

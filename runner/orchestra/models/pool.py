@@ -45,8 +45,9 @@ class ModelPool:
         self._standings: dict[ModelChoice, FallbackState] = {}
         self._first_needed: Endpoint | None = None
 
-    def check(self, choices: Iterable[ModelChoice], capped: Collection[str] = ()) -> None:
+    def check(self, choices: Sequence[ModelChoice], capped: Collection[str] = ()) -> None:
         """Blocks, and raises all that is wrong at once. `capped` are the agents that some `Cap` covers."""
+        self._router.use_accounts_of(choices)
         problems: list[Problem] = []
         for choice in choices:
             try:

@@ -50,6 +50,13 @@ class ModelResolver:
         self._catalogue = catalogue
         self._ready_made = ready_made
         self._known: dict[ModelChoice, list[ModelRoute]] = {}
+        self._accounts_in_use: list[Account] = []
+
+    def use_accounts_of(self, choices: Iterable[ModelChoice]) -> None:
+        """Record the accounts that a team's agents name, which its fallbacks then prefer."""
+        ids = dict.fromkeys(choice.account_id for choice in choices)
+        self._accounts_in_use = [self._accounts[id] for id in ids if id in self._accounts]
+        self._known.clear()
 
     def routes(self, choice: ModelChoice) -> list[ModelRoute]:
         """The agent's model, then its fallbacks."""
@@ -105,11 +112,30 @@ class ModelResolver:
         payer = account if account and find_provider(account.provider) == provider else None
         if not first or first.provider == provider.name:
             return self._route(provider, name, payer, choice)
+        payer = self._fallback_account(provider)
         # A hosted model's window, given to Ollama, would have it set aside more memory than there is.
         route = self._route(provider, name, payer, replace(choice, context_window=None))
         if choice.context_window and choice.context_window < route.context_window:
             route = self._route(provider, name, payer, choice)
         return replace(route, is_foreign=True)
+
+    def _fallback_account(self, provider: Provider) -> Account | None:
+        """Return the account for a fallback to another provider, which the settings cannot name.
+
+        It is the one that an agent of the team uses, else the one with the provider's usual key, else the
+        provider's only one. An account with its own server need not have the model, so it is never chosen.
+        """
+        candidates = [
+            account
+            for account in self._accounts.values()
+            if find_provider(account.provider) == provider
+            and not account.base_url
+            and _has_key(provider, account)
+        ]
+        in_use = [account for account in self._accounts_in_use if account in candidates]
+        usual = [account for account in candidates if account.key_env in (None, *provider.key_variables)]
+        only = candidates if len(candidates) == 1 else []
+        return next(iter(in_use or usual or only), None)
 
     def _ready(self, name: str, choice: ModelChoice) -> ModelRoute:
         own = self._catalogue.own_price(name)
@@ -169,6 +195,15 @@ def key_variables(provider: Provider, account: Account | None) -> tuple[str, ...
         return (account.key_env,)
     # The provider's own key goes to another address only where the account names it.
     return () if account and account.base_url else provider.key_variables
+
+
+def _has_key(provider: Provider, account: Account) -> bool:
+    """Return whether the account's key is set, or it needs none."""
+    try:
+        _key(provider, account, None)
+    except UsageError:
+        return False
+    return True
 
 
 def _key(provider: Provider, account: Account | None, url: str | None) -> str | None:

@@ -1,4 +1,4 @@
-# A Temporal server and its workers, on one machine. See docs/fleet.md.
+# A Temporal server and its workers, on one machine. See docs/guides/fleet.md.
 services:
   temporal:
     image: ${TEMPORAL_IMAGE:-temporalio/temporal}

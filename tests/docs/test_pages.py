@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from operator import attrgetter
 
 import click
 import pytest
@@ -14,7 +13,12 @@ from tests.support.teams import load
 
 # Their YAML is a workflow, a suite, an index or an agent's own settings.
 OTHER_YAML = ("github-actions", "packs", "providers", "teams", "testing")
-name_of = attrgetter("name")
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 on_every_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
@@ -51,7 +55,7 @@ def test_every_command_and_flag_exists(page):
     assert {line: faults for line in lines if (faults := faults_of(line))} == {}
 
 
-@on_every_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "AGENTS.md", ROOT / "CHANGELOG.md"], ids=name_of)
 def test_every_link_leads_somewhere(page):
     for target in re.findall(r"\]\((?!\w+:)([^) ]+)\)", page.read_text("utf-8")):
         file, _, anchor = target.partition("#")
@@ -59,9 +63,17 @@ def test_every_link_leads_somewhere(page):
         assert linked.exists() and (not anchor or anchor in anchors(linked)), target
 
 
+@pytest.mark.parametrize("name", ["architecture", "contributing", "extending"])
+def test_every_source_file_that_is_named_exists(name):
+    paths = re.findall(r"`([\w.]+/[\w/]+\.py)`", (DOCS / f"{name}.md").read_text("utf-8"))
+    assert paths
+    roots = (ROOT, ROOT / "runner/orchestra")
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [name for name in map(name_of, DOCS.rglob("*.md")) if f"({name})" not in readme] == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The API page's examples, run as they stand."""
+"""The Python guide's examples, run as they stand."""
 
 import ast
 import asyncio
@@ -13,7 +13,7 @@ from tests.support.docs import DOCS, blocks
 from tests.support.providers import call, finish
 from tests.support.runs import MODEL, serving
 
-EXAMPLES = blocks(DOCS / "python-api.md", "python")
+EXAMPLES = blocks(DOCS / "guides/python.md", "python")
 
 
 def answer(asked):

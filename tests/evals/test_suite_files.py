@@ -104,8 +104,9 @@ def test_a_repository_s_suite_replaces_a_built_in_one_and_a_broken_one_hides_no_
 
 
 def test_the_manual_has_every_key_and_its_examples_load():
-    page = DOCS / "testing.md"
+    page = DOCS / "reference/suites.md"
     assert [
         key for key in (*Suite.model_fields, *Expected.model_fields) if f"`{key}`" not in page.read_text()
     ] == []
-    assert all(parse_suite(example).test_cases for example in blocks(page, "yaml"))
+    examples = blocks(DOCS / "guides/testing.md", "yaml")
+    assert examples and all(parse_suite(example).test_cases for example in examples)

@@ -46,7 +46,7 @@ async def test_a_client_drives_every_tool_over_stdio(buggy, home, tmp_path):
             await examine(orchestra, fake)
             await talk(orchestra, fake)
             await delete(orchestra, buggy)
-    manual = (Path(__file__).parents[2] / "docs/mcp.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/mcp.md").read_text()
     documented = re.findall(
         r"`(\w+)`", "".join(re.findall(r"^\| `[^|]*", manual.split("## Resources")[0], re.M))
     )

@@ -181,7 +181,7 @@ def test_the_written_workflow_passes_actionlint(buggy, watched):
 
 def test_the_manuals_workflows_pass_actionlint(buggy):
     blocks = re.findall(
-        r"^```yaml\n(name: .*?)^```", (ROOT / "docs/github-actions.md").read_text(), re.M | re.S
+        r"^```yaml\n(name: .*?)^```", (ROOT / "docs/guides/github-actions.md").read_text(), re.M | re.S
     )
     files = {
         f".github/workflows/{n}.yml": re.sub(r"YOUR_ORG/\S+", "./", block) for n, block in enumerate(blocks)

@@ -84,6 +84,10 @@ def settings():
         for title, part in (("", schema), *schema["$defs"].items()):
             section = re.sub(r"(?<=.)([A-Z])", r"_\1", title).lower()
             names |= {name for key in part.get("properties", ()) for name in (key, f"{section}.{key}")}
+        # A section's class need not be named as its setting is.
+        for section, setting in schema["properties"].items():
+            for title in re.findall(r"#/\$defs/(\w+)", str(setting)):
+                names |= {f"{section}.{key}" for key in schema["$defs"][title].get("properties", ())}
     return names
 
 

@@ -66,4 +66,4 @@ def in_memory(monkeypatch):
     """Runs in this process keep their files in memory, and start a sandbox only for a command."""
     from tests.support.memory_workspace import MemoryWorkspaces
 
-    monkeypatch.setattr("orchestra.runs.sandboxes.SandboxWorkspaces", MemoryWorkspaces)
+    monkeypatch.setattr("orchestra.runs.resources.SandboxWorkspaces", MemoryWorkspaces)

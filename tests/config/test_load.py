@@ -8,7 +8,7 @@ from orchestra.config.library import BUILT_IN
 from orchestra.config.resolve import complete, with_model
 from orchestra.config.rules import find_violations
 from orchestra.config.schema import Agent, Group, Team
-from orchestra.core.tool_names import DEFAULT_TOOLS
+from orchestra.tools.registry import DEFAULT_TOOLS
 from tests.support.needs import shared_data
 from tests.support.teams import CONFIG, load
 

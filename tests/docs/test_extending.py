@@ -97,9 +97,6 @@ def printed(extended, tmp_path, script):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(
-    (ROOT / "runner/orchestra/core/tool_names.py").exists(), reason="Settings use a second list of tools."
-)
 def test_an_agent_calls_the_tool(extended, tmp_path, buggy):
     script = """
         from tests.support.providers import call

@@ -25,7 +25,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import Skill
-from orchestra.core.tool_names import mcp_server_of
+from orchestra.tools.registry import mcp_server_of
 
 
 @dataclass(frozen=True)

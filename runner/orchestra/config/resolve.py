@@ -8,7 +8,7 @@ from orchestra.config.schema import Agent, Group, ModelSettings, Team
 from orchestra.core.accounts import Account
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.text import suggest
-from orchestra.core.tool_names import expand_tools
+from orchestra.tools.registry import expand_tools
 
 G = TypeVar("G", bound=Group)
 

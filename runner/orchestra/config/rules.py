@@ -9,7 +9,7 @@ from orchestra.config.model_choice import model_violations
 from orchestra.config.plugins import installed
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.text import suggest
-from orchestra.core.tool_names import CONTROL_TOOLS, MCP_SUFFIX, TOOL_GROUPS, TOOLS, mcp_server_of
+from orchestra.tools.registry import CONTROL_TOOLS, MCP_SUFFIX, TOOL_GROUPS, TOOLS, mcp_server_of
 
 PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)\}")
 MEMBER_REFERENCES = ("supervisor", "default", "judge", "synthesizer")

@@ -16,7 +16,6 @@ from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
-from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
 from orchestra.evals.ask import SingleModel
 from orchestra.evals.eval_run import prepare_eval_run, with_only_model
 from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, with_recorded_model
@@ -26,6 +25,7 @@ from orchestra.models.recorded import RecordedModel
 from orchestra.repo.drafts import with_files
 from orchestra.repo.repository import Repository
 from orchestra.runs.prepare import Prepared
+from orchestra.tools.registry import CONTROL_TOOLS, TOOLS, mcp_server_of
 
 
 @dataclass(frozen=True)

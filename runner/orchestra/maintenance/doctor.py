@@ -33,7 +33,7 @@ from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
 from orchestra.runs.preflight import uses_sandbox
-from orchestra.runs.sandboxes import host_variables, model_pool, open_workspaces, unchecked_pool
+from orchestra.runs.resources import host_variables, model_pool, open_workspaces, unchecked_pool
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 

@@ -15,7 +15,7 @@ from orchestra.journal.store import new_id
 from orchestra.models.live_test import ToolRoundTrip
 from orchestra.models.pool import ModelPool
 from orchestra.publish.destination import Destination
-from orchestra.runs.sandboxes import model_users
+from orchestra.runs.resources import model_users
 
 # Any one of these lets a token open pull requests.
 _SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}

@@ -15,7 +15,6 @@ from orchestra.config.schema import TOPOLOGIES
 from orchestra.config.trust import untrusted
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
-from orchestra.core.tool_names import TOOLS
 from orchestra.mcp_server.arguments import (
     READS,
     REPLACES,
@@ -28,6 +27,7 @@ from orchestra.mcp_server.arguments import (
     with_settings,
 )
 from orchestra.mcp_server.project import ServedRepository
+from orchestra.tools.registry import TOOLS
 
 Role = Annotated[str | None, Field(description="What it is for. Supervisors and routers choose by this.")]
 More = Annotated[

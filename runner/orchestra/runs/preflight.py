@@ -13,9 +13,7 @@ from orchestra.core.spec import RunSpec
 from orchestra.environment.services import require_backend
 from orchestra.publish.destination import destination_of
 from orchestra.repo.repository import Repository
-from orchestra.runs.sandboxes import check_tools, routers_using
-from orchestra.runs.sandboxes import host_variables as host_variables
-from orchestra.runs.sandboxes import model_pool as model_pool
+from orchestra.runs.resources import check_tools, host_variables, model_pool, routers_using
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.toolbox import needs_sandbox
 from orchestra_sandbox import launch

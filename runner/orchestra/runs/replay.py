@@ -16,7 +16,6 @@ from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.spec import RunSpec
-from orchestra.core.tool_names import CONTROL_TOOLS, TOOLS, mcp_server_of
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.scope import key_of
 from orchestra.journal.store import Store
@@ -29,6 +28,7 @@ from orchestra.runs import preflight
 from orchestra.runs.fork import copy_commits, spec_after
 from orchestra.runs.prepare import Prepared, create
 from orchestra.runs.resume import missing_tools
+from orchestra.tools.registry import CONTROL_TOOLS, TOOLS, mcp_server_of
 
 # This tool's results are replayed too, since running it may need an embedding model's key or a database.
 _SEARCH = "search_documents"

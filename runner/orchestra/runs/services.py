@@ -35,7 +35,7 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.runs.delivery import Delivery
-from orchestra.runs.sandboxes import (
+from orchestra.runs.resources import (
     host_variables,
     model_pool,
     open_toolbox,

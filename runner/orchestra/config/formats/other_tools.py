@@ -10,8 +10,8 @@ from orchestra.config.located import Findings, Location, Map, decode, placed
 from orchestra.config.sections import McpServer
 from orchestra.core.errors import UsageError
 from orchestra.core.files import FileTree
-from orchestra.core.tool_names import DEFAULT_TOOLS, MCP_SUFFIX, TOOLS
 from orchestra.models.registry import BUILT_IN, maker_of
+from orchestra.tools.registry import DEFAULT_TOOLS, MCP_SUFFIX, TOOLS
 
 _TOOL_NAMES = {
     ("shell",): "bash powershell execute shell terminal runcommands runinterminal runtasks",

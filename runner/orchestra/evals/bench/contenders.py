@@ -7,9 +7,9 @@ from pathlib import Path
 from orchestra.config.resolve import with_account
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
-from orchestra.core.tool_names import DEFAULT_TOOLS
 from orchestra.evals.bench.tasks import Task
 from orchestra.evals.eval_run import with_only_model
+from orchestra.tools.registry import DEFAULT_TOOLS
 
 BASELINE = "one agent"
 _OF_THE_RUN = ("max_budget", "state")

@@ -30,7 +30,7 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.runs.preflight import host_variables
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.sandboxes import open_workspaces
+from orchestra.runs.resources import open_workspaces
 
 
 async def prepare_grading(task: Task, request: RunRequest, extensions: Extensions) -> Prepared:

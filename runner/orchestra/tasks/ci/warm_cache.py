@@ -10,7 +10,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.records.run_branch import MAIN_WORKSPACE, open_checkpoints
 from orchestra.runs.prepare import prepare_for_workers
-from orchestra.runs.sandboxes import open_workspaces
+from orchestra.runs.resources import open_workspaces
 from orchestra.tasks.ci import image_cache
 from orchestra.tasks.ci.checkout import CiCheckout
 

@@ -15,7 +15,6 @@ from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
-from orchestra.core.tool_names import mcp_server_of
 from orchestra.journal.journal import Journal
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
@@ -27,6 +26,7 @@ from orchestra.tools.documents import Documents, Index
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.mcp_servers import McpServers
 from orchestra.tools.mcp_settings import ServerSettings, server_settings
+from orchestra.tools.registry import mcp_server_of
 from orchestra.tools.toolbox import Toolbox
 from orchestra.tools.variables import expand, passwords_in
 from orchestra.tools.vector_store import LocalStore, PostgresStore

@@ -1,8 +1,8 @@
-"""How a sandbox fails. A command that fails is a result, and none of these."""
+"""The errors that a sandbox raises. A command that fails gives a result instead."""
 
 
 class SandboxError(Exception):
-    """Its text is complete: the cause and, where there is one, the remedy."""
+    """The base of all sandbox errors. Its text gives the cause and, where there is one, the remedy."""
 
 
 class SandboxUnavailable(SandboxError):

@@ -25,7 +25,7 @@ _REPORT_SECONDS = 2
 
 
 class BuildFailed(SandboxUnavailable):
-    """The text is the end of the build's log."""
+    """An image could not be built. The text is the end of the build's log."""
 
 
 def describe(api: APIClient, name: str) -> dict[str, Any]:
@@ -34,14 +34,14 @@ def describe(api: APIClient, name: str) -> dict[str, Any]:
 
 
 def find(api: APIClient, name: str) -> str | None:
-    """The id of an image that the engine has."""
+    """Return the id of an image, or None if the engine lacks it."""
     with explained(f"look for the image {name}"), suppress(ImageNotFound):
         return str(describe(api, name)["Id"])
     return None
 
 
 def obtain(api: APIClient, name: str, progress: Progress) -> str:
-    """The id of an image, pulled only if the engine lacks it."""
+    """Return the id of an image, pulling it only if the engine lacks it."""
     if found := find(api, name):
         return found
     progress(f"Pulling {name}")
@@ -58,7 +58,7 @@ def obtain(api: APIClient, name: str, progress: Progress) -> str:
 
 
 def _pull(api: APIClient, name: str, progress: Progress) -> str:
-    """Returns the engine's complaint, if it has one."""
+    """Pull an image, and return the engine's error message, if there is one."""
     layers: dict[str, tuple[int, int]] = {}
     next_report = 0.0
     for event in api.pull(name, stream=True, decode=True):
@@ -69,7 +69,7 @@ def _pull(api: APIClient, name: str, progress: Progress) -> str:
             layers[event["id"]] = (sizes.get("current", 0), sizes["total"])
             if time.monotonic() >= next_report:
                 next_report = time.monotonic() + _REPORT_SECONDS
-                done, total = (sum(each) // 10**6 for each in zip(*layers.values(), strict=True))
+                done, total = (sum(counts) // 10**6 for counts in zip(*layers.values(), strict=True))
                 progress(f"Pulling {name}: {done} of {total} MB")
     return ""
 
@@ -116,7 +116,7 @@ def build(
 
 
 def probe(api: APIClient, image: str, script: str) -> int:
-    """The exit status of a shell script, run as contained as a sandbox's commands are."""
+    """Return the exit status of a shell script, run as contained as a sandbox's commands are."""
     with explained("run /bin/sh in the image"):
         containment = api.create_host_config(
             network_mode="none",
@@ -142,16 +142,3 @@ def probe(api: APIClient, image: str, script: str) -> int:
             return int(api.wait(container, timeout=PROBE_SECONDS)["StatusCode"])
         finally:
             api.remove_container(container, force=True, v=True)
-
-
-def prune_built(api: APIClient) -> list[str]:
-    """Remove the names of the images built here that no container uses, and return them."""
-    removed = []
-    with explained("remove images"):
-        for image in api.images(BUILT_REPOSITORY):
-            for tag in image["RepoTags"] or ():
-                if tag.startswith(f"{BUILT_REPOSITORY}:"):
-                    with suppress(APIError):
-                        api.remove_image(tag)
-                        removed.append(tag)
-    return removed

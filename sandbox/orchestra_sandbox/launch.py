@@ -27,7 +27,7 @@ class Backend(Protocol):
 
 
 async def launch(kind: str, spec: SandboxSpec) -> Sandbox:
-    """Returns once the guest has answered. Raises `SandboxUnavailable`."""
+    """Start a sandbox, and return it once its guest has answered. Raises `SandboxUnavailable`."""
     machine = await _start(await _backend(kind), spec)
     network = Network(spec.network)
     try:
@@ -38,7 +38,7 @@ async def launch(kind: str, spec: SandboxSpec) -> Sandbox:
     writer.write(shipment(machine.paths))
     sandbox = Sandbox(kind, machine, Link(reader, writer, network.serve), network)
     try:
-        await _greet(sandbox, spec.limits)
+        await _initialise(sandbox, spec.limits)
     except SandboxError as error:
         cause = await sandbox.close() or error
         raise SandboxUnavailable(
@@ -51,12 +51,12 @@ async def launch(kind: str, spec: SandboxSpec) -> Sandbox:
 
 
 async def check(kind: str) -> None:
-    """Raises `SandboxUnavailable`, with the remedy, unless this machine can run that kind of sandbox."""
+    """Raise `SandboxUnavailable`, with the remedy, unless this machine can run that kind of sandbox."""
     await (await _backend(kind)).check()
 
 
 async def first_isolated() -> str:
-    """The first isolated kind that works here. The host is never chosen unasked."""
+    """Return the first isolated kind that works here. The host is never chosen unasked."""
     reasons = []
     for kind in ISOLATED_KINDS:
         try:
@@ -68,7 +68,7 @@ async def first_isolated() -> str:
     raise SandboxUnavailable(" ".join([*reasons, "`--sandbox host` runs without isolation."]))
 
 
-async def _greet(sandbox: Sandbox, limits: ResourceLimits) -> None:
+async def _initialise(sandbox: Sandbox, limits: ResourceLimits) -> None:
     port = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
     listening = await sandbox.call("tunnels.listen", {"port": port})
     sandbox.env.update(proxy_variables(listening.get("port")))
@@ -96,7 +96,10 @@ def _docker_backend() -> Backend:
 
 
 async def _start(backend: Backend, spec: SandboxSpec) -> Machine:
-    """A start cannot be interrupted halfway, so a cancelled one is finished and then undone."""
+    """Start a backend.
+
+    A start cannot be interrupted halfway, so a cancelled one is finished and then undone.
+    """
     starting = asyncio.create_task(backend.start(spec))
     try:
         return await asyncio.shield(starting)

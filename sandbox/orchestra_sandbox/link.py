@@ -30,7 +30,7 @@ class Channel:
         self._changed = asyncio.Event()
 
     async def read(self) -> bytes:
-        """What has arrived, or nothing at the end."""
+        """Return what has arrived, or nothing at the end."""
         await self._until(lambda: bool(self._received) or self._ended)
         data = bytes(self._received)
         self._received.clear()
@@ -40,7 +40,7 @@ class Channel:
         return data
 
     async def write(self, data: bytes) -> None:
-        """Once the guest has closed the channel, data is dropped."""
+        """Send data, or drop it if the guest has closed the channel."""
         sent = 0
         while sent < len(data):
             await self._until(lambda: self._credit > 0)

@@ -16,7 +16,7 @@ def current_owner() -> str:
 
 
 def is_dead(owner: str) -> bool:
-    """False whenever in doubt: another machine's process, another container's, or a reused id."""
+    """Return whether the owner has surely ended. Another machine's process or a reused id counts as alive."""
     if not (match := re.fullmatch(rf"{_process_table()}-([0-9]{{1,9}})", owner)):
         return False
     try:
@@ -28,7 +28,7 @@ def is_dead(owner: str) -> bool:
 
 @functools.cache
 def _process_table() -> str:
-    """Equal for two processes only if an id means the same to both."""
+    """Return a value that two processes share only if a process id means the same to both."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]

@@ -32,7 +32,10 @@ Sink = Callable[[bytes], Awaitable[object]]
 
 @dataclass(frozen=True)
 class Completed:
-    """Both output streams, in order. With nothing omitted, `head + tail` is all of it."""
+    """A finished command, with both output streams in order.
+
+    With nothing omitted, `head + tail` is all of it.
+    """
 
     exit_code: int | None
     """None when the command was killed at its timeout; 128 + N when signal N ended it."""
@@ -46,7 +49,7 @@ class Completed:
 
 
 class Sandbox:
-    """Calls may run side by side. Each raises `SandboxDied` once the sandbox is gone."""
+    """A running sandbox. Calls may run side by side, and each raises `SandboxDied` once it is gone."""
 
     def __init__(self, kind: str, machine: Machine, link: Link, network: Network) -> None:
         self.kind = kind
@@ -78,27 +81,27 @@ class Sandbox:
             async with asyncio.timeout(timeout + GRACE_SECONDS):
                 result, output = await self.collect("commands.run", arguments, limit=2 * keep)
         except TimeoutError:
-            raise self._distrust("it did not end a command at its timeout") from None
+            raise self._protocol_error("it did not end a command at its timeout") from None
         match result:
             case {"exit_code": int() | None as code, "omitted": int(omitted), "path": str() | None as path}:
                 return Completed(
                     code, output[:keep], output[keep:], omitted, time.monotonic() - started, path
                 )
-        raise self._distrust("it sent a malformed result")
+        raise self._protocol_error("it sent a malformed result")
 
     async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:
-        """A regular file's bytes. A relative path starts at `paths.workdir`."""
+        """Return a regular file's bytes. A relative path starts at `paths.workdir`."""
         _, data = await self.collect("files.read", {"path": path, "limit": limit}, limit=limit)
         return data
 
     async def write(self, path: str, data: Payload) -> None:
-        """Creates missing folders, and keeps an existing file's mode."""
+        """Write a file, creating missing folders and keeping an existing file's mode."""
         await self.call("files.write", {"path": path}, send=data)
 
     async def collect(
         self, operation: str, arguments: Mapping[str, object], *, send: Payload = b"", limit: int
     ) -> tuple[dict[str, Any], bytes]:
-        """A `call` whose payload is small enough to hold in memory."""
+        """Make a `call`, and return its result with its whole payload."""
         data = bytearray()
 
         async def gather(chunk: bytes) -> None:
@@ -143,7 +146,7 @@ class Sandbox:
         return await asyncio.to_thread(commit, self.container_id, name, labels or {})
 
     async def close(self) -> str:
-        """End every process and remove the files. Returns the end of the guest's own error output.
+        """End every process, remove the files, and return the end of the guest's own error output.
 
         Call it on a dead sandbox too. It is safe to call again, and finishes even if it is cancelled.
         """
@@ -171,16 +174,16 @@ class Sandbox:
                 return result
             case {"error": str(message), "code": str(code)}:
                 raise OperationFailed(message[:10_000], code)
-        raise self._distrust("it sent a malformed result")
+        raise self._protocol_error("it sent a malformed result")
 
-    def _distrust(self, cause: str) -> SandboxDied:
+    def _protocol_error(self, cause: str) -> SandboxDied:
         reason = f"The sandbox broke the protocol: {cause}."
         self._link.end(reason)
         return SandboxDied(reason)
 
 
 async def _exchange(channel: Channel, send: Payload, receive: Sink | None, limit: int) -> None:
-    """Both directions at once. The guest may finish without reading everything."""
+    """Send and receive at once. The guest may finish without reading everything."""
     try:
         async with asyncio.TaskGroup() as group:
             upload = group.create_task(_upload(channel, send))

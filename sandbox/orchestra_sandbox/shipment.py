@@ -1,4 +1,7 @@
-"""The guest is sent at each launch, so an image needs only Python, and never holds a stale guest."""
+"""Packs the guest's code.
+
+It is sent at each launch, so an image needs only Python and never holds a stale guest.
+"""
 
 import functools
 import json

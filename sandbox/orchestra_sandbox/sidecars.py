@@ -64,7 +64,7 @@ class _Log(threading.Thread):
 
 
 class Sidecars:
-    """They share the sandbox's process namespace, so the kernel ends them when the sandbox ends."""
+    """One sandbox's services. They share its process namespace, so the kernel ends them when it ends."""
 
     def __init__(self, sandbox_id: str) -> None:
         self._api = connect().api
@@ -72,7 +72,7 @@ class Sidecars:
         self.container_ids: list[str] = []
 
     def start(self, sidecars: Sequence[Sidecar], progress: Progress) -> None:
-        """Returns once every port answers."""
+        """Start the services, and return once every port answers."""
         started = []
         for sidecar in sidecars:
             image = obtain(self._api, sidecar.image, progress)
@@ -85,7 +85,7 @@ class Sidecars:
                     self._await(sidecar, port, log)
 
     def close(self) -> None:
-        """One that cannot be removed now ends with its sandbox, or is swept up later."""
+        """Remove the services. One that cannot be removed now ends with its sandbox, or is swept up later."""
         while self.container_ids:
             container = self.container_ids.pop()
             with suppress(DockerException, OSError), suppress(NotFound):
@@ -97,7 +97,7 @@ class Sidecars:
 
     def _only_port(self, image: str) -> int | None:
         exposed = (describe(self._api, image).get("Config") or {}).get("ExposedPorts") or {}
-        ports = [int(each.removesuffix("/tcp")) for each in exposed if each.endswith("/tcp")]
+        ports = [int(port.removesuffix("/tcp")) for port in exposed if port.endswith("/tcp")]
         return ports[0] if len(ports) == 1 else None
 
     def _run(self, sidecar: Sidecar, image: str) -> _Log:

@@ -12,7 +12,7 @@ from tests.support.repos import commit_files, git, make_repo
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
 
-class Site:
+class HostedRepository:
     """A hosted repository, its clone, and the forge that Orchestra chooses for it."""
 
     def __init__(self, host, folder, monkeypatch):
@@ -47,21 +47,21 @@ def gitea_server():
 def github(tmp_path, monkeypatch):
     with FakeGitHub(tmp_path / "forge") as host:
         host.max_page_size = 2
-        yield Site(host, tmp_path, monkeypatch)
+        yield HostedRepository(host, tmp_path, monkeypatch)
 
 
 @pytest.fixture
 def gitlab(tmp_path, monkeypatch):
     with FakeGitLab(tmp_path / "forge") as host:
         host.max_page_size = 2
-        yield Site(host, tmp_path, monkeypatch)
+        yield HostedRepository(host, tmp_path, monkeypatch)
 
 
 @pytest.fixture
 def gitea(gitea_server, tmp_path, monkeypatch):
-    return Site(gitea_server.new_repository(), tmp_path, monkeypatch)
+    return HostedRepository(gitea_server.new_repository(), tmp_path, monkeypatch)
 
 
 @pytest.fixture(params=["github", "gitlab", "gitea"])
-def site(request):
+def hosted(request):
     return request.getfixturevalue(request.param)

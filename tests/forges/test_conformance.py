@@ -24,105 +24,105 @@ def reason_of(call, *arguments):
     return caught.value.reason
 
 
-def test_knows_the_repository_and_its_people(site):
-    forge = site.forge
-    assert (forge.login(), forge.default_branch()) == (site.host.login, "main")
+def test_knows_the_repository_and_its_people(hosted):
+    forge = hosted.forge
+    assert (forge.login(), forge.default_branch()) == (hosted.host.login, "main")
     assert [forge.can_write(name) for name in ("maintainer", "visitor", "nobody")] == [True, False, False]
     assert reason_of(forge.issue, 99) == "not_found"
     assert forge.failed_jobs("0" * 40) == []
-    assert not forge.download_artifact(7, "record", site.repo / "record.zip")
-    assert not (site.repo / "record.zip").exists()
-    wrong = {name: "wrong" if name.endswith("TOKEN") else value for name, value in site.host.env().items()}
-    assert reason_of(forge_for(site.host.clone_url, wrong).default_branch) == "bad_token"
+    assert not forge.download_artifact(7, "record", hosted.repo / "record.zip")
+    assert not (hosted.repo / "record.zip").exists()
+    wrong = {name: "wrong" if name.endswith("TOKEN") else value for name, value in hosted.host.env().items()}
+    assert reason_of(forge_for(hosted.host.clone_url, wrong).default_branch) == "bad_token"
 
 
-def test_reads_and_writes_a_thread(site):
-    number = site.host.open_issue("It crashes", "On start")["number"]
+def test_reads_and_writes_a_thread(hosted):
+    number = hosted.host.open_issue("It crashes", "On start")["number"]
     for index in range(4):
-        site.host.comment(number, f"note {index}")
+        hosted.host.comment(number, f"note {index}")
     thread = Thread(number)
-    ours = site.forge.add_comment(thread, "Working")
-    site.forge.update_comment(thread, ours.id, "Done\n" + "a long line\n" * 100_000)
+    ours = hosted.forge.add_comment(thread, "Working")
+    hosted.forge.update_comment(thread, ours.id, "Done\n" + "a long line\n" * 100_000)
 
-    issue = site.forge.issue(number)
+    issue = hosted.forge.issue(number)
     assert (issue.title, issue.body, issue.author) == ("It crashes", "On start", "maintainer")
-    *theirs, last = site.forge.comments(thread)
+    *theirs, last = hosted.forge.comments(thread)
     assert [comment.body for comment in theirs] == [f"note {index}" for index in range(4)]
-    assert (last.id, last.author) == (ours.id, site.host.login)
+    assert (last.id, last.author) == (ours.id, hosted.host.login)
     assert is_marked(last.body) and "Done" in last.body and "Cut to fit" in last.body
 
 
-def test_publishing_twice_updates_one_pull_request(site):
-    commit = site.push(PROPOSAL.head)
-    first = ensure_pull_request(site.forge, replace(PROPOSAL, draft=True, reviewers=("@maintainer",)))
+def test_publishing_twice_updates_one_pull_request(hosted):
+    commit = hosted.push(PROPOSAL.head)
+    first = ensure_pull_request(hosted.forge, replace(PROPOSAL, draft=True, reviewers=("@maintainer",)))
     assert first.created and first.pull_request.draft and not first.warnings
     for other in ("a", "b"):
-        site.push(other)
-        ensure_pull_request(site.forge, replace(PROPOSAL, head=other, title="Long " * 100, draft=True))
+        hosted.push(other)
+        ensure_pull_request(hosted.forge, replace(PROPOSAL, head=other, title="Long " * 100, draft=True))
 
-    again = ensure_pull_request(site.forge, replace(PROPOSAL, body="Better", reviewers=("nobody",)))
+    again = ensure_pull_request(hosted.forge, replace(PROPOSAL, body="Better", reviewers=("nobody",)))
 
-    pull = site.forge.pull_request(first.pull_request.number)
+    pull = hosted.forge.pull_request(first.pull_request.number)
     assert pull == again.pull_request and not again.created
     assert (pull.title, pull.body, pull.draft, pull.is_open) == ("Fix the bug", "Better", False, True)
     assert (pull.push_branch, pull.head_sha, pull.base) == (PROPOSAL.head, commit, "main")
     assert [warning.split(".")[0] for warning in again.warnings] == ["Could not add the reviewers"]
-    assert git(site.repo, "ls-remote", "origin", pull.fetch_ref).startswith(commit)
-    assert not ensure_pull_request(site.forge, replace(PROPOSAL, head="b")).created
-    assert reason_of(site.forge.create_pull_request, PROPOSAL) == "duplicate"
-    assert reason_of(ensure_pull_request, site.forge, replace(PROPOSAL, head="unpushed")) == "head_missing"
-    assert reason_of(site.forge.create_pull_request, replace(PROPOSAL, base="gone")) == "base_missing"
+    assert git(hosted.repo, "ls-remote", "origin", pull.fetch_ref).startswith(commit)
+    assert not ensure_pull_request(hosted.forge, replace(PROPOSAL, head="b")).created
+    assert reason_of(hosted.forge.create_pull_request, PROPOSAL) == "duplicate"
+    assert reason_of(ensure_pull_request, hosted.forge, replace(PROPOSAL, head="unpushed")) == "head_missing"
+    assert reason_of(hosted.forge.create_pull_request, replace(PROPOSAL, base="gone")) == "base_missing"
 
 
-def test_findings_go_on_lines_of_the_diff_or_else_in_the_body(site):
-    text = (site.repo / "app.py").read_text().replace("line 11\n", "new\nline 11\n")
-    commit = site.push(PROPOSAL.head, {"app.py": text, "dé jà.txt": "one\n", "a b.txt": "one\n"})
-    number = ensure_pull_request(site.forge, PROPOSAL).pull_request.number
+def test_findings_go_on_lines_of_the_diff_or_else_in_the_body(hosted):
+    text = (hosted.repo / "app.py").read_text().replace("line 11\n", "new\nline 11\n")
+    commit = hosted.push(PROPOSAL.head, {"app.py": text, "dé jà.txt": "one\n", "a b.txt": "one\n"})
+    number = ensure_pull_request(hosted.forge, PROPOSAL).pull_request.number
     places = [("app.py", 11), ("app.py", 13), ("dé jà.txt", 1), ("a b.txt", 1)]
     findings = [LineComment(path, line, "Ask @maintainer\n/close") for path, line in places]
 
     posted = publish_review(
-        site.forge, number, commit, "Summary", [*findings, LineComment("app.py", 29, "Far")]
+        hosted.forge, number, commit, "Summary", [*findings, LineComment("app.py", 29, "Far")]
     )
 
-    reviews = site.forge.reviews(number)
+    reviews = hosted.forge.reviews(number)
     comments = [comment for review in reviews for comment in review.comments]
-    assert posted == 4 and sorted((each.path, each.line) for each in comments) == sorted(places)
+    assert posted == 4 and sorted((comment.path, comment.line) for comment in comments) == sorted(places)
     assert all(is_marked(c.body) and "@maintainer" not in c.body and "/close" in c.body for c in comments)
-    assert not getattr(site.host, "commands", [])
-    said = [each.body for each in (*reviews, *site.forge.comments(Thread(number, True))) if each.body]
+    assert not getattr(hosted.host, "commands", [])
+    said = [post.body for post in (*reviews, *hosted.forge.comments(Thread(number, True))) if post.body]
     assert len(said) == 1 and "app.py:29" in said[0] and "Far" in said[0]
-    assert publish_review(site.forge, number, git(site.repo, "rev-parse", "main"), "Stale", findings) == 0
+    assert publish_review(hosted.forge, number, git(hosted.repo, "rev-parse", "main"), "Stale", findings) == 0
 
 
-@pytest.mark.parametrize("site", ["github", "gitlab"], indirect=True)
-def test_a_comment_off_the_diff_is_refused(site):
-    commit = site.push(PROPOSAL.head)
-    number = ensure_pull_request(site.forge, PROPOSAL).pull_request.number
+@pytest.mark.parametrize("hosted", ["github", "gitlab"], indirect=True)
+def test_a_comment_off_the_diff_is_refused(hosted):
+    commit = hosted.push(PROPOSAL.head)
+    number = ensure_pull_request(hosted.forge, PROPOSAL).pull_request.number
     assert (
-        reason_of(site.forge.post_review, number, commit, "Hm", [LineComment("app.py", 29, "Far")])
+        reason_of(hosted.forge.post_review, number, commit, "Hm", [LineComment("app.py", 29, "Far")])
         == "refused"
     )
 
 
-@pytest.mark.parametrize("site", ["github", "gitlab"], indirect=True)
-def test_logs_and_artifacts_come_from_storage_that_never_sees_the_token(site, tmp_path):
-    site.host.finish_job("a" * 40, "test", "noise\n" * 200_000 + "FAILED test_x")
-    site.host.finish_job("a" * 40, "old", None)
-    site.host.finish_job("a" * 40, "lint", "fine", failed=False)
-    site.host.finish_job("b" * 40, "other", "another commit")
-    test, old = site.forge.failed_jobs("a" * 40)
+@pytest.mark.parametrize("hosted", ["github", "gitlab"], indirect=True)
+def test_logs_and_artifacts_come_from_storage_that_never_sees_the_token(hosted, tmp_path):
+    hosted.host.finish_job("a" * 40, "test", "noise\n" * 200_000 + "FAILED test_x")
+    hosted.host.finish_job("a" * 40, "old", None)
+    hosted.host.finish_job("a" * 40, "lint", "fine", failed=False)
+    hosted.host.finish_job("b" * 40, "other", "another commit")
+    test, old = hosted.forge.failed_jobs("a" * 40)
     assert (
         test.log.endswith("FAILED test_x") and len(test.log) < 300_000 and (old.name, old.log) == ("old", "")
     )
 
-    site.host.upload_artifact(7, "record", {"result.json": "ours"})
-    site.host.upload_artifact(8, "record", {"result.json": "another run's"})
-    site.host.upload_artifact(9, "record", {}, expired=True)
-    assert site.forge.download_artifact(7, "record", tmp_path / "record.zip")
+    hosted.host.upload_artifact(7, "record", {"result.json": "ours"})
+    hosted.host.upload_artifact(8, "record", {"result.json": "another run's"})
+    hosted.host.upload_artifact(9, "record", {}, expired=True)
+    assert hosted.forge.download_artifact(7, "record", tmp_path / "record.zip")
     with zipfile.ZipFile(tmp_path / "record.zip") as archive:
         assert archive.read("result.json") == b"ours"
-    assert not site.forge.download_artifact(9, "record", tmp_path / "expired.zip")
+    assert not hosted.forge.download_artifact(9, "record", tmp_path / "expired.zip")
 
 
 def test_gitea_reports_a_label_that_does_not_exist(gitea):

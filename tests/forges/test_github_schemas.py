@@ -38,7 +38,7 @@ def faults(expression, source, value):
     try:
         adapter.validate_json(json.dumps(value), strict=True, extra="forbid")
     except ValidationError as error:
-        return [each for each in error.errors() if source == "request" or not is_left_out(each)]
+        return [problem for problem in error.errors() if source == "request" or not is_left_out(problem)]
     return []
 
 
@@ -49,15 +49,15 @@ def is_left_out(error):
     return error["type"] == "missing" or (error["type"] == "extra_forbidden" and error["loc"][-1] in PRIVATE)
 
 
-def use_every_route(site, folder):
-    host, forge = site.host, site.forge
+def use_every_route(hosted, folder):
+    host, forge = hosted.host, hosted.forge
     host.tokens[host.token] = "owner"
     assert (forge.login(), forge.default_branch(), forge.can_write("maintainer")) == ("owner", "main", True)
     thread = Thread(host.open_issue("It crashes", None)["number"])
     assert forge.issue(thread.number).body == ""
     forge.update_comment(thread, forge.add_comment(thread, "Working").id, "Done")
     forge.comments(thread)
-    commit = site.push("fix")
+    commit = hosted.push("fix")
     proposal = Proposal("fix", "main", "Fix", "Why", False, ("bug",), ("maintainer", "acme/backend"))
     for _ in range(2):
         number = ensure_pull_request(forge, proposal).pull_request.number
@@ -88,24 +88,24 @@ def test_each_request_and_reply_is_as_github_describes_it(github, tmp_path):
             found += faults(model[1] or model[2], "reply", json.loads(reply.body))
         else:
             assert reply.status == 302, path
-        wrong += (f"{request.method} {path} {each['loc']}: {each['msg']}" for each in found)
+        wrong += (f"{request.method} {path} {problem['loc']}: {problem['msg']}" for problem in found)
     assert not wrong, "\n".join(wrong)
 
-    routes = {each.route for each in vars(FakeGitHub).values() if hasattr(each, "route")}
+    routes = {handler.route for handler in vars(FakeGitHub).values() if hasattr(handler, "route")}
     asked = [request for request, _ in github.host.exchanges]
     unused = {
         pattern
         for method, pattern in routes
         if not any(
-            each.method == method and re.fullmatch(github.host.expand(pattern), each.path) for each in asked
+            sent.method == method and re.fullmatch(github.host.expand(pattern), sent.path) for sent in asked
         )
     }
     assert unused == {"/api/graphql"}
 
 
 def test_an_issue_or_comment_may_come_with_no_body(github):
-    for each in (github.host.open_issue("It crashes", None), github.host.comment(1, "")):
-        del each["body"]
+    for payload in (github.host.open_issue("It crashes", None), github.host.comment(1, "")):
+        del payload["body"]
     assert [github.forge.issue(1).body, github.forge.comments(Thread(1))[0].body] == ["", ""]
 
 

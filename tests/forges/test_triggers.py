@@ -197,7 +197,7 @@ def test_caps_are_kept_in_our_own_comment_and_no_other(github):
     for rules in (Rules(max_runs=1), Rules(max_spend_usd=1.5)):
         capped = decide(again, rules, forge)
         assert capped.action is Action.IGNORE and capped.capped
-    assert sum("Done" in each["body"] or "Working" in each["body"] for each in hub.comments) == 1
+    assert sum("Done" in comment["body"] or "Working" in comment["body"] for comment in hub.comments) == 1
 
     hub.comments.clear()
     progress.update("Someone deleted the comment")

@@ -95,7 +95,7 @@ async def test_only_attempts_that_may_have_been_billed_are_charged(home, monkeyp
     broken = ProviderError("cut", Fault.TRANSIENT, usage=Usage(7, 1), maybe_billed=True)
     async with open_pool(home, {"x/m": Scripted(refused, broken)}) as (pool, notes):
         await pool.for_agent(CODER).complete(ask())
-    assert [(each["usage"]["input"], each["cost_usd"]) for each in notes.of("charge")] == [(7, 1.0)]
+    assert [(charge["usage"]["input"], charge["cost_usd"]) for charge in notes.of("charge")] == [(7, 1.0)]
 
 
 NONSENSE = [

@@ -54,16 +54,18 @@ async def test_calls_are_handed_back_and_their_results_reach_the_next_turn(tmp_p
     ):
         request = ask(tools=[SHELL], max_output_tokens=700)
         first = await model.complete(request)
-        results = [ToolResult(each.id, each.name, f"see @{private} now") for each in first.calls]
+        results = [
+            ToolResult(made_call.id, made_call.name, f"see @{private} now") for made_call in first.calls
+        ]
         second = await model.complete(replace(request, messages=[*request.messages, first, *results]))
     assert (first.text, first.stop, first.usage) == ("Both.", Stop.TOOLS, Usage(90, 9, 60))
-    assert [(each.name, each.arguments["command"]) for each in first.calls] == [
+    assert [(made_call.name, made_call.arguments["command"]) for made_call in first.calls] == [
         ("shell", f"touch {marker}"),
         ("shell", "ls"),
     ]
     assert (second.text, second.stop) == ("Done.", Stop.DONE)
     assert not marker.exists()
-    assert [(each.tools, each.max_output_tokens) for each in fake.requests] == [
+    assert [(sent.tools, sent.max_output_tokens) for sent in fake.requests] == [
         (["mcp__team__shell"], 700)
     ] * 2
     [transcript] = fake.requests[1].body["messages"][:1]
@@ -108,5 +110,5 @@ async def test_failures_are_told_apart_and_not_retried_behind_our_back(turn, fau
         with pytest.raises(ProviderError) as caught:
             await model.complete(ask(tools=[SHELL]))
     assert (caught.value.fault, caught.value.maybe_billed) == (fault, maybe_billed)
-    assert sum(each.stream for each in fake.requests) == 1
+    assert sum(sent.stream for sent in fake.requests) == 1
     assert len(fake.billed) == maybe_billed

@@ -105,7 +105,7 @@ async def test_a_model_without_tools_gets_earlier_calls_as_text(home):
     async with open_pool(home, {"x/m": model}) as (pool, notes):
         for _ in range(2):
             await pool.for_agent(ModelChoice("coder")).complete(request)
-    assert [len(each.tools) for each in model.requests] == [1, 0, 0]
+    assert [len(sent.tools) for sent in model.requests] == [1, 0, 0]
     texts = [message.text for message in model.requests[-1].messages]
     assert texts == ['Called shell with {"command": "ls"}', "Result of shell:\na.py"]
     assert "cannot call tools" in notes.texts("warning")

@@ -22,7 +22,7 @@ async def test_a_cap_on_output_is_learned_once(home):
     async with open_pool(home, {"x/m": server}) as (pool, _):
         for _ in range(2):
             await pool.for_agent(ModelChoice("a")).complete(ask())
-    assert [each.max_output_tokens for each in server.requests] == [1000, 400, 400]
+    assert [request.max_output_tokens for request in server.requests] == [1000, 400, 400]
 
 
 async def test_a_prompt_that_leaves_no_room_is_given_up_on(home):
@@ -31,13 +31,13 @@ async def test_a_prompt_that_leaves_no_room_is_given_up_on(home):
         model = pool.for_agent(ModelChoice("a"))
         with pytest.raises(ProviderError, match="too much"):
             await model.complete(ask(max_output_tokens=16_000))
-    assert [each.max_output_tokens for each in server.requests] == [16_000, 1024, 512, 256]
+    assert [request.max_output_tokens for request in server.requests] == [16_000, 1024, 512, 256]
     assert model.context_window == 4096
 
 
 @pytest.mark.parametrize(("second", "window"), [(Usage(3030, 1066), 4096), (Usage(3030, 1096), 128_000)])
 async def test_two_replies_cut_at_the_same_total_show_the_window(home, second, window):
-    server = Scripted(*(Reply("So", stop=Stop.CUT, usage=each) for each in (Usage(3000, 1096), second)))
+    server = Scripted(*(Reply("So", stop=Stop.CUT, usage=usage) for usage in (Usage(3000, 1096), second)))
     async with open_pool(home, {"x/m": server}) as (pool, _):
         model = pool.for_agent(ModelChoice("a"))
         for _ in range(2):
@@ -64,7 +64,7 @@ async def test_a_whole_run_on_a_small_server_that_parses_nothing(tmp_path):
     with serving(script) as fake:
         run_state = await run(repo, checks=[CHECK], model="openai/qwen3-coder", auto_review=False)
     assert run_state.status == "succeeded"
-    assert [each.max_output_tokens for each in fake.requests][:3] == [16_000, 4096, 4096]
+    assert [request.max_output_tokens for request in fake.requests][:3] == [16_000, 4096, 4096]
     assert "written in the reply's text" in fake.requests[2].last.text
     log = git(repo, "log", "--all", "--patch")
     assert ("+    return a + b" in log, "It adds now." in log, "musing" in log) == (True, True, False)

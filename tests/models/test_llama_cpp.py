@@ -72,7 +72,7 @@ async def test_reasoning_and_a_call_that_the_server_leaves_in_the_text_are_read(
     options = {"grammar": f"root ::= {json.dumps(said)}", "tool_choice": "none"}
     async with model_at(home, url) as model:
         reply = await model.complete(ask(tools=[SHELL], temperature=0, provider_options=options))
-    assert (reply.text, [(each.name, each.arguments) for each in reply.calls]) == (
+    assert (reply.text, [(call.name, call.arguments) for call in reply.calls]) == (
         "",
         [("shell", {"command": "ls"})],
     )

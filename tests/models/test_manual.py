@@ -38,7 +38,7 @@ def read(text):
 
 
 def calls(reply):
-    return [(each.name, each.arguments) for each in reply.calls]
+    return [(call.name, call.arguments) for call in reply.calls]
 
 
 @pytest.fixture

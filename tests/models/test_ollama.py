@@ -68,15 +68,17 @@ async def test_an_unknown_model_falls_back(home, url, provider, api):
 
 
 async def test_a_full_window_is_an_overflow_where_ollama_would_drop_the_start(home, url):
-    turns = [each for _ in range(8) for each in (UserMessage("word " * 100), Reply("Yes."))]
+    turns = [message for _ in range(8) for message in (UserMessage("word " * 100), Reply("Yes."))]
     long = replace(ask(max_output_tokens=2), messages=[*turns, UserMessage("And?")])
     choice = ModelChoice("a", "ollama", WITH_TOOLS, context_window=512)
     async with open_pool(home) as (pool, _):
         with pytest.raises(ProviderError) as caught:
             await pool.for_agent(choice).complete(long)
     assert caught.value.fault is Fault.OVERFLOW
-    plain = [{"role": "user", "content": each.text} for each in turns if isinstance(each, UserMessage)]
-    plain = [each for user in plain for each in (user, {"role": "assistant", "content": "Yes."})][:-1]
+    plain = [
+        {"role": "user", "content": message.text} for message in turns if isinstance(message, UserMessage)
+    ]
+    plain = [message for user in plain for message in (user, {"role": "assistant", "content": "Yes."})][:-1]
     body = {"model": WITH_TOOLS, "messages": plain, "options": {"num_ctx": 512, "num_predict": 2}}
     unguarded = httpx2.post(f"{url}/api/chat", json={**body, "stream": False}, timeout=200).json()
     assert unguarded["prompt_eval_count"] < 512
@@ -91,7 +93,9 @@ async def test_a_call_comes_back_as_a_call_whatever_proxy_is_set(home, monkeypat
     async with open_pool(home) as (pool, _):
         reply = await pool.for_agent(ModelChoice("a", "ollama")).complete(request)
     assert reply.stop is Stop.TOOLS
-    assert [(each.name, each.arguments) for each in reply.calls] == [("shell", {"command": "ls"})]
+    assert [(made_call.name, made_call.arguments) for made_call in reply.calls] == [
+        ("shell", {"command": "ls"})
+    ]
 
 
 async def test_a_model_without_tools_or_thinking_answers_in_text_with_a_warning(home):

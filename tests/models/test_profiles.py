@@ -60,7 +60,7 @@ def test_claude_models_get_the_thinking_and_the_efforts_that_the_table_gives_the
         ours, table = claude_profile(name), anthropic_model_profile(name)
         assert ours.adaptive_thinking == table["anthropic_supports_adaptive_thinking"], name
         assert ours.adaptive_thinking != bool(ours.thinking_tokens("high", 16_000)), name
-        highest = {each for each in ("xhigh", "max") if table[f"anthropic_supports_{each}_effort"]}
+        highest = {effort for effort in ("xhigh", "max") if table[f"anthropic_supports_{effort}_effort"]}
         accepted = {"low", "medium", "high", *highest} if table["anthropic_supports_effort"] else set()
         assert sent_efforts(ours) == accepted, name
         assert claude_profile(f"us.anthropic.{name}-v1:0") == claude_profile(f"{name}@20251001") == ours
@@ -80,12 +80,12 @@ def test_gemini_models_get_the_thinking_that_the_table_gives_them():
         "3.7-flash",
     )
     for name in known_names(
-        "google", *(f"gemini-{each}" for each in older), BUILT_IN["gemini"].default_model
+        "google", *(f"gemini-{version}" for version in older), BUILT_IN["gemini"].default_model
     ):
         ours, table = gemini_profile(name), google_model_profile(name)
         has_levels = table["google_supports_thinking_level"]
         levels = table.get("google_thinking_levels", GOOGLE_THINKING_LEVELS) if has_levels else ()
-        assert {each.upper() for each in sent_efforts(ours)} == set(levels), name
+        assert {effort.upper() for effort in sent_efforts(ours)} == set(levels), name
         least = ours.thinking_tokens("none", 16_000)
         assert (least is not None) == (table["supports_thinking"] and not has_levels), name
         assert least != 0 or not table["thinking_always_enabled"], name

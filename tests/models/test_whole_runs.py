@@ -32,7 +32,7 @@ async def test_a_conversation_moves_to_another_provider_in_mid_run(repo):
 
 
 async def test_a_run_stops_inside_its_budget_and_a_resume_counts_each_call_once(repo):
-    dear = [each.using(input=1000, output=9000) for each in (call("read_file", path="calc.py"), FIX, FINISH)]
+    dear = [step.using(input=1000, output=9000) for step in (call("read_file", path="calc.py"), FIX, FINISH)]
     with serving(dear) as fake:
         run_state = await run(repo, checks=[CHECK], max_budget=0.11, auto_review=False)
         assert (run_state.status, len(fake.billed)) == ("limit_reached", 1)

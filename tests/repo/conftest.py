@@ -16,5 +16,5 @@ def repository(repo, home):
 
 
 @pytest.fixture
-def history(repository, home):
+def checkpoints(repository, home):
     return CheckpointRepo(repository, home, "run", repository.resolve())

@@ -13,10 +13,10 @@ def pack_of(name=b"file", *, data=b"data", mode=b"100644", with_blob=True):
     return b"".join(pack.chunks()), tree
 
 
-def test_a_good_pack_becomes_a_child_of_the_given_parent(history):
-    commit = history.receive(*pack_of(), history.base)
-    assert history.files(commit).read("file") == b"data"
-    assert history.is_ancestor(history.base, commit)
+def test_a_good_pack_becomes_a_child_of_the_given_parent(checkpoints):
+    commit = checkpoints.receive(*pack_of(), checkpoints.base)
+    assert checkpoints.files(commit).read("file") == b"data"
+    assert checkpoints.is_ancestor(checkpoints.base, commit)
 
 
 @pytest.mark.parametrize(
@@ -33,18 +33,18 @@ def test_a_good_pack_becomes_a_child_of_the_given_parent(history):
     ],
     ids=lambda _: "",
 )
-def test_a_bad_pack_is_refused_and_leaves_nothing(history, pack, tree):
+def test_a_bad_pack_is_refused_and_leaves_nothing(checkpoints, pack, tree):
     with pytest.raises(packs.BadPack):
-        history.receive(pack, tree, history.base)
-    assert list(history.folder.glob("objects/pack/*")) == []
+        checkpoints.receive(pack, tree, checkpoints.base)
+    assert list(checkpoints.folder.glob("objects/pack/*")) == []
 
 
-def test_a_small_pack_that_unpacks_to_too_much_is_refused(history, monkeypatch):
+def test_a_small_pack_that_unpacks_to_too_much_is_refused(checkpoints, monkeypatch):
     pack, tree = pack_of(data=bytes(2**21))
-    history.receive(pack, tree, history.base)
+    checkpoints.receive(pack, tree, checkpoints.base)
     monkeypatch.setattr(packs, "MAX_BYTES", 2**20)
     with pytest.raises(packs.BadPack, match="larger than 1 MB"):
-        history.receive(pack, tree, history.base)
+        checkpoints.receive(pack, tree, checkpoints.base)
 
 
 @given(st.integers(0, 60), st.binary(min_size=1, max_size=12))

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from orchestra.core.errors import UsageError
-from orchestra.repo.addresses import beside, resolved
+from orchestra.repo.addresses import is_on_origin_host, resolved
 from orchestra.repo.git import GitError
 from orchestra.repo.remotes import Login
 from orchestra.repo.repository import Head, Repository
@@ -20,8 +20,8 @@ def test_opens_subfolders_worktrees_and_bare_repositories(repo, home, tmp_path):
     assert (inner.root, inner.subfolder, inner.current_branch()) == (repo, "docs", "main")
     assert (linked.git_dir, linked.current_branch()) == (repo / ".git", None)
     assert not bare.is_dirty()
-    for each in (inner, linked, bare):
-        assert list(each.working_files().paths()) == ["a.txt", "docs/b.md"]
+    for opened in (inner, linked, bare):
+        assert list(opened.working_files().paths()) == ["a.txt", "docs/b.md"]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_slow_command_is_stopped(repository):
     ],
 )
 def test_which_addresses_are_on_origins_host(address, origin, near):
-    assert beside(resolved(address, origin), origin) == near
+    assert is_on_origin_host(resolved(address, origin), origin) == near
 
 
 def test_a_committed_link_does_not_lead_to_an_untracked_file(tmp_path, home):

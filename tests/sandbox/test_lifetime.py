@@ -153,20 +153,20 @@ async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(engi
         pass
     owners = [f"{machine}-{ended.pid}", owner.current_owner(), f"elsewhere-{ended.pid}", ""]
     containers = [
-        engine.api.create_container(base_image(), "true", labels={owner.OWNER_LABEL: each})["Id"]
-        for each in owners
+        engine.api.create_container(base_image(), "true", labels={owner.OWNER_LABEL: label})["Id"]
+        for label in owners
     ]
-    folders = [tmp_path / f"{local.FOLDER_PREFIX}{each}.x" for each in owners]
+    folders = [tmp_path / f"{local.FOLDER_PREFIX}{owner}.x" for owner in owners]
     for folder in folders:
         folder.mkdir()
     try:
         assert await sweep() == [str(folders[0]), containers[0]]
-        assert [exists(engine, each) for each in containers] == [False, True, True, True]
+        assert [exists(engine, container) for container in containers] == [False, True, True, True]
         assert [folder.exists() for folder in folders] == [False, True, True, True]
     finally:
-        for each in containers:
-            if exists(engine, each):
-                engine.api.remove_container(each)
+        for container in containers:
+            if exists(engine, container):
+                engine.api.remove_container(container)
 
 
 async def test_a_snapshot_has_the_files_but_no_variables_output_or_owner(engine):

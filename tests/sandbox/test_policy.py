@@ -29,7 +29,7 @@ def test_addresses_that_are_public(address):
 def test_wrapping_an_address_in_ipv6_changes_nothing(ip):
     halves = ip.packed.hex(":", 2)
     wrapped = [f"::ffff:{ip}", f"64:ff9b::{ip}", f"2002:{halves}::1"]
-    assert {is_public(each) for each in wrapped} == {is_public(str(ip))}
+    assert {is_public(address) for address in wrapped} == {is_public(str(ip))}
 
 
 @pytest.mark.parametrize(

@@ -173,8 +173,8 @@ async def test_more_connections_than_tunnels_wait_their_turn(sandbox, server):
     sandbox.network.policy = NetworkPolicy(private=["a.test"])
     code = (
         "clients = [to_proxy('') for _ in range(160)]\n"
-        f"for each in clients: each.sendall({tunnel('a.test', server.port).encode()!r})\n"
-        "print(sum(each.makefile().read().endswith('got 0') for each in clients))"
+        f"for client in clients: client.sendall({tunnel('a.test', server.port).encode()!r})\n"
+        "print(sum(client.makefile().read().endswith('got 0') for client in clients))"
     )
     assert await client(sandbox, code) == "160"
 
@@ -193,7 +193,9 @@ async def test_the_hosts_proxy_is_used_and_gets_only_what_the_policy_allows(
         monkeypatch.setenv(name, f"http://me:p%40ss@127.0.0.1:{server.port}")
     sandbox.network.policy = NetworkPolicy(hosts=["a.test"])
     place = f"a.test:{server.port}"
-    two_requests = "".join(f"GET http://{each}/ HTTP/1.1\r\nHost: x\r\n\r\n" for each in (place, "b.test"))
+    two_requests = "".join(
+        f"GET http://{target}/ HTTP/1.1\r\nHost: x\r\n\r\n" for target in (place, "b.test")
+    )
     answers = await client(
         sandbox, f"exchange({two_requests!r}); exchange({tunnel('a.test', server.port)!r})"
     )

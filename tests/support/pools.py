@@ -22,7 +22,7 @@ class Notes(list):
         self.append((payload.kind, to_data(payload)))
 
     def of(self, kind):
-        return [data for each, data in self if each == kind]
+        return [data for noted, data in self if noted == kind]
 
     def texts(self, kind):
         return "\n".join(data["text"] for data in self.of(kind))

@@ -18,5 +18,5 @@ async def project(home):
         return opened[-1]
 
     yield open_project
-    for each in opened:
-        await each.pool.close()
+    for opened_project in opened:
+        await opened_project.pool.close()

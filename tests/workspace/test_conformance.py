@@ -28,7 +28,7 @@ def both(project, repo, monkeypatch):
 
 async def observe(project, calls):
     """What each call returns, with trees in place of commits, whose ids hold the time."""
-    workspace, history, seen = project.main, project.history, []
+    workspace, checkpoints, seen = project.main, project.history, []
     heads = [workspace.head]
     for name, *arguments in calls:
         try:
@@ -38,8 +38,8 @@ async def observe(project, calls):
                 parent, result = workspace.head, await workspace.checkpoint()
                 if result:
                     heads.append(result)
-                    assert result == workspace.head and history.is_ancestor(parent, result)
-                    result = history.tree(result)
+                    assert result == workspace.head and checkpoints.is_ancestor(parent, result)
+                    result = checkpoints.tree(result)
             elif name in ("run", "run_check"):
                 done = await getattr(workspace, name)(*arguments, timeout=60)
                 result = done.exit_code, done.output
@@ -49,8 +49,8 @@ async def observe(project, calls):
                 result = await getattr(workspace, name)(*arguments)
         except ToolError as error:
             result = str(error)
-        seen.append((name, *arguments, result, history.tree(workspace.head), workspace.take_notices()))
-    assert history.git("for-each-ref").text == ""
+        seen.append((name, *arguments, result, checkpoints.tree(workspace.head), workspace.take_notices()))
+    assert checkpoints.git("for-each-ref").text == ""
     return seen
 
 

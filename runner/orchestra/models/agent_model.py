@@ -29,69 +29,67 @@ class FallbackState:
 
 
 class RoutedModel:
-    def __init__(
-        self, agent: str, standing: FallbackState, caps: Sequence[Cap], gateway: ModelClient
-    ) -> None:
-        self._agent, self._standing, self._caps, self._gateway = agent, standing, caps, gateway
+    """An `AgentModel` that tries each of an agent's routes in turn."""
+
+    def __init__(self, agent: str, state: FallbackState, caps: Sequence[Cap], client: ModelClient) -> None:
+        self._agent, self._state, self._caps, self._client = agent, state, caps, client
 
     @property
     def name(self) -> str:
-        return self._standing.routes[0].name
+        return self._state.routes[0].name
 
     @property
     def context_window(self) -> int:
-        return self._standing.limits(self._standing.routes[0]).window
+        return self._state.limits(self._state.routes[0]).window
 
     async def complete(self, request: Request) -> Reply:
-        routes = self._standing.routes
+        routes = self._state.routes
         while True:
             route = routes[0]
             try:
-                return await self._persist(route, request)
+                return await self._complete_with_retries(route, request)
             except ProviderError as error:
                 if route is routes[-1] or (error.fault is Fault.OVERFLOW and _can_shrink(request)):
                     raise
                 # Another task of the same agent may have moved on already.
                 if route is routes[0]:
                     del routes[0]
-                    self._gateway.warn(
-                        f"{self._agent} falls back to {self.name}. {one_line(str(error), 300)}"
-                    )
+                    self._client.warn(f"{self._agent} falls back to {self.name}. {one_line(str(error), 300)}")
 
     async def can_reply(self, calls: int, input_tokens: int) -> bool:
-        route = self._standing.routes[0]
-        if route.name in self._standing.text_only:
+        route = self._state.routes[0]
+        if route.name in self._state.text_only:
             return False
-        return await self._gateway.can_reply(route, self._caps, calls, input_tokens)
+        return await self._client.can_reply(route, self._caps, calls, input_tokens)
 
-    async def _persist(self, route: ModelRoute, request: Request) -> Reply:
-        backoff, limits = Backoff(), self._standing.limits(route)
+    async def _complete_with_retries(self, route: ModelRoute, request: Request) -> Reply:
+        backoff, limits = Backoff(), self._state.limits(route)
         if limits.output and limits.output < request.max_output_tokens:
             request = replace(request, max_output_tokens=limits.output)
         if route.is_foreign:
             request = replace(request, provider_options={})
         while True:
-            sent = _as_text(request) if route.name in self._standing.text_only else request
+            sent = _as_text(request) if route.name in self._state.text_only else request
             try:
-                reply = await self._gateway.attempt(self._agent, route, self._caps, sent)
+                reply = await self._client.attempt(self._agent, route, self._caps, sent)
             except ProviderError as error:
                 if less := limits.from_refusal(error.limits, sent.max_output_tokens, _can_shrink(request)):
-                    self._gateway.progress(f"{self._agent} asks {route.name} for at most {less:,} tokens.")
+                    self._client.progress(f"{self._agent} asks {route.name} for at most {less:,} tokens.")
                     request = replace(request, max_output_tokens=less)
                     continue
                 if error.fault is Fault.OVERFLOW:
                     raise
                 if error.fault is Fault.NO_TOOLS and sent.tools:
-                    self._standing.text_only.add(route.name)
-                    self._gateway.warn(f"{route.name} cannot call tools: {self._agent} can only write text.")
+                    self._state.text_only.add(route.name)
+                    self._client.warn(f"{route.name} cannot call tools: {self._agent} can only write text.")
                     continue
                 wait = backoff.next_wait(error)
                 if wait is None:
                     raise _final(route, error, backoff.failures) from error
                 if error.fault is Fault.RATE_LIMIT:
-                    self._gateway.pause(route, wait)
+                    self._client.pause(route, wait)
                 cause = one_line(_cause(route, error), 200)
-                self._gateway.progress(f"{self._agent} tries {route.name} again in {wait:.1f} s: {cause}")
+                self._client.progress(f"{self._agent} tries {route.name} again in {wait:.1f} s: {cause}")
             else:
                 limits.from_reply(reply)
                 return reply
@@ -99,7 +97,7 @@ class RoutedModel:
 
 
 def _can_shrink(request: Request) -> bool:
-    """Compaction drops earlier steps. Without any, only a model with more room can help."""
+    """Return whether the request has earlier steps, which compaction could drop."""
     return any(isinstance(message, Reply) for message in request.messages)
 
 

@@ -33,10 +33,11 @@ class AvailableModel:
 def survey(
     home: OrchestraHome, accounts: Sequence[Account], prices: Mapping[str, Price], *, everything: bool
 ) -> list[AvailableModel]:
-    router = ModelResolver(accounts, Catalogue(home, prices), ())
+    """Return the models that each provider and account offers, or the reason why it offers none."""
+    resolver = ModelResolver(accounts, Catalogue(home, prices), ())
     default = None
     with suppress(UsageError):
-        default = router.routes(ModelChoice(""))[0].name
+        default = resolver.routes(ModelChoice(""))[0].name
 
     def offers(name: str, account: Account | None) -> Iterator[AvailableModel]:
         account_id = account.id if account else None
@@ -45,7 +46,7 @@ def survey(
             # Which models a cloud has depends on the customer, so it has no default.
             is_open = bool(provider.cloud_variables) and not (account and account.default_model)
             names = [_ANY_NAME if is_open else None, *more(provider, account)]
-            routes = [router.routes(ModelChoice("", name, model, (), account_id))[0] for model in names]
+            routes = [resolver.routes(ModelChoice("", name, model, (), account_id))[0] for model in names]
             if is_open and not account and not any(map(os.environ.get, provider.cloud_variables)):
                 raise UsageError(f"Nothing shows that it is set up. Set {provider.cloud_variables[0]}.")
         except UsageError as error:
@@ -53,7 +54,7 @@ def survey(
             return
         if is_open:
             yield AvailableModel(name, account_id, True, routes.pop(0).name)
-        for route in {each.name: each for each in routes}.values():
+        for route in {route.name: route for route in routes}.values():
             price = route.tiered_price.base if route.tiered_price else None
             is_default = route.name == default and not account
             yield AvailableModel(name, account_id, True, route.name, price, route.context_window, is_default)
@@ -64,5 +65,7 @@ def survey(
         own = [model for model in prices if model.startswith(f"{provider.name}/")]
         return own + (listed_models(provider.priced_as) if everything and provider.priced_as else [])
 
-    sources = [(name, None) for name in provider_names()] + [(each.provider, each) for each in accounts]
+    sources = [(name, None) for name in provider_names()] + [
+        (account.provider, account) for account in accounts
+    ]
     return [offer for provider, account in sources for offer in offers(provider, account)]

@@ -32,13 +32,18 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Reservation:
+    """Money that is held for one call."""
+
     entry: LedgerEntry
     """The worst case. Its output tokens are the call's limit."""
     spend_limits: Sequence[SpendLimit]
 
 
 class Budget:
-    """One run's money. Its counts are in memory; accounts' counts and each call are in the ledger."""
+    """Keeps one run within its budgets.
+
+    Its own totals are in memory; accounts' totals and each call are in the ledger.
+    """
 
     def __init__(
         self,
@@ -57,9 +62,9 @@ class Budget:
         self._journalled: Counter[tuple[float | None, int]] = Counter()
         for spend in spent:
             self._count_earlier(spend)
-            self._journalled[_likeness(spend.usage, spend.cost_usd)] += 1
+            self._journalled[_match_key(spend.usage, spend.cost_usd)] += 1
         # One thread keeps the ledger's writes in order, also those that a cancelled call leaves behind.
-        self._clerk = ThreadPoolExecutor(1, "ledger")
+        self._ledger_thread = ThreadPoolExecutor(1, "ledger")
         self._ledger: Ledger | None = None
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
         self._recovered = False
@@ -70,14 +75,15 @@ class Budget:
             if self._recovered:
                 return
             for entry in await self._ask(lambda ledger: ledger.take_over(self._run_id)):
-                likeness = _likeness(entry.usage, entry.cost_usd)
-                self._journalled[likeness] -= 1
-                if self._journalled[likeness] < 0:
+                key = _match_key(entry.usage, entry.cost_usd)
+                self._journalled[key] -= 1
+                if self._journalled[key] < 0:
                     self._count_earlier(Spend(entry.usage, entry.cost_usd, entry.caps, entry.model))
                     self.note_charge(entry, "the run was interrupted during this call")
             self._recovered = True
 
     async def reserve(self, agent: str, route: ModelRoute, caps: Sequence[Cap], wanted: Usage) -> Reservation:
+        """Hold the worst-case cost of a call, lowering its output limit or waiting if need be."""
         await self.recover()
         names = tuple(dict.fromkeys(cap.name for cap in caps))
         if not route.tiered_price:
@@ -97,13 +103,13 @@ class Budget:
                     await settled.wait()
 
     async def affords(self, route: ModelRoute, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
-        """Whether every budget has room for so many calls, each with a reply of a useful length."""
+        """Return whether every budget has room for so many calls, each with a reply of a useful length."""
         await self.recover()
-        spend_limits, each = self._spend_limits(route, caps), Usage(input_tokens, _AMPLE_OUTPUT)
+        spend_limits, per_call = self._spend_limits(route, caps), Usage(input_tokens, _AMPLE_OUTPUT)
         if account := route.account:
             spend_limits += await self._ask(lambda ledger: list(account_limits(account, ledger)))
         return all(
-            spend_limit.spent + spend_limit.held + calls * spend_limit.worst(each, route.tiered_price)
+            spend_limit.spent + spend_limit.held + calls * spend_limit.worst(per_call, route.tiered_price)
             <= spend_limit.limit
             for spend_limit in spend_limits
         )
@@ -111,7 +117,10 @@ class Budget:
     async def settle(
         self, reservation: Reservation, usage: Usage, cost_usd: float | None, reason: str = ""
     ) -> None:
-        """A `reason` says that no reply will carry this cost to the journal, so that a note must."""
+        """Replace a reservation with the call's real cost.
+
+        A `reason` says that no reply will carry this cost to the journal, so a note is written instead.
+        """
         entry = replace(reservation.entry, usage=usage, cost_usd=cost_usd)
         for spend_limit in reservation.spend_limits:
             spend_limit.spent += spend_limit.amount(usage, cost_usd)
@@ -127,12 +136,12 @@ class Budget:
             raise
 
     def release(self, reservation: Reservation) -> None:
-        """The call cost nothing."""
+        """Cancel the reservation of a call that cost nothing."""
         self._submit(lambda ledger: ledger.release(reservation.entry.id))
         self._give_back(reservation)
 
     async def admit(self, account: Account | None) -> float:
-        """0 where the account's rate has room for a request now, and else the seconds to wait."""
+        """Return the seconds to wait for the account's request rate, or 0 if the request may go now."""
         if not account or not (rate := account.requests_per_minute):
             return 0.0
         return await self._ask(lambda ledger: ledger.admit(account.id, rate))
@@ -141,7 +150,7 @@ class Budget:
         self._note(Charged(entry.agent, entry.model, entry.usage, entry.cost_usd, reason, entry.caps))
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._clerk.shutdown)
+        await asyncio.to_thread(self._ledger_thread.shutdown)
         if self._ledger:
             self._ledger.close()
 
@@ -206,14 +215,17 @@ class Budget:
             self._ledger = self._ledger or Ledger(self._home)
             return job(self._ledger)
 
-        return self._clerk.submit(run)
+        return self._ledger_thread.submit(run)
 
     async def _ask(self, job: Callable[[Ledger], T]) -> T:
         return await asyncio.wrap_future(self._submit(job))
 
 
 def _affordable_output(spend_limits: Sequence[SpendLimit], wanted: Usage, route: ModelRoute) -> int | None:
-    """None says to wait for the calls under way. Raises where even their costing nothing would not help."""
+    """Return the output limit that every budget can pay for, or None to wait for the calls under way.
+
+    Raises if it would not help even if those calls cost nothing.
+    """
     least = replace(wanted, output=min(wanted.output, LEAST_OUTPUT))
     at_best = [spend_limit.allows(wanted, route.tiered_price, held=0) for spend_limit in spend_limits]
     for spend_limit, output in zip(spend_limits, at_best, strict=True):
@@ -227,6 +239,6 @@ def _affordable_output(spend_limits: Sequence[SpendLimit], wanted: Usage, route:
     return now if now >= min(*at_best, _AMPLE_OUTPUT) else None
 
 
-def _likeness(usage: Usage | None, cost_usd: float | None) -> tuple[float | None, int]:
-    """What pairs a call in the ledger with the same call in the journal."""
+def _match_key(usage: Usage | None, cost_usd: float | None) -> tuple[float | None, int]:
+    """Return the key that pairs a call in the ledger with the same call in the journal."""
     return (None, usage.total if usage else 0) if cost_usd is None else (round(cost_usd, 9), 0)

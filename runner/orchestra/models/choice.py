@@ -11,6 +11,8 @@ CapKind = Literal["agent", "workflow"]
 
 @dataclass(frozen=True)
 class ModelChoice:
+    """The model settings of one agent."""
+
     agent: str
     provider: str | None = None
     model: str | None = None

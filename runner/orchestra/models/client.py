@@ -16,11 +16,11 @@ from orchestra.models.estimate import InputBound
 from orchestra.models.pricing import assumed_rates
 from orchestra.models.registry import create_adapter
 from orchestra.models.routes import ModelRoute
-from orchestra.models.usage import believable
+from orchestra.models.usage import plausible_usage
 
 
 class ModelClient:
-    """Shared by all of a run's agents."""
+    """Makes model calls within the budgets. All of a run's agents share one."""
 
     def __init__(self, budget: Budget, note: Note, ready_made: Mapping[str, Model]) -> None:
         self._budget, self._note, self._ready_made = budget, note, ready_made
@@ -30,16 +30,18 @@ class ModelClient:
         self._warnings: set[str] = set()
 
     def load(self, endpoint: Endpoint) -> "asyncio.Task[Model]":
+        """Return the task that creates an endpoint's adapter, starting it on first use."""
         if endpoint not in self._adapters:
             self._adapters[endpoint] = asyncio.create_task(asyncio.to_thread(_create, endpoint))
         return self._adapters[endpoint]
 
     async def attempt(self, agent: str, route: ModelRoute, caps: Sequence[Cap], request: Request) -> Reply:
+        """Make one call: reserve its cost, wait for the rate limit, send it, and settle."""
         model = await self._model(route)
         if route.is_free:
             await self._wait_for_turn(agent, route)
             reply = await model.complete(request)
-            return replace(reply, model=route.name, usage=believable(reply.usage), cost_usd=0.0)
+            return replace(reply, model=route.name, usage=plausible_usage(reply.usage), cost_usd=0.0)
         if not route.tiered_price:
             self.warn(
                 f"{route.name} has no known price, so its cost shows as unknown, and the budget counts"
@@ -57,7 +59,7 @@ class ModelClient:
         except BaseException as error:
             await self._settle_failure(reservation, route, error)
             raise
-        reply = replace(reply, usage=believable(reply.usage))
+        reply = replace(reply, usage=plausible_usage(reply.usage))
         cost_usd = await self._settle_reply(reservation, route, request, reply)
         return replace(reply, model=route.name, cost_usd=cost_usd)
 
@@ -123,7 +125,7 @@ class ModelClient:
             if not error.maybe_billed and not error.usage:
                 self._budget.release(reservation)
                 return
-            if (reported := believable(error.usage)) and reported.input:
+            if (reported := plausible_usage(error.usage)) and reported.input:
                 # A reply that broke off has told us its input, but not how much it went on to write.
                 usage = replace(reported, output=usage.output) if error.maybe_billed else reported
                 cost_usd = route.tiered_price.cost(usage) if route.tiered_price else None

@@ -14,7 +14,7 @@ _PER_MESSAGE = 20
 
 
 class InputBound:
-    """A token is at least a byte. What the provider has counted already needs no such caution."""
+    """Gives an upper bound on a request's input tokens: one a byte, except where the provider has counted."""
 
     def __init__(self) -> None:
         self._counted: dict[tuple[str, str], tuple[Request, int]] = {}

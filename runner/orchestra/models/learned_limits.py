@@ -17,7 +17,7 @@ class LearnedLimits:
     _last_cut: Usage | None = None
 
     def from_refusal(self, stated: StatedLimits, asked: int, can_shrink: bool) -> int | None:
-        """Learn from a refusal. Returns a smaller output limit that is worth trying, if there is one."""
+        """Learn from a refusal, and return a smaller output limit that is worth trying, if there is one."""
         self.window = min(self.window, stated.window or self.window)
         if stated.output and stated.output < asked:
             self.output = stated.output

@@ -44,6 +44,8 @@ _SETTINGS_REMEDY = (
 
 @dataclass(frozen=True)
 class ToolRoundTrip:
+    """A test of one model, with the settings that an agent uses it with."""
+
     agent: str
     route: ModelRoute
     temperature: float | None
@@ -52,7 +54,7 @@ class ToolRoundTrip:
 
     @property
     def worst_cost(self) -> float | None:
-        """None where the price is unknown."""
+        """The most that the test can cost, or None if the price is unknown."""
         if not (tiered_price := self.route.tiered_price):
             return None
         request = self._request()
@@ -61,7 +63,10 @@ class ToolRoundTrip:
         return tiered_price.worst_cost(Usage(first, output)) + tiered_price.worst_cost(Usage(second, output))
 
     async def run(self, attempt: Callable[[str, ModelRoute, Request], Awaitable[Reply]]) -> str:
-        """Says what it took. Raises `RunFailed` with the cause and its remedy."""
+        """Run the test, and return a line with its time and cost.
+
+        Raises `RunFailed` with the cause and remedy.
+        """
         started = time.monotonic()
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):

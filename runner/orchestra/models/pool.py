@@ -22,6 +22,8 @@ from orchestra.models.routes import ModelResolver, ModelRoute
 
 
 class ModelPool:
+    """Gives each agent of a run its model. They share the run's budget and adapters."""
+
     def __init__(
         self,
         run_id: str,
@@ -35,19 +37,25 @@ class ModelPool:
         note: Note,
         models: Mapping[str, Model] | None = None,
     ) -> None:
-        """`spent` is every reply and charge in the journal. The caller closes its ready-made `models`."""
+        """Create the pool.
+
+        `spent` is every reply and charge in the journal; the caller closes its own `models`.
+        """
         self._accounts = list(accounts)
         self._home, self._budget_is_set = home, budget_is_set
         catalogue = Catalogue(home, prices or {})
-        self._router = ModelResolver(self._accounts, catalogue, models or {})
+        self._resolver = ModelResolver(self._accounts, catalogue, models or {})
         self._budget = Budget(run_id, home, max_budget, spent, note, catalogue)
-        self._gateway = ModelClient(self._budget, note, models or {})
-        self._standings: dict[ModelChoice, FallbackState] = {}
+        self._client = ModelClient(self._budget, note, models or {})
+        self._fallback_states: dict[ModelChoice, FallbackState] = {}
         self._first_needed: Endpoint | None = None
 
     def check(self, choices: Sequence[ModelChoice], capped: Collection[str] = ()) -> None:
-        """Blocks, and raises all that is wrong at once. `capped` are the agents that some `Cap` covers."""
-        self._router.use_accounts_of(choices)
+        """Raise one `UsageError` with everything that is wrong with the choices. It blocks.
+
+        `capped` are the agents that some `Cap` covers.
+        """
+        self._resolver.use_accounts_of(choices)
         problems: list[Problem] = []
         for choice in choices:
             try:
@@ -65,30 +73,30 @@ class ModelPool:
     async def start(self) -> None:
         """Begin to import the first agent's SDK, and charge what an interrupted process left unsettled."""
         if self._first_needed:
-            self._gateway.load(self._first_needed)
+            self._client.load(self._first_needed)
         await self._budget.recover()
 
     async def loaded(self) -> None:
         """Wait for the first agent's SDK, for a caller that times its call. A failure shows in that call."""
         if self._first_needed:
-            await asyncio.wait([self._gateway.load(self._first_needed)])
+            await asyncio.wait([self._client.load(self._first_needed)])
 
     def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
         routes = self._routes(choice, bool(caps))
         key = replace(choice, fallback=tuple(choice.fallback))
-        standing = self._standings.setdefault(key, FallbackState(list(routes)))
-        return RoutedModel(choice.agent, standing, caps, self._gateway)
+        state = self._fallback_states.setdefault(key, FallbackState(list(routes)))
+        return RoutedModel(choice.agent, state, caps, self._client)
 
     def routes(self, choice: ModelChoice) -> list[ModelRoute]:
-        """The agent's model, then its fallbacks."""
-        return self._router.routes(choice)
+        """Return the agent's model, then its fallbacks."""
+        return self._resolver.routes(choice)
 
     async def attempt(self, agent: str, route: ModelRoute, request: Request) -> Reply:
-        """One call within the budgets, with no retry and no fallback."""
-        return await self._gateway.attempt(agent, route, (), request)
+        """Make one call within the budgets, with no retry and no fallback."""
+        return await self._client.attempt(agent, route, (), request)
 
     def secrets(self) -> list[str]:
-        """Every provider's and account's key, whether or not this run uses it."""
+        """Return every provider's and account's key, whether or not this run uses it."""
         names = [
             name
             for provider in BUILT_IN.values()
@@ -99,18 +107,18 @@ class ModelPool:
 
     async def close(self) -> None:
         try:
-            await self._gateway.close()
+            await self._client.close()
         finally:
             await self._budget.close()
 
     def _routes(self, choice: ModelChoice, capped: bool) -> list[ModelRoute]:
-        routes = self._router.routes(choice)
+        routes = self._resolver.routes(choice)
         budgeted = capped or self._budget_is_set
         unpriced = [
-            each for each in routes if not each.tiered_price and (budgeted or _has_budget(each.account))
+            route for route in routes if not route.tiered_price and (budgeted or _has_budget(route.account))
         ]
         if unpriced:
-            raise UsageError(*(_no_price(each, self._home) for each in unpriced))
+            raise UsageError(*(_no_price(route, self._home) for route in unpriced))
         return routes
 
 

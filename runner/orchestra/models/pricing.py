@@ -24,6 +24,8 @@ _RATES = ("input", "output", "cache_read", "cache_write")
 
 @dataclass(frozen=True)
 class TieredPrice:
+    """A model's price, which may rise with the size of the input."""
+
     tiers: tuple[tuple[int, Price], ...]
     """Rising. A call with more input tokens than a tier's start pays that price for all of its tokens."""
 
@@ -47,7 +49,7 @@ class TieredPrice:
         ) / 1e6
 
     def worst_cost(self, usage: Usage) -> float:
-        """The most that so many tokens can cost, whatever the cache does."""
+        """Return the most that so many tokens can cost, whatever the cache does."""
         fresh, output, read, write = self._rates_at(usage.input)
         return (usage.input * max(fresh, read, write) + usage.output * output) / 1e6
 
@@ -68,7 +70,7 @@ class Listing:
 
 
 class Catalogue:
-    """genai-prices is slow to import, so its answers are kept on disk for the day."""
+    """Looks up prices and context windows. genai-prices is slow to import, so answers are cached for the day."""
 
     def __init__(self, home: OrchestraHome, prices: Mapping[str, Price]) -> None:
         self._home = home
@@ -81,7 +83,7 @@ class Catalogue:
         return Listing(own, listed.context_window) if own else listed
 
     def own_tiered_price(self, model: str) -> TieredPrice | None:
-        """The price that the settings give `provider/name`, with or without its provider."""
+        """Return the price that the settings give `provider/name`, with or without its provider."""
         own = self.own_price(model) or self.own_price(model.partition("/")[2])
         return TieredPrice.flat(own) if own else None
 
@@ -114,7 +116,7 @@ class Catalogue:
         return Listing(TieredPrice(tiers) if tiers else None, answer["context_window"])
 
     def _read(self) -> dict[str, Any]:
-        edition = _edition()
+        edition = _cache_version()
         with suppress(OSError, ValueError):
             kept = json.loads(self._home.price_cache.read_bytes())
             if isinstance(kept, dict) and kept.get("edition") == edition:
@@ -130,7 +132,7 @@ class Catalogue:
 def lowered_prices(
     prices: Mapping[str, Price], home: OrchestraHome, own: Mapping[str, Price] = {}
 ) -> list[str]:
-    """The names in `prices` that make a model count for less than it would, and so stretch a budget.
+    """Return the names in `prices` that make a model count for less than it would, and so stretch a budget.
 
     It would count at the user's `own` price, else at the known one, else at the assumed one.
     """
@@ -167,7 +169,9 @@ def price_advice(models: Iterable[str], home: OrchestraHome) -> str:
 def listed_models(seller: str) -> list[str]:
     from genai_prices.data_snapshot import get_snapshot
 
-    models = [model for each in get_snapshot().providers if each.id == seller for model in each.models]
+    models = [
+        model for provider in get_snapshot().providers if provider.id == seller for model in provider.models
+    ]
     now = datetime.now(UTC)
     return [model.id for model in models if not model.deprecated and _tiered_price(model.get_prices(now))]
 
@@ -183,8 +187,10 @@ def _canonical(name: str) -> str:
     return f"{provider.name}/{rest}" if provider else name.lower()
 
 
-def _edition() -> str:
-    """Changes with the installed library, and with the date, because listed prices have start dates."""
+def _cache_version() -> str:
+    """Return the cache's version, which changes with the installed library and, as prices have start dates,
+    daily.
+    """
     library = find_spec("genai_prices")
     assert library and library.origin
     return f"{os.stat(library.origin).st_ctime_ns} {time.strftime('%F', time.gmtime())}"
@@ -198,10 +204,12 @@ def _look_up(seller: str | None, model: str, url: str | None) -> Listing:
             _, info = get_snapshot().find_provider_model(model, None, seller_id, address)
             # Where the price depends on the hour, the dearest hour keeps a budget safe.
             hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))
-            tariffs = [
+            hourly_prices = [
                 tiered_price for hour in hours if (tiered_price := _tiered_price(info.get_prices(hour)))
             ]
-            return Listing(max(tariffs, key=lambda each: each.base.output, default=None), info.context_window)
+            return Listing(
+                max(hourly_prices, key=lambda price: price.base.output, default=None), info.context_window
+            )
     return Listing()
 
 

@@ -23,16 +23,19 @@ class Profile:
     """Set for a model whose thinking is asked for as a number of tokens."""
 
     def effort(self, wanted: str | None) -> str | None:
-        """The lowest accepted effort that reaches `wanted`, or else the highest. Other words pass unchanged."""
+        """Return the lowest accepted effort that reaches `wanted`, or else the highest.
+
+        Other words pass unchanged.
+        """
         if not (wanted and self.efforts):
             return None
         if wanted not in EFFORTS:
             return wanted
-        enough = (each for each in EFFORTS[EFFORTS.index(wanted) :] if each in self.efforts)
+        enough = (effort for effort in EFFORTS[EFFORTS.index(wanted) :] if effort in self.efforts)
         return next(enough, self.efforts[-1])
 
     def thinking_tokens(self, wanted: str | None, max_output_tokens: int) -> int | None:
-        """Thinking counts as output, so it gets at most half of that. None where it cannot be asked for."""
+        """Return the thinking budget, at most half of the output limit, or None if it cannot be asked for."""
         least = self.least_thinking_tokens
         if least is None or wanted not in _THINKING_TOKENS or least >= max_output_tokens:
             return None
@@ -76,7 +79,10 @@ def _gpt_efforts(version: tuple[int, int], variant: str | None) -> tuple[str, ..
 
 
 def claude_profile(name: str) -> Profile:
-    """`name` may be a cloud's, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0`."""
+    """Return a Claude model's profile.
+
+    `name` may be a cloud's, such as `us.anthropic.claude-haiku-4-5-v1:0`.
+    """
     found = re.search(r"claude-(?:([a-z]+)-)?(\d)(?:[-.](\d\d?)(?!\d))?", name)
     version = (int(found[2]), int(found[3] or 0)) if found else None
     if not (found and version) or version >= (4, 7):

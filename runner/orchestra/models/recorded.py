@@ -10,7 +10,7 @@ from orchestra.core.model import Fault, ProviderError, Request
 
 
 def replies_of(events: Iterable[Event]) -> dict[str, list[Reply]]:
-    """A run's replies, as `RecordedModel` takes them."""
+    """Return a run's replies, as `RecordedModel` takes them."""
     replies: dict[str, list[Reply]] = {}
     for event in events:
         if event.kind == ModelCalled.kind:
@@ -20,9 +20,9 @@ def replies_of(events: Iterable[Event]) -> dict[str, list[Reply]]:
 
 class RecordedModel:
     def __init__(self, replies: Mapping[str, Iterable[Reply]], optional_rounds: int = 0) -> None:
-        """`replies` are by the agent's path, such as `lead#1/coder#1`. They answer so many `optional_rounds`."""
+        """Take `replies` by the agent's path, such as `lead#1/coder#1`, and how many optional rounds they cover."""
         self._optional_rounds = optional_rounds
-        self._replies = {path: deque(each) for path, each in replies.items()}
+        self._replies = {path: deque(agent_replies) for path, agent_replies in replies.items()}
 
     async def complete(self, request: Request) -> Reply:
         path = request.conversation.partition("/")[2]

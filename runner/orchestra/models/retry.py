@@ -19,7 +19,7 @@ _LONGEST_SECONDS = 600
 
 
 def patience() -> float:
-    """About how many seconds of backoff a failing server gets."""
+    """Return about how many seconds of backoff a failing server gets."""
     text = os.environ.get(PATIENCE_VARIABLE) or "60"
     try:
         seconds = float(text)
@@ -39,7 +39,7 @@ class Backoff:
         self._deadline = math.inf
 
     def next_wait(self, error: ProviderError) -> float | None:
-        """None where it is time to give up."""
+        """Return the seconds to wait before the next try, or None to give up."""
         seconds, now = patience(), time.monotonic()
         self._deadline = min(self._deadline, now + max(_LONGEST_SECONDS, 2 * seconds))
         self.failures += 1

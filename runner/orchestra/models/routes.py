@@ -1,4 +1,4 @@
-"""From the names in an agent's settings to the endpoints, keys and prices behind them."""
+"""Resolves the names in an agent's settings to endpoints, keys and prices."""
 
 import os
 import shlex
@@ -41,7 +41,10 @@ class ModelRoute:
 
 
 class ModelResolver:
-    """Its calls may block: they read prices, and ask Ollama what it has."""
+    """Turns a `ModelChoice` into routes.
+
+    Its calls may block: they read prices, and ask Ollama what it has.
+    """
 
     def __init__(
         self, accounts: Iterable[Account], catalogue: Catalogue, ready_made: Collection[str]
@@ -59,7 +62,7 @@ class ModelResolver:
         self._known.clear()
 
     def routes(self, choice: ModelChoice) -> list[ModelRoute]:
-        """The agent's model, then its fallbacks."""
+        """Return the agent's model, then its fallbacks."""
         choice = replace(choice, agent="", fallback=tuple(choice.fallback))
         if choice not in self._known:
             self._known[choice] = self._resolve(choice)
@@ -239,7 +242,7 @@ def _default_model(provider: Provider, account: Account | None, url: str | None)
 
 
 def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
-    """The provider and the model's name there, which is empty for its default."""
+    """Return the provider and the model's name there, which is empty for its default."""
     model = model.strip()
     if given and not model:
         return given, ""
@@ -258,7 +261,7 @@ def _split(model: str, given: Provider | None) -> tuple[Provider, str]:
 
 
 def _implied_provider(fallback: str, first: Endpoint | None) -> Provider | None:
-    """A fallback that names no provider stays with the first model's, if that could have it."""
+    """Return the first model's provider for a fallback that names none, if that provider could have it."""
     if not first or _named_provider(fallback):
         return None
     provider = known_provider(first.provider)

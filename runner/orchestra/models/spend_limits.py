@@ -36,7 +36,7 @@ class SpendLimit:
         return self.amount(usage, tiered_price.worst_cost(usage) if tiered_price else None)
 
     def allows(self, wanted: Usage, tiered_price: TieredPrice | None, held: float) -> int:
-        """How many of the wanted output tokens fit beside what is held; below 0 where the input does not."""
+        """Return how many of the wanted output tokens fit beside what is held, or -1 if the input does not fit."""
         room = self.limit - self.spent - held
         outputs = range(wanted.output + 1)
         return (

@@ -7,7 +7,7 @@ MAX_INPUT = 10_000_000
 MAX_OUTPUT = 1_000_000
 
 
-def believable(usage: Usage | None) -> Usage | None:
+def plausible_usage(usage: Usage | None) -> Usage | None:
     """Return the counts as integers, or None where any of them is nonsense."""
     if usage is None:
         return None

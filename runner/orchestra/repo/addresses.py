@@ -14,7 +14,7 @@ _LFS_ADDRESS = re.compile(r"lfs\.(push)?url|remote\..*\.lfs(push)?url")
 
 
 def settings_in(git: Git, commit: str, path: str) -> list[tuple[str, str]]:
-    """The keys and values of a committed file in Git's config format; none if it is missing or broken."""
+    """Return the keys and values of a committed file in Git's config format; none if it is missing or broken."""
     with suppress(GitError):
         if path not in CommitTree(git, commit).entries:
             return []
@@ -24,11 +24,12 @@ def settings_in(git: Git, commit: str, path: str) -> list[tuple[str, str]]:
 
 
 def lfs_addresses(git: Git, commit: str) -> list[tuple[str, str]]:
+    """Return the keys and server addresses in a commit's .lfsconfig."""
     return [pair for pair in settings_in(git, commit, ".lfsconfig") if _LFS_ADDRESS.fullmatch(pair[0])]
 
 
 def resolved(address: str, origin: str) -> str:
-    """A relative address, as Git reads it: each `..` takes one part off origin's."""
+    """Return an address made absolute as Git does it: each `..` takes one part off origin's."""
     if not address.startswith(("./", "../")):
         return address
     base = origin.rstrip("/")
@@ -39,8 +40,8 @@ def resolved(address: str, origin: str) -> str:
     return base + address if base.endswith(":") else f"{base}/{address}"
 
 
-def beside(address: str, origin: str) -> bool:
-    """Whether an address is on origin's host. A path on this machine never is."""
+def is_on_origin_host(address: str, origin: str) -> bool:
+    """Return whether an address is on origin's host. A path on this machine never is."""
     host = host_of(address) if _PLAIN.fullmatch(address) and address.count("@") < 2 else None
     try:
         return bool(host) and host == host_of(origin) and _port(address) in (None, _port(origin))

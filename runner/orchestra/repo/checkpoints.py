@@ -46,8 +46,10 @@ class Merge:
 
 
 class CheckpointRepo:
+    """The bare repository that holds one run's commits."""
+
     def __init__(self, repository: Repository, home: OrchestraHome, run_id: str, base: str) -> None:
-        """Creates the run's repository, or opens the one that is there. `base` is a full commit id."""
+        """Create the run's repository, or open the one that is there. `base` is a full commit id."""
         self.repository = repository
         self.base = base
         self.folder = home.checkpoint_repo(run_id)
@@ -143,19 +145,22 @@ class CheckpointRepo:
 
     @contextmanager
     def pack(self, wanted: Iterable[str], known: Iterable[str] = ()) -> Iterator[IO[bytes]]:
-        """A temporary file with what `wanted` reaches and `known` does not."""
+        """Yield a temporary pack file of the objects that `wanted` reaches and `known` does not."""
         boundary = [f"--shallow {self.base}"] if self.repository.is_partial else []
         with pack_of(self.git, [*boundary, *wanted, *(f"^{commit}" for commit in known)]) as file:
             yield file
 
     def shallow(self) -> list[str]:
-        """The commits whose parents `pack` leaves out. A partial clone lacks the files of older ones."""
+        """Return the commits whose parents `pack` leaves out.
+
+        A partial clone lacks the files of older ones.
+        """
         path = self.folder / "shallow"
         cut = path.read_text().split() if path.exists() else []
         return [*cut, self.base] if self.repository.is_partial else cut
 
     def tags(self) -> dict[str, str]:
-        """The tags among the base's ancestors, from which many builds take their version."""
+        """Return the tags among the base's ancestors, from which many builds take their version."""
         # Read once, so that all of a run's sandboxes have the same.
         if self._tags is None:
             relation = "--points-at" if self.repository.is_partial else "--merged"
@@ -163,11 +168,11 @@ class CheckpointRepo:
         return self._tags
 
     def visible_past(self) -> object:
-        """What Git shows of the base's past that its id does not fix. Setups and checks can depend on it."""
+        """Return the base's tags and shallow boundary, which its id does not fix but which a setup may use."""
         return [self.tags(), [] if self.repository.is_partial else sorted(self.shallow())]
 
     def large_file(self, name: str) -> Path | None:
-        """Where the host has an LFS object."""
+        """Return where the host has an LFS object."""
         places = (lfs.object_path(folder, name) for folder in (self.folder, self.repository.git_dir))
         return next(filter(Path.exists, places), None)
 
@@ -194,7 +199,7 @@ class CheckpointRepo:
         return files
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        """A rename is a deletion and an addition."""
+        """Return the files that differ between two commits. A rename is a deletion and an addition."""
         fields = self._ask(*_DIFF, "-z", "--raw", "--numstat", "--end-of-options", old, new).fields
         split = len(fields) // 3 * 2
         changes = []
@@ -212,11 +217,11 @@ class CheckpointRepo:
         return changes
 
     def patch(self, old: str, new: str, *, binary: bool = True) -> bytes:
-        """For `git apply`. Without `binary`, such files are only named."""
+        """Return the diff in a form for `git apply`. Without `binary`, binary files are only named."""
         return self.git(*_DIFF, "--binary" if binary else "--patch", "--end-of-options", old, new).data
 
     def commit(self, tree_of: str, parents: Sequence[str], message: str, *, sign: bool = True) -> str:
-        """A commit by the user, signed if their Git settings ask for that and `sign` allows it."""
+        """Return a commit by the user, signed if their Git settings ask for that and `sign` allows it."""
         signed = sign and self.repository.setting("commit.gpgSign", "bool") == "true"
         options = ["--gpg-sign" if signed else "--no-gpg-sign", *_parent_options(parents)]
         text = message.replace("\0", "").strip() + "\n"
@@ -226,7 +231,7 @@ class CheckpointRepo:
         return commit
 
     def store(self, files: Mapping[str, bytes]) -> str:
-        """A tree of just these files, for `commit`."""
+        """Return a tree of just these files, for `commit`."""
         return self._edited_tree(None, self._stored(files))
 
     def _stored(self, files: Mapping[str, bytes]) -> dict[str, TreeEntry]:
@@ -236,7 +241,9 @@ class CheckpointRepo:
     def with_files_from(
         self, commit: str, other: str, paths: Iterable[str], written: Mapping[str, bytes] | None = None
     ) -> str:
-        """A child of `commit` with `paths` as in `other` (deleted, where it lacks them), and `written` as given."""
+        """Return a child of `commit` with `paths` as in `other` (deleted, where it lacks them), and `written`
+        as given.
+        """
         theirs = self.files(other).entries
         tree = self._edited_tree(
             commit, {path: theirs.get(path) for path in paths} | self._stored(written or {})
@@ -253,6 +260,7 @@ class CheckpointRepo:
             return git("write-tree").text
 
     def merge(self, ours: str, theirs: str) -> Merge:
+        """Merge two commits, and return the result with any conflicts."""
         if self.is_ancestor(theirs, ours):
             return Merge(ours)
         if self.is_ancestor(ours, theirs):
@@ -313,6 +321,7 @@ class CheckpointRepo:
 
 @contextmanager
 def pack_of(git: Git, revisions: Sequence[str]) -> Iterator[IO[bytes]]:
+    """Yield a temporary pack file of the objects that `revisions` select."""
     with tempfile.TemporaryFile(buffering=0) as file:
         git(
             "pack-objects",

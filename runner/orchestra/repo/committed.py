@@ -8,7 +8,7 @@ from orchestra.repo.trees import CommitTree
 
 
 def is_committed(git: Git, commit: str, text: str) -> bool:
-    """Whether a file or a path of `commit` holds the text.
+    """Return whether a file or a path of `commit` holds the text.
 
     What --include-dirty adds does not count: an untracked `.env` is where real keys are.
     """
@@ -21,8 +21,8 @@ def is_committed(git: Git, commit: str, text: str) -> bool:
         line = max(wanted.splitlines(), key=len, default=b"")
         found = git("grep", "-lzF", "-f", "-", commit, "--", stdin=line + b"\n", ok=(0, 1)).fields
         contents = (files.read(name.partition(":")[2]) or b"" for name in found)
-        return any(wanted in each.replace(b"\r\n", b"\n") or wanted in each for each in contents) or any(
-            text in path for path in files.entries
-        )
+        return any(
+            wanted in content.replace(b"\r\n", b"\n") or wanted in content for content in contents
+        ) or any(text in path for path in files.entries)
     except GitError:
         return False

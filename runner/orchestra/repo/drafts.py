@@ -17,7 +17,7 @@ _IDENTITY = {
 
 
 def with_files(repository: Repository, parent: str | None, files: Mapping[str, str]) -> str:
-    """A child of `parent`, or else a first commit, that has these files."""
+    """Return a child of `parent`, or else a first commit, that has these files."""
     with _index_of(repository, parent) as git:
         blobs = {
             path: git("hash-object", "-w", "--stdin", stdin=text.encode()) for path, text in files.items()
@@ -30,7 +30,7 @@ def with_files(repository: Repository, parent: str | None, files: Mapping[str, s
 
 
 def with_patch(repository: Repository, parent: str, patch: str) -> str:
-    """A child of `parent` with the patch applied. Raises `UsageError` where it does not apply."""
+    """Return a child of `parent` with the patch applied. Raises `UsageError` where it does not apply."""
     with _index_of(repository, parent) as git:
         try:
             git("apply", "--cached", "--whitespace=nowarn", stdin=patch.removesuffix("\n").encode() + b"\n")

@@ -4,11 +4,13 @@ from pathlib import Path
 
 
 def repository_at(folder: str | Path | None) -> str | None:
-    """The root as runs record it. None outside a repository."""
+    """Return the root of the repository that holds a folder, as runs record it, or None."""
     if folder is None:
         return None
     start = Path(folder).expanduser().resolve()
-    for each in (start, *start.parents):
-        if (each / ".git").exists() or ((each / "HEAD").is_file() and (each / "objects").is_dir()):
-            return str(each)
+    for candidate in (start, *start.parents):
+        if (candidate / ".git").exists() or (
+            (candidate / "HEAD").is_file() and (candidate / "objects").is_dir()
+        ):
+            return str(candidate)
     return None

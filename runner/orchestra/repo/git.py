@@ -57,6 +57,8 @@ class GitOutput:
 
 @dataclass(frozen=True)
 class Git:
+    """Runs Git commands in one folder. Call it with a command's arguments."""
+
     folder: Path
     sealed: bool = False
     """For a bare repository of our own, which holds a sandbox's work: none of the user's settings apply."""
@@ -105,7 +107,10 @@ class Git:
         return Git(self.folder, self.sealed, {**self.env, **variables}, self.bare)
 
     def with_config(self, *settings: tuple[str, str]) -> "Git":
-        """Settings that travel in the environment, where other users cannot read them."""
+        """Return a copy with more settings.
+
+        They travel in the environment, where other users cannot read them.
+        """
         first = int(self._environment().get("GIT_CONFIG_COUNT") or 0)
         variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
         for number, (key, value) in enumerate(settings, first):
@@ -126,5 +131,5 @@ class Git:
 
 
 def lines(*items: str) -> bytes:
-    """Input for a command that reads one item a line."""
+    """Return the input for a command that reads one item a line."""
     return os.fsencode("".join(f"{item}\n" for item in items))

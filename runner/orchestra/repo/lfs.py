@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestra.repo.addresses import beside, lfs_addresses
+from orchestra.repo.addresses import is_on_origin_host, lfs_addresses
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError, lines
 from orchestra.repo.remotes import without_login
 
@@ -23,6 +23,7 @@ def is_used(git: Git, commit: str) -> bool:
 
 
 def pointers(git: Git, commit: str) -> set[str]:
+    """Return the ids of the LFS objects that a commit points at."""
     rows = (line.partition("\t")[0].split() for line in git("ls-tree", "-r", "-l", "-z", commit).fields)
     blobs = [name for _, kind, name, size in rows if kind == "blob" and int(size) in _POINTER_SIZES]
     return {name.decode() for name in _POINTER.findall(git("cat-file", "--batch", stdin=lines(*blobs)).data)}
@@ -35,14 +36,17 @@ def object_path(git_dir: Path, name: str) -> Path:
 def transfer(
     git: Git, git_dir: Path, action: str, remote: str, commit: str, *, origin: str, trusted: Sequence[str]
 ) -> None:
-    """`git lfs fetch` or `push` for one commit. Git LFS sees only the addresses that were checked here."""
+    """Run `git lfs fetch` or `push` for one commit.
+
+    Git LFS sees only the addresses that were checked here.
+    """
     if not shutil.which("git-lfs"):
         raise GitError(f"lfs {action}", "the repository uses Git LFS: install it, and put `git-lfs` on PATH.")
     with tempfile.TemporaryDirectory(prefix="orchestra-") as folder:
         settings = Path(folder, ".lfsconfig")
         settings.touch()
         for key, url in lfs_addresses(git, commit):
-            if without_login(url) not in trusted and not beside(url, origin):
+            if without_login(url) not in trusted and not is_on_origin_host(url, origin):
                 remedy = "`orchestra trust` allows it."
                 raise GitError(f"lfs {action}", f"{without_login(url)} is not on origin's host. {remedy}")
             git("config", "--file", str(settings), "--", key, url)

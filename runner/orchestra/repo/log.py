@@ -13,7 +13,7 @@ class PastCommit:
 
 
 def past_commits(repository: Repository, tip: str, count: int) -> list[PastCommit]:
-    """Newest first. Merges, and commits whose parent the repository lacks, are left out."""
+    """Return the commits up to `tip`, newest first, without merges and those whose parent is missing."""
     options = ("-z", "--no-show-signature", "--no-notes", "--encoding=UTF-8", "--format=%H %P%n%B")
     only = ("--min-parents=1", "--max-parents=1", f"--max-count={count}")
     entries = repository.git("log", *options, *only, "--end-of-options", tip, "--").fields

@@ -22,9 +22,12 @@ class Commit:
 
 
 def commits_between(git: Git, known: Sequence[str], *tips: str) -> list[Commit]:
-    """Newest first, and at most one more than `MAX_COMMITS`. A `known` commit that we lack is passed over."""
+    """Return the commits that `tips` reach and `known` do not, newest first.
+
+    It stops at one more than `MAX_COMMITS`, and ignores a `known` commit that the repository lacks.
+    """
     options = ("-z", "--ignore-missing", f"--max-count={MAX_COMMITS + 1}", "--format=%H %P%n%ae%n%B")
-    revisions = lines(*tips, *(f"^{each}" for each in known))
+    revisions = lines(*tips, *(f"^{commit}" for commit in known))
     listing = git("log", "--no-show-signature", *options, "--stdin", stdin=revisions)
     entries = (entry.split("\n", 2) for entry in listing.fields)
     return [Commit(ids.split()[0], tuple(ids.split()[1:]), email, text) for ids, email, text in entries]

@@ -24,7 +24,7 @@ class Login:
 
 
 def host_of(address: str) -> str | None:
-    """None for a path, and empty for a `file://` URL."""
+    """Return an address's host: None for a path, and empty for a `file://` URL."""
     match = _URL.match(address) or _SCP_STYLE.match(address)
     return match[1].lower() if match else None
 
@@ -46,7 +46,7 @@ def logged_in(git: Git, url: str, login: Login | None) -> Git:
 
 
 def cached_clone(url: str, home: OrchestraHome, login: Login | None = None) -> Path:
-    """A bare clone, brought up to date. Its own branches are only those that runs have made."""
+    """Return the folder of an up-to-date bare clone. Its own branches are only those that runs have made."""
     address = without_login(url)
     name = re.sub(r"[^\w.-]", "-", address.rstrip("/").rpartition("/")[2].removesuffix(".git"))[:40]
     folder = home.clones / f"{name}-{hashlib.sha256(address.encode()).hexdigest()[:12]}.git"

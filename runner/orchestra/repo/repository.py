@@ -34,6 +34,8 @@ class Head:
 
 
 class Repository:
+    """The user's repository, or the cached clone of a URL."""
+
     def __init__(self, root: Path, git_dir: Path, *, bare: bool, subfolder: str = "") -> None:
         self.root = root
         """The top of the working tree, or the repository itself where it is bare."""
@@ -50,7 +52,7 @@ class Repository:
 
     @classmethod
     def open(cls, path_or_url: str | Path, home: OrchestraHome, login: Login | None = None) -> "Repository":
-        """A URL is cloned into a cache under `home`, or refreshed there."""
+        """Open the repository at a path. A URL is cloned into a cache under `home`, or refreshed there."""
         folder = Path(path_or_url).expanduser().absolute()
         if not folder.exists() and host_of(str(path_or_url)) is not None:
             folder = cached_clone(str(path_or_url), home, login)
@@ -99,21 +101,24 @@ class Repository:
         return Head(self.find("HEAD"), self.current_branch())
 
     def find(self, ref: str) -> str | None:
-        """The commit that a name stands for, if this repository has it."""
+        """Return the commit that a name stands for, if this repository has it."""
         found = self.git(
             "rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}", ok=(0, 1, 128)
         )
         return found.text if found.status == 0 else None
 
     def resolve(self, ref: str = "HEAD") -> str:
-        """Like `git switch`, this also finds a branch that only origin has."""
+        """Return the commit that a name stands for, or raise `UsageError`.
+
+        Like `git switch`, it also finds a branch that only origin has.
+        """
         if commit := self.find(ref) or self.find(f"refs/remotes/origin/{ref}"):
             return commit
         known = [name.split("/", 2)[2] for name in self.refs("refs/heads/", "refs/remotes/", limit=30)]
         raise UsageError(f"`{ref}` names no commit in {self.root}. {suggest(ref, known)}")
 
     def refs(self, *prefixes: str, limit: int = 0) -> dict[str, str]:
-        """Object ids by full ref name."""
+        """Return object ids by full ref name."""
         listing = self.git("for-each-ref", f"--count={limit}", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split(" ") for line in listing.text.split("\n") if line)
 
@@ -121,20 +126,23 @@ class Repository:
         self.git("update-ref", "-d", "--", ref)
 
     def current_branch(self) -> str | None:
-        """None on a detached HEAD. The clone of a URL gives that URL's default branch."""
+        """Return HEAD's branch, or None if it is detached.
+
+        The clone of a URL gives that URL's default branch.
+        """
         ref = self.git("symbolic-ref", "-q", "HEAD", ok=(0, 1)).text
         if not ref and self.bare:
             ref = self.git("symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1)).text
         return ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") or None
 
     def default_branch(self) -> str | None:
-        """Origin's, as far as this clone knows it."""
+        """Return origin's default branch, as far as this clone knows it."""
         ref = self.git("symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1)).text
         usual = (name for name in ("main", "master") if self.find(f"refs/heads/{name}"))
         return ref.removeprefix("refs/remotes/origin/") or next(usual, None) or self.current_branch()
 
     def checked_out(self, branch: str) -> bool:
-        """Whether any worktree has the branch, also in the middle of a rebase or bisection."""
+        """Return whether any worktree has the branch, also in the middle of a rebase or bisection."""
         ref = f"refs/heads/{branch}"
         if f"branch {ref}" in self.git("worktree", "list", "--porcelain").text.split("\n"):
             return True
@@ -148,16 +156,12 @@ class Repository:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.git("merge-base", "--is-ancestor", "--", older, newer, ok=(0, 1)).status == 0
 
-    def recent_subjects(self, commit: str, count: int = 10) -> list[str]:
-        arguments = ("-z", "--no-show-signature", "--no-merges", f"--max-count={count}", "--format=%s")
-        return self.git("log", *arguments, "--end-of-options", commit, "--").fields
-
     def is_dirty(self) -> bool:
         arguments = ("--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=dirty")
         return not self.bare and bool(self.git("status", *arguments).data)
 
     def commit_dirty(self) -> str:
-        """A child of HEAD that holds the working tree, or HEAD itself if there is nothing to add."""
+        """Return a child of HEAD that holds the working tree, or HEAD itself if there is nothing to add."""
         head = self.resolve()
         if self.bare:
             return head
@@ -174,13 +178,13 @@ class Repository:
         return self.as_user("commit-tree", tree, "-p", head, "-m", UNCOMMITTED).text
 
     def untracked_in(self, commit: str) -> list[str]:
-        """The files that a commit adds and that are not in the user's index."""
+        """Return the files that a commit adds and that are not in the user's index."""
         options = ("-r", "-z", "--no-renames", "--no-commit-id", "--name-only", "--diff-filter=A")
         tracked = set(self.git("ls-files", "-z").fields)
         return [path for path in self.git("diff-tree", *options, commit).fields if path not in tracked]
 
     def former_tips(self, ref: str) -> list[str]:
-        """The commits that a ref holds and has held, as far as its log goes."""
+        """Return the commits that a ref holds and has held, as far as its log goes."""
         if not (tip := self.find(ref)):
             return []
         logged = self.git("rev-list", "--walk-reflogs", ref, "--").text.split()
@@ -191,7 +195,7 @@ class Repository:
         return CommitTree(self.git, commit)
 
     def working_files(self) -> FileTree:
-        """Tracked and unignored files as they are on disk; a bare repository's are those of HEAD."""
+        """Return the tracked and unignored files as they are on disk, or HEAD's in a bare repository."""
         return self.files(self.resolve()) if self.bare else FolderTree(self.git)
 
     def setting(self, key: str, kind: str | None = None) -> str | None:
@@ -226,20 +230,22 @@ class Repository:
             return write(self.as_user)
 
     def author(self) -> tuple[str, str]:
-        """The name and email address that a run's commits get."""
+        """Return the name and email address that a run's commits get."""
         name, _, rest = self.as_user("var", "GIT_AUTHOR_IDENT").text.partition(" <")
         return name, rest.partition(">")[0]
 
     def own_addresses(self) -> set[str]:
-        """The user's email addresses in lower case: the current one, and any that has committed in this clone."""
+        """Return the user's email addresses in lower case: the current one, and any that has committed in
+        this clone.
+        """
         options = ("--walk-reflogs", "--grep-reflog=^commit", "--no-show-signature", "--format=%ce")
         used = self.git("log", *options, "HEAD", "--", ok=(0, 128)).text.split()
-        return {each.lower() for each in (self.author()[1], FALLBACK_EMAIL, *used)}
+        return {address.lower() for address in (self.author()[1], FALLBACK_EMAIL, *used)}
 
     def remotes(self) -> dict[str, str]:
-        """URLs by name, as configured but without any login."""
+        """Return the remotes' URLs by name, as configured but without any login."""
         found = self.git("config", "-z", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
-        pairs = (each.partition("\n") for each in reversed(found.fields))
+        pairs = (entry.partition("\n") for entry in reversed(found.fields))
         return {key[len("remote.") : -len(".url")]: without_login(url) for key, _, url in pairs}
 
     @cached_property
@@ -252,19 +258,23 @@ class Repository:
         return any(self.git_dir.glob("objects/pack/*.promisor"))
 
     def move_large_files(self, action: str, remote: str, commit: str, login: Login | None) -> None:
+        """Fetch or push a commit's Git LFS objects."""
         git = self.reaching(remote, login)
         lfs.transfer(
             git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.trusted_addresses
         )
 
     def push_url(self, remote: str) -> str:
-        """Where a push really goes, after the user's rewriting rules."""
+        """Return where a push really goes, after the user's rewriting rules."""
         return without_login(self.git("remote", "get-url", "--push", "--", remote).text)
 
     def push(
         self, remote: str, commit: str, ref: str, login: Login | None = None, *, dry_run: bool = False
     ) -> None:
-        """Never forced. `remote` is a name or a URL and `ref` a full name. A refusal is a `GitError`."""
+        """Push a commit to the full name `ref`, never by force.
+
+        `remote` is a name or a URL. Raises `GitError`.
+        """
         self._check_ref(ref)
         git = self.reaching(remote, login, "--push")
         options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", *["--dry-run"] * dry_run)
@@ -277,7 +287,7 @@ class Repository:
     def fetch(
         self, remote: str, refspecs: Sequence[str], login: Login | None = None, *, strict: bool = False
     ) -> None:
-        """Updates only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""
+        """Fetch only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""
         options = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head")
         git = self.reaching(remote, login)
         git = git.with_config(("fetch.fsckObjects", "true")) if strict else git
@@ -288,6 +298,7 @@ class Repository:
         return {ref: name for line in listing.split("\n") if line for name, ref in [line.split("\t")]}
 
     def reaching(self, remote: str, login: Login | None, *direction: str) -> Git:
+        """Return a Git that offers `login` to this remote's host."""
         if login is None:
             return self.git
         url = self.git("remote", "get-url", *direction, "--", remote, ok=(0, 2, 128)).text

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
-from orchestra.repo.addresses import beside, lfs_addresses, resolved, settings_in
+from orchestra.repo.addresses import is_on_origin_host, lfs_addresses, resolved, settings_in
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
 from orchestra.repo.remotes import cached_clone, logged_in, without_login
 from orchestra.repo.repository import Repository
@@ -29,19 +29,19 @@ class Submodule:
 
 
 def untrusted_addresses(repository: Repository, commit: str) -> list[str]:
-    """The submodule and LFS addresses off origin's host that a run would need. Nothing is fetched."""
-    needed = [each.url for each in _walk(repository, commit, None) if each.source is None]
+    """Return the submodule and LFS addresses off origin's host that a run would need. Nothing is fetched."""
+    needed = [submodule.url for submodule in _walk(repository, commit, None) if submodule.source is None]
     needed += [url for _, url in lfs_addresses(repository.git, commit)]
-    return sorted({without_login(url) for url in needed if not beside(url, repository.origin)})
+    return sorted({without_login(url) for url in needed if not is_on_origin_host(url, repository.origin)})
 
 
 def use_listed_addresses(repository: Repository, base: str) -> None:
-    """For a run that has passed the trust rule, which showed the user exactly these."""
+    """Allow the addresses of `untrusted_addresses`, for a run whose user has seen and trusted them."""
     repository.trusted_addresses = untrusted_addresses(repository, base)
 
 
 def submodules(repository: Repository, commit: str, home: OrchestraHome) -> list[Submodule]:
-    """Nested ones too, each after its parent."""
+    """Return a commit's submodules, fetching where needed. A nested one comes after its parent."""
     return list(_walk(repository, commit, home))
 
 
@@ -71,7 +71,7 @@ def _declared(git: Git, commit: str) -> Iterator[tuple[str, str, str, str]]:
         entry = tree.entries.get(path) if key.endswith(".path") else None
         url = settings.get(f"submodule.{name}.url")
         # Either could otherwise lead to any repository on this machine.
-        escapes = any(each.startswith("/") or ".." in each.split("/") for each in (name, path))
+        escapes = any(part.startswith("/") or ".." in part.split("/") for part in (name, path))
         if entry and entry.mode == SUBMODULE and url and not escapes:
             yield name, path, entry.id, url
 
@@ -86,7 +86,7 @@ def _holding(commit: str, *git_dirs: Path) -> Git | None:
 
 
 def _fetched(repository: Repository, url: str, commit: str, home: OrchestraHome) -> tuple[Git | None, str]:
-    near = beside(url, repository.origin)
+    near = is_on_origin_host(url, repository.origin)
     # What a trusted submodule nests cannot be listed before it is fetched, and is pinned by it.
     if not near and not repository.trusted_addresses:
         remedy = "Run `git submodule update --init --recursive` in your clone, or `orchestra trust`."

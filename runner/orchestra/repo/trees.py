@@ -78,7 +78,7 @@ class CommitTree:
         return dict(zip(paths, map(int, sizes), strict=True))
 
     def containing(self, words: Sequence[str]) -> list[str]:
-        """The text files that have any of these whole words, in any letter case."""
+        """Return the text files that have any of these whole words, in any letter case."""
         if not words:
             return []
         patterns = (part for word in words for part in ("-e", word))
@@ -117,7 +117,7 @@ class FolderTree:
 
     @cached_property
     def _listed(self) -> dict[str, bool]:
-        """Each file, to whether it is tracked."""
+        """The files, each with whether it is tracked."""
         listing = self._git("ls-files", "-z", "-t", "--stage", "--others", "--deleted", "--exclude-standard")
         present: dict[str, bool] = {}
         absent: set[str] = set()

@@ -30,8 +30,10 @@ _SLOW_SECONDS = 3
 
 @dataclass
 class Builder:
+    """Starts sandboxes for one run, all from the same recipe."""
+
     recipe: Recipe
-    reach: NetworkAccess
+    network_access: NetworkAccess
     kind: str
     limits: ResourceLimits
     redact: Redactor
@@ -41,42 +43,48 @@ class Builder:
     _announced: set[str] = field(default_factory=set)
 
     async def build(self, commit: str, *, for_checks: bool) -> LiveSandbox:
-        base = self.recipe.history.base
+        """Return a new sandbox that holds `commit`, with its setup done."""
+        base = self.recipe.checkpoints.base
         moved = commit != base
         own = (
-            await asyncio.to_thread(self.recipe.setup_for, commit, offline=self.reach.offline)
+            await asyncio.to_thread(self.recipe.setup_for, commit, offline=self.network_access.offline)
             if moved
             else None
         )
         differs, setup = own is not None, self.recipe.environment.setup if own is None else own
         if for_checks and moved and await self._should_start_clean(differs):
-            async with self._launched(None) as site:
-                await self._clone(site, commit)
-                await self._set_up_again(site, setup)
-            return site
-        async with self._at_base(for_checks and not moved) as site:
+            async with self._launched(None) as live:
+                await self._clone(live, commit)
+                await self._set_up_again(live, setup)
+            return live
+        async with self._at_base(for_checks and not moved) as live:
             if moved:
-                await site.changeable()
-                await site.clone.move(commit)
+                await live.wait_for_snapshot()
+                await live.clone.move(commit)
             if moved and for_checks:
-                await site.clone.point(commit)
+                await live.clone.point(commit)
                 # Offline, a setup that needs the network could only fail, and break what is installed.
-                is_current = (self.reach.offline and self._hosts) or await self._follows(base, commit)
+                is_current = (self.network_access.offline and self._hosts) or await self._follows(
+                    base, commit
+                )
                 if differs or not is_current:
-                    await self._set_up_again(site, setup)
+                    await self._set_up_again(live, setup)
             elif differs and setup:
-                await self._set_up_for_agent(site, setup)
-            site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
-        return site
+                await self._set_up_for_agent(live, setup)
+            live.sandbox.network.policy = self.network_access.after_setup(self._hosts or ())
+        return live
 
     async def _follows(self, old: str, new: str) -> bool:
         recipe = self.recipe
-        return await asyncio.to_thread(follows_change, recipe.history, recipe.environment.setup, old, new)
+        return await asyncio.to_thread(follows_change, recipe.checkpoints, recipe.environment.setup, old, new)
 
     async def _should_start_clean(self, dependencies_differ: bool) -> bool:
-        """On top of the base's setup, a dependency that the change dropped would still be installed."""
+        """Return whether to run setup in a fresh sandbox instead of on top of the base's.
+
+        On top of the base's setup, a dependency that the change dropped would still be installed.
+        """
         snapshots = self.recipe.snapshots
-        if self.reach.offline or (snapshots and not dependencies_differ):
+        if self.network_access.offline or (snapshots and not dependencies_differ):
             return False
         if self._hosts is None and snapshots and (snapshot := await asyncio.to_thread(snapshots.find)):
             self._learn(snapshot.hosts)
@@ -84,6 +92,7 @@ class Builder:
 
     @asynccontextmanager
     async def _at_base(self, exact: bool) -> AsyncIterator[LiveSandbox]:
+        """Yield a new sandbox at the base commit, from a snapshot if there is one, and else saving one."""
         snapshots = self.recipe.snapshots
         with ExitStack() as build_lock:
             snapshot = await asyncio.to_thread(snapshots.find) if snapshots else None
@@ -93,114 +102,116 @@ class Builder:
                     build_lock.close()
             if self._base_failure:
                 raise self._base_failure
-            async with self._launched(snapshot) as site:
+            async with self._launched(snapshot) as live:
                 if snapshot:
-                    await self._catch_up(site, snapshot, exact)
+                    await self._catch_up(live, snapshot, exact)
                 else:
-                    await self._clone(site, self.recipe.history.base)
-                    await self._set_up_base(site)
+                    await self._clone(live, self.recipe.checkpoints.base)
+                    await self._set_up_base(live)
                 if snapshots and not snapshot:
-                    await site.clone.save()
-                    site.saving = asyncio.create_task(self._save(site, snapshots, build_lock.pop_all()))
-                yield site
+                    await live.clone.save()
+                    live.saving = asyncio.create_task(self._save(live, snapshots, build_lock.pop_all()))
+                yield live
 
     @asynccontextmanager
     async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[LiveSandbox]:
-        """Closes the sandbox only if the block fails."""
+        """Yield a new, empty sandbox, and close it only if the block fails."""
         image = snapshot.image if snapshot else self.recipe.image
         sandbox = await launch(self.kind, SandboxSpec(image=image, limits=self.limits))
         holds = snapshot.commit if snapshot else None
-        site = LiveSandbox(
-            sandbox, Clone(sandbox, self.recipe.history, uses_lfs=self.recipe.uses_lfs, holds=holds)
+        live = LiveSandbox(
+            sandbox, Clone(sandbox, self.recipe.checkpoints, uses_lfs=self.recipe.uses_lfs, holds=holds)
         )
         try:
-            await self._provision(site)
-            yield site
+            await self._provision(live)
+            yield live
         except BaseException:
-            await site.close()
+            await live.close()
             raise
 
-    async def _provision(self, site: LiveSandbox) -> None:
-        sandbox, environment = site.sandbox, self.recipe.environment
-        await package_managers.equip(sandbox, environment, self.reach.host)
+    async def _provision(self, live: LiveSandbox) -> None:
+        """Configure the package managers, and start the services."""
+        sandbox, environment = live.sandbox, self.recipe.environment
+        await package_managers.equip(sandbox, environment, self.network_access.host)
 
         def start_services() -> None:
             sidecars = services.start_services(
                 environment.services, sandbox.container_id, self.recipe.progress
             )
-            site.stop_sidecars = sidecars.close
+            live.stop_sidecars = sidecars.close
 
         if environment.services:
             # A cancelled caller waits too, since whatever the thread starts has to be stopped.
             await finish_in_thread(start_services)
 
-    async def _clone(self, site: LiveSandbox, commit: str) -> None:
+    async def _clone(self, live: LiveSandbox, commit: str) -> None:
         with self._announcing("Cloning the repository into the sandbox"):
-            await site.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
-        await site.clone.watch()
+            await live.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
+        await live.clone.watch()
 
-    async def _catch_up(self, site: LiveSandbox, snapshot: Snapshot, exact: bool) -> None:
-        environment, base = self.recipe.environment, self.recipe.history.base
-        await site.clone.watch()
+    async def _catch_up(self, live: LiveSandbox, snapshot: Snapshot, exact: bool) -> None:
+        """Bring a sandbox from its snapshot's commit to the base."""
+        environment, base = self.recipe.environment, self.recipe.checkpoints.base
+        await live.clone.watch()
         behind = snapshot.commit != base
         if behind:
-            await site.clone.move(base)
+            await live.clone.move(base)
             exact = exact and not await self._follows(snapshot.commit, base)
         # Also at the same commit, which may now be on another branch.
-        await site.clone.point(base)
+        await live.clone.point(base)
         # A sidecar starts empty, and a setup with no known inputs may depend on any file.
         if environment.services or (behind and (exact or not environment.dependency_files)):
-            await self._set_up_base(site, snapshot.hosts)
+            await self._set_up_base(live, snapshot.hosts)
         else:
             self._learn(snapshot.hosts)
 
-    async def _set_up_base(self, site: LiveSandbox, known: frozenset[str] = frozenset()) -> None:
-        site.sandbox.network.policy = self.reach.open()
+    async def _set_up_base(self, live: LiveSandbox, known: frozenset[str] = frozenset()) -> None:
+        live.sandbox.network.policy = self.network_access.open()
         try:
-            await self._set_up(site, self.recipe.environment.setup)
+            await self._set_up(live, self.recipe.environment.setup)
         except SetupFailed as error:
             self._base_failure = error
             raise
-        self._learn(known | site.sandbox.network.used)
-        site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
+        self._learn(known | live.sandbox.network.used)
+        live.sandbox.network.policy = self.network_access.after_setup(self._hosts or ())
 
-    async def _set_up_again(self, site: LiveSandbox, setup: Sequence[str]) -> None:
-        """On an agent's files, so under the run's own policy."""
-        site.sandbox.network.policy = self.reach.after_setup(self._hosts or ())
+    async def _set_up_again(self, live: LiveSandbox, setup: Sequence[str]) -> None:
+        """Run setup on an agent's files, and so under the run's own network policy."""
+        live.sandbox.network.policy = self.network_access.after_setup(self._hosts or ())
         if any(re.search(r"\buv\b", command) for command in setup):
             # uv keeps its copy of the project until this file's time changes, and the checks would test that.
-            await site.sandbox.run("touch -c pyproject.toml", timeout=SETUP_TIMEOUT)
-        await self._set_up(site, setup)
+            await live.sandbox.run("touch -c pyproject.toml", timeout=SETUP_TIMEOUT)
+        await self._set_up(live, setup)
 
-    async def _set_up_for_agent(self, site: LiveSandbox, setup: Sequence[str]) -> None:
+    async def _set_up_for_agent(self, live: LiveSandbox, setup: Sequence[str]) -> None:
         try:
-            await self._set_up_again(site, setup)
+            await self._set_up_again(live, setup)
         except SetupFailed as error:
-            site.notices.append(f"Your files change the dependencies, so setup ran again. {error}")
-            await site.clone.set_aside(whole_folders=True)
+            live.notices.append(f"Your files change the dependencies, so setup ran again. {error}")
+            await live.clone.set_aside(whole_folders=True)
 
-    async def _set_up(self, site: LiveSandbox, setup: Sequence[str]) -> None:
+    async def _set_up(self, live: LiveSandbox, setup: Sequence[str]) -> None:
         for command in setup:
             shown = one_line(self.redact(command), 200)
             with self._announcing(f"Setting up: {shown}"):
-                await self._step(site, command, shown)
+                await self._step(live, command, shown)
         if setup:
-            await site.clone.set_aside(whole_folders=True)
+            await live.clone.set_aside(whole_folders=True)
 
-    async def _step(self, site: LiveSandbox, command: str, shown: str) -> None:
-        result = await run_redacted(site.sandbox, self.redact, command, timeout=SETUP_TIMEOUT)
+    async def _step(self, live: LiveSandbox, command: str, shown: str) -> None:
+        result = await run_redacted(live.sandbox, self.redact, command, timeout=SETUP_TIMEOUT)
         if result.exit_code != 0:
             timed_out = result.exit_code is None
             how = (
                 f"took over {SETUP_TIMEOUT // 60} minutes" if timed_out else f"exited with {result.exit_code}"
             )
-            refusals = "".join(f" {refusal}" for refusal in self.report_refusals(site, "setup"))
+            refusals = "".join(f" {refusal}" for refusal in self.report_refusals(live, "setup"))
             log = inert(result.output)[-_LOG_END:].strip()
             raise SetupFailed(f"The setup command `{shown}` {how}.{refusals} The end of its log:\n{log}")
 
     @contextmanager
     def _announcing(self, text: str) -> Iterator[None]:
-        """Every sandbox of a run takes the same steps: after the first, mention only a slow one."""
+        """Report a step as progress. After the first sandbox, report it only if it is slow."""
         delay = _SLOW_SECONDS if text in self._announced else 0
         self._announced.add(text)
         timer = asyncio.get_running_loop().call_later(delay, self.recipe.progress, text)
@@ -209,10 +220,10 @@ class Builder:
         finally:
             timer.cancel()
 
-    def report_refusals(self, site: LiveSandbox, workspace: str) -> list[str]:
-        """Notes the connections refused since the last call, and returns a sentence for each."""
+    def report_refusals(self, live: LiveSandbox, workspace: str) -> list[str]:
+        """Note the connections refused since the last call, and return a sentence for each."""
         sentences = []
-        for refusal in site.new_refusals():
+        for refusal in live.new_refusals():
             text, host = self.redact(str(refusal)), self.redact(refusal.host)
             self.recipe.note(NetworkRefused(text, host, refusal.port, refusal.setting, workspace))
             sentences.append(text)
@@ -224,10 +235,10 @@ class Builder:
             self._hosts = known
             self.recipe.note(HostsUsed(tuple(sorted(known))))
 
-    async def _save(self, site: LiveSandbox, snapshots: Snapshots, build_lock: ExitStack) -> None:
+    async def _save(self, live: LiveSandbox, snapshots: Snapshots, build_lock: ExitStack) -> None:
         with build_lock:
             self.recipe.progress("Saving a snapshot for the next runs")
             try:
-                await snapshots.save(site.sandbox, site.sandbox.network.used)
+                await snapshots.save(live.sandbox, live.sandbox.network.used)
             except SandboxError as error:
                 self.recipe.warn(f"No snapshot was saved, so setup will run again. {error}")

@@ -1,4 +1,4 @@
-"""Whether an editable Python install already reflects a change, so that setup need not run again."""
+"""Decides whether an editable Python install already reflects a change, so that setup need not run again."""
 
 import posixpath
 import re
@@ -21,21 +21,24 @@ _READ_IN_PLACE = re.compile(r"\.(?:pyi?|md|rst)$|^(?:docs?|tests?|\.github)/|^(?
 _SETS_VERSION = re.compile(rb"(?im)^[+-]\s*_*version_*\b[^=\n]*=")
 
 
-def follows_change(history: CheckpointRepo, setup: Sequence[str], old: str, new: str) -> bool:
-    """Building an editable wheel takes seconds in each sandbox. In any doubt, the answer is no."""
+def follows_change(checkpoints: CheckpointRepo, setup: Sequence[str], old: str, new: str) -> bool:
+    """Return whether the install made at `old` also serves `new`. In any doubt, the answer is no.
+
+    Building an editable wheel takes seconds in each sandbox.
+    """
     steps = [step.strip() for command in setup for step in re.split(r"&&|\|\|", command)]
-    if not steps or not all(map(_INSTALLS_NO_COPY.fullmatch, steps)) or not history.has(old):
+    if not steps or not all(map(_INSTALLS_NO_COPY.fullmatch, steps)) or not checkpoints.has(old):
         return False
-    text, files = " ".join(steps), history.files(old)
+    text, files = " ".join(steps), checkpoints.files(old)
     if any(not re.match(r"'?\.(?:\[|'|$)", target) for target in re.findall(r"-e (\S+)", text)):
         return False
     manifests = ["pyproject.toml", "setup.py", *re.findall(r"-r (\S+)", text)]
     if any(_BUILDS_OR_COPIES.search(files.read(path) or b"") for path in manifests):
         return False
     packages = {posixpath.dirname(path) for path in files.paths()} - {"", "src"}
-    if not all(_is_read_in_place(change, packages) for change in history.changes(old, new)):
+    if not all(_is_read_in_place(change, packages) for change in checkpoints.changes(old, new)):
         return False
-    return not _SETS_VERSION.search(history.patch(old, new, binary=False))
+    return not _SETS_VERSION.search(checkpoints.patch(old, new, binary=False))
 
 
 def _is_read_in_place(change: FileChange, packages: set[str]) -> bool:

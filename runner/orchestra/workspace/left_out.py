@@ -1,4 +1,4 @@
-"""Words for an agent's files that are not in the change."""
+"""Writes the notices that tell an agent which of its files are not in the change."""
 
 from collections.abc import Collection, Mapping
 
@@ -16,7 +16,7 @@ _NAMES_SHOWN = 10
 
 
 def describe(files: Mapping[str, str], lost: Collection[str] = ()) -> str:
-    """`lost` are those whose sandbox has gone."""
+    """Return the notice for files that were left out. `lost` are those whose sandbox has gone."""
     sentences = ["Left out of the change."]
     for cause, sentence in CAUSES.items():
         if paths := [path for path in files if files[path] == cause]:
@@ -29,6 +29,7 @@ def describe(files: Mapping[str, str], lost: Collection[str] = ()) -> str:
 
 
 def describe_output(paths: Collection[str]) -> str:
+    """Return the notice for ignored files that the agent's commands made or changed."""
     return (
         f"Commands made or changed {_listed(paths)}. Git ignores these, or setup or a check made them first, "
         "so they are not in the change. A file tool's writes are kept, unless Git ignores the file."

@@ -21,18 +21,20 @@ class LiveSandbox:
     """As of the last checkpoint: the agent's files that it lacks, each with its cause."""
     _refusals_told: int = 0
 
-    async def changeable(self) -> None:
+    async def wait_for_snapshot(self) -> None:
+        """Wait until any snapshot has been taken, after which the files may change."""
         if self.saving:
             await asyncio.shield(self.saving)
 
     def new_refusals(self) -> list[Refusal]:
+        """Return the connections that were refused since the last call."""
         refusals = self.sandbox.network.refusals[self._refusals_told :]
         self._refusals_told += len(refusals)
         return refusals
 
     async def close(self) -> None:
         try:
-            await self.changeable()
+            await self.wait_for_snapshot()
         finally:
             sidecars = [asyncio.to_thread(self.stop_sidecars)] if self.stop_sidecars else []
             await asyncio.gather(self.sandbox.close(), *sidecars)

@@ -12,6 +12,8 @@ NetworkSetting = str | Sequence[str]
 
 @dataclass(frozen=True)
 class NetworkAccess:
+    """The settings from which a sandbox's network policies are made."""
+
     setting: NetworkSetting
     allow_private: Collection[str]
     host: HostNetwork
@@ -23,11 +25,12 @@ class NetworkAccess:
         return self.setting == "none"
 
     def open(self) -> NetworkPolicy:
-        """For setup on the base commit."""
+        """Return the policy for setup on the base commit, which allows every public host."""
         private = {*self.host.private, *self.allow_private}
         return NetworkPolicy(all_public=True, private=private, served=self.host.served)
 
     def after_setup(self, used: Collection[str]) -> NetworkPolicy:
+        """Return the policy for agents and checks, given the hosts that setup used."""
         if self.offline:
             return NetworkPolicy()
         if self.setting == "all":

@@ -17,6 +17,7 @@ async def run_redacted(
     env: Mapping[str, str] | None = None,
     output_limit: int = 30_000,
 ) -> CommandResult:
+    """Run a command, and return its result with the output redacted and cut to `output_limit`."""
     # A cut can leave half a secret, which no redactor knows. So take more, and drop that much afterwards.
     margin = redact.longest
     done = await sandbox.run(command, timeout=timeout, env=env, keep=output_limit // 2 + margin)

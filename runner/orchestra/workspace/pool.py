@@ -20,11 +20,14 @@ from orchestra_sandbox.spec import ResourceLimits
 
 
 class SandboxWorkspaces:
-    """The repository and the base commit are those of `history`. `note` is called on the event loop."""
+    """Opens and closes the workspaces of one run.
+
+    The repository and the base commit are those of `checkpoints`. `note` is called on the event loop.
+    """
 
     def __init__(
         self,
-        history: CheckpointRepo,
+        checkpoints: CheckpointRepo,
         environment: Environment,
         *,
         kind: str,
@@ -35,7 +38,7 @@ class SandboxWorkspaces:
         allow_private: Collection[str] = (),
         limits: ResourceLimits | None = None,
     ) -> None:
-        self._history = history
+        self._checkpoints = checkpoints
         self._environment = environment
         self._kind = kind
         self._redactor = redactor
@@ -67,13 +70,13 @@ class SandboxWorkspaces:
         return await asyncio.shield(self._preparing)
 
     async def _prepare(self) -> Builder:
-        recipe = Recipe(self._history, self._environment, self._home, self._note_from_any_thread())
+        recipe = Recipe(self._checkpoints, self._environment, self._home, self._note_from_any_thread())
         host, _ = await asyncio.gather(
             asyncio.to_thread(host_network), asyncio.to_thread(recipe.work_out, self._kind)
         )
         self._redactor.add(*host.secrets)
-        reach = NetworkAccess(self._network, self._allow_private, host, self._environment.indexes)
-        return Builder(recipe, reach, self._kind, self._limits, self._redactor)
+        network_access = NetworkAccess(self._network, self._allow_private, host, self._environment.indexes)
+        return Builder(recipe, network_access, self._kind, self._limits, self._redactor)
 
     def _note_from_any_thread(self) -> Note:
         loop, loop_thread = asyncio.get_running_loop(), threading.get_ident()

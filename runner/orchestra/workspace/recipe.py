@@ -22,7 +22,9 @@ FILES_WORTH_A_SNAPSHOT = 2000
 
 @dataclass
 class Recipe:
-    history: CheckpointRepo
+    """The image, snapshots and Git features that a run's sandboxes need."""
+
+    checkpoints: CheckpointRepo
     environment: Environment
     home: OrchestraHome
     note: Note
@@ -33,6 +35,7 @@ class Recipe:
     has_submodules: bool = False
 
     def work_out(self, kind: str) -> None:
+        """Fill in the fields from the base commit, and build the image if `kind` is `docker`."""
         entries = self._files.entries
         pinned = {path: entry.id for path, entry in entries.items() if entry.mode == SUBMODULE}
         self.has_submodules = bool(pinned)
@@ -50,8 +53,8 @@ class Recipe:
             dependencies = {
                 path: entries[path].id for path in environment.dependency_files if path in entries
             }
-            trusted = bool(pinned and self.history.repository.trusted_addresses)
-            ingredients = [
+            trusted = bool(pinned and self.checkpoints.repository.trusted_addresses)
+            inputs = [
                 self.image,
                 environment.setup,
                 environment.env,
@@ -60,7 +63,7 @@ class Recipe:
                 trusted,
                 absent,
             ]
-            self.snapshots = Snapshots(self.home, self.history, ingredients)
+            self.snapshots = Snapshots(self.home, self.checkpoints, inputs)
 
     def progress(self, text: str) -> None:
         self.note(ProgressNote(text))
@@ -69,39 +72,41 @@ class Recipe:
         self.note(WarningNote(text))
 
     def setup_for(self, commit: str, *, offline: bool) -> tuple[str, ...] | None:
-        """The setup of a commit whose dependency files differ from the base's; None for any other."""
-        environment, changes = self.environment, self.history.changes(self.history.base, commit)
+        """Return the setup of a commit whose dependency files differ from the base's, and otherwise None."""
+        environment, changes = self.environment, self.checkpoints.changes(self.checkpoints.base, commit)
         differs = any(change.path in environment.dependency_files for change in changes)
         # Offline, commands that the base never ran could only fail.
         if offline or not environment.setup_is_detected:
             return environment.setup if differs else None
         if not differs and all(change.kind != "added" for change in changes):
             return None
-        return setup_after_change(environment, self.history.files(commit), [each.path for each in changes])
+        return setup_after_change(
+            environment, self.checkpoints.files(commit), [change.path for change in changes]
+        )
 
     @cached_property
     def submodules(self) -> list[Submodule]:
         if not self.has_submodules:
             return []
         self.progress("Finding the submodules")
-        found = submodules(self.history.repository, self.history.base, self.home)
-        for each in found:
-            if not each.source:
-                self.warn(f"The submodule {each.path} is empty in the sandbox: {each.problem}")
+        found = submodules(self.checkpoints.repository, self.checkpoints.base, self.home)
+        for submodule in found:
+            if not submodule.source:
+                self.warn(f"The submodule {submodule.path} is empty in the sandbox: {submodule.problem}")
         return found
 
     @cached_property
     def _files(self) -> CommitTree:
-        return self.history.files(self.history.base)
+        return self.checkpoints.files(self.checkpoints.base)
 
     def _fetch_large_files(self) -> list[str]:
-        """Returns the objects that are still missing."""
-        history, repository = self.history, self.history.repository
-        names = sorted(lfs.pointers(history.git, history.base))
-        if not all(map(history.large_file, names)):
+        """Fetch the base's Git LFS objects, and return those that are still missing."""
+        checkpoints, repository = self.checkpoints, self.checkpoints.repository
+        names = sorted(lfs.pointers(checkpoints.git, checkpoints.base))
+        if not all(map(checkpoints.large_file, names)):
             self.progress("Fetching Git LFS files")
             try:
-                repository.move_large_files("fetch", "origin", history.base, repository.login)
+                repository.move_large_files("fetch", "origin", checkpoints.base, repository.login)
             except GitError as error:
                 self.warn(f"Some Git LFS files are only pointers in the sandbox. {error}")
-        return [name for name in names if not history.large_file(name)]
+        return [name for name in names if not checkpoints.large_file(name)]

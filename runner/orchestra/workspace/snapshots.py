@@ -32,20 +32,25 @@ class Snapshot:
 
 
 class Snapshots:
-    """Those of one environment, which `ingredients` describes."""
+    """Finds and saves the snapshots of one environment, which `inputs` identifies."""
 
-    def __init__(self, home: OrchestraHome, history: CheckpointRepo, ingredients: object) -> None:
+    def __init__(self, home: OrchestraHome, checkpoints: CheckpointRepo, inputs: object) -> None:
         self._home = home
-        self._history = history
-        self._key = _digest([_FORMAT, str(home), ingredients, history.visible_past()])
+        self._checkpoints = checkpoints
+        self._key = _digest([_FORMAT, str(home), inputs, checkpoints.visible_past()])
 
     def find(self) -> Snapshot | None:
-        """The base's own, or else an ancestor's: a later commit's would show agents the future."""
-        base = self._history.base
+        """Return the base's snapshot, or else an ancestor's.
+
+        A later commit's would show agents later work.
+        """
+        base = self._checkpoints.base
         images = _images(f"{_KEY}={self._key}")
-        for image in sorted(images, key=lambda each: (each["Labels"][_COMMIT] != base, -each["Created"])):
+        for image in sorted(images, key=lambda image: (image["Labels"][_COMMIT] != base, -image["Created"])):
             labels, commit = image["Labels"], image["Labels"][_COMMIT]
-            if commit == base or (self._history.has(commit) and self._history.is_ancestor(commit, base)):
+            if commit == base or (
+                self._checkpoints.has(commit) and self._checkpoints.is_ancestor(commit, base)
+            ):
                 _last_use(self._home, image["Id"]).touch()
                 return Snapshot(image["Id"], commit, frozenset(json.loads(labels[_HOSTS])))
         return None
@@ -59,7 +64,7 @@ class Snapshots:
             await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     async def save(self, sandbox: Sandbox, hosts: set[str]) -> None:
-        base = self._history.base
+        base = self._checkpoints.base
         labels = {_HOME: _digest(str(self._home)), _KEY: self._key, _COMMIT: base}
         await sandbox.commit(f"{IMAGE}:{self._key}-{base[:12]}", labels | {_HOSTS: json.dumps(sorted(hosts))})
 

@@ -24,6 +24,8 @@ SUBMODULES = "Changes inside this repository's submodules are not kept."
 
 
 class SandboxWorkspace:
+    """A `Workspace` in a sandbox, which starts on first use and is replaced if it dies."""
+
     def __init__(
         self, name: str, commit: str, for_checks: bool, builder: Callable[[], Awaitable[Builder]]
     ) -> None:
@@ -33,11 +35,11 @@ class SandboxWorkspace:
         self._for_checks = for_checks
         self._builder = builder
         self._site: LiveSandbox | None = None
-        self._death = ""
+        self._fatal_error = ""
         """Why a sandbox for checks ended. A new one would lack what earlier commands built and reported."""
         self._starting: asyncio.Task[LiveSandbox] | None = None
         self._retired: list[asyncio.Task[None]] = []
-        self._turn = asyncio.Lock()
+        self._head_lock = asyncio.Lock()
         """Held by whatever reads or sets the sandbox's idea of `head`."""
         self._written: list[str] = []
         self._notices: list[str] = []
@@ -56,13 +58,13 @@ class SandboxWorkspace:
         env: Mapping[str, str] | None = None,
         output_limit: int = 30_000,
     ) -> CommandResult:
-        async with self._using() as site:
-            await site.changeable()
+        async with self._using() as live:
+            await live.wait_for_snapshot()
             builder = await self._builder()
             result = await run_redacted(
-                site.sandbox, builder.redact, command, timeout=timeout, env=env, output_limit=output_limit
+                live.sandbox, builder.redact, command, timeout=timeout, env=env, output_limit=output_limit
             )
-            self._notices += builder.report_refusals(site, self.name)
+            self._notices += builder.report_refusals(live, self.name)
             return result
 
     async def run_check(
@@ -74,7 +76,7 @@ class SandboxWorkspace:
         output_limit: int = 30_000,
     ) -> CommandResult:
         await self._ready()
-        async with self._turn:
+        async with self._head_lock:
             await self._take_checkpoint(thorough=False, before_check=True)
             try:
                 return await self.run(command, timeout=timeout, env=env, output_limit=output_limit)
@@ -82,51 +84,51 @@ class SandboxWorkspace:
                 await self._set_aside()
 
     async def by_products(self) -> list[str]:
-        async with self._turn:
+        async with self._head_lock:
             await self._set_aside()
         self._refuse_if_dead()
         return sorted(set(self._by_products))
 
     async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:
-        async with self._using() as site:
-            return await site.sandbox.read(path, limit=limit)
+        async with self._using() as live:
+            return await live.sandbox.read(path, limit=limit)
 
     async def write(self, path: str, data: bytes) -> None:
-        async with self._using() as site:
-            await site.changeable()
-            await site.sandbox.write(path, data)
+        async with self._using() as live:
+            await live.wait_for_snapshot()
+            await live.sandbox.write(path, data)
             self._written.append(path)
             # The agent's next model call does not wait for the checkpoint.
             if not self._for_checks:
-                self._tell_left_out(await self._builder(), await site.clone.foresee(path))
+                self._tell_left_out(await self._builder(), await live.clone.predict_left_out(path))
 
     async def checkpoint(self, *, thorough: bool = False) -> str | None:
-        async with self._turn:
+        async with self._head_lock:
             await self._take_checkpoint(thorough)
             before, self._reported = self._reported, self.head
             return None if before == self.head else self.head
 
     async def restore(self, commit: str) -> None:
-        async with self._turn:
+        async with self._head_lock:
             if self._starting:
                 await self._ready()
             self.head = self._reported = commit
             self._written.clear()
-            if site := self._site:
+            if live := self._site:
                 try:
-                    await site.changeable()
-                    await site.clone.move(commit)
+                    await live.wait_for_snapshot()
+                    await live.clone.move(commit)
                 except SandboxError as error:
-                    await self._replace(site, str(error))
+                    await self._replace(live, str(error))
                 except BaseException:
-                    self._retire(site)
+                    self._retire(live)
                     raise
 
     def left_out(self) -> Mapping[str, str]:
         return self._site.left_out if self._site else {}
 
     def add_notice(self, text: str) -> None:
-        """For the next agent that takes a step here."""
+        """Queue a notice for the next agent that takes a step here."""
         self._notices.append(text)
 
     def take_notices(self) -> list[str]:
@@ -142,7 +144,7 @@ class SandboxWorkspace:
         await asyncio.shield(asyncio.gather(*self._retired))
 
     async def _take_checkpoint(self, thorough: bool, before_check: bool = False) -> None:
-        """The sandbox counts a checkpoint as taken once it is sent, so even a cancelled one finishes."""
+        """Take a checkpoint, and finish it even if cancelled, since the sandbox counts it as taken once sent."""
         taking = asyncio.create_task(self._checkpoint(thorough, before_check))
         try:
             await asyncio.shield(taking)
@@ -152,12 +154,12 @@ class SandboxWorkspace:
             raise
 
     async def _checkpoint(self, thorough: bool, before_check: bool) -> None:
-        if not (site := self._site):
+        if not (live := self._site):
             return
         written, self._written = self._written, []
         try:
             builder = await self._builder()
-            taken = await site.clone.checkpoint(
+            taken = await live.clone.checkpoint(
                 self.head,
                 written,
                 thorough=thorough,
@@ -165,13 +167,13 @@ class SandboxWorkspace:
                 filtered=builder.recipe.uses_other_filters,
             )
         except (SandboxError, BadPack) as error:
-            await self._replace(site, str(error))
+            await self._replace(live, str(error))
             return
         except BaseException:
-            self._retire(site)
+            self._retire(live)
             raise
         self.head = taken.commit
-        self._report_left_out(builder, site, taken)
+        self._report_left_out(builder, live, taken)
         if output := [path for path in taken.output if path not in self._output_told]:
             self._output_told.update(output)
             await self._tell(describe_output(output))
@@ -179,12 +181,15 @@ class SandboxWorkspace:
             names = one_line(", ".join(taken.too_large), 1000)
             await self._tell(f"Left out of the change, as over 100 MB a file or 400 MB a step: {names}")
 
-    def _report_left_out(self, builder: Builder, site: LiveSandbox, taken: Checkpoint) -> None:
-        """Tells the agent what is new, and notes what has changed. What a dead sandbox held stays noted."""
-        before = site.left_out
-        site.left_out = {builder.redact(inert(path)): cause for path, cause in taken.left_out.items()}
-        new = {path: cause for path, cause in site.left_out.items() if before.get(path) != cause}
-        if changed := dict.fromkeys(before.keys() - site.left_out.keys(), "") | new:
+    def _report_left_out(self, builder: Builder, live: LiveSandbox, taken: Checkpoint) -> None:
+        """Tell the agent which files are newly left out, and note what changed.
+
+        A dead sandbox's stay noted.
+        """
+        before = live.left_out
+        live.left_out = {builder.redact(inert(path)): cause for path, cause in taken.left_out.items()}
+        new = {path: cause for path, cause in live.left_out.items() if before.get(path) != cause}
+        if changed := dict.fromkeys(before.keys() - live.left_out.keys(), "") | new:
             builder.recipe.note(FilesLeftOut(self.name, changed))
         self._tell_left_out(builder, taken.left_out)
         self._left_out_told = set(taken.left_out.items())
@@ -195,21 +200,21 @@ class SandboxWorkspace:
             self._notices.append(builder.redact(inert(describe(new))))
 
     async def _set_aside(self) -> None:
-        if site := self._site:
+        if live := self._site:
             try:
-                self._by_products += await site.clone.set_aside(whole_folders=False)
+                self._by_products += await live.clone.set_aside(whole_folders=False)
             except SandboxError as error:
-                await self._replace(site, str(error))
+                await self._replace(live, str(error))
 
     @asynccontextmanager
     async def _using(self) -> AsyncIterator[LiveSandbox]:
-        site = await self._ready()
+        live = await self._ready()
         try:
-            yield site
+            yield live
         except OperationFailed as error:
             raise ToolError((await self._builder()).redact(str(error))) from None
         except SandboxDied as error:
-            await self._replace(site, str(error))
+            await self._replace(live, str(error))
             raise ToolError(f"{error} The call did not finish.") from None
 
     async def _ready(self) -> LiveSandbox:
@@ -229,8 +234,8 @@ class SandboxWorkspace:
         return starting.result()
 
     def _refuse_if_dead(self) -> None:
-        if self._death:
-            raise ToolError(self._death)
+        if self._fatal_error:
+            raise ToolError(self._fatal_error)
 
     def _started(self, task: asyncio.Task[LiveSandbox]) -> None:
         self._starting = None
@@ -257,21 +262,21 @@ class SandboxWorkspace:
             self._notices.append(SUBMODULES)
         return self._site
 
-    async def _replace(self, site: LiveSandbox, cause: str) -> None:
-        if self._site is site:
-            self._retire(site)
+    async def _replace(self, live: LiveSandbox, cause: str) -> None:
+        if self._site is live:
+            self._retire(live)
             if self._for_checks:
-                self._death = one_line(cause, 1000)
-            await self._tell(self._death or f"{one_line(cause, 1000)} {REPLACED}")
+                self._fatal_error = one_line(cause, 1000)
+            await self._tell(self._fatal_error or f"{one_line(cause, 1000)} {REPLACED}")
 
-    def _retire(self, site: LiveSandbox) -> None:
-        if self._site is site:
+    def _retire(self, live: LiveSandbox) -> None:
+        if self._site is live:
             self._site = None
             self._written.clear()
-            self._retired.append(asyncio.create_task(site.close()))
+            self._retired.append(asyncio.create_task(live.close()))
 
     async def _tell(self, text: str) -> None:
-        """To the agent, and to the user."""
+        """Give the agent a notice, and the user the same text as a warning."""
         builder = await self._builder()
         self._notices.append(builder.redact(inert(text)))
         builder.recipe.warn(self._notices[-1])

@@ -26,10 +26,10 @@ class AttachedStream:
             thread.start()
 
     def close(self) -> str:
-        """Returns the end of the container's standard error."""
-        for each in (self._engine, self._relay):
+        """Close the streams, and return the end of the container's standard error."""
+        for connection in (self._engine, self._relay):
             with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+                connection.shutdown(socket.SHUT_RDWR)
         for thread in self._threads:
             thread.join()
         self._attached._response.close()

@@ -63,7 +63,7 @@ def commit(container_id: str, name: str, labels: Mapping[str, str]) -> str:
 def sweep_containers() -> list[str]:
     with closing(connect()) as client, explained("list its containers"):
         containers = client.api.containers(all=True, filters={"label": OWNER_LABEL})
-        strays = [each["Id"] for each in containers if is_dead(each["Labels"][OWNER_LABEL])]
+        strays = [container["Id"] for container in containers if is_dead(container["Labels"][OWNER_LABEL])]
         return [stray for stray in strays if _remove(client.api, stray)]
 
 
@@ -128,7 +128,7 @@ def _containment(api: APIClient, limits: ResourceLimits) -> HostConfig:
 
 
 def _remove(api: APIClient, container_id: str) -> bool:
-    """Whether it is gone. One that stays is swept up later."""
+    """Remove a container, and return whether it is gone. One that stays is swept up later."""
     with suppress(DockerException, OSError):
         with suppress(NotFound):
             try:

@@ -18,7 +18,7 @@ GREETING_SECONDS = 15
 
 
 def connect() -> docker.DockerClient:
-    """A client for the engine that `docker` itself would use. Close it afterwards."""
+    """Return a client for the engine that `docker` itself would use. Close it afterwards."""
     address, relay = "", None
     try:
         address = os.environ.get("DOCKER_HOST") or _address_in_context()
@@ -43,7 +43,7 @@ def _diagnosis(error: BaseException, address: str, relay: Relay | None) -> str:
         error = earlier
     if relay:
         return (
-            f"No Docker engine answers at {address} ({relay.complaint() or error}). "
+            f"No Docker engine answers at {address} ({relay.last_error() or error}). "
             "`docker version` must work there without asking for a password or about the host's key."
         )
     if denied:

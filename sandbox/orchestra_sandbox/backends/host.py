@@ -23,7 +23,7 @@ TOOLCHAINS = {
 
 
 async def check() -> None:
-    """The host needs nothing that Orchestra itself does not."""
+    """Do nothing, since this backend needs only what Orchestra itself does."""
 
 
 async def start(spec: SandboxSpec) -> Machine:

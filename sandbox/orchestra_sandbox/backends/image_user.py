@@ -21,7 +21,7 @@ def add_user(api: APIClient, container_id: str) -> None:
             tar.addfile(entry)
         for path, line in (("/etc/passwd", PASSWD_LINE), ("/etc/group", GROUP_LINE)):
             lines = _lines(api, container_id, path)
-            if not any(each.split(b":")[2:3] == [b"%d" % USER_ID] for each in lines):
+            if not any(existing.split(b":")[2:3] == [b"%d" % USER_ID] for existing in lines):
                 content = b"\n".join([*lines, line.encode()])
                 entry = _entry(path, 0o644)
                 entry.size = len(content)
@@ -36,7 +36,7 @@ def _entry(path: str, mode: int) -> tarfile.TarInfo:
 
 
 def _lines(api: APIClient, container_id: str, path: str) -> list[bytes]:
-    """Nothing, unless the path is a file of a sane size."""
+    """Return the lines of a file in the container, or none if it is missing, too large or not a file."""
     try:
         chunks, _ = api.get_archive(container_id, path)
     except NotFound:

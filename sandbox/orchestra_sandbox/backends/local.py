@@ -61,7 +61,10 @@ def make_folder(*names: str) -> Path:
 async def spawn(
     command: Sequence[str], folder: Path, paths: Paths, env: Mapping[str, str], **identity: Any
 ) -> LocalMachine:
-    """Call this on the event loop's thread: bubblewrap dies with the thread that started it."""
+    """Start the guest as a child process.
+
+    Call this on the event loop's thread: bubblewrap dies with the thread that started it.
+    """
     ours, theirs = socket.socketpair()
     try:
         process = await asyncio.create_subprocess_exec(

@@ -43,7 +43,10 @@ class _Logins(AuthConfig):
 
 
 def tolerate_helpers(api: APIClient) -> None:
-    """The SDK asks every helper before any build, gives up if one fails, and has no option for that."""
+    """Make the client carry on when a credential helper is missing or fails.
+
+    The SDK asks every helper before any build, gives up if one fails, and has no option for that.
+    """
     client: Any = api
     client._auth_configs = _Logins(client._auth_configs)
 

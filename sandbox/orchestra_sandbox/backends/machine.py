@@ -1,4 +1,4 @@
-"""What a backend hands over."""
+"""The interface of what a backend starts."""
 
 import socket
 from typing import Protocol
@@ -17,4 +17,4 @@ class Machine(Protocol):
     container_id: str | None
 
     async def stop(self) -> str:
-        """End it and remove all that it left. Returns the end of its standard error."""
+        """End it, remove all that it left, and return the end of its standard error."""

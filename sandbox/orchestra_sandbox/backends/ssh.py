@@ -21,11 +21,11 @@ CONNECT_SECONDS = 10
 
 
 class Relay:
-    """Each connection becomes the standard streams of one `ssh`, which so ends when this process does."""
+    """A socket that passes each connection to an `ssh` process of its own, which ends when this process does."""
 
     def __init__(self, command: list[str]) -> None:
         self._command = command
-        self._complaint = ""
+        self._last_error = ""
         self._latest: threading.Thread | None = None
         folder = tempfile.mkdtemp(prefix="orchestra-ssh.")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -33,11 +33,11 @@ class Relay:
         self._listener = socket.create_server(f"{folder}/engine", family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def complaint(self) -> str:
-        """What `ssh` said as it last ended."""
+    def last_error(self) -> str:
+        """Return the error output of the `ssh` that ended last."""
         if self._latest:
             self._latest.join(2)
-        return self._complaint
+        return self._last_error
 
     def _accept(self) -> None:
         while True:
@@ -58,12 +58,12 @@ class Relay:
             except OSError as error:
                 errors.write(f"could not run ssh: {error.strerror}".encode())
             errors.seek(0)
-            self._complaint = " ".join(errors.read()[-DIAGNOSTIC_BYTES:].decode(errors="replace").split())
+            self._last_error = " ".join(errors.read()[-DIAGNOSTIC_BYTES:].decode(errors="replace").split())
 
 
 @functools.cache
 def relay_to(address: str) -> Relay:
-    """Takes `ssh://[user@]host[:port][/socket]`, as `docker` does."""
+    """Return the relay for `ssh://[user@]host[:port][/socket]`, the form that `docker` takes."""
     try:
         url = urlsplit(address)
         if not url.hostname or url.password:

@@ -39,7 +39,7 @@ _omissions: Omissions
 
 @operation
 def receive(call: Call, commit: str, shallow: list[str]) -> None:
-    """Take a pack."""
+    """Store a pack that the host sends."""
     store = _store(call)
     if not os.path.isdir(store.git_dir):
         store.create(commit, lfs.install(call.scratch))
@@ -94,7 +94,7 @@ def _write_refs(call: Call, commit: str, branch: str, tags: dict[str, str]) -> N
 
 @operation
 def watch(call: Call) -> None:
-    """Start following the files. A large tree is surveyed while the first commands already run."""
+    """Start watching the files. A large tree is scanned while the first commands already run."""
     store = _store(call)
     with open(os.path.join(store.git_dir, "state.json")) as file:
         state = json.load(file)
@@ -136,7 +136,9 @@ def move(call: Call, commit: str) -> None:
 def checkpoint(
     call: Call, thorough: bool, before_check: bool, written: list[str], base: str, filtered: bool
 ) -> dict[str, object]:
-    """Sends a pack, if anything changed. `written` were made on purpose, so they count even if masked.
+    """Send a pack of what changed, if anything did.
+
+    `written` were made on purpose, so they count even if masked.
 
     `filtered` says that the base names a filter which the sandbox lacks.
     """
@@ -165,9 +167,9 @@ def checkpoint(
 
 
 @operation
-def foresee(call: Call, path: str) -> dict[str, object]:
+def predict_left_out(call: Call, path: str) -> dict[str, object]:
     with _files():
-        return {"left_out": _omissions.foresee(path)}
+        return {"left_out": _omissions.predict_left_out(path)}
 
 
 @operation
@@ -198,7 +200,7 @@ def _hide_masked(call: Call, files: Worktree) -> None:
     patterns = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in masked)
     if os.path.isdir(clone.git_dir):
         with suppress(OSError):
-            clone.put("info/exclude", [*CACHES, *(each for each in patterns if "\n" not in each)])
+            clone.put("info/exclude", [*CACHES, *(pattern for pattern in patterns if "\n" not in pattern)])
 
 
 def _outermost_untracked(path: str, files: Worktree) -> str:

@@ -28,7 +28,7 @@ SHELL = next((path for path in _BASHES if os.access(path, os.X_OK)), "/bin/sh")
 
 @operation
 def run(call: Call, command: str, timeout: float, env: dict[str, str], keep: int) -> dict[str, object]:
-    """Sends the head and then the tail of the output."""
+    """Run a shell command, and send the head and then the tail of its output."""
     output = Output(keep, _output_folder(call))
     with ExitStack() as cleanup:
         process, pipe = _start(call, _shell_arguments(call, command, cleanup), env)
@@ -69,12 +69,15 @@ def forget_output(call: Call) -> None:
 
 
 def _limit_note(leader: int, status: int | None) -> str:
-    """A server that was stopped is reported with the next command that fails, which may have needed it."""
+    """Return a sentence about any process that was stopped for passing a limit.
+
+    A server that was stopped is reported with the next command that fails, which may have needed it.
+    """
     _running.discard(leader)
     if cause := processes.stopped.pop(leader, ""):
         return f"The command was stopped: {cause}"
-    earlier = [each for each in list(processes.stopped) if each not in _running] if status else []
-    causes = [processes.stopped.pop(each, "") for each in earlier]
+    earlier = [pid for pid in list(processes.stopped) if pid not in _running] if status else []
+    causes = [processes.stopped.pop(pid, "") for pid in earlier]
     return f"A background process was stopped: {causes[-1]}" if causes and causes[-1] else ""
 
 
@@ -109,7 +112,7 @@ def _start(call: Call, arguments: list[str], env: dict[str, str]) -> tuple[subpr
 
 
 def _follow(call: Call, process: subprocess.Popen[bytes], pipe: int, output: Output, deadline: float) -> bool:
-    """Collect output until the shell ends, not until the pipe does. Returns whether the pipe is open."""
+    """Collect output until the shell ends, not until the pipe does. Return whether the pipe is still open."""
     still_open, pause = True, 0.0001
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
@@ -125,7 +128,7 @@ def _follow(call: Call, process: subprocess.Popen[bytes], pipe: int, output: Out
 
 
 def _read_leftovers(pipe: int, output: Output) -> bool:
-    """Returns whether the pipe is still open."""
+    """Read what is left in the pipe, and return whether it is still open."""
     with suppress(BlockingIOError):
         for _ in range(MAX_LEFTOVER_READS):
             if not (chunk := os.read(pipe, PIPE_BYTES)):

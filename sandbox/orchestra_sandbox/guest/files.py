@@ -25,7 +25,7 @@ def read(call: Call, path: str, limit: int) -> None:
 
 @operation
 def write(call: Call, path: str) -> None:
-    """Writes in place, which keeps the file's mode and its links."""
+    """Write a file in place, which keeps its mode and its links."""
     chunks = list(call)  # First, so that a cancelled call leaves the file as it was.
     if (real := os.path.realpath(call.path(path))) not in originals:
         originals[real] = digest(real)
@@ -38,7 +38,7 @@ def write(call: Call, path: str) -> None:
 
 
 def digest(path: str) -> tuple[int, int] | None:
-    """Enough to tell whether a file has changed. None where there is no regular file to read."""
+    """Return a file's size and checksum, or None if there is no regular file to read."""
     size = checksum = 0
     if not os.path.isfile(path):
         return None

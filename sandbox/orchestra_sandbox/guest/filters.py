@@ -8,7 +8,10 @@ _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 
 
 class Filters:
-    """The base's .gitattributes count beside the present ones: deleting a line must not publish a secret."""
+    """Finds the files that a Git filter covers.
+
+    The base's .gitattributes count beside the present ones: deleting a line must not publish a secret.
+    """
 
     def __init__(self, git: GuestGit, commit: str) -> None:
         self._git = git
@@ -31,7 +34,7 @@ class Filters:
             self._base = base
 
     def forget(self) -> None:
-        """Call this when a .gitattributes has changed."""
+        """Clear the cached answers, after a .gitattributes has changed."""
         self._answers.clear()
 
     def covered(self, paths: list[str]) -> set[str]:
@@ -42,7 +45,7 @@ class Filters:
         return {path for path in paths if self._answers[path]}
 
     def has_transformed(self, blob: str) -> bool:
-        """Whether the base holds this content under a filter, as when an encrypted file is moved."""
+        """Return whether the base holds this content under a filter, as when an encrypted file is moved."""
         return bool(self._covered_on_base(self._blobs.get(blob, [])))
 
     def _covered_on_base(self, paths: list[str]) -> set[str]:

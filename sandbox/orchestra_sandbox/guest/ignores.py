@@ -28,7 +28,7 @@ CACHES = (
 _BUILD_FOLDERS = ("build", "_build", "dist", "target", "out", "obj", "coverage", "venv", "cmake-build-*")
 _BUILD_FILES = ("*.[oa]", "*.so", "*.dylib", "*.class", "*.log", "coverage.xml", "junit*.xml", "lcov.info")
 _BY_PRODUCT = re.compile(
-    "|".join(translate(each.rstrip("/")) for each in (*CACHES, *_BUILD_FOLDERS, *_BUILD_FILES))
+    "|".join(translate(pattern.rstrip("/")) for pattern in (*CACHES, *_BUILD_FOLDERS, *_BUILD_FILES))
 )
 _LOCK_FILE = re.compile(r"(\.lockb?|\.lockfile|[.-]lock\.(json|ya?ml|hcl)|(^|/)go\.(work\.)?sum)$")
 _CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -38,7 +38,7 @@ _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
 def is_by_product(path: str) -> bool:
-    """Whether the path is, or is in, what tools usually leave behind: a cache, a log or build output."""
+    """Return whether the path is, or is in, what tools usually leave behind: a cache, a log or build output."""
     return any(map(_BY_PRODUCT.match, path.split("/")))
 
 
@@ -47,7 +47,7 @@ def is_lock_file(path: str) -> bool:
 
 
 class Ignores:
-    """Asks one long-lived Git process, and remembers its answers."""
+    """Tells which paths Git ignores, by asking one long-lived process and caching its answers."""
 
     def __init__(self, git: GuestGit) -> None:
         self._git = git
@@ -55,7 +55,7 @@ class Ignores:
         self._answers: dict[tuple[str, bool], bool] = {}
 
     def forget(self) -> None:
-        """Call this when a .gitignore has changed."""
+        """Clear the cached answers, after a .gitignore has changed."""
         self._answers.clear()
         if self._process:
             self._process.kill()

@@ -29,7 +29,7 @@ sys.stdout.buffer.write(data)
 
 
 def install(scratch: str) -> str:
-    """Returns the lines that make a repository use the filter."""
+    """Write the filter's script, and return the config lines that make a repository use it."""
     os.makedirs(os.path.join(scratch, "lfs"), exist_ok=True)
     script = os.path.join(scratch, "lfs", "filter.py")
     with open(script, "w") as file:

@@ -69,7 +69,10 @@ def _check_processes(kind: str, memory: int, tasks: int) -> None:
 
 
 class Disk:
-    """Adding up files is slow, so it is done seldom, and when the disk has filled by enough to pass the limit."""
+    """Stops the commands when the sandbox's files pass its disk limit.
+
+    Adding up files is slow, so it is done seldom, and when the disk has filled by enough to pass the limit.
+    """
 
     def __init__(self, kind: str, folders: list[str], limit: int) -> None:
         self._kind, self._folders, self._limit = kind, folders, limit
@@ -103,7 +106,7 @@ class Disk:
             self._accepted = self._measured
 
     def _measure(self) -> None:
-        pids = [pid for each in usage.sessions(self._kind).values() for pid in each]
+        pids = [pid for session in usage.sessions(self._kind).values() for pid in session]
         self._growth, started = 0, time.thread_time()
         self._measured = usage.stored(self._folders) + usage.deleted_but_open(pids)
         self._due = time.monotonic() + max(RECOUNT_SECONDS, 100 * (time.thread_time() - started))

@@ -59,7 +59,7 @@ class HostChannel:
             self._changed.notify_all()
 
     def read(self) -> bytes:
-        """The next chunk, or nothing at the end."""
+        """Return the next chunk, or nothing at the end."""
         with self._changed:
             self._changed.wait_for(lambda: self._chunks or self._ended or self.closed)
             if not self._chunks:

@@ -25,7 +25,7 @@ def main(stream: BinaryIO, paths: dict[str, str]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(null, 1)
-    _outlast_broad_kills()
+    _ignore_stop_signals()
     try:
         _serve(stream, link)
     finally:
@@ -33,8 +33,8 @@ def main(stream: BinaryIO, paths: dict[str, str]) -> None:
         os._exit(0)
 
 
-def _outlast_broad_kills() -> None:
-    """Agents stop their servers by program name, which would take the guest along."""
+def _ignore_stop_signals() -> None:
+    """Ignore stop signals and rename the process, since agents stop their servers by program name."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Children would inherit SIG_IGN, but not a handler.
         signal.signal(number, lambda *_: None)

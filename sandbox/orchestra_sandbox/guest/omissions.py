@@ -13,6 +13,8 @@ from .worktree import Worktree
 
 
 class Omissions:
+    """Tracks the agent's files that checkpoints leave out, and why."""
+
     def __init__(self, files: Worktree, clone: GuestGit) -> None:
         self._files = files
         self._scanner = files.scanner
@@ -25,13 +27,13 @@ class Omissions:
         self._touched: set[str] = set()
 
     def add_written(self, path: str) -> str | None:
-        """Follow a file that a file tool wrote. Returns its path in the clone, unless it is elsewhere."""
+        """Track a file that a file tool wrote. Return its path in the clone, or None if it is elsewhere."""
         if inside := self._in_clone(path):
             self._written.add(inside)
         return inside
 
-    def foresee(self, written: str) -> dict[str, str]:
-        """What `work` will say of a file that has just been written."""
+    def predict_left_out(self, written: str) -> dict[str, str]:
+        """Return what `work` will say of a file that has just been written."""
         path = self._in_clone(written)
         if not path:
             return {}
@@ -49,7 +51,7 @@ class Omissions:
         return digest(self._real_root + path) != originals.get(self._real_root + path)
 
     def _is_in_submodule(self, path: str) -> bool:
-        return any(path.startswith(f"{each}/") for each in self._scanner.submodules)
+        return any(path.startswith(f"{submodule}/") for submodule in self._scanner.submodules)
 
     def _in_clone(self, path: str) -> str | None:
         real = os.path.realpath(os.path.join(self._root, path))
@@ -58,7 +60,7 @@ class Omissions:
         return real[len(self._real_root) :]
 
     def work(self, base: str) -> dict[str, str]:
-        """Just after a checkpoint: the files that were clearly the agent's work, each with why it is missing."""
+        """Return the agent's files that the checkpoint just taken lacks, each with the cause."""
         found = {}
         for path, (place, blob) in self._shelved.files(base).items():
             entry = self._scanner.entry(path)
@@ -91,7 +93,7 @@ class Omissions:
                 continue
 
     def output(self) -> list[str]:
-        """The surveyed files that are still missing. They may be work, or only a command's output."""
+        """Return the surveyed files that are still missing. They may be work, or only a command's output."""
         missing = (path for path in self._touched - self._written if not self._scanner.entry(path))
         return sorted(path for path in missing if os.path.lexists(self._root + path))
 
@@ -120,9 +122,9 @@ class Omissions:
         return [f"{submodule}/{path.rstrip('/')}" for path in paths]
 
     def _is_touched(self, path: str) -> bool:
-        """Setup may have changed a submodule too."""
+        """Return whether an agent changed this path in a submodule. Setup may have changed some too."""
         if os.path.isdir(self._root + path):
-            return any(f"{each}/".startswith(f"{path}/") for each in self._touched_in_submodules)
+            return any(f"{touched}/".startswith(f"{path}/") for touched in self._touched_in_submodules)
         # A deleted file leaves its trace on a folder.
         while path and not os.path.lexists(self._root + path):
             path = split(path)[0][:-1]

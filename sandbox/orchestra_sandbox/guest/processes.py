@@ -1,4 +1,4 @@
-"""Each command leads a session of its own, so that it can be ended together with all that it started."""
+"""Starts and ends commands. Each leads its own session, so that it can be ended with all that it started."""
 
 from __future__ import annotations
 
@@ -58,11 +58,11 @@ def release(leader: int, pipe: int | None) -> None:
         _leaders.discard(leader)
         return
     with suppress(RuntimeError):
-        threading.Thread(target=_attend, args=(leader, pipe), daemon=True).start()
+        threading.Thread(target=_drain, args=(leader, pipe), daemon=True).start()
 
 
-def _attend(leader: int, pipe: int | None) -> None:
-    """Discard output, so that a server neither blocks nor gets SIGPIPE; forget an id that may be reused."""
+def _drain(leader: int, pipe: int | None) -> None:
+    """Discard a background process's output so that it never blocks, and forget its id once it has ended."""
     while pipe is not None or leader in _leaders:
         time.sleep(0.05)
         if not _group_exists(leader):

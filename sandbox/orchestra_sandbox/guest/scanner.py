@@ -51,12 +51,12 @@ class Scanner:
         self._whole_folders = False
 
     def now(self) -> int:
-        """By the file system's own clock, however coarse that is."""
+        """Return the time by the file system's own clock, however coarse that is."""
         os.utime(self._clock)
         return os.stat(self._clock).st_ctime_ns
 
     def trust(self, moment: int) -> None:
-        """The files were as the last checkpoint has them at that moment."""
+        """Assume that files unchanged since `moment` match the last checkpoint."""
         self._trusted_before = self.since = moment
         try:
             # Commands are running already, and the next scan has to find what they have written.
@@ -66,7 +66,7 @@ class Scanner:
             self._trusted_before = 0
 
     def start_afresh(self) -> None:
-        """Nothing that has happened so far was an agent's doing."""
+        """Count only changes from now on as an agent's."""
         ended, deadline = self.now(), time.monotonic() + _MAX_TICK_SECONDS
         while self.now() == ended and time.monotonic() < deadline:
             time.sleep(0.001)
@@ -74,16 +74,16 @@ class Scanner:
         self._submodule_touches.clear()
 
     def take_submodule_touches(self) -> dict[str, set[str]]:
-        """For each submodule, the files and folders in it that have changed."""
+        """Return and clear the changed files and folders of each submodule."""
         touches, self._submodule_touches = self._submodule_touches, {}
         return touches
 
     def distrust(self, up_to_size: int) -> None:
-        self.watcher.stir_all()
+        self.watcher.mark_all_dirty()
         self._settled = {path: known for path, known in self._settled.items() if known[1] > up_to_size}
 
     def settle(self, path: str, status: os.stat_result) -> None:
-        """Say nothing more of this file until it changes."""
+        """Leave this file out of later scans until it changes."""
         # A second write within the same tick of the clock could leave no trace.
         if status.st_ctime_ns < self._started:
             self._settled[path] = _signature(status)
@@ -98,7 +98,7 @@ class Scanner:
         return None if entry and entry[0] == FOLDER else entry
 
     def is_ignored(self, path: str) -> bool:
-        """Whether a file is untracked, and ignored by its own name or by a folder's."""
+        """Return whether a file is untracked, and ignored by its own name or by a folder's."""
         if self.entry(path):
             return False
         folder = split(path)[0]
@@ -119,7 +119,10 @@ class Scanner:
             reached += "/"
 
     def scan(self, *, whole_folders: bool = False) -> list[Suspect]:
-        """With `whole_folders`, a new folder of build output stands for all that is in it."""
+        """Return the paths that may differ from the last checkpoint.
+
+        With `whole_folders`, a new folder of build output stands for all that is in it.
+        """
         self._started, self._whole_folders = self.now(), whole_folders
         found: list[Suspect] = []
         pending = [""]
@@ -208,7 +211,7 @@ class Scanner:
             yield path, None
 
     def _list(self, folder: str) -> dict[str, os.stat_result] | None:
-        """Files, links and folders. None for a folder that cannot be read, which then counts as unchanged."""
+        """Return a folder's files, links and folders, or None if it cannot be read, which counts as unchanged."""
         try:
             present = _statuses(self._root + folder)
         except (FileNotFoundError, NotADirectoryError):

@@ -19,7 +19,9 @@ class Shelved:
         self._files: dict[str, tuple[str, str | None]] = {}
 
     def files(self, base: str) -> dict[str, tuple[str, str | None]]:
-        """For each path, `stash` or `branch`, and its blob there: None for a deleted file."""
+        """Return each such path with its place (`stash` or `branch`) and its blob there, which is None if
+        deleted.
+        """
         # There is no log until someone has committed, stashed or switched.
         if not os.path.isdir(os.path.join(self._clone.git_dir, "logs")):
             return {}
@@ -33,7 +35,7 @@ class Shelved:
         return self._files
 
     def _changes(self, base: str) -> Iterator[tuple[str, list[str]]]:
-        """Newest first."""
+        """Yield the raw diffs of the stashes, newest first, and then of the other branches."""
         ask = self._clone.ask
         for stash in ask("rev-list", "-g", f"-{_MAX_STASHES}", "refs/stash", "--", separator="\n"):
             yield "stash", ask("diff-tree", "-r", *_RAW, f"{stash}^1", stash, "--")

@@ -46,7 +46,7 @@ class GuestGit:
             return output.read()
 
     def ask(self, *arguments: str, separator: str = "\0") -> list[str]:
-        """The fields of the answer. An agent may have broken the repository, so a failure has none."""
+        """Return the fields of the answer. An agent may have broken the repository, so a failure has none."""
         with self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             try:
                 output = process.communicate(timeout=_ASK_SECONDS)[0]
@@ -99,7 +99,7 @@ class GuestGit:
             os.unlink(path)
 
     def folders(self, commit: str) -> dict[str, dict[str, Entry]]:
-        """Each folder's entries by name. A folder's key is empty, or ends in a slash."""
+        """Return each folder's entries by name. A folder's key is empty, or ends in a slash."""
         folders: dict[str, dict[str, Entry]] = {"": {}}
         for line in fields(self("ls-tree", "-r", "-t", "-z", commit)):
             details, _, path = line.partition("\t")

@@ -18,7 +18,7 @@ _slots = threading.Semaphore(frames.MAX_TUNNELS)
 
 @operation
 def listen(call: Call, port: int) -> dict[str, object]:
-    """Returns the port as bound; 0 asks for any."""
+    """Start listening, and return the port that was bound. Port 0 asks for any."""
     listener = socket.create_server(("127.0.0.1", port), backlog=1024)
     threading.Thread(target=_accept, args=(call.link, listener), daemon=True).start()
     return {"port": listener.getsockname()[1]}

@@ -11,7 +11,7 @@ from . import processes
 
 
 def sessions(kind: str) -> dict[int, list[int]]:
-    """The processes that commands started, by their session's leader."""
+    """Return the processes that commands started, by their session's leader."""
     found: dict[int, list[int]] = {leader: [] for leader in processes.leaders()}
     for pid in map(int, filter(str.isdigit, _names("/proc"))):
         with suppress(OSError):
@@ -33,23 +33,23 @@ def threads(pid: int) -> int:
 
 
 def resident(pid: int) -> int:
-    """Bytes of memory, other than mapped files, which the kernel can drop."""
+    """Return a process's bytes of memory, other than mapped files, which the kernel can drop."""
     return 1024 * _total(pid, "status", b"RssAnon|RssShmem|VmSwap")
 
 
 def proportional(pid: int) -> int:
-    """As `resident`, with each shared page divided among the processes that share it."""
+    """Return `resident`, but with each shared page divided among the processes that share it."""
     return 1024 * _total(pid, "smaps_rollup", b"Pss_Anon|Pss_Shmem|SwapPss") or resident(pid)
 
 
 def space(folder: str) -> tuple[int, int]:
-    """The free and the total bytes of a folder's disk."""
+    """Return the free and the total bytes of a folder's disk."""
     disk = os.statvfs(folder)
     return disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
 
 
 def stored(folders: list[str]) -> int:
-    """The bytes that this user's files take. A file with several names counts once."""
+    """Return the bytes that this user's files take. A file with several names counts once."""
     total, user = 0, os.getuid()
     linked = set()
     waiting = list(folders)
@@ -70,7 +70,7 @@ def stored(folders: list[str]) -> int:
 
 
 def deleted_but_open(pids: list[int]) -> int:
-    """The bytes of files that have no name, such as those in which a test runner captures output."""
+    """Return the bytes of files that have no name, such as those in which a test runner captures output."""
     sizes = {}
     for pid in pids:
         for name in _names(f"/proc/{pid}/fd"):

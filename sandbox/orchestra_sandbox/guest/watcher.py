@@ -32,11 +32,11 @@ class Watcher:
             self._queue = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def is_quiet(self, folder: str) -> bool:
-        """Nothing in it or beneath it has changed since `watch`, as far as `catch_up` has heard."""
+        """Return whether nothing in or under a folder has changed since `watch`, as of the last `catch_up`."""
         return folder in self._quiet
 
     def watch(self, folder: str) -> None:
-        """Call this just before reading the folder."""
+        """Start watching a folder. Call this just before reading it."""
         if self._queue < 0:
             return
         number = self._libc.inotify_add_watch(self._queue, os.fsencode(self._root + folder), _CHANGES)
@@ -46,12 +46,12 @@ class Watcher:
         elif os.access(self._root + folder, os.R_OK):
             os.close(self._queue)
             self._queue = -1
-            self.stir_all()
+            self.mark_all_dirty()
 
     def catch_up(self) -> None:
         for number, mask, name in self._events():
             if mask & (_OVERFLOW | _OF_A_FOLDER) or name in (b"", b".gitignore"):
-                self.stir_all()
+                self.mark_all_dirty()
             elif number in self._folders:
                 self.mark_dirty(self._folders[number])
 
@@ -61,7 +61,7 @@ class Watcher:
             folder = split(folder[:-1])[0]
             self._quiet.discard(folder)
 
-    def stir_all(self) -> None:
+    def mark_all_dirty(self) -> None:
         self._quiet.clear()
         self._folders.clear()
 

@@ -1,4 +1,4 @@
-"""The clone's files, set against the last checkpoint."""
+"""Compares the clone's files with the last checkpoint."""
 
 from __future__ import annotations
 
@@ -70,13 +70,16 @@ class Worktree:
         return edit_trees(self.scanner.folders, edits, pack) if edits else None
 
     def may_be_filtered(self, path: str, attributes: dict[str, bytes]) -> bool:
-        """Saves asking Git in most repositories. `attributes` remembers what was read."""
+        """Return whether a filter could apply to a path, without asking Git.
+
+        `attributes` caches what was read.
+        """
         return self.filters.on_base or bool(
             _OTHER_FILTER.search(self._attributes(split(path)[0], attributes))
         )
 
     def _without_unfiltered(self, differences: Iterable[Difference]) -> Iterator[Difference]:
-        """Holds back what a filter should have transformed, so that it never leaves the sandbox."""
+        """Hold back what a filter should have transformed, so that it never leaves the sandbox."""
         attributes: dict[str, bytes] = {}
 
         suspects, others = {}, set()
@@ -106,7 +109,7 @@ class Worktree:
                 yield path, entry, data
 
     def set_aside(self, *, whole_folders: bool) -> list[str]:
-        """Keep all that happened since the last checkpoint out of the next ones. Returns the new paths."""
+        """Keep all that happened since the last checkpoint out of the next ones, and return the new paths."""
         scanned = self.scanner.scan(whole_folders=whole_folders)
         suspects = [(path, status) for path, status in scanned if path not in self.unfiltered]
         made = {path for path, status in suspects if status and self._is_new(path, status)}
@@ -154,7 +157,7 @@ class Worktree:
             self.claim(path)
         self.scanner.folders = folders
         self.scanner.provisional.clear()
-        self.scanner.watcher.stir_all()
+        self.scanner.watcher.mark_all_dirty()
 
     def _remove(self, path: str) -> None:
         folder = os.path.join(self.git.workdir, split(path)[0])
@@ -166,7 +169,7 @@ class Worktree:
                     os.rmdir(os.path.join(self.git.workdir, path))
 
     def _differences(self, suspects: list[Suspect]) -> Iterator[Difference]:
-        """Each file that really differs, with its entry and blob."""
+        """Yield each file that really differs, with its entry and blob."""
         for path, entry, data in self._contents(suspects):
             if entry == self.scanner.entry(path):
                 self.overlaid.pop(path, None)
@@ -190,7 +193,7 @@ class Worktree:
             yield from self._converted(to_convert)
 
     def _read(self, path: str, status: os.stat_result) -> bytes | None:
-        """None for a file that cannot be had, which then counts as unchanged."""
+        """Return a file's content, or None if it is unreadable or too large, which counts as unchanged."""
         full_path = os.path.join(self.git.workdir, path)
         data = None
         try:
@@ -207,7 +210,7 @@ class Worktree:
         return data
 
     def _attributes(self, folder: str, known: dict[str, bytes]) -> bytes:
-        """The text of every .gitattributes that applies in a folder."""
+        """Return the text of every .gitattributes that applies in a folder."""
         if folder not in known:
             known[folder] = self._attributes(split(folder[:-1])[0], known) if folder else b""
             if os.path.isfile(path := f"{self.git.workdir}/{folder}.gitattributes"):
@@ -216,7 +219,10 @@ class Worktree:
         return known[folder]
 
     def _converted(self, paths: list[str]) -> Iterator[Difference]:
-        """As `git add` would store them. It looks at the index, to leave committed CRLF alone."""
+        """Yield the files as `git add` would store them.
+
+        It looks at the index, to leave committed CRLF alone.
+        """
         git = GuestGit(self.git.git_dir, self.git.workdir, index="converting")
         self.git.ensure_index(self._first_commit)
         shutil.copyfile(self.git.index, git.index)
@@ -231,7 +237,7 @@ class Worktree:
 
 
 def _may_convert(data: bytes, attributes: bytes) -> bool:
-    return bool(attributes) and (b"\r\n" in data or any(each in attributes for each in _REWRITING_ATTRIBUTES))
+    return bool(attributes) and (b"\r\n" in data or any(name in attributes for name in _REWRITING_ATTRIBUTES))
 
 
 def _mode(status: os.stat_result) -> str:

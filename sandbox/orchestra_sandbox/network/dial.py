@@ -48,7 +48,10 @@ class Upstream:
 
 
 def find_upstream(scheme: str, host: str, port: int) -> Upstream | None:
-    """May block. Errors never quote the proxy's address, which can hold a password."""
+    """Return the host's proxy for this address, if it has one. It may block.
+
+    Errors never quote the proxy's address, which can hold a password.
+    """
     from urllib.request import getproxies, proxy_bypass
 
     proxies = getproxies()
@@ -70,7 +73,7 @@ def find_upstream(scheme: str, host: str, port: int) -> Upstream | None:
 
 
 async def resolve(host: str) -> list[str]:
-    """Nothing, if the name is unknown."""
+    """Return a name's addresses, or none if it is unknown."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError):
@@ -79,7 +82,10 @@ async def resolve(host: str) -> list[str]:
 
 
 async def connect(addresses: list[str], port: int) -> Streams:
-    """Takes addresses and not a name, which could resolve differently than when it was checked."""
+    """Connect to the first address that answers.
+
+    A name could resolve differently than when it was checked.
+    """
     if not addresses:
         raise OSError("the name does not resolve")
     for address in addresses[:-1]:
@@ -89,7 +95,7 @@ async def connect(addresses: list[str], port: int) -> Streams:
 
 
 def _in_listed_range(host: str, no_proxy: str) -> bool:
-    """The standard library knows names in NO_PROXY, but not ranges such as 10.0.0.0/8."""
+    """Return whether NO_PROXY covers the host by a range such as 10.0.0.0/8, which urllib does not read."""
     for entry in no_proxy.split(","):
         with suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):

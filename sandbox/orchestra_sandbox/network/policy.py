@@ -14,7 +14,7 @@ _NOT_PUBLIC = (ipaddress.IPv4Network("192.0.0.0/24"), ipaddress.IPv4Network("168
 
 @dataclass(frozen=True)
 class NetworkPolicy:
-    """By default, nothing is reachable. An entry is `host`, `host:port` or `*.domain`."""
+    """The hosts that a sandbox may reach: none by default. An entry is `host`, `host:port` or `*.domain`."""
 
     all_public: bool = False
     hosts: Collection[str] = ()
@@ -52,7 +52,7 @@ def authority(host: str, port: int) -> str:
 
 
 def is_public(address: str) -> bool:
-    """Whether an IP address is on the internet. An IPv4 address wrapped in IPv6 counts as itself."""
+    """Return whether an IP address is on the internet. An IPv4 address wrapped in IPv6 counts as itself."""
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv4Address):
         return ip.is_global and not ip.is_multicast and not any(ip in block for block in _NOT_PUBLIC)
@@ -61,7 +61,7 @@ def is_public(address: str) -> bool:
 
 
 def is_plainly_private(host: str) -> bool:
-    """What can be told without resolving the name."""
+    """Return whether a host is private, as far as can be told without resolving its name."""
     try:
         return not is_public(host)
     except ValueError:
@@ -72,6 +72,6 @@ def _listed(entries: Collection[str], host: str, port: int) -> bool:
     spellings = (host, f"[{host}]", authority(host, port))
     return any(
         spelling == entry or (entry.startswith("*.") and spelling.endswith(entry[1:]))
-        for entry in (each.strip().lower().rstrip(".") for each in entries)
+        for entry in (written.strip().lower().rstrip(".") for written in entries)
         for spelling in spellings
     )

@@ -34,6 +34,8 @@ class Refused(Exception):
 
 
 class Network:
+    """One sandbox's HTTP proxy."""
+
     def __init__(self, policy: NetworkPolicy) -> None:
         self.used: set[str] = set()
         """The hosts that were connected to."""
@@ -120,7 +122,7 @@ async def _relay(
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
-    """Until the server ends the connection, or stays silent after the client has."""
+    """Copy data both ways until the server ends the connection, or stays silent after the client has finished."""
     upload = asyncio.create_task(_upload(outgoing, writer))
     try:
         while True:

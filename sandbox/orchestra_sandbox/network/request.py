@@ -31,7 +31,10 @@ class ProxyTarget:
 
 
 def parse_target(method: bytes, target: bytes) -> ProxyTarget:
-    """Raises ValueError for anything but `CONNECT host:port` and a request for `http://host/path`."""
+    """Return the target of `CONNECT host:port` or of a request for `http://host/path`.
+
+    Else raise ValueError.
+    """
     tunnel = method == b"CONNECT"
     url = urlsplit(("//" if tunnel else "") + target.decode("ascii"))
     host = (url.hostname or "").removesuffix(".")
@@ -42,7 +45,7 @@ def parse_target(method: bytes, target: bytes) -> ProxyTarget:
 
 
 class ProxyRequest:
-    """Bad HTTP raises `h11.ProtocolError`."""
+    """Reads one request from a channel. Bad HTTP raises `h11.ProtocolError`."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -63,7 +66,7 @@ class ProxyRequest:
     async def forwarded(
         self, target: ProxyTarget, *, proxy_headers: Iterable[tuple[str, str]] | None
     ) -> AsyncIterator[bytes]:
-        """The request, rewritten for a server or, given its headers, for a further proxy.
+        """Yield the request, rewritten for a server or, given its headers, for a further proxy.
 
         Nothing after it is passed on: a second request could name another host.
         """

@@ -55,7 +55,7 @@ async def test_a_conversation_with_a_tool(api, provider, path):
         assert client.sent.raw.count(b'"signature"') == client.sent.raw.count(b'"cache_control"') == 2
     if provider == "azure":
         assert client.sent.headers["api-key"] == fake.key
-        assert len({each.body["prompt_cache_key"] for each in fake.requests}) == 1
+        assert len({request.body["prompt_cache_key"] for request in fake.requests}) == 1
 
 
 async def test_without_a_key_bedrock_requests_are_signed(monkeypatch):

@@ -40,9 +40,9 @@ async def test_refusals_are_told_apart_and_never_retried(api):
     ]
     async with connected(api, [turn for turn, _ in cases]) as client:
         errors = [await failure_of(client) for _ in cases]
-    assert [each.fault for each in errors] == [fault for _, fault in cases]
+    assert [error.fault for error in errors] == [fault for _, fault in cases]
     assert len(client.fake.requests) == len(cases)
-    assert not any(each.maybe_billed or each.usage for each in errors)
+    assert not any(error.maybe_billed or error.usage for error in errors)
     assert (errors[0].retry_after, errors[2].retry_after) == (7, None)
     assert client.fake.url.removeprefix("http://") in str(errors[7])
     assert str(errors[-1]) == f"{'/'.join(APIS[api][1:3])}: No such field (HTTP 400)"
@@ -55,10 +55,10 @@ async def test_a_broken_stream_is_transient_and_may_have_been_billed(api):
     async with connected(api, [*broken, turn]) as client:
         errors = [await failure_of(client) for _ in broken]
         assert (await client.ask()).calls
-    assert {(each.fault, each.maybe_billed) for each in errors} == {(Fault.TRANSIENT, True)}
+    assert {(error.fault, error.maybe_billed) for error in errors} == {(Fault.TRANSIENT, True)}
     assert "overloaded" in str(errors[2]).lower()
     if api in ("anthropic", "gemini"):
-        assert [each.usage.input for each in errors[:3]] == [50, 50, 50]
+        assert [error.usage.input for error in errors[:3]] == [50, 50, 50]
 
 
 @every_api
@@ -159,4 +159,4 @@ def test_the_wait_in_each_of_its_spellings():
 
     assert wait(retry_after_ms="250", retry_after="1") == 0.25
     assert 3000 < wait(retry_after=formatdate(time.time() + 3600, usegmt=True)) <= 3600
-    assert [wait(retry_after=each) for each in ("0", "-3", "soon", "inf")] == [0, 0, None, None]
+    assert [wait(retry_after=value) for value in ("0", "-3", "soon", "inf")] == [0, 0, None, None]

@@ -39,9 +39,15 @@ async def test_signed_reasoning_goes_back_to_its_author_alone(api):
         await client.ask(*history)
         assert client.sent.raw.count(SIGNED[api]) == 3
 
-        await client.ask(*(replace(each, raw={}) if isinstance(each, Reply) else each for each in history))
+        await client.ask(
+            *(replace(message, raw={}) if isinstance(message, Reply) else message for message in history)
+        )
         assert SIGNED[api] not in client.sent.raw
-        assert [len(each.calls) for each in client.sent.messages if each.role == "assistant"] == [2, 2, 2]
+        assert [len(message.calls) for message in client.sent.messages if message.role == "assistant"] == [
+            2,
+            2,
+            2,
+        ]
 
         async with aclosing(Client(api, client.fake, name="another-model")) as other:
             await other.ask(*history)
@@ -57,10 +63,12 @@ async def test_a_conversation_moves_between_all_the_apis_and_back():
         for client in clients:
             await client.aclose()
     assert fake.rejections == []
-    assert [each.text for each in fake.requests[-1].results[::2]] == [
+    assert [result.text for result in fake.requests[-1].results[::2]] == [
         f"ran {{'command': 'step {step}'}}" for step in range(7)
     ]
-    assert [each.raw.count(SIGNED[each.api]) for each in fake.requests[4:] if each.api in SIGNED] == [1, 1, 1]
+    assert [
+        request.raw.count(SIGNED[request.api]) for request in fake.requests[4:] if request.api in SIGNED
+    ] == [1, 1, 1]
 
 
 async def test_claude_is_not_sent_thinking_that_an_edit_has_voided():
@@ -147,7 +155,7 @@ async def test_results_are_matched_to_calls_and_a_missing_one_is_answered(api):
     ]
     async with connected(api, ["Ok"]) as client:
         await client.ask(TASK, Reply(calls=calls), UserMessage("One."), *results, UserMessage("Two."))
-    texts = [each.text.removeprefix("Error: ") for each in client.sent.results]
+    texts = [result.text.removeprefix("Error: ") for result in client.sent.results]
     assert texts == ["first", transcript.NOT_RUN, "third"]
     assert client.sent.results[2].is_error or client.sent.results[2].text == "Error: third"
     assert client.sent.text.split()[-2:] == ["One.", "Two."]
@@ -165,7 +173,7 @@ async def test_awkward_tool_names_and_schemas_are_made_legal_and_mapped_back(api
         history = [TASK]
         for _ in range(2):
             reply = await client.step(history, tools=tools)
-            assert [each.name for each in reply.calls] == [tool.name for tool in tools]
+            assert [made_call.name for made_call in reply.calls] == [tool.name for tool in tools]
     assert client.sent.raw.count(b'"url"') == 3
 
 
@@ -187,7 +195,7 @@ def test_any_history_is_legal_and_loses_no_result(api):
         @given(st.lists(messages, min_size=1, max_size=8), st.sampled_from([(), (SHELL,)]))
         def check(history, tools):
             assert runner.run(client.ask(*history, tools=tools)).text == "Ok"
-            told = sum(each.text == "text" for each in history)
+            told = sum(message.text == "text" for message in history)
             assert client.sent.text.count("text") == told
 
         check()

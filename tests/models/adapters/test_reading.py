@@ -23,11 +23,11 @@ QWEN = "<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>"
 
 
 def read(text="", *calls, tools=TOOLS):
-    return read_reply(Draft("stop", text, [DraftCall("", *each) for each in calls]), Stop.DONE, tools, ())
+    return read_reply(Draft("stop", text, [DraftCall("", *fields) for fields in calls]), Stop.DONE, tools, ())
 
 
 def made(reply):
-    return [(each.name, each.arguments) for each in reply.calls]
+    return [(call.name, call.arguments) for call in reply.calls]
 
 
 @pytest.mark.parametrize(
@@ -174,9 +174,9 @@ objects = st.dictionaries(texts, values, min_size=1, max_size=3)
 SPELLINGS = [
     json.dumps,
     repr,
-    lambda each: json.dumps(json.dumps(each)),
-    lambda each: f"```json\n{json.dumps(each, indent=1)}\n```",
-    lambda each: json.dumps(each)[:-1] + ",}",
+    lambda value: json.dumps(json.dumps(value)),
+    lambda value: f"```json\n{json.dumps(value, indent=1)}\n```",
+    lambda value: json.dumps(value)[:-1] + ",}",
 ]
 
 
@@ -199,5 +199,5 @@ def test_markup_inside_a_written_call_s_arguments_is_kept(command):
 def test_any_text_gives_a_reply_that_can_be_stored(text):
     for reply in (read(text), read("", ("shell", text)), read("", (text, {"paths": text}))):
         assert bool(reply.calls) == (reply.stop is Stop.TOOLS)
-        kept = [reply.text, reply.stop_detail, [list(each) for each in made(reply)]]
+        kept = [reply.text, reply.stop_detail, [list(pair) for pair in made(reply)]]
         assert json.loads(encode(kept)) == kept

@@ -110,9 +110,11 @@ API_OF_PATH = {
 
 
 def exchanges(name):
-    for each in yaml.safe_load(shared_data(f"data/recordings/{name}.yaml").read_text())["interactions"]:
-        api = next(api for path, api in API_OF_PATH.items() if path in each["request"]["uri"])
-        response = each["response"]
+    for interaction in yaml.safe_load(shared_data(f"data/recordings/{name}.yaml").read_text())[
+        "interactions"
+    ]:
+        api = next(api for path, api in API_OF_PATH.items() if path in interaction["request"]["uri"])
+        response = interaction["response"]
         yield api, response.get("parsed_body") or response["body"]["string"], response["status"]["code"]
 
 
@@ -151,9 +153,9 @@ async def check_reply(client, body, text, outcome, usage):
     stop, names = (
         (outcome, []) if isinstance(outcome, Stop) else (Stop.TOOLS if outcome else Stop.DONE, outcome)
     )
-    assert (reply.stop, [each.name for each in reply.calls], reply.usage) == (stop, names, usage)
+    assert (reply.stop, [call.name for call in reply.calls], reply.usage) == (stop, names, usage)
     assert reply.text.startswith(text) and bool(reply.text) == bool(text)
-    assert len({each.id for each in reply.calls} - {""}) == len(names)
+    assert len({call.id for call in reply.calls} - {""}) == len(names)
     if names and names[0] in FIRST_ARGUMENTS:
         assert reply.calls[0].arguments == FIRST_ARGUMENTS[names[0]]
     if signature := last_signature(body):

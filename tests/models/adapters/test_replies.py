@@ -22,7 +22,10 @@ async def test_text_calls_and_usage_arrive_whole_streamed_or_not(api):
             reply = await client.ask()
             assert client.sent.stream
             assert (reply.text, reply.stop) == ("Looking at both.", Stop.TOOLS)
-            assert [each.arguments for each in reply.calls] == [{"command": "ls 'é 🎻'"}, {"command": "pwd"}]
+            assert [made_call.arguments for made_call in reply.calls] == [
+                {"command": "ls 'é 🎻'"},
+                {"command": "pwd"},
+            ]
             assert reply.usage == Usage(100, 40, 60, written, 25)
             assert reply.model == "/".join(APIS[api][1:3])
 
@@ -81,13 +84,13 @@ async def test_an_unknown_stop_reason_is_a_billed_failure(api):
 @every_api
 async def test_empty_and_repeated_ids_are_made_unique(api):
     turn = Turn(
-        calls=tuple(Call("shell", {"command": f"n{n}"}, each) for n, each in enumerate(["", "a", "a"]))
+        calls=tuple(Call("shell", {"command": f"n{n}"}, call_id) for n, call_id in enumerate(["", "a", "a"]))
     )
     async with connected(api, [turn, turn, "Done."]) as client:
         history = [TASK]
-        ids = [each.id for _ in range(3) for each in (await client.step(history)).calls]
+        ids = [made_call.id for _ in range(3) for made_call in (await client.step(history)).calls]
     assert len(set(ids)) == 6 and all(ids)
-    assert [each.text[-4:-2] for each in client.sent.results] == ["n0", "n1", "n2"] * 2
+    assert [result.text[-4:-2] for result in client.sent.results] == ["n0", "n1", "n2"] * 2
 
 
 async def test_gemini_reports_a_blocked_prompt():
@@ -122,7 +125,7 @@ async def test_compatible_servers_may_stream_calls_in_their_own_ways():
     async with connected("chat", [chat_stream(*way) for way in ways]) as client:
         for way in ways:
             reply = await client.ask()
-            assert (reply.stop, [each.arguments for each in reply.calls]) == (
+            assert (reply.stop, [made_call.arguments for made_call in reply.calls]) == (
                 Stop.TOOLS,
                 [{"n": 1}, {"n": 2}],
             ), way
@@ -130,7 +133,9 @@ async def test_compatible_servers_may_stream_calls_in_their_own_ways():
 
 async def test_only_a_json_object_counts_as_arguments():
     bad = ["[1]", '"ls"', '{"n": NaN}', '{"n": 1e999}', "[" * 100_000]
-    async with connected("chat", [chat_stream(piece(each, "shell")) for each in [*bad, ""]]) as client:
+    async with connected(
+        "chat", [chat_stream(piece(arguments, "shell")) for arguments in [*bad, ""]]
+    ) as client:
         for _ in bad:
             assert (await client.ask()).stop is Stop.BAD_CALL
         assert (await client.ask()).calls[0].arguments == {}
@@ -156,7 +161,7 @@ async def test_reasoning_that_cannot_be_sent_back_is_left_out_with_the_ids_that_
     thought = {"id": "rs_1", "type": "reasoning", "summary": []}
     made = {"id": "fc_1", "type": "function_call", "call_id": "c", "name": "shell", "arguments": "{}"}
     outputs = [[thought, made], [thought | {"encrypted_content": "x"}]]
-    script = [*(verbatim({"status": "completed", "output": each}) for each in outputs), "Done."]
+    script = [*(verbatim({"status": "completed", "output": output}) for output in outputs), "Done."]
     async with connected("responses", script) as client:
         history = [TASK]
         for _ in script:

@@ -85,7 +85,7 @@ async def conversation(api, **changes):
 async def test_requests_have_the_type_that_the_sdk_gives_them(api, name):
     kind = sdk_types(api)[0]
     bodies = [asked.body for asked in await conversation(api, name=name)]
-    assert [each for body in bodies for each in faults(api, body, kind)] == []
+    assert [fault for body in bodies for fault in faults(api, body, kind)] == []
     assert faults(api, bodies[0] | {"invented": 1}, kind)
     assert faults(api, bodies[0] | {"tools": [bodies[0]["tools"][0] | {"invented": 1}]}, kind)
 
@@ -98,8 +98,8 @@ async def test_the_fakes_replies_have_the_types_that_the_sdk_gives_them(api):
         found += faults(api, wire.whole(asked, turn, USAGE), whole)
         opening, ending = wire.stream(asked, turn, USAGE)
         # The SDKs drop these two before they parse anything.
-        events = [each for each in opening + ending if each not in ("[DONE]", {"type": "ping"})]
-        found += [fault for each in events for fault in faults(api, each, event)]
+        events = [item for item in opening + ending if item not in ("[DONE]", {"type": "ping"})]
+        found += [fault for item in events for fault in faults(api, item, event)]
     assert not found, "\n".join(sorted(set(found)))
     assert faults(api, wire.whole(asked, BOTH, USAGE) | {"invented": 1}, whole)
 

@@ -125,7 +125,7 @@ async def test_a_stream_that_ends_with_usage_and_no_reason_is_used_if_its_calls_
     ]
     counted_throughout = [opening | {"usage": USAGE}, calling(whole, usage=USAGE)]
     streams = [*(events for events, _, _ in cases), counted_throughout]
-    script = [verbatim("".join(framed("chat", each) for each in events)) for events in streams]
+    script = [verbatim("".join(framed("chat", event) for event in events)) for events in streams]
     async with connected("chat", script) as client:
         for events, limit, stop in cases:
             assert (await client.ask(max_output_tokens=limit)).stop is stop, events
@@ -148,7 +148,7 @@ async def test_a_server_with_mistral_s_rules_refuses_once_and_then_gets_a_histor
     status, message
 ):
     def script(asked):
-        roles = [each["role"] for each in asked.body["messages"]]
+        roles = [message["role"] for message in asked.body["messages"]]
         legal = ("tool", "user") not in itertools.pairwise(roles)
         return say("Ok") if legal else verbatim({"error": {"message": message}}, status)
 
@@ -157,7 +157,7 @@ async def test_a_server_with_mistral_s_rules_refuses_once_and_then_gets_a_histor
     async with connected("chat", script) as client:
         history += [await client.ask(*history), UserMessage("Go on.")]
         assert (await client.ask(*history)).text == "Ok"
-    _, second, third = (each.body["messages"] for each in client.fake.requests)
+    _, second, third = (request.body["messages"] for request in client.fake.requests)
     assert (second[-1]["content"], len(second[3]["tool_call_id"])) == ("The check failed.", 9)
     assert third[: len(second)] == second
 

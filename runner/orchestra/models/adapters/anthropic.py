@@ -55,11 +55,11 @@ class _Dialect:
         answers = [
             {
                 "type": "tool_result",
-                "tool_use_id": each.call_id,
-                "content": each.text,
-                "is_error": each.is_error,
+                "tool_use_id": result.call_id,
+                "content": result.text,
+                "is_error": result.is_error,
             }
-            for each in results
+            for result in results
         ]
         return [{"role": "user", "content": [*answers, *({"type": "text", "text": text} for text in texts)]}]
 

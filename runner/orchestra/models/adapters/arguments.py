@@ -44,7 +44,7 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts)
 
 
 def read_arguments(given: object) -> Json | None:
-    """The object that `given` is or spells. None where it has no reading, or more than one."""
+    """Return the object that `given` is or spells, or None if it has no reading or more than one."""
     value = given
     try:
         for _ in range(_MAX_LAYERS):
@@ -60,7 +60,10 @@ def read_arguments(given: object) -> Json | None:
 
 
 def read_values(text: str) -> list[Any]:
-    """The JSON values that make up `text`, in JSON's, Python's or JavaScript's spelling. Raises ValueError."""
+    """Return the JSON values that make up `text`, in JSON's, Python's or JavaScript's spelling.
+
+    Raises ValueError.
+    """
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
@@ -76,7 +79,7 @@ def read_values(text: str) -> list[Any]:
 
 
 def fitted(arguments: Json, name: str, schema: Json) -> Json:
-    """The arguments without a wrapper, and with text decoded where the schema allows no text."""
+    """Return the arguments without a wrapper, and with text decoded where the schema allows no text."""
     properties = schema.get("properties")
     if not isinstance(properties, dict) or not properties:
         return arguments
@@ -99,7 +102,10 @@ def _values(text: str) -> list[Any]:
 
 
 def _only(values: list[Any]) -> Any:
-    """Some servers stream `{}` before the arguments, and some send the arguments twice."""
+    """Return the one value among repeats and empty objects.
+
+    Some servers stream `{}` before the arguments, and some send the arguments twice.
+    """
     filled = [value for value in values if value != {}]
     if any(value != filled[0] for value in filled):
         raise ValueError("there are several different values")
@@ -111,7 +117,7 @@ def _as_json(token: re.Match[str]) -> str:
         return token[0]
     if token["single"] is not None:
         requoted = {"\\'": "'", '"': '\\"'}
-        body = re.sub(r'\\.|"', lambda each: requoted.get(each[0], each[0]), token["single"], flags=re.S)
+        body = re.sub(r'\\.|"', lambda found: requoted.get(found[0], found[0]), token["single"], flags=re.S)
         return f'"{body}"' if token["closed"] else f'"{body}'
     if token["colon"]:
         return f'"{token["word"]}":'
@@ -120,14 +126,14 @@ def _as_json(token: re.Match[str]) -> str:
 
 def _typed(value: object, schema: object) -> object:
     allowed = _allowed_types(schema)
-    if not isinstance(value, str) or not allowed or not all(each in _TYPES for each in allowed):
+    if not isinstance(value, str) or not allowed or not all(name in _TYPES for name in allowed):
         return value
     try:
         [decoded] = read_values(value)
     except ValueError:
         return value
     checked = read_arguments({"value": decoded})
-    fits = any(type(decoded) in _TYPES[each] for each in allowed)
+    fits = any(type(decoded) in _TYPES[name] for name in allowed)
     return checked["value"] if checked and fits else value
 
 
@@ -135,8 +141,8 @@ def _allowed_types(schema: object) -> list[str]:
     if not isinstance(schema, dict):
         return ["any"]
     if named := schema.get("type"):
-        return [str(each) for each in named] if isinstance(named, list) else [str(named)]
+        return [str(name) for name in named] if isinstance(named, list) else [str(named)]
     branches = schema.get("anyOf") or schema.get("oneOf")
     if not isinstance(branches, list):
         return ["any"]
-    return [each for branch in branches for each in _allowed_types(branch)]
+    return [name for branch in branches for name in _allowed_types(branch)]

@@ -38,10 +38,12 @@ class Reader(ABC):
 
     @abstractmethod
     def draft(self) -> Draft | None:
-        """None until the provider has said why it stopped."""
+        """Return the reply, or None until the provider has said why it stopped."""
 
 
 class Adapter(ABC):
+    """The base of every hosted API's adapter: it sends a request, reads the stream and classifies failures."""
+
     dialect: Dialect
     reader: type[Reader]
 
@@ -59,7 +61,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def failure(self, error: Exception) -> ErrorResponse | None:
-        """The provider's answer, where the SDK's exception holds one."""
+        """Return the provider's answer, where the SDK's exception holds one."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -168,22 +170,25 @@ class Adapter(ABC):
 
 
 def reported(usage: Usage) -> Usage | None:
-    """No real call takes no tokens: zeros come from a server that does not count."""
+    """Return the usage, or None if it is all zeros, which come from a server that does not count."""
     return usage if usage.total else None
 
 
 def spliced(body: Json, key: str, entries: list[bytes]) -> bytes:
-    """The body with its history, which is already encoded, as the last field."""
+    """Return the body with its history, which is already encoded, as the last field."""
     return b"".join([encode(body)[:-1], b",", encode(key), b":[", b",".join(entries), b"]}"])
 
 
 def key_for(endpoint: Endpoint) -> str | None:
-    """An SDK that is given no key finds one in the environment, which must not go to another server."""
+    """Return the key to give an SDK, or a placeholder for a server that needs none.
+
+    An SDK that is given no key finds one in the environment, which must not go to another server.
+    """
     return endpoint.api_key or ("not-needed" if endpoint.base_url else None)
 
 
 async def read_stream(stream: Any) -> AsyncGenerator[Json, None]:
-    """The events of an Anthropic or OpenAI SDK stream. Some servers send one JSON body in its place."""
+    """Yield the events of an Anthropic or OpenAI SDK stream. Some servers send one JSON body in its place."""
     async with stream:
         yield {}
         response = stream.response

@@ -49,17 +49,17 @@ class ClaudeCodeModel:
         self._folder = TemporaryDirectory(prefix="orchestra-claude-")
 
     async def complete(self, request: Request) -> Reply:
-        turn, complaints = ClaudeCodeTurn(request.max_output_tokens), list[str]()
+        turn, stderr_lines = ClaudeCodeTurn(request.max_output_tokens), list[str]()
         with TemporaryDirectory(dir=self._folder.name) as scratch:
             options = self._options(request, Path(scratch) / "system.md", turn)
-            options.stderr = complaints.append
+            options.stderr = stderr_lines.append
             try:
                 async with sdk.ClaudeSDKClient(options) as client:
                     await client.query(_prompt(request))
                     async for message in client.receive_response():
                         turn.add(message)
             except Exception as error:  # The SDK also raises bare `Exception`.
-                turn.error = turn.error or " ".join([str(error), *complaints[-3:]])
+                turn.error = turn.error or " ".join([str(error), *stderr_lines[-3:]])
         return turn.reply()
 
     async def close(self) -> None:
@@ -127,7 +127,7 @@ def _spell(message: Message) -> str:
 
 
 def _escape(output: str) -> str:
-    """A tool's output cannot end its own block and speak as the user."""
+    """Escape a tool's output, so that it cannot end its own block and speak as the user."""
     return re.sub(r"</(result>\s*<(?:user|you|result)\b)", r"<\\/\1", output)
 
 

@@ -39,7 +39,10 @@ class ClaudeCodeTurn:
         self._ended = asyncio.Event()
 
     async def hold(self, arguments: object) -> dict[str, Any]:
-        """Stands in for every tool. An answer before the reply's end could make the CLI drop the rest."""
+        """Answer any tool call once the reply has ended.
+
+        An earlier answer could make the CLI drop the rest.
+        """
         with suppress(TimeoutError):
             await asyncio.wait_for(self._ended.wait(), _LONGEST_REPLY_SECONDS)
         return {"content": [{"type": "text", "text": "Orchestra runs this call."}]}
@@ -90,7 +93,7 @@ class ClaudeCodeTurn:
 
     def _add_result(self, result: sdk.ResultMessage) -> None:
         self.error, self._status = (result.result or "") if result.is_error else "", result.api_error_status
-        written = sum(each["outputTokens"] for each in (result.model_usage or {}).values())
+        written = sum(usage["outputTokens"] for usage in (result.model_usage or {}).values())
         # On a refusal or a cut-off call, the CLI may keep the stream's last event to itself.
         if not self._stop and not self.error and (self._refused or written >= self._limit):
             self._counts["output_tokens"] = written

@@ -28,7 +28,7 @@ class ManualModel:
     async def complete(self, request: Request) -> Reply:
         who = request.conversation or "the agent"
         async with _terminal(asyncio.get_running_loop()):
-            _show(f"\n======== {who} asks ========", *_news(request, self._seen.get(who)))
+            _show(f"\n======== {who} asks ========", *_changes_since(request, self._seen.get(who)))
             if not self._seen:
                 _show("-------- how to reply", HELP)
             reply = await _read_reply(request, who)
@@ -39,16 +39,16 @@ class ManualModel:
         return not _input_ended()
 
     async def close(self) -> None:
-        """Stdin is not ours to close."""
+        """Do nothing, since stdin is not ours to close."""
 
 
 @lru_cache(maxsize=1)
 def _terminal(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
-    """There is one keyboard, however many agents ask."""
+    """Return the lock that lets one agent at a time use the terminal."""
     return asyncio.Lock()
 
 
-def _news(request: Request, seen: Request | None) -> Iterator[str]:
+def _changes_since(request: Request, seen: Request | None) -> Iterator[str]:
     if not seen or seen.system != request.system:
         yield f"-------- system\n{request.system}"
     if not seen or list(seen.tools) != list(request.tools):
@@ -90,7 +90,11 @@ async def _read_reply(request: Request, who: str) -> Reply:
 
 
 async def _read_line() -> str | None:
-    """Never blocks, so Ctrl-C gets through, and takes no byte past the line: it may not be ours."""
+    """Return the next line of stdin, or None at its end.
+
+    It never blocks, so that Ctrl-C gets through, and takes no byte past the line, which may be another
+    reader's.
+    """
     line = bytearray()
     while not line.endswith(b"\n"):
         try:
@@ -107,7 +111,9 @@ async def _read_line() -> str | None:
 
 
 def _input_ended() -> bool:
-    """Whether stdin is at its end, found without reading from it: it is then ready, with no bytes to give."""
+    """Return whether stdin is at its end, found without reading from it: it is then ready, with no bytes to
+    give.
+    """
     try:
         if not select.select([_STDIN], [], [], 0)[0]:
             return False

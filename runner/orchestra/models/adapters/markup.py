@@ -44,7 +44,7 @@ class _Form:
 
 
 _FORMS = [
-    _Form(*(re.compile(each, re.S) for each in patterns))
+    _Form(*(re.compile(pattern, re.S) for pattern in patterns))
     for patterns in (
         (r"<function=([\w.-]++)>", r"\s*+<parameter=([^>\s]++)>\n?(.*?)\n?</parameter>", r"\s*+</function>"),
         (
@@ -91,7 +91,7 @@ def without_reasoning(text: str) -> str:
 
 
 def written_calls(text: str, tools: Collection[str]) -> tuple[str, list[WrittenCall]]:
-    """The text before its calls, and the calls. Raises `UnclearCall`.
+    """Return the text before its calls, and the calls. Raises `UnclearCall`.
 
     Calls count only where they end the reply: in a template's markup, or as JSON that is the whole reply.
     """
@@ -110,7 +110,7 @@ def written_calls(text: str, tools: Collection[str]) -> tuple[str, list[WrittenC
 
 
 def _without_code(text: str) -> str:
-    """The text with its code spans and fences blanked, so that positions stay the same."""
+    """Return the text with its code spans and fences blanked, so that positions stay the same."""
     return _CODE.sub(lambda code: " " * len(code[0]), text)
 
 
@@ -130,7 +130,7 @@ def _bare_calls(text: str, tools: Collection[str]) -> list[WrittenCall]:
 
 
 def _shows_call(text: str, tools: Collection[str]) -> bool:
-    """Whether the text holds a call to one of `tools` that is quoted, broken, or among other words."""
+    """Return whether the text holds a call to one of `tools` that is quoted, broken, or among other words."""
     names, keys = "|".join(map(re.escape, tools)), "|".join(ARGUMENT_KEYS)
     as_json = rf"""\{{\s*+["'](?:name|tool)["']\s*+:\s*+["'](?:{names})["']\s*+,\s*+["'](?:{keys})["']"""
     as_tags = rf'^[ \t]*+<(?:function=|invoke name=")(?:{names})[">]'
@@ -144,7 +144,7 @@ def _marked_calls(text: str, position: int) -> list[WrittenCall]:
         named = _NAME_BEFORE_JSON.match(text, position)
         if named or text.startswith(("{", "[", "```"), position):
             start = named.end() if named else position
-            end = next(each for each in _END_OF_JSON.finditer(text, start) if each["end"] is not None)
+            end = next(found for found in _END_OF_JSON.finditer(text, start) if found["end"] is not None)
             body = text[start : end.start()]
             calls += [(named[1] or named[2], body)] if named else _json_calls(body)
             position = end.end()
@@ -184,7 +184,7 @@ def _json_call(value: object) -> WrittenCall:
     if isinstance(value, dict) and isinstance(value.get("function"), dict):
         value = value["function"]
     if isinstance(value, dict):
-        fields = {key: each for key, each in value.items() if key not in ("id", "type")}
+        fields = {key: item for key, item in value.items() if key not in ("id", "type")}
         name = fields.pop("name" if "name" in fields else "tool", None)
         if isinstance(name, str) and len(fields) == 1 and fields.keys() <= set(ARGUMENT_KEYS):
             return name, fields.popitem()[1]

@@ -43,7 +43,7 @@ class OpenAIAdapter(base.Adapter):
         self.is_openai = endpoint.provider == "azure" or is_openai_address(str(self._client.base_url))
 
     def settings(self, request: Request, effort: str | None) -> Json:
-        """The fields that both APIs spell alike."""
+        """Return the fields that both APIs spell alike."""
         refuses_temperature = self.reasons and effort != "none"
         return {
             "model": self.endpoint.name,
@@ -92,7 +92,7 @@ def function(tool: ToolSpec) -> Json:
 
 
 def result_text(result: ToolResult) -> str:
-    """Neither API has a field that marks a failure."""
+    """Return a tool result's text, starting with `Error` if it failed, since neither API has a field for that."""
     unmarked = result.is_error and not result.text.lower().startswith("error")
     return f"Error: {result.text}" if unmarked else result.text
 

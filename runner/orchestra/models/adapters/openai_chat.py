@@ -28,7 +28,8 @@ class _Dialect:
 
     def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
         answers = [
-            {"role": "tool", "tool_call_id": each.call_id, "content": result_text(each)} for each in results
+            {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
+            for result in results
         ]
         # Many chat templates insist that the roles alternate.
         return [*answers, {"role": "user", "content": "\n\n".join(texts)}] if texts else answers
@@ -37,7 +38,7 @@ class _Dialect:
         return self.replayed([{"content": text}, *({} for _ in calls)], calls)
 
     def replayed(self, blocks: Sequence[Json], calls: Sequence[ToolCall]) -> list[Json]:
-        """The blocks are the message's own fields, then those of each call."""
+        """Return the model's own message. The blocks are the message's fields, then those of each call."""
         message, *extras = blocks
         made = [extra | _tool_call(call) for extra, call in zip(extras, calls, strict=True)]
         return [{"role": "assistant", **message, **({"tool_calls": made} if made else {})}]
@@ -57,7 +58,10 @@ class _Call:
     extra: Json = field(default_factory=dict)
 
     def ends_before(self, call_id: str, name: str) -> bool:
-        """Some servers give every call the same index or none, and some repeat the name in every piece."""
+        """Return whether a piece with this id and name starts a new call.
+
+        Some servers give every call the same index or none, and some repeat the name in every piece.
+        """
         if not (name and self.name):
             return False
         if call_id and self.id:
@@ -99,11 +103,14 @@ class _Reader(Reader):
             self._reason = choice.get("finish_reason") or ("stop" if whole else self._reason)
 
     def _note_ending(self, event: Json) -> None:
-        """Some servers give no finish reason. Usage comes last, except from those that put it in every chunk."""
+        """Record whether the stream so far ends with its usage, which shows that it is complete.
+
+        Some servers give no finish reason. Usage comes last, except from those that put it in every chunk.
+        """
         counted = bool((event.get("usage") or {}).get("completion_tokens"))
         choices = event.get("choices") or []
         if any(
-            value for each in choices for key, value in (each.get("delta") or {}).items() if key != "role"
+            value for choice in choices for key, value in (choice.get("delta") or {}).items() if key != "role"
         ):
             self._ends_with_usage = counted and self.usage is None and bool(self._deltas)
         elif counted:
@@ -112,7 +119,7 @@ class _Reader(Reader):
     def _add(self, piece: Json) -> None:
         given = piece.get("function") or {}
         index, call_id, name = piece.get("index"), piece.get("id") or "", given.get("name") or ""
-        call = next((each for each in reversed(self._calls) if index in (None, each.index)), None)
+        call = next((earlier for earlier in reversed(self._calls) if index in (None, earlier.index)), None)
         if call is None or call.ends_before(call_id, name):
             call = _Call(index)
             self._calls.append(call)
@@ -135,7 +142,7 @@ class _Reader(Reader):
         calls = [DraftCall(call.id, call.name, "".join(call.arguments)) for call in self._calls]
         own = {name: "".join(map(_text, self._all(name))) for name in _REASONING_TEXTS if self._all(name)}
         blocks: list[Json] = [{"content": text, **own}, *(call.extra for call in self._calls)]
-        if details := [each for some in self._all("reasoning_details") for each in some]:
+        if details := [detail for some in self._all("reasoning_details") for detail in some]:
             blocks[0]["reasoning_details"] = details
         for extra in self._all("extra_content"):
             blocks[0]["extra_content"] = extra

@@ -23,7 +23,7 @@ def create(endpoint: Endpoint) -> Model:
 
 
 class _FirstAccepted:
-    """Moves on only from a refusal that cost nothing, and stays with the way that worked."""
+    """Tries several adapters in turn, and stays with the one that worked. Only a free refusal moves it on."""
 
     def __init__(self, ways: list[Model]) -> None:
         self._ways = ways

@@ -25,8 +25,8 @@ class _Dialect:
 
     def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
         outputs = [
-            {"type": "function_call_output", "call_id": each.call_id, "output": result_text(each)}
-            for each in results
+            {"type": "function_call_output", "call_id": result.call_id, "output": result_text(result)}
+            for result in results
         ]
         return [*outputs, *({"role": "user", "content": text} for text in texts)]
 
@@ -93,7 +93,10 @@ class _Reader(Reader):
 
 
 def _replayable(items: list[Json]) -> list[Json]:
-    """Reasoning needs its encrypted content and a following item. An item's id needs that reasoning."""
+    """Return the output items that can be sent back.
+
+    Reasoning needs its encrypted content and a following item. An item's id needs that reasoning.
+    """
     kept = [merge(item, {}) for item in items]
     while kept and kept[-1]["type"] == "reasoning":
         kept.pop()

@@ -38,7 +38,7 @@ class Draft:
 
 
 def read_reply(draft: Draft, stop: Stop, tools: Mapping[str, ToolSpec], used_ids: Container[str]) -> Reply:
-    """The reply, with its calls only if it is whole and each of them has one clear reading.
+    """Return the reply, with its calls only if it is whole and each of them has one clear reading.
 
     `tools` are those that were offered, by the names that the server was given.
     """
@@ -55,17 +55,21 @@ def read_reply(draft: Draft, stop: Stop, tools: Mapping[str, ToolSpec], used_ids
     if stop is Stop.TOOLS and not drafted:
         return _bad_call(text, "the reply announced a tool call but held none")
     calls: list[ToolCall] = []
-    for each in drafted:
-        if not each.name:
+    for draft_call in drafted:
+        if not draft_call.name:
             return _bad_call(text, "a call has no name")
         arguments = (
-            None if draft.reason_is_inferred and each.arguments == "" else read_arguments(each.arguments)
+            None
+            if draft.reason_is_inferred and draft_call.arguments == ""
+            else read_arguments(draft_call.arguments)
         )
         if arguments is None:
-            return _bad_call(text, f"the arguments of `{one_line(each.name, 80)}` are not one JSON object")
-        taken = each.id in used_ids or any(call.id == each.id for call in calls)
-        call_id = each.id if each.id and not taken else fresh_id(uuid.uuid4().hex, used_ids)
-        calls.append(_for_its_tool(ToolCall(call_id, encodable(each.name), arguments), tools))
+            return _bad_call(
+                text, f"the arguments of `{one_line(draft_call.name, 80)}` are not one JSON object"
+            )
+        taken = draft_call.id in used_ids or any(call.id == draft_call.id for call in calls)
+        call_id = draft_call.id if draft_call.id and not taken else fresh_id(uuid.uuid4().hex, used_ids)
+        calls.append(_for_its_tool(ToolCall(call_id, encodable(draft_call.name), arguments), tools))
     return Reply(text, tuple(calls), Stop.TOOLS if calls else Stop.DONE)
 
 
@@ -74,7 +78,10 @@ def _bad_call(text: str, detail: str) -> Reply:
 
 
 def _for_its_tool(call: ToolCall, tools: Mapping[str, ToolSpec]) -> ToolCall:
-    """A call to an unknown tool is left as it is, and the agent loop answers it with an error."""
+    """Return the call with its name and arguments fitted to the tool that it means.
+
+    A call to an unknown tool is left as it is, and the agent loop answers it with an error.
+    """
     plain = _NAME_DECORATION.sub("", call.name.strip()).lower()
     meant = [call.name] if call.name in tools else [name for name in tools if name.lower() == plain]
     if len(meant) != 1:

@@ -53,7 +53,7 @@ class Meter:
             self._timer.reschedule(asyncio.get_running_loop().time() + self._seconds)
 
     def count_bytes(self, size: int) -> None:
-        """An SDK gathers an event, or an error's body, whole before it hands any of it over."""
+        """Count bytes as they arrive, since an SDK gathers a whole event or error body before it hands any over."""
         self._unparsed += size
         if self.is_over:
             raise TooLarge
@@ -86,7 +86,7 @@ async def limited(silence_seconds: float) -> AsyncIterator[Meter]:
 
 
 def hooks() -> dict[str, list[Callable[..., Any]]]:
-    """The `event_hooks` with which an HTTP client counts the bytes of its responses."""
+    """Return the `event_hooks` with which an HTTP client counts the bytes of its responses."""
     return {"response": [_count_body]}
 
 
@@ -119,5 +119,5 @@ def _content_size(value: object, key: str = "") -> int:
     if isinstance(value, dict):
         if key in _ARGUMENT_KEYS and value:
             return len(str(value))
-        return sum(_content_size(each, name) for name, each in value.items())
-    return sum(_content_size(each, key) for each in value) if isinstance(value, list) else 0
+        return sum(_content_size(item, name) for name, item in value.items())
+    return sum(_content_size(item, key) for item in value) if isinstance(value, list) else 0

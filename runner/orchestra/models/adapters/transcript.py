@@ -31,13 +31,15 @@ class Dialect(Protocol):
         """Whether a signature is void once anything before it changes."""
 
     def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
-        """One result for each call of the entries `after`, in their order, and then the user's texts."""
+        """Return a user turn: one result for each call of the entries `after`, in their order, and then the
+        texts.
+        """
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
-        """A reply by another model, or one that has lost its blocks."""
+        """Return the entries for a reply by another model, or for one that has lost its blocks."""
 
     def replayed(self, blocks: Sequence[Json], calls: Sequence[ToolCall]) -> list[Json]:
-        """The model's own blocks, with the ids of `calls`."""
+        """Return the model's own blocks, with the ids of `calls`."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,13 @@ class EncodedMessages:
 
 
 class Transcript:
+    """One conversation, translated for one API and extended as it grows."""
+
     def __init__(self, dialect: Dialect, author: str, request: Request, *, strict: bool = False) -> None:
-        """`strict` keeps Mistral's rules: no user's turn straight after a result, and ids of nine characters."""
+        """Start a transcript.
+
+        `strict` keeps Mistral's rules: no user turn just after a result, and ids of nine characters.
+        """
         self.strict = strict
         self._dialect = dialect
         self._author = author
@@ -84,7 +91,7 @@ class Transcript:
                 self._open.append(message)
             self._messages.append(message)
         encoded = [encode(entry) for entry in self._user_turn()]
-        tail = [json.loads(each) for each in encoded]
+        tail = [json.loads(entry) for entry in encoded]
         whole = self._hash.copy()
         whole.update(b"".join(map(_canonical, tail)))
         return EncodedMessages(Shared(self._entries + tail), self._encoded + encoded, whole.hexdigest())

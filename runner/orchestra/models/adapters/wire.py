@@ -40,7 +40,7 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Json:
 
 
 def fresh_id(seed: str, taken: Container[str]) -> str:
-    """Nine letters and digits: the one form of call id that every known server takes."""
+    """Return an unused call id of nine letters and digits, the one form that every known server takes."""
     candidate = digest(seed)[:9]
     while candidate in taken:
         candidate = digest(candidate)[:9]
@@ -58,7 +58,7 @@ def portable_tool(tool: ToolSpec) -> ToolSpec:
 
 
 def _plain_object(schema: Json) -> Json:
-    """Providers refuse alternatives at a schema's root, so offer the properties of them all."""
+    """Return a schema with its root's alternatives merged into one object, since providers refuse them."""
     plain = {key: value for key, value in schema.items() if key not in ("$schema", *_COMBINATORS)}
     properties: Json = {}
     for combinator in _COMBINATORS:

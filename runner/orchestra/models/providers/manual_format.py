@@ -50,7 +50,7 @@ class ReplyReader:
         self.lines_read = 0
 
     def feed(self, line: str) -> bool:
-        """True once the reply is whole."""
+        """Take one line, and return whether the reply is now whole."""
         self.lines_read += 1
         if not self._block and line.strip() == ".":
             return True

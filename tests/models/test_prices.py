@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.accounts import Price
+from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Usage
 from orchestra.core.model import Endpoint
 from orchestra.models.pricing import Catalogue, lowered_prices
@@ -14,7 +15,7 @@ TOKENS = st.integers(0, 200_000)
 
 @pytest.fixture(scope="module")
 def catalogue(tmp_path_factory):
-    return Catalogue(tmp_path_factory.mktemp("prices"), {})
+    return Catalogue(OrchestraHome(tmp_path_factory.mktemp("prices")), {})
 
 
 @given(model=st.sampled_from(MODELS), fresh=TOKENS, output=TOKENS, read=TOKENS, write=TOKENS)

@@ -156,7 +156,7 @@ async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(engi
         engine.api.create_container(base_image(), "true", labels={owner.OWNER_LABEL: label})["Id"]
         for label in owners
     ]
-    folders = [tmp_path / f"{local.FOLDER_PREFIX}{owner}.x" for owner in owners]
+    folders = [tmp_path / f"{local.FOLDER_PREFIX}{label}.x" for label in owners]
     for folder in folders:
         folder.mkdir()
     try:

@@ -25,8 +25,8 @@ from orchestra.evals.results import total_cost
 from orchestra.evals.shared_budget import Share, with_budget
 from orchestra.journal.store import new_id
 from orchestra.models.spend_limits import run_limit
-from orchestra.runs.preflight import model_pool
 from orchestra.runs.prepare import MAX_GOAL_LENGTH
+from orchestra.runs.resources import model_pool
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from orchestra.core.messages import Usage
 from orchestra.core.spending import dollars
 from orchestra.models.pricing import ASSUMED, Catalogue
 from orchestra.models.routes import ModelResolver, ModelRoute
-from orchestra.runs.preflight import model_pool
+from orchestra.runs.resources import model_pool
 
 DEFAULT_JOBS = 4
 MAX_JOBS = 32

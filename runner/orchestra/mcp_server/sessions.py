@@ -22,7 +22,7 @@ from orchestra.evals.ask import Answer, SingleModel, checked_prompt
 from orchestra.evals.shared_budget import OutOfMoney, Share
 from orchestra.evals.storage import read_stored, write_stored
 from orchestra.journal.store import new_id
-from orchestra.runs.preflight import model_pool
+from orchestra.runs.resources import model_pool
 
 
 @dataclass(frozen=True)

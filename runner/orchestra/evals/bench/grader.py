@@ -28,9 +28,8 @@ from orchestra.proof.results import CheckRun
 from orchestra.proof.run_checks import run_checks
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
-from orchestra.runs.preflight import host_variables
 from orchestra.runs.prepare import Prepared
-from orchestra.runs.resources import open_workspaces
+from orchestra.runs.resources import host_variables, open_workspaces
 
 
 async def prepare_grading(task: Task, request: RunRequest, extensions: Extensions) -> Prepared:

@@ -20,8 +20,8 @@ class Deaths:
         run, set_up = SandboxWorkspace.run, builder.run_redacted
 
         async def dying_run(this, command, **options):
-            if this.name == workspace and before in command and this._site:
-                await self._end(this._site.sandbox)
+            if this.name == workspace and before in command and this._live:
+                await self._end(this._live.sandbox)
             return await run(this, command, **options)
 
         async def dying_setup(sandbox, *arguments, **options):

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from orchestra import FunctionTool, Workspace
 from orchestra.core.errors import UsageError
+from orchestra.core.extensions import Extensions
 from orchestra.report.result import result_of
 from tests.support.providers import call, finish, quota, say
 from tests.support.repos import commit_files, git, write_files
@@ -88,6 +90,19 @@ async def test_what_setup_and_checks_create_stays_out_with_no_gitignore(buggy):
         run_state = await run(buggy, setup=["mkdir built && touch built/lib"], checks=[check])
     assert run_state.status == "succeeded"
     assert changed(buggy, run_state) == ["calc.py", "mine.txt"]
+
+
+async def test_a_file_that_any_writing_tool_made_stays_though_a_check_creates_it_too(buggy):
+    async def snap(workspace: Workspace, target: str) -> str:
+        """Write a snapshot."""
+        await workspace.write(target, b"expected\n")
+        return "Written."
+
+    check = f"touch a.snap b.snap; {CHECK}"
+    with serving([FIX, call("snap", target="a.snap"), call("shell", command="touch b.snap"), FINISH]):
+        extensions = Extensions([FunctionTool(snap, writes=True)])
+        run_state = await run(buggy, checks=[check], extensions=extensions)
+    assert changed(buggy, run_state) == ["a.snap", "calc.py"]
 
 
 async def test_with_no_checks_every_report_says_not_verified(buggy):

@@ -22,13 +22,13 @@ _GIT_RULES = (".gitignore", ".gitattributes", ".gitmodules")
 class MemoryWorkspaces(SandboxWorkspaces):
     def open(self, name, commit, *, for_checks=False):
         real = super().open(name, commit, for_checks=for_checks)
-        return real if for_checks or self._environment.setup else MemoryWorkspace(real, self._history)
+        return real if for_checks or self._environment.setup else MemoryWorkspace(real, self._checkpoints)
 
 
 class MemoryWorkspace:
     def __init__(self, real, history):
         self.in_memory = True
-        self._real, self._history = real, history
+        self._real, self._checkpoints = real, history
         self._written = {}
         self._committed = {}
         self._moving = asyncio.Lock()
@@ -83,7 +83,7 @@ class MemoryWorkspace:
     def _content(self, path):
         if path in self._written:
             return self._written[path]
-        files = self._history.files(self.head)
+        files = self._checkpoints.files(self.head)
         if not (entry := files.entries.get(path)):
             return None
         if entry.id not in self._committed:
@@ -97,7 +97,7 @@ class MemoryWorkspace:
         if any(fnmatch(part, rule.strip("/")) for part in path.split("/") for rule in CACHES):
             return False
         modes = dict.fromkeys(self._written, _FILE_MODES[0])
-        modes |= {name: entry.mode for name, entry in self._history.files(self.head).entries.items()}
+        modes |= {name: entry.mode for name, entry in self._checkpoints.files(self.head).entries.items()}
         return not any(
             mode not in _FILE_MODES
             or posixpath.basename(name) in _GIT_RULES
@@ -107,14 +107,14 @@ class MemoryWorkspace:
         )
 
     def _commit(self, files):
-        entries = self._history.files(self.head).entries
+        entries = self._checkpoints.files(self.head).entries
         script = b"commit refs/memory\nmark :1\ncommitter Test <test@example.com> 0 +0000\ndata 0\n"
         script += f"from {self.head}\n".encode()
         for path, data in files.items():
             mode = entries[path].mode if path in entries else _FILE_MODES[0]
             script += f"M {mode} inline {path}\ndata {len(data)}\n".encode() + data + b"\n"
         script += b"\nget-mark :1\nreset refs/memory\n"
-        return self._history.git("fast-import", "--quiet", stdin=script).text
+        return self._checkpoints.git("fast-import", "--quiet", stdin=script).text
 
     async def _on_disk(self):
         self.in_memory = False

@@ -1,6 +1,6 @@
 """The schemas of the settings that are small sections of their own, such as `forge` and `temporal`."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,8 +17,14 @@ from orchestra.config.values import (
     Word,
     matching,
 )
+from orchestra.forges.registry import kind_names
 
 _Database = Annotated[str, matching(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
+
+if TYPE_CHECKING:
+    ForgeKindName = str
+else:
+    ForgeKindName = Literal[*kind_names()]
 
 
 class McpServer(Settings):
@@ -53,7 +59,7 @@ class PullRequestSettings(Settings):
 class ForgeSettings(Settings):
     """The service that hosts the Git remote."""
 
-    kind: Annotated[Literal["github", "gitlab", "gitea", "forgejo"], Folded] | None = Field(
+    kind: Annotated[ForgeKindName, Folded] | None = Field(
         default=None, description="What hosts the remote, where its address does not say."
     )
     api_url: Url | None = Field(default=None, description="The root of its API, which is sent your token.")

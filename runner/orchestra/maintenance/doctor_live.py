@@ -11,14 +11,12 @@ from orchestra.core.extensions import Extensions
 from orchestra.core.spending import dollars
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge
+from orchestra.forges.registry import known_kind
 from orchestra.journal.store import new_id
 from orchestra.models.live_test import ToolRoundTrip
 from orchestra.models.pool import ModelPool
 from orchestra.publish.destination import Destination
 from orchestra.runs.resources import model_users
-
-# Any one of these lets a token open pull requests.
-_SCOPES = {"github": ("repo", "public_repo"), "gitlab": ("api",)}
 
 
 def versions() -> str:
@@ -65,7 +63,7 @@ def publishing_rights(destination: Destination, commit: str) -> str:
 def _token_rights(forge: Forge, branch: str) -> str:
     forge.default_branch()
     forge.find_pull_request(branch)
-    scopes, needed = forge.token_scopes(), _SCOPES.get(forge.server.kind, ())
+    scopes, needed = forge.token_scopes(), known_kind(forge.server.kind).pull_request_scopes
     if scopes is None:
         return "the token reads pull requests; the forge does not tell whether it may open one"
     if not set(scopes) & set(needed):

@@ -1,4 +1,4 @@
-"""Runs checks in fresh sandboxes, and reports their progress."""
+"""Runs all the checks on one commit, in a fresh sandbox, and reports progress. `run_checks` runs each one."""
 
 import asyncio
 import time

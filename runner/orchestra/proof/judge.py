@@ -1,4 +1,4 @@
-"""Turns the results of the checks into a verdict, without running anything."""
+"""Decides which checks stand in the way of a change, without running anything. `verdict` then gives the status."""
 
 import re
 from collections.abc import Iterator, Sequence

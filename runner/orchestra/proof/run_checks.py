@@ -1,4 +1,4 @@
-"""Runs checks in a sandbox, and gathers what each test did."""
+"""Runs a check in a sandbox, and gathers what each test did with the help of the test `runners`."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Checks a change against its base, each commit in a fresh sandbox."""
+"""The entry to `proof`: keeps the base's results for a whole run, and makes a `Verification` of each commit."""
 
 import asyncio
 from collections.abc import Callable, Sequence

@@ -10,6 +10,7 @@ from orchestra.core.errors import UsageError
 from orchestra.forges.choose import forge_for
 from orchestra.forges.errors import ForgeError, push_refusal
 from orchestra.forges.forge import Forge, PullRequest
+from orchestra.forges.registry import known_kind
 from orchestra.repo.git import NETWORK_TIMEOUT, GitError
 from orchestra.repo.remotes import Login, host_of, without_login
 from orchestra.repo.repository import Repository
@@ -73,7 +74,7 @@ class Destination:
             source = self._source()
             options = ("--quiet", "--unshallow", "--no-tags", "--refmap=", "--recurse-submodules=no")
             with _refusals("fetch"):
-                git = self.repository.reaching(source, self.login)
+                git = self.repository.git_for_remote(source, self.login)
                 git("fetch", *options, "--", source, f"refs/heads/{branch}", timeout=NETWORK_TIMEOUT)
 
     def push(self, commit: str, branch: str, *, dry_run: bool = False) -> None:
@@ -123,7 +124,7 @@ def _login(forge: Forge | None, url: str) -> Login | None:
     """Return the login for an address on the forge's own host. A mirror is never sent the forge's token."""
     if forge is None or host_of(url) not in (host_of(forge.server.web_url), host_of(forge.server.api_url)):
         return None
-    return Login(forge.token, "oauth2" if forge.server.kind == "gitlab" else "x-access-token")
+    return Login(forge.token, known_kind(forge.server.kind).git_user)
 
 
 @contextmanager

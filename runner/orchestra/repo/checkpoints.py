@@ -97,7 +97,7 @@ class CheckpointRepo:
 
     def _complete(self, commit: str) -> None:
         """Fetch what a partial clone lacks of one commit. Only the user's repository knows where from."""
-        git = self.repository.reaching("origin", self.repository.login)
+        git = self.repository.git_for_remote("origin", self.repository.login)
         with open(os.devnull, "wb") as nowhere:
             revisions = lines(f"--shallow {commit}", commit)
             options = ("-q", "--revs", "--stdout", "--window=0")

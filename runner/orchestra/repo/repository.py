@@ -259,7 +259,7 @@ class Repository:
 
     def move_large_files(self, action: str, remote: str, commit: str, login: Login | None) -> None:
         """Fetch or push a commit's Git LFS objects."""
-        git = self.reaching(remote, login)
+        git = self.git_for_remote(remote, login)
         lfs.transfer(
             git, self.git_dir, action, remote, commit, origin=self.origin, trusted=self.trusted_addresses
         )
@@ -276,7 +276,7 @@ class Repository:
         `remote` is a name or a URL. Raises `GitError`.
         """
         self._check_ref(ref)
-        git = self.reaching(remote, login, "--push")
+        git = self.git_for_remote(remote, login, "--push")
         options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", *["--dry-run"] * dry_run)
         commit = self.resolve(commit)
         # Hooks are off, so the one with which Git LFS uploads does not run.
@@ -289,15 +289,15 @@ class Repository:
     ) -> None:
         """Fetch only the refs that `refspecs` name, such as `+refs/pull/7/head:refs/orchestra/pull/7`."""
         options = ("--quiet", "--no-tags", "--no-prune", "--refmap=", "--no-write-fetch-head")
-        git = self.reaching(remote, login)
+        git = self.git_for_remote(remote, login)
         git = git.with_config(("fetch.fsckObjects", "true")) if strict else git
         git("fetch", *options, "--recurse-submodules=no", "--", remote, *refspecs, timeout=NETWORK_TIMEOUT)
 
     def remote_refs(self, remote: str, *patterns: str, login: Login | None = None) -> dict[str, str]:
-        listing = self.reaching(remote, login)("ls-remote", "--", remote, *patterns).text
+        listing = self.git_for_remote(remote, login)("ls-remote", "--", remote, *patterns).text
         return {ref: name for line in listing.split("\n") if line for name, ref in [line.split("\t")]}
 
-    def reaching(self, remote: str, login: Login | None, *direction: str) -> Git:
+    def git_for_remote(self, remote: str, login: Login | None, *direction: str) -> Git:
         """Return a Git that offers `login` to this remote's host."""
         if login is None:
             return self.git

@@ -10,14 +10,8 @@ from orchestra.core.events import Event
 from orchestra.core.messages import Usage
 from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.status import Status
+from orchestra.models.registry import BUILT_IN
 
-_PROVIDERS = {
-    "azure": "azure.ai.openai",
-    "bedrock": "aws.bedrock",
-    "claude-code": "anthropic",
-    "gemini": "gcp.gemini",
-    "vertex": "gcp.vertex_ai",
-}
 _ERRORS = (Status.FAILED, Status.CHECKS_FAILED, Status.INCOMPLETE, Status.LIMIT_REACHED)
 
 
@@ -64,7 +58,7 @@ class Spans:
         reply = called.reply
         provider, _, name = reply.model.partition("/")
         attributes: dict[str, Any] = {
-            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.provider.name": (provider in BUILT_IN and BUILT_IN[provider].telemetry_name) or provider,
             "gen_ai.request.model": name,
             "gen_ai.response.finish_reasons": [reply.stop.value],
             **(_usage(reply.usage) if reply.usage else {}),

@@ -10,6 +10,7 @@ from functools import cache
 
 from orchestra.agents.context import Context
 from orchestra.agents.inbox import unread
+from orchestra.agents.services import RunServices
 from orchestra.core.effects import (
     Checkpointed,
     Committed,
@@ -41,7 +42,6 @@ from orchestra.workspace.left_out import CAUSES, describe
 
 _CHECKPOINT_SECONDS = 20
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) [0-9a-f]{40}", re.M)
-_FILE_TOOLS = ("write_file", "edit_file")
 
 
 class Delivery:
@@ -120,7 +120,7 @@ class Delivery:
         """
         proof = await self._verify(commit, follow_ups)
         changes = await asyncio.to_thread(self._checkpoints.changes, self._spec.base, commit)
-        by_products = _by_products_among(changes, proof.created, self._journal)
+        by_products = _by_products_among(changes, proof.created, self._services)
         if not by_products:
             return proof
 
@@ -342,15 +342,16 @@ def _with_left_out_flag(proof: Proof, left_out: str) -> Proof:
 
 
 def _by_products_among(
-    changes: Sequence[FileChange], created: Collection[str], journal: Journal
+    changes: Sequence[FileChange], created: Collection[str], services: RunServices
 ) -> list[str]:
-    """Return the added files that the checks create too, except lock files and those that a file tool wrote."""
+    """Return the added files that the checks create too, except lock files and those named to a tool that writes."""
     paths = [change.path for change in changes if change.kind == "added" and change.path in created]
     written = [
-        f"/{call.arguments.get('path')}"
-        for step in (journal.payloads(ModelCalled) if paths else ())
+        f"/{value}"
+        for step in (services.journal.payloads(ModelCalled) if paths else ())
         for call in step.reply.calls
-        if call.name in _FILE_TOOLS
+        if call.name != "shell" and services.toolbox.writes([call.name])
+        for value in call.arguments.values()
     ]
     return [
         path

@@ -1,4 +1,4 @@
-"""Building everything that one run works with."""
+"""Builds everything that one run works with: the agents' `RunServices`, and the `ActiveRun` around them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

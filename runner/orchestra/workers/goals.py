@@ -72,7 +72,7 @@ def load_goal(repository: Repository, remote: str, commit: str, login: Login | N
 
 def delete_from_remote(repository: Repository, remote: str, commit: str, login: Login | None) -> None:
     """Delete a goal's ref from the remote."""
-    git = repository.reaching(remote, login, "--push")
+    git = repository.git_for_remote(remote, login, "--push")
     git("push", "--quiet", "--", remote, f":{REFS}{commit}", timeout=NETWORK_TIMEOUT)
 
 

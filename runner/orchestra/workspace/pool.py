@@ -38,7 +38,7 @@ class SandboxWorkspaces:
         allow_private: Collection[str] = (),
         limits: ResourceLimits | None = None,
     ) -> None:
-        self._history = checkpoints
+        self._checkpoints = checkpoints
         self._environment = environment
         self._kind = kind
         self._redactor = redactor
@@ -70,9 +70,9 @@ class SandboxWorkspaces:
         return await asyncio.shield(self._preparing)
 
     async def _prepare(self) -> Builder:
-        recipe = Recipe(self._history, self._environment, self._home, self._note_from_any_thread())
+        recipe = Recipe(self._checkpoints, self._environment, self._home, self._note_from_any_thread())
         host, _ = await asyncio.gather(
-            asyncio.to_thread(host_network), asyncio.to_thread(recipe.work_out, self._kind)
+            asyncio.to_thread(host_network), asyncio.to_thread(recipe.prepare, self._kind)
         )
         self._redactor.add(*host.secrets)
         network_access = NetworkAccess(self._network, self._allow_private, host, self._environment.indexes)

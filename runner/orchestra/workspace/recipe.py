@@ -34,7 +34,7 @@ class Recipe:
     uses_other_filters: bool = False
     has_submodules: bool = False
 
-    def work_out(self, kind: str) -> None:
+    def prepare(self, kind: str) -> None:
         """Fill in the fields from the base commit, and build the image if `kind` is `docker`."""
         entries = self._files.entries
         pinned = {path: entry.id for path, entry in entries.items() if entry.mode == SUBMODULE}

@@ -34,7 +34,7 @@ class SandboxWorkspace:
         self._reported = commit
         self._for_checks = for_checks
         self._builder = builder
-        self._site: LiveSandbox | None = None
+        self._live: LiveSandbox | None = None
         self._fatal_error = ""
         """Why a sandbox for checks ended. A new one would lack what earlier commands built and reported."""
         self._starting: asyncio.Task[LiveSandbox] | None = None
@@ -114,7 +114,7 @@ class SandboxWorkspace:
                 await self._ready()
             self.head = self._reported = commit
             self._written.clear()
-            if live := self._site:
+            if live := self._live:
                 try:
                     await live.wait_for_snapshot()
                     await live.clone.move(commit)
@@ -125,7 +125,7 @@ class SandboxWorkspace:
                     raise
 
     def left_out(self) -> Mapping[str, str]:
-        return self._site.left_out if self._site else {}
+        return self._live.left_out if self._live else {}
 
     def add_notice(self, text: str) -> None:
         """Queue a notice for the next agent that takes a step here."""
@@ -139,8 +139,8 @@ class SandboxWorkspace:
         if starting := self._starting:
             starting.cancel()
             await asyncio.wait([starting])
-        if self._site:
-            self._retire(self._site)
+        if self._live:
+            self._retire(self._live)
         await asyncio.shield(asyncio.gather(*self._retired))
 
     async def _take_checkpoint(self, thorough: bool, before_check: bool = False) -> None:
@@ -154,7 +154,7 @@ class SandboxWorkspace:
             raise
 
     async def _checkpoint(self, thorough: bool, before_check: bool) -> None:
-        if not (live := self._site):
+        if not (live := self._live):
             return
         written, self._written = self._written, []
         try:
@@ -200,7 +200,7 @@ class SandboxWorkspace:
             self._notices.append(builder.redact(inert(describe(new))))
 
     async def _set_aside(self) -> None:
-        if live := self._site:
+        if live := self._live:
             try:
                 self._by_products += await live.clone.set_aside(whole_folders=False)
             except SandboxError as error:
@@ -218,11 +218,11 @@ class SandboxWorkspace:
             raise ToolError(f"{error} The call did not finish.") from None
 
     async def _ready(self) -> LiveSandbox:
-        if self._site and not self._site.sandbox.alive:
-            await self._replace(self._site, "The sandbox ended unexpectedly.")
+        if self._live and not self._live.sandbox.alive:
+            await self._replace(self._live, "The sandbox ended unexpectedly.")
         self._refuse_if_dead()
-        if self._site:
-            return self._site
+        if self._live:
+            return self._live
         if not self._starting:
             self._starting = asyncio.create_task(self._build())
             self._starting.add_done_callback(self._started)
@@ -246,10 +246,10 @@ class SandboxWorkspace:
         try:
             builder = await self._builder()
             try:
-                self._site = await builder.build(self.head, for_checks=self._for_checks)
+                self._live = await builder.build(self.head, for_checks=self._for_checks)
             except SandboxDied as error:
                 builder.recipe.warn(f"{one_line(inert(str(error)), 1000)} Its setup starts again.")
-                self._site = await builder.build(self.head, for_checks=self._for_checks)
+                self._live = await builder.build(self.head, for_checks=self._for_checks)
         except SandboxDied as error:
             raise RunFailed(
                 "The sandbox died twice during its setup. If it ran out of memory, give it more."
@@ -257,21 +257,21 @@ class SandboxWorkspace:
             ) from error
         except SandboxError as error:
             raise RunFailed(inert(str(error))) from error
-        self._notices += [*self._site.notices, *builder.report_refusals(self._site, self.name)]
+        self._notices += [*self._live.notices, *builder.report_refusals(self._live, self.name)]
         if builder.recipe.has_submodules and not self._for_checks:
             self._notices.append(SUBMODULES)
-        return self._site
+        return self._live
 
     async def _replace(self, live: LiveSandbox, cause: str) -> None:
-        if self._site is live:
+        if self._live is live:
             self._retire(live)
             if self._for_checks:
                 self._fatal_error = one_line(cause, 1000)
             await self._tell(self._fatal_error or f"{one_line(cause, 1000)} {REPLACED}")
 
     def _retire(self, live: LiveSandbox) -> None:
-        if self._site is live:
-            self._site = None
+        if self._live is live:
+            self._live = None
             self._written.clear()
             self._retired.append(asyncio.create_task(live.close()))
 

@@ -59,7 +59,7 @@ def _images_of(spec: RunSpec, home: OrchestraHome) -> list[tuple[str, str]]:
     checkpoints = open_checkpoints(spec, home)
     use_listed_addresses(checkpoints.repository, checkpoints.base)
     recipe = Recipe(checkpoints, spec.environment, home, lambda *_: None)
-    recipe.work_out("docker")
+    recipe.prepare("docker")
     snapshot = recipe.snapshots.find() if recipe.snapshots else None
     ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")
     with closing(connect()) as client, explained("inspect an image"):

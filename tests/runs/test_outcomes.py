@@ -99,9 +99,10 @@ async def test_a_file_that_any_writing_tool_made_stays_though_a_check_creates_it
         return "Written."
 
     check = f"touch a.snap b.snap; {CHECK}"
+    agents = [{"id": "lead", "tools": ["edit_file", "shell", "snap"]}]
     with serving([FIX, call("snap", target="a.snap"), call("shell", command="touch b.snap"), FINISH]):
         extensions = Extensions([FunctionTool(snap, writes=True)])
-        run_state = await run(buggy, checks=[check], extensions=extensions)
+        run_state = await run(buggy, checks=[check], agents=agents, extensions=extensions)
     assert changed(buggy, run_state) == ["a.snap", "calc.py"]
 
 

@@ -7,6 +7,7 @@ import os
 import pytest
 
 import orchestra
+from orchestra.core.home import OrchestraHome
 from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store
 from orchestra.runs.fleet import fleet_settings
@@ -64,7 +65,7 @@ async def test_a_parked_run_holds_no_worker_and_another_carries_it_on(sender, ho
     for name in ("first", "second"):
         (clone,) = (sender.folder / name).glob("clones/*.git")
         assert git(clone, "for-each-ref", "refs/orchestra", "refs/heads") == ""
-        with Store(sender.folder / name) as store:
+        with Store(OrchestraHome(sender.folder / name)) as store:
             assert store.runs() == []
 
 

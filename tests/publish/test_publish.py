@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from orchestra.core.errors import UsageError
+from orchestra.core.home import OrchestraHome
 from orchestra.forges.choose import forge_for
 from orchestra.records.transfer import export_file, import_file
 from orchestra.repo.repository import Repository
@@ -103,7 +104,7 @@ def test_a_refused_pull_request_is_retried_alone_and_then_only_updated(buggy, hu
 def test_a_fetched_record_is_published_only_with_trust(buggy, hub, home, tmp_path, monkeypatch):
     run_state = ran(buggy, [FIX, FINISH], pr=False)
     export_file(run_state.spec.id, home, tmp_path / "record")
-    monkeypatch.setenv("ORCHESTRA_HOME", str(other := tmp_path / "other-home"))
+    monkeypatch.setenv("ORCHESTRA_HOME", str(other := OrchestraHome(tmp_path / "other-home")))
     import_file(tmp_path / "record", Repository.open(buggy, other), other)
     for options in ((), ("--merge",)):
         assert "orchestra trust" in cli(buggy, "publish", "last", *options).err

@@ -117,8 +117,8 @@ async def test_the_ref_alone_holds_a_run_through_git_gc(here, there):
 
 
 async def test_each_push_of_a_live_run_adds_only_what_is_new(here, there, remote, monkeypatch):
-    for module in ("record", "record_reading"):
-        monkeypatch.setattr(f"orchestra.journal.{module}.EVENTS_PER_FILE", 3)
+    for module in ("reader", "save"):
+        monkeypatch.setattr(f"orchestra.records.{module}.EVENTS_PER_FILE", 3)
     gates = [Gate(use("read_file", path="calc.py")), Gate(FIX), Gate(FINISH)]
     run = await Puppet(*gates).start(here.repo)
     commits = []

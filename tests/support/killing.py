@@ -26,7 +26,7 @@ from orchestra.journal.store import Store
 from tests.support.puppet import FINISH, FIX, NAME, PLAN, Puppet, place_of, use
 from tests.support.runs import CHECK
 
-CALLS, FIRED = (orchestra_home() / name for name in ("calls.jsonl", "fired.txt"))
+CALLS, FIRED = (orchestra_home().root / name for name in ("calls.jsonl", "fired.txt"))
 
 
 def append(text):
@@ -84,7 +84,7 @@ def was_killed(work):
     return code != 0
 
 
-def execute_and_notify(repo, goal, traps):
+def run_to_the_end(repo, goal, traps):
     """`traps` gives, for each new process, a function that is told of each event, before and after it."""
     kills, repeated, asked = 0, [], set()
     while True:
@@ -106,10 +106,10 @@ def execute_and_notify(repo, goal, traps):
 def drive(repo, goal, row, trap):
     real = Journal.append
 
-    def watched(journal, kind, data, **place):
-        trap("before", kind, place)
-        real(journal, kind, data, **place)
-        trap("after", kind, place)
+    def watched(journal, payload, **place):
+        trap("before", payload.kind, place)
+        real(journal, payload, **place)
+        trap("after", payload.kind, place)
 
     Journal.append = watched
     asyncio.run(go_on(repo, goal, row))
@@ -144,15 +144,15 @@ def at_a_moment(chance):
 
 def main(repo, kills=None):
     FIRED.write_text("")
-    runs = [execute_and_notify(repo, "Run 0.", None)]
+    runs = [run_to_the_end(repo, "Run 0.", None)]
     gc.freeze()
     if kills is None:
-        runs.append(execute_and_notify(repo, "Run 1.", repeat(at_each_kind)))
+        runs.append(run_to_the_end(repo, "Run 1.", repeat(at_each_kind)))
     else:
         chance = random.Random(5)
         moments = (at_a_moment(chance) for _ in count())
         while sum(run["kills"] for run in runs) < int(kills):
-            runs.append(execute_and_notify(repo, f"Run {len(runs)}.", moments))
+            runs.append(run_to_the_end(repo, f"Run {len(runs)}.", moments))
     print(json.dumps({"runs": runs, "fired": FIRED.read_text().splitlines()}))
 
 

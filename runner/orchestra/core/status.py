@@ -67,3 +67,5 @@ class ReachedLimit:
     """What the next call could take, on top of `used`."""
     owner: str = ""
     """The id of the agent, workflow or account. Empty for the run and for a team."""
+    needs_price: bool = False
+    """Whether a model's price was assumed. The remedy is then to give its price, not a higher budget."""

@@ -165,6 +165,7 @@ class Budget:
         if model not in self._unpriced:
             self._unpriced.add(model)
             self._run.title = f"With unknown prices counted as {assumed_rates()}, the run's budget"
+            self._run.needs_price = True
             self._run.remedy = price_advice(sorted(self._unpriced), self._home)
 
     async def _try_to_reserve(

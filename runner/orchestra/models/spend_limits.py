@@ -28,6 +28,7 @@ class SpendLimit:
     spent: float = 0.0
     held: float = 0.0
     """Reserved for calls under way."""
+    needs_price: bool = False
 
     def amount(self, usage: Usage | None, cost_usd: float | None) -> float:
         return ASSUMED.cost(usage or Usage()) if cost_usd is None else cost_usd
@@ -50,7 +51,9 @@ class SpendLimit:
         return error(
             f"{self.title} is {dollars(self.limit)}: {dollars(self.spent)} is spent, and the next call"
             f" could take {dollars(needed)}. {self.remedy}",
-            ReachedLimit(self.setting, self.scope, self.limit, self.spent, needed, self.owner),
+            ReachedLimit(
+                self.setting, self.scope, self.limit, self.spent, needed, self.owner, self.needs_price
+            ),
         )
 
 

@@ -48,7 +48,12 @@ class Remedy:
 def remedy_for(run_state: RunState) -> Remedy | None:
     """Return the setting to raise, or None if no limit stopped the run or no flag helps, as for an account."""
     limit = run_state.limit
-    if run_state.status is not Status.LIMIT_REACHED or limit is None or limit.scope == "account":
+    if (
+        run_state.status is not Status.LIMIT_REACHED
+        or limit is None
+        or limit.scope == "account"
+        or limit.needs_price
+    ):
         return None
     needed = limit.used + limit.needed if limit.setting == "max_budget" else 0
     return Remedy(limit.setting, limit.owner or None, needed)

@@ -108,6 +108,13 @@ def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None 
     return ownership
 
 
+def base_commit(request: RunRequest, repository: Repository) -> str:
+    """Return the commit that the request starts from."""
+    if request.include_dirty:
+        return repository.commit_dirty()
+    return (None if request.base else repository.head.commit) or repository.resolve(request.base or "HEAD")
+
+
 def _check_publishing(
     prepared: Prepared, request: RunRequest, home: OrchestraHome, *, ask_remote: bool
 ) -> Prepared:
@@ -126,7 +133,7 @@ def _check_publishing(
 def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -> Prepared:
     _refuse_contradictions(request)
     repository = Repository.open(request.repo, home)
-    base = repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
+    base = base_commit(request, repository)
     settings = resolve_settings(request, repository, base, home, extensions)
     if not request.trust:
         trust.require(home, repository.git_dir, settings.risks)
@@ -238,7 +245,7 @@ def _clean_goal(text: str | None) -> str:
 
 def _base_branch(repository: Repository, base: str | None) -> str | None:
     if base in (None, "HEAD"):
-        return repository.current_branch()
+        return repository.head.branch
     name = str(base).removeprefix("origin/")
     return name if repository.refs(f"refs/heads/{name}", f"refs/remotes/origin/{name}") else None
 

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
-from orchestra.environment.detect import detect, resolve
+from orchestra.environment.detect import detect
 from orchestra.environment.image import own_dockerfile
 from orchestra.environment.languages import node, python_version
 from orchestra.environment.languages.language import Language, Toolchain
 from orchestra.environment.languages.registry import LANGUAGES
-from tests.environment.kit import Tree
+from tests.environment.kit import Tree, resolve
 
 PYTEST = "python -m pytest -q"
 ENSURE_PYTEST = "python -c 'import pytest' 2>/dev/null || pip install pytest"

@@ -7,11 +7,11 @@ import zipfile
 import pytest
 
 from orchestra.core.errors import SetupFailed
-from orchestra.environment.detect import resolve, setup_after_change
+from orchestra.environment.detect import setup_after_change
 from orchestra.environment.network import host_network
 from orchestra.workspace.network_policy import NetworkAccess
 from orchestra.workspace.snapshots import prune
-from tests.environment.kit import Tree
+from tests.environment.kit import Tree, resolve
 from tests.support.docker import base_image
 from tests.support.needs import program
 from tests.support.puppet import FINISH, Puppet, use

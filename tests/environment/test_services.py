@@ -7,10 +7,9 @@ import pytest
 from orchestra.core.environment import Environment, Service
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.environment.compose import propose_services
-from orchestra.environment.detect import resolve
 from orchestra.environment.services import require_backend, service, start_services
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner
-from tests.environment.kit import Tree, equipped
+from tests.environment.kit import Tree, equipped, resolve
 from tests.support.docker import BASE_IMAGE
 from tests.support.sandboxes import output, succeeds, until
 

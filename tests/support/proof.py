@@ -42,6 +42,8 @@ class Tree(dict):
 
 
 class Project:
+    setup_failures = ()
+
     def __init__(self, folder, files, checks=(PYTEST,), setup=()):
         self.repo, self.home = make_repo(folder / "repo", files), OrchestraHome(folder / "home")
         self.base = git(self.repo, "rev-parse", "HEAD")

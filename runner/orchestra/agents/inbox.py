@@ -117,3 +117,10 @@ def unread(journal: Journal) -> set[str]:
 
 def _ids(effects: Sequence[Heard | ModelCalled]) -> set[str]:
     return {message.id for effect in effects for message in effect.messages}
+
+
+class NoMessages(Inbox):
+    """The inbox of the runner's own agents. A message that one of them took would never reach the team."""
+
+    def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
+        return ()

@@ -20,6 +20,7 @@ from . import records as records
 from . import review as review
 from . import run as run
 from . import schedule as schedule
+from . import setup as setup
 from . import team as team
 from . import test as test
 from . import trust as trust

@@ -37,7 +37,7 @@ def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> i
 
     \b
     Exit codes: 0 ready, 1 the setup or a live test failed, 2 a run could not
-    start, 3 a check failed.
+    start, 3 a check failed or nothing can be verified.
     """
     from orchestra.maintenance.doctor import Doctor
     from orchestra.runs.signals import until_signalled
@@ -56,7 +56,8 @@ def doctor(setup: tuple[str, ...], live: bool, as_json: bool, **given: Any) -> i
     failed = next((finding.subject for finding in findings if finding.required and not finding.ok), None)
     if as_json:
         print_json({"ok": failed is None, "findings": findings})
-    codes = {None: 0, "Check": Status.CHECKS_FAILED.exit_code}
+    codes: dict[str | None, int] = {None: 0}
+    codes |= dict.fromkeys(["Check", "Recipe"], Status.CHECKS_FAILED.exit_code)
     codes |= dict.fromkeys(["Setup", "Model", "Publishing", "Workspace"], Status.FAILED.exit_code)
     return codes.get(failed, USAGE_EXIT_CODE)
 

@@ -17,6 +17,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
         "run": (lambda: cli.run.run, "Give a team a goal (the same as orchestra-run)."),
         "demo": (lambda: cli.demo.demo, "Watch a team fix a sample bug; no key needed."),
         "init": (lambda: cli.init.init, "Write a starter team for this repository."),
+        "setup": (lambda: cli.setup.setup, "Work out and prove how to install and test it."),
         "doctor": (lambda: cli.doctor.doctor, "Check Git, the sandbox, keys and the team."),
     },
     "Runs": {

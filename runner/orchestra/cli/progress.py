@@ -5,7 +5,16 @@ import time
 from typing import TYPE_CHECKING
 
 from orchestra.cli.output import plain, say
-from orchestra.core.effects import AgentStarted, AgentStopped, ModelCalled, TaskEnded, TaskGiven, ToolUsed
+from orchestra.core.effects import (
+    AgentStarted,
+    AgentStopped,
+    EnvironmentChosen,
+    ModelCalled,
+    TaskEnded,
+    TaskGiven,
+    ToolUsed,
+)
+from orchestra.core.environment import Environment
 from orchestra.core.events import Event
 from orchestra.core.notes import CheckProgress, Forked, NetworkRefused, ProgressNote, RunStarted, WarningNote
 from orchestra.core.spec import RunSpec
@@ -74,6 +83,8 @@ class ProgressPrinter:
             return
         if isinstance(payload, RunSpec):
             _announce(event)
+        elif isinstance(payload, EnvironmentChosen) and self._settings:
+            _announce_environment(RunSpec.of(self._settings[0]).sandbox, payload.environment)
         elif isinstance(payload, RunStarted) and not payload.queued:
             self._begin(event)
         self._track(event)
@@ -125,13 +136,22 @@ def _announce(created: Event) -> None:
     from orchestra.records.stored_settings import team_of
 
     spec = RunSpec.of(created)
-    environment = spec.environment
     say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
-    image = f", {environment.image}" if environment.image and spec.sandbox == "docker" else ""
-    for label, text in (
-        ("Team", ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents()))),
-        ("Sandbox", f"{spec.sandbox or 'none needed'}{image}"),
-        ("Setup", "; ".join(environment.setup) or "none"),
-        ("Checks", "; ".join(environment.checks) or "none, so a change will not be verified"),
-    ):
-        say(f"  {label:<9}{text}", err=True)
+    _say_field("Team", ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents())))
+    if spec.environment.stage != "detected" or not spec.sandbox:
+        _announce_environment(spec.sandbox, spec.environment)
+
+
+def _announce_environment(sandbox: str | None, environment: Environment) -> None:
+    from orchestra.environment.image import describe_image
+
+    _say_field(
+        "Sandbox",
+        f"docker, {describe_image(environment)}" if sandbox == "docker" else sandbox or "none needed",
+    )
+    _say_field("Setup", "; ".join(environment.setup) or "none")
+    _say_field("Checks", "; ".join(environment.checks) or "none, so a change will not be verified")
+
+
+def _say_field(label: str, text: str) -> None:
+    say(f"  {label:<9}{text}", err=True)

@@ -1,7 +1,7 @@
 """Reads the accounts and prices in the user's config.yaml, and edits the accounts without touching the rest."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,9 @@ import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from orchestra.config.embedded import Accounts, Prices
-from orchestra.config.formats.yaml_json import read_settings
-from orchestra.config.layers import as_layer
-from orchestra.config.located import Findings, Location, Map, decode, locate, placed, plain
+from orchestra.config.formats.edit import parse_settings, rewrite, with_sections
+from orchestra.config.located import Location, Map, decode, locate, placed, plain
 from orchestra.core.accounts import Account, Price
-from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import to_data
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
@@ -50,7 +48,7 @@ def editing_accounts() -> Iterator[list[Account]]:
         with locked(path.with_suffix(".lock")):
             accounts = read_accounts()
             yield accounts
-            _write(path.resolve(), _with_accounts(_read(), accounts))
+            rewrite(path.resolve(), _with_accounts(_read(), accounts))
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -64,20 +62,12 @@ def _read() -> str:
         raise UsageError(f"Cannot read {config_path()}: {error.strerror}.") from error
 
 
-def _write(path: Path, text: str) -> None:
-    uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
-    write_atomically(path, (text.replace("\n", "\r\n") if uses_crlf else text).encode())
-
-
 def _place() -> Location:
     return Location(str(config_path()), trusted=True)
 
 
 def _settings(text: str) -> Map:
-    findings = Findings()
-    settings = as_layer(read_settings(text, _place(), findings), findings)
-    findings.raise_problems()
-    return settings
+    return parse_settings(text, _place())
 
 
 def _validated(kind: Any, settings: Map, key: str) -> Any:
@@ -103,18 +93,4 @@ def _with_accounts(text: str, accounts: Sequence[Account]) -> str:
         {key: value for key, value in to_data(account).items() if value is not None} for account in accounts
     ]
     section = yaml.safe_dump({"accounts": listed}, sort_keys=False, allow_unicode=True) if listed else ""
-    before = _settings(text)
-    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
-    start = end = len(lines)
-    if "accounts" in before:
-        start = (before.places["accounts"].line or 1) - 1
-        later = [place.line - 1 for place in before.places.values() if place.line and place.line - 1 > start]
-        end = min(later, default=len(lines))
-        while lines[end - 1].strip()[:1] in ("", "#"):
-            end -= 1
-    edited = "".join([*lines[:start], section, *lines[end:]])
-    with suppress(UsageError):
-        after = _settings(edited)
-        if after.without("accounts") == before.without("accounts") and after.get("accounts", []) == listed:
-            return edited
-    raise UsageError(f"{config_path()} is laid out in a way that cannot be edited safely. Edit it by hand.")
+    return with_sections(text, _place(), {"accounts": section})

@@ -25,6 +25,7 @@ class Front(Flag):
     SCHEDULE = auto()
     REVIEW = auto()
     DOCTOR = auto()
+    SETUP = auto()
     EVAL = auto()
     """`orchestra test`, `compare` and `bench`."""
     MCP = auto()
@@ -72,17 +73,18 @@ class RunOption:
 
 _START = Front.RUN | Front.SCHEDULE
 _COMMANDS = _START | Front.REVIEW | Front.DOCTOR
+_WITH_SETUP = _COMMANDS | Front.SETUP
 _FORMS = Front.WEB | Front.TUI
 
 RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "issue", int, Front.RUN, "Take the goal from this issue and its comments.", metavar="N", minimum=1
     ),
-    RunOption("config", Path, _COMMANDS, "A team file to use instead of the repository's.", is_local=True),
+    RunOption("config", Path, _WITH_SETUP, "A team file to use instead of the repository's.", is_local=True),
     RunOption(
         "repo",
         str,
-        _COMMANDS | Front.EVAL,
+        _WITH_SETUP | Front.EVAL,
         "The repository.",
         metavar="PATH|URL",
         default="this one",
@@ -91,7 +93,7 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "base",
         str,
-        _COMMANDS | Front.MCP | Front.WEB,
+        _WITH_SETUP | Front.MCP | Front.WEB,
         "The branch or commit to start from, if not HEAD.",
         metavar="REF",
         label="Start from",
@@ -99,7 +101,7 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "model",
         str,
-        _COMMANDS | Front.MCP | _FORMS,
+        _WITH_SETUP | Front.MCP | _FORMS,
         "The team's model, as provider/name.",
         metavar="PROVIDER/NAME",
         flag_help="The team's model, or `manual` to type its replies yourself. Several models, separated by"
@@ -109,7 +111,7 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "account",
         str,
-        _COMMANDS | Front.EVAL | Front.MCP | _FORMS,
+        _WITH_SETUP | Front.EVAL | Front.MCP | _FORMS,
         "The account whose key and limits to use.",
         metavar="ID",
         resume_help="Switch to this account.",
@@ -140,26 +142,35 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
         flag="--check",
     ),
     RunOption(
-        "sandbox", str, _COMMANDS | Front.EVAL, "docker, bubblewrap, or host (not isolated).", metavar="KIND"
+        "sandbox",
+        str,
+        _WITH_SETUP | Front.EVAL,
+        "docker, bubblewrap, or host (not isolated).",
+        metavar="KIND",
     ),
     RunOption(
-        "image", str, _COMMANDS | Front.EVAL, "The sandbox's image, or a Dockerfile's path.", metavar="NAME"
+        "image", str, _WITH_SETUP | Front.EVAL, "The sandbox's image, or a Dockerfile's path.", metavar="NAME"
     ),
     RunOption(
         "network",
         str,
-        _COMMANDS | Front.EVAL,
+        _WITH_SETUP | Front.EVAL,
         "The sandbox's network access: none, setup, all, or extra hosts separated by commas.",
         metavar="POLICY",
     ),
     RunOption(
-        "env", dict, _COMMANDS, "Environment variables for the sandbox.", metavar="KEY[=VALUE]", is_local=True
+        "env",
+        dict,
+        _WITH_SETUP,
+        "Environment variables for the sandbox.",
+        metavar="KEY[=VALUE]",
+        is_local=True,
     ),
-    RunOption("include_dirty", bool, _COMMANDS | Front.MCP, "Include uncommitted changes.", is_local=True),
+    RunOption("include_dirty", bool, _WITH_SETUP | Front.MCP, "Include uncommitted changes.", is_local=True),
     RunOption(
         "trust",
         bool,
-        _COMMANDS | Front.EVAL,
+        _WITH_SETUP | Front.EVAL,
         "Allow repository settings that reach outside the sandbox.",
         is_local=True,
     ),
@@ -178,7 +189,7 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "max_budget",
         float,
-        _START | Front.REVIEW | Front.MCP | _FORMS,
+        _START | Front.SETUP | Front.REVIEW | Front.MCP | _FORMS,
         "The most to spend, in US dollars.",
         metavar="USD",
         default="10",
@@ -217,6 +228,14 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
         "Whether a reviewer reads the change.",
         flag="--no-auto-review",
         flag_help="Skip the review of the change against the goal.",
+    ),
+    RunOption(
+        "auto_setup",
+        bool,
+        _START | Front.SETUP,
+        "Whether an agent works out the setup and checks where the rules cannot.",
+        flag="--no-auto-setup",
+        flag_help="Start no agent to work out the setup and checks.",
     ),
     RunOption(
         "approve_plan",

@@ -46,5 +46,7 @@ class RunRequest:
     """The branch that holds `start`. The run adds its commits there."""
     base_branch: str | None = None
     """The branch to open the pull request against, if `base` is a commit."""
+    setup_only: bool = False
+    """For `orchestra setup`: the run ends once it has chosen a recipe."""
     trust: bool = False
     label: str = ""

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from orchestra.config.load import LoadedTeam, load_team
 from orchestra.config.risks import Risk
 from orchestra.config.run_request import RunRequest
+from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
-from orchestra.environment.detect import resolve
+from orchestra.environment.detect import detect
+from orchestra.environment.settings import EnvironmentSettings
 from orchestra.models.pricing import lowered_prices
 from orchestra.repo.repository import Repository
 from orchestra.repo.submodules import untrusted_addresses
@@ -40,20 +42,25 @@ def resolve_settings(
         plugins=[name for given in (*extensions.plugins.values(), extensions.models) for name in given],
     )
     team = loaded.team
-    environment = resolve(
-        files,
+    environment = environment_settings(team).applied_to(detect(files), files)
+    risks = [*loaded.risks, *loaded.price_risks(lowered_prices(team.prices, home, loaded.own.prices))]
+    if team.sandbox in (None, "docker"):
+        risks += loaded.image_risks(environment, files)
+    return RunSettings(loaded, environment, [*risks, *address_risks(repository, base)])
+
+
+def environment_settings(team: Team) -> EnvironmentSettings:
+    """Return what a trusted team's settings say of its environment."""
+    return EnvironmentSettings(
         image=team.image,
         setup=team.setup,
         checks=team.checks,
+        formatters=team.formatters,
         packages=team.packages,
         services=team.services,
         env={name: value for name, value in team.env.items() if value is not None},
         trusted=True,
     )
-    risks = [*loaded.risks, *loaded.price_risks(lowered_prices(team.prices, home, loaded.own.prices))]
-    if team.sandbox in (None, "docker"):
-        risks += loaded.image_risks(environment, files)
-    return RunSettings(loaded, environment, [*risks, *address_risks(repository, base)])
 
 
 def address_risks(repository: Repository, base: str) -> list[Risk]:

@@ -216,6 +216,12 @@ class Team(ModelSettings, Group):
         default=None, description="Commands that install dependencies. Else detected."
     )
     checks: Commands | None = Field(default=None, description="Commands that must pass. Else detected.")
+    formatters: dict[Word, Word] | None = Field(
+        default=None, description="By glob, the command that formats the changed files. Else detected."
+    )
+    auto_setup: bool = Field(
+        default=True, description="Whether an agent works out the setup and checks where the rules cannot."
+    )
     check_timeout: Seconds = Field(default=1800, description="How long each check may take.")
     known_failures: Commands = Field(default=(), description="Tests that may go on failing.")
     services: Services = Field(

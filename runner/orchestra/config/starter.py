@@ -14,8 +14,10 @@ from orchestra.config.library import BUILT_IN
 from orchestra.config.located import Findings, Location, plain
 from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment, Service
-from orchestra.core.text import one_line
 
+_RECIPE = """\
+# A run works out the setup and checks, and proves them. `orchestra setup --save` writes them down, or set your own:
+"""
 _MORE = """\
 # Without these, Orchestra takes the first provider that has a key, and stops at $10.
 # model: anthropic/claude-sonnet-5-5
@@ -34,15 +36,9 @@ def settings_file(root: Path) -> str | None:
 
 
 def starter_settings(environment: Environment, services: Sequence[Service]) -> str:
-    """Return the detected settings as YAML, with the reason for each as a comment."""
-    parts = []
-    for key, commands in (("setup", environment.setup), ("checks", environment.checks)):
-        if commands:
-            reason = one_line(environment.reasons.get(key, ""), 300)
-            parts.append(f"# Detected: {reason}\n{to_yaml({key: list(commands)})}")
-    if not environment.checks:
-        parts.append('# No tests were found. Until there are checks, every result is "not verified".\n')
-        parts.append("# checks: [make test]\n")
+    """Return the first settings as YAML. The setup and checks are only a comment, since nobody has tried them."""
+    found = {"setup": list(environment.setup), "checks": list(environment.checks) or ["make test"]}
+    parts = [_RECIPE, textwrap.indent(to_yaml({key: value for key, value in found.items() if value}), "# ")]
     if services:
         entries = [{key: value for key, value in to_data(service).items() if value} for service in services]
         parts.append("# From the Compose file. Remove any that the checks do not need.\n")

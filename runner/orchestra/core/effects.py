@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from orchestra.core.environment import Environment
 from orchestra.core.messages import Reply, ToolResult
 from orchestra.core.payload import Payload
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
@@ -11,6 +12,13 @@ from orchestra.core.tool import ToolSpec
 
 class Effect(Payload):
     """The result of an action that a resumed run reads from the journal instead of repeating."""
+
+
+@dataclass(frozen=True)
+class EnvironmentChosen(Effect, kind="environment"):
+    """The runner chose the recipe that the run uses, in place of the one that it was created with."""
+
+    environment: Environment
 
 
 @dataclass(frozen=True)

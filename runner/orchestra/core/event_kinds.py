@@ -18,6 +18,7 @@ EventPayload = (
     | effects.CodeRan
     | effects.Committed
     | effects.Compacted
+    | effects.EnvironmentChosen
     | effects.Heard
     | effects.Judged
     | effects.Kept
@@ -52,7 +53,7 @@ _BY_KIND: dict[str, type[EventPayload]] = {cls.kind: cls for cls in get_args(Eve
 # A subclass shares its parent's kind, and is recognised by a field that only it has.
 _SUBCLASSES: dict[type, dict[str, type[EventPayload]]] = {
     notes.ProgressNote: {"check": notes.CheckProgress, "epoch": notes.WorkerAssigned},
-    notes.WarningNote: {"publishing": notes.PublishWarning},
+    notes.WarningNote: {"publishing": notes.PublishWarning, "packages": notes.PackagesAdded},
 }
 
 

@@ -69,6 +69,11 @@ class OrchestraHome:
         return self.root / "cache" / "checks"
 
     @property
+    def recipes(self) -> Path:
+        """Each repository's recipe that proved itself."""
+        return self.root / "recipes"
+
+    @property
     def price_cache(self) -> Path:
         """Model prices that have been looked up."""
         return self.root / "prices.json"

@@ -87,6 +87,13 @@ class PublishWarning(WarningNote):
 
 
 @dataclass(frozen=True)
+class PackagesAdded(WarningNote):
+    """An agent added system packages to the run's environment."""
+
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Publishing(Payload, kind="publishing"):
     """The runner is about to push `commit`."""
 

@@ -74,6 +74,8 @@ class RunSpec(Payload, kind="run_created"):
     """Where the remote's base branch stood at the start, which shows whether a commit is removed from it."""
     allowed_local: tuple[str, ...] = ()
     """The commits from before the run that the user agreed to publish, with `--allow-local`."""
+    setup_only: bool = False
+    """For `orchestra setup`: the run ends once it has chosen a recipe."""
     verdict_version: int = 1
     """The rules that the run began under, which decide the order of its steps. In version 1, only failed
     checks went back to the team, and there was no review."""

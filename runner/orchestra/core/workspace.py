@@ -88,6 +88,10 @@ class Workspace(Protocol):
 class Workspaces(Protocol):
     """Opens a run's workspaces."""
 
+    @property
+    def setup_failures(self) -> Mapping[str, str]:
+        """The error of each setup command that has failed on the base, where that did not stop the run."""
+
     def open(self, name: str, commit: str, *, for_checks: bool = False) -> Workspace:
         """Return a workspace with the files of `commit`, in a sandbox of its own. Nothing starts yet.
 

@@ -1,27 +1,26 @@
 """Works out a project's environment from its files and the user's settings."""
 
 import os
-import posixpath
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from orchestra.core.environment import Environment, Service
-from orchestra.core.errors import Problem, UsageError
+from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
 from orchestra.environment.devcontainer import detect_devcontainer
 from orchestra.environment.languages.language import Toolchain
 from orchestra.environment.languages.registry import LANGUAGES
 from orchestra.environment.project import Project
-from orchestra.environment.services import IMAGE_NAME, connection_variables, expand_services
 
 BASE_IMAGE_VARIABLE = "ORCHESTRA_BASE_IMAGE"
-_FROM_SETTINGS = "set in the settings"
-_PACKAGE_NAME = re.compile(r"[A-Za-z0-9][\w.+:=~-]{0,200}", re.A)
+
+
+def recipes(files: FileTree) -> list[Environment]:
+    """Return the environments that the project's own files suggest, in the order to try them. Never empty."""
+    return [detect(files)]
 
 
 def detect(files: FileTree) -> Environment:
-    """Return the environment that the project's own files call for."""
+    """Return the environment that the project's manifests call for. Every run asks this, so it has to be quick."""
     project = Project(files)
     found = {language.index: toolchain for language in LANGUAGES if (toolchain := language.detect(project))}
     tested = {index: toolchain for index, toolchain in found.items() if toolchain.checks}
@@ -43,51 +42,17 @@ def detect(files: FileTree) -> Environment:
         ),
         indexes=tuple(indexes),
         setup_is_detected=True,
+        linters=tuple(linter for toolchain in toolchains for linter in toolchain.linters),
+        packages=tuple(package for toolchain in toolchains for package in toolchain.packages),
+        env={name: value for toolchain in toolchains for name, value in toolchain.env.items()},
+        source="rules",
+        stage="detected",
         reasons={
             **chosen.reasons,
             "setup": _join_reasons([*(toolchain.setup_reason for toolchain in toolchains), *passed_over]),
             "checks": _join_reasons(toolchain.checks_reason for toolchain in toolchains),
         },
     )
-
-
-def resolve(
-    files: FileTree,
-    *,
-    image: str | None = None,
-    setup: Sequence[str] | None = None,
-    checks: Sequence[str] | None = None,
-    packages: Sequence[str] | None = None,
-    services: Sequence[Service | str] | None = None,
-    env: Mapping[str, str] | None = None,
-    trusted: bool = False,
-) -> Environment:
-    """Return the detected environment, with the user's settings in place of what was detected.
-
-    None means unset. `trusted` says that the user vouches for the image.
-    """
-    found = detect(files)
-    if image is not None:
-        found = replace(found, image=image.strip(), only_if_present=False)
-        found = replace(found, build_context=None, build_args={}, build_target=None)
-    settings = {"image": image, "setup": setup, "checks": checks}
-    sidecars = expand_services(services or ())
-    environment = replace(
-        found,
-        trusted=trusted,
-        setup=found.setup if setup is None else tuple(setup),
-        setup_is_detected=setup is None,
-        indexes=found.indexes if setup is None or setup else (),
-        checks=found.checks if checks is None else tuple(checks),
-        programs=() if setup is not None and checks is not None and image is not None else found.programs,
-        packages=tuple(packages or ()),
-        services=sidecars,
-        env={**connection_variables(sidecars), **(env or {})},
-        reasons=found.reasons | {key: _FROM_SETTINGS for key, value in settings.items() if value is not None},
-    )
-    if problems := _problems(environment, files):
-        raise UsageError(*problems)
-    return replace(environment, dependency_files=_dependency_files(environment, files))
 
 
 def setup_after_change(
@@ -141,28 +106,3 @@ def _join_reasons(reasons: Iterable[str]) -> str:
     return (
         "; ".join(reasons) or f"no project in a known language ({known}) was found at the repository's root"
     )
-
-
-def _problems(environment: Environment, files: FileTree) -> list[Problem]:
-    problems = [
-        Problem(f"{name!r} is not the name of a system package.", "Give one name per entry of `packages`.")
-        for name in environment.packages
-        if not _PACKAGE_NAME.fullmatch(name)
-    ]
-    source = f"({environment.reasons['image']})"
-    if dockerfile := environment.dockerfile:
-        if files.read(posixpath.normpath(dockerfile)) is None:
-            cause = f"The Dockerfile {dockerfile!r} {source} is not in the repository."
-            problems.append(Problem(cause, "Commit it, or set `image` to a path from the repository's root."))
-    elif environment.image is not None and not IMAGE_NAME.fullmatch(environment.image):
-        cause = f"{environment.image!r} {source} is not an image's name."
-        problems.append(Problem(cause, "Set `image` to one such as `python:3.12`, or to `./Dockerfile`."))
-    return problems
-
-
-def _dependency_files(environment: Environment, files: FileTree) -> tuple[str, ...]:
-    """Return the detected dependency files, and every file that a setup command names."""
-    words = {posixpath.normpath(word) for word in re.findall(r"[\w./@+-]+", " ".join(environment.setup))}
-    if "make" in words:
-        words.add("Makefile")
-    return tuple(sorted({*environment.dependency_files, *words.intersection(files.paths())}))

@@ -9,7 +9,7 @@ import shlex
 import tarfile
 import tempfile
 from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,6 +60,19 @@ def prepare_image(environment: Environment, files: FileTree, progress: Callable[
         ) from error
     except SandboxError as error:
         raise RunFailed(inert(str(error))) from error
+
+
+def describe_image(environment: Environment) -> str:
+    """Return the name of the image that the sandboxes are really made from. It may ask the engine."""
+    image = environment.image
+    if image and environment.only_if_present:
+        from orchestra_sandbox.backends.engine import connect
+        from orchestra_sandbox.images import find
+
+        with suppress(SandboxError), closing(connect()) as client:
+            image = image if find(client.api, image) else None
+    name = image or os.environ.get(BASE_IMAGE_VARIABLE) or _default_base()
+    return f"{name} with {', '.join(environment.packages)}" if environment.packages else name
 
 
 def own_dockerfile() -> bytes:

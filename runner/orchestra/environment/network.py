@@ -17,9 +17,10 @@ from orchestra_sandbox.network.policy import authority
 
 BUNDLE_PATH = ".orchestra/ca-bundle.pem"
 _SERVED_DOMAIN = "orchestra.internal"
+GENERAL_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _BUNDLE_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
-    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
+    *GENERAL_BUNDLE_VARIABLES,
+    *("PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _GO_CHECKSUMS = "sum.golang.org"

@@ -10,20 +10,22 @@ from orchestra.core.environment import Environment
 from orchestra.core.errors import RunFailed
 from orchestra.core.text import inert
 from orchestra.environment.languages.registry import LANGUAGES
-from orchestra.environment.network import HostNetwork
+from orchestra.environment.network import GENERAL_BUNDLE_VARIABLES, HostNetwork
 from orchestra_sandbox.sandbox import Sandbox
 
 _HERE = Path(__file__).parent
 _SHIMMED = ("python", "python3", "pip", "pip3", "uv", "poetry", "pipenv", "corepack", "pnpm", "yarn")
 # The shims come first, because a project may install uv or Poetry into its own environment.
 _PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
+_JAVASCRIPT = re.compile(r"\b(?:npm|npx|pnpm|yarn|bun|node|jest|vitest)\b")
 _SECONDS = 120
 
 
-async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -> None:
+async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork, *, reaches_more: bool) -> None:
     """Install the package managers' shims and settings in a new sandbox, and fill `sandbox.env`.
 
     Call it after each launch and before any setup. It writes only under the sandbox's home folder.
+    `reaches_more` says that the user lets commands reach other hosts than setup does.
     """
     home = sandbox.paths.home
     files = {
@@ -40,9 +42,15 @@ async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -
         )
     # An image's packages were put there for the project. A host's would hide what the setup forgot.
     inherits = sandbox.kind == "docker" or not environment.setup
+    network = host.variables(home)
+    if "pypi" in environment.indexes and not reaches_more:
+        # The tests of Python's HTTP libraries fail with these. Setup and the package managers still get them.
+        network = {name: value for name, value in network.items() if name not in GENERAL_BUNDLE_VARIABLES}
+    # JavaScript's test runners would watch for changes. Other projects take `CI` to promise services and secrets.
+    commands = " ".join([*environment.programs, *environment.setup, *environment.checks])
     sandbox.env.update(
         {
-            "CI": "true",  # Test runners that would watch for changes run once.
+            **({"CI": "true"} if "npm" in environment.indexes or _JAVASCRIPT.search(commands) else {}),
             **{
                 name: re.sub("^~", lambda _: home, value)
                 for language in LANGUAGES
@@ -50,10 +58,17 @@ async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork) -
             },
             "PATH": ":".join([*(f"{home}/{folder}" for folder in _PATH), sandbox.search_path]),
             "ORCHESTRA_PYTHON_PACKAGES": "inherited" if inherits else "isolated",
-            **host.variables(home),
+            **network,
             **environment.env,
         }
     )
+
+
+def setup_variables(sandbox: Sandbox, host: HostNetwork) -> dict[str, str]:
+    """Return the certificate variables that `equip` kept from other commands."""
+    return {
+        name: value for name, value in host.variables(sandbox.paths.home).items() if name not in sandbox.env
+    }
 
 
 async def _run(sandbox: Sandbox, command: str) -> str:

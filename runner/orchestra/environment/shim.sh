@@ -110,6 +110,9 @@ case $name in
         exit ;;
     uv | poetry | pipenv)
         use_venv
+        if [ -n "${PIP_CERT-}" ]; then
+            export SSL_CERT_FILE="${SSL_CERT_FILE:-$PIP_CERT}" REQUESTS_CA_BUNDLE="${REQUESTS_CA_BUNDLE:-$PIP_CERT}"
+        fi
         export UV_PROJECT_ENVIRONMENT="${UV_PROJECT_ENVIRONMENT:-$venv}"
         python_tool ;;
     corepack)

@@ -14,7 +14,7 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.messages import Reply, Stop, ToolCall, Usage
-from orchestra.environment.detect import resolve
+from orchestra.environment.detect import detect
 from orchestra.environment.image import prepare_image
 from orchestra.journal.scope import key_of
 from orchestra.records.divergence import Divergence, files_differ
@@ -77,7 +77,7 @@ def _sandbox(repository: Repository, say: Callable[[str], None]) -> str:
     try:
         asyncio.run(launch.check("docker"))
         files = repository.files(repository.resolve())
-        prepare_image(resolve(files), files, say)
+        prepare_image(detect(files), files, say)
     except (SandboxUnavailable, OrchestraError) as error:
         say(f"{error}\nThe demo's commands are fixed and harmless, so it runs unisolated, on this machine.")
         return "host"

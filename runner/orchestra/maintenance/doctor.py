@@ -24,15 +24,16 @@ from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.workspace import Workspaces
 from orchestra.journal.store import new_id
 from orchestra.maintenance import doctor_live
+from orchestra.maintenance.setup import try_environment
 from orchestra.proof.feedback import listed
 from orchestra.proof.results import CheckRun
-from orchestra.proof.run_checks import run_checks
 from orchestra.publish.destination import Destination, destination_of
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
 from orchestra.runs.preflight import uses_sandbox
+from orchestra.runs.prepare import base_commit
 from orchestra.runs.resources import host_variables, model_pool, open_workspaces, unchecked_pool
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
@@ -141,19 +142,26 @@ class Doctor:
         return f"started, and ran a command in its clone ({kind})"
 
     async def _try_setup(self, repository: Repository, settings: RunSettings, kind: str) -> list[Diagnostic]:
-        team, environment = settings.loaded.team, settings.environment
-        try:
-            async with self._workspaces(repository, team, environment, kind) as workspaces:
-                runs = await run_checks(
-                    workspaces,
-                    self.base,
-                    environment.checks,
-                    timeout=team.check_timeout,
-                    redactor=self._redact,
-                )
-        except RunFailed as error:
-            return [Diagnostic("Setup", False, str(error))]
-        return [Diagnostic("Setup", True, "worked"), *map(_check_diagnostic, runs)]
+        def say(text: str) -> None:
+            self._progress(self._without_secrets(text))
+
+        trial = await try_environment(
+            repository, self.base, settings, kind, self._request.env, self._home, say
+        )
+        recipe = trial.recipe
+        if not trial.setup_worked:
+            return [Diagnostic("Setup", False, trial.log or trial.problem)]
+        worked = f"worked: {'; '.join(recipe.setup)}" if recipe.setup else "nothing to install"
+        found = [Diagnostic("Setup", True, worked)]
+        # A linter's old findings fail no run.
+        found += (
+            replace(_check_diagnostic(run), required=run.command in recipe.test_checks) for run in trial.runs
+        )
+        if trial.problem:
+            remedy = "Run `orchestra setup`, or set `setup` and `checks`."
+            return [*found, Diagnostic("Recipe", False, f"{trial.problem} {remedy}")]
+        proven = Diagnostic("Recipe", True, f"from the {recipe.source}; its tests notice broken code")
+        return found if recipe.source == "settings" else [*found, proven]
 
     @asynccontextmanager
     async def _workspaces(
@@ -185,9 +193,7 @@ class Doctor:
 
     def _repository(self) -> str:
         repository, request = Repository.open(self._request.repo, self._home), self._request
-        self.base = (
-            repository.commit_dirty() if request.include_dirty else repository.resolve(request.base or "HEAD")
-        )
+        self.base = base_commit(request, repository)
         self.repository = repository
         unseen = repository.is_dirty() and not request.include_dirty
         return (
@@ -208,6 +214,10 @@ class Doctor:
                 f"{team.topology}: {', '.join(agent.id for agent in team.all_agents())}",
                 f"setup: {'; '.join(environment.setup) or 'none'}",
                 f"checks: {'; '.join(environment.checks) or 'none, so changes will not be verified'}",
+                *(
+                    ["A run tries what the project's CI does too, and takes what works."]
+                    * (environment.stage == "detected")
+                ),
                 *settings.loaded.warnings,
             ]
         )

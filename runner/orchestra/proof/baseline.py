@@ -1,6 +1,7 @@
 """Runs the checks on the base, in the background while the team works."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from orchestra.proof.cache import BaseCache
@@ -11,7 +12,10 @@ from orchestra.proof.results import CheckRun
 class Baseline:
     """The base's results. A failure counts only once it has been seen twice, in two sandboxes."""
 
-    def __init__(self, runner: CheckRunner, commit: str, cache: BaseCache) -> None:
+    def __init__(
+        self, runner: CheckRunner, commit: str, cache: BaseCache, setup_failed: Callable[[], bool]
+    ) -> None:
+        self._setup_failed = setup_failed
         self._runner = runner
         self._commit = commit
         self._cache = cache
@@ -38,7 +42,9 @@ class Baseline:
     async def _load_or_run(self) -> dict[str, CheckRun]:
         if cached := await asyncio.to_thread(self._cache.load):
             return cached
-        runs = await self._runner.run("base", self._commit)
+        runs = await asyncio.to_thread(self._cache.first_run.load) or await self._runner.run(
+            "base", self._commit
+        )
         failed = {
             command: run
             for command, run in runs.items()
@@ -50,7 +56,8 @@ class Baseline:
         again = await self._runner.run("base-again", self._commit, unsure, watch=True)
         for command, run in failed.items():
             runs[command] = _seen_twice(run, again.get(command) or alone[command], alone.get(command))
-        if all(run.exit_code is not None for run in (*runs.values(), *again.values())):
+        finished = all(run.exit_code is not None for run in (*runs.values(), *again.values()))
+        if finished and not self._setup_failed():
             await asyncio.to_thread(self._cache.save, runs)
         return runs
 

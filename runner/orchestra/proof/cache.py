@@ -8,8 +8,10 @@ from pathlib import Path
 
 from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import from_data, to_json
+from orchestra.core.environment import Environment
 from orchestra.core.home import OrchestraHome
 from orchestra.proof.results import CheckRun
+from orchestra.repo.checkpoints import CheckpointRepo
 
 FORMAT = 4
 MAX_AGE_SECONDS = 7 * 24 * 3600
@@ -20,7 +22,28 @@ class BaseCache:
 
     def __init__(self, home: OrchestraHome, *identity: object) -> None:
         key = hashlib.sha256(to_json([FORMAT, *identity]).encode()).hexdigest()
+        self._home = home
         self._path = home.check_cache / f"{key}.json"
+
+    @classmethod
+    def of(
+        cls, home: OrchestraHome, checkpoints: CheckpointRepo, where: str, environment: Environment
+    ) -> "BaseCache":
+        """Return the entry for a run's base. `where` says what else decides a result, such as the sandbox's kind."""
+        notes = {"reasons", "origins", "linters", "formatters", "source", "stage", "doubt"}
+        settings = {key: value for key, value in vars(environment).items() if key not in notes}
+        return cls(
+            home,
+            checkpoints.base,
+            where,
+            settings,
+            checkpoints.visible_past() if environment.checks else None,
+        )
+
+    @property
+    def first_run(self) -> "BaseCache":
+        """The entry for a single run of the same checks, whose failures have yet to be seen again."""
+        return BaseCache(self._home, self._path.name)
 
     def load(self) -> dict[str, CheckRun] | None:
         """Return the results, or None if they are missing, expired or damaged."""

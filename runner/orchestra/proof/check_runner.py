@@ -22,6 +22,7 @@ _SIDES = {
     "base": "the base",
     "base-again": "the base, again",
     "base-alone": "the base, each failing test alone",
+    "broken": "code that is broken on purpose",
     "head": "the change",
     "head-again": "the change, again in case it is flaky",
     "head-alone": "the change, each failing test alone",

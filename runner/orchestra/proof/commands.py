@@ -1,5 +1,6 @@
 """Reads a check's command line, and rewrites it so that its test runners report each test."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Collection, Sequence
@@ -17,6 +18,12 @@ _LINTER = re.compile(
 def split_steps(command: str) -> list[str]:
     """Return the simple commands of a command line or script, with their spaces normalised."""
     return [step for part in re.split(r"&&|\|\||[;\n]", command) if (step := " ".join(part.split()))]
+
+
+def folder_of(command: str) -> str:
+    """Return the folder that a command first moves to, with a final slash, or "" if it stays at the root."""
+    moved = re.match(r"\(?cd +(['\"]?)(.+?)\1 *&&", command)
+    return f"{posixpath.normpath(moved[2])}/".removeprefix("./") if moved else ""
 
 
 def runners_in(command: str) -> list[TestRunner]:

@@ -17,6 +17,13 @@ _ABOUT = (
     r"(?:^|[.;:!] )(?:why )?{filler}(?:some |several )?(?:{what}) (?:is |are |has |have |keeps? )?(?:still |now )?"
     r"(?:fail(?:s|ed|ing)?|red|broken)\b",
 )
+_SETUP = re.compile(
+    r"\b(?:install\w*|set[- ]?up|dependenc\w+|requirements|lock ?file|packaging|pyproject|builds?|environment"
+    r"|ci|npm|pip|poetry|uv)\b"
+)
+_BROKEN = re.compile(
+    r"\b(?:fix|mend|repair|fail\w*|broken?|breaks|errors?|conflict\w*|missing|cannot|no longer|not|again|works?)\b|n't"
+)
 _NAME = r"[A-Za-z_]\w*(?:(?:\.|::)[A-Za-z_]\w*)*"
 _LOOKS_LIKE_CODE = re.compile(r"[a-z\d]_|_[a-z]|[a-z\d][A-Z]|\w(?:\.|::)\w")
 
@@ -36,6 +43,12 @@ class Goal:
     @cached_property
     def is_about_failing_lint(self) -> bool:
         return self._is_about(f"{_LINT}|{_ALL}")
+
+    @cached_property
+    def is_about_setup(self) -> bool:
+        """Whether one of its sentences says that installing or building the project is broken."""
+        sentences = re.split(r"[.!?]\s|\n", self._text.lower())
+        return any(_SETUP.search(sentence) and _BROKEN.search(sentence) for sentence in sentences)
 
     def _is_about(self, what: str) -> bool:
         text = re.sub(r"[ \t`*]+", " ", self._text.lower().replace("\r", ""))

@@ -84,7 +84,15 @@ class _CheckVerdict:
         comparable = only_lints(head.command) or some_test_passes
         self._old_findings = len(head.findings or ()) - len(comparison.new_findings)
         self._findings_excused = comparable and accounted_for and not self._asks_for_findings()
-        self.reason = self._reason()
+        self._never_starts = (
+            relevance.setup_is_excused
+            and not self._goal.is_about_failing_tests
+            and all(
+                run.exit_code and not (run.findings or run.passing or run.having("failed"))
+                for run in (base, head)
+            )
+        )
+        self.reason = "" if self._never_starts else self._reason()
 
     def _with(self, *relations: Relation) -> set[str]:
         return {name for name, relation in self._relations.items() if relation in relations}
@@ -180,6 +188,10 @@ class _CheckVerdict:
                 "unchecked",
                 f"`{command}` fails on old test failures, so {self.head.hidden_steps} may have failed or not"
                 " run. Give each step its own check.",
+            )
+        if self._never_starts:
+            yield Flag(
+                "unchecked", f"`{command}` cannot run on the base or on the change, since the setup fails."
             )
         if self.reason == _NO_TEST_PASSED:
             yield Flag("tests_prove_nothing", f"No test passed in `{command}`.")

@@ -34,6 +34,8 @@ class Relevance:
     known_failures: Sequence[str] = ()
     must_pass: Sequence[str] = ()
     runs_changed_line: Callable[[str], bool | None] = lambda test: None
+    setup_is_excused: bool = False
+    """Whether the setup fails on the base too, and the goal is not to repair it."""
 
     def relation(self, name: str, comparison: Comparison, *, proven: bool) -> Relation:
         """Return how a test that fails on both sides relates to the change.

@@ -55,7 +55,7 @@ class Verification:
         self._old = Side.of(checkpoints.files(base), self._changed)
         self._new = Side.of(checkpoints.files(commit), self._changed)
 
-    async def run(self, flags: Sequence[Flag]) -> Proof:
+    async def run(self, flags: Sequence[Flag], setup_is_excused: Callable[[], bool]) -> Proof:
         """Run everything, and return the proof. `flags` are those that reading the change raised."""
         self._baseline.start()
         async with background() as start:
@@ -80,7 +80,7 @@ class Verification:
             crossing.cancel()
             comparisons = await self._with_tests_alone(self._compare(base, head, crossings, found))
             measured = await _wait_for_measurement(measuring, plan, head)
-            return await asyncio.to_thread(self._proof, comparisons, measured, flags)
+            return await asyncio.to_thread(self._proof, comparisons, measured, flags, setup_is_excused())
 
     async def _plan(self, found: Definitions) -> MeasurementPlan:
         where = self._checkpoints, self._base, self._commit
@@ -154,7 +154,13 @@ class Verification:
         alone = await self._runner.run("head-alone", self._commit, chosen, alone=chosen)
         return [replace(comparison, alone=alone.get(comparison.head.command)) for comparison in comparisons]
 
-    def _proof(self, comparisons: Sequence[Comparison], measured: Measurement, read: Sequence[Flag]) -> Proof:
+    def _proof(
+        self,
+        comparisons: Sequence[Comparison],
+        measured: Measurement,
+        read: Sequence[Flag],
+        setup_is_excused: bool,
+    ) -> Proof:
         settings, files = self._settings, self._new.files
         relevance = Relevance(
             Goal(settings.goal),
@@ -164,6 +170,7 @@ class Verification:
             settings.known_failures,
             settings.must_pass,
             measured.runs_changed_line,
+            setup_is_excused,
         )
         found = judge(comparisons, relevance)
         fixed = {name for comparison in comparisons for name in comparison.fixed}

@@ -1,13 +1,13 @@
 """The entry to `proof`: keeps the base's results for a whole run, and makes a `Verification` of each commit."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from orchestra.core.environment import Environment
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
-from orchestra.core.proof import Flag, Proof
+from orchestra.core.proof import Check, Flag, Proof
 from orchestra.core.secrets import REDACTED, Redactor
 from orchestra.core.text import inert
 from orchestra.core.workspace import Workspaces
@@ -15,7 +15,9 @@ from orchestra.proof import feedback
 from orchestra.proof.baseline import Baseline
 from orchestra.proof.cache import BaseCache
 from orchestra.proof.check_runner import CheckRunner
+from orchestra.proof.commands import only_lints
 from orchestra.proof.flags import inspect_change
+from orchestra.proof.goal import Goal
 from orchestra.proof.markers import files_with_new_markers
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verification import Verification
@@ -37,20 +39,34 @@ class CheckVerifier:
         note: Note,
         home: OrchestraHome,
         has_hidden: Callable[[], bool] = lambda: False,
+        recipe_doubt: Callable[[], Awaitable[str]] | None = None,
     ) -> None:
         """`identity` is whatever besides `environment` decides a result, such as the sandbox's kind.
 
-        `has_hidden` says whether the run has redacted anything.
+        `has_hidden` says whether the run has redacted anything, and `recipe_doubt` why its recipe does not
+        prove itself.
         """
         self._has_hidden = has_hidden
         self._checkpoints = checkpoints
         self._base = base
         self._settings = settings
         self._redactor = redactor
-        self._runner = CheckRunner(workspaces, environment.checks, settings.check_timeout, redactor, note)
-        past = checkpoints.visible_past() if environment.checks else None
-        cache = BaseCache(home, base, identity, replace(environment, reasons={}), past)
-        self._baseline = Baseline(self._runner, base, cache)
+        self._workspaces = workspaces
+        self._identity = identity
+        self._home = home
+        self._recipe_doubt = recipe_doubt
+        self._runner = CheckRunner(workspaces, (), settings.check_timeout, redactor, note)
+        self._baselines: list[Baseline] = []
+        self.use(environment)
+
+    def use(self, environment: Environment) -> None:
+        """Check in this environment from now on, the base too."""
+        self._runner = replace(self._runner, commands=environment.checks)
+        cache = BaseCache.of(self._home, self._checkpoints, self._identity, environment)
+        self._baseline = Baseline(
+            self._runner, self._base, cache, lambda: bool(self._workspaces.setup_failures)
+        )
+        self._baselines.append(self._baseline)
         self._base_failures: str | None = None
 
     def start(self) -> None:
@@ -59,7 +75,7 @@ class CheckVerifier:
             self._baseline.start()
 
     async def close(self) -> None:
-        await self._baseline.close()
+        await asyncio.gather(*(baseline.close() for baseline in self._baselines))
 
     def base_failures(self) -> str:
         """Return what fails on the base, as text for the team.
@@ -103,4 +119,20 @@ class CheckVerifier:
         settings = replace(self._settings, goal="\n\n".join([self._settings.goal, *follow_ups]))
         parts = self._runner, self._baseline, self._checkpoints, self._base, commit, settings
         verification = await asyncio.to_thread(Verification, *parts)
-        return await verification.run((await self.inspect(commit)).flags)
+        proof = await verification.run((await self.inspect(commit)).flags, self._is_excused_setup)
+        doubt = await self._recipe_doubt() if self._recipe_doubt else ""
+        if not doubt and self._is_excused_setup():
+            doubt = "The setup fails on the base."
+        if not doubt or commit == self._base or any(map(_goes_from_failing_to_passing, proof.checks)):
+            return proof
+        detail = f"{doubt} No test goes from failing to passing, so the checks do not vouch for the change."
+        return replace(proof, flags=(*proof.flags, Flag("unchecked", detail)))
+
+    def _is_excused_setup(self) -> bool:
+        """Return whether the setup fails on the base, and the goal is not to repair it."""
+        return bool(self._workspaces.setup_failures) and not Goal(self._settings.goal).is_about_setup
+
+
+def _goes_from_failing_to_passing(check: Check) -> bool:
+    as_a_whole = check.base == "failed" and check.head == "passed" and not only_lints(check.command)
+    return bool(check.fixed) or as_a_whole

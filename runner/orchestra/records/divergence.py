@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from orchestra.core.effects import ModelCalled, ToolUsed
+from orchestra.core.environment import SETUP_AGENT
 from orchestra.core.events import Event
 from orchestra.core.status import Status
 from orchestra.core.text import clip, one_line
@@ -47,6 +48,8 @@ def compare(
 ) -> ReplayResult:
     """Compare the events of a run and of its replay."""
     old, new = RunState.of(original), RunState.of(replayed)
+    # A replay is given the recipe, so it does not repeat the search for one.
+    original = [event for event in original if event.agent != SETUP_AGENT]
     result = ReplayResult(new.spec.id, new.status, old.spec.id, old.status)
     again = {event.key: event for event in replayed if event.key}
     start = old.spec.start.commit if old.spec.start else old.spec.base
@@ -112,7 +115,9 @@ def _files_at(replayed: dict[str, Event], event: Event) -> str | None:
 def _step_of(events: Sequence[Event], event: Event) -> tuple[int, str]:
     """Return the number of the step that led to an event, and a phrase for what was being done."""
     steps = list(
-        enumerate((step for step in events[: event.seq] if isinstance(step.payload, ModelCalled)), 1)
+        enumerate(
+            (step for step in events if step.seq <= event.seq and isinstance(step.payload, ModelCalled)), 1
+        )
     )
     own = [(number, step) for number, step in steps if step.path == event.path]
     if not own:

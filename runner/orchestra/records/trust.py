@@ -9,6 +9,7 @@ from orchestra.config.risks import Risk, environment_risks, price_risk, risks_of
 from orchestra.config.run_settings import address_risks
 from orchestra.config.user_limits import CEILINGS, loosened
 from orchestra.config.user_settings import user_settings
+from orchestra.core.effects import EnvironmentChosen
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
@@ -23,12 +24,16 @@ from orchestra.repo.repository import Repository
 def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHome) -> list[Risk]:
     """Return the settings that would reach past the sandbox or the user's limits if this run went on."""
     spec, team = RunSpec.of(events[0]), team_of(events)
-    environment = spec.environment
-    # The spec holds what is really used, and a forged one need not agree with its team.
-    used = {"image": environment.image, "services": environment.services}
-    risks = risks_of(team.model_copy(update=used | {"sandbox": spec.sandbox}))
+    risks = []
+    # The events hold what is really used, and forged ones need not agree with their team.
+    for environment in (
+        spec.environment,
+        *(chosen.environment for chosen in EnvironmentChosen.all_in(events)),
+    ):
+        used = {"image": environment.image, "services": environment.services}
+        risks += risks_of(team.model_copy(update=used | {"sandbox": spec.sandbox}))
+        risks += environment_risks(environment, repository.files(spec.base))
     risks += (risk for model in spec.models for risk in risks_of(with_model(team, model)))
-    risks += environment_risks(environment, repository.files(spec.base))
     own = user_settings(home, *CEILINGS)
     risks += (price_risk(name, team.prices[name]) for name in lowered_prices(team.prices, home, own.prices))
     risks += (risk for _, risk in loosened(team, own))

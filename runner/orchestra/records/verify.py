@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from orchestra.config.resolve import complete
 from orchestra.core.codec import to_data
-from orchestra.core.effects import Effect, Kept, Landed
+from orchestra.core.effects import Effect, EnvironmentChosen, Kept, Landed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
-from orchestra.core.notes import Publishing
+from orchestra.core.notes import PackagesAdded, Publishing
 from orchestra.core.old_events import upgrade
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Bill
@@ -59,6 +59,8 @@ def validate(record: Record, git: Git) -> None:
         with _errors_about(event):
             _check_event(event, run_state.spec)
             run_state.add(event)
+            if isinstance(event.payload, EnvironmentChosen | PackagesAdded):
+                _check_environment(run_state.spec)
     with _errors_about(first):
         complete(team_of(record.events))
         result_files(run_state)
@@ -73,6 +75,10 @@ def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
         plain = branch.isprintable() and not branch.startswith("-")
         valid = plain and not git("check-ref-format", f"refs/heads/{branch}", ok=(0, 1)).status
         _require(valid, f"`{branch}` is not a branch's name")
+    _check_environment(spec)
+
+
+def _check_environment(spec: RunSpec) -> None:
     environment = spec.environment
     paths = (spec.subfolder, environment.dockerfile, environment.build_context, *environment.dependency_files)
     for path in filter(None, paths):

@@ -245,9 +245,13 @@ class CheckpointRepo:
         as given.
         """
         theirs = self.files(other).entries
-        tree = self._edited_tree(
-            commit, {path: theirs.get(path) for path in paths} | self._stored(written or {})
-        )
+        ours = self.files(commit).entries if written else {}
+        # A file that is rewritten stays executable.
+        edits = {
+            path: TreeEntry("100755", entry.id) if path in ours and ours[path].mode == "100755" else entry
+            for path, entry in self._stored(written or {}).items()
+        }
+        tree = self._edited_tree(commit, {path: theirs.get(path) for path in paths} | edits)
         return self._plain_commit(tree, [commit], f"Take files from {other}")
 
     def _edited_tree(self, start: str | None, edits: Mapping[str, TreeEntry | None]) -> str:

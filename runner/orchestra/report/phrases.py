@@ -87,3 +87,11 @@ def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def unproven_recipe(problem: str) -> str:
+    """Return the warning for a run whose recipe does not prove itself."""
+    return (
+        f"No recipe proves itself. {problem} A change is verified only if it makes a failing test pass."
+        " Run `orchestra setup`, or set `setup` and `checks`."
+    )

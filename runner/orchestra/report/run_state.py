@@ -7,6 +7,7 @@ from typing import Any
 from orchestra.core.effects import (
     Announced,
     Committed,
+    EnvironmentChosen,
     Heard,
     Judged,
     Kept,
@@ -15,10 +16,12 @@ from orchestra.core.effects import (
     TaskEnded,
     Verified,
 )
+from orchestra.core.environment import Environment
 from orchestra.core.events import Event
 from orchestra.core.notes import (
     ArtifactWritten,
     NetworkRefused,
+    PackagesAdded,
     PlanWritten,
     Publishing,
     RunEnded,
@@ -111,6 +114,8 @@ class RunState:
         """Update the state with the run's next event."""
         self.seconds = event.elapsed
         self.spending.add(event)
+        if (environment := environment_after(self.spec.environment, event)) is not self.spec.environment:
+            self.spec = replace(self.spec, environment=environment)
         if event.path or isinstance(event.payload, Heard):
             self.earned = None
         self._add_note(event)
@@ -166,6 +171,16 @@ class RunState:
         self.review, self.no_review, self.accepted = judged.review, judged.no_review, judged.accepted
         proof = self._proofs.get(judged.proven or "")
         self.proof = proof and without_flags(proof, judged.accepted)
+
+
+def environment_after(environment: Environment, event: Event) -> Environment:
+    """Return the run's environment once this event has happened."""
+    match event.payload:
+        case EnvironmentChosen(environment=chosen):
+            return chosen
+        case PackagesAdded(packages=packages):
+            return replace(environment, packages=(*environment.packages, *packages))
+    return environment
 
 
 def is_conclusive(proof: Proof) -> bool:

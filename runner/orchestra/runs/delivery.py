@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -38,6 +38,7 @@ from orchestra.proof.verifier import CheckVerifier
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.report.commit_message import commit_message, subject
 from orchestra.report.run_state import RunState, without_flags
+from orchestra.runs.formatting import formatted
 from orchestra.workspace.left_out import CAUSES, describe
 
 _CHECKPOINT_SECONDS = 20
@@ -53,6 +54,7 @@ class Delivery:
         context: Context,
         verifier: CheckVerifier,
         setup_done: Callable[[], Awaitable[None]],
+        formatters: Callable[[], Mapping[str, str]],
     ) -> None:
         self._spec = spec
         self._services = context.services
@@ -62,6 +64,7 @@ class Delivery:
         self._checkpoints = context.services.checkpoints
         self._verifier = verifier
         self._setup_done = setup_done
+        self._formatters = formatters
         self.left_out = ""
         """Describes the team's files that the last result of `final_files` lacks."""
 
@@ -74,6 +77,7 @@ class Delivery:
         async def checkpoint() -> Checkpointed:
             await self._setup_done()
             await self._workspace.checkpoint(thorough=True)
+            await self._format()
             commit = self._spec.base if await self._adds_nothing() else self._workspace.head
             return Checkpointed(commit, await self._left_out())
 
@@ -82,6 +86,16 @@ class Delivery:
         )
         self.left_out = recorded.left_out
         return recorded.commit
+
+    async def _format(self) -> None:
+        """Run the project's formatters on the files that the team has changed."""
+        start, head = self._spec.start.commit if self._spec.start else self._spec.base, self._workspace.head
+        if start == head or not (formatters := self._formatters()):
+            return
+        if files := await formatted(self._services.workspaces, self._checkpoints, start, head, formatters):
+            commit = await asyncio.to_thread(self._checkpoints.with_files_from, head, head, (), files)
+            await self._workspace.restore(commit)
+            self._journal.note(ProgressNote(f"Formatted {listed(files)}"))
 
     async def _left_out(self) -> str:
         return await asyncio.to_thread(_describe_left_out, self._workspace, self._journal, self._checkpoints)

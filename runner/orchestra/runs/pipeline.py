@@ -1,5 +1,6 @@
 """The outline of a run, from its goal to a pull request.
 
+0. Unless the user set the checks, a recipe is chosen: the setup and checks that work on the base (`environment`).
 1. With `--approve-plan`, the team writes a plan, and the run waits until the user approves it.
 2. The team works on the task. Its change is checked and reviewed, and doubts go back to it (`rounds`).
 3. The change is committed to the run's branch and, with `--pr`, published (`delivery`).
@@ -11,6 +12,7 @@ recorded result instead of running, so the run quickly reaches the place where i
 
 from orchestra.agents.approval import get_plan_approved
 from orchestra.agents.prompt_files import prompt
+from orchestra.core.effects import TaskEnded
 from orchestra.core.status import Status
 from orchestra.proof.verdict import Work, status_of
 from orchestra.runs.rounds import Rounds
@@ -27,6 +29,8 @@ class Pipeline:
         self._context = run.context
         self._services = run.context.services
         self._delivery = run.delivery
+        self._environment = run.environment
+        self._reviewer = run.reviewer
         self._rounds = Rounds(run.spec, run.context, run.delivery, run.reviewer)
 
     async def run(self) -> Status:
@@ -39,6 +43,9 @@ class Pipeline:
             raise
 
     async def _run_tasks(self) -> Status:
+        await self._environment.choose(self._context, self._reviewer)
+        if self._spec.setup_only:
+            return await self._end_setup()
         task = self._spec.goal
         if self._spec.approve_plan:
             task = await get_plan_approved(self._context, self._services.team, task)
@@ -49,6 +56,15 @@ class Pipeline:
             if follow_up is None:
                 return await self._delivery.confirm(work, status, self._rounds.messages())
             task = prompt("follow_up", message="\n\n".join(message.text for message in follow_up.messages))
+
+    async def _end_setup(self) -> Status:
+        doubt = self._environment.current.doubt
+
+        async def end() -> TaskEnded:
+            return TaskEnded(doubt or "The recipe proves itself.", outcome="blocked" if doubt else "answered")
+
+        await self._context.scope.effect("task_end", end)
+        return Status.INCOMPLETE if doubt else Status.SUCCEEDED
 
     async def _deliver(self, work: Work) -> Status:
         status = status_of(work, pr=self._spec.pr)

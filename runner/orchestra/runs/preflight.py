@@ -24,7 +24,7 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Orchest
     """Return the kind of sandbox to use, or None if the run needs none. Raise one `UsageError` with every
     problem.
     """
-    sandbox = asyncio.create_task(_choose_sandbox(spec, team))
+    sandbox = asyncio.create_task(_sandbox_for(spec, team))
     results = await asyncio.gather(
         asyncio.to_thread(model_pool, spec.id, team, extensions, home),
         sandbox,
@@ -54,15 +54,20 @@ def uses_sandbox(team: Team) -> bool:
     return any(needs_sandbox(agent.tools or ()) for agent in team.all_agents())
 
 
-async def _choose_sandbox(spec: RunSpec, team: Team) -> str | None:
-    if not uses_sandbox(team):
-        return None
+async def choose_sandbox(team: Team) -> str:
+    """Return the kind of sandbox that is set, or else the first isolated one. Raise `UsageError` if it cannot start."""
     try:
-        kind = team.sandbox or await launch.first_isolated()
         if team.sandbox:
-            await launch.check(kind)
+            await launch.check(team.sandbox)
+        return team.sandbox or await launch.first_isolated()
     except SandboxUnavailable as error:
         raise UsageError(str(error)) from None
+
+
+async def _sandbox_for(spec: RunSpec, team: Team) -> str | None:
+    if not (uses_sandbox(team) or spec.setup_only):
+        return None
+    kind = await choose_sandbox(team)
     require_backend(spec.environment.services, kind)
     return kind
 

@@ -170,6 +170,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         attempts=_count_attempts(request),
         models=tuple(request.models),
         must_pass=_must_pass(request, settings.environment),
+        setup_only=request.setup_only,
         verdict_version=VERDICT_VERSION,
     )
     fetched = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
@@ -252,8 +253,10 @@ def _base_branch(repository: Repository, base: str | None) -> str | None:
 
 def _needed_environment(environment: Environment, request: RunRequest) -> Environment:
     if request.read_only:
-        return replace(environment, setup=(), checks=(), services=(), indexes=(), setup_is_detected=False)
-    return replace(environment, checks=()) if request.no_checks else environment
+        environment = replace(environment, setup=(), services=(), indexes=(), setup_is_detected=False)
+    if request.read_only or request.no_checks:
+        return replace(environment, checks=(), linters=(), stage="final")
+    return environment
 
 
 def _issue_goal(repository: Repository, team: Team, number: int, words: str) -> str:

@@ -1,6 +1,7 @@
 """Opening what a team works with, from its settings: sandboxes, tools and models."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from orchestra.agents.context import Member, agents_in
@@ -19,6 +20,7 @@ from orchestra.journal.journal import Journal
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
 from orchestra.proof.review.choose_model import ReviewerChoice
+from orchestra.recipes.trial import Trials
 from orchestra.records.recording import NoModels
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
@@ -68,6 +70,25 @@ def open_workspaces(
     )
 
 
+def open_trials(
+    checkpoints: CheckpointRepo,
+    kind: str,
+    team: Team,
+    variables: Mapping[str, str],
+    redact: Redactor,
+    note: Note,
+    home: OrchestraHome,
+) -> Trials:
+    """Return what tries recipes in the team's kind of sandbox. `variables` are the user's, for every recipe."""
+
+    def workspaces(environment: Environment, note: Note) -> SandboxWorkspaces:
+        return open_workspaces(checkpoints, environment, kind, team, redact, note, home)
+
+    return Trials(
+        workspaces, checkpoints, home, kind, team.network, variables, team.check_timeout, redact, note
+    )
+
+
 def open_toolbox(
     spec: RunSpec,
     team: Team,
@@ -94,6 +115,7 @@ def open_toolbox(
         index=index,
         skills=spec.skills,
         base_files=checkpoints.files(spec.base),
+        add_packages=None,
         read_only=spec.read_only,
         custom=extensions.tools,
     )

@@ -16,6 +16,7 @@ from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
 from orchestra.config.schema import Team
+from orchestra.core.environment import Environment
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor, secret_values
@@ -23,22 +24,26 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.text import clip
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
+from orchestra.proof.goal import Goal
 from orchestra.proof.markers import has_hidden_something
 from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.settings import ProofSettings
 from orchestra.proof.verifier import CheckVerifier
+from orchestra.recipes.choose import RecipeChooser
 from orchestra.records.run_branch import MAIN_WORKSPACE
 from orchestra.records.run_secrets import private_env, run_secrets
-from orchestra.records.stored_settings import spends_of, team_of
+from orchestra.records.stored_settings import environment_of, spends_of, team_of
 from orchestra.records.trust import require_trust
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.runs.delivery import Delivery
+from orchestra.runs.environment import RunEnvironment
 from orchestra.runs.resources import (
     host_variables,
     model_pool,
     open_toolbox,
+    open_trials,
     open_workspaces,
     reviewer_choice,
 )
@@ -58,6 +63,7 @@ class ActiveRun:
     spec: RunSpec
     journal: Journal
     context: Context
+    environment: RunEnvironment
     workspace: SandboxWorkspace
     """The main workspace, whose files become the run's change."""
     delivery: Delivery
@@ -72,16 +78,35 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         require_trust(journal.run_id, home)
     spec = RunSpec.of(journal.events[0])
     team = team_of(journal.events)
-    variables = {**spec.environment.env, **host_variables(team), **private_env(home, spec.id)}
-    environment = replace(spec.environment, env=variables)
+    variables = {**host_variables(team), **private_env(home, spec.id)}
+
+    def with_variables(environment: Environment) -> Environment:
+        return replace(environment, env={**environment.env, **variables})
+
+    environment = with_variables(environment_of(journal.events))
     models = model_pool(spec.id, team, extensions, home, spends_of(journal.events), journal.note)
 
     checkpoints = CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
-    secrets = [*run_secrets(home, spec.id), *secret_values(variables), *models.secrets()]
+    secrets = [
+        *run_secrets(home, spec.id),
+        *secret_values(spec.environment.env | variables),
+        *models.secrets(),
+    ]
     redact = Redactor(secrets, partial(is_committed, checkpoints.git, spec.base))
     workspaces = open_workspaces(
         checkpoints, environment, spec.sandbox or "docker", team, redact, journal.note, home
     )
+    workspaces.on_setup_failure = (
+        "repair" if Goal(spec.goal).is_about_setup else "go on" if team.setup is None else "stop"
+    )
+
+    def chooser() -> RecipeChooser:
+        trials = open_trials(
+            checkpoints, spec.sandbox or "docker", team, variables, redact, journal.note, home
+        )
+        return RecipeChooser(trials, team, spec.environment)
+
+    run_environment = RunEnvironment(spec, journal, workspaces, chooser)
     workspace = workspaces.open(MAIN_WORKSPACE, _current_files(spec, journal, checkpoints))
     verifier = CheckVerifier(
         workspaces,
@@ -101,23 +126,27 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         journal.note,
         home,
         lambda: has_hidden_something(redact, journal.events, checkpoints),
+        run_environment.doubt,
     )
 
     async def start_sandboxes() -> None:
         await asyncio.gather(workspace.start(), sweep())
         if not spec.read_only:
             verifier.start()
+            run_environment.start_proof()
 
     warm_up = WarmUp(start_sandboxes if spec.sandbox else None)
-    known_failures = verifier.base_failures()
+    toolbox = open_toolbox(spec, team, extensions, journal, checkpoints, redact, home)
+    if spec.sandbox == "docker" and team.network != "none":
+        toolbox = replace(toolbox, add_packages=run_environment.add_packages)
     services = RunServices(
         team=team,
         guidance=spec.guidance,
         guides_for=cache(Guidance(checkpoints.files(spec.base)).for_path),
-        surroundings=_describe_surroundings(spec, team, known_failures),
+        surroundings="",
         journal=journal,
         models=models,
-        toolbox=open_toolbox(spec, team, extensions, journal, checkpoints, redact, home),
+        toolbox=toolbox,
         workspaces=workspaces,
         forks=ParallelWorkspaces(journal, workspaces, checkpoints, team.max_parallel),
         plugins=extensions.plugins,
@@ -128,12 +157,26 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         inbox=Inbox(journal),
         redact=redact,
         before_call=warm_up.before_call,
-        base_failures=lambda: "" if known_failures else verifier.base_failures(),
     )
+
+    def tell_agents(current: Environment) -> None:
+        known_failures = verifier.base_failures()
+        services.surroundings = _describe_surroundings(
+            replace(spec, environment=current), team, known_failures
+        )
+        services.base_failures = lambda: "" if known_failures else verifier.base_failures()
+        services.toolbox = replace(toolbox, checks=current.checks)
+
+    tell_agents(run_environment.current)
+    run_environment.listeners += [
+        lambda current: workspaces.use(with_variables(current)),
+        lambda current: verifier.use(with_variables(current)),
+        tell_agents,
+    ]
     subscribe(journal, extensions.subscribers)
     scope = Scope(journal, stand_in=extensions.recording.stand_in if extensions.recording else None)
     context = Context(services, members, scope, workspace, dict(team.state))
-    delivery = Delivery(spec, context, verifier, warm_up.finish)
+    delivery = Delivery(spec, context, verifier, warm_up.finish, lambda: run_environment.current.formatters)
 
     # These run last to first, and each runs even if an earlier one fails.
     cleanup = AsyncExitStack()
@@ -142,10 +185,20 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         services.toolbox.servers.close,
         workspaces.close,
         verifier.close,
+        run_environment.close,
         warm_up.abandon,
     ):
         cleanup.push_async_callback(close)
-    return ActiveRun(spec, journal, context, workspace, delivery, reviewer_choice(extensions), cleanup.aclose)
+    return ActiveRun(
+        spec,
+        journal,
+        context,
+        run_environment,
+        workspace,
+        delivery,
+        reviewer_choice(extensions),
+        cleanup.aclose,
+    )
 
 
 def _current_files(spec: RunSpec, journal: Journal, checkpoints: CheckpointRepo) -> str:
@@ -176,6 +229,11 @@ def _describe_surroundings(spec: RunSpec, team: Team, known_failures: str) -> st
         environment.checks
         and "When the team is done, the runner checks the change in a fresh sandbox with: "
         + _commands(environment.checks),
+        environment.checks
+        and environment.doubt
+        and f"Those checks are in doubt. {environment.doubt}"
+        " Only a test that goes from failing to passing can verify the change.",
+        environment.formatters and "The runner formats the files that you change.",
         known_failures,
         environment.services
         and f"On localhost: {', '.join(service.name for service in environment.services)}.",

@@ -1,6 +1,6 @@
 """What a built-in tool can use besides the workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,8 @@ class ToolResources:
     """None if no agent has `search_documents`."""
     skills: Sequence["Skill"]
     base_files: "FileTree"
+    add_packages: Callable[[Sequence[str]], Awaitable[object]] | None
+    """None where the sandbox has no image to add them to."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from orchestra.tools import artifacts, document_search, files, messages, search, shell, skills, syntax
+from orchestra.tools import (
+    artifacts,
+    document_search,
+    files,
+    messages,
+    packages,
+    search,
+    shell,
+    skills,
+    syntax,
+)
 from orchestra.tools.context import ToolContext
 
 
@@ -45,6 +55,7 @@ TOOLS = {
         BuiltInTool(artifacts.save_artifact, default=True, needs_sandbox=False),
         BuiltInTool(search.list_files),
         BuiltInTool(shell.run_checks),
+        BuiltInTool(packages.install_packages, writes=True, is_available=packages.can_install),
         BuiltInTool(syntax.parse_file),
         BuiltInTool(syntax.get_symbols),
         BuiltInTool(document_search.search_documents, needs_sandbox=False),

@@ -44,6 +44,8 @@ class Toolbox(ToolResources):
         if set(names) >= set(DEFAULT_TOOLS):
             # Whoever has all the default tools can also read the project's skills, if it has any.
             names = [*names, "load_skill"]
+        if "shell" in names:
+            names = [*names, "install_packages"]
         tools: list[Tool] = []
         servers: list[str] = []
         for name in dict.fromkeys(names):

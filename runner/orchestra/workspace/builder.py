@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orchestra.core.concurrency import finish_in_thread
 from orchestra.core.errors import SetupFailed
@@ -17,8 +18,8 @@ from orchestra.workspace.editable import follows_change
 from orchestra.workspace.live_sandbox import LiveSandbox
 from orchestra.workspace.network_policy import NetworkAccess
 from orchestra.workspace.output import run_redacted
-from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.snapshots import Snapshot, Snapshots
+from orchestra.workspace.template import SandboxTemplate
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.launch import launch
 from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
@@ -26,17 +27,23 @@ from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
 SETUP_TIMEOUT = 3600
 _LOG_END = 4000
 _SLOW_SECONDS = 3
+OnSetupFailure = Literal["stop", "go on", "repair"]
+"""What follows when a setup command fails on the base. With `go on`, it may fail on a change too. With `repair`,
+a change has to make it work."""
 
 
 @dataclass
 class Builder:
-    """Starts sandboxes for one run, all from the same recipe."""
+    """Starts sandboxes for one run, all from the same template."""
 
-    recipe: Recipe
+    template: SandboxTemplate
     network_access: NetworkAccess
     kind: str
     limits: ResourceLimits
     redact: Redactor
+    on_setup_failure: OnSetupFailure = "stop"
+    setup_failures: dict[str, str] = field(default_factory=dict)
+    """The error of each setup command that failed on the base, where that did not stop the run."""
     _hosts: frozenset[str] | None = None
     """Those that setup on the base reached, once that is known."""
     _base_failure: SetupFailed | None = None
@@ -44,14 +51,14 @@ class Builder:
 
     async def build(self, commit: str, *, for_checks: bool) -> LiveSandbox:
         """Return a new sandbox that holds `commit`, with its setup done."""
-        base = self.recipe.checkpoints.base
+        base = self.template.checkpoints.base
         moved = commit != base
         own = (
-            await asyncio.to_thread(self.recipe.setup_for, commit, offline=self.network_access.offline)
+            await asyncio.to_thread(self.template.setup_for, commit, offline=self.network_access.offline)
             if moved
             else None
         )
-        differs, setup = own is not None, self.recipe.environment.setup if own is None else own
+        differs, setup = own is not None, self.template.environment.setup if own is None else own
         if for_checks and moved and await self._should_start_clean(differs):
             async with self._launched(None) as live:
                 await self._clone(live, commit)
@@ -67,7 +74,7 @@ class Builder:
                 is_current = (self.network_access.offline and self._hosts) or await self._follows(
                     base, commit
                 )
-                if differs or not is_current:
+                if differs or not is_current or self.setup_failures:
                     await self._set_up_again(live, setup)
             elif differs and setup:
                 await self._set_up_for_agent(live, setup)
@@ -75,15 +82,17 @@ class Builder:
         return live
 
     async def _follows(self, old: str, new: str) -> bool:
-        recipe = self.recipe
-        return await asyncio.to_thread(follows_change, recipe.checkpoints, recipe.environment.setup, old, new)
+        template = self.template
+        return await asyncio.to_thread(
+            follows_change, template.checkpoints, template.environment.setup, old, new
+        )
 
     async def _should_start_clean(self, dependencies_differ: bool) -> bool:
         """Return whether to run setup in a fresh sandbox instead of on top of the base's.
 
         On top of the base's setup, a dependency that the change dropped would still be installed.
         """
-        snapshots = self.recipe.snapshots
+        snapshots = self.template.snapshots
         if self.network_access.offline or (snapshots and not dependencies_differ):
             return False
         if self._hosts is None and snapshots and (snapshot := await asyncio.to_thread(snapshots.find)):
@@ -93,7 +102,7 @@ class Builder:
     @asynccontextmanager
     async def _at_base(self, exact: bool) -> AsyncIterator[LiveSandbox]:
         """Yield a new sandbox at the base commit, from a snapshot if there is one, and else saving one."""
-        snapshots = self.recipe.snapshots
+        snapshots = self.template.snapshots
         with ExitStack() as build_lock:
             snapshot = await asyncio.to_thread(snapshots.find) if snapshots else None
             if snapshots and not snapshot:
@@ -106,9 +115,9 @@ class Builder:
                 if snapshot:
                     await self._catch_up(live, snapshot, exact)
                 else:
-                    await self._clone(live, self.recipe.checkpoints.base)
+                    await self._clone(live, self.template.checkpoints.base)
                     await self._set_up_base(live)
-                if snapshots and not snapshot:
+                if snapshots and not snapshot and not self.setup_failures:
                     await live.clone.save()
                     live.saving = asyncio.create_task(self._save(live, snapshots, build_lock.pop_all()))
                 yield live
@@ -116,11 +125,11 @@ class Builder:
     @asynccontextmanager
     async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[LiveSandbox]:
         """Yield a new, empty sandbox, and close it only if the block fails."""
-        image = snapshot.image if snapshot else self.recipe.image
+        image = snapshot.image if snapshot else self.template.image
         sandbox = await launch(self.kind, SandboxSpec(image=image, limits=self.limits))
         holds = snapshot.commit if snapshot else None
         live = LiveSandbox(
-            sandbox, Clone(sandbox, self.recipe.checkpoints, uses_lfs=self.recipe.uses_lfs, holds=holds)
+            sandbox, Clone(sandbox, self.template.checkpoints, uses_lfs=self.template.uses_lfs, holds=holds)
         )
         try:
             await self._provision(live)
@@ -131,12 +140,15 @@ class Builder:
 
     async def _provision(self, live: LiveSandbox) -> None:
         """Configure the package managers, and start the services."""
-        sandbox, environment = live.sandbox, self.recipe.environment
-        await package_managers.equip(sandbox, environment, self.network_access.host)
+        sandbox, environment = live.sandbox, self.template.environment
+        access = self.network_access
+        await package_managers.equip(
+            sandbox, environment, access.host, reaches_more=access.setting not in ("none", "setup")
+        )
 
         def start_services() -> None:
             sidecars = services.start_services(
-                environment.services, sandbox.container_id, self.recipe.progress
+                environment.services, sandbox.container_id, self.template.progress
             )
             live.stop_sidecars = sidecars.close
 
@@ -146,12 +158,12 @@ class Builder:
 
     async def _clone(self, live: LiveSandbox, commit: str) -> None:
         with self._announcing("Cloning the repository into the sandbox"):
-            await live.clone.create(commit, await asyncio.to_thread(lambda: self.recipe.submodules))
+            await live.clone.create(commit, await asyncio.to_thread(lambda: self.template.submodules))
         await live.clone.watch()
 
     async def _catch_up(self, live: LiveSandbox, snapshot: Snapshot, exact: bool) -> None:
         """Bring a sandbox from its snapshot's commit to the base."""
-        environment, base = self.recipe.environment, self.recipe.checkpoints.base
+        environment, base = self.template.environment, self.template.checkpoints.base
         await live.clone.watch()
         behind = snapshot.commit != base
         if behind:
@@ -167,11 +179,18 @@ class Builder:
 
     async def _set_up_base(self, live: LiveSandbox, known: frozenset[str] = frozenset()) -> None:
         live.sandbox.network.policy = self.network_access.open()
+        setup = self.template.environment.setup
         try:
-            await self._set_up(live, self.recipe.environment.setup)
+            failures = await self._set_up(
+                live, setup, may_fail=() if self.on_setup_failure == "stop" else setup
+            )
         except SetupFailed as error:
             self._base_failure = error
             raise
+        if failures and not self.setup_failures:
+            self.template.warn(f"The team goes on, and may repair this. {next(iter(failures.values()))}")
+        self.setup_failures.update(failures)
+        live.notices += (f"Not all dependencies are installed. {error}" for error in failures.values())
         self._learn(known | live.sandbox.network.used)
         live.sandbox.network.policy = self.network_access.after_setup(self._hosts or ())
 
@@ -180,8 +199,12 @@ class Builder:
         live.sandbox.network.policy = self.network_access.after_setup(self._hosts or ())
         if any(re.search(r"\buv\b", command) for command in setup):
             # uv keeps its copy of the project until this file's time changes, and the checks would test that.
-            await live.sandbox.run("touch -c pyproject.toml", timeout=SETUP_TIMEOUT)
-        await self._set_up(live, setup)
+            await live.sandbox.run(
+                "git ls-files -z '*pyproject.toml' | xargs -0 touch -c .", timeout=SETUP_TIMEOUT
+            )
+        await self._set_up(
+            live, setup, may_fail=self.setup_failures if self.on_setup_failure == "go on" else ()
+        )
 
     async def _set_up_for_agent(self, live: LiveSandbox, setup: Sequence[str]) -> None:
         try:
@@ -190,16 +213,27 @@ class Builder:
             live.notices.append(f"Your files change the dependencies, so setup ran again. {error}")
             await live.clone.set_aside(whole_folders=True)
 
-    async def _set_up(self, live: LiveSandbox, setup: Sequence[str]) -> None:
+    async def _set_up(
+        self, live: LiveSandbox, setup: Sequence[str], may_fail: Collection[str]
+    ) -> dict[str, str]:
+        """Run the commands, and return the errors of those in `may_fail`. Any other raises `SetupFailed`."""
+        failures = {}
         for command in setup:
             shown = one_line(self.redact(command), 200)
-            with self._announcing(f"Setting up: {shown}"):
-                await self._step(live, command, shown)
+            try:
+                with self._announcing(f"Setting up: {shown}"):
+                    await self._step(live, command, shown)
+            except SetupFailed as error:
+                if command not in may_fail:
+                    raise
+                failures[command] = str(error)
         if setup:
             await live.clone.set_aside(whole_folders=True)
+        return failures
 
     async def _step(self, live: LiveSandbox, command: str, shown: str) -> None:
-        result = await run_redacted(live.sandbox, self.redact, command, timeout=SETUP_TIMEOUT)
+        env = package_managers.setup_variables(live.sandbox, self.network_access.host)
+        result = await run_redacted(live.sandbox, self.redact, command, timeout=SETUP_TIMEOUT, env=env)
         if result.exit_code != 0:
             timed_out = result.exit_code is None
             how = (
@@ -214,7 +248,7 @@ class Builder:
         """Report a step as progress. After the first sandbox, report it only if it is slow."""
         delay = _SLOW_SECONDS if text in self._announced else 0
         self._announced.add(text)
-        timer = asyncio.get_running_loop().call_later(delay, self.recipe.progress, text)
+        timer = asyncio.get_running_loop().call_later(delay, self.template.progress, text)
         try:
             yield
         finally:
@@ -225,7 +259,7 @@ class Builder:
         sentences = []
         for refusal in live.new_refusals():
             text, host = self.redact(str(refusal)), self.redact(refusal.host)
-            self.recipe.note(NetworkRefused(text, host, refusal.port, refusal.setting, workspace))
+            self.template.note(NetworkRefused(text, host, refusal.port, refusal.setting, workspace))
             sentences.append(text)
         return sentences
 
@@ -233,12 +267,12 @@ class Builder:
         known = hosts | (self._hosts or frozenset())
         if known != self._hosts:
             self._hosts = known
-            self.recipe.note(HostsUsed(tuple(sorted(known))))
+            self.template.note(HostsUsed(tuple(sorted(known))))
 
     async def _save(self, live: LiveSandbox, snapshots: Snapshots, build_lock: ExitStack) -> None:
         with build_lock:
-            self.recipe.progress("Saving a snapshot for the next runs")
+            self.template.progress("Saving a snapshot for the next runs")
             try:
                 await snapshots.save(live.sandbox, live.sandbox.network.used)
             except SandboxError as error:
-                self.recipe.warn(f"No snapshot was saved, so setup will run again. {error}")
+                self.template.warn(f"No snapshot was saved, so setup will run again. {error}")

@@ -2,21 +2,25 @@
 
 import asyncio
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from orchestra.core.environment import Environment
+from orchestra.core.errors import RunFailed, ToolError, UsageError
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
 from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor
 from orchestra.environment.network import host_network
 from orchestra.repo.checkpoints import CheckpointRepo
-from orchestra.workspace.builder import Builder
+from orchestra.workspace.builder import Builder, OnSetupFailure
 from orchestra.workspace.network_policy import NetworkAccess, NetworkSetting
-from orchestra.workspace.recipe import Recipe
+from orchestra.workspace.template import SandboxTemplate
 from orchestra.workspace.workspace import SandboxWorkspace
 from orchestra_sandbox.spec import ResourceLimits
+
+MAX_PACKAGES = 60
 
 
 class SandboxWorkspaces:
@@ -44,16 +48,51 @@ class SandboxWorkspaces:
         self._redactor = redactor
         self._note = note
         self._home = home
-        self._network = network
+        self.network = network
+        self.on_setup_failure: OnSetupFailure = "stop"
+        """Like `network`, it can be changed until the first sandbox starts."""
         self._allow_private = allow_private
         self._limits = limits or ResourceLimits()
         self._opened: list[SandboxWorkspace] = []
         self._preparing: asyncio.Task[Builder] | None = None
+        self._adding = asyncio.Lock()
         self._closed = False
 
     def open(self, name: str, commit: str, *, for_checks: bool = False) -> SandboxWorkspace:
         self._opened.append(SandboxWorkspace(name, commit, for_checks, self._builder))
         return self._opened[-1]
+
+    @property
+    def setup_failures(self) -> Mapping[str, str]:
+        """The error of each setup command that has failed on the base, where that did not stop the run."""
+        task = self._preparing
+        is_ready = task and task.done() and not task.cancelled() and not task.exception()
+        return task.result().setup_failures if task and is_ready else {}
+
+    def use(self, environment: Environment) -> None:
+        """Make the sandboxes that start from now on by this environment."""
+        if environment != self._environment:
+            self._environment, self._preparing = environment, None
+
+    async def add_packages(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Add system packages to the sandboxes that start from now on, and return those that are new.
+
+        Raise `ToolError`, and change nothing, if the image cannot be built with them.
+        """
+        async with self._adding:
+            present = self._environment.packages
+            if not (added := tuple(name for name in dict.fromkeys(names) if name not in present)):
+                return ()
+            if len(present) + len(added) > MAX_PACKAGES:
+                raise ToolError(f"A run can have at most {MAX_PACKAGES} system packages.")
+            environment = replace(self._environment, packages=(*present, *added))
+            preparing = asyncio.create_task(self._prepare(environment))
+            try:
+                await preparing
+            except (RunFailed, UsageError) as error:
+                raise ToolError(f"Nothing was installed. {error}") from None
+            self._environment, self._preparing = environment, preparing
+            return added
 
     async def close(self) -> None:
         """End every sandbox. Take a checkpoint first of any whose work matters."""
@@ -66,17 +105,19 @@ class SandboxWorkspaces:
                 await asyncio.wait([preparing])
 
     async def _builder(self) -> Builder:
-        self._preparing = self._preparing or asyncio.create_task(self._prepare())
+        self._preparing = self._preparing or asyncio.create_task(self._prepare(self._environment))
         return await asyncio.shield(self._preparing)
 
-    async def _prepare(self) -> Builder:
-        recipe = Recipe(self._checkpoints, self._environment, self._home, self._note_from_any_thread())
+    async def _prepare(self, environment: Environment) -> Builder:
+        template = SandboxTemplate(self._checkpoints, environment, self._home, self._note_from_any_thread())
         host, _ = await asyncio.gather(
-            asyncio.to_thread(host_network), asyncio.to_thread(recipe.prepare, self._kind)
+            asyncio.to_thread(host_network), asyncio.to_thread(template.prepare, self._kind)
         )
         self._redactor.add(*host.secrets)
-        network_access = NetworkAccess(self._network, self._allow_private, host, self._environment.indexes)
-        return Builder(recipe, network_access, self._kind, self._limits, self._redactor)
+        network_access = NetworkAccess(self.network, self._allow_private, host, environment.indexes)
+        return Builder(
+            template, network_access, self._kind, self._limits, self._redactor, self.on_setup_failure
+        )
 
     def _note_from_any_thread(self) -> Note:
         loop, loop_thread = asyncio.get_running_loop(), threading.get_ident()

@@ -164,7 +164,7 @@ class SandboxWorkspace:
                 written,
                 thorough=thorough,
                 before_check=before_check,
-                filtered=builder.recipe.uses_other_filters,
+                filtered=builder.template.uses_other_filters,
             )
         except (SandboxError, BadPack) as error:
             await self._replace(live, str(error))
@@ -190,7 +190,7 @@ class SandboxWorkspace:
         live.left_out = {builder.redact(inert(path)): cause for path, cause in taken.left_out.items()}
         new = {path: cause for path, cause in live.left_out.items() if before.get(path) != cause}
         if changed := dict.fromkeys(before.keys() - live.left_out.keys(), "") | new:
-            builder.recipe.note(FilesLeftOut(self.name, changed))
+            builder.template.note(FilesLeftOut(self.name, changed))
         self._tell_left_out(builder, taken.left_out)
         self._left_out_told = set(taken.left_out.items())
 
@@ -248,7 +248,7 @@ class SandboxWorkspace:
             try:
                 self._live = await builder.build(self.head, for_checks=self._for_checks)
             except SandboxDied as error:
-                builder.recipe.warn(f"{one_line(inert(str(error)), 1000)} Its setup starts again.")
+                builder.template.warn(f"{one_line(inert(str(error)), 1000)} Its setup starts again.")
                 self._live = await builder.build(self.head, for_checks=self._for_checks)
         except SandboxDied as error:
             raise RunFailed(
@@ -258,7 +258,7 @@ class SandboxWorkspace:
         except SandboxError as error:
             raise RunFailed(inert(str(error))) from error
         self._notices += [*self._live.notices, *builder.report_refusals(self._live, self.name)]
-        if builder.recipe.has_submodules and not self._for_checks:
+        if builder.template.has_submodules and not self._for_checks:
             self._notices.append(SUBMODULES)
         return self._live
 
@@ -279,4 +279,4 @@ class SandboxWorkspace:
         """Give the agent a notice, and the user the same text as a warning."""
         builder = await self._builder()
         self._notices.append(builder.redact(inert(text)))
-        builder.recipe.warn(self._notices[-1])
+        builder.template.warn(self._notices[-1])

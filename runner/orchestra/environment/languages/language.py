@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from orchestra.core.environment import Linter
 from orchestra.environment.project import Project
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """How one project's code in one language is installed and tested."""
+    """How one project's code in one language is installed and tested.
+
+    Commands, paths and globs are relative to the project's own folder, which may not be the repository's root.
+    """
 
     setup: tuple[str, ...]
     setup_reason: str
@@ -20,6 +24,11 @@ class Toolchain:
     image_reason: str = ""
     program: str | None = None
     """The program that any other image must be given, such as `cargo`."""
+    linters: tuple[Linter, ...] = ()
+    """The linters, type checkers and formatters that the project has settings for."""
+    packages: tuple[str, ...] = ()
+    """System packages that the project needs."""
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +40,8 @@ class Language:
     """Returns None for a project that is not in this language."""
     sources: str
     """A regular expression for the whole path of a source file."""
+    manifests: str = ""
+    """A regular expression for the name of a file that makes its folder a project, such as `Cargo\\.toml`."""
     index: str
     """The name of its package index. Runs store it, so it never changes."""
     index_hosts: tuple[str, ...] = ()

@@ -28,16 +28,22 @@ class ReviewerChoice:
         """
         if team.auto_review is not True or self._is_recorded:
             return self.named_reviewer(team) is not None
+        return self.on_top_model(team, models) is not None
+
+    def on_top_model(self, team: Team, models: ModelPool, *, any_model: bool = False) -> Agent | None:
+        """Return an agent of the runner's own, with the top agent's model settings.
+
+        Return None if that model is a person or a script, unless `any_model` will do.
+        """
         if (top := _top_agent(team)) is None:
-            return False
+            return None
         name = models.for_agent(choice_of(top)).name
-        return name not in self.python_models and name.partition("/")[0] != "manual"
+        is_scripted = self._is_recorded or name in self.python_models or name.partition("/")[0] == "manual"
+        return _with_model_of(top) if any_model or not is_scripted else None
 
     def reviewer(self, team: Team) -> Agent:
         """Return the reviewer, on the model that `auto_review` names or else on the top agent's."""
-        top = _top_agent(team) or team
-        settings = {key: getattr(top, key) for key in ModelSettings.model_fields}
-        return self.named_reviewer(team) or Agent(id=REVIEWER).model_copy(update=settings)
+        return self.named_reviewer(team) or _with_model_of(_top_agent(team) or team)
 
     def named_reviewer(self, team: Team) -> Agent | None:
         """Return the reviewer on the model that `auto_review` names, or None if it names none."""
@@ -50,6 +56,12 @@ class ReviewerChoice:
     def _is_recorded(self) -> bool:
         models = self.python_models.values()
         return self.is_replay or any(isinstance(model, RecordedModel) for model in models)
+
+
+def _with_model_of(source: ModelSettings) -> Agent:
+    return Agent(id=REVIEWER).model_copy(
+        update={key: getattr(source, key) for key in ModelSettings.model_fields}
+    )
 
 
 def _top_agent(group: Group) -> Agent | None:

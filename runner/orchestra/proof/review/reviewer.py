@@ -1,12 +1,12 @@
 """The reviewer, which reads a change against its goal and sees nothing of the team's conversation."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.agents.context import Context
 from orchestra.agents.control_tools import FinalTool
-from orchestra.agents.inbox import Inbox
+from orchestra.agents.inbox import NoMessages
 from orchestra.agents.loop import AgentLoop
 from orchestra.agents.members import MAX_RESULT_LENGTH
 from orchestra.agents.model_choice import choice_of
@@ -15,7 +15,7 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.config.schema import Agent, Team
-from orchestra.core.effects import AgentStarted, InboxMessage, ModelCalled, TaskEnded, TaskGiven
+from orchestra.core.effects import AgentStarted, ModelCalled, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, AgentLimitReached, ToolError
 from orchestra.core.notes import ProgressNote
 from orchestra.core.proof import Review
@@ -42,13 +42,6 @@ def submit_review(meets_goal: bool, findings: list[str] | None = None) -> Outcom
     if not (meets_goal or texts):
         raise ToolError("`findings` is empty. Say what keeps the change from meeting the goal.")
     return Outcome("", signal="submit_review", data=Review(meets_goal, tuple(texts[:MAX_FINDINGS])))
-
-
-class _NoMessages(Inbox):
-    """An inbox that gives the reviewer nothing. A message that it took would never reach the team."""
-
-    def steering(self, known: Collection[str]) -> tuple[InboxMessage, ...]:
-        return ()
 
 
 class Reviewer:
@@ -122,7 +115,7 @@ class Reviewer:
             for event in services.journal.of_kind(ModelCalled.kind)
         )
         loop = AgentLoop(
-            replace(services, inbox=_NoMessages(services.journal)),
+            replace(services, inbox=NoMessages(services.journal)),
             agent.model_copy(update={"max_steps": earlier + MAX_STEPS}),
             scope,
             model,

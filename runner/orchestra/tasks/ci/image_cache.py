@@ -11,8 +11,8 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.text import one_line
 from orchestra.records.run_branch import open_checkpoints
 from orchestra.repo.submodules import use_listed_addresses
-from orchestra.workspace.recipe import Recipe
 from orchestra.workspace.snapshots import IMAGE
+from orchestra.workspace.template import SandboxTemplate
 from orchestra_sandbox.backends.engine import connect, explained
 from orchestra_sandbox.images import BUILT_REPOSITORY
 
@@ -58,12 +58,12 @@ def _images_of(spec: RunSpec, home: OrchestraHome) -> list[tuple[str, str]]:
     """
     checkpoints = open_checkpoints(spec, home)
     use_listed_addresses(checkpoints.repository, checkpoints.base)
-    recipe = Recipe(checkpoints, spec.environment, home, lambda *_: None)
-    recipe.prepare("docker")
-    snapshot = recipe.snapshots.find() if recipe.snapshots else None
+    template = SandboxTemplate(checkpoints, spec.environment, home, lambda *_: None)
+    template.prepare("docker")
+    snapshot = template.snapshots.find() if template.snapshots else None
     ours = (f"{BUILT_REPOSITORY}:", f"{IMAGE}:")
     with closing(connect()) as client, explained("inspect an image"):
-        ids = filter(None, [recipe.image, snapshot.image if snapshot else None])
+        ids = filter(None, [template.image, snapshot.image if snapshot else None])
         found = [client.images.get(id).attrs for id in ids]
     return sorted(
         (tag, image["Id"]) for image in found for tag in image["RepoTags"] or () if tag.startswith(ours)

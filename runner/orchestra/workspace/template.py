@@ -21,7 +21,7 @@ FILES_WORTH_A_SNAPSHOT = 2000
 
 
 @dataclass
-class Recipe:
+class SandboxTemplate:
     """The image, snapshots and Git features that a run's sandboxes need."""
 
     checkpoints: CheckpointRepo
@@ -80,9 +80,11 @@ class Recipe:
             return environment.setup if differs else None
         if not differs and all(change.kind != "added" for change in changes):
             return None
-        return setup_after_change(
+        setup = setup_after_change(
             environment, self.checkpoints.files(commit), [change.path for change in changes]
         )
+        linters = dict.fromkeys(command for linter in environment.linters for command in linter.setup)
+        return setup and (*setup, *(command for command in linters if command in environment.setup))
 
     @cached_property
     def submodules(self) -> list[Submodule]:

@@ -29,6 +29,8 @@ class Toolchain:
     packages: tuple[str, ...] = ()
     """System packages that the project needs."""
     env: Mapping[str, str] = field(default_factory=dict)
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """Where a command, package or variable came from, if its reason above does not say."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class Language:
     name: str
     detect: Callable[[Project], Toolchain | None]
     """Returns None for a project that is not in this language."""
+    alternatives: Callable[[Project], list[Toolchain]] = lambda project: []
+    """Returns other ways to install and test the project, to try if the first does not prove itself."""
     sources: str
     """A regular expression for the whole path of a source file."""
     manifests: str = ""

@@ -38,6 +38,7 @@ def detecting(repo, goal="Fix add", **settings):
 
 def suggest(monkeypatch, *changes):
     """Makes the rules suggest the detected recipe with each of these changes, in order."""
+
     def recipes(files):
         return [replace(detect(files), **change) for change in changes]
 

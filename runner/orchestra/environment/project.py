@@ -1,16 +1,18 @@
 """Reads a project's files for the rules that detect its environment."""
 
 import codecs
+import copy
 import json
 import re
 import tomllib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 from orchestra.core.files import FileTree
 from orchestra.core.text import one_line
 
 MAX_FILE_BYTES = 2**20
+MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml", ".config/mise/config.toml", ".mise/config.toml")
 _NOT_THE_PROJECT = re.compile(r"(^|/)(node_modules|vendor|third_party|testdata|fixtures|\.?venv)/")
 
 
@@ -24,7 +26,26 @@ class Project:
         self._files = files
         self.paths = frozenset(files.paths())
         self.unreadable: dict[str, str] = {}
-        """Why each file that could not be parsed was skipped."""
+        """Why each file that could not be parsed was skipped, by its path from the repository's root."""
+        self.prefix = ""
+        """The project's folder in the repository, with a final slash. Empty at the root."""
+        self.parent: Project | None = None
+        """The project that this one is `within`."""
+
+    def within(self, folder: str) -> Self:
+        """Return the project in a subfolder, with paths relative to that."""
+        if folder in ("", "."):
+            return self
+        inner, start = copy.copy(self), f"{folder}/"
+        inner.paths = frozenset(path[len(start) :] for path in self.paths if path.startswith(start))
+        inner.prefix, inner.parent = self.prefix + start, self
+        return inner
+
+    def without(self, folders: Iterable[str]) -> Self:
+        """Return the project as if it lacked these subfolders."""
+        rest, starts = copy.copy(self), tuple(f"{folder}/" for folder in folders)
+        rest.paths = frozenset(path for path in self.paths if not path.startswith(starts))
+        return rest
 
     def present(self, *paths: str) -> list[str]:
         """Return those of the paths that exist, in the order given."""
@@ -37,9 +58,9 @@ class Project:
 
     def text(self, path: str) -> str:
         """Return a file's text with LF line ends, or nothing if it is missing or too large."""
-        data = (self._files.read(path) if path in self.paths else None) or b""
+        data = (self._files.read(self.prefix + path) if path in self.paths else None) or b""
         if len(data) > MAX_FILE_BYTES:
-            self.unreadable[path] = "it is over 1 MiB"
+            self.unreadable[self.prefix + path] = "it is over 1 MiB"
             return ""
         # PowerShell's `pip freeze > requirements.txt` writes UTF-16, and pip reads it.
         encoding = "utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
@@ -57,18 +78,31 @@ class Project:
         try:
             return table(loads(text)) if text.strip() else {}
         except (ValueError, RecursionError) as error:
-            self.unreadable[path] = one_line(str(error), 200)
+            self.unreadable[self.prefix + path] = one_line(str(error), 200)
             return {}
 
     def pinned(self, file: str, *tool_names: str) -> tuple[str, str] | None:
-        """Return a pinned version and the file that pins it: the tool's own, or else `.tool-versions`."""
+        """Return a pinned version and the file that pins it: the tool's own, `.tool-versions` or mise's.
+
+        As with version managers, a project in a subfolder falls back on the pins above it.
+        """
         for line in self.text(file).splitlines():
             if words := line.partition("#")[0].split():
                 return words[0], file
+        for tool, version, path in self._tool_versions():
+            if tool in tool_names:
+                return version, path
+        return self.parent.pinned(file, *tool_names) if self.parent else None
+
+    def _tool_versions(self) -> Iterator[tuple[str, str, str]]:
         for line in self.text(".tool-versions").splitlines():
-            if len(words := line.split()) > 1 and words[0] in tool_names:
-                return words[1], ".tool-versions"
-        return None
+            if len(words := line.split()) > 1:
+                yield words[0], words[1], ".tool-versions"
+        for path in self.present(*MISE_FILES):
+            for tool, wanted in table(self.toml(path), "tools").items():
+                first = wanted[0] if isinstance(wanted, list) and wanted else wanted
+                if version := first if isinstance(first, str) else string(first, "version"):
+                    yield tool.removeprefix("core:"), version, path
 
 
 def table(data: object, *keys: str) -> dict[str, Any]:
@@ -82,3 +116,8 @@ def string(data: object, *keys: str) -> str:
     """Return the text under `keys`, or nothing if something else is there."""
     value = table(data, *keys[:-1]).get(keys[-1])
     return value if isinstance(value, str) else ""
+
+
+def items(value: object) -> list[Any]:
+    """Return a setting that may be one value or a list of them, as a list."""
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -70,7 +70,8 @@ def test_init_writes_what_was_detected_once(repo):
     assert run("init", "--json")["written"] == ["AGENTS.md"]
     shown = run("team", "--json")
     assert (shown["checks"], shown["services"][0]["image"]) == (detected, "postgres:16")
-    assert shown["sources"]["checks"].startswith("AGENTS.md:")
+    assert "checks" not in shown["sources"], "checks that nobody has tried are only a comment"
+    assert shown["sources"]["services"].startswith("AGENTS.md:")
     assert run("init", "--json") == {"written": [], "existing": "AGENTS.md"}
 
 

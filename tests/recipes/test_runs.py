@@ -33,7 +33,9 @@ def team(setup_agent=(), lead=(NOTHING_TO_DO,)):
 
 
 def detecting(repo, goal="Fix add", **settings):
-    return run(repo, goal, **{"setup": None, "auto_review": False, "max_repairs": 0, **settings})
+    return run(
+        repo, goal, **{"setup": None, "auto_setup": True, "auto_review": False, "max_repairs": 0, **settings}
+    )
 
 
 def suggest(monkeypatch, *changes):

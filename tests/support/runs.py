@@ -59,7 +59,7 @@ def serving(script, **options):
 async def run(repo, goal="Fix add", *, extensions=None, listeners=(), **given):
     """Keywords are fields of the request, or else settings. Returns the run's run_state."""
     fields = {name: given.pop(name) for name in list(given) if name in RunRequest.__annotations__}
-    settings = {"sandbox": "host", "model": MODEL, "setup": [], **given}
+    settings = {"sandbox": "host", "model": MODEL, "setup": [], "auto_setup": False, **given}
     extensions = extensions or Extensions()
     request = RunRequest(goal=goal, repo=repo, settings=settings, **fields)
     with create(await prepare(request, extensions, orchestra_home()), orchestra_home()) as ownership:

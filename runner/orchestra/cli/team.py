@@ -105,6 +105,10 @@ def _show(loaded: LoadedTeam, environment: Environment, untrusted: list[Risk]) -
     _show_members(loaded.team, "  ")
     say()
     print_table(("SETTING", "VALUE", "FROM"), [*_settings(loaded), *_environment(loaded, environment)])
+    if environment.stage == "detected":
+        say(
+            "\nThe setup and checks are untried. A run takes what proves itself, which `orchestra setup` shows."
+        )
     guidance = count(len(loaded.guidance), "character") if loaded.guidance else "none"
     say(f"\nGuidance: {guidance}. Skills: {', '.join(skill.name for skill in loaded.skills) or 'none'}.")
     if untrusted:

@@ -55,7 +55,9 @@ class RecipeChooser:
                 return trial
         failed = sorted(self.tried, key=_merit, reverse=True)
         has_code = any(map(is_code, self._files.paths()))
-        if ask_agent and has_code and failed[0].started and not known.agent_failed:
+        # No proposal can replace a setup that the user set.
+        can_help = failed[0].started and (failed[0].setup_worked or self._settings.setup is None)
+        if ask_agent and has_code and can_help and not known.agent_failed:
             if proposed := await ask_agent(failed):
                 return Trial(proposed)
             await self._keep(lambda findings: replace(findings, agent_failed=True))

@@ -40,7 +40,8 @@ class RunEnvironment:
         """Choose the recipe, unless the user set one or this run has chosen already."""
         spec, team = self._spec, context.services.team
         has_begun = any(not event.path for event in self._journal.of_kind(TaskGiven.kind))
-        if self.current.stage != "detected" or spec.trial or not spec.sandbox or has_begun:
+        needs_checks = spec.setup_only or (spec.sandbox and context.writes(team))
+        if self.current.stage != "detected" or spec.trial or has_begun or not needs_checks:
             return
         chooser = await asyncio.to_thread(self._chooser)
         agent = models.on_top_model(team, context.services.models, any_model=spec.setup_only)

@@ -142,7 +142,7 @@ class _ImageBuilder:
                 repository, _, digest = tag.partition(":")
                 self.api.tag(base, repository, digest)
             return base
-        if wanted.foreign_image and not wanted.trusted:
+        if wanted.foreign_image and not (wanted.trusted or _is_from_makers(source)):
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
             raise UsageError(Problem(cause, _TRUST_REMEDY))
         if _MOVABLE.fullmatch(source) and probe(self.api, base, _IS_RETIRED_DEBIAN) == 0:
@@ -216,8 +216,15 @@ def _default_base() -> str:
     return own_dockerfile().decode().partition("ARG BASE_IMAGE=")[2].split()[0]
 
 
+def _is_from_makers(image: str) -> bool:
+    """Return whether a language's own makers publish the image, so that no repository can choose what is in it."""
+    repository, _, version = image.partition(":")
+    is_known = any(repository == language.image_repository for language in LANGUAGES)
+    return is_known and bool(re.fullmatch(r"[\w.-]*", version))
+
+
 def _layer_script(programs: Collection[str]) -> str:
-    """Return `layer.sh`, with the system packages that provide these programs filled in."""
+    """Return `layer.sh`, with the system packages and installers of these programs filled in."""
     cases = "".join(
         f"{manager}:{program}) echo {shlex.quote(packages)} ;;\n"
         for language in LANGUAGES
@@ -225,7 +232,18 @@ def _layer_script(programs: Collection[str]) -> str:
         if program in programs
         for manager, packages in sorted(by_manager.items(), key=lambda entry: entry[0] == "*")
     )
-    return (_HERE / "layer.sh").read_text().replace("# Each language's own cases are put here.\n", cases)
+    installers = {
+        program: commands
+        for language in LANGUAGES
+        for program, commands in language.installers.items()
+        if program in programs
+    }
+    script = (_HERE / "layer.sh").read_text().replace("# Each language's own cases are put here.\n", cases)
+    script = script.replace(
+        '"" # The programs that have one are put here.', shlex.quote(" ".join(installers))
+    )
+    steps = "".join(f"{program}) {commands} ;;\n" for program, commands in installers.items())
+    return script.replace("# Each language's own installers are put here.\n", steps)
 
 
 def _tag(*ingredients: object) -> str:

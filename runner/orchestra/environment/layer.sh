@@ -3,6 +3,8 @@
 #   layer.sh install PROGRAMS PACKAGES  adds it, as root
 set -eu
 
+with_installers="" # The programs that have one are put here.
+
 has() {
     case $1 in
         python3) python3 -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 8))' 2>/dev/null ;;
@@ -44,19 +46,41 @@ export DEBIAN_FRONTEND=noninteractive SSL_CERT_FILE=$bundle
 apt="apt-get -q -o Acquire::Languages=none -o Acquire::https::CaInfo=$bundle"
 if [ $manager = apt-get ]; then $apt update; fi
 
+add() {
+    case $manager in
+        apt-get) $apt install -y --no-install-recommends "$@" ;;
+        apk) apk add --no-cache "$@" ;;
+        none) echo "The image has none of apt, apk and dnf, so it cannot be given: $*" && false ;;
+        *) $manager install -y --setopt=sslcacert=$bundle "$@" && $manager clean all ;;
+    esac || exit 1
+}
+
+known_packages_for() {
+    for package in $(packages_for "$1"); do
+        case $package in *"|"*) first_known "$package" ;; *) echo "$package" ;; esac
+    done
+}
+
+add_for() {
+    add $(known_packages_for "$1")
+}
+
+# System packages come first, since an installer may need Python.
 packages=$3
 for program in $missing; do
-    for package in $(packages_for "$program"); do
-        case $package in *"|"*) package=$(first_known "$package") ;; esac
-        packages="$packages $package"
-    done
+    case " $with_installers " in
+        *" $program "*) ;;
+        *) packages="$packages $(known_packages_for "$program")" ;;
+    esac
 done
-case $manager in
-    apt-get) $apt install -y --no-install-recommends $packages && rm -rf /var/lib/apt/lists/* ;;
-    apk) apk add --no-cache $packages ;;
-    none) echo "The image has none of apt, apk and dnf, so it cannot be given:$missing $3" && false ;;
-    *) $manager install -y --setopt=sslcacert=$bundle $packages && $manager clean all ;;
-esac || exit 1
+if [ -n "$packages" ]; then add $packages; fi
+for program in $missing; do
+    case $program in
+        # Each language's own installers are put here.
+        *) ;;
+    esac
+done
+if [ $manager = apt-get ]; then rm -rf /var/lib/apt/lists/*; fi
 
 for program in $missing; do
     has "$program" || { echo "The image's own packages give no usable $program (Python must be 3.8 or newer)." && exit 1; }

@@ -11,9 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from orchestra.environment.languages import jvm
 from orchestra.environment.languages.registry import LANGUAGES
 from orchestra.environment.registries import HostSettings, Registry, read_host_settings
+from orchestra_sandbox.launch import PROXY_PORT
 from orchestra_sandbox.network.policy import authority
+from orchestra_sandbox.spec import ISOLATED_PATHS
 
 BUNDLE_PATH = ".orchestra/ca-bundle.pem"
 _SERVED_DOMAIN = "orchestra.internal"
@@ -21,13 +24,20 @@ GENERAL_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUND
 _BUNDLE_VARIABLES = (
     *GENERAL_BUNDLE_VARIABLES,
     *("PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
+    *("BUNDLE_SSL_CA_CERT", "COMPOSER_CAFILE", "DENO_CERT", "HEX_CACERTS_PATH"),
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _GO_CHECKSUMS = "sum.golang.org"
 _VARIABLES = {
     "pypi": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PIPENV_PYPI_MIRROR"),
     "pypi-extra": ("PIP_EXTRA_INDEX_URL", "UV_INDEX"),
-    "npm": ("npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"),
+    "npm": (
+        "npm_config_registry",
+        "NPM_CONFIG_REGISTRY",
+        "YARN_REGISTRY",
+        "YARN_NPM_REGISTRY_SERVER",
+        "COREPACK_NPM_REGISTRY",
+    ),
     "go": ("GOPROXY",),
 }
 
@@ -59,6 +69,8 @@ class HostNetwork:
     def index_hosts(self, indexes: Collection[str]) -> set[str]:
         """Return the hosts that serve these package indexes: the user's mirrors, or else the usual ones."""
         hosts: set[str] = set()
+        others = (language.other_indexes for language in LANGUAGES if language.index in indexes)
+        indexes = set(indexes).union(*others)
         for role, urls in self._addresses.items():
             if ("npm" if role.startswith("@") else role.removesuffix("-extra")) in indexes:
                 hosts.update(urlsplit(url).hostname or "" for url in urls)
@@ -95,11 +107,17 @@ class HostNetwork:
             variables["COREPACK_NPM_REGISTRY"] = registry.rstrip("/")
         if self.bundle:
             variables |= dict.fromkeys(_BUNDLE_VARIABLES, f"{home}/{BUNDLE_PATH}")
-        return variables
+        # Without isolation the proxy's port varies, and Java can reach the network itself.
+        port = PROXY_PORT if home == ISOLATED_PATHS.home else None
+        has_store = self.bundle and " " not in home
+        return variables | jvm.network_variables(
+            port, f"{home}/{jvm.TRUST_STORE_PATH}" if has_store else None
+        )
 
     def files(self) -> dict[str, bytes]:
         """Return the settings files for a sandbox, by their paths under its home folder."""
-        files = {BUNDLE_PATH: self.bundle}
+        files = {BUNDLE_PATH: self.bundle, jvm.TRUST_STORE_PATH: jvm.trust_store(self.bundle)}
+        files |= {path: text.encode() for language in LANGUAGES for path, text in language.home_files.items()}
         if scopes := [
             f"{role}:registry={urls[0]}\n" for role, urls in self._addresses.items() if role[0] == "@"
         ]:

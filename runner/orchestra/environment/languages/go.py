@@ -3,7 +3,8 @@
 import re
 import shlex
 
-from orchestra.environment.languages.language import Language, Toolchain
+from orchestra.core.environment import Linter
+from orchestra.environment.languages.language import Language, Toolchain, formats
 from orchestra.environment.project import Project
 
 
@@ -30,13 +31,28 @@ def detect_go(project: Project) -> Toolchain | None:
         image=f"golang:{pin[1] if pin and is_binding else 1}",
         image_reason=f"{manifests[0]} asks for Go {pin[1]} or newer" if pin else manifests[0],
         program="go",
+        linters=_linters(project, targets),
     )
+
+
+def _linters(project: Project, targets: str) -> tuple[Linter, ...]:
+    """Return vet and gofmt, which come with Go and need no settings, and golangci-lint where it has some."""
+    linters = [Linter(f"go vet {targets}"), Linter("", formats=formats("gofmt -w", "go"))]
+    for file in project.matching(r"\.golangci\.(ya?ml|toml|json)")[:1]:
+        # Each major version refuses the other's settings.
+        is_second = re.search(r"""^\s*"?version"? *[:=] *["']?2""", project.text(file), re.M)
+        module = f"github.com/golangci/golangci-lint{'/v2' if is_second else ''}/cmd/golangci-lint"
+        linters.append(
+            Linter(f"golangci-lint run {targets}", (f"GOTOOLCHAIN=auto go install {module}@latest",))
+        )
+    return tuple(linters)
 
 
 LANGUAGE = Language(
     name="Go",
     detect=detect_go,
     sources=r".*\.go",
+    manifests=r"go\.(mod|work)",
     index="go",
     index_hosts=("proxy.golang.org", "sum.golang.org"),
     # Some of the standard library needs a C compiler, which Debian only recommends.

@@ -1,7 +1,10 @@
 """What Orchestra knows about one language, and what it finds in a project of that language."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from orchestra.core.environment import Linter
 from orchestra.environment.project import Project
@@ -50,10 +53,51 @@ class Language:
     """The name of its package index. Runs store it, so it never changes."""
     index_hosts: tuple[str, ...] = ()
     """Where that index is when the user has set no mirror. A sandbox may reach these to add a dependency."""
+    other_indexes: tuple[str, ...] = ()
+    """The indexes of other languages that it also installs from."""
+    image_repository: str = ""
+    """Where its makers publish its image, if not among Docker's official ones. Adding packages to it needs no trust."""
     system_packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For a toolchain's `program`, its packages by package manager (`apt-get`, `apk`, `dnf`; `*` for any other).
 
     Spaces separate packages, and `a|b` means `a` where it exists. By default the package is named as the program is.
     """
+    installers: Mapping[str, str] = field(default_factory=dict)
+    """For a `program` that system packages may not provide, shell commands that install it, as root.
+
+    They may use the functions of `layer.sh`.
+    """
+    home_files: Mapping[str, str] = field(default_factory=dict)
+    """Settings files for its tools, by their paths under the sandbox's home."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Variables that make its tools work unattended, as an ordinary user. A leading `~` is the sandbox's home."""
+
+
+def formats(command: str, suffixes: str) -> dict[str, str]:
+    """Return `Linter.formats` for a command that formats the files with these suffixes, which spaces separate."""
+    return {f"*.{suffix}": command for suffix in suffixes.split()}
+
+
+def commented_json(project: Project, path: str) -> dict[str, Any]:
+    """Return the mapping in a JSON file that may have comments."""
+
+    def loads(text: str) -> object:
+        try:
+            return json.loads(text)
+        except ValueError:
+            # It is far slower, and most such files are plain JSON.
+            import json5
+
+            return json5.loads(text)
+
+    return project.parse(path, loads)
+
+
+def pinned_version(project: Project, file: str, *tool_names: str, parts: int = 2) -> tuple[str, str] | None:
+    """Return the first `parts` numbers of a pinned version, and the file that pins it.
+
+    Only numbers are returned, so a repository cannot choose more of an image's name than its version.
+    """
+    pin, source = project.pinned(file, *tool_names) or ("", "")
+    found = re.search(r"(?<![a-z\d])v?(\d{1,4}(?:\.\d{1,4})*)", pin)
+    return (".".join(found[1].split(".")[:parts]), source) if found else None

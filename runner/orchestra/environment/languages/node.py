@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from orchestra.environment.languages.javascript import SOURCES, has_tests, linters, runtime
 from orchestra.environment.languages.language import Language, Toolchain
 from orchestra.environment.project import Project, string
 
@@ -15,11 +16,12 @@ _LOCKS = {
     "npm-shrinkwrap.json": "npm",
 }
 _SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".nvmrc", ".node-version")
+_EXECUTE = {"npm": "npx", "pnpm": "pnpm exec", "yarn": "yarn"}
 _MAX_MEMBERS = 200
 
 
 def detect_node(project: Project) -> Toolchain | None:
-    if "package.json" not in project.paths:
+    if runtime(project) != "node":
         return None
     package = project.json("package.json")
     manager, reason = _manager(project, package)
@@ -39,6 +41,7 @@ def detect_node(project: Project) -> Toolchain | None:
         image=f"node:{version}",
         image_reason=image_reason,
         program="npm",
+        linters=linters(project, f"{manager} run", _EXECUTE[manager]),
     )
 
 
@@ -68,18 +71,13 @@ def _install(project: Project, package: dict[str, Any], manager: str) -> str:
     return f"{manager} install --frozen-lockfile"
 
 
-def _has_tests(package: dict[str, Any]) -> bool:
-    script = string(package, "scripts", "test")
-    return bool(script) and "no test specified" not in script
-
-
 def _checks(
     project: Project, package: dict[str, Any], manager: str, manifests: list[str]
 ) -> tuple[tuple[str, ...], str]:
-    if _has_tests(package):
+    if has_tests(package):
         return (f"{manager} test",), "the test script in package.json"
     is_workspace = "workspaces" in package or "pnpm-workspace.yaml" in project.paths
-    if not is_workspace or not any(_has_tests(project.json(path)) for path in manifests[:_MAX_MEMBERS]):
+    if not is_workspace or not any(has_tests(project.json(path)) for path in manifests[:_MAX_MEMBERS]):
         return (), "package.json has no test script"
     if manager == "pnpm":
         command = "pnpm --recursive --if-present run test"
@@ -123,7 +121,8 @@ def _compares(major: int, operator: str, bound: int) -> bool:
 LANGUAGE = Language(
     name="Node",
     detect=detect_node,
-    sources=r".*\.[cm]?[jt]sx?",
+    sources=SOURCES,
+    manifests=r"package\.json",
     index="npm",
     index_hosts=("registry.npmjs.org", "registry.yarnpkg.com"),
     system_packages={"npm": {"*": "nodejs npm"}},

@@ -6,6 +6,7 @@ Read `pipeline` first: it is the outline of what a run does. Then follow a run i
 2. `prepare` turns the request into a stored run. `preflight` checks that this machine can execute it.
 3. `executor` runs the pipeline until it ends or is stopped, and saves the results.
 4. `services` builds what the pipeline works with, from the models, tools and sandboxes that `resources` opens.
+   `environment` chooses the setup and checks, unless the user set them.
 5. `rounds` gives the team its task, has the change checked and reviewed, and sends doubts back.
    `attempts` has the team try the first task several times side by side.
 6. `delivery` commits the change to a branch and publishes it.

@@ -142,7 +142,7 @@ class _ImageBuilder:
                 repository, _, digest = tag.partition(":")
                 self.api.tag(base, repository, digest)
             return base
-        if wanted.foreign_image and not (wanted.trusted or _is_from_makers(source)):
+        if wanted.foreign_image and not wanted.trusted:
             cause = f"Adding packages to {source} would run that image's code outside the sandbox."
             raise UsageError(Problem(cause, _TRUST_REMEDY))
         if _MOVABLE.fullmatch(source) and probe(self.api, base, _IS_RETIRED_DEBIAN) == 0:
@@ -214,13 +214,6 @@ class _ImageBuilder:
 
 def _default_base() -> str:
     return own_dockerfile().decode().partition("ARG BASE_IMAGE=")[2].split()[0]
-
-
-def _is_from_makers(image: str) -> bool:
-    """Return whether a language's own makers publish the image, so that no repository can choose what is in it."""
-    repository, _, version = image.partition(":")
-    is_known = any(repository == language.image_repository for language in LANGUAGES)
-    return is_known and bool(re.fullmatch(r"[\w.-]*", version))
 
 
 def _layer_script(programs: Collection[str]) -> str:

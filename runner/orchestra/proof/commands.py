@@ -11,7 +11,9 @@ from orchestra.proof.runners.table import RUNNERS
 
 _LINTER = re.compile(
     r"\b(?:\w*lint\w*|ruff|flake8|black|isort|mypy|pyright|tsc|prettier|biome|clippy|\w*fmt|format|vet"
-    r"|type-?check|shellcheck|rubocop|pre-commit|compileall|(?:go|cargo|run) (?:build|check))\b"
+    r"|type-?check|shellcheck|rubocop|pre-commit|compileall|(?:go|cargo|run) (?:build|check)"
+    r"|standardrb|phpstan|psalm|phpcs|php-cs-fixer|pint|credo|dialyzer|spotless\w*|checkstyle\w*|detekt"
+    r"|spring-javaformat|(?:deno|dotnet|swift) (?:build|check)|cmake --build|(?:check[:-]|test:)types|types:check)\b"
 )
 
 
@@ -80,7 +82,7 @@ def with_reporters(command: str, request: ReportRequest) -> str:
     """Return a script that runs `command` with every runner's per-test reports switched on."""
     for runner in RUNNERS:
         for option, replacement in runner.replace_options.items():
-            call = rf"\b(?:{runner.command}) [^;&|\n]*"
+            call = rf"\b(?:{runner.command})(?![^\s;&|)])[^;&|\n]*"
             command = re.sub(call, partial(_replace_within, option, replacement), command)
     command = re.sub(r"[^;&|\n]+", partial(_add_options, request), command)
     # Python has to find the hooks even where the command sets its own path.
@@ -105,7 +107,8 @@ def _add_options(request: ReportRequest, step: re.Match[str]) -> str:
     runner, end = found
     # A second call of the same runner must not overwrite the first one's report.
     report = shlex.quote(f"{request.folder}/reports/step-{step.start()}")
-    added = [] if runner.options in text else [runner.options.replace("{report}", report)]
+    conflicts = runner.no_options_with and re.search(runner.no_options_with, text)
+    added = [] if conflicts or runner.options in text else [runner.options.replace("{report}", report)]
     if runner.select and request.only:
         added.append(runner.select(request.only))
     return " ".join([text[:end], *added]) + text[end:]

@@ -5,18 +5,21 @@ import re
 _TEST_MODULE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|__mocks__|__snapshots__|testdata)/"
+    # Swift's and .NET's folders, and Gradle's further source sets.
+    r"|(?:^|/)(?:Tests|[^/]+\.\w*(?:Tests?|Specs)|src/(?:[a-z]+Test|testFixtures))/"
+    r"|(?:^|/)(?:\.rspec|phpunit(?:\.dist)?\.xml(?:\.dist)?)$"
     r"|(?:^|/)(?:tests?[_-][^/]*|[^/]*[_.-](?:tests?|spec)|tests?|[^/]*[a-z]Tests?)\.\w+$"
     r"|(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:jest|vitest)\.(?:config|setup|workspace)\.\w+)$"
 )
 _LOCK_FILE = re.compile(
     r"(?:\.lockb?|\.lockfile|[.-]lock\.(?:json|ya?ml|hcl)|(?:^|/)(?:go\.sum|go\.work\.sum|npm-shrinkwrap\.json"
-    r"|Package\.resolved|pylock\.[^/]*toml|(?:requirements|constraints)[^/]*\.txt))$"
+    r"|Package\.resolved|gems\.locked|pylock\.[^/]*toml|(?:requirements|constraints)[^/]*\.txt))$"
 )
 _SOURCE = re.compile(
-    r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|h|hpp|sh)$"
+    r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|rb|php|cs|fs|vb|swift|exs?|c|cc|cpp|cxx|h|hpp|sh)$"
 )
 _BESIDE_THE_CODE = re.compile(
-    r"^(?:docs?|examples?|benchmarks?)/|^\.|(?:^|/)(?:setup\.py|noxfile\.py|[^/]+\.config\.[cm]?[jt]s)$"
+    r"^(?:docs?|examples?|benchmarks?)/|^\.|(?:^|/)(?:setup\.py|noxfile\.py|Package\.swift|mix\.exs|[^/]+\.config\.[cm]?[jt]s)$"
 )
 
 

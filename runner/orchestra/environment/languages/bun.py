@@ -56,7 +56,6 @@ LANGUAGE = Language(
     manifests=r"bun\.lockb?",
     index="bun",
     other_indexes=("npm",),
-    image_repository="oven/bun",
     system_packages={"bun": {"*": "nodejs npm"}},
     installers={"bun": "has npm || add_for bun; npm install --global --cafile $bundle bun"},
     variables={"BUN_INSTALL": "~/.local", "BUN_INSTALL_CACHE_DIR": "~/.cache/bun"},

@@ -63,7 +63,6 @@ LANGUAGE = Language(
     index="jsr",
     index_hosts=("jsr.io", "npm.jsr.io", "deno.land"),
     other_indexes=("npm",),
-    image_repository="denoland/deno",
     # Deno's makers publish it on PyPI, and every image has Python by then.
     installers={
         "deno": "python3 -m venv /opt/deno; /opt/deno/bin/pip install --no-cache-dir --cert $bundle deno; "

@@ -64,7 +64,6 @@ LANGUAGE = Language(
     manifests=rf".+\.slnx?|.+{_PROJECT}",
     index="nuget",
     index_hosts=("api.nuget.org", "globalcdn.nuget.org"),
-    image_repository=_IMAGE,
     # Ubuntu has these, and Debian does not.
     system_packages={
         "dotnet": {"apt-get": "dotnet-sdk-10.0|dotnet-sdk-8.0", "apk": "dotnet8-sdk", "*": "dotnet-sdk-8.0"}

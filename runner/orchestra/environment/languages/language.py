@@ -55,8 +55,6 @@ class Language:
     """Where that index is when the user has set no mirror. A sandbox may reach these to add a dependency."""
     other_indexes: tuple[str, ...] = ()
     """The indexes of other languages that it also installs from."""
-    image_repository: str = ""
-    """Where its makers publish its image, if not among Docker's official ones. Adding packages to it needs no trust."""
     system_packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For a toolchain's `program`, its packages by package manager (`apt-get`, `apk`, `dnf`; `*` for any other).
 

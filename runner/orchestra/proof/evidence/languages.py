@@ -11,7 +11,7 @@ _SUFFIXES = {
     "Java": "java kt scala groovy",
     "Ruby": "rb",
     "PHP": "php",
-    "C#": "cs fs",
+    "C#": "cs fs vb",
     "Swift": "swift",
     "Elixir": "ex exs",
     "Dart": "dart",
@@ -29,6 +29,7 @@ _DOCUMENT = re.compile(
 )
 _TOOLING = re.compile(
     r"(?:^|/)(?:(?:setup|noxfile|fabfile|dodo|hatch_build)\.py|docs?/conf\.py|(?:gulp|Grunt)file\.\w+"
+    r"|Package(?:@[^/]*)?\.swift|mix\.exs"
     r"|[^/]+\.(?:config|conf|stories)\.[cm]?[jt]sx?|\.[^/]+)$|(?:^|/)(?:examples?|benchmarks?|benches)/"
 )
 

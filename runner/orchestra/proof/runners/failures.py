@@ -12,6 +12,7 @@ _OUTDATED = re.compile(
 )
 _PYTHON_FRAME = re.compile(r'^(?:(\S+\.py):\d+: |  File "([^"\n]+)", line )', re.M)
 _NODE_FRAME = re.compile(r"^ +at (?:[^(\n]*\()?(?:file://)?(/[^:\n]+):\d+", re.M)
+_RUBY_OR_PHP_FRAME = re.compile(r"^(\S+\.(?:rb|php)):\d+", re.M)
 _ELSEWHERE = re.compile(r"^(?:/|\.\./)|(?:site-packages|node_modules)/")
 
 
@@ -24,8 +25,9 @@ def failed_test(name: str, message: str, trace: str, root: str) -> ReportedTest:
     error = Error.of(message, trace, root)
     if not _OUTDATED.match(message):
         return ReportedTest(name, "failed", error)
-    innermost = [*map("".join, _PYTHON_FRAME.findall(trace)[-1:]), *_NODE_FRAME.findall(trace), ""][0]
-    path = innermost.removeprefix(f"{root}/")
+    others = [*_NODE_FRAME.findall(trace), *_RUBY_OR_PHP_FRAME.findall(trace)]
+    innermost = [*map("".join, _PYTHON_FRAME.findall(trace)[-1:]), *others, ""][0]
+    path = innermost.removeprefix(f"{root}/").removeprefix("./")
     return ReportedTest(
         name, "failed" if is_source(path) and not _ELSEWHERE.search(path) else "outdated", error
     )

@@ -58,7 +58,12 @@ def _result(case: Element, name: str, root: str) -> ReportedTest:
         if message == "collection failure":
             raised = re.findall(r"^E +(\w+(?:Error|Exception)\b.*)", trace, re.M)
             return ReportedTest(name, "unloadable", Error.of(raised[-1] if raised else trace, trace, root))
-        return failed_test(name, message or trace, trace, root)
+        # PHPUnit 9 reports a test that asserts nothing as an error, and does not fail for it.
+        if failure.get("type", "").endswith("RiskyTestError"):
+            return ReportedTest(name, "passed")
+        # PHPUnit gives no message, and starts its text with the test's name.
+        text = trace.partition("\n")[2] if trace.startswith(f"{case.get('class')}::") else trace
+        return failed_test(name, message or text, trace, root)
     # GoogleTest, CTest and others may give the outcome only as an attribute.
     statuses = {case.get(key, "").replace(" ", "").lower() for key in ("status", "result")}
     skip = case.find("skipped")

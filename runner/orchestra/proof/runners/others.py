@@ -10,8 +10,6 @@ RUNNERS = (
     TestRunner("Python", r"doctest"),
     TestRunner("JavaScript", r"mocha", settings_files=r"\.mocharc(?:\.\w+)?"),
     TestRunner("JavaScript", r"ava", settings_files=r"ava\.config\.\w+"),
-    TestRunner("JavaScript", r"tap|jasmine|(?:deno|bun) test"),
+    TestRunner("JavaScript", r"tap|jasmine"),
     TestRunner("Rust", r"cargo nextest"),
-    TestRunner("Ruby", r"rspec", settings_files=r"\.rspec"),
-    TestRunner("PHP", r"phpunit|pest", settings_files=r"phpunit\.xml(?:\.dist)?"),
 )

@@ -43,6 +43,8 @@ class TestRunner:
     # Switching reports on.
     options: str = ""
     """Shell text to put after `command`. `{report}` stands for a new report's path, without a suffix."""
+    no_options_with: str = ""
+    """The pattern of a call that `options` would conflict with, such as one that names its own report."""
     replace_options: Mapping[str, str] = field(default_factory=dict)
     """Patterns to replace among its arguments: those that stop at the first failure, or hide tests' names."""
     setup: Callable[[ReportRequest], str] | None = None

@@ -4,13 +4,31 @@ import re
 from collections.abc import Iterable, Iterator
 
 from orchestra.proof.results import STOPPED_EARLY, ReportedTest
-from orchestra.proof.runners import cargo, go, jest, node, others, pytest, unittest, vitest
+from orchestra.proof.runners import (
+    bun,
+    cargo,
+    ctest,
+    deno,
+    dotnet,
+    exunit,
+    go,
+    jest,
+    jvm,
+    node,
+    others,
+    phpunit,
+    pytest,
+    ruby,
+    swift,
+    unittest,
+    vitest,
+)
 from orchestra.proof.runners.junit import read_junit
 from orchestra.proof.runners.runner import TestRunner
 
 LAUNCHER = (
     r"(?:(?:\w+=\S*|env|exec|time|cross-env|timeout \S+|npx(?: -\S+)*|(?:uv|poetry|pdm|pipenv) run(?: -\S+)*"
-    r"|(?:pnpm|yarn|bundle) exec|c8|nyc) )*(?:\S*/)?(?:(?:python[\d.]*|coverage run)(?: -\S+)*? -m )?"
+    r"|(?:pnpm|yarn|bundle) exec|bunx|c8|nyc) )*(?:\S*/)?(?:(?:python[\d.]*|coverage run)(?: -\S+)*? -m )?"
 )
 """The pattern of what may stand before a program's name: `CI=1 uv run python -m `."""
 
@@ -74,5 +92,15 @@ RUNNERS = RunnerTable(
     node.RUNNER,
     go.RUNNER,
     cargo.RUNNER,
+    bun.RUNNER,
+    deno.RUNNER,
+    jvm.MAVEN,
+    jvm.GRADLE,
+    ruby.RUNNER,
+    phpunit.RUNNER,
+    dotnet.RUNNER,
+    ctest.RUNNER,
+    exunit.RUNNER,
+    swift.RUNNER,
     *others.RUNNERS,
 )

@@ -15,20 +15,18 @@ __all__ = ["BASE_IMAGE_VARIABLE", "detect", "recipes", "setup_after_change"]
 
 def recipes(files: FileTree) -> list[Environment]:
     """Return the environments that the project's own files suggest, in the order to try them. Never empty."""
+    # Imported here, because it brings in YAML and only a run that has no recipe yet needs it.
+    from orchestra.environment.ci.candidates import candidates
+
     project = Project(files)
     parts = find_parts(project)
-    others = [
-        environment_of(project, [replace(part, toolchain=other) if each is part else each for each in parts])
-        for part in worth_setting_up(parts)
-        for other in part.language.alternatives(part.project)
-    ]
-    return [detect(files), *others[:4]]
+    return candidates(project, parts, _detected(project, parts))
 
 
 def detect(files: FileTree) -> Environment:
     """Return the environment that the project's manifests call for. Every run asks this, so it has to be quick."""
     project = Project(files)
-    return replace(environment_of(project, find_parts(project)), setup_is_detected=True)
+    return _detected(project, find_parts(project))
 
 
 def setup_after_change(
@@ -53,6 +51,10 @@ def setup_after_change(
     if declared.isdisjoint(changed):
         return None
     return tuple(command for toolchain in toolchains for command in toolchain.setup)
+
+
+def _detected(project: Project, parts: list[Part]) -> Environment:
+    return replace(environment_of(project, parts), setup_is_detected=True)
 
 
 def _if_installed(part: Part, environment: Environment) -> Part:

@@ -36,6 +36,8 @@ class Part:
     project: Project
     toolchain: Toolchain
     """Relative to that folder."""
+    instead: Toolchain | None = None
+    """The commands that a CI job or a task has for it, relative to the repository's root."""
 
     @property
     def folder(self) -> str:
@@ -49,6 +51,8 @@ class Part:
         def located(reason: str) -> str:
             return f"{prefix}: {reason}" if folder and reason else reason
 
+        if self.instead:
+            return replace(self.instead, image=own.image, image_reason=own.image_reason)
         origins = dict.fromkeys([*own.setup, *own.packages, *own.env], own.setup_reason)
         origins |= dict.fromkeys(own.checks, own.checks_reason) | dict(own.origins)
         names = {*own.packages, *own.env}
@@ -89,6 +93,10 @@ def find_parts(project: Project, *, split: bool = False) -> list[Part]:
             folder, _, name = path.rpartition("/")
             by_name.setdefault(name, []).append(folder)
     parts = [part for language in LANGUAGES for part in _parts_in(language, project, by_name, split)]
+    # The members of a Bun workspace look like Node projects.
+    covered = {part.language.index for part in parts if not part.folder and _has_members(part)}
+    rooted = {part.language.name for part in parts if not part.folder}
+    parts = [part for part in parts if part.language.name in rooted or part.language.index not in covered]
     nested = [part for part in parts if part.folder]
     nested.sort(key=lambda part: (not part.toolchain.checks, part.folder.count("/")))
     return [part for part in parts if part not in nested[MAX_PROJECTS:]]
@@ -100,7 +108,11 @@ def worth_setting_up(parts: Iterable[Part]) -> list[Part]:
     A package.json that only holds a formatter should not cost a Python project its image, or a setup.
     """
     parts = list(parts)
-    return [part for part in parts if part.toolchain.checks] or parts
+    return [part for part in parts if (part.instead or part.toolchain).checks] or parts
+
+
+def _has_members(part: Part) -> bool:
+    return bool(part.toolchain.checks) and any("/" in path for path in part.toolchain.dependency_files)
 
 
 def _parts_in(language: Language, project: Project, by_name: dict[str, list[str]], split: bool) -> list[Part]:

@@ -23,7 +23,8 @@ class Project:
     """
 
     def __init__(self, files: FileTree) -> None:
-        self._files = files
+        self.files = files
+        """The whole repository's."""
         self.paths = frozenset(files.paths())
         self.unreadable: dict[str, str] = {}
         """Why each file that could not be parsed was skipped, by its path from the repository's root."""
@@ -58,7 +59,7 @@ class Project:
 
     def text(self, path: str) -> str:
         """Return a file's text with LF line ends, or nothing if it is missing or too large."""
-        data = (self._files.read(self.prefix + path) if path in self.paths else None) or b""
+        data = (self.files.read(self.prefix + path) if path in self.paths else None) or b""
         if len(data) > MAX_FILE_BYTES:
             self.unreadable[self.prefix + path] = "it is over 1 MiB"
             return ""

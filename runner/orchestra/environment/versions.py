@@ -31,6 +31,13 @@ class Tool:
         parts = match[1].split(".")[: self.precision] if match else []
         return ".".join(parts) if len(parts) == self.precision else ""
 
+    def release_in(self, image: str | None) -> str:
+        """Return the release line that one of this tool's images holds, or "" if its tag does not say."""
+        name, _, tag = (image or f"python:{OWN_VERSION}").partition(":")
+        if name in ("maven", "gradle"):
+            tag = match[1] if (match := re.search(r"(?:jdk-?|temurin-)(\d+)", tag)) else ""
+        return self.release(tag)
+
     def pinned(self, project: Project) -> str:
         """Return the release line that the project pins, or ""."""
         pins = (project.pinned(file, *self.names) for file in project.present(*self.pin_files) or [""])
@@ -53,15 +60,15 @@ class Tool:
 
 
 PYTHON = Tool(("python",), "python", (".python-version",))
-JAVA = Tool(("java",), "maven|gradle|eclipse-temurin", (".java-version",), precision=1)
+JAVA = Tool(("java",), "maven|gradle|eclipse-temurin", (".java-version",), precision=1, program="javac")
 TOOLS = (
     PYTHON,
     JAVA,
     Tool(("node", "nodejs"), "node", (".nvmrc", ".node-version"), precision=1, program="npm"),
     Tool(("go", "golang"), "golang", (".go-version",), program="go"),
     Tool(("rust",), "rust", ("rust-toolchain",), program="cargo"),
-    Tool(("ruby",), "ruby", (".ruby-version",)),
-    Tool(("php",), "php", (".php-version",)),
+    Tool(("ruby",), "ruby", (".ruby-version",), program="bundle"),
+    Tool(("php",), "php", (".php-version",), program="composer"),
     Tool(("dotnet",), r"mcr\.microsoft\.com/dotnet/sdk"),
     Tool(("elixir",), "elixir"),
     Tool(("swift",), "swift", (".swift-version",)),
@@ -75,3 +82,10 @@ def tool_named(name: str) -> Tool | None:
 def tool_of(image: str | None) -> Tool | None:
     """Return the tool whose official image this is."""
     return next((tool for tool in TOOLS if tool.owns(image)), None)
+
+
+def version_in(image: str) -> dict[Tool, str]:
+    """Return the tool and version that an official image holds. Nothing for any other image."""
+    image = image.removeprefix("docker.io/").removeprefix("library/")
+    tool = tool_of(image) if image else None
+    return {tool: release} if tool and (release := tool.release_in(image)) else {}

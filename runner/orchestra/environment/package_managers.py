@@ -14,7 +14,8 @@ from orchestra.environment.network import GENERAL_BUNDLE_VARIABLES, HostNetwork
 from orchestra_sandbox.sandbox import Sandbox
 
 _HERE = Path(__file__).parent
-_SHIMMED = ("python", "python3", "pip", "pip3", "uv", "poetry", "pipenv", "corepack", "pnpm", "yarn")
+_PYTHON_TOOLS = ("uv", "poetry", "pipenv", "pdm", "tox", "nox", "hatch", "pre-commit")
+_SHIMMED = ("python", "python3", "pip", "pip3", *_PYTHON_TOOLS, "corepack", "pnpm", "yarn")
 # The shims come first, because a project may install uv or Poetry into its own environment.
 _PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
 _JAVASCRIPT = re.compile(r"\b(?:npm|npx|pnpm|yarn|bun|node|jest|vitest)\b")

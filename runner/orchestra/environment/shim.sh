@@ -24,6 +24,14 @@ use_venv() {
     export VIRTUAL_ENV="${VIRTUAL_ENV:-$venv}"
 }
 
+# Notes that this folder installs into the environment, and returns whether another one has too. A manager must
+# then not remove what its own project does not list.
+shares_venv() {
+    here=./$(git rev-parse --show-prefix 2>/dev/null)
+    grep -qsxF "$here" "$venv/projects" || printf '%s\n' "$here" >>"$venv/projects"
+    grep -qvxF "$here" "$venv/projects"
+}
+
 # uv may have removed pip from the environment.
 run_pip() {
     python=$1 && shift
@@ -101,15 +109,27 @@ is_pinned() {
 case $name in
     python | python3)
         case " $* " in
+            *"-m pip install "*) use_venv && found=$venv/bin/python && shares_venv ;;
             *"-m pip "* | *"-mpip "* | *"-m ensurepip "* | *"setup.py "*) use_venv && found=$venv/bin/python ;;
             *) next_on_path python3 || exit ;;
         esac ;;
     pip | pip3)
         use_venv
+        if [ "${1-}" = install ]; then shares_venv; fi
         run_pip "$venv/bin/python" "$@"
         exit ;;
-    uv | poetry | pipenv)
+    uv | poetry | pipenv | pdm | tox | nox | hatch | pre-commit)
         use_venv
+        case "$name ${1-}" in
+            "uv sync") if shares_venv; then shift && set -- sync --inexact "$@"; fi ;;
+            "poetry sync") if shares_venv; then shift && set -- install "$@"; fi ;;
+            "uv pip" | *" install" | *" sync") shares_venv ;;
+        esac
+        if [ "$name" = pdm ]; then
+            # PDM reads none of pip's settings, and would note its choice of Python in the project.
+            export PDM_PYTHON="${PDM_PYTHON:-$VIRTUAL_ENV/bin/python}"
+            if [ -n "${PIP_INDEX_URL-}" ]; then export PDM_PYPI_URL="${PDM_PYPI_URL:-$PIP_INDEX_URL}"; fi
+        fi
         if [ -n "${PIP_CERT-}" ]; then
             export SSL_CERT_FILE="${SSL_CERT_FILE:-$PIP_CERT}" REQUESTS_CA_BUNDLE="${REQUESTS_CA_BUNDLE:-$PIP_CERT}"
         fi

@@ -91,7 +91,7 @@ class _Finder:
         if tool.format and not (hook and hook.is_limited):
             options = shlex.join(word for word in arguments if word not in (*paths, *tool.format.split()))
             folders = [] if "." in paths else [path.rstrip("/") for path in paths]
-            globs = [path if path.endswith(".py") else f"{path}/**/*.py" for path in folders] or ["**/*.py"]
+            globs = [path if path.endswith(".py") else f"{path}/*.py" for path in folders] or ["*.py"]
             formats = dict.fromkeys(globs, f"{tool.format} {options}".strip())
         return Linter(command, (f"pip install {pip_arguments(needs)}",), formats), source
 

@@ -111,11 +111,9 @@ def _formats(project: Project, root: dict[str, Any]) -> dict[str, str]:
         if "package" in manifest
     }
     if len(set(commands.values())) == 1:
-        return {"**/*.rs": next(iter(commands.values()))}
+        return {"*.rs": next(iter(commands.values()))}
     return {
-        f"{folder}{part}/**/*.rs": command
-        for folder, command in commands.items()
-        for part in ("src", "tests")
+        f"{folder}{part}/*.rs": command for folder, command in commands.items() for part in ("src", "tests")
     }
 
 

@@ -49,3 +49,27 @@ def test_an_unpinned_manager_fits_the_lock_file(files, package, tmp_path):
         (programs / each).symlink_to(shutil.which(each))
     env = {"HOME": str(tmp_path), "PATH": f"{shims}:{programs}"}
     assert subprocess.check_output([shims / name], cwd=member, env=env, text=True).strip() == package
+
+
+@pytest.mark.parametrize(("name", "sparing"), [("uv", "sync --inexact -q"), ("poetry", "install -q")])
+def test_a_second_project_does_not_remove_the_packages_of_the_first(name, sparing, tmp_path):
+    shims, programs, venv = (tmp_path / each for each in (".orchestra/bin", "bin", ".venv"))
+    for folder in (shims, programs, venv, tmp_path / "project/a", tmp_path / "project/b"):
+        folder.mkdir(parents=True)
+    (venv / "pyvenv.cfg").touch()
+    subprocess.run(["git", "init", "-q", tmp_path / "project"], check=True)
+    shim = Path(environment.__file__).with_name("shim.sh").read_text()
+    for path, text in {shims / name: shim, programs / name: '#!/bin/sh\necho "$@"'}.items():
+        path.write_text(text)
+        path.chmod(0o755)
+    env = {
+        "HOME": str(tmp_path),
+        "PATH": f"{shims}:{programs}:{Path(shutil.which('git')).parent}:/usr/bin:/bin",
+    }
+    said = [
+        subprocess.check_output(
+            [name, "sync", "-q"], cwd=tmp_path / "project" / folder, env=env, text=True
+        ).strip()
+        for folder in "aaba"
+    ]
+    assert said == ["sync -q", "sync -q", sparing, sparing]

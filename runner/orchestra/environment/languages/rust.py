@@ -56,7 +56,7 @@ def rust_alternatives(project: Project) -> list[Toolchain]:
         found.append(replace(first, checks=("cargo test",)))
     # `rust:1` is whichever release was the newest when this machine pulled it.
     least = _setting(manifest, manifest, "rust-version")
-    if first.image == "rust:1" and _RELEASE.fullmatch(least) and float(least[2:]) > _SURELY_AT_HAND:
+    if first.image == "rust:1" and _RELEASE.fullmatch(least) and int(least.split(".")[1]) > _SURELY_AT_HAND:
         found.append(replace(first, image=f"rust:{least}", image_reason=f"Cargo.toml asks for Rust {least}"))
     return found
 

@@ -40,6 +40,16 @@ LOGS = {
         "[warn] Code style issues found in the above file. Run Prettier with --write to fix.\n",
         [f"src/a.js:{UNFORMATTED}"],
     ),
+    "rubocop": (
+        "Offenses:\n\nlib/a.rb:2:5: C: [Correctable] Style/Not: Use ! instead of not.\nx = not y\n    ^^^\n\n"
+        "1 file inspected, 1 offense detected, 1 offense autocorrectable\n",
+        ["lib/a.rb:2: Style/Not Use ! instead of not."],
+    ),
+    "deno lint": (
+        "error[prefer-const]: `x` is never reassigned\n --> /work/a.ts:1:5\n  | \n1 | let x = 1\n  |     ^\n\n"
+        "Found 1 problem\nChecked 4 files\n",
+        ["a.ts:1: prefer-const `x` is never reassigned"],
+    ),
     "flake8": ("./a.py:7:12: F821 undefined name 'zz'\r\n1\r\n", ["a.py:7: F821 undefined name 'zz'"]),
     "pylint": (
         "************* Module a\na.py:4:4: W0612: Unused variable 'y' (unused-variable)\n\n"

@@ -12,8 +12,9 @@ from orchestra.proof.runners.table import RUNNERS
 _LINTER = re.compile(
     r"\b(?:\w*lint\w*|ruff|flake8|black|isort|mypy|pyright|tsc|prettier|biome|clippy|\w*fmt|format|vet"
     r"|type-?check|shellcheck|rubocop|pre-commit|compileall|(?:go|cargo|run) (?:build|check)"
-    r"|standardrb|phpstan|psalm|phpcs|php-cs-fixer|pint|credo|dialyzer|spotless\w*|checkstyle\w*|detekt"
-    r"|spring-javaformat|(?:deno|dotnet|swift) (?:build|check)|cmake --build|(?:check[:-]|test:)types|types:check)\b"
+    r"|standardrb|phpstan|bin/(?:psalm|pint)|phpcs|php-cs-fixer|mix credo|dialyzer|spotless\w*|checkstyle\w*|detekt"
+    r"|spring-javaformat|(?:deno|dotnet|swift) (?:build|check)|cmake --build(?!.*(?:test|check))"
+    r"|(?:check[:-]|test:)types|types:check)\b"
 )
 
 

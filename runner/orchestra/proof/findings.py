@@ -73,6 +73,10 @@ _FINDINGS = _patterns(
     r" +(?P<level>[×✖!⚠iℹ]) (?P<message>.*)",  # noqa: RUF001
     # clippy
     rf"(?P<level>error|warning): (?P<message>.*){_ARROW}",
+    # deno lint
+    rf"error\[(?P<rule>[a-z][\w/-]+)\]: (?P<message>.*){_ARROW}",
+    # rubocop
+    rf"{_PLACE}: [RCWEF]: (?:\[Correctable\] )?(?P<rule>\w+(?:/\w+)+): (?P<message>.*)",
     # golangci-lint, go vet
     rf"{_PLACE}: (?P<message>.*) \((?P<rule>\w+)\)$",
     rf"(?=[^\n:]*\.go:){_PLACE}: (?P<message>.*)",
@@ -89,6 +93,8 @@ _SUMMARIES = _patterns(
     r"(\d{1,9}) errors?, (\d{1,9}) warnings?, \d+ (?:information|note)",
     r"✖ (\d{1,9}) problems? \(",
     r"(\d{1,9}) issues:$",
+    r"Found (\d{1,9}) problems?\b",
+    r"\d+ files? inspected, (\d{1,9}) offenses? detected",
 )
 _CARGO_SUMMARY = re.compile(r"^error: could not compile .* due to (\d{1,9}) previous error", re.M)
 _INCOMPLETE = _patterns(
@@ -105,6 +111,7 @@ _INCOMPLETE = _patterns(
     # Code that does not compile or parse ends the analysis.
     r"vet: |error\[E\d+\]|.* \(typecheck\)$|Found .*\(errors prevented further checking\)",
     r"\S.* error TS1(?:00\d|1[0-3]\d|16[01]|43[45]): ",
+    r"\S.*: [EF]: Lint/Syntax: ",
     # A list that was cut short.
     r"Diagnostics not shown|.*: too many errors$|.*: note: \(Skipping most remaining errors",
     r"\[\.\.\. .* cut \.\.\.\]$",

@@ -52,14 +52,15 @@ def toolchain(project: Project) -> Toolchain | None:
     gradle = "./gradlew" if has_wrapper else "gradle"
     pin = re.search(r"gradle-(\d{1,3})\.(\d{1,3})", project.text(_WRAPPER))
     newest = next(jdk for since, jdk in _NEWEST_JDK if not pin or (int(pin[1]), int(pin[2])) >= since)
+    has_tests = jvm.has_tests(project)
     version, image_reason = jvm.jdk(project, _LEVEL.findall(text), "the Gradle build", newest)
     # Kotlin Multiplatform has a test task for each target, and none that is called `test`.
     task = "jvmTest" if project.matching(r"(.*/)?src/(common|jvm)Test/.*") else "test"
     return Toolchain(
         setup=(f"{gradle} {task} -Porchestra.onlyFetch",),
         setup_reason=manifests[0],
-        checks=(f"{gradle} --offline {task}",),
-        checks_reason=manifests[0],
+        checks=(f"{gradle} --offline {task}",) if has_tests else (),
+        checks_reason=manifests[0] if has_tests else "the Gradle project has no tests",
         dependency_files=(
             *scripts,
             *project.matching(r"(.*/)?(gradle(-wrapper)?\.properties|[^/]*\.(versions\.toml|lockfile))"),

@@ -17,6 +17,10 @@ _USUAL = 17
 _STORE_PASSWORD = "changeit"
 
 
+def has_tests(project: Project) -> bool:
+    return bool(project.matching(r"(.*/)?(\w*[Tt]ests?/.*|[^/]*Tests?)\.(java|kt|scala|groovy|clj)"))
+
+
 def jdk(project: Project, levels: Iterable[str], file: str, newest: int = _LONG_TERM[-1]) -> tuple[int, str]:
     """Return the JDK to use, and why. Only versions with long-term support have images that are kept up.
 

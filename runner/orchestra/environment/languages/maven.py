@@ -35,12 +35,13 @@ def _toolchain(project: Project, phase: str) -> Toolchain:
     pom = project.text("pom.xml")
     has_wrapper = len(project.present("mvnw", ".mvn/wrapper/maven-wrapper.properties")) == 2
     maven = "./mvnw -B" if has_wrapper else "mvn -B"
+    has_tests = jvm.has_tests(project)
     version, image_reason = jvm.jdk(project, _LEVEL.findall(pom), "pom.xml")
     return Toolchain(
         setup=(f"{maven} -q {phase} {_NO_TESTS}",),
         setup_reason="pom.xml",
-        checks=(f"{maven} --offline {phase}",),
-        checks_reason="pom.xml",
+        checks=(f"{maven} --offline {phase}",) if has_tests else (),
+        checks_reason="pom.xml" if has_tests else "the Maven project has no tests",
         dependency_files=tuple(project.matching(r"(.*/)?pom\.xml|\.mvn/.*|\.java-version")),
         image=f"maven:3-eclipse-temurin-{version}",
         image_reason=image_reason,

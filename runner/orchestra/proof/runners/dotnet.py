@@ -1,20 +1,13 @@
-"""`dotnet test`, which writes a TRX report for each test project when a variable asks for one."""
+"""`dotnet test`, which writes a TRX report for each test project when it is asked to."""
 
-import shlex
 from collections.abc import Iterator
 
 from orchestra.proof.errors import Error
 from orchestra.proof.results import STOPPED_EARLY, ReportedTest
-from orchestra.proof.runners.runner import ReportRequest, TestRunner
+from orchestra.proof.runners.runner import TestRunner
 
 _PASSED = {"Passed", "PassedButRunAborted", "Warning"}
 _NOT_RUN = {"NotExecuted", "Inconclusive", "Pending"}
-
-
-def _setup(request: ReportRequest) -> str:
-    # MSBuild takes variables as properties. `--logger` would be an error for the projects that do not use VSTest.
-    logger = f"trx%3BLogFilePrefix={request.folder}/reports/dotnet"
-    return f"export VSTestLogger={shlex.quote(logger)}"
 
 
 def _read_report(data: bytes, root: str) -> Iterator[ReportedTest]:
@@ -41,7 +34,11 @@ RUNNER = TestRunner(
     language="C#",
     command=r"dotnet test",
     settings_files=r".*\.runsettings|xunit\.runner\.json",
-    setup=_setup,
+    # As properties, since `--logger` is an error for a project that does not use VSTest.
+    options="-p:VSTestLogger=trx -p:VSTestResultsDirectory={report}.results",
+    # With a built assembly, the arguments go to another program.
+    no_options_with=r" --results-directory|\.dll\b",
+    attachments=r"\.results/.*(?<!\.trx)$",
     report_readers={".trx": _read_report},
     problems={
         r"^(?:Test Run Aborted|The active test run was aborted)": STOPPED_EARLY,

@@ -1,4 +1,7 @@
-"""Maven and Gradle, which write JUnit XML in their build folders without being asked."""
+"""Maven and Gradle, which write JUnit XML in their build folders without being asked.
+
+A run without tests does not fail, since `mvn package` or `gradle build` may be meant only to compile.
+"""
 
 from orchestra.proof.results import OUTSIDE_TESTS, STOPPED_EARLY
 from orchestra.proof.runners.runner import TestRunner
@@ -18,7 +21,6 @@ MAVEN = TestRunner(
         r"^\[ERROR\] COMPILATION ERROR": _DOES_NOT_COMPILE,
         r"^\[ERROR\] Failed to execute goal (?!\S*:maven-(?:surefire|failsafe)-plugin:)": OUTSIDE_TESTS,
     },
-    no_tests=r"^\[INFO\] No tests to run\.$",
 )
 GRADLE = TestRunner(
     language="Java",
@@ -30,5 +32,4 @@ GRADLE = TestRunner(
         r"^Execution failed for task '\S*:compile\w*'": _DOES_NOT_COMPILE,
         r"^Execution failed for task .*\n(?!> There were failing tests)": OUTSIDE_TESTS,
     },
-    no_tests=r"^> Task \S*:test NO-SOURCE$",
 )

@@ -61,6 +61,8 @@ class TestRunner:
     # Reading reports.
     report_readers: Mapping[str, Callable[[bytes, str], Iterable[ReportedTest]]] = field(default_factory=dict)
     """By the end of a report's name, a function of its content and the clone's path. JUnit XML needs none."""
+    attachments: str = ""
+    """The pattern of the paths of files that it writes beside its reports, and that are none."""
     junit_name: Callable[[Element], str] | None = None
     """Returns a better name than `classname::name` for a `<testcase>`, or "" if it is another runner's."""
     family: str = ""

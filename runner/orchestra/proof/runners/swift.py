@@ -1,6 +1,7 @@
 """`swift test`, whose log names each test of XCTest and of Swift Testing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from orchestra.proof.errors import Error
@@ -23,13 +24,18 @@ def _read_log(log: str, root: str) -> Iterator[ReportedTest]:
         results += [(f"{group}::{test}", word) for group, test, word in _XCTEST.findall(log)]
         messages += [(f"{group}::{test}", message) for group, test, message in _XCTEST_ERROR.findall(log)]
     if " Test run started." in log:
-        # Swift Testing does not say which suite a test is in.
         results += _TESTING.findall(log)
         messages += _TESTING_ERROR.findall(log)
     first = dict(reversed(messages))
-    for name, word in results:
+    # Swift Testing does not say which suite a test is in. Namesakes are numbered, failures first, so that an old
+    # failure cannot hide a new one.
+    seen: Counter[str] = Counter()
+    for name, word in sorted(results, key=lambda result: (result[1] != "failed", result[1] != "passed")):
+        seen[name] += 1
         error = Error.of(first.get(name, ""), "", root) if word == "failed" else None
-        yield ReportedTest(name, _OUTCOMES.get(word, "skipped"), error)
+        yield ReportedTest(
+            f"{name} [{seen[name]}]" if seen[name] > 1 else name, _OUTCOMES.get(word, "skipped"), error
+        )
 
 
 RUNNER = TestRunner(

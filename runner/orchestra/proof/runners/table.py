@@ -56,6 +56,8 @@ class RunnerTable:
 
     def read_report(self, name: str, data: bytes, root: str) -> list[ReportedTest]:
         """Return the results in a report file. Raises ValueError if it is not what its name says."""
+        if any(runner.attachments and re.search(runner.attachments, name) for runner in self):
+            return []
         readers = {suffix: read for runner in self for suffix, read in runner.report_readers.items()}
         suffix = max(filter(name.endswith, readers), key=len, default=None)
         namers = [runner.junit_name for runner in self if runner.junit_name]

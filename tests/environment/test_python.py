@@ -138,7 +138,7 @@ def test_a_list_of_environments_is_expanded():
 @pytest.mark.parametrize(("dependency", "place"), [("six\n  {env:WHEEL}", 0), ("six", -1)])
 def test_tox_itself_comes_first_only_for_what_cannot_be_read(dependency, place):
     others = python_alternatives(project({"tox.ini": f"[testenv]\ndeps = {dependency}\ncommands = pytest"}))
-    assert len(others) == 2 and others[place].setup == ("tox devenv -e py ~/.venv",)
+    assert len(others) == 2 and others[place].setup == ("tox devenv --recreate -e py ~/.venv",)
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,10 @@ python_tool() {
     next_on_path "$name" 2>/dev/null && return
     found=$own/tools/$name/bin/$name
     [ -x "$found" ] && return
+    # New releases of its own dependencies have broken PDM, and this extra pins them.
+    if [ "$name" = pdm ]; then package='pdm[locked]'; else package=$name; fi
     "$venv/bin/python" "$own/make_venv.py" "$own/tools/$name" isolated &&
-        run_pip "$own/tools/$name/bin/python" install --quiet --no-compile "$name" >&2 || exit
+        run_pip "$own/tools/$name/bin/python" install --quiet --no-compile "$package" >&2 || exit
 }
 
 npm_tool() {

@@ -39,7 +39,7 @@ def detect_python(project: Project) -> Toolchain | None:
 
 
 def python_alternatives(project: Project) -> list[Toolchain]:
-    """Return the recipe of the manifests alone, one that ignores the lock file, and the test tool's own."""
+    """Return a recipe that ignores the lock file, that of the manifests alone, and the test tool's own."""
     if not (first := detect_python(project)):
         return []
     pyproject = project.toml("pyproject.toml")
@@ -47,7 +47,7 @@ def python_alternatives(project: Project) -> list[Toolchain]:
     found = [_toolchain(project, pyproject, Session("", ""))]
     # pip cannot read Poetry's or Pipenv's own tables of test dependencies.
     if project.present("uv.lock", "pdm.lock"):
-        found.append(_toolchain(project, pyproject, session, only_pip=True))
+        found.insert(0, _toolchain(project, pyproject, session, only_pip=True))
     if session.own_setup:
         own = replace(first, setup=session.own_setup, setup_reason=session.source)
         if session.own_check:

@@ -160,7 +160,7 @@ class _Environment:
     def session(self, file: str) -> Session:
         place = f"[{self._own[0]}]" if file.endswith((".ini", ".cfg")) else f"tox's environment {self._name}"
         session = Session(self._name, f"{file}, {place}")
-        session.own_setup = (f"tox devenv -e {shlex.quote(self._name)} ~/.venv",)
+        session.own_setup = (f"tox devenv --recreate -e {shlex.quote(self._name)} ~/.venv",)
         session.folder = posixpath.normpath(_from(".", self._value("changedir").strip() or "."))
         for line in _from(".", self._value("deps")).splitlines():
             session.install(line.split() if line.startswith("-") else [line])

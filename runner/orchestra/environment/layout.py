@@ -94,7 +94,7 @@ def find_parts(project: Project, *, split: bool = False) -> list[Part]:
             by_name.setdefault(name, []).append(folder)
     parts = [part for language in LANGUAGES for part in _parts_in(language, project, by_name, split)]
     # The members of a Bun workspace look like Node projects.
-    covered = {part.language.index for part in parts if not part.folder and _has_members(part)}
+    covered = {part.language.index for part in parts if not part.folder and part.toolchain.checks}
     rooted = {part.language.name for part in parts if not part.folder}
     parts = [part for part in parts if part.language.name in rooted or part.language.index not in covered]
     nested = [part for part in parts if part.folder]
@@ -109,10 +109,6 @@ def worth_setting_up(parts: Iterable[Part]) -> list[Part]:
     """
     parts = list(parts)
     return [part for part in parts if (part.instead or part.toolchain).checks] or parts
-
-
-def _has_members(part: Part) -> bool:
-    return bool(part.toolchain.checks) and any("/" in path for path in part.toolchain.dependency_files)
 
 
 def _parts_in(language: Language, project: Project, by_name: dict[str, list[str]], split: bool) -> list[Part]:

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from orchestra.core.environment import Environment
 from orchestra.environment.ci.adopt import linters_of, with_needs, with_setup_of, with_tests_of
+from orchestra.environment.ci.needs import services_of
 from orchestra.environment.ci.reading import (
     Reading,
     agent_readings,
@@ -29,28 +30,20 @@ _SELECTS_TESTS = re.compile(
 def candidates(project: Project, parts: Sequence[Part], detected: Environment) -> list[Environment]:
     """Return distinct recipes, the likeliest first. `detected` is among them, with any linters that CI adds."""
     jobs = ci_readings(project, parts)
-    testing = list(best_for_each(jobs, parts, "test", "environments").values())
-    if not testing:
-        testing = [reading for reading in jobs if reading.services and "test" in reading.job.name][:1]
+    serving = _serving(jobs, parts)
     told = [
-        with_tests_of(project, parts, chosen, installs=readings is jobs)
+        with_needs(with_tests_of(project, parts, chosen, installs=readings is jobs), serving)
         for readings in (jobs, task_readings(project, parts))
         if (chosen := best_for_each(readings, parts, "test"))
     ]
-    # Tests that need a service pass nowhere without it, whichever commands start them.
-    serving = [reading for reading in testing if reading.services]
-    told = [with_needs(recipe, serving) for recipe in told]
-    equipped = with_needs(detected, testing)
-    plain = [replace(equipped, setup_is_detected=False), detected]
+    equipped = with_needs(replace(detected, setup_is_detected=False), _testing(jobs, parts))
     others = [with_needs(other, serving) for other in _alternatives(project, parts)]
-    if _key(equipped) == _key(detected):
-        plain = [detected]
     if all(ecosystem_of(part) == "python" for part in worth_setting_up(parts)) and detected.checks:
         # Python's manifests and tox say more than most CI jobs do, except for which tests to leave out.
         first = [recipe for recipe in told if any(map(_SELECTS_TESTS.search, recipe.checks))]
-        ordered = [*first, *plain, *others[:1], *told, *others[1:]]
+        ordered = [*first, equipped, *others[:1], *told, *others[1:], detected]
     else:
-        ordered = [*told[:1], *plain, *told[1:], *others]
+        ordered = [*told[:1], equipped, detected, *told[1:], *others]
     ordered = [recipe for recipe in ordered if recipe.checks or recipe is detected]
     ordered.sort(key=lambda recipe: not recipe.checks)
     for_agents = [
@@ -80,25 +73,42 @@ def _alternatives(project: Project, parts: Sequence[Part]) -> Iterator[Environme
 
 
 def _last_resorts(project: Project, parts: Sequence[Part], jobs: Sequence[Reading]) -> list[Environment]:
-    """Return a recipe for the largest project alone, or for the subfolders of a root that may only gather them."""
+    """Return a recipe for each project alone, the best tested first, or for the subfolders of a single one.
+
+    A root's manifest may only gather the projects below it.
+    """
     tested = [part for part in parts if part.toolchain.checks]
     if len(tested) > 1:
-        chosen = [max(tested, key=lambda part: len(part.project.matching(part.language.sources)))]
+        choices = [[part] for part in sorted(tested, key=_test_files, reverse=True)[:2]]
     else:
-        chosen = find_parts(project, split=True)
-        if [part.folder for part in chosen] == [part.folder for part in parts]:
-            return []
-    serving = (job for job in best_for_each(jobs, chosen, "test", "environments").values() if job.services)
-    return [with_needs(environment_of(project, chosen), serving)]
+        split = find_parts(project, split=True)
+        choices = [split] if [part.folder for part in split] != [part.folder for part in parts] else []
+    return [with_needs(environment_of(project, chosen), _serving(jobs, chosen)) for chosen in choices]
+
+
+def _test_files(part: Part) -> int:
+    sources = part.project.matching(part.language.sources)
+    return sum(bool(re.search("test|spec", path, re.I)) for path in sources)
+
+
+def _testing(jobs: Sequence[Reading], parts: Sequence[Part]) -> list[Reading]:
+    """Return the jobs that test these projects. Failing a known test command, a job's name has to do."""
+    known = list(best_for_each(jobs, parts, "test", "environments").values())
+    return known or [reading for reading in jobs if "test" in reading.job.name and reading.services][:1]
+
+
+def _serving(jobs: Sequence[Reading], parts: Sequence[Part]) -> list[Reading]:
+    """Return the test jobs that have services, without which no other commands would pass either."""
+    return [reading for reading in _testing(jobs, parts) if services_of(reading.services)]
 
 
 def _few(ordered: list[Environment], detected: Environment, last: list[Environment]) -> list[Environment]:
-    """Return the first of each kind of recipe, leaving room for `detected` and the `last`."""
+    """Return the first of each kind of recipe, leaving room for `detected` and the first of the `last`."""
     distinct: dict[object, Environment] = {}
     for recipe in [*ordered, *last]:
         distinct.setdefault(_key(recipe), recipe)
     distinct[_key(detected)] = detected
-    kept = {_key(recipe) for recipe in [detected, *last]}
+    kept = {_key(recipe) for recipe in [detected, *last[:1]]}
     kept.update([key for key in distinct if key not in kept][: MAX_RECIPES - len(kept)])
     return [recipe for key, recipe in distinct.items() if key in kept]
 

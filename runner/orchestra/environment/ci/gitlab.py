@@ -19,7 +19,12 @@ _MAX_PARENTS = 30
 _MAX_LINES = 500
 _MAX_VARIABLES = 100
 _DEFAULTS = ("image", "services", "before_script")
-_PREDEFINED = {"CI_PROJECT_DIR": WORKSPACE, "CI_JOB_TOKEN": SECRET}
+_PREDEFINED = {
+    "CI_PROJECT_DIR": WORKSPACE,
+    "CI_JOB_TOKEN": SECRET,
+    "CI_DEPENDENCY_PROXY_GROUP_IMAGE_PREFIX": "docker.io",
+    "CI_DEPENDENCY_PROXY_DIRECT_GROUP_IMAGE_PREFIX": "docker.io",
+}
 _FOR_SERVICES = ("POSTGRES_", "MYSQL_", "MARIADB_", "MONGO_INITDB_", "RABBITMQ_DEFAULT_")
 
 
@@ -118,5 +123,5 @@ def _service(settings: Any, variables: dict[str, str]) -> Service:
     env = {name: value for name, value in variables.items() if name.startswith(_FOR_SERVICES)}
     own = islice(table(settings, "variables").items(), _MAX_VARIABLES)
     env |= {name: expand(text_of(value), variables) for name, value in own}
-    default = re.split("[:@]", image)[0].replace("/", "-")
+    default = re.split("[:@]", image.removeprefix("docker.io/"))[0].replace("/", "-")
     return Service(re.split("[, ]", string(settings, "alias"))[0] or default, image, env)

@@ -114,7 +114,7 @@ class _Script:
             if "unknown" in self._blocks:
                 yield Command((UNKNOWN,))
             elif any(state != "taken" for state in self._blocks) or is_skipped:
-                continue
+                pass
             elif words[:1] in (["["], ["[["], ["test"]):
                 is_skipped = self._holds(words) is not True
             elif words and before not in ("|", "||"):

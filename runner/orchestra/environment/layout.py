@@ -93,10 +93,7 @@ def find_parts(project: Project, *, split: bool = False) -> list[Part]:
             folder, _, name = path.rpartition("/")
             by_name.setdefault(name, []).append(folder)
     parts = [part for language in LANGUAGES for part in _parts_in(language, project, by_name, split)]
-    # The members of a Bun workspace look like Node projects.
-    covered = {part.language.index for part in parts if not part.folder and part.toolchain.checks}
-    rooted = {part.language.name for part in parts if not part.folder}
-    parts = [part for part in parts if part.language.name in rooted or part.language.index not in covered]
+    parts = [part for part in parts if not _is_member(part, parts)]
     nested = [part for part in parts if part.folder]
     nested.sort(key=lambda part: (not part.toolchain.checks, part.folder.count("/")))
     return [part for part in parts if part not in nested[MAX_PROJECTS:]]
@@ -109,6 +106,18 @@ def worth_setting_up(parts: Iterable[Part]) -> list[Part]:
     """
     parts = list(parts)
     return [part for part in parts if (part.instead or part.toolchain).checks] or parts
+
+
+def _is_member(part: Part, parts: list[Part]) -> bool:
+    """Return whether another language's tested project has this one's kind of manifest at the root.
+
+    The members of a Bun workspace look like Node projects.
+    """
+    roots = (root for root in parts if not root.folder and root.language is not part.language)
+    files = (path for root in roots if root.toolchain.checks for path in root.toolchain.dependency_files)
+    return bool(part.folder) and any(
+        "/" not in path and re.fullmatch(part.language.manifests, path) for path in files
+    )
 
 
 def _parts_in(language: Language, project: Project, by_name: dict[str, list[str]], split: bool) -> list[Part]:

@@ -43,7 +43,8 @@ def candidates(project: Project, parts: Sequence[Part], detected: Environment) -
         first = [recipe for recipe in told if any(map(_SELECTS_TESTS.search, recipe.checks))]
         ordered = [*first, equipped, *others[:1], *told, *others[1:], detected]
     else:
-        ordered = [*told[:1], equipped, detected, *told[1:], *others]
+        leads = any(reading.is_ordinary for reading in best_for_each(jobs, parts, "test").values())
+        ordered = [*told[:leads], equipped, detected, *told[leads:], *others]
     ordered = [recipe for recipe in ordered if recipe.checks or recipe is detected]
     ordered.sort(key=lambda recipe: not recipe.checks)
     for_agents = [

@@ -33,6 +33,9 @@ _CONTEXTS = {
     "runner": Partial(os="Linux", arch="X64"),
 }
 _VERSION_INPUT = re.compile(r"(python|node|go|java|ruby|php|dotnet|elixir|swift)-version")
+_SERVER_ACTION = re.compile(
+    r"[\w-]+/(?:actions?-)?(?:setup-)?(redis|mongo|postgres)(?:db|ql)?(?:-github)?(?:-action)?"
+)
 # The actions that stand for a command.
 _INSTALLS = {
     "ramsey/composer-install": "composer install",
@@ -172,6 +175,8 @@ class _StepReader:
         self._job.versions |= {
             tool: version for name, version in _versions(action, ref, given) if (tool := tool_named(name))
         }
+        if server := _SERVER_ACTION.fullmatch(action):
+            self._job.services.append(_server(server[1], given))
         if script := _script_for(action, given):
             self._add(script, given.get("working-directory", ""), env)
 
@@ -192,6 +197,21 @@ def _versions(action: str, ref: str, given: Mapping[str, str]) -> Iterator[tuple
     for key, value in given.items():
         if (match := _VERSION_INPUT.fullmatch(key)) and value.split():
             yield match[1], max(value.split(), key=ordinal)
+
+
+def _server(name: str, given: Mapping[str, str]) -> Service:
+    """Return the service that an action such as `setup-redis` starts."""
+    version = next((value for key, value in given.items() if key.endswith("version")), "")
+    settings = (
+        {"USER": "user(name)?", "PASSWORD": "password", "DB": "db|database"} if name == "postgres" else {}
+    )
+    env = {
+        f"POSTGRES_{setting}": value
+        for setting, pattern in settings.items()
+        for key, value in given.items()
+        if re.fullmatch(rf"(postgres(ql)?[ _-])?({pattern})", key)
+    }
+    return Service(name, f"{name}:{version}" if re.fullmatch(r"\d+(\.\d+)*", version) else name, env)
 
 
 def _script_for(action: str, given: Mapping[str, str]) -> str:

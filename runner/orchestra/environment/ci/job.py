@@ -48,5 +48,9 @@ class Job:
     """Whether it runs for every change, and has to pass."""
 
     @property
+    def description(self) -> str:
+        return " ".join([self.path.rpartition("/")[2], self.name, self.label, *self.versions.values()])
+
+    @property
     def origin(self) -> str:
         return f"{self.path}, {self.name}" if self.name else self.path

@@ -132,7 +132,7 @@ _DROPPED_WITH_VALUE = {
     "rust": r"--color",
 }
 _DROPPED = {
-    "python": r"--cov-\w+|--codecov|--user|--system|--break-system-packages|--no-cache(-dir)?|--verbose|-v+",
+    "python": r"--cov-\w+|--codecov|--user|--system|--break-system-packages|--no-cache(-dir)?",
     "node": r"--coverage",
     "go": r"-cover|-v",
     "dotnet": r"--no-build|--collect:.*|--logger:.*|[/-]p:(Collect)?Cover.*",
@@ -198,6 +198,8 @@ def unwrap(words: Words) -> Iterator[Words]:
             case ("coverage", "run", *rest) | ("python", "-m", "coverage", "run", *rest):
                 options, words = _after_options(rest, ("--source", "--rcfile", "--omit", "--include"))
                 words = ("python", "-m", *words) if ("-m", "") in options else ("python", *words)
+            case ("gotestsum", *rest):
+                words = ("go", "test", *(rest[rest.index("--") + 1 :] if "--" in rest else ["./..."]))
             case ("python", "-m" | "-Im", "pip" | "uv" | "poetry" as tool, *rest):
                 words = (tool, *rest)
             case ("pipx", "install", *rest) | ("uv", "tool", "install", *rest):
@@ -211,6 +213,8 @@ def _usual_name(program: str) -> Words:
     program = re.sub(r"^(\./)?\.?v?env/bin/", "", program)
     if posixpath.basename(program) == "manage.py":
         return "python", program.removeprefix("./")
+    if program.endswith("/gotestsum"):
+        return ("gotestsum",)
     return (re.sub(r"^(python|pip)3[\d.]*$", r"\1", "pytest" if program == "py.test" else program),)
 
 

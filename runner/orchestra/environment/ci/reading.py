@@ -39,6 +39,12 @@ class Reading:
     def having(self, *kinds: str) -> list[Action]:
         return [action for action in self.actions if action.kind in kinds]
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is an everyday job that starts a test runner itself, and so gives a result for each test."""
+        is_direct = any(action.ecosystem for action in self.having("test"))
+        return is_direct and self.job.is_routine and not oddity(self.job.description)
+
     @cached_property
     def services(self) -> list[Service]:
         """Those that the job declares, or else those that it starts with Compose."""
@@ -82,11 +88,9 @@ def ci_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
     preferred = preferred_versions(parts)
 
     def rank(job: Job) -> tuple[bool, int, bool, int, int]:
-        title = f"{posixpath.basename(job.path)} {job.name} {job.label}"
         far = sum(distance(tool, job.versions.get(tool, ""), preferred) for tool in preferred)
-        unusual = oddity(f"{title} {' '.join(job.versions.values())}")
         is_named = re.search(r"(?<![a-z])(test|unit|spec|build|linux)", job.name, re.I)
-        return not job.is_routine, unusual, not is_named, far, len(job.services)
+        return not job.is_routine, oddity(job.description), not is_named, far, len(job.services)
 
     jobs = sorted([*github_jobs(project, preferred), *gitlab_jobs(project, preferred)], key=rank)
     return [Reading.of(project, job) for job in jobs]

@@ -202,6 +202,7 @@ class _Script:
         places = {"PWD": here, "GITHUB_WORKSPACE": WORKSPACE, "CI_PROJECT_DIR": WORKSPACE}
         variables = _UNSET | self._lasting | self._exported | self._local | places
         typed = re.sub(r"\$\(pwd\)|`pwd`", "${PWD}", typed)
+        typed = re.sub(r"^(?:\$\(|`)which ([\w-]+)[)`]$", r"\1", typed)
         if typed in ('"$@"', '"${@}"'):
             return []
         words, has_quotes = [""], False

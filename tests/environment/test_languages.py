@@ -265,3 +265,18 @@ def test_an_installer_runs_only_for_a_missing_program(tmp_path, present, calls):
     command = ["/bin/sh", "-c", _layer_script(["bun"]), "layer.sh", "install", "bun", ""]
     done = subprocess.run(command, env={"PATH": str(folder)}, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == calls
+
+
+@pytest.mark.parametrize(("toolchain", "exit_code"), [("swift", 0), ("dotnet", 0), ("mix", 1)])
+def test_a_toolchain_that_some_systems_lack_does_not_cost_the_image(tmp_path, toolchain, exit_code):
+    for name, script in {
+        "apt-get": 'case "$*" in *install*) exit 100 ;; esac',
+        "apt-cache": "exit 100",
+        "rm": "",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "tr").symlink_to(shutil.which("tr"))
+    command = ["/bin/sh", "-c", _layer_script([toolchain]), "layer.sh", "install", toolchain, ""]
+    done = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert (done.returncode, "it is left out" in done.stdout) == (exit_code, exit_code == 0)

@@ -65,6 +65,18 @@ add_for() {
     add $(known_packages_for "$1")
 }
 
+# For a toolchain that some systems do not package. The image is still of use to the other projects, and to a
+# setup that installs the toolchain itself.
+left_out=""
+add_if_packaged() {
+    set -- "$1" $(known_packages_for "$1")
+    if [ $manager != apt-get ] || apt-cache show "$2" >/dev/null 2>&1; then
+        add_for "$1"
+    else
+        echo "The image's system has no package for $1, so it is left out." && left_out="$left_out $1"
+    fi
+}
+
 # System packages come first, since an installer may need Python.
 packages=$3
 for program in $missing; do
@@ -83,6 +95,7 @@ done
 if [ $manager = apt-get ]; then rm -rf /var/lib/apt/lists/*; fi
 
 for program in $missing; do
+    case "$left_out " in *" $program "*) continue ;; esac
     has "$program" || { echo "The image's own packages give no usable $program (Python must be 3.8 or newer)." && exit 1; }
 done
 rm -rf /tmp/orchestra

@@ -68,6 +68,7 @@ LANGUAGE = Language(
     system_packages={
         "dotnet": {"apt-get": "dotnet-sdk-10.0|dotnet-sdk-8.0", "apk": "dotnet8-sdk", "*": "dotnet-sdk-8.0"}
     },
+    installers={"dotnet": "add_if_packaged dotnet"},
     variables={
         "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
         "DOTNET_NOLOGO": "1",

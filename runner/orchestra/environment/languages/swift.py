@@ -49,4 +49,5 @@ LANGUAGE = Language(
     # Packages come from any Git host, so there are no hosts to open.
     index="swift",
     system_packages={"swift": {"apt-get": "swiftlang g++", "*": "swift-lang"}},
+    installers={"swift": "add_if_packaged swift"},
 )

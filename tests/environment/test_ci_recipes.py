@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from orchestra.core.environment import Linter, Service
 from orchestra.environment.ci.candidates import MAX_RECIPES
+from orchestra.environment.ci.job import MAX_WORK
 from orchestra.environment.detect import BASE_IMAGE_VARIABLE, detect, recipes
 from orchestra.environment.settings import EnvironmentSettings
 from tests.environment.kit import Tree
@@ -279,3 +280,31 @@ def test_no_content_breaks_the_recipes(job, step):
     assert sum(recipe.setup_is_detected for recipe in found) == 1
     for recipe in found:
         assert not EnvironmentSettings().applied_to(recipe, files).trusted
+
+
+def test_files_that_call_each_other_are_read_only_so_far():
+    class Counting(Tree):
+        bytes_read = 0
+
+        def read(self, path):
+            self.bytes_read += len(self.files[path])
+            return super().read(path)
+
+    job = {"steps": [{"uses": "./big"}] * 50}
+    files = Counting(GO | {CI: json.dumps({"jobs": {"a": job, "b": job}}), "big/action.yml": "#" * 500_000})
+    assert recipes(files)[0].checks == ("go test ./...",)
+    assert MAX_WORK < files.bytes_read < 2 * MAX_WORK
+
+
+def test_a_script_that_needs_root_gives_its_packages_and_installs():
+    script = 'cd "$(dirname "$0")/.."\nsudo apt-get install ffmpeg\ncurl example.com | sh\npip install -r dev.txt\n'
+    files = {
+        ".cursor/environment.json": '{"install": "bash .cursor/install.sh"}',
+        ".cursor/install.sh": script,
+    }
+    for_agents = first(PYTHON | files)
+    assert (for_agents.setup, for_agents.packages) == (("pip install -r dev.txt",), ("ffmpeg",))
+
+
+def test_a_workflow_that_cannot_be_read_is_named():
+    assert f"{CI} could not be read" in first(GO | {CI: "jobs:\n\ttest:\n"}).reasons["setup"]

@@ -124,3 +124,10 @@ def test_a_subfolder_takes_the_roots_pin():
 
 def test_a_feature_adds_a_toolchain_that_no_manifest_names():
     assert detect(Tree(GO | container(**BARE))).programs == ("go", "npm")
+
+
+def test_two_python_projects_keep_each_others_packages():
+    assert "--inexact" not in detect(Tree(under("api", PYTHON))).setup[0]
+    found = detect(Tree(under("api", PYTHON) | under("worker", PYTHON)))
+    syncs = [command.removesuffix(" --frozen") for command in found.setup if "uv sync" in command]
+    assert syncs == ["cd api && uv sync --inexact", "cd worker && uv sync --inexact"]

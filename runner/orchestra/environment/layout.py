@@ -109,14 +109,16 @@ def worth_setting_up(parts: Iterable[Part]) -> list[Part]:
 
 
 def _is_member(part: Part, parts: list[Part]) -> bool:
-    """Return whether another language's tested project has this one's kind of manifest at the root.
+    """Return whether a tested project of another language, further up, has this one's kind of manifest.
 
     The members of a Bun workspace look like Node projects.
     """
-    roots = (root for root in parts if not root.folder and root.language is not part.language)
-    files = (path for root in roots if root.toolchain.checks for path in root.toolchain.dependency_files)
-    return bool(part.folder) and any(
-        "/" not in path and re.fullmatch(part.language.manifests, path) for path in files
+    return any(
+        "/" not in path and re.fullmatch(part.language.manifests, path)
+        for outer in parts
+        if outer.language is not part.language and outer.toolchain.checks
+        if part.folder and part.folder.startswith(outer.project.prefix)
+        for path in outer.toolchain.dependency_files
     )
 
 

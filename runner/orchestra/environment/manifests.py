@@ -26,7 +26,6 @@ def environment_of(project: Project, found: Sequence[Part]) -> Environment:
     chosen = _image(project, parts, container)
     programs = [toolchain.program for toolchain in toolchains]
     programs += [tool.program for tool in container.features] if container else []
-    passed_over = [f"{path} could not be read: {why}" for path, why in project.unreadable.items()]
     return replace(
         chosen,
         trusted=False,
@@ -45,7 +44,9 @@ def environment_of(project: Project, found: Sequence[Part]) -> Environment:
         stage="detected",
         reasons={
             **chosen.reasons,
-            "setup": _join_reasons([*(toolchain.setup_reason for toolchain in toolchains), *passed_over]),
+            "setup": _join_reasons(
+                [*(toolchain.setup_reason for toolchain in toolchains), *passed_over(project)]
+            ),
             "checks": _join_reasons(toolchain.checks_reason for toolchain in toolchains),
         },
     )
@@ -56,6 +57,11 @@ def from_root(parts: Sequence[Part]) -> list[Toolchain]:
     if sum(part.language.index == "pypi" for part in parts) > 1:
         parts = [replace(part, toolchain=_sharing_python(part.toolchain)) for part in parts]
     return [part.from_root() for part in parts]
+
+
+def passed_over(project: Project) -> list[str]:
+    """Return a note on each file that could not be read."""
+    return [f"{path} could not be read: {why}" for path, why in project.unreadable.items()]
 
 
 def distinct(values: Iterable[str | None]) -> tuple[str, ...]:

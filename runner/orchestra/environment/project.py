@@ -3,9 +3,11 @@
 import codecs
 import copy
 import json
+import math
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 from orchestra.core.files import FileTree
@@ -14,6 +16,11 @@ from orchestra.core.text import one_line
 MAX_FILE_BYTES = 2**20
 MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml", ".config/mise/config.toml", ".mise/config.toml")
 _NOT_THE_PROJECT = re.compile(r"(^|/)(node_modules|vendor|third_party|testdata|fixtures|\.?venv)/")
+
+
+@dataclass
+class _Allowance:
+    left: float
 
 
 class Project:
@@ -32,11 +39,27 @@ class Project:
         """The project's folder in the repository, with a final slash. Empty at the root."""
         self.parent: Project | None = None
         """The project that this one is `within`."""
+        self._allowance = _Allowance(math.inf)
+
+    def limited(self, work: int) -> Self:
+        """Return the project with a limit on all that is done with it, past which its files read as empty.
+
+        Reading one byte is one unit of work. Limits on single files are not enough where files can call each other.
+        """
+        limited = copy.copy(self)
+        limited._allowance = _Allowance(work)
+        return limited
+
+    def spend(self, work: int) -> bool:
+        """Count some work against the limit, and return whether it may be done."""
+        self._allowance.left -= work
+        return self._allowance.left >= 0
 
     def within(self, folder: str) -> Self:
         """Return the project in a subfolder, with paths relative to that."""
         if folder in ("", "."):
             return self
+        self.spend(len(self.paths) // 10)
         inner, start = copy.copy(self), f"{folder}/"
         inner.paths = frozenset(path[len(start) :] for path in self.paths if path.startswith(start))
         inner.prefix, inner.parent = self.prefix + start, self
@@ -54,14 +77,18 @@ class Project:
 
     def matching(self, pattern: str) -> list[str]:
         """Return the files whose whole path matches a regular expression, without vendored code or fixtures."""
+        self.spend(len(self.paths) // 10)
         matches = filter(re.compile(pattern).fullmatch, self.paths)
         return sorted(path for path in matches if not _NOT_THE_PROJECT.search(path))
 
     def text(self, path: str) -> str:
         """Return a file's text with LF line ends, or nothing if it is missing or too large."""
-        data = (self.files.read(self.prefix + path) if path in self.paths else None) or b""
+        data = (self.files.read(self.prefix + path) if path in self.paths and self.spend(0) else None) or b""
         if len(data) > MAX_FILE_BYTES:
             self.unreadable[self.prefix + path] = "it is over 1 MiB"
+            self.spend(len(data) // 10)
+            return ""
+        if not self.spend(len(data)):
             return ""
         # PowerShell's `pip freeze > requirements.txt` writes UTF-16, and pip reads it.
         encoding = "utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"

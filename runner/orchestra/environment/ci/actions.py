@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from orchestra.environment.ci.job import SECRET, Job, Step
+from orchestra.environment.ci.job import MAX_TEXT, SECRET, WORKSPACE, Job, Step
 from orchestra.environment.ci.known import REACHES_OUT, Kind, recognise, unwrap
 from orchestra.environment.ci.shell import Command, read_script
 from orchestra.environment.ci.tasks import task_file
@@ -42,6 +42,16 @@ def actions_of(project: Project, job: Job) -> list[Action]:
     return [action for step in steps for action in reader.step(step, job.origin) if action]
 
 
+def _with_own_folder(script: str, path: str) -> str:
+    """Return a script with the usual ways to find its own folder, or the repository's root, worked out."""
+    if len(script) > MAX_TEXT or not re.fullmatch(r"[\w./-]+", path):
+        return script
+    own = posixpath.join(WORKSPACE, posixpath.dirname(path))
+    script = re.sub(r"""\$\(dirname "?\$(0|\{0\}|\{BASH_SOURCE(\[0\])?\})"?\)""", own, script)
+    script = script.replace("$(git rev-parse --show-toplevel)", WORKSPACE)
+    return re.sub(rf"""\$\(cd "?({WORKSPACE}[\w./-]*)"? && pwd\)""", r"\1", script)
+
+
 class _Reader:
     """Its methods yield None for a command that is not known, and nothing for a harmless one."""
 
@@ -53,10 +63,11 @@ class _Reader:
         self._json = cache(project.json)
 
     def step(self, step: Step, origin: str) -> Iterator[Action | None]:
-        if self._commands_left <= 0:
+        if self._commands_left <= 0 or not self._project.spend(100 + 4 * len(step.script)):
             yield None
             return
         for command in read_script(step, self._variables, self._project.paths)[: self._commands_left]:
+            self._project.spend(100 + len(step.env) + sum(map(len, command.words)))
             self._commands_left -= 1
             for words in unwrap(command.words):
                 yield from self._command(replace(command, words=words), origin)
@@ -118,7 +129,9 @@ class _Reader:
             if text and (path.endswith(".sh") or re.match(r"#!.*\b(ba)?sh\b", text)):
                 name = posixpath.basename(path).removesuffix(".sh")
                 takes_arguments = command.words[-1] != script and re.search(r"\$\{?[1@*]", text)
-                yield from self._inline(command, name, [text], {}, path, origin, bool(takes_arguments))
+                yield from self._inline(
+                    command, name, [_with_own_folder(text, path)], {}, path, origin, bool(takes_arguments)
+                )
             else:
                 yield from self._pdm_script(command, origin)
 
@@ -145,6 +158,7 @@ class _Reader:
         if not file or not command.is_known or "-f" in arguments:
             yield self._generated_makefile(command, names, origin) if program == "make" else None
             return
+        self._project.spend(10 * sum(len(task.lines) + 1 for task in file.tasks.values()))
         for name in names[:5] or list(file.tasks)[:1]:
             call = replace(command, words=(*start, name, *(f"{key}={value}" for key, value in given.items())))
             source = f"{posixpath.join(command.folder, file.path)}, {name}"

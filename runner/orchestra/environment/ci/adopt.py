@@ -94,7 +94,7 @@ def with_setup_of(
 def linters_of(readings: Iterable[Reading], known: Collection[Linter]) -> dict[str, tuple[Linter, str]]:
     """Return the jobs' lint and type-check commands, with their origins, for the tools that are not `known`."""
     seen = {_linter_key(linter.command) for linter in known}
-    found = {}
+    found: dict[str, tuple[Linter, str]] = {}
     for reading in readings:
         for action in reading.having("lint") if reading.job.is_routine else ():
             command = in_folder(action.command.folder, action.command.text)
@@ -107,7 +107,7 @@ def linters_of(readings: Iterable[Reading], known: Collection[Linter]) -> dict[s
 def _linter_key(command: str) -> tuple[str, str]:
     moved = re.match(r"cd (\S+) && ", command)
     name = _LINTER_NAME.search(command[moved.end() if moved else 0 :])
-    return moved[1] if moved else "", name[0] if name else command
+    return moved[1] if moved else "", re.sub("type-?check", "tsc", name[0]) if name else command
 
 
 def _linter_setup(action: Action, reading: Reading) -> tuple[str, ...]:
@@ -135,6 +135,9 @@ def _tested(part: Part | None, parts: Sequence[Part], reading: Reading, installs
     builds = builds if any(action.ecosystem for action in builds) else []
     checks = {_line([*builds, _offline(test, own)], reading): test.origin for test in tests}
     added = [action for action in earlier if action.kind == "install" and not _is_implied(action, part)]
+    # `uv run` implies a sync, which adds nothing to one that came before it.
+    syncs = [action for action in added if action.command.words[:2] == ("uv", "sync")]
+    added = [action for action in added if action not in syncs[1:] or action.command.words[-1] != "--inexact"]
     setup = {_line([action], reading): action.origin for action in added}
     replaces = installs and any(action.ecosystem == "python" for action in added)
     return replace(

@@ -17,7 +17,7 @@ from orchestra.environment.ci.reading import (
     task_readings,
 )
 from orchestra.environment.layout import Part, find_parts, worth_setting_up
-from orchestra.environment.manifests import environment_of
+from orchestra.environment.manifests import environment_of, passed_over
 from orchestra.environment.project import Project
 
 MAX_RECIPES = 5
@@ -53,7 +53,7 @@ def candidates(project: Project, parts: Sequence[Part], detected: Environment) -
         if reading.having("install", "packages") and ordered[0].checks
     ]
     chosen_recipes = _few([*for_agents[:1], *ordered], detected, _last_resorts(project, parts, jobs))
-    return [_with_linters(recipe, jobs) for recipe in chosen_recipes]
+    return [_with_unreadable(_with_linters(recipe, jobs), project) for recipe in chosen_recipes]
 
 
 def _alternatives(project: Project, parts: Sequence[Part]) -> Iterator[Environment]:
@@ -122,6 +122,12 @@ def _key(recipe: Environment) -> object:
     return repr(
         [recipe.image, recipe.setup, checks, recipe.packages, recipe.services, sorted(recipe.env.items())]
     )
+
+
+def _with_unreadable(recipe: Environment, project: Project) -> Environment:
+    """Return a recipe whose reasons name the files that were passed over since it was made."""
+    notes = [note for note in passed_over(project) if note not in recipe.reasons["setup"]]
+    return replace(recipe, reasons=recipe.reasons | {"setup": "; ".join([recipe.reasons["setup"], *notes])})
 
 
 def _with_linters(recipe: Environment, jobs: Sequence[Reading]) -> Environment:

@@ -17,6 +17,7 @@ from orchestra.environment.ci.matrix import (
     entries,
     oddity,
     ordinal,
+    work_of,
 )
 from orchestra.environment.ci.yaml_file import read_yaml, text_of
 from orchestra.environment.project import Project, items, string, table
@@ -32,7 +33,7 @@ _CONTEXTS = {
     "github": Partial(token=SECRET, event_name="pull_request", workspace=WORKSPACE, ref="refs/pull/1/merge"),
     "runner": Partial(os="Linux", arch="X64"),
 }
-_VERSION_INPUT = re.compile(r"(python|node|go|java|ruby|php|dotnet|elixir|swift)-version")
+_VERSION_INPUT = re.compile(r"(python|node|go|java|ruby|php|elixir|swift)-version")
 _SERVER_ACTION = re.compile(
     r"[\w-]+/(?:actions?-)?(?:setup-)?(redis|mongo|postgres)(?:db|ql)?(?:-github)?(?:-action)?"
 )
@@ -72,8 +73,10 @@ def _jobs(
     inputs = _inputs(table(triggers, "workflow_call"), given or {})
     for name, settings in table(workflow, "jobs").items():
         settings = table(settings)
+        if not project.spend(100 + len(str([settings, workflow.get("env")]))):
+            return
         contexts: dict[str, Any] = {**_CONTEXTS, "inputs": inputs}
-        entry = _entry(settings, contexts, preferred)
+        entry = _entry(project, settings, contexts, preferred)
         contexts["matrix"] = entry
         called = string(settings, "uses").removeprefix("./")
         if entry is None or holds(settings.get("if"), contexts) is False:
@@ -87,12 +90,14 @@ def _jobs(
             yield _fill(project, job, workflow, settings, contexts)
 
 
-def _entry(settings: dict[str, Any], contexts: dict[str, Any], preferred: Preferred) -> dict[str, Any] | None:
+def _entry(
+    project: Project, settings: dict[str, Any], contexts: dict[str, Any], preferred: Preferred
+) -> dict[str, Any] | None:
     matrix = resolve(table(settings, "strategy").get("matrix"), contexts)
     if isinstance(matrix, str):
         return Partial()
     axes = {key: resolve(values, contexts) for key, values in table(matrix).items()}
-    return best_entry(entries(axes), preferred)
+    return best_entry(entries(axes), preferred) if project.spend(work_of(axes)) else None
 
 
 def _fill(
@@ -134,7 +139,7 @@ class _StepReader:
     ) -> None:
         for step in map(table, items(steps)):
             self._left -= 1
-            if self._left < 0:
+            if self._left < 0 or not self._project.spend(len(str(step))):
                 return
             own = env | _variables(step, contexts)
             # `env` may also hold what an earlier step wrote to $GITHUB_ENV.

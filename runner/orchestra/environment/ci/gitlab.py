@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestra.core.environment import Service
 from orchestra.environment.ci.job import MAX_JOBS, MAX_TEXT, SECRET, UNKNOWN, WORKSPACE, Job, Step
-from orchestra.environment.ci.matrix import OTHER_SYSTEM, Preferred, best_entry, describe, entries
+from orchestra.environment.ci.matrix import OTHER_SYSTEM, Preferred, best_entry, describe, entries, work_of
 from orchestra.environment.ci.shell import expand
 from orchestra.environment.ci.yaml_file import Reference, read_yaml, text_of
 from orchestra.environment.project import Project, items, string, table
@@ -41,6 +41,12 @@ def gitlab_jobs(project: Project, preferred: Preferred) -> list[Job]:
         settings = _extended(pipeline, name, [])
         if table(settings, "inherit").get("default") is not False:
             settings = defaults | settings
+        matrices = items(table(settings, "parallel").get("matrix"))[:10]
+        work = len(str([settings, pipeline.get("variables")])) + sum(
+            work_of(table(each)) for each in matrices
+        )
+        if not project.spend(work):
+            break
         if job := _job(Job(homes[name], name), pipeline, settings, preferred):
             jobs.append(job)
     return jobs
@@ -76,14 +82,16 @@ def _extended(pipeline: dict[str, Any], name: str, visited: list[str]) -> dict[s
 
 def _lines(pipeline: dict[str, Any], script: Any) -> Iterator[str]:
     """Yield a script's lines, with nested lists and references spelt out."""
-    pending = [script]
+    pending, extended = [script], dict[str, Any]()
     for _ in range(_MAX_LINES):
         if not pending:
             return
         value = pending.pop()
         if isinstance(value, Reference):
             keys = [text_of(key) for key in value[:10]] or [""]
-            pending.append(table(_extended(pipeline, keys[0], []), *keys[1:-1]).get(keys[-1]))
+            if keys[0] not in extended:
+                extended[keys[0]] = _extended(pipeline, keys[0], [])
+            pending.append(table(extended[keys[0]], *keys[1:-1]).get(keys[-1]))
         elif isinstance(value, list):
             pending += reversed(value[:_MAX_LINES])
         elif isinstance(value, str):

@@ -16,6 +16,8 @@ MAX_TEXT = 20_000
 """The longest script or value that is read, in characters."""
 MAX_STEPS = 100
 MAX_JOBS = 200
+MAX_WORK = 2 * 2**20
+"""The limit on reading one kind of file, with all that those call. See `Project.limited`."""
 
 
 def is_known(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Chooses the most ordinary entry of a job's matrix: Linux, and a stable version near the image's."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, product
@@ -19,7 +20,7 @@ OTHER_SYSTEM = re.compile(r"windows|\bwin(32|64)?\b|mac-?os|\bmac\b|osx|darwin|b
 _UNUSUAL = re.compile(
     r"(?<![a-z])(nightly|beta|alpha|canary|dev|head|rc|pre|next|tip|master|experimental|pypy|graalpy|jruby"
     r"|truffleruby|min|minimal|minimum|msrv|lowest|oldest|old|legacy|arm\w*|aarch64|i[36]86|s390x|ppc\w*|riscv\w*"
-    r"|musl|wasm\w*|wasi|cross|miri|valgrind|saniti[sz]\w*|[amt]san|fuzz\w*|bench\w*|e2e|acceptance|integration|external"
+    r"|musl|wasm\w*|wasi|cross|miri|valgrind|saniti[sz]\w*|[amt]san|fuzz\w*|bench\w*|e2e|race|acceptance|integration|external"
     r"|downstream|stress|smoke|playwright|cypress|docs?|examples?|release|publish|deploy|conda|no|without)(?![a-z])"
     r"|\d\.\d+t\b",
     re.I,
@@ -60,6 +61,13 @@ def entries(matrix: Mapping[str, Any]) -> list[Entry]:
         if not fitting:
             added.append(extra)
     return [*found, *added] or [{}]
+
+
+def work_of(matrix: Mapping[str, Any]) -> int:
+    """Return about how much work it is to choose an entry, in the units of `Project.limited`."""
+    sizes = {key: len(items(values)) for key, values in islice(matrix.items(), _MAX_AXES)}
+    rules = sizes.pop("include", 0) + sizes.pop("exclude", 0)
+    return (min(math.prod(sizes.values()), MAX_ENTRIES) + rules) * (rules + 20 * len(sizes) + 20)
 
 
 def best_entry(candidates: Iterable[Entry], preferred: Preferred) -> Entry | None:

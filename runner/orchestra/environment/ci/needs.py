@@ -21,7 +21,7 @@ _NAME = re.compile(r"[A-Za-z_]\w{0,100}", re.A)
 _NOT_FOR_TESTS = re.compile(
     r"CI(CD)?(_.*)?|PATH|HOME|SHELL|TERM|ENV|BASH_ENV|TMPDIR|GOPATH|GOFLAGS|GOTOOLCHAIN|VIRTUAL_ENV|MSRV.*|PYTHON|OS"
     r"|(LD|GIT|GH|GITHUB|GITLAB|ACTIONS|RUNNER|ORCHESTRA|DOCKER|PIP|UV|POETRY|PDM|NPM_CONFIG|YARN|CARGO|RUSTUP"
-    r"|RUSTC|SCCACHE|COVERAGE|COVERALLS|CODECOV|SONAR|TWINE|FF|XDG|BUNDLE|CACHE|ARTIFACT|TRANSFER)_.*|(TOX|NOX|HATCH|RUSTDOC).*|RUST_BACKTRACE"
+    r"|RUSTC|SCCACHE|COVERAGE|COVERALLS|CODECOV|SONAR|TWINE|FF|XDG|BUNDLE|CACHE|ARTIFACT|TRANSFER)_.*|(TOX|NOX|HATCH|RUSTDOC).*|RUST_(BACKTRACE|LOG)"
     r"|.*(TOKEN|COLOR|CACHE_?(DIR|KEY|PATH|FOLDER)|PROXY|REGISTRY|_HOME|CERT|CA_BUNDLE|CREDENTIAL|IMAGE).*"
     r"|(?!COMPOSER_ROOT).*_VERSIONS?|(MAVEN|GRADLE)_(CLI_)?OPTS",
     re.I,
@@ -31,12 +31,16 @@ _WARNINGS_FAIL = re.compile(r"-D ?warnings|-Z")
 
 def packages_of(actions: Iterable[Action]) -> dict[str, str]:
     """Return the packages that `apt-get install` is given, each with its origin."""
-    found = {}
+    found: dict[str, str] = {}
     for action in actions:
         if action.kind == "packages":
             words = action.command.words
             names = (word.partition("=")[0] for word in words[words.index("install") + 1 :])
-            found |= {name: action.origin for name in names if PLAIN_PACKAGE.fullmatch(name)}
+            found |= {
+                name: action.origin
+                for name in names
+                if PLAIN_PACKAGE.fullmatch(name) and "docker" not in name
+            }
     return dict(list(found.items())[:_MAX_PACKAGES])
 
 

@@ -12,13 +12,13 @@ from orchestra.core.errors import UsageError
 from orchestra.environment.ci.actions import Action, actions_of
 from orchestra.environment.ci.github import copilot_job, github_jobs
 from orchestra.environment.ci.gitlab import gitlab_jobs
-from orchestra.environment.ci.job import Job, Step
+from orchestra.environment.ci.job import MAX_WORK, Job, Step
 from orchestra.environment.ci.matrix import Preferred, distance, oddity
 from orchestra.environment.ci.tasks import task_file
 from orchestra.environment.compose import propose_services
 from orchestra.environment.layout import Part
 from orchestra.environment.project import Project, string
-from orchestra.environment.versions import tool_of
+from orchestra.environment.versions import Tool, tool_of
 
 _CURSOR = ".cursor/environment.json"
 _TEST_TASKS = ("test", "tests", "unit", "test-unit", "unittest", "pytest", "check")
@@ -31,10 +31,6 @@ class Reading:
     project: Project
     job: Job
     actions: Sequence[Action]
-
-    @classmethod
-    def of(cls, project: Project, job: Job) -> "Reading":
-        return cls(project, job, actions_of(project, job))
 
     def having(self, *kinds: str) -> list[Action]:
         return [action for action in self.actions if action.kind in kinds]
@@ -75,7 +71,7 @@ def owner_of(action: Action, parts: Sequence[Part]) -> Part | None:
 
 def preferred_versions(parts: Iterable[Part]) -> Preferred:
     """Return the release that the manifests choose for each tool."""
-    found = {}
+    found: dict[Tool, str] = {}
     for part in parts:
         image = part.toolchain.image
         if (tool := tool_of(image)) and (image or ecosystem_of(part) == "python"):
@@ -92,8 +88,8 @@ def ci_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
         is_named = re.search(r"(?<![a-z])(test|unit|spec|build|linux)", job.name, re.I)
         return not job.is_routine, oddity(job.description), not is_named, far, len(job.services)
 
-    jobs = sorted([*github_jobs(project, preferred), *gitlab_jobs(project, preferred)], key=rank)
-    return [Reading.of(project, job) for job in jobs]
+    jobs = [job for read in (github_jobs, gitlab_jobs) for job in read(project.limited(MAX_WORK), preferred)]
+    return _read(project, sorted(jobs, key=rank))
 
 
 def task_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
@@ -106,17 +102,22 @@ def task_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
                     jobs.append(
                         Job(posixpath.join(folder, file.path), name, [Step(f"{runner} {name}", folder)])
                     )
-    return [Reading.of(project, job) for job in jobs]
+    return _read(project, jobs)
 
 
 def agent_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
     """Return the steps that prepare GitHub Copilot's agent, and Cursor's."""
-    jobs = [copilot_job(project, preferred_versions(parts))]
+    jobs = [copilot_job(project.limited(MAX_WORK), preferred_versions(parts))]
     if _CURSOR in project.paths:
         import json5
 
         jobs.append(Job(_CURSOR, "", [Step(string(project.parse(_CURSOR, json5.loads), "install"))]))
-    return [Reading.of(project, job) for job in jobs if job]
+    return _read(project, filter(None, jobs))
+
+
+def _read(project: Project, jobs: Iterable[Job]) -> list[Reading]:
+    limited = project.limited(MAX_WORK)
+    return [Reading(project, job, actions_of(limited, job)) for job in jobs]
 
 
 def best_for_each(

@@ -308,3 +308,10 @@ def test_a_script_that_needs_root_gives_its_packages_and_installs():
 
 def test_a_workflow_that_cannot_be_read_is_named():
     assert f"{CI} could not be read" in first(GO | {CI: "jobs:\n\ttest:\n"}).reasons["setup"]
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("continuous-integration", MARK), ("integration", "go test ./...")]
+)
+def test_only_an_ordinary_job_goes_before_the_manifests(name, check):
+    assert first(GO | workflow(MARK, path=f".github/workflows/{name}.yml")).checks == (check,)

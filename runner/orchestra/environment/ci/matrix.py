@@ -20,7 +20,8 @@ OTHER_SYSTEM = re.compile(r"windows|\bwin(32|64)?\b|mac-?os|\bmac\b|osx|darwin|b
 _UNUSUAL = re.compile(
     r"(?<![a-z])(nightly|beta|alpha|canary|dev|head|rc|pre|next|tip|master|experimental|pypy|graalpy|jruby"
     r"|truffleruby|min|minimal|minimum|msrv|lowest|oldest|old|legacy|arm\w*|aarch64|i[36]86|s390x|ppc\w*|riscv\w*"
-    r"|musl|wasm\w*|wasi|cross|miri|valgrind|saniti[sz]\w*|[amt]san|fuzz\w*|bench\w*|e2e|race|acceptance|integration|external"
+    r"|musl|wasm\w*|wasi|cross|miri|valgrind|saniti[sz]\w*|[amt]san|fuzz\w*|bench\w*"
+    r"|e2e|race|acceptance|(?<!continuous[-_ ])integration|external"
     r"|downstream|stress|smoke|playwright|cypress|docs?|examples?|release|publish|deploy|conda|no|without)(?![a-z])"
     r"|\d\.\d+t\b",
     re.I,

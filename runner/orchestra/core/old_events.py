@@ -46,5 +46,5 @@ def _limit_in(reason: str) -> ReachedLimit | None:
             numbers = {name: float(text.replace(",", "")) for name, text in found.items()}
             # Only the sentences about money say what was used and what is needed.
             numbers = {"used": numbers["value"], "needed": 0 if setting == "timeout" else 1} | numbers
-            return ReachedLimit(setting, scope, owner=owner, **numbers)
+            return ReachedLimit(setting, scope, numbers["value"], numbers["used"], numbers["needed"], owner)
     return None

@@ -14,6 +14,7 @@ from orchestra.core.errors import UsageError
 from orchestra.core.notes import ProgressNote
 from orchestra.core.text import one_line
 from orchestra.environment.detect import BASE_IMAGE_VARIABLE, recipes
+from orchestra.environment.services import connection_variables
 from orchestra.recipes.breakage import is_code, unnoticed_breakage
 from orchestra.recipes.kept import Findings, KeptRecipes, digest_of
 from orchestra.recipes.trial import Trial, Trials, packages_for
@@ -47,6 +48,12 @@ class RecipeChooser:
             return Trial(known.proven)
         for recipe in await asyncio.to_thread(self.candidates):
             trial = await self.try_recipe(recipe, completely=afresh, known=known)
+            if not trial.started and recipe.services and not self._settings.services:
+                # One of its services cannot start here, and most tests may not need it.
+                implied = connection_variables(recipe.services)
+                env = {name: value for name, value in recipe.env.items() if implied.get(name) != value}
+                recipe = replace(recipe, services=(), env=env)
+                trial = await self.try_recipe(recipe, completely=afresh, known=known)
             if self.trials.sandbox == "docker" and (lacking := packages_for(trial)):
                 origins = recipe.origins | dict.fromkeys(lacking, "the tests looked for it")
                 recipe = replace(recipe, packages=(*recipe.packages, *lacking), origins=origins)

@@ -239,7 +239,7 @@ INSTALL = "sudo apt-get install -y libxml2-dev && pip install -r dev.txt"
     ],
 )
 def test_a_file_for_agents_gives_the_first_setup(files):
-    for_agents, plain = recipes(Tree(PYTHON | files))
+    for_agents, plain, *_ = recipes(Tree(PYTHON | files))
     assert (for_agents.source, for_agents.setup) == ("agent files", ("pip install -r dev.txt",))
     assert (for_agents.packages, for_agents.checks) == (("libxml2-dev",), plain.checks)
 

@@ -137,8 +137,10 @@ def test_a_list_of_environments_is_expanded():
 
 @pytest.mark.parametrize(("dependency", "place"), [("six\n  {env:WHEEL}", 0), ("six", -1)])
 def test_tox_itself_comes_first_only_for_what_cannot_be_read(dependency, place):
-    others = python_alternatives(project({"tox.ini": f"[testenv]\ndeps = {dependency}\ncommands = pytest"}))
-    assert len(others) == 2 and others[place].setup == ("tox devenv --recreate -e py ~/.venv",)
+    others = python_alternatives(
+        project({"tox.ini": f"[tox]\nenvlist = py37\n[testenv]\ndeps = {dependency}\ncommands = pytest"})
+    )
+    assert len(others) == 3 and others[place].setup == ("tox devenv --recreate -e py ~/.venv",)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +157,12 @@ def test_tox_itself_comes_first_only_for_what_cannot_be_read(dependency, place):
 )
 def test_settings_that_refer_to_themselves_come_to_an_end(files):
     assert detect_python(project(files)).checks == (PYTEST,)
+
+
+def test_only_a_project_with_no_lock_file_is_tried_with_older_releases():
+    dated = 'uv pip install --exclude-newer "$(git log -1 --format=%cI)" -e .'
+    assert python_alternatives(project({}))[0].setup[0] == dated
+    assert python_alternatives(project({"uv.lock": ""}))[0].setup[0] == "pip install -e ."
 
 
 PIECES = (

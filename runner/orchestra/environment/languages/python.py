@@ -18,6 +18,8 @@ _DEPENDENCY_FILES = (
     r"(.*/)?(pyproject\.toml|setup\.py|setup\.cfg)|(uv|poetry|pdm)\.(lock|toml)|Pipfile(\.lock)?"
     r"|tox\.(ini|toml)|noxfile\.py|hatch\.toml|\.python-version|constraints[\w.-]*\.txt|requirements/[\w.-]+\.in"
 )
+# Without a lock file, a newer release of a dependency is a common reason for tests not to start.
+_INSTALL_AS_OF_THE_COMMIT = 'uv pip install --exclude-newer "$(git log -1 --format=%cI)"'
 
 
 def detect_python(project: Project) -> Toolchain | None:
@@ -39,7 +41,7 @@ def detect_python(project: Project) -> Toolchain | None:
 
 
 def python_alternatives(project: Project) -> list[Toolchain]:
-    """Return a recipe that ignores the lock file, that of the manifests alone, and the test tool's own."""
+    """Return recipes with other versions of the dependencies, from the manifests alone, and by the test tool."""
     if not (first := detect_python(project)):
         return []
     pyproject = project.toml("pyproject.toml")
@@ -48,6 +50,10 @@ def python_alternatives(project: Project) -> list[Toolchain]:
     # pip cannot read Poetry's or Pipenv's own tables of test dependencies.
     if project.present("uv.lock", "pdm.lock"):
         found.insert(0, _toolchain(project, pyproject, session, only_pip=True))
+    if first.setup and first.setup[0].startswith("pip install "):
+        dated = first.setup[0].replace("pip install", _INSTALL_AS_OF_THE_COMMIT, 1)
+        reason = f"{first.setup_reason}, with the releases that there were at the last commit"
+        found.insert(0, replace(first, setup=(dated, *first.setup[1:]), setup_reason=reason))
     if session.own_setup:
         own = replace(first, setup=session.own_setup, setup_reason=session.source)
         if session.own_check:

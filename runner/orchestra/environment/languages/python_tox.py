@@ -160,7 +160,9 @@ class _Environment:
     def session(self, file: str) -> Session:
         place = f"[{self._own[0]}]" if file.endswith((".ini", ".cfg")) else f"tox's environment {self._name}"
         session = Session(self._name, f"{file}, {place}")
-        session.own_setup = (f"tox devenv --recreate -e {shlex.quote(self._name)} ~/.venv",)
+        # The image has one Python, which need not be the one in the name.
+        name = "-".join("py" if _PYTHON.fullmatch(factor) else factor for factor in self._name.split("-"))
+        session.own_setup = (f"tox devenv --recreate -e {shlex.quote(name)} ~/.venv",)
         session.folder = posixpath.normpath(_from(".", self._value("changedir").strip() or "."))
         for line in _from(".", self._value("deps")).splitlines():
             session.install(line.split() if line.startswith("-") else [line])

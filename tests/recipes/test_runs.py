@@ -97,6 +97,18 @@ async def test_the_first_recipe_that_works_is_used_with_those_of_its_linters_tha
     assert "+    return a + b\n" in patch and "\n # a  \n+# b" in patch and ".bak" not in patch
 
 
+async def test_a_project_that_cannot_be_set_up_is_left_out_and_a_change_to_it_is_not_verified(
+    tmp_path, monkeypatch
+):
+    both = {"setup": ("cd web && false",), "checks": ("cd api && python -m unittest", "cd web && npm test")}
+    suggest(monkeypatch, both, both | {"checks": ("cd web && npm run other",)})
+    files = {f"api/{path}": text for path, text in FOUND.items()} | {"web/app.js": "let a = 1;\n"}
+    with team(lead=[call("write_file", path="web/app.js", content="let a = 2;\n"), FINISH]):
+        run_state = await detecting(make_repo(tmp_path / "both", files))
+    assert run_state.spec.environment.checks == both["checks"][:1] and "other" not in progress(run_state)
+    assert not run_state.verified and "web/app.js" in run_state.proof.flags[0].detail
+
+
 async def test_the_agent_is_told_why_a_proposal_is_refused_and_never_sees_the_goal(tmp_path):
     repo = make_repo(tmp_path / "calc", MISSED)
     proposals = [

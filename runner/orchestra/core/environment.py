@@ -6,8 +6,11 @@ from typing import Literal
 
 # An image's name is in lower case up to its tag, so only a lower-case file name needs the leading `./`.
 _DOCKERFILE = re.compile(r"\.{1,2}/.*|\.[^:]*|[^:]*(Dockerfile|Containerfile)[^:]*|[^:]*\.dockerfile")
-# Docker's official images and the development containers' own: no repository can choose what is in them.
-_OFFICIAL = re.compile(r"((docker\.io/)?library/|mcr\.microsoft\.com/(vscode/)?devcontainers/)?[^/]+")
+# Docker's official images, and those of a toolchain's own makers: no repository can choose what is in them.
+_OFFICIAL = re.compile(
+    r"((docker\.io/)?library/|mcr\.microsoft\.com/((vscode/)?devcontainers|dotnet)/)?[^/]+"
+    r"|(oven/bun|denoland/deno)(:[^/]+)?"
+)
 
 PLAIN_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+._-]{0,100}[a-z0-9+]")
 """A system package's name and no more. apt would read a trailing hyphen as "remove"."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -41,6 +41,8 @@ class CheckRunner:
     timeout: float
     redactor: Redactor
     note: Note
+    stops_after: Callable[[CheckRun], bool] = lambda run: False
+    """Whether a result makes the later checks pointless. They are then left out of the results."""
 
     async def run(
         self,
@@ -82,7 +84,7 @@ class CheckRunner:
                     runs[command] = await self._check(
                         workspace, side, command, ignored, alone.get(command, ()), watch
                     )
-                    if runs[command].problem == SANDBOX_DIED:
+                    if runs[command].problem == SANDBOX_DIED or self.stops_after(runs[command]):
                         break
         except SetupFailed as error:
             problem = "the setup failed before it could run"

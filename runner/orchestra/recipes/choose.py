@@ -17,7 +17,7 @@ from orchestra.environment.detect import BASE_IMAGE_VARIABLE, recipes
 from orchestra.environment.services import connection_variables
 from orchestra.recipes.breakage import is_code, unnoticed_breakage
 from orchestra.recipes.kept import Findings, KeptRecipes, digest_of
-from orchestra.recipes.trial import Trial, Trials, packages_for
+from orchestra.recipes.trial import Trial, Trials, packages_for, without_failing_projects
 
 AskAgent = Callable[[Sequence[Trial]], Awaitable[Environment | None]]
 """Given the failed trials, best first, returns a recipe that has proved itself, or None."""
@@ -46,19 +46,16 @@ class RecipeChooser:
         known = Findings() if afresh else await asyncio.to_thread(self._kept.current)
         if known.proven:
             return Trial(known.proven)
+        parts: list[Environment] = []
         for recipe in await asyncio.to_thread(self.candidates):
-            trial = await self.try_recipe(recipe, completely=afresh, known=known)
-            if not trial.started and recipe.services and not self._settings.services:
-                # One of its services cannot start here, and most tests may not need it.
-                implied = connection_variables(recipe.services)
-                env = {name: value for name, value in recipe.env.items() if implied.get(name) != value}
-                recipe = replace(recipe, services=(), env=env)
-                trial = await self.try_recipe(recipe, completely=afresh, known=known)
-            if self.trials.sandbox == "docker" and (lacking := packages_for(trial)):
-                origins = recipe.origins | dict.fromkeys(lacking, "the tests looked for it")
-                recipe = replace(recipe, packages=(*recipe.packages, *lacking), origins=origins)
-                trial = await self.try_recipe(recipe, completely=afresh, known=known)
-            if not trial.problem:
+            if not any(_fails_alike(recipe, earlier) for earlier in self.tried):
+                trial = await self._try_with_remedies(recipe, afresh, known)
+                if not trial.problem:
+                    return trial
+                if fewer := without_failing_projects(trial):
+                    parts.append(fewer)
+        for recipe in parts[:1]:
+            if not (trial := await self.try_recipe(recipe, completely=afresh, known=known)).problem:
                 return trial
         failed = sorted(self.tried, key=_merit, reverse=True)
         has_code = any(map(is_code, self._files.paths()))
@@ -73,6 +70,21 @@ class RecipeChooser:
         return replace(
             best, recipe=replace(best.recipe, stage="final", doubt=best.problem if has_code else "")
         )
+
+    async def _try_with_remedies(self, recipe: Environment, completely: bool, known: Findings) -> Trial:
+        """Try a recipe, and try it again if its failure has an obvious remedy."""
+        trial = await self.try_recipe(recipe, completely=completely, known=known)
+        if not trial.started and recipe.services and not self._settings.services:
+            # One of its services cannot start here, and most tests may not need it.
+            implied = connection_variables(recipe.services)
+            env = {name: value for name, value in recipe.env.items() if implied.get(name) != value}
+            recipe = replace(recipe, services=(), env=env)
+            trial = await self.try_recipe(recipe, completely=completely, known=known)
+        if self.trials.sandbox == "docker" and (lacking := packages_for(trial)):
+            origins = recipe.origins | dict.fromkeys(lacking, "the tests looked for it")
+            recipe = replace(recipe, packages=(*recipe.packages, *lacking), origins=origins)
+            trial = await self.try_recipe(recipe, completely=completely, known=known)
+        return trial
 
     async def try_recipe(
         self, recipe: Environment, *, completely: bool, known: Findings | None = None, at_least: int = 0
@@ -144,6 +156,18 @@ class RecipeChooser:
 
     def _say(self, text: str) -> None:
         self.trials.note(ProgressNote(self.trials.redact(one_line(text, 400))))
+
+
+def _fails_alike(recipe: Environment, trial: Trial) -> bool:
+    """Return whether the recipe starts with the very steps on which an earlier one's setup failed."""
+    if trial.setup_worked or not trial.failing:
+        return False
+    other = trial.recipe
+    steps = other.setup[: other.setup.index(trial.failing[0]) + 1]
+    same = all(
+        getattr(recipe, name) == getattr(other, name) for name in ("image", "packages", "env", "services")
+    )
+    return same and recipe.setup[: len(steps)] == steps
 
 
 def _merit(trial: Trial) -> tuple[bool, int, bool, bool]:

@@ -15,7 +15,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, count, one_line
 from orchestra.proof.cache import BaseCache
 from orchestra.proof.check_runner import CheckRunner
-from orchestra.proof.commands import runners_in
+from orchestra.proof.commands import folder_of, runners_in
 from orchestra.proof.results import CheckRun
 from orchestra.proof.runners.table import RUNNERS
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -45,6 +45,8 @@ class Trial:
     """The output that shows the problem."""
     runs: tuple[CheckRun, ...] = ()
     """The results of its checks on the base."""
+    failing: tuple[str, ...] = ()
+    """The setup commands and checks that do not work."""
     setup_worked: bool = True
     started: bool = True
     """False where no sandbox could be made for it, as when its image is missing."""
@@ -83,7 +85,9 @@ class Trials:
         working = [_usable(linter, runs, failures) for linter in recipe.linters]
         used = _with_linters(recipe, tuple(linter for linter in working if linter.command or linter.formats))
         results = {command: runs[command] for command in used.checks}
-        trial = Trial(used, runs=tuple(results.values()))
+        failing = [command for command in recipe.setup if command in failures]
+        failing += (command for command in recipe.checks if problem_with(runs[command]))
+        trial = Trial(used, runs=tuple(results.values()), failing=tuple(failing))
         if failed := next((command for command in recipe.setup if command in failures), None):
             problem = f"The setup command `{one_line(self.redact(failed), 200)}` fails."
             return replace(trial, problem=problem, log=failures[failed], setup_worked=False)
@@ -100,7 +104,14 @@ class Trials:
         if self.use_cache and (cached := await asyncio.to_thread(cache.load)):
             return cached, {}
         async with self.workspaces(recipe) as workspaces:
-            runs = await self.runner(workspaces, recipe).run("base", self.checkpoints.base)
+
+            def needs_no_linters(run: CheckRun) -> bool:
+                problems.append(problem_with(run))
+                return run.command == recipe.test_checks[-1] and any(problems)
+
+            problems: list[str] = []
+            runner = replace(self.runner(workspaces, recipe), stops_after=needs_no_linters)
+            runs = await runner.run("base", self.checkpoints.base)
             return runs, workspaces.setup_failures
 
     def runner(self, workspaces: SandboxWorkspaces, recipe: Environment) -> CheckRunner:
@@ -145,6 +156,23 @@ def problem_with(run: CheckRun) -> str:
     if len(errors) >= _MANY_TESTS and len(errors) > len(run.passing):
         return f"Most tests of {name} fail. The first error: {errors[0].text}"
     return ""
+
+
+def without_failing_projects(trial: Trial) -> Environment | None:
+    """Return the recipe for only those of a repository's projects that work, or None if that leaves no tests."""
+    recipe, folders = trial.recipe, {folder_of(command) for command in trial.failing}
+
+    def works(command: str) -> bool:
+        return folder_of(command) not in folders
+
+    if not folders or not (checks := tuple(filter(works, recipe.test_checks))):
+        return None
+    linters = tuple(linter for linter in recipe.linters if all(map(works, (linter.command, *linter.setup))))
+    installs = {command for linter in recipe.linters for command in linter.setup}
+    setup = tuple(command for command in recipe.setup if works(command) and command not in installs)
+    return replace(
+        recipe, setup=setup, setup_is_detected=False, checks=checks, linters=linters, formatters={}
+    )
 
 
 def packages_for(trial: Trial) -> tuple[str, ...]:

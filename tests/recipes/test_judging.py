@@ -34,6 +34,7 @@ def result(passing=0, errors=(), *, outcome="failed", command="pytest", exit_cod
         ),
         (result(9, ["fixture 'mocker' not found"] * 10), "Most tests"),
         (result(exit_code=127), "exits with 127"),
+        (result(3, exit_code=1), "although no test fails"),
         (result(), "runs no test"),
         (CheckRun("pytest", None, problem="it timed out"), "did not finish: it timed out"),
     ],

@@ -23,6 +23,7 @@ from orchestra.workspace.pool import SandboxWorkspaces
 
 NO_TESTS = "No command that runs the project's tests was found."
 _MAX_LOG = 4000
+_NOT_FOUND = 127
 # In a smaller suite, a bug alone can make most tests fail.
 _MANY_TESTS = 10
 _LACKS = {
@@ -153,6 +154,8 @@ def problem_with(run: CheckRun) -> str:
         return f"{name} exits with {run.exit_code}, and reports no tests."
     if _ran_no_test(run):
         return f"{name} runs no test." + (f" Its first error: {errors[0].text}" if errors else "")
+    if run.exit_code and not errors and run.coverage is None:
+        return f"{name} exits with {run.exit_code}, although no test fails."
     if len(errors) >= _MANY_TESTS and len(errors) > len(run.passing):
         return f"Most tests of {name} fail. The first error: {errors[0].text}"
     return ""
@@ -192,9 +195,9 @@ def _ran_no_test(run: CheckRun) -> bool:
 
 def _usable(linter: Linter, runs: Mapping[str, CheckRun], failures: Mapping[str, str]) -> Linter:
     """Return the parts of a linter that work. A check that fails with no findings to compare would fail every run."""
-    if any(command in failures for command in linter.setup):
-        return Linter("")
     run = runs.get(linter.command)
+    if any(command in failures for command in linter.setup) or (run and run.exit_code == _NOT_FOUND):
+        return Linter("")
     return linter if run and (run.exit_code == 0 or run.findings) else replace(linter, command="")
 
 

@@ -88,7 +88,9 @@ def _write_refs(call: Call, commit: str, branch: str, tags: dict[str, str]) -> N
     clone = _clone(call)
     with suppress(FileNotFoundError):
         shutil.copyfile(os.path.join(_store(call).git_dir, "shallow"), os.path.join(clone.git_dir, "shallow"))
-    clone.put("packed-refs", [f"{commit} refs/heads/{branch}", *(f"{tags[ref]} {ref}" for ref in tags)])
+    refs = [f"{commit} refs/heads/{branch}", *(f"{tags[ref]} {ref}" for ref in tags)]
+    # Git needs no header, but the .NET SDK fails every build without one.
+    clone.put("packed-refs", ["# pack-refs with: ", *refs])
     clone.put("HEAD", [f"ref: refs/heads/{branch}"])
 
 

@@ -74,6 +74,11 @@ class OrchestraHome:
         return self.root / "recipes"
 
     @property
+    def watch(self) -> Path:
+        """What the watcher has seen of each repository. All of it can be read from the forge again."""
+        return self.root / "watch"
+
+    @property
     def price_cache(self) -> Path:
         """Model prices that have been looked up."""
         return self.root / "prices.json"

@@ -44,12 +44,19 @@ def discussion(forge: Forge, thread: Thread, *, as_of: str = "") -> str:
 
 def describe_comments(comments: Iterable[LineComment]) -> str:
     """Return line comments as text, each with its place and the code that it is about."""
-    parts = []
-    for comment in comments:
-        place = f"{comment.path}, line {comment.line}" if comment.line else comment.path
-        code = "".join(f"    {line}\n" for line in comment.diff_hunk.splitlines()[-_HUNK_LINES:])
-        parts.append(f"On {place}:\n{code}{_quote(comment.body)}")
-    return clip("\n\n".join(parts), THREAD_LIMIT)
+    return clip("\n\n".join(map(describe_comment, comments)), THREAD_LIMIT)
+
+
+def describe_comment(comment: LineComment) -> str:
+    """Return one line comment as text, with its place and the code that it is about."""
+    place = f"{comment.path}, line {comment.line}" if comment.line else comment.path
+    code = "".join(f"    {line}\n" for line in comment.diff_hunk.splitlines()[-_HUNK_LINES:])
+    return f"On {place}:\n{code}{_quote(comment.body)}"
+
+
+def quoted_authors(text: str) -> set[str]:
+    """Return the people whose comments `discussion` put into a text."""
+    return set(re.findall(r"^(\S+) wrote:\n>", text, re.M))
 
 
 def _is_included(comment: Comment, as_of: str) -> bool:

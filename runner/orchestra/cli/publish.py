@@ -46,11 +46,13 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
 def _merge_remote(run_id: str, allow_local: bool, as_json: bool) -> int | None:
     """Run the team to merge others' commits, and return that run's exit code. None if there are none."""
     from orchestra.cli.foreground import continue_run
-    from orchestra.runs.merge_remote import prepare_merge
     from orchestra.runs.prepare import create
     from orchestra.runs.signals import until_signalled
+    from orchestra.runs.update import prepare_update
 
-    prepared = until_signalled(prepare_merge(run_id, orchestra_home(), allow_local=allow_local))
+    prepared = until_signalled(
+        prepare_update(run_id, orchestra_home(), publish=True, allow_local=allow_local)
+    )
     if prepared is None:
         say("There is nothing to merge.", err=True)
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestra.core.spec import Start
+from orchestra.core.spec import EarlierWork, Start
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,15 @@ class RunRequest:
     """The branch that holds `start`. The run adds its commits there."""
     base_branch: str | None = None
     """The branch to open the pull request against, if `base` is a commit."""
+    after: str | None = None
+    """The run whose task this one is stacked on."""
+    after_pull: int | None = None
+    """The pull request that this one is stacked on. The caller sets `base` and `base_branch` to match."""
+    pull: int | None = None
+    earlier: EarlierWork | None = None
+    is_update: bool = False
+    prove_only: bool = False
+    """This and the three before it are described in `RunSpec`."""
     setup_only: bool = False
     """For `orchestra setup`: the run ends once it has chosen a recipe."""
     trust: bool = False

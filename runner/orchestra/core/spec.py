@@ -1,10 +1,11 @@
 """The specification of a run, which is fixed before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestra.core.environment import Environment
 from orchestra.core.payload import Payload
+from orchestra.core.proof import Review, TeamOutcome
 
 BACKGROUND = "\n\n# Background for the team\n\n"
 """In a goal, what follows this is material such as a thread or a diff, which reports leave out."""
@@ -20,6 +21,22 @@ class Start:
     parents: tuple[str, ...]
     """The parents of the run's first commit. With several, `commit` is their merge."""
     conflicts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class EarlierWork:
+    """What the team and the reviewer last said of the task that a run continues."""
+
+    outcome: TeamOutcome
+    summary: str = ""
+    test_changes: str = ""
+    review: Review | None = None
+    no_review: str = ""
+    verified: bool = False
+
+    def with_others_commits(self) -> "EarlierWork":
+        """Return this without the team's reason for weakening tests, which covers only its own commits."""
+        return replace(self, test_changes="")
 
 
 @dataclass(frozen=True)
@@ -76,6 +93,16 @@ class RunSpec(Payload, kind="run_created"):
     """The commits from before the run that the user agreed to publish, with `--allow-local`."""
     setup_only: bool = False
     """For `orchestra setup`: the run ends once it has chosen a recipe."""
+    pull: int | None = None
+    """The pull request that it continues."""
+    after_pull: int | None = None
+    """The pull request that it is stacked on."""
+    earlier: EarlierWork | None = None
+    """Set if `start` is the same task's earlier work, which then counts as part of this run's change."""
+    is_update: bool = False
+    """`start` is proved first, and goes to the team only if that fails or it has conflicts."""
+    prove_only: bool = False
+    """An update that calls no model, and lands nothing."""
     verdict_version: int = 1
     """The rules that the run began under, which decide the order of its steps. In version 1, only failed
     checks went back to the team, and there was no review."""

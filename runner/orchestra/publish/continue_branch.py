@@ -7,7 +7,6 @@ from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import Start
 from orchestra.core.text import clip, encodable
-from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import PullRequest
 from orchestra.journal.store import new_id
 from orchestra.publish.destination import Destination
@@ -46,10 +45,7 @@ def change_between(repository: Repository, target: str, head: str) -> BranchRang
 
 def change_of(pull: PullRequest, destination: Destination) -> BranchRange:
     """Fetch a pull request and its base branch, and return its commits."""
-    target = destination.tips(pull.base).get(pull.base)
-    if target is None:
-        raise ForgeError("base_missing", f"`{destination.remote}` has no branch `{pull.base}`")
-    return change_between(destination.repository, target, destination.head_of(pull))
+    return change_between(destination.repository, destination.tip(pull.base), destination.head_of(pull))
 
 
 def diff_of(repository: Repository, change: BranchRange) -> str:
@@ -60,11 +56,19 @@ def diff_of(repository: Repository, change: BranchRange) -> str:
     return encodable(f"The files:\n{clip(files, 10_000)}\n\nThe diff:\n{clip(patch, DIFF_LIMIT)}")
 
 
-def merged(repository: Repository, home: OrchestraHome, commits: Sequence[str]) -> Start:
-    """Merge the commits into a run's start, with markers where they conflict.
+def merged(
+    repository: Repository,
+    home: OrchestraHome,
+    commits: Sequence[str],
+    base: str | None = None,
+    merged_parent: str | None = None,
+) -> Start:
+    """Merge the commits, and then `base`, into a run's start, with markers where they conflict.
 
-    If one of them already holds the others, it is the result's only parent.
+    If one of them already holds the others, it is the result's only parent. `merged_parent` is a commit whose
+    work `base` holds, perhaps squashed, which then causes no conflict.
     """
+    commits = [*commits, base] if base else commits
     independent = repository.git("merge-base", "--independent", *commits).text.split()
     parents = tuple(dict.fromkeys(commit for commit in commits if commit in independent))
     if len(parents) == 1:
@@ -73,7 +77,14 @@ def merged(repository: Repository, home: OrchestraHome, commits: Sequence[str]) 
     try:
         checkpoints = CheckpointRepo(repository, home, scratch, commit)
         for parent in parents[1:]:
-            merge = checkpoints.merge(commit, parent)
+            theirs = parent
+            if merged_parent and parent == base:
+                # The same files with the parent among their ancestors, which makes it the merge base.
+                ancestors = ("-p", parent, "-p", merged_parent)
+                theirs = checkpoints.git(
+                    "commit-tree", *ancestors, "-m", "Merge", checkpoints.tree(parent)
+                ).text
+            merge = checkpoints.merge(commit, theirs)
             commit = merge.commit
             conflicts.update(merge.conflicts)
         checkpoints.copy_out(commit, _MERGE_REF)

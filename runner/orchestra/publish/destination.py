@@ -46,6 +46,12 @@ class Destination:
         self._fetch(tips)
         return {refs[ref]: commit for ref, commit in tips.items()}
 
+    def tip(self, branch: str) -> str:
+        """Fetch a branch that must exist, and return its commit."""
+        if (tip := self.tips(branch).get(branch)) is None:
+            raise ForgeError("base_missing", f"`{self.remote}` has no branch `{branch}`")
+        return tip
+
     def heads(self) -> dict[str, str]:
         """Return the commits of all the remote's branches by name, without fetching them."""
         with _refusals("fetch"):
@@ -63,7 +69,8 @@ class Destination:
 
     def head_of(self, pull: PullRequest) -> str:
         """Fetch and return the head commit that `pull` names, never one that was pushed since."""
-        self._fetch({f"refs/heads/{pull.head}" if pull.push_branch else pull.fetch_ref: pull.head_sha})
+        has_branch = pull.push_branch and pull.is_open
+        self._fetch({f"refs/heads/{pull.head}" if has_branch else pull.fetch_ref: pull.head_sha})
         if self.repository.find(pull.head_sha) != pull.head_sha:
             raise ForgeError("refused", f"Pull request {pull.number} no longer holds {pull.head_sha[:12]}")
         return pull.head_sha

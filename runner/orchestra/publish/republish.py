@@ -60,7 +60,7 @@ def republish(
         return RunState.of(journal.events)
 
 
-def publishable_head(run_state: RunState, *, finished: bool) -> str:
+def publishable_head(run_state: RunState, *, finished: bool, purpose: str = "publish") -> str:
     """Return the run's last commit. Raise `UsageError` if it has none to publish."""
     run_id = run_state.spec.id
     if run_state.status.is_live and not finished:
@@ -69,5 +69,5 @@ def publishable_head(run_state: RunState, *, finished: bool) -> str:
             f" Continue with `orchestra resume {run_id}`, or keep it as it is with `orchestra cancel {run_id}`."
         )
     if run_state.head is None:
-        raise UsageError(f"Run {run_id} changed nothing, so there is nothing to publish.")
+        raise UsageError(f"Run {run_id} changed nothing, so there is nothing to {purpose}.")
     return run_state.head

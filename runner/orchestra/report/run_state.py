@@ -65,6 +65,8 @@ class RunState:
     earned: Status | None = None
     """The status of a run whose team had finished, and that got no further than publishing."""
     subject: str = ""
+    commits: dict[str, str] = field(default_factory=dict)
+    """The subject of each commit that the run made."""
     head: str | None = None
     branch: str | None = None
     pushed: str | None = None
@@ -157,6 +159,12 @@ class RunState:
                 self._add_judged(judged)
             case Committed(commit=commit, subject=subject):
                 self.subject = subject
+                if (
+                    event.key
+                    and commit != self.head
+                    and not (self.spec.start and commit in self.spec.start.parents)
+                ):
+                    self.commits[commit] = subject
                 # The user's own commits are recorded with no key, and do not replace the explanation.
                 if not self.explanation or (event.key and commit != self.head):
                     self.explanation = self.summary

@@ -113,6 +113,8 @@ def summary_title(run_state: RunState) -> str:
 
 
 def _unchanged(run_state: RunState) -> StatusBadge:
+    if run_state.spec.prove_only:
+        return StatusBadge("Checked", "plain", "check", "the branch was only tried on the present base")
     if run_state.spec.read_only or run_state.outcome == "answered":
         return StatusBadge(
             "Reviewed" if run_state.spec.read_only and run_state.spec.start else "Answered", "plain", "check"
@@ -128,7 +130,7 @@ def _why_no_changes(run_state: RunState) -> str:
         "answered": "the team only answered",
         "not_needed": _NOT_NEEDED,
     }.get(run_state.outcome or "", "no file changed")
-    return said + (", so there is no pull request" if run_state.spec.pr else "")
+    return said + (", so there is no pull request" if run_state.spec.pr and not run_state.spec.pull else "")
 
 
 def _what_is_left(run_state: RunState) -> str:
@@ -152,7 +154,7 @@ def _refused(run_state: RunState) -> StatusBadge:
     if not proof:
         return usual
     failures = list(_failures(proof))
-    if not run_state.head:
+    if not (run_state.head or run_state.spec.prove_only):
         if run_state.outcome == "not_needed" and failures:
             return usual.because(f"{_NOT_NEEDED}, but {_all_of(failures)}")
         return usual.because("the team undid its change, so the goal is not met")

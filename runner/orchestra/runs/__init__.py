@@ -12,6 +12,6 @@ Read `pipeline` first: it is the outline of what a run does. Then follow a run i
 6. `delivery` commits the change to a branch and publishes it.
 
 A run that has stopped can be continued: see `resume`, with `resume_options` and `limit_remedy`. `fork`, `replay`
-and `merge_remote` each make a new run from it. To execute a run elsewhere, `detach` starts `background` as a
+and `update` each make a new run from it. To execute a run elsewhere, `detach` starts `background` as a
 process of its own, and `fleet` sends it to other machines.
 """

@@ -116,7 +116,12 @@ class Delivery:
     async def _adds_nothing(self) -> bool:
         """Return whether the run started from others' work and the team has not changed it."""
         start = self._spec.start
-        if start is None or len(start.parents) > 1 or self._journal.of_kind(Committed.kind):
+        if (
+            start is None
+            or self._spec.earlier
+            or len(start.parents) > 1
+            or self._journal.of_kind(Committed.kind)
+        ):
             return False
         return not await self.differ(start.commit, self._workspace.head)
 
@@ -172,6 +177,8 @@ class Delivery:
             message = self._services.redact(commit_message(line, explanation, self._spec.id, signer))
             first_parents = self._spec.start.parents if self._spec.start else [self._spec.base]
             parents = [last.commit] if last else first_parents
+            if self._spec.earlier and len(parents) == 1 and not await self.differ(parents[0], kept):
+                return Committed(parents[0], line)
             sign = not self._spec.trial
             made = await asyncio.to_thread(self._checkpoints.commit, kept, parents, message, sign=sign)
             return Committed(made, line)

@@ -45,7 +45,7 @@ class RunEnvironment:
             return
         chooser = await asyncio.to_thread(self._chooser)
         agent = models.on_top_model(team, context.services.models, any_model=spec.setup_only)
-        may_ask = spec.setup_only or (team.auto_setup and team.network != "none")
+        may_ask = spec.setup_only or (team.auto_setup and team.network != "none" and not spec.prove_only)
         share = 1 if spec.setup_only else RUN_SHARE
         ask = SetupAgent(context, chooser, agent, share).ask if agent and may_ask else None
         recipe = (await chooser.choose(ask, afresh=spec.setup_only)).recipe

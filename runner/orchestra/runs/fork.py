@@ -136,6 +136,7 @@ def spec_after(old: RunSpec, label: str) -> RunSpec:
         branch=branch_name(old.goal, run_id),
         artifacts=run_id.join(old.artifacts.rsplit(old.id, 1)),
         pr=False,
+        pull=None,
         from_ci=False,
         trial=False,
         label=f"{old.label} {label}".strip(),

@@ -4,6 +4,7 @@
 1. With `--approve-plan`, the team writes a plan, and the run waits until the user approves it.
 2. The team works on the task. Its change is checked and reviewed, and doubts go back to it (`rounds`).
 3. The change is committed to the run's branch and, with `--pr`, published (`delivery`).
+   An update first checks the merge as it is, and needs the team only if that fails.
 4. If the user has sent a follow-up, it becomes the next task, and the run returns to step 2.
 
 A resumed run goes through this code again from the top. Each step that is already in the journal returns its
@@ -46,6 +47,10 @@ class Pipeline:
         await self._environment.choose(self._context, self._reviewer)
         if self._spec.setup_only:
             return await self._end_setup()
+        if self._spec.prove_only:
+            work = await self._rounds.prove_start()
+            await self._delivery.record(work)
+            return status_of(work)
         task = self._spec.goal
         if self._spec.approve_plan:
             task = await get_plan_approved(self._context, self._services.team, task)

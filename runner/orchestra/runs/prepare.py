@@ -22,7 +22,7 @@ from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
-from orchestra.core.notes import PublishWarning, WarningNote
+from orchestra.core.notes import ProgressNote, PublishWarning, WarningNote
 from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
@@ -96,6 +96,12 @@ def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None 
     """
     spec = prepared.spec
     payloads: list[Payload] = [spec, *prepared.warnings]
+    if spec.earlier and not spec.prove_only:
+        _catch_up_branch(spec, home)
+        task = f"pull request {spec.pull}" if spec.pull else "the task"
+        payloads.append(
+            ProgressNote(f"{'Updating' if spec.is_update else 'Continuing'} {task} on {spec.branch}")
+        )
     events = [
         Event(seq, time.time(), 0.0, payload.kind, to_data(payload))
         for seq, payload in enumerate(payloads, 1)
@@ -106,6 +112,17 @@ def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None 
         store.create(spec.id, listed_under or spec.repository, spec.goal, events)
         on_failure.pop_all()
     return ownership
+
+
+def _catch_up_branch(spec: RunSpec, home: OrchestraHome) -> None:
+    """Fast-forward a task's local branch to where the run starts, or a resume would take it for the user's work."""
+    repository, ref = Repository.open(spec.repository, home), f"refs/heads/{spec.branch}"
+    tip = repository.find(ref)
+    if tip and spec.start and tip not in spec.start.parents and not repository.checked_out(spec.branch):
+        for parent in spec.start.parents:
+            if repository.is_ancestor(tip, parent):
+                repository.git("update-ref", "-m", "orchestra", "--", ref, parent, tip)
+                return
 
 
 def base_commit(request: RunRequest, repository: Repository) -> str:
@@ -171,6 +188,11 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         models=tuple(request.models),
         must_pass=_must_pass(request, settings.environment),
         setup_only=request.setup_only,
+        pull=request.pull,
+        after_pull=request.after_pull,
+        earlier=request.earlier,
+        is_update=request.is_update,
+        prove_only=request.prove_only,
         verdict_version=VERDICT_VERSION,
     )
     fetched = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
@@ -226,8 +248,8 @@ def _must_pass(request: RunRequest, environment: Environment) -> tuple[str, ...]
 
 
 def _requested_goal(request: RunRequest, repository: Repository, team: Team) -> str | None:
-    # In CI the goal holds the issue already, as it stood in the event.
-    if request.issue is None or request.team_from:
+    # In CI the goal holds the issue already, as it stood in the event. So does that of an update.
+    if request.issue is None or request.team_from or request.earlier:
         return request.goal if request.goal is not None else team.goal
     return _issue_goal(repository, team, request.issue, request.goal or "")
 

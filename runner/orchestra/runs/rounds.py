@@ -16,7 +16,7 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
-from orchestra.core.effects import Heard, ModelCalled, TaskGiven
+from orchestra.core.effects import Heard, ModelCalled, TaskEnded, TaskGiven
 from orchestra.core.notes import ArtifactWritten
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
@@ -26,6 +26,7 @@ from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
 from orchestra.proof.verdict import Doubt, Work, doubts_about, is_worse, needs_review, status_of
+from orchestra.report.run_state import is_conclusive, without_flags
 from orchestra.runs.attempts import best_attempt, teams_for
 from orchestra.runs.delivery import Delivery
 
@@ -56,15 +57,27 @@ class Rounds:
         self._delivery = delivery
         self._tasks = _TeamTasks(spec, context)
         self._optional = OptionalWork(context)
-        self._reviewer = Reviewer(spec, context, self._optional, reviewer)
+        # A task's earlier work is reviewed along with what this run adds.
+        self._reviewer = Reviewer(
+            replace(spec, start=None) if spec.earlier else spec, context, self._optional, reviewer
+        )
         self._delivered: Work | None = None
         """The last change that was landed."""
+        self._may_skip_team = spec.is_update and not (spec.start and spec.start.conflicts)
         self._proof: Proof | None = None
         self._proof_messages: Sequence[str] = ()
 
     async def work_on(self, task: str) -> Work:
         """Give the team a task, and return the work to deliver, with its proof and review."""
         self.has_finished_work = False
+        if self._may_skip_team:
+            self._may_skip_team = False
+            work = await self.prove_start()
+            if not self._needs_team(work):
+                self._delivered = work if work.changed else None
+                return work
+            if doubts := doubts_about(replace(work, outcome="done")):
+                task += f"\n\n{round_task(doubts, changed=True)}"
         ending = await self._tasks.give(task)
         if self._spec.verdict_version == 1:
             return await self._repair_only(ending)
@@ -73,6 +86,30 @@ class Rounds:
         work = await self._judge(ending)
         self._delivered = work if work.changed else self._delivered
         return work
+
+    async def prove_start(self) -> Work:
+        """Check the files that an update starts from. What the team and the reviewer said earlier still stands."""
+        start, earlier = self._spec.start, self._spec.earlier
+        assert start and earlier
+        title = f"Merge {self._spec.base_branch or 'the base'} into this branch"
+
+        async def end() -> TaskEnded:
+            return TaskEnded(
+                earlier.summary, title, outcome=earlier.outcome, test_changes=earlier.test_changes
+            )
+
+        await self._scope.effect("task_end", end)
+        proof = await self._prove(start.commit)
+        work = Work(earlier.outcome, proof is not None, proof, earlier.test_changes, summary=earlier.summary)
+        return replace(work, title=title, review=earlier.review, no_review=earlier.no_review)
+
+    def _needs_team(self, work: Work) -> bool:
+        """Return whether a merge fails its checks, or has lost a proof that the earlier work had."""
+        if work.proof is None:
+            return False
+        was_verified = self._spec.earlier is not None and self._spec.earlier.verified
+        is_in_doubt = was_verified and not is_conclusive(without_flags(work.proof, work.accepted))
+        return is_in_doubt or work.proof.passed is False or status_of(work) is Status.CHECKS_FAILED
 
     def messages(self, kinds: Sequence[str] = ("message",)) -> list[str]:
         """Return what the user had told the team, besides the goal, when its last task ended."""
@@ -104,6 +141,8 @@ class Rounds:
             if not await self._delivery.differ(earlier.proof.commit, files):
                 return replace(earlier, summary=ending.text)
             ending = replace(ending, outcome=earlier.outcome)
+        elif self._spec.earlier and is_answer:
+            ending = replace(ending, outcome=self._spec.earlier.outcome)
 
         work = await self._examine(ending, files)
         if work.is_empty_claim and status_of(work) is Status.NO_CHANGES:

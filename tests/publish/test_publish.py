@@ -235,9 +235,9 @@ def test_merging_does_not_pass_unfinished_work_off_as_done(buggy, hub, tmp_path,
     half = call("finish", summary="Half.", outcome="partial")
     with serving([FIX, half]):
         asyncio.run(run(buggy, checks=[CHECK], pr=True, max_steps=limit, max_repairs=0))
-    with serving([half]) as fake:
+    with serving([]):
         ended = cli(buggy, "publish", "last", "--merge", "--json")
-    assert "The goal was not met" in fake.requests[0].task
+    assert json.loads(ended.out)["status"] == "incomplete"
     assert (json.loads(ended.out)["verified"], hub.pulls[0]["draft"]) == (False, True)
 
 

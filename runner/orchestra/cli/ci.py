@@ -19,7 +19,7 @@ from orchestra.forges.decision import Action, Decision
 from orchestra.forges.events import read_event
 from orchestra.forges.progress import ProgressComment
 from orchestra.forges.triggers import decide
-from orchestra.tasks.ci.checkout import CiCheckout, Inputs, job_id, local_team
+from orchestra.tasks.checkout import Checkout, Inputs, job_id, local_team
 
 if TYPE_CHECKING:
     from orchestra.report.run_state import RunState
@@ -77,11 +77,11 @@ def ci(
     return 0
 
 
-def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[CiCheckout | None, Decision]:
+def _decide(event: Path, inputs: Inputs, dry_run: bool) -> tuple[Checkout | None, Decision]:
     """Return the checkout and what to do about the event. There is no checkout if it cannot be opened."""
     payload, name = read_event(event), os.environ.get("GITHUB_EVENT_NAME", "")
     try:
-        checkout = CiCheckout.open(orchestra_home(), inputs)
+        checkout = Checkout.open(orchestra_home(), inputs)
     except OrchestraError as error:
         rules = inputs.rules(local_team(payload, orchestra_home(), inputs))
         decision = decide(payload, rules, None, event_name=name)
@@ -105,7 +105,7 @@ def _print_decision(decision: Decision, *, as_json: bool, err: bool) -> None:
         say(f"  Not checked, because the forge is unavailable: {guard}.", err=err)
 
 
-def _act(checkout: CiCheckout, decision: Decision, cache: Path | None, as_json: bool) -> int:
+def _act(checkout: Checkout, decision: Decision, cache: Path | None, as_json: bool) -> int:
     """Carry out the decision, write the job's summary and outputs, and return the exit code."""
     from orchestra.cli.summary import print_outcome
     from orchestra.runs.signals import until_signalled
@@ -175,7 +175,7 @@ def _fill_cache(cache: Path | None, inputs: Inputs) -> int:
 
     if cache is None:
         raise UsageError("--fill-cache needs a folder to fill. Pass --cache DIR.")
-    checkout = CiCheckout.open(orchestra_home(), inputs)
+    checkout = Checkout.open(orchestra_home(), inputs)
     with _only_a_warning("The cached environment was not used."):
         image_cache.load(cache)
     with _only_a_warning("The environment was not cached."):

@@ -13,7 +13,7 @@ from orchestra.journal.store import Store
 from orchestra.records.transfer import import_file
 from orchestra.report.run_state import RunState
 from orchestra.runs.api import find, list_runs
-from orchestra.tasks.ci.checkout import CiCheckout
+from orchestra.tasks.checkout import Checkout
 
 NAME = "orchestra"
 RECORD = "record.bundle"
@@ -38,7 +38,7 @@ def gather(run_state: RunState, folder: Path) -> None:
         shutil.copytree(run_state.spec.artifacts, folder, dirs_exist_ok=True)
 
 
-def restore(checkout: CiCheckout, usage: ThreadUsage, say: Callable[[str], None]) -> RunState | None:
+def restore(checkout: Checkout, usage: ThreadUsage, say: Callable[[str], None]) -> RunState | None:
     """Import and return the thread's run, or None if its record is gone or the default branch's team has
     changed.
     """
@@ -59,7 +59,7 @@ def restore(checkout: CiCheckout, usage: ThreadUsage, say: Callable[[str], None]
     return run_state
 
 
-def _download(checkout: CiCheckout, run_id: str, job: int) -> RunState:
+def _download(checkout: Checkout, run_id: str, job: int) -> RunState:
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "artifact.zip")
         if not checkout.forge.download_artifact(job, NAME, archive):

@@ -25,8 +25,8 @@ from orchestra.report.lines import lines_of
 from orchestra.report.run_state import RunState
 from orchestra.runs.api import launch
 from orchestra.runs.handle import Run
-from orchestra.tasks.ci.checkout import CiCheckout, job_id
-from orchestra.tasks.ci.work import FollowUp, Task, task_for
+from orchestra.tasks.checkout import Checkout, job_id
+from orchestra.tasks.work import FollowUp, Task, task_for
 
 UPDATE_SECONDS = 30.0
 _JUST_RESUME = ("continue", "resume", "retry")
@@ -35,7 +35,7 @@ _JUST_RESUME = ("continue", "resume", "retry")
 class CiJob:
     """One CI job's answer to one event."""
 
-    def __init__(self, checkout: CiCheckout, decision: Decision, say: Callable[[str], None]) -> None:
+    def __init__(self, checkout: Checkout, decision: Decision, say: Callable[[str], None]) -> None:
         self._checkout = checkout
         self._decision = decision
         self._say = say

@@ -11,11 +11,11 @@ from orchestra.core.spec import RunSpec
 from orchestra.records.run_branch import MAIN_WORKSPACE, open_checkpoints
 from orchestra.runs.prepare import prepare_for_workers
 from orchestra.runs.resources import open_workspaces
+from orchestra.tasks.checkout import Checkout
 from orchestra.tasks.ci import image_cache
-from orchestra.tasks.ci.checkout import CiCheckout
 
 
-async def build_environment(checkout: CiCheckout, say: Callable[[str], None]) -> RunSpec | None:
+async def build_environment(checkout: Checkout, say: Callable[[str], None]) -> RunSpec | None:
     """Build the image and snapshot that a run would use, and return its spec, or None if they are never
     cached.
     """

@@ -16,8 +16,8 @@ from orchestra.publish.continue_branch import BranchRange, change_of, diff_of, m
 from orchestra.publish.reviews import ReviewPlan, review_of_pull
 from orchestra.report.pull_request import linked_issue
 from orchestra.report.run_state import RunState
+from orchestra.tasks.checkout import Checkout
 from orchestra.tasks.ci.artifact import restore
-from orchestra.tasks.ci.checkout import CiCheckout
 
 _JOBS_SHOWN = 5
 _LOG_END = 8_000
@@ -36,7 +36,7 @@ class FollowUp:
 Task = RunRequest | ReviewPlan | FollowUp
 
 
-def task_for(decision: Decision, checkout: CiCheckout, budget_usd: float, say: Callable[[str], None]) -> Task:
+def task_for(decision: Decision, checkout: Checkout, budget_usd: float, say: Callable[[str], None]) -> Task:
     """Return the task for a decision. The thread's run is continued if it is still up to date."""
     checkout.destination.deepen(checkout.default_branch)
     request = checkout.request(budget_usd)
@@ -72,7 +72,7 @@ def task_for(decision: Decision, checkout: CiCheckout, budget_usd: float, say: C
     return _from_thread(checkout, request, pull, change, merge, text, decision.as_of)
 
 
-def _new_run(decision: Decision, checkout: CiCheckout, request: RunRequest) -> RunRequest:
+def _new_run(decision: Decision, checkout: Checkout, request: RunRequest) -> RunRequest:
     branch, issue = decision.branch or checkout.default_branch, decision.issue
     base = (
         checkout.tip if branch == checkout.default_branch else checkout.destination.tips(branch).get(branch)
@@ -92,14 +92,14 @@ def _new_run(decision: Decision, checkout: CiCheckout, request: RunRequest) -> R
     )
 
 
-def _pull_of_run(checkout: CiCheckout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
+def _pull_of_run(checkout: Checkout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
     if run_state:
         return checkout.forge.find_pull_request(run_state.spec.branch)
     branches = checkout.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
     return checkout.forge.find_pull_request(branches[0]) if branches else None
 
 
-def _conflicting_merge(checkout: CiCheckout, pull: PullRequest, change: BranchRange) -> Start | None:
+def _conflicting_merge(checkout: Checkout, pull: PullRequest, change: BranchRange) -> Start | None:
     """Return the pull request merged with its base, if they conflict and the branch is Orchestra's own."""
     if not (pull.push_branch or "").startswith(BRANCH_PREFIX):
         return None
@@ -107,7 +107,7 @@ def _conflicting_merge(checkout: CiCheckout, pull: PullRequest, change: BranchRa
     return merge if merge.conflicts else None
 
 
-def _knows_all_commits(checkout: CiCheckout, run_state: RunState, pull: PullRequest) -> bool:
+def _knows_all_commits(checkout: Checkout, run_state: RunState, pull: PullRequest) -> bool:
     """Return whether the run knows every commit of the pull request."""
     known = run_state.head or (run_state.spec.start.commit if run_state.spec.start else None)
     same_branch = run_state.spec.pr and run_state.spec.branch == pull.push_branch
@@ -115,7 +115,7 @@ def _knows_all_commits(checkout: CiCheckout, run_state: RunState, pull: PullRequ
 
 
 def _from_thread(
-    checkout: CiCheckout,
+    checkout: Checkout,
     request: RunRequest,
     pull: PullRequest,
     change: BranchRange,

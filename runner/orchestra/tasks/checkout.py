@@ -36,7 +36,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class CiCheckout:
+class Checkout:
     """The repository that a job runs in. `tip` is the default branch's commit, which `team` is read from."""
 
     home: OrchestraHome
@@ -48,7 +48,7 @@ class CiCheckout:
     team: Team
 
     @classmethod
-    def open(cls, home: OrchestraHome, inputs: Inputs) -> "CiCheckout":
+    def open(cls, home: OrchestraHome, inputs: Inputs) -> "Checkout":
         """Open the checkout in the current folder. Its files may be a pull request's, so none of them is
         read.
         """

@@ -27,7 +27,7 @@ class RunServices:
     team: Team
     guidance: str
     guides_for: Callable[[str], Sequence[tuple[str, str]]]
-    """Returns the path and text of each further guidance file that applies to a path."""
+    """Returns the name and text of each further guidance file and lesson that applies to a path."""
     surroundings: str
     """The part of the system prompt that describes this run's checks and network."""
     journal: Journal

@@ -1,6 +1,5 @@
 """Executes the tool calls in a model's reply."""
 
-import re
 import time
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,6 +7,7 @@ from itertools import groupby
 from orchestra.agents.control_tools import ControlTool, FinalTool, Handled
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.services import RunServices
+from orchestra.agents.touched_paths import touched_paths
 from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import ToolError
 from orchestra.core.messages import ToolCall, ToolResult
@@ -15,8 +15,6 @@ from orchestra.core.text import clip, encodable, suggest
 from orchestra.core.tool import Tool, needs_approval
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
-
-_PATH_IN_COMMAND = re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]*")
 
 
 class ToolExecutor:
@@ -107,9 +105,6 @@ class ToolExecutor:
         return ToolResult(call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError))
 
     def _new_guides(self, call: ToolCall) -> dict[str, str]:
-        """Return the guidance files, by path, that apply to a call and are new to the agent."""
-        paths = _PATH_IN_COMMAND.findall(str(call.arguments.get("command", ""))[:2000])
-        if "path" in call.arguments:
-            paths.append(str(call.arguments["path"]))
-        found = (guide for path in paths for guide in self._services.guides_for(path))
+        """Return the guidance files and lessons, by name, that apply to a call and are new to the agent."""
+        found = (guide for path in touched_paths(call) for guide in self._services.guides_for(path))
         return {path: text for path, text in found if path not in self._guides_seen}

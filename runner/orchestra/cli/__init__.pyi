@@ -11,6 +11,7 @@ from . import doctor as doctor
 from . import gc as gc
 from . import init as init
 from . import inspect_run as inspect_run
+from . import lessons as lessons
 from . import list_runs as list_runs
 from . import mcp as mcp
 from . import models as models

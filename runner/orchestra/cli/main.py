@@ -50,6 +50,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
     "Pull requests": {
         "publish": (lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."),
         "review": (lambda: cli.review.review, "Review a pull request or a range of commits."),
+        "lessons": (lambda: cli.lessons.lessons, "List, add or remove what reviews have taught."),
         "ci": (lambda: cli.ci.ci, "Handle a GitHub or Gitea event in a workflow."),
     },
     "Fleet": {

@@ -115,12 +115,12 @@ def _fetch(destination: Destination) -> str | None:
 
 def _read(repository: Repository) -> _Stored:
     sets: dict[str, LessonSet] = {}
-    tips, problems = {}, {}
-    for ref in (LESSONS, FETCHED_LESSONS):
+    # By pattern, the listing also holds any refs below these names.
+    listed = repository.refs(LESSONS, FETCHED_LESSONS)
+    tips = {ref: listed[ref] for ref in (LESSONS, FETCHED_LESSONS) if ref in listed}
+    problems = {}
+    for ref, commit in tips.items():
         try:
-            if (commit := repository.refs(ref).get(ref)) is None:
-                continue
-            tips[ref] = commit
             if commit not in sets:
                 sets[commit] = LessonSet.parse(lesson_refs.file_in(repository.git, commit, MAX_BYTES))
         except (ValueError, GitError) as error:

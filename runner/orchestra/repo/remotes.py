@@ -10,7 +10,9 @@ from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.locks import locked
 from orchestra.repo.git import NETWORK_TIMEOUT, Git, GitError
+from orchestra.repo.lesson_refs import FETCHED_LESSONS, LESSONS
 
+_BRANCHES = "+refs/heads/*:refs/remotes/origin/*"
 _URL = re.compile(r"(?:https?|ssh|git|file|git\+ssh)://(?:[^/]*@)?(\[[^\]/]*\]|[^/:?#\\]*)", re.I)
 _SCP_STYLE = re.compile(r"(?:[\w.-]+@)?(\w[\w.-]+):(?!:|//)")
 _LOGIN = re.compile(r"^(https?://)[^/]*@", re.I)
@@ -66,8 +68,10 @@ def _refresh(git: Git, address: str) -> None:
     object_format = "sha256" if tip and len(tip[1]) == 64 else "sha1"
     outside("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}", str(git.folder))
     git("config", "remote.origin.url", address)
-    git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
-    git("fetch", "--quiet", "--prune", "--force", "--tags", "origin", timeout=NETWORK_TIMEOUT)
+    git("config", "remote.origin.fetch", _BRANCHES)
+    # A pattern, since asking by name for a ref that the remote lacks is an error.
+    refspecs = (_BRANCHES, f"+{LESSONS}*:{FETCHED_LESSONS}*")
+    git("fetch", "--quiet", "--prune", "--force", "--tags", "origin", *refspecs, timeout=NETWORK_TIMEOUT)
     if default := re.search(r"^ref: refs/heads/(.+)\tHEAD$", head, re.M):
         git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default[1]}")
     if tip:

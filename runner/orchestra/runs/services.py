@@ -19,11 +19,13 @@ from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import WarningNote
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
 from orchestra.core.text import clip
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
+from orchestra.lessons.for_run import RunLessons
 from orchestra.proof.goal import Goal
 from orchestra.proof.markers import has_hidden_something
 from orchestra.proof.review.choose_model import ReviewerChoice
@@ -139,10 +141,13 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
     toolbox = open_toolbox(spec, team, extensions, journal, checkpoints, redact, home)
     if spec.sandbox == "docker" and team.network != "none":
         toolbox = replace(toolbox, add_packages=run_environment.add_packages)
+    base_files = checkpoints.files(spec.base)
+    guidance = Guidance(base_files)
+    lessons = RunLessons(checkpoints.repository, base_files, lambda text: journal.note(WarningNote(text)))
     services = RunServices(
         team=team,
         guidance=spec.guidance,
-        guides_for=cache(Guidance(checkpoints.files(spec.base)).for_path),
+        guides_for=cache(lambda path: [*guidance.for_path(path), *lessons.for_path(path)]),
         surroundings="",
         journal=journal,
         models=models,

@@ -1,0 +1,32 @@
+"""Guesses the files and folders that a tool call touches."""
+
+import posixpath
+import re
+
+from orchestra.core.messages import ToolCall
+
+_MAX_COMMAND = 2000
+_WORD = re.compile(r"[\w./@+-]+")
+_LIKE_A_PATH = re.compile(r"/|\.[A-Za-z]|^[A-Z]\w*file$")
+_QUOTED_WITH_SPACE = re.compile(r"""(["'])([\w./-]+(?: [\w./-]+){1,5}\.\w+)\1""")
+_CHANGE_OF_FOLDER = re.compile(r"""(?<![\w./-])cd\s+["']?([\w./@+-]+)""")
+
+
+def touched_paths(call: ToolCall) -> list[str]:
+    """Return a call's `path`, and the words of its `command` that look like paths.
+
+    After a `cd`, a word counts both in that folder and at the root, since a subshell may have ended.
+    """
+    paths, folder = [], ""
+    parts = _CHANGE_OF_FOLDER.split(str(call.arguments.get("command", ""))[:_MAX_COMMAND])
+    for index, part in enumerate(parts):
+        if index % 2:
+            folder = posixpath.join(folder, part)
+            paths.append(folder)
+            continue
+        words = [word for word in _WORD.findall(part) if _LIKE_A_PATH.search(word)]
+        for word in (*words, *(name for _, name in _QUOTED_WITH_SPACE.findall(part))):
+            paths += [posixpath.join(folder, word), word]
+    if "path" in call.arguments:
+        paths.append(str(call.arguments["path"]))
+    return list(dict.fromkeys(paths))

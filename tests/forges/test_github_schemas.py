@@ -23,9 +23,9 @@ def operations():
     """Each operation's source by method and path. Reading it spares importing every model."""
     folder = distribution("githubkit-schemas-2026-03-10").locate_file(PACKAGE.replace(".", "/"))
     found = {}
-    for name in ("actions", "issues", "pulls", "repos", "users"):
+    for name in ("actions", "checks", "issues", "pulls", "repos", "users"):
         for source in re.split(r"\n    (?:async )?def ", (folder / f"rest/{name}.py").read_text("utf-8")):
-            if named := re.search(r"^ {8}(GET|POST|PATCH) (/\S*)$", source, re.M):
+            if named := re.search(r"^ {8}(GET|POST|PATCH|PUT) (/\S*)$", source, re.M):
                 found[named[1], re.sub(r"\{\w+}", "[^/]+", named[2])] = source
     return found
 
@@ -63,11 +63,16 @@ def use_every_route(hosted, folder):
         number = ensure_pull_request(forge, proposal).pull_request.number
     forge.pull_request(number), forge.patches(number), forge.issue(number)
     forge.post_review(number, commit, "Fine", [LineComment("app.py", 11, "Why?")])
-    forge.reviews(number)
+    forge.reply(number, forge.reviews(number)[0].comments[0], "Because")
+    forge.set_status(commit, passed=True, description="Verified", url="https://example.com")
     host.finish_job(commit, "test", "FAILED")
     forge.failed_jobs(commit)
     host.upload_artifact(7, "record", {"a": "b"})
     forge.download_artifact(7, "record", folder / "record.zip")
+    forge.retarget(number, "main"), forge.open_pull_requests(), forge.merge(number, commit)
+    host.label(thread.number, "bug")
+    forge.close_issue(forge.create_issue("Tidy", "Weekly").number)
+    forge.threads(since="2020-01-01T00:00:00Z"), forge.threads(label="bug"), forge.activity(thread.number)
 
 
 def test_each_request_and_reply_is_as_github_describes_it(github, tmp_path):

@@ -1,20 +1,27 @@
 """What the fake forges share: a loopback server with routes, paging, and a real repository over HTTP."""
 
 import base64
+import hashlib
 import io
 import itertools
 import json
 import os
 import re
 import subprocess
+import sys
 import threading
+import time
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from tests.support.repos import git
+
+CLOSING_WORDS = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)\b", re.I)
 
 
 class Reply(Exception):
@@ -51,6 +58,13 @@ def now():
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def updated_since(threads, since):
+    if not since:
+        return threads
+    start = datetime.fromisoformat(since)
+    return [thread for thread in threads if datetime.fromisoformat(thread["updated_at"]) >= start]
+
+
 def zipped(files):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -63,6 +77,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         url = urlsplit(self.path)
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, self.read_body())
+        if len(request.body) < int(self.headers.get("Content-Length", 0)):
+            return
         try:
             reply = self.server.respond(request)
         except Reply as refusal:
@@ -89,8 +105,17 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        # Tests kill clients in the middle of a request.
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
+
+
 def serve(respond):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = Server(("127.0.0.1", 0), Handler)
     server.respond = respond
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -98,7 +123,11 @@ def serve(respond):
 
 
 class ForgeServer:
-    """`requests` holds every API request. Replies put in `interruptions` are given first, one a request."""
+    """`requests` holds every API request. Replies put in `interruptions` are given first, one a request.
+
+    While clients are running, hold `lock` to change anything. `rate_limit` is far above the real one,
+    since a test does in seconds what takes hours.
+    """
 
     default_page_size = 30
 
@@ -110,6 +139,7 @@ class ForgeServer:
         self.bare.mkdir(parents=True)
         git(self.bare, "init", "--quiet", "--bare", "--initial-branch=main")
         git(self.bare, "config", "receive.hideRefs", "refs/pull")
+        git(self.bare, "config", "receive.autoGc", "false")
         self.requests, self.interruptions, self.exchanges = [], [], []
         self.max_page_size = 100
         self.scopes = None
@@ -117,7 +147,9 @@ class ForgeServer:
         self.read_only = self.git_is_down = False
         self.ids = itertools.count(1001)
         self._blobs = {}
-        self._lock = threading.Lock()
+        self.rate_limit, self.rate_used, self.rate_reset = 1_000_000, 0, int(time.time()) + 3600
+        self.statuses = []
+        self.lock = threading.RLock()
 
     def __enter__(self):
         self._servers = [serve(self._respond), serve(self._serve_blob)]
@@ -138,6 +170,11 @@ class ForgeServer:
         git(repo, "update-ref", "refs/remotes/origin/main", "HEAD")
 
     def tip(self, branch):
+        # Every request looks at each open pull request's branch, and starting Git for that is too slow.
+        with suppress(OSError):
+            return (self.bare / "refs/heads" / branch).read_text().strip()
+        if not (self.bare / "packed-refs").exists():
+            return None
         return git(self.bare, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or None
 
     def diff(self, base, head):
@@ -146,6 +183,36 @@ class ForgeServer:
         diffs = {name: git(self.bare, "diff", f"{base}...{head}", "--", name) for name in names if name}
         return {name: "".join(diff.partition("@@")[1:]) for name, diff in diffs.items()}
 
+    def has_commit(self, commit):
+        return (
+            subprocess.run(["git", "-C", self.bare, "cat-file", "-e", commit], capture_output=True).returncode
+            == 0
+        )
+
+    def merged_tree(self, base, head):
+        """None if the commit conflicts with the branch."""
+        try:
+            return git(self.bare, "merge-tree", "--write-tree", f"refs/heads/{base}", head)
+        except subprocess.CalledProcessError as error:
+            if error.returncode != 1:
+                raise
+            return None
+
+    def commit_merge(self, base, head, message, squash):
+        """Return the branch's new commit, or None if there is a conflict."""
+        while True:
+            before = self.tip(base)
+            if not (tree := self.merged_tree(base, head)):
+                return None
+            parents = ["-p", before] if squash else ["-p", before, "-p", head]
+            commit = git(self.bare, "commit-tree", tree, *parents, "-m", message)
+            try:
+                git(self.bare, "update-ref", f"refs/heads/{base}", commit, before)
+                return commit
+            except subprocess.CalledProcessError:
+                if self.tip(base) == before:
+                    raise
+
     def page(self, request, items, key=None):
         size = min(int(request.query.get("per_page", self.default_page_size)), self.max_page_size)
         number = int(request.query.get("page", 1))
@@ -153,6 +220,9 @@ class ForgeServer:
         if number * size < len(items):
             following = urlencode({**request.query, "page": number + 1})
             headers["Link"] = f'<{self.url}{request.path}?{following}>; rel="next"'
+        if size < min(int(request.query.get("per_page", 0)), 100):
+            # Only a test makes pages this short, so a client cannot tell that one is full.
+            headers["X-Short-Page"] = str("Link" in headers)
         part = items[(number - 1) * size : number * size]
         return Reply(200, {"total_count": len(items), key: part} if key else part, headers)
 
@@ -170,22 +240,65 @@ class ForgeServer:
 
     def _respond(self, request):
         if request.path.startswith(f"/{self.repository}.git/"):
-            return self._serve_git(request)
-        with self._lock:
+            self.follow_pushes()
+            reply = self._serve_git(request)
+            self.follow_pushes()
+            return reply
+        with self.lock:
             self.requests.append(request)
             if self.interruptions:
                 return self.interruptions.pop(0)
             request.user = self.authenticate(request)
-            for name in dir(type(self)):
-                method, pattern = getattr(getattr(type(self), name), "route", (None, ""))
-                if method == request.method and (match := re.fullmatch(self.expand(pattern), request.path)):
-                    values = [int(each) if each.isdigit() else unquote(each) for each in match.groups()]
-                    result = getattr(self, name)(request, *values)
-                    created = method == "POST" and "graphql" not in pattern
-                    reply = result if isinstance(result, Reply) else Reply(201 if created else 200, result)
-                    self.exchanges.append((request, reply))
-                    return reply
-            return Reply(404, {"message": "Not Found"})
+            if time.time() >= self.rate_reset:
+                self.rate_used, self.rate_reset = 0, int(time.time()) + 3600
+            if self.rate_used >= self.rate_limit:
+                reply = Reply(self.rate_limit_status, {"message": "API rate limit exceeded"})
+            else:
+                self.follow_pushes()
+                reply = self._unless_unchanged(request, self._route(request))
+                self.rate_used += reply.status != 304 or self.counts_unchanged_replies
+            left = {
+                "Limit": self.rate_limit,
+                "Remaining": self.rate_limit - self.rate_used,
+                "Reset": self.rate_reset,
+            }
+            reply.headers |= {
+                self.rate_limit_prefix + name: str(max(0, value)) for name, value in left.items()
+            }
+            return reply
+
+    @cached_property
+    def _routes(self):
+        handlers = (getattr(type(self), name) for name in dir(type(self)))
+        return [
+            (handler.route[0], re.compile(self.expand(handler.route[1])), handler)
+            for handler in handlers
+            if hasattr(handler, "route")
+        ]
+
+    def _route(self, request):
+        for method, pattern, handler in self._routes:
+            if method == request.method and (match := pattern.fullmatch(request.path)):
+                # A commit's id may be all digits.
+                values = [int(v) if v.isdigit() and len(v) < 40 else unquote(v) for v in match.groups()]
+                try:
+                    result = handler(self, request, *values)
+                except Reply as refusal:
+                    return refusal
+                created = method == "POST" and "graphql" not in request.path
+                reply = result if isinstance(result, Reply) else Reply(201 if created else 200, result)
+                self.exchanges.append((request, reply))
+                return reply
+        return Reply(404, {"message": "Not Found"})
+
+    def _unless_unchanged(self, request, reply):
+        if (request.method, reply.status) != ("GET", 200):
+            return reply
+        # As on the real services, the tag is of the body, and does not change with the link to a next page.
+        tagged = reply.body + reply.headers.pop("X-Short-Page", "").encode()
+        tag = {"ETag": f'W/"{hashlib.sha256(tagged).hexdigest()}"'}
+        reply.headers |= tag
+        return Reply(304, headers=tag) if request.headers.get("If-None-Match") == tag["ETag"] else reply
 
     def _serve_git(self, request):
         if self.git_is_down:

@@ -34,7 +34,7 @@ SQLITE_TIMEOUT = 30000
 [security]
 INSTALL_LOCK = true
 [api]
-MAX_RESPONSE_ITEMS = 2
+MAX_RESPONSE_ITEMS = {page_size}
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
@@ -44,6 +44,10 @@ ENABLED = false
 
 class GiteaServer:
     """Its users are `bot`, who owns each repository, `maintainer`, who may write, and `visitor`."""
+
+    def __init__(self, page_size=2):
+        """Short pages test paging. Gitea's own default is 50."""
+        self._page_size = page_size
 
     def __enter__(self):
         self._program = program("gitea")
@@ -60,7 +64,9 @@ class GiteaServer:
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
         self._settings = self._folder / "app.ini"
-        self._settings.write_text(SETTINGS.format(user=account.pw_name, folder=self._folder, port=port))
+        self._settings.write_text(
+            SETTINGS.format(user=account.pw_name, folder=self._folder, port=port, page_size=self._page_size)
+        )
         for path in (self._folder, self._settings):
             os.chown(path, account.pw_uid, -1)
         self._run("migrate")

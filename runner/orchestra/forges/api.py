@@ -1,4 +1,4 @@
-"""The HTTP client for a forge's JSON API, with retries, rate limits and paging."""
+"""The HTTP client for a forge's JSON API, with retries, rate limits, paging and conditional requests."""
 
 import json
 import time
@@ -10,11 +10,15 @@ from typing import IO, Any
 import httpx2
 
 from orchestra.forges.errors import ForgeError, api_refusal, unless_gone
+from orchestra.forges.reply_cache import CachedReply, ReplyCache
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300
 MAX_REDIRECTS = 5
 MAX_PAGES = 200
+PAGE_SIZE = 100
+# The share of a rate limit that polling leaves for runs, and for the token's other users.
+RESERVED_SHARE = 0.2
 MAX_DOWNLOAD_BYTES = 2 << 30
 LOG_TAIL_BYTES = 256 << 10
 
@@ -28,6 +32,10 @@ class Api:
     def __init__(self, url: str, credentials: Mapping[str, str], page_size_parameter: str) -> None:
         self.url = url
         self.sleep: Callable[[float], None] = time.sleep
+        self.requests = 0
+        """How many requests have been sent."""
+        self._cache = ReplyCache()
+        self._scarce_until = 0.0
         self._page_size_parameter = page_size_parameter
         self._credentials = credentials
         # Calls are minutes apart. With no idle connection there is nothing to go stale, or to close.
@@ -37,6 +45,10 @@ class Api:
             headers={"User-Agent": "orchestra"},
             verify=_tls_context(),
         )
+
+    def pause_seconds(self) -> float:
+        """Return how long a poller should wait: until the rate limit resets if little is left, or else 0."""
+        return max(0.0, self._scarce_until - time.time())
 
     def get(self, path: str, **query: Any) -> Any:
         """Return the JSON reply to a GET request."""
@@ -52,7 +64,7 @@ class Api:
 
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         """Yield every item of a paged list, which is either the whole reply or its field `key`."""
-        first = self._address(path, {**query, self._page_size_parameter: 100})
+        first = self._address(path, {**query, self._page_size_parameter: PAGE_SIZE})
         url, seen = first, 0
         for page in range(2, MAX_PAGES + 2):
             data, response = self._json("GET", url)
@@ -60,6 +72,9 @@ class Api:
             yield from items
             seen += len(items)
             link = response.links.get("next", {}).get("url")
+            if len(items) >= PAGE_SIZE and not link:
+                # A full last page keeps its ETag when the list grows, which would hide the next page.
+                self._cache.forget(str(url))
             if not items or not (link or seen < int(response.headers.get("x-total-count", 0))):
                 return
             # Behind a proxy, a server links to its public name, which may not be the one that we know.
@@ -95,32 +110,42 @@ class Api:
         return (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
 
     def _json(self, method: str, url: httpx2.URL, body: Any = None) -> tuple[Any, httpx2.Response]:
-        with self._open(method, url, body) as response:
-            try:
-                return json.loads(response.read() or "null"), response
-            except ValueError:
-                raise ForgeError("unavailable", f"{self.url} did not answer in JSON") from None
+        cached = self._cache.get(str(url)) if method == "GET" else None
+        with self._open(method, url, body, cached.headers["etag"] if cached else "") as response:
+            content = response.read()
+        if cached and response.status_code == 304:
+            content = cached.content
+            response.headers = httpx2.Headers(cached.headers | dict(response.headers))
+        try:
+            data = json.loads(content or "null")
+        except ValueError:
+            raise ForgeError("unavailable", f"{self.url} did not answer in JSON") from None
+        if method == "GET" and "etag" in response.headers:
+            self._cache.put(str(url), CachedReply(content, dict(response.headers)))
+        return data, response
 
     @contextmanager
-    def _open(self, method: str, url: httpx2.URL, body: Any = None) -> Iterator[httpx2.Response]:
+    def _open(
+        self, method: str, url: httpx2.URL, body: Any = None, etag: str = ""
+    ) -> Iterator[httpx2.Response]:
         try:
-            with closing(self._retry(method, url, body)) as response:
+            with closing(self._retry(method, url, body, etag)) as response:
                 yield response
         except httpx2.HTTPError as error:
             cause = f"No answer from {self.url}: {str(error) or type(error).__name__}"
             raise ForgeError("unavailable", cause) from None
 
-    def _retry(self, method: str, url: httpx2.URL, body: Any, attempt: int = 1) -> httpx2.Response:
+    def _retry(self, method: str, url: httpx2.URL, body: Any, etag: str, attempt: int = 1) -> httpx2.Response:
         # A POST that broke half way may have been carried out, and would then be posted twice.
         may_repeat = attempt < ATTEMPTS and method != "POST"
         wait = 2.0 ** (attempt - 1)
         try:
-            response = self._follow(method, url, body)
+            response = self._follow(method, url, body, etag)
         except httpx2.TransportError:
             if not may_repeat:
                 raise
         else:
-            if response.is_success:
+            if response.is_success or (etag and response.status_code == 304):
                 return response
             message = _message(response)
             if (pause := _rate_limit_pause(response, message, attempt)) is not None:
@@ -130,18 +155,32 @@ class Api:
             elif response.status_code < 500 or not may_repeat:
                 raise api_refusal(f"{method} {url.path}", response.status_code, message)
         self.sleep(wait)
-        return self._retry(method, url, body, attempt + 1)
+        return self._retry(method, url, body, etag, attempt + 1)
 
-    def _follow(self, method: str, url: httpx2.URL, body: Any) -> httpx2.Response:
+    def _follow(self, method: str, url: httpx2.URL, body: Any, etag: str) -> httpx2.Response:
         for _ in range(MAX_REDIRECTS):
-            headers = self._credentials if self._is_same_origin(url) else {}
+            headers = dict(self._credentials) if self._is_same_origin(url) else {}
+            if etag:
+                headers["If-None-Match"] = etag
             request = self._client.build_request(method, url, json=body, headers=headers)
+            self.requests += 1
             response = self._client.send(request, stream=True)
+            self._note_rate_limit(response.headers)
             if not response.has_redirect_location:
                 return response
             response.close()
             url = url.join(response.headers["location"])
         raise ForgeError("unavailable", f"{self.url} keeps redirecting")
+
+    def _note_rate_limit(self, headers: httpx2.Headers) -> None:
+        # GitHub's names begin with `x-`, and its GraphQL API has an allowance of its own.
+        values = [
+            headers.get(f"x-ratelimit-{name}") or headers.get(f"ratelimit-{name}", "")
+            for name in ("limit", "remaining", "reset")
+        ]
+        if all(map(str.isdecimal, values)) and headers.get("x-ratelimit-resource") != "graphql":
+            limit, remaining, reset = map(int, values)
+            self._scarce_until = reset + 1 if remaining < limit * RESERVED_SHARE else 0
 
 
 def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> float | None:

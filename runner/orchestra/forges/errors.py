@@ -36,6 +36,11 @@ REMEDIES = {
     "no_drafts": "Open it as an ordinary pull request.",
     "no_label": "Create it on the forge, or take it out of `pull_request.labels`.",
     "needs_admin": "Gitea tells only a repository's administrators who may write: use such a user's token.",
+    "head_moved": "Someone has pushed to the pull request since: look at its new head first.",
+    "not_mergeable": "It may be a draft, be in conflict, or lack something that a branch rule requires.",
+    "merge_method": "Allow merge commits, squashing or rebasing on the base branch.",
+    "try_later": "The forge does not yet know that it can be merged: try later, and look for a conflict if "
+    "this lasts.",
     "rate_limited": "Try again when the limit has reset.",
     "unavailable": "Check the network and the forge's address and status, then try again.",
     "too_large": "That is more than Orchestra reads from a forge; fetch it by hand.",
@@ -68,6 +73,12 @@ _API_REASONS = {
     "only admins can query": "needs_admin",
     "was archived": "archived",
 }
+# The same statuses mean other things in the answer to a merge.
+_MERGE_REASONS = {
+    r"head branch was modified|head out of date|sha does not match": "head_moved",
+    r"try again later|base branch was modified|push out of date": "try_later",
+    r"(merge commits|merges) are not allowed|not allowed an allowed merge style": "merge_method",
+}
 _STATUSES = {401: "bad_token", 403: "forbidden", 404: "not_found", 409: "duplicate", 410: "not_found"}
 
 # The first match wins: a rule violation names its particular cause further down.
@@ -93,6 +104,9 @@ def api_refusal(request: str, status: int, message: str) -> ForgeError:
     """Return the error for an API response with a failing status."""
     named = (reason for pattern, reason in _API_REASONS.items() if pattern in message.lower())
     reason = next(named, _STATUSES.get(status, "unavailable" if status >= 500 else "refused"))
+    if request.endswith("/merge") and status in (405, 406, 409, 422):
+        named = (reason for pattern, reason in _MERGE_REASONS.items() if re.search(pattern, message, re.I))
+        reason = next(named, "not_mergeable")
     return ForgeError(reason, f"The forge answered {status} to {request}: {message}")
 
 
@@ -111,4 +125,14 @@ def unless_gone() -> Iterator[None]:
         yield
     except ForgeError as error:
         if error.reason != "not_found":
+            raise
+
+
+@contextmanager
+def unless_hidden() -> Iterator[None]:
+    """Suppress the error for something that the forge does not have, or does not show to this token."""
+    try:
+        yield
+    except ForgeError as error:
+        if error.reason not in ("not_found", "forbidden"):
             raise

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    from orchestra.forges.api import Api
+
+VERDICT_CONTEXT = "orchestra/verdict"
+"""The name of the commit status that holds Orchestra's verdict."""
+STATUS_DESCRIPTION_LIMIT = 140
+
+CiState = Literal["passed", "failed", "pending", "none"]
+ReviewState = Literal["approved", "changes_requested", "commented", "dismissed"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,33 @@ class Issue:
     author: str
     url: str
     confidential: bool = False
+    is_open: bool = True
+
+
+@dataclass(frozen=True)
+class ThreadSummary:
+    """An issue or a pull request, as a list shows it. All times in this module are ISO 8601."""
+
+    thread: Thread
+    title: str
+    body: str
+    author: str
+    url: str
+    is_open: bool
+    labels: tuple[str, ...]
+    comments: int
+    updated_at: str
+    confidential: bool = False
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Something that was done to an issue, other than editing its text. A comment counts."""
+
+    actor: str
+    time: str
+    label: str = ""
+    """The label that was added, if any."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +114,7 @@ class PullRequest:
     from_fork: bool
     fetch_ref: str
     """Where the base repository keeps the head, also a fork's."""
+    merged: bool = False
 
     @property
     def push_branch(self) -> str | None:
@@ -93,6 +131,8 @@ class LineComment:
     """A line of the new file. None is the file as a whole, or a line that is gone."""
     body: str
     diff_hunk: str = ""
+    id: int = 0
+    """The forge's id, or 0 for a comment that has not been posted."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +143,19 @@ class PullRequestReview:
     author: str
     body: str
     comments: tuple[LineComment, ...] = ()
+    state: ReviewState = "commented"
+    commit: str = ""
+    """The head that was reviewed."""
+    submitted_at: str = ""
+    by_bot: bool = False
+
+
+@dataclass(frozen=True)
+class Approvals:
+    """Who approves a pull request's present head, and who has asked for changes. They may not be writers."""
+
+    approved_by: tuple[str, ...] = ()
+    changes_requested_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,7 +165,7 @@ class FailedJob:
     name: str
     url: str
     log: str
-    """The end of the log; empty where it has expired."""
+    """The end of the log; empty where it has expired. For outside CI, what its status says."""
 
 
 class Forge(Protocol):
@@ -121,6 +174,7 @@ class Forge(Protocol):
     server: ForgeServer
     repository: str
     token: str
+    api: "Api"
     body_limit: int
 
     def login(self) -> str:
@@ -134,7 +188,26 @@ class Forge(Protocol):
     def can_write(self, user: str) -> bool:
         """Return whether a user may push to the repository."""
 
+    def threads(self, *, since: str = "", label: str = "") -> list[ThreadSummary]:
+        """Return the issues and pull requests updated at or after `since`, or the open issues with `label`.
+
+        On Gitea 1.25, `updated_at` moves with a comment, a label, an edit of the text, a review, a push to the
+        head and a merge (also the closed issue's). It does not move with an edit of a comment, a commit status
+        or a push to the base. Assume the same of GitHub, which is untried.
+
+        On GitLab, a comment, line comment or approval moves it only if it is over a minute old. So a thread can
+        change up to a minute after its `updated_at`, and must be read again once that minute has passed.
+        """
+
     def issue(self, number: int) -> Issue: ...
+
+    def activity(self, number: int) -> list[Activity]:
+        """Return what was done to an issue, oldest first."""
+
+    def create_issue(self, title: str, body: str) -> Issue:
+        """Open an issue that is marked as Orchestra's."""
+
+    def close_issue(self, number: int) -> None: ...
 
     def comments(self, thread: Thread) -> list[Comment]:
         """Return a thread's comments, oldest first."""
@@ -146,6 +219,8 @@ class Forge(Protocol):
 
     def pull_request(self, number: int) -> PullRequest: ...
 
+    def open_pull_requests(self) -> list[PullRequest]: ...
+
     def find_pull_request(self, head: str) -> PullRequest | None:
         """Return the open pull request from this repository's branch `head`, if there is one."""
 
@@ -153,6 +228,15 @@ class Forge(Protocol):
 
     def update_pull_request(self, number: int, proposal: Proposal) -> PullRequest:
         """Set the title, the body and, where the forge allows, the draft state."""
+
+    def retarget(self, number: int, base: str) -> None:
+        """Change the branch that a pull request is to be merged into."""
+
+    def merge(self, number: int, head: str) -> None:
+        """Merge a pull request by a method that the repository allows, if its head is still the commit `head`.
+
+        A refusal's reason is `head_moved`, `not_mergeable`, or `try_later` if the forge has not yet decided.
+        """
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None: ...
 
@@ -167,8 +251,20 @@ class Forge(Protocol):
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
         """Post a review. Each comment must be on a line of the diff, which `publish_review` ensures."""
 
+    def reply(self, number: int, comment: LineComment, body: str) -> None:
+        """Answer a line comment that `reviews` returned. The answer then shows there as a review of its own."""
+
+    def approvals(self, pull: PullRequest) -> Approvals:
+        """Return each reviewer's latest word. An approval counts only if it was given at `pull.head_sha`."""
+
+    def set_status(self, commit: str, *, passed: bool, description: str, url: str = "") -> None:
+        """Set a commit's `VERDICT_CONTEXT` status."""
+
+    def ci_state(self, commit: str) -> CiState:
+        """Return the worst state of a commit's CI, without Orchestra's verdict. A cancelled job has failed."""
+
     def failed_jobs(self, commit: str) -> list[FailedJob]:
-        """Return the CI jobs that failed on a commit."""
+        """Return the CI jobs that failed on a commit, and the failed statuses of outside CI."""
 
     def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
         """Save a workflow run's (on GitLab, a job's) artifact as a zip file. Return False if it is gone."""

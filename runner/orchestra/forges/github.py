@@ -7,24 +7,57 @@ from dataclasses import replace
 from typing import Any
 
 from orchestra.forges.bodies import marked
-from orchestra.forges.errors import ForgeError
-from orchestra.forges.forge import LineComment, Proposal, PullRequest, PullRequestReview
+from orchestra.forges.errors import ForgeError, unless_hidden
+from orchestra.forges.forge import (
+    Activity,
+    CiState,
+    FailedJob,
+    LineComment,
+    Proposal,
+    PullRequest,
+    PullRequestReview,
+)
 from orchestra.forges.github_compatible import GitHubCompatible
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost, TokenCommand
-from orchestra.forges.payloads import login_of, read_pull_request
+from orchestra.forges.payloads import FAILED, login_of, read_pull_request, read_review
+from orchestra.forges.summaries import in_order, overall_state
+
+_MERGE_METHODS = {
+    "merge": "allow_merge_commit",
+    "squash": "allow_squash_merge",
+    "rebase": "allow_rebase_merge",
+}
+_CONCLUSIONS: dict[str | None, CiState] = {
+    None: "pending",
+    "action_required": "pending",
+    "success": "passed",
+    "neutral": "passed",
+    "skipped": "none",
+}
 
 
 class GitHub(GitHubCompatible):
     """A `Forge` for one repository on GitHub."""
 
     def login(self) -> str:
-        try:
-            return login_of(self.api.get("/user"))
-        except ForgeError as error:
-            if error.reason != "forbidden":
-                raise
-        # An App's token, which GITHUB_TOKEN is, has no user in the REST API.
-        return login_of(self._graphql("query { viewer { login } }")["viewer"]).removesuffix("[bot]") + "[bot]"
+        self._login = self._login or self._ask_login()
+        return self._login
+
+    def activity(self, number: int) -> list[Activity]:
+        # For a mention or a subscription, GitHub names as the actor the person to whom it happened.
+        events = [
+            Activity(
+                login_of(event["actor"]),
+                event["created_at"],
+                event["label"]["name"] if event["event"] == "labeled" else "",
+            )
+            for event in self.api.pages(f"{self._repo}/issues/{number}/events")
+            if event["event"] not in ("renamed", "mentioned", "subscribed")
+        ]
+        comments = self.api.pages(f"{self._repo}/issues/{number}/comments")
+        return in_order(
+            [*events, *(Activity(login_of(each["user"]), each["created_at"]) for each in comments)]
+        )
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest:
         fields = {key: getattr(proposal, key) for key in ("head", "base", "title", "body", "draft")}
@@ -57,14 +90,46 @@ class GitHub(GitHubCompatible):
         for data in self.api.pages(f"{self._repo}/pulls/{number}/comments"):
             on_new_line = data.get("side") != "LEFT" and data.get("subject_type") != "file"
             line = data.get("line") if on_new_line else None
-            comment = LineComment(data["path"], line, data["body"], data["diff_hunk"])
+            comment = LineComment(data["path"], line, data["body"], data["diff_hunk"], data["id"])
             comments[data["pull_request_review_id"]].append(comment)
-        return [
-            PullRequestReview(
-                review["id"], login_of(review["user"]), review["body"] or "", tuple(comments[review["id"]])
-            )
-            for review in submitted
+        return [read_review(review, comments[review["id"]]) for review in submitted]
+
+    def reply(self, number: int, comment: LineComment, body: str) -> None:
+        # GitHub takes a reply only to the first comment of a thread.
+        first = self.api.get(f"{self._repo}/pulls/comments/{comment.id}").get("in_reply_to_id") or comment.id
+        path = f"{self._repo}/pulls/{number}/comments/{first}/replies"
+        self.api.send("POST", path, body=marked(body, self.body_limit))
+
+    def merge(self, number: int, head: str) -> None:
+        settings = self.api.get(self._repo)
+        # Some tokens are not shown these settings, and a branch rule may forbid what they allow.
+        methods = [method for method, setting in _MERGE_METHODS.items() if settings.get(setting, True)]
+        for method in methods:
+            try:
+                self.api.send("PUT", f"{self._repo}/pulls/{number}/merge", sha=head, merge_method=method)
+                return
+            except ForgeError as error:
+                if error.reason != "merge_method":
+                    raise
+        raise ForgeError("merge_method", f"GitHub allows no way of merging pull request {number}")
+
+    def ci_state(self, commit: str) -> CiState:
+        runs, checks = self._runs_and_checks(commit)
+        return overall_state(
+            [*map(_state_of, runs + checks), *(state for state, _ in self._statuses(commit))]
+        )
+
+    def failed_jobs(self, commit: str) -> list[FailedJob]:
+        runs, checks = self._runs_and_checks(commit)
+        jobs = self._failed_workflow_jobs(runs)
+        # Each job of a workflow is also a check run.
+        known = {job.url for job in jobs}
+        jobs += [
+            FailedJob(check["name"], check["html_url"] or "", check["output"]["summary"] or "")
+            for check in checks
+            if check["conclusion"] in FAILED and check["html_url"] not in known
         ]
+        return jobs + self._failed_statuses(commit)
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
         self.api.send(
@@ -84,12 +149,41 @@ class GitHub(GitHubCompatible):
             ],
         )
 
+    def _ask_login(self) -> str:
+        try:
+            return login_of(self.api.get("/user"))
+        except ForgeError as error:
+            if error.reason != "forbidden":
+                raise
+        # An App's token, which GITHUB_TOKEN is, has no user in the REST API.
+        return login_of(self._graphql("query { viewer { login } }")["viewer"]).removesuffix("[bot]") + "[bot]"
+
+    def _runs_and_checks(self, commit: str) -> tuple[list[Any], list[Any]]:
+        """Return the latest run of each workflow, and the check runs but those of other or unfinished runs."""
+        runs = sorted(self._workflow_runs(commit), key=lambda run: run["id"])
+        latest = list({(run["workflow_id"], run["event"]): run for run in runs}.values())
+        left_out = {run.get("check_suite_id") for run in runs if run not in latest or not run["conclusion"]}
+        checks = self._check_runs(commit)
+        return latest, [
+            check for check in checks if (check["check_suite"] or {}).get("id", 0) not in left_out
+        ]
+
+    def _check_runs(self, commit: str) -> list[Any]:
+        # A fine-grained personal token cannot be given the permission to read these.
+        with unless_hidden():
+            return list(self.api.pages(f"{self._repo}/commits/{commit}/check-runs", "check_runs"))
+        return []
+
     def _graphql(self, query: str, **variables: str) -> Any:
         url = self.server.api_url.removesuffix("/v3") + "/graphql"
         reply = self.api.send("POST", url, query=query, variables=variables)
         if reply.get("errors"):
             raise ForgeError("refused", f"GitHub said: {reply['errors'][0]['message']}")
         return reply["data"]
+
+
+def _state_of(run: Any) -> CiState:
+    return _CONCLUSIONS.get(run["conclusion"], "failed")
 
 
 def _ci_server(environ: Mapping[str, str]) -> CiServer | None:

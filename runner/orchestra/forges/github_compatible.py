@@ -1,17 +1,40 @@
 """The part of a forge client that GitHub and Gitea share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from orchestra.core.text import one_line
 from orchestra.forges.bodies import marked
-from orchestra.forges.errors import unless_gone
-from orchestra.forges.forge import Comment, FailedJob, ForgeServer, Issue, PullRequest, Thread
-from orchestra.forges.payloads import FAILED, read_comment, read_issue, read_pull_request
+from orchestra.forges.errors import unless_gone, unless_hidden
+from orchestra.forges.forge import (
+    STATUS_DESCRIPTION_LIMIT,
+    VERDICT_CONTEXT,
+    Approvals,
+    CiState,
+    Comment,
+    FailedJob,
+    ForgeServer,
+    Issue,
+    PullRequest,
+    Thread,
+    ThreadSummary,
+)
+from orchestra.forges.payloads import (
+    FAILED,
+    read_comment,
+    read_issue,
+    read_pull_request,
+    read_review,
+    read_thread,
+)
+from orchestra.forges.summaries import approvals_at, distinct_threads, utc_second
 
 if TYPE_CHECKING:
     from orchestra.forges.api import Api
+
+_STATUS_STATES: dict[str, CiState] = {"success": "passed", "pending": "pending", "skipped": "none"}
 
 
 class GitHubCompatible:
@@ -25,6 +48,7 @@ class GitHubCompatible:
         self.token = token
         self.api = api
         self._repo = f"/repos/{quote(repository)}"
+        self._login = ""
 
     def token_scopes(self) -> list[str] | None:
         listed = self.api.header(self._repo, "x-oauth-scopes")
@@ -38,6 +62,19 @@ class GitHubCompatible:
             reply = self.api.get(f"{self._repo}/collaborators/{quote(user, safe='')}/permission")
             return reply["permission"] in ("write", "admin", "owner")
         return False
+
+    def threads(self, *, since: str = "", label: str = "") -> list[ThreadSummary]:
+        query = {"since": utc_second(since)} if since else {}
+        query |= {"state": "open", "labels": label} if label else {"state": "all"}
+        listed = distinct_threads(map(read_thread, self.api.pages(f"{self._repo}/issues", **query)))
+        return [summary for summary in listed if not (label and summary.thread.is_pull_request)]
+
+    def create_issue(self, title: str, body: str) -> Issue:
+        text = marked(body, self.body_limit)
+        return read_issue(self.api.send("POST", f"{self._repo}/issues", title=title, body=text))
+
+    def close_issue(self, number: int) -> None:
+        self.api.send("PATCH", f"{self._repo}/issues/{number}", state="closed")
 
     def issue(self, number: int) -> Issue:
         return read_issue(self.api.get(f"{self._repo}/issues/{number}"))
@@ -56,6 +93,27 @@ class GitHubCompatible:
     def pull_request(self, number: int) -> PullRequest:
         return read_pull_request(self.api.get(f"{self._repo}/pulls/{number}"))
 
+    def open_pull_requests(self) -> list[PullRequest]:
+        listed = map(read_pull_request, self.api.pages(f"{self._repo}/pulls", state="open"))
+        return list({pull.number: pull for pull in listed}.values())
+
+    def retarget(self, number: int, base: str) -> None:
+        self.api.send("PATCH", f"{self._repo}/pulls/{number}", base=base)
+
+    def approvals(self, pull: PullRequest) -> Approvals:
+        return approvals_at(pull.head_sha, map(read_review, self._submitted_reviews(pull.number)))
+
+    def set_status(self, commit: str, *, passed: bool, description: str, url: str = "") -> None:
+        self.api.send(
+            "POST",
+            f"{self._repo}/statuses/{commit}",
+            context=VERDICT_CONTEXT,
+            state="success" if passed else "failure",
+            # GitHub refuses a character of four bytes here, such as most emoji.
+            description=one_line("".join(c for c in description if c <= "\uffff"), STATUS_DESCRIPTION_LIMIT),
+            **({"target_url": url} if url else {}),
+        )
+
     def find_pull_request(self, head: str) -> PullRequest | None:
         # Gitea ignores the filter, so what comes back is checked.
         owner = self.repository.partition("/")[0]
@@ -71,16 +129,6 @@ class GitHubCompatible:
             team_reviewers=[name.partition("/")[2] for name in names if "/" in name],
         )
 
-    def failed_jobs(self, commit: str) -> list[FailedJob]:
-        actions = f"{self._repo}/actions"
-        return [
-            FailedJob(job["name"], job["html_url"] or "", self.api.log(f"{actions}/jobs/{job['id']}/logs"))
-            for run in self.api.pages(f"{actions}/runs", "workflow_runs", head_sha=commit)
-            if run.get("conclusion") in FAILED
-            for job in self.api.pages(f"{actions}/runs/{run['id']}/jobs", "jobs")
-            if job.get("conclusion") in FAILED
-        ]
-
     def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
         # Never by name alone: a fork's workflow can upload an artifact of any name.
         with unless_gone():
@@ -93,9 +141,36 @@ class GitHubCompatible:
                 return True
         return False
 
+    def _workflow_runs(self, commit: str) -> list[Any]:
+        return list(self.api.pages(f"{self._repo}/actions/runs", "workflow_runs", head_sha=commit))
+
+    def _failed_workflow_jobs(self, runs: Iterable[Any]) -> list[FailedJob]:
+        actions = f"{self._repo}/actions"
+        return [
+            FailedJob(job["name"], job["html_url"] or "", self.api.log(f"{actions}/jobs/{job['id']}/logs"))
+            for run in runs
+            if run.get("conclusion") in FAILED
+            for job in self.api.pages(f"{actions}/runs/{run['id']}/jobs", "jobs")
+            if job.get("conclusion") in FAILED
+        ]
+
     def _submitted_reviews(self, number: int) -> list[Any]:
         listed = self.api.pages(f"{self._repo}/pulls/{number}/reviews")
         return [review for review in listed if review["state"] not in ("PENDING", "REQUEST_REVIEW")]
+
+    def _statuses(self, commit: str) -> Iterator[tuple[CiState, FailedJob]]:
+        """Yield the latest status of each context but ours: its state, and how to report it if it failed."""
+        listed = self.api.pages(f"{self._repo}/commits/{commit}/statuses")
+        latest = {status["context"]: status for status in sorted(listed, key=lambda status: status["id"])}
+        latest.pop(VERDICT_CONTEXT, None)
+        for context, status in latest.items():
+            state = _STATUS_STATES.get(status.get("state") or status["status"], "failed")
+            yield state, FailedJob(context, status["target_url"] or "", status["description"] or "")
+
+    def _failed_statuses(self, commit: str) -> list[FailedJob]:
+        with unless_hidden():
+            return [job for state, job in self._statuses(commit) if state == "failed"]
+        return []
 
     def _label(self, number: int, labels: Sequence[str]) -> list[str]:
         reply = self.api.send("POST", f"{self._repo}/issues/{number}/labels", labels=list(labels))

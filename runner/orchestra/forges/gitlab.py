@@ -1,14 +1,22 @@
 """The client and record for GitLab, hosted or self-managed."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from orchestra.core.text import one_line
 from orchestra.forges.bodies import marked
 from orchestra.forges.diffs import shown_lines
 from orchestra.forges.errors import ForgeError, unless_gone
 from orchestra.forges.forge import (
+    STATUS_DESCRIPTION_LIMIT,
+    VERDICT_CONTEXT,
+    Activity,
+    Approvals,
+    CiState,
     Comment,
     FailedJob,
     ForgeServer,
@@ -18,14 +26,29 @@ from orchestra.forges.forge import (
     PullRequest,
     PullRequestReview,
     Thread,
+    ThreadSummary,
+)
+from orchestra.forges.gitlab_payloads import (
+    is_review,
+    job_state,
+    read_comment,
+    read_issue,
+    read_pull_request,
+    read_review,
+    read_thread,
+    username,
 )
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
+from orchestra.forges.summaries import approvals_at, distinct_threads, in_order, overall_state, utc_second
 
 if TYPE_CHECKING:
     from orchestra.forges.api import Api
 
 _DEVELOPER_ACCESS_LEVEL = 30
 _DIFF_WAIT_SECONDS = 15
+_STATUS_URL_LIMIT = 255
+_EDIT_NOTE = re.compile(r"(<\w+>)?changed (the description|title)|marked the (checklist item|task) ")
+_UNDECIDED = ("unchecked", "checking", "preparing", "approvals_syncing", "ci_still_running")
 
 
 class GitLab:
@@ -41,9 +64,12 @@ class GitLab:
         self.api = api
         self._project = f"/projects/{quote(repository, safe='')}"
         self._merges = f"{self._project}/merge_requests"
+        self._issues = f"{self._project}/issues"
+        self._login = ""
 
     def login(self) -> str:
-        return str(self.api.get("/user")["username"])
+        self._login = self._login or username(self.api.get("/user"))
+        return self._login
 
     def token_scopes(self) -> list[str] | None:
         try:
@@ -64,35 +90,87 @@ class GitLab:
             return bool(member["access_level"] >= _DEVELOPER_ACCESS_LEVEL)
         return False
 
+    def threads(self, *, since: str = "", label: str = "") -> list[ThreadSummary]:
+        query = {"updated_after": utc_second(since)} if since else {}
+        query |= {"state": "opened", "labels": label} if label else {"state": "all"}
+        paths = [self._issues] if label else [self._issues, self._merges]
+        return distinct_threads(read_thread(data) for path in paths for data in self.api.pages(path, **query))
+
     def issue(self, number: int) -> Issue:
-        data = self.api.get(f"{self._project}/issues/{number}")
-        author = data["author"]["username"]
-        return Issue(
-            number, data["title"], data["description"] or "", author, data["web_url"], data["confidential"]
-        )
+        return read_issue(self.api.get(f"{self._issues}/{number}"))
+
+    def activity(self, number: int) -> list[Activity]:
+        events = [
+            Activity(
+                username(event["user"]),
+                event["created_at"],
+                event["label"]["name"] if event.get("action") == "add" and event["label"] else "",
+            )
+            for kind in ("label", "state")
+            for event in self.api.pages(f"{self._issues}/{number}/resource_{kind}_events")
+        ]
+        notes = [
+            Activity(username(note["author"]), note["created_at"])
+            for note in self._notes(Thread(number))
+            if not (note["system"] and _EDIT_NOTE.match(note["body"]))
+        ]
+        return in_order(events + notes)
+
+    def create_issue(self, title: str, body: str) -> Issue:
+        text = marked(body, self.body_limit)
+        return read_issue(self.api.send("POST", self._issues, title=title, description=text))
+
+    def close_issue(self, number: int) -> None:
+        self.api.send("PUT", f"{self._issues}/{number}", state_event="close")
 
     def comments(self, thread: Thread) -> list[Comment]:
-        return [_comment(note) for note in self._notes(thread) if not note.get("position")]
+        return [
+            read_comment(note) for note in self._notes(thread) if not (note["system"] or note.get("position"))
+        ]
 
     def add_comment(self, thread: Thread, body: str) -> Comment:
-        return _comment(self.api.send("POST", self._notes_path(thread), body=marked(body, self.body_limit)))
+        return read_comment(
+            self.api.send("POST", self._notes_path(thread), body=marked(body, self.body_limit))
+        )
 
     def update_comment(self, thread: Thread, comment_id: int, body: str) -> None:
         self.api.send("PUT", f"{self._notes_path(thread)}/{comment_id}", body=marked(body, self.body_limit))
 
     def pull_request(self, number: int) -> PullRequest:
-        return _pull_request(self.api.get(f"{self._merges}/{number}"))
+        return read_pull_request(self.api.get(f"{self._merges}/{number}"))
+
+    def open_pull_requests(self) -> list[PullRequest]:
+        listed = map(read_pull_request, self.api.pages(self._merges, state="opened"))
+        return list({pull.number: pull for pull in listed}.values())
 
     def find_pull_request(self, head: str) -> PullRequest | None:
         listed = self.api.pages(self._merges, state="opened", source_branch=head)
-        return next((pull for pull in map(_pull_request, listed) if pull.push_branch == head), None)
+        return next((pull for pull in map(read_pull_request, listed) if pull.push_branch == head), None)
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest:
         branches = {"source_branch": proposal.head, "target_branch": proposal.base}
-        return _pull_request(self.api.send("POST", self._merges, **branches, **_text(proposal)))
+        return read_pull_request(self.api.send("POST", self._merges, **branches, **_text(proposal)))
 
     def update_pull_request(self, number: int, proposal: Proposal) -> PullRequest:
-        return _pull_request(self.api.send("PUT", f"{self._merges}/{number}", **_text(proposal)))
+        return read_pull_request(self.api.send("PUT", f"{self._merges}/{number}", **_text(proposal)))
+
+    def retarget(self, number: int, base: str) -> None:
+        self.api.send("PUT", f"{self._merges}/{number}", target_branch=base)
+
+    def merge(self, number: int, head: str) -> None:
+        # The project fixes the method, and leaves at most the choice of squashing.
+        squash = self.api.get(self._project).get("squash_option") in ("always", "default_on")
+        try:
+            self.api.send("PUT", f"{self._merges}/{number}/merge", sha=head, squash=squash)
+        except ForgeError as error:
+            if error.reason != "not_mergeable":
+                raise
+            # The refusal itself gives no cause.
+            status = self.api.get(f"{self._merges}/{number}").get("detailed_merge_status", "unknown")
+            reason = "try_later" if status in _UNDECIDED else "not_mergeable"
+            raise ForgeError(
+                reason, f"GitLab did not merge request {number}, whose status is {status}"
+            ) from None
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         self.api.send("PUT", f"{self._merges}/{number}", add_labels=",".join(labels))
@@ -106,17 +184,27 @@ class GitLab:
         return {file["new_path"]: file["diff"] for file in self.api.pages(f"{self._merges}/{number}/diffs")}
 
     def reviews(self, number: int) -> list[PullRequestReview]:
-        """Return each note on the diff as a review, since GitLab has no review object."""
-        return [
-            PullRequestReview(
-                note["id"],
-                note["author"]["username"],
-                "",
-                (LineComment(position["new_path"], position.get("new_line"), note["body"]),),
-            )
-            for note in self._notes(Thread(number, is_pull_request=True))
-            if (position := note.get("position"))
-        ]
+        """Return each note on the diff, approval and request for changes, since GitLab has no review object."""
+        notes = list(filter(is_review, self._notes(Thread(number, is_pull_request=True))))
+        versions = list(self.api.pages(f"{self._merges}/{number}/versions")) if notes else []
+        return [read_review(note, versions) for note in notes]
+
+    def approvals(self, pull: PullRequest) -> Approvals:
+        said = approvals_at(pull.head_sha, self.reviews(pull.number))
+        if not said.approved_by:
+            return said
+        # GitLab can also reset approvals itself, and the notes then stay.
+        standing = self.api.get(f"{self._merges}/{pull.number}/approvals")["approved_by"]
+        names = {username(approval["user"]) for approval in standing}
+        return replace(said, approved_by=tuple(name for name in said.approved_by if name in names))
+
+    def reply(self, number: int, comment: LineComment, body: str) -> None:
+        path = f"{self._merges}/{number}/discussions"
+        for discussion in self.api.pages(path):
+            if any(note["id"] == comment.id for note in discussion["notes"]):
+                self.api.send("POST", f"{path}/{discussion['id']}/notes", body=marked(body, self.body_limit))
+                return
+        raise ForgeError("not_found", f"Merge request {number} has no note {comment.id}")
 
     def post_review(self, number: int, commit: str, body: str, comments: Sequence[LineComment]) -> None:
         path = f"{self._merges}/{number}"
@@ -138,13 +226,40 @@ class GitLab:
             self.api.send("POST", f"{path}/discussions", body=text, position=position)
         self.add_comment(Thread(number, is_pull_request=True), body)
 
+    def set_status(self, commit: str, *, passed: bool, description: str, url: str = "") -> None:
+        self.api.send(
+            "POST",
+            f"{self._project}/statuses/{commit}",
+            name=VERDICT_CONTEXT,
+            state="success" if passed else "failed",
+            description=one_line(description, STATUS_DESCRIPTION_LIMIT),
+            **({"target_url": url} if 0 < len(url) <= _STATUS_URL_LIMIT else {}),
+        )
+
+    def ci_state(self, commit: str) -> CiState:
+        # Our verdict joins a pipeline and can fail it, so a pipeline's own state counts only if it has no job,
+        # as when its file is invalid.
+        statuses = self._statuses(commit)
+        with_jobs = {status.get("pipeline_id") for status in statuses}
+        pipelines = _latest(self.api.pages(f"{self._project}/pipelines", sha=commit), "ref")
+        empty = [pipeline for pipeline in pipelines if pipeline["id"] not in with_jobs]
+        return overall_state(job_state(job) for job in statuses + empty if job.get("name") != VERDICT_CONTEXT)
+
     def failed_jobs(self, commit: str) -> list[FailedJob]:
-        return [
-            FailedJob(job["name"], job["web_url"], self.api.log(f"{self._project}/jobs/{job['id']}/trace"))
-            for pipeline in self.api.pages(f"{self._project}/pipelines", sha=commit, status="failed")
-            for job in self.api.pages(f"{self._project}/pipelines/{pipeline['id']}/jobs", scope="failed")
-            if not job["allow_failure"]
-        ]
+        # A job is also a status, with the same id. Only outside CI's statuses have no log.
+        with unless_gone():
+            return [
+                FailedJob(
+                    status["name"],
+                    status["target_url"] or f"{self.server.web_url}/{self.repository}/-/jobs/{status['id']}",
+                    self.api.log(f"{self._project}/jobs/{status['id']}/trace") or status["description"] or "",
+                )
+                for status in self._statuses(commit)
+                if status["status"] == "failed"
+                and not status["allow_failure"]
+                and status["name"] != VERDICT_CONTEXT
+            ]
+        return []
 
     def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
         with unless_gone(), destination.open("wb") as file:
@@ -173,36 +288,21 @@ class GitLab:
     def _notes(self, thread: Thread) -> list[Any]:
         # Internal notes stay out: what the team reads may end up in a public merge request.
         notes = self.api.pages(self._notes_path(thread), sort="asc", order_by="created_at")
-        return [
-            note
-            for note in notes
-            if not note["system"] and not (note.get("internal") or note.get("confidential"))
-        ]
+        return [note for note in notes if not (note.get("internal") or note.get("confidential"))]
+
+    def _statuses(self, commit: str) -> list[Any]:
+        """Return the latest of each of a commit's jobs and statuses."""
+        return _latest(self.api.pages(f"{self._project}/repository/commits/{commit}/statuses"), "ref", "name")
+
+
+def _latest(items: Iterable[Any], *fields: str) -> list[Any]:
+    """Return the newest item for each value of the fields."""
+    oldest_first = sorted(items, key=lambda item: item["id"])
+    return list({tuple(item[field] for field in fields): item for item in oldest_first}.values())
 
 
 def _text(proposal: Proposal) -> dict[str, str]:
     return {"title": ("Draft: " if proposal.draft else "") + proposal.title, "description": proposal.body}
-
-
-def _comment(note: Any) -> Comment:
-    return Comment(note["id"], note["author"]["username"], note["body"], note["updated_at"])
-
-
-def _pull_request(data: Any) -> PullRequest:
-    return PullRequest(
-        number=data["iid"],
-        url=data["web_url"],
-        title=data["title"],
-        body=data["description"] or "",
-        author=data["author"]["username"],
-        head=data["source_branch"],
-        head_sha=data["sha"],
-        base=data["target_branch"],
-        draft=data["draft"],
-        is_open=data["state"] == "opened",
-        from_fork=data["source_project_id"] != data["target_project_id"],
-        fetch_ref=f"refs/merge-requests/{data['iid']}/head",
-    )
 
 
 def _ci_server(environ: Mapping[str, str]) -> CiServer | None:

@@ -1,10 +1,26 @@
 """Reads the JSON objects that GitHub and Gitea send, in both API replies and events."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from orchestra.forges.forge import Comment, Issue, PullRequest
+from orchestra.forges.forge import (
+    Comment,
+    Issue,
+    LineComment,
+    PullRequest,
+    PullRequestReview,
+    ReviewState,
+    Thread,
+    ThreadSummary,
+)
 
 FAILED = ("failure", "timed_out")
+_REVIEW_STATES: dict[str, ReviewState] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes_requested",
+    "REQUEST_CHANGES": "changes_requested",
+    "DISMISSED": "dismissed",
+}
 
 
 def login_of(user: Any) -> str:
@@ -21,7 +37,40 @@ def is_bot(user: Any) -> bool:
 
 def read_issue(data: Any) -> Issue:
     return Issue(
-        int(data["number"]), data["title"], data.get("body") or "", login_of(data["user"]), data["html_url"]
+        int(data["number"]),
+        data["title"],
+        data.get("body") or "",
+        login_of(data["user"]),
+        data["html_url"],
+        is_open=data.get("state") != "closed",
+    )
+
+
+def read_thread(data: Any) -> ThreadSummary:
+    issue = read_issue(data)
+    return ThreadSummary(
+        thread=Thread(issue.number, is_pull_request=bool(data.get("pull_request"))),
+        title=issue.title,
+        body=issue.body,
+        author=issue.author,
+        url=issue.url,
+        is_open=issue.is_open,
+        labels=tuple(label["name"] for label in data["labels"] or ()),
+        comments=data["comments"],
+        updated_at=data["updated_at"],
+    )
+
+
+def read_review(data: Any, comments: Iterable[LineComment] = ()) -> PullRequestReview:
+    return PullRequestReview(
+        id=data["id"],
+        author=login_of(data["user"]),
+        body=data["body"] or "",
+        comments=tuple(comments),
+        state="dismissed" if data.get("dismissed") else _REVIEW_STATES.get(data["state"], "commented"),
+        commit=data["commit_id"] or "",
+        submitted_at=data.get("submitted_at") or "",
+        by_bot=is_bot(data["user"]),
     )
 
 
@@ -32,17 +81,20 @@ def read_comment(data: Any) -> Comment:
 
 def read_pull_request(data: Any) -> PullRequest:
     head, base, number = data["head"], data["base"], int(data["number"])
+    fetch_ref = f"refs/pull/{number}/head"
     return PullRequest(
         number=number,
         url=data["html_url"],
         title=data["title"],
         body=data["body"] or "",
         author=login_of(data["user"]),
-        head=head["ref"],
+        # Once the branch is deleted, Gitea has its name only in the label.
+        head=head.get("label", fetch_ref) if head["ref"] == fetch_ref else head["ref"],
         head_sha=head["sha"],
         base=base["ref"],
         draft=bool(data.get("draft")),
         is_open=data["state"] == "open",
         from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
-        fetch_ref=f"refs/pull/{number}/head",
+        fetch_ref=fetch_ref,
+        merged=bool(data.get("merged_at") or data.get("merged")),
     )

@@ -73,3 +73,13 @@ def test_the_doctor_fails_where_nothing_can_be_verified_until_a_person_has_playe
     done = orchestra(repo, "setup", "--save", "--model", "manual", *host, stdin=reply)
     assert done.returncode == 0 and "proposed by the set-up agent" in (repo / CONFIG).read_text(), done.stderr
     assert orchestra(repo, "doctor", "--setup", *host).returncode == 0
+
+
+@pytest.mark.slow
+def test_the_rules_are_not_tried_again_for_the_agent(tmp_path):
+    reply = '@finish {"summary": "Its test loads a copy.", "outcome": "blocked"}\n.\n'
+    done = orchestra(
+        make_repo(tmp_path, BLIND), "setup", "--model", "manual", "--sandbox", "host", stdin=reply
+    )
+    assert done.returncode == 3 and "Its test loads a copy" in done.stderr
+    assert done.stderr.count("Trying a recipe from the rules") == 1

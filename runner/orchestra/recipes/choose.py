@@ -46,17 +46,12 @@ class RecipeChooser:
         known = Findings() if afresh else await asyncio.to_thread(self._kept.current)
         if known.proven:
             return Trial(known.proven)
-        parts: list[Environment] = []
-        for recipe in await asyncio.to_thread(self.candidates):
-            if not any(_fails_alike(recipe, earlier) for earlier in self.tried):
-                trial = await self._try_with_remedies(recipe, afresh, known)
-                if not trial.problem:
-                    return trial
-                if fewer := without_failing_projects(trial):
-                    parts.append(fewer)
-        for recipe in parts[:1]:
-            if not (trial := await self.try_recipe(recipe, completely=afresh, known=known)).problem:
-                return trial
+        if afresh and ask_agent and (earlier := (await asyncio.to_thread(self._kept.current)).failed):
+            self.tried += earlier
+        elif trial := await self._by_rules(afresh, known):
+            return trial
+        elif afresh:
+            await self._keep(lambda findings: replace(findings, proven=None, failed=tuple(self.tried)))
         failed = sorted(self.tried, key=_merit, reverse=True)
         has_code = any(map(is_code, self._files.paths()))
         # No proposal can replace a setup that the user set.
@@ -70,6 +65,22 @@ class RecipeChooser:
         return replace(
             best, recipe=replace(best.recipe, stage="final", doubt=best.problem if has_code else "")
         )
+
+    async def _by_rules(self, completely: bool, known: Findings) -> Trial | None:
+        """Return the trial of the first detected recipe that works, for all projects or else for some."""
+        parts: list[Environment] = []
+        for recipe in await asyncio.to_thread(self.candidates):
+            if not any(_fails_alike(recipe, earlier) for earlier in self.tried):
+                trial = await self._try_with_remedies(recipe, completely, known)
+                if not trial.problem:
+                    return trial
+                parts += filter(None, [without_failing_projects(trial)])
+        if (
+            parts
+            and not (trial := await self.try_recipe(parts[0], completely=completely, known=known)).problem
+        ):
+            return trial
+        return None
 
     async def _try_with_remedies(self, recipe: Environment, completely: bool, known: Findings) -> Trial:
         """Try a recipe, and try it again if its failure has an obvious remedy."""

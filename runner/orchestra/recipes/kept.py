@@ -11,6 +11,7 @@ from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.environment import Environment
 from orchestra.core.home import OrchestraHome
+from orchestra.recipes.trial import Trial
 from orchestra.repo.checkpoints import CheckpointRepo
 
 # Raise it when the rules change enough for old findings to be worth finding again.
@@ -33,6 +34,8 @@ class Findings:
     """By `digest_of` a recipe, why its tests did not notice broken code. Other failures may be an outage's."""
     agent_failed: bool = False
     """Whether the set-up agent has been paid for these inputs, and found nothing."""
+    failed: tuple[Trial, ...] = ()
+    """The rules' last trials, which `orchestra setup` hands to the run of its agent."""
 
 
 class KeptRecipes:

@@ -33,13 +33,20 @@ def operations():
 def faults(expression, source, value):
     """The fake leaves out fields that Orchestra does not read, so only a request must be complete."""
     models = import_module(f"{PACKAGE}.models")
-    names = {name: getattr(models, name) for name in re.findall(r"\b(?!Union)[A-Z]\w+", expression)}
+    names = {name: getattr(models, name) for name in re.findall(r"\b(?!Union|None)[A-Z]\w+", expression)}
     adapter = TypeAdapter(eval(expression, vars(import_module("typing")) | names))
     try:
         adapter.validate_json(json.dumps(value), strict=True, extra="forbid")
     except ValidationError as error:
-        return [problem for problem in error.errors() if source == "request" or not is_left_out(problem)]
+        problems = [problem for problem in error.errors() if source == "request" or not is_left_out(problem)]
+        # An issue's event is one of many kinds, and is held only to the kind that it names.
+        return [problem for problem in problems if not is_of_another_event(problem, value)]
     return []
+
+
+def is_of_another_event(error, events):
+    index, kind, *_ = (*error["loc"], "", "")
+    return str(kind).endswith("IssueEvent") and kind != f"{events[index]['event'].title()}IssueEvent"
 
 
 def is_left_out(error):

@@ -353,7 +353,6 @@ class FakeGitHub(ForgeServer):
     def update_comment(self, request, comment_id):
         comment = find(self.comments, id=comment_id)
         comment.update(body=check_body(request.json["body"]), updated_at=now())
-        self._touch(comment["issue"])
         return comment
 
     @route("POST", r"REPO/issues/(\d+)/labels")
@@ -467,7 +466,7 @@ class FakeGitHub(ForgeServer):
         if any(name not in self.permissions or name == pull["user"]["login"] for name in names):
             raise Reply(422, {"message": "Reviews may only be requested from collaborators."})
         pull["requested_reviewers"] += [user(n) for n in names if user(n) not in pull["requested_reviewers"]]
-        return pull
+        return without(pull, "comments")
 
     @route("GET", r"REPO/pulls/(\d+)/files")
     def list_files(self, request, number):

@@ -41,7 +41,7 @@ class FakeGitLab(ForgeServer):
     def __init__(self, folder, repository="acme/tools/widgets", token="glpat-fake0123456789abcdef"):
         super().__init__(folder, repository, token, "bot")
         self.issues, self.merge_requests, self.notes, self.commands = [], [], [], []
-        self.events, self.versions, self.approvals = [], [], set()
+        self.events, self.project_events, self.versions, self.approvals = [], [], [], set()
         self.artifacts, self.pipelines, self.logs, self._can_merge = {}, {}, {}, {}
         self.project = {"id": 1, "default_branch": "main", "squash_option": "default_off"}
         self.replies_without_a_diff = 0
@@ -82,7 +82,10 @@ class FakeGitLab(ForgeServer):
     def comment(self, number, body, author="maintainer", kind="issues"):
         self._obey(body, 1_000_000)
         self._find(kind, number)["user_notes_count"] += 1
-        return self._note(kind, number, body, author)
+        note = self._note(kind, number, body, author)
+        about = {"noteable_type": "Issue" if kind == "issues" else "MergeRequest", "noteable_iid": number}
+        self._announce("commented", "Note", note["id"], note=about)
+        return note
 
     def comment_on_line(self, number, path, line, body, author="maintainer"):
         position = self._merge_request(number)["diff_refs"] | {"new_path": path, "new_line": line}
@@ -94,6 +97,7 @@ class FakeGitLab(ForgeServer):
         self.follow_pushes()
         self.approvals.add((number, author))
         self._note(MERGES, number, "approved this merge request", author, system=True)
+        self._announce("approved", "MergeRequest", number)
 
     def request_changes(self, number, author="maintainer"):
         self.follow_pushes()
@@ -172,6 +176,10 @@ class FakeGitLab(ForgeServer):
     def _record(self, kind, number, what, author, **details):
         event = {"id": next(self.ids), "on": [kind, number, what], "user": {"username": author}}
         self.events.append(event | details | {"created_at": now()})
+
+    def _announce(self, action, kind, number, **details):
+        event = {"action": action, "target_type": kind, "target_iid": number, "created_at": now()}
+        self.project_events.append(event | details)
 
     def _add_version(self, merge):
         version = {
@@ -277,6 +285,11 @@ class FakeGitLab(ForgeServer):
             each for each in threads if wanted.items() <= each.items() and labels <= set(each["labels"])
         ]
         return self.page(request, matching[::-1])
+
+    @route("GET", "PROJECT/events")
+    def list_project_events(self, request):
+        events = [without(e, "action") for e in self.project_events if e["action"] == request.query["action"]]
+        return self.page(request, events if request.query.get("sort") == "asc" else events[::-1])
 
     @route("POST", "PROJECT/issues")
     def create_issue(self, request):

@@ -173,14 +173,16 @@ class Api:
         raise ForgeError("unavailable", f"{self.url} keeps redirecting")
 
     def _note_rate_limit(self, headers: httpx2.Headers) -> None:
-        # GitHub's names begin with `x-`, and its GraphQL API has an allowance of its own.
-        values = [
-            headers.get(f"x-ratelimit-{name}") or headers.get(f"ratelimit-{name}", "")
-            for name in ("limit", "remaining", "reset")
-        ]
+        values = [_limit_header(headers, name) for name in ("limit", "remaining", "reset")]
+        # GitHub's GraphQL API has an allowance of its own.
         if all(map(str.isdecimal, values)) and headers.get("x-ratelimit-resource") != "graphql":
             limit, remaining, reset = map(int, values)
             self._scarce_until = reset + 1 if remaining < limit * RESERVED_SHARE else 0
+
+
+def _limit_header(headers: httpx2.Headers, name: str) -> str:
+    """Return one of the rate limit's headers, by GitHub's name for it or by GitLab's."""
+    return str(headers.get(f"x-ratelimit-{name}") or headers.get(f"ratelimit-{name}", ""))
 
 
 def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> float | None:
@@ -190,8 +192,8 @@ def _rate_limit_pause(response: httpx2.Response, message: str, attempt: int) -> 
     headers = response.headers
     if headers.get("retry-after", "").isdecimal():
         return float(headers["retry-after"])
-    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(1.0, int(headers["x-ratelimit-reset"]) - time.time() + 1)
+    if _limit_header(headers, "remaining") == "0" and (reset := _limit_header(headers, "reset")).isdecimal():
+        return max(1.0, int(reset) - time.time() + 1)
     limited = response.status_code == 429 or "rate limit" in message.lower()
     return 60 * 2.0 ** (attempt - 1) if limited else None
 

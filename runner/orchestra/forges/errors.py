@@ -23,8 +23,8 @@ _REDO = (
 )
 REMEDIES = {
     "bad_token": "The token is wrong or has expired: set a new one.",
-    "forbidden": "Give the token write access to contents, issues and pull requests, and read access to "
-    "actions (GitLab: the `api` scope). A workflow started by a fork's pull request can only read.",
+    "forbidden": "Give the token write access to contents, issues, pull requests and commit statuses, and read "
+    "access to actions (GitLab: the `api` scope). A workflow started by a fork's pull request can only read.",
     "not_found": "Check the name or number, and that the token can see this repository.",
     "actions_may_not_open": "Turn on Settings > Actions > General > Workflow permissions > Allow GitHub "
     "Actions to create and approve pull requests, in the organisation too; or use an App or personal token.",

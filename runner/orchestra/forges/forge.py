@@ -195,8 +195,8 @@ class Forge(Protocol):
         head and a merge (also the closed issue's). It does not move with an edit of a comment, a commit status
         or a push to the base. Assume the same of GitHub, which is untried.
 
-        On GitLab, a comment, line comment or approval moves it only if it is over a minute old. So a thread can
-        change up to a minute after its `updated_at`, and must be read again once that minute has passed.
+        GitLab moves its own time for a comment or approval only if that is over a minute old. With `since`,
+        its client makes up for this, and misses only a request for changes that has no comment.
         """
 
     def issue(self, number: int) -> Issue: ...

@@ -1,8 +1,10 @@
 """The client and record for GitLab, hosted or self-managed."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -36,6 +38,7 @@ from orchestra.forges.gitlab_payloads import (
     read_pull_request,
     read_review,
     read_thread,
+    thread_of_event,
     username,
 )
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
@@ -94,7 +97,10 @@ class GitLab:
         query = {"updated_after": utc_second(since)} if since else {}
         query |= {"state": "opened", "labels": label} if label else {"state": "all"}
         paths = [self._issues] if label else [self._issues, self._merges]
-        return distinct_threads(read_thread(data) for path in paths for data in self.api.pages(path, **query))
+        listed = distinct_threads(
+            read_thread(data) for path in paths for data in self.api.pages(path, **query)
+        )
+        return self._with_recent_notes(listed, utc_second(since)) if since and not label else listed
 
     def issue(self, number: int) -> Issue:
         return read_issue(self.api.get(f"{self._issues}/{number}"))
@@ -268,6 +274,26 @@ class GitLab:
         destination.unlink()
         return False
 
+    def _with_recent_notes(self, listed: list[ThreadSummary], since: str) -> list[ThreadSummary]:
+        """Add the comments and approvals that did not move `updated_at`, which the project's events have."""
+        summaries = {summary.thread: summary for summary in listed}
+        for event in self._events_since(since):
+            if not (thread := thread_of_event(event)):
+                continue
+            with unless_gone():
+                summary = summaries.get(thread) or read_thread(self.api.get(self._thread_path(thread)))
+                time = max(summary.updated_at, event["created_at"], key=datetime.fromisoformat)
+                summaries[thread] = replace(summary, updated_at=time)
+        return distinct_threads(summaries.values())
+
+    def _events_since(self, since: str) -> Iterator[Any]:
+        start = datetime.fromisoformat(since)
+        for action in ("commented", "approved"):
+            newest_first = self.api.pages(f"{self._project}/events", action=action, sort="desc")
+            yield from takewhile(
+                lambda event: datetime.fromisoformat(event["created_at"]) >= start, newest_first
+            )
+
     def _diff_refs(self, path: str) -> dict[str, str]:
         """Wait for a merge request's base and head commits, which GitLab fills in seconds after it is opened."""
         for _ in range(_DIFF_WAIT_SECONDS):
@@ -281,9 +307,11 @@ class GitLab:
             return int(users[0]["id"])
         raise ForgeError("not_found", f"GitLab has no user {name}")
 
+    def _thread_path(self, thread: Thread) -> str:
+        return f"{self._merges if thread.is_pull_request else self._issues}/{thread.number}"
+
     def _notes_path(self, thread: Thread) -> str:
-        kind = "merge_requests" if thread.is_pull_request else "issues"
-        return f"{self._project}/{kind}/{thread.number}/notes"
+        return f"{self._thread_path(thread)}/notes"
 
     def _notes(self, thread: Thread) -> list[Any]:
         # Internal notes stay out: what the team reads may end up in a public merge request.

@@ -64,6 +64,17 @@ def read_thread(data: Any) -> ThreadSummary:
     )
 
 
+def thread_of_event(event: Any) -> Thread | None:
+    """Return the thread that a project's event is about, or None if it is about something else, such as a commit."""
+    note = event.get("note")
+    kind, number = (
+        (note["noteable_type"], note.get("noteable_iid"))
+        if note
+        else (event["target_type"], event["target_iid"])
+    )
+    return Thread(number, kind == "MergeRequest") if number and kind in ("Issue", "MergeRequest") else None
+
+
 def read_comment(note: Any) -> Comment:
     author = username(note["author"])
     return Comment(note["id"], author, note["body"], note["updated_at"], bool(_BOT_NAME.fullmatch(author)))

@@ -118,11 +118,13 @@ class _Answer:
         comments = [comment for comment in self.review.comments if not is_marked(comment.body)]
         numbers = numbers_of(comments, self.events)
         # What the team says of a change that nobody can see would mislead.
-        notes = notes_in(() if self.change.is_unpushed else self.events)
-        if len(comments) == 1 and (number := numbers[comments[0].id]) == 1:
-            notes.replies.setdefault(number, notes.replies.get(WHOLE_REVIEW, ""))
+        stopped_short = self.run_state and not self.run_state.status.is_finished and not self.change.paths
+        notes = notes_in(() if self.change.is_unpushed or stopped_short else self.events)
+        # With only one thing to be about, a line needs no number.
+        if len(comments) == 1 and numbers[comments[0].id] == 1:
+            notes.replies.setdefault(1, notes.replies.get(WHOLE_REVIEW, ""))
             if not self.review.body.strip():
-                notes.lessons.setdefault(number, notes.lessons.get(WHOLE_REVIEW, ""))
+                notes.lessons.setdefault(1, notes.lessons.get(WHOLE_REVIEW, ""))
 
         due: dict[LineComment | None, int | None] = {each: numbers.get(each.id) for each in comments}
         if WHOLE_REVIEW in notes.lessons and not is_marked(self.review.body):
@@ -135,7 +137,8 @@ class _Answer:
         for comment, number in due.items():
             if comment is not None:
                 said = one_line(self._without_secrets(notes.replies.get(number or -1, "")), MAX_REPLY)
-                parts = [sanitise.markdown(said), self.change.describe(comment.path), recorded.get(comment)]
+                said = said and sanitise.markdown(f"The team says: {said}")
+                parts = [self.change.describe(comment.path), said, recorded.get(comment)]
                 body = "\n\n".join(filter(None, [self._key(comment), *parts]))
                 self.forge.reply(self.pull.number, comment, body)
             elif comment in recorded:

@@ -9,7 +9,7 @@ from orchestra.core.errors import UsageError
 from orchestra.forges.decision import Action, Rules
 from orchestra.forges.events import read_event
 from orchestra.forges.forge import LineComment, Proposal, Thread
-from orchestra.forges.progress import ProgressComment, ThreadUsage
+from orchestra.forges.progress import ACTIONS_JOB, Claim, ProgressComment, ThreadUsage
 from orchestra.forges.pulls import ensure_pull_request
 from orchestra.forges.reviews import publish_review
 from orchestra.forges.threads import describe_comments, issue_goal
@@ -184,7 +184,7 @@ def test_caps_are_kept_in_our_own_comment_and_no_other(github):
     assert (first.action, first.tally, first.budget_usd) == (Action.RUN, ThreadUsage(), 50)
 
     progress = ProgressComment(forge, first.thread)
-    progress.begin("Working", event_key=first.event_key, budget_usd=10, job=7)
+    progress.begin("Working", Claim(ACTIONS_JOB, first.event_key, 10, 0), 7)
     assert "answered already" in decide(payload, RULES, forge, job=8).reason
     assert decide(payload, RULES, forge, job=7).budget_usd == 40
     progress.point_to("abc", 7)
@@ -257,7 +257,7 @@ def test_the_payloads_of_a_real_gitea(gitea):
         assert issue_goal(forge, decision.issue, as_of=decision.as_of) == "Crash\n\nOn start"
 
         ProgressComment(forge, decision.thread).begin(
-            "Working", event_key=decision.event_key, budget_usd=1, job=1
+            "Working", Claim(ACTIONS_JOB, decision.event_key, 1, 0), 1
         )
         assert "Orchestra's own" in decide(hook.next("issue_comment"), RULES, forge).reason
         assert "answered already" in decide(labelled, RULES, forge).reason
@@ -276,7 +276,7 @@ def test_the_payloads_of_a_real_gitea(gitea):
         )
         decision = decide(hook.next("pull_request_review_rejected"), RULES, forge)
         assert (decision.action, decision.text) == (Action.FOLLOW_UP, "Nearly")
-        assert [replace(c, diff_hunk="") for c in decision.line_comments] == [
+        assert [replace(c, diff_hunk="", id=0) for c in decision.line_comments] == [
             LineComment("app.py", 11, "Rename")
         ]
         host.call("maintainer", "POST", "/pulls/2/reviews", event="APPROVED", body="Good")

@@ -27,4 +27,5 @@ from . import test as test
 from . import trust as trust
 from . import tui as tui
 from . import ui as ui
+from . import watch as watch
 from . import worker as worker

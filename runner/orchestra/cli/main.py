@@ -51,6 +51,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
         "publish": (lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."),
         "review": (lambda: cli.review.review, "Review a pull request or a range of commits."),
         "lessons": (lambda: cli.lessons.lessons, "List, add or remove what reviews have taught."),
+        "watch": (lambda: cli.watch.watch, "Turn labelled issues into pull requests, and look after them."),
         "ci": (lambda: cli.ci.ci, "Handle a GitHub or Gitea event in a workflow."),
     },
     "Fleet": {

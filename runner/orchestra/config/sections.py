@@ -54,6 +54,9 @@ class PullRequestSettings(Settings):
     remote: Annotated[str, matching(r"\w[\w./-]*", "a Git remote's name, not its address")] = Field(
         default="origin", description="The Git remote to push to."
     )
+    merge: Annotated[Literal["never", "when_approved"], Folded] = Field(
+        default="never", description="Whether `orchestra watch` merges what is approved, green and verified."
+    )
 
 
 class ForgeSettings(Settings):
@@ -65,12 +68,22 @@ class ForgeSettings(Settings):
     api_url: Url | None = Field(default=None, description="The root of its API, which is sent your token.")
 
 
+class RecurringGoal(Settings):
+    """A goal that `orchestra watch` takes up again and again."""
+
+    goal: Annotated[Word, Field(max_length=20_000)] = Field(description="What to do.")
+    every: Annotated[Seconds, Field(ge=3600)] = Field(description="How often, such as 7d. At least 1h.")
+
+
 class Ci(Settings):
     """The trigger and limits of runs that an issue or pull request starts."""
 
     label: Word = Field(default="orchestra", description="The issue label that starts a run.")
     max_runs: Positive = Field(default=10, description="Runs for one issue or pull request.")
     max_budget: Amount = Field(default=50, description="US dollars for one issue or pull request.")
+    recurring: Annotated[tuple[RecurringGoal, ...], Field(max_length=50)] = Field(
+        default=(), description="Goals for which `orchestra watch` opens an issue, again and again."
+    )
 
 
 class DocumentSettings(Settings):

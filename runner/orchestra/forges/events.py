@@ -1,4 +1,4 @@
-"""Works out what a GitHub or Gitea event asks for, from its payload alone."""
+"""Works out what an event asks for: from a GitHub or Gitea payload or, for the watcher, from what it has read."""
 
 import json
 import re
@@ -10,13 +10,16 @@ from typing import Any
 from orchestra.core.errors import Problem, UsageError
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision, Rules, ignore
-from orchestra.forges.forge import LineComment, PullRequest, Thread
+from orchestra.forges.forge import Comment, Issue, LineComment, PullRequest, Thread
 from orchestra.forges.payloads import FAILED, is_bot, login_of, read_issue, read_pull_request
 
 # GitHub sends no payload above 25 MB.
 MAX_EVENT_BYTES = 32 << 20
 _REMEDY = "Give the JSON payload that GITHUB_EVENT_PATH names in a workflow."
 _COMMAND = re.compile(rf"\s*+{COMMAND}(?![\w/-])[:,]?(.*)", re.I | re.S)
+_WITH_ITS_REVIEW = (
+    f"A line comment is answered with its review, unless it is new and starts with `{COMMAND}`."
+)
 _CI_EVENTS = ("push", "pull_request", "workflow_dispatch")
 
 Payload = dict[str, Any]
@@ -76,8 +79,14 @@ def _reader(payload: Payload, event_name: str) -> Callable[[Payload, Rules], Dec
 def _from_person(payload: Payload, decision: Decision) -> Decision:
     """Name the sender in the decision, or ignore the event if a bot sent it."""
     actor = login_of(payload["sender"])
-    if is_bot(payload["sender"]):
-        return ignore(f"{actor} is a bot.")
+    is_from_bot = is_bot(payload["sender"]) and decision.action is not Action.IGNORE
+    return ignore(f"{actor} is a bot.") if is_from_bot else by(actor, decision)
+
+
+def by(actor: str, decision: Decision) -> Decision:
+    """Return the decision with the person who asked for it, whose permission is then checked."""
+    if decision.action is Action.IGNORE:
+        return decision
     return replace(decision, actor=actor, reason=f"{actor} {decision.reason}")
 
 
@@ -87,8 +96,8 @@ def _request(body: str | None) -> str | None:
     return match[1].replace("\r\n", "\n").strip() if match else None
 
 
-def _is_ours(pull: PullRequest) -> bool:
-    return (pull.push_branch or "").startswith(BRANCH_PREFIX)
+def is_our_branch(branch: str | None) -> bool:
+    return (branch or "").startswith(BRANCH_PREFIX)
 
 
 def _on_pull(pull: PullRequest, action: Action, did: str, **details: Any) -> Decision:
@@ -106,82 +115,96 @@ def _issue(payload: Payload, rules: Rules) -> Decision:
         return ignore(f"The label is not `{rules.label}`.")
     if data["state"] != "open":
         return ignore("The issue is closed.")
-    issue = read_issue(data)
-    decision = Decision(
-        Action.RUN,
-        f"labelled issue {issue.number} `{rules.label}`.",
-        thread=Thread(issue.number),
-        issue=issue,
-        as_of=data["updated_at"],
-        event_key="label" if action == "label_updated" else "",
-    )
-    return _from_person(payload, decision)
+    key = "label" if action == "label_updated" else ""
+    return _from_person(payload, labelled(read_issue(data), rules, data["updated_at"], key))
+
+
+def labelled(issue: Issue, rules: Rules, when: str, key: str) -> Decision:
+    """Return what our label on an issue asks for."""
+    reason = f"labelled issue {issue.number} `{rules.label}`."
+    return Decision(Action.RUN, reason, thread=Thread(issue.number), issue=issue, as_of=when, event_key=key)
 
 
 def _comment(payload: Payload, rules: Rules) -> Decision:
-    comment, data = payload["comment"], payload["issue"]
     if payload["action"] != "created":
         return ignore(f"The comment was {payload['action']}; only a new one counts.")
-    if is_marked(comment["body"] or ""):
+    issue, on_pull = read_issue(payload["issue"]), bool(payload["issue"].get("pull_request"))
+    data = payload["comment"]
+    comment = Comment(data["id"], "", data["body"] or "", data["updated_at"])
+    return _from_person(
+        payload, commented(comment, Thread(issue.number, on_pull), None if on_pull else issue)
+    )
+
+
+def commented(comment: Comment, thread: Thread, issue: Issue | None) -> Decision:
+    """Return what a comment on an issue or a pull request asks for."""
+    if is_marked(comment.body):
         return ignore("The comment is Orchestra's own.")
-    if (text := _request(comment["body"])) is None:
+    if (text := _request(comment.body)) is None:
         return ignore(f"The comment does not start with `{COMMAND}`.")
-    issue, on_pull = read_issue(data), bool(data.get("pull_request"))
-    word = text.lower().rstrip(".!")
+    word, on_pull = text.lower().rstrip(".!"), thread.is_pull_request
     action = Action.FOLLOW_UP if on_pull else Action.RUN
     if word == "approve" or (on_pull and word == "review"):
         action, text = Action(word), ""
-    decision = Decision(
+    return Decision(
         action,
-        f"wrote `{COMMAND}` on {'pull request' if on_pull else 'issue'} {issue.number}.",
+        f"wrote `{COMMAND}` on {'pull request' if on_pull else 'issue'} {thread.number}.",
         text=text,
-        thread=Thread(issue.number, on_pull),
-        issue=None if on_pull else issue,
-        as_of=comment["updated_at"],
-        event_key=f"comment:{comment['id']}",
+        thread=thread,
+        issue=issue,
+        as_of=comment.updated_at,
+        event_key=f"comment:{comment.id}",
     )
-    return _from_person(payload, decision)
 
 
 def _review(payload: Payload, rules: Rules) -> Decision:
     review, pull = payload["review"], read_pull_request(payload["pull_request"])
-    body = review.get("body") or review.get("content") or ""
     if payload["action"] not in ("submitted", "reviewed"):
         return ignore(f"The review was {payload['action']}; only a new one counts.")
+    body = review.get("body") or review.get("content") or ""
+    approves = (review.get("state") or review["type"]).lower().endswith("approved")
+    return _from_person(
+        payload, reviewed(pull, review.get("id", 0), body, approves, review.get("submitted_at", ""))
+    )
+
+
+def reviewed(pull: PullRequest, number: int, body: str, approves: bool, when: str) -> Decision:
+    """Return what a review asks for. `number` is its id, or 0 if that is not known."""
     if is_marked(body):
         return ignore("The review is Orchestra's own.")
     if (text := _request(body)) is None:
-        if not _is_ours(pull):
+        if not is_our_branch(pull.push_branch):
             return ignore(f"The branch is not Orchestra's, and the review does not start with `{COMMAND}`.")
-        if (review.get("state") or review["type"]).lower().endswith("approved"):
+        if approves:
             return ignore("The review approves the change.")
         text = body.strip()
-    number = review.get("id", 0)
-    details = {"review_id": number, "event_key": f"review:{number}" if number else ""}
-    as_of = review.get("submitted_at", "")
-    return _from_person(
-        payload, _on_pull(pull, Action.FOLLOW_UP, "reviewed", text=text, as_of=as_of, **details)
+    key = f"review:{number}" if number else ""
+    return _on_pull(
+        pull, Action.FOLLOW_UP, "reviewed", text=text, as_of=when, review_id=number, event_key=key
     )
 
 
 def _line_comment(payload: Payload, rules: Rules) -> Decision:
-    comment, pull = payload["comment"], read_pull_request(payload["pull_request"])
-    if payload["action"] != "created" or (text := _request(comment["body"])) is None:
-        return ignore(
-            f"A line comment is answered with its review, unless it is new and starts with `{COMMAND}`."
-        )
-    if _is_ours(pull):
+    data, pull = payload["comment"], read_pull_request(payload["pull_request"])
+    if payload["action"] != "created":
+        return ignore(_WITH_ITS_REVIEW)
+    line = data.get("line") if data.get("side") != "LEFT" else None
+    comment = LineComment(data["path"], line, data["body"], data["diff_hunk"], data["id"])
+    return _from_person(payload, commented_on_line(pull, comment, data["updated_at"]))
+
+
+def commented_on_line(pull: PullRequest, comment: LineComment, when: str) -> Decision:
+    """Return what a comment on a line asks for by itself, apart from its review."""
+    if (text := _request(comment.body)) is None:
+        return ignore(_WITH_ITS_REVIEW)
+    if is_our_branch(pull.push_branch):
         return ignore("On Orchestra's own branch, a line comment is answered with its review.")
-    line = comment.get("line") if comment.get("side") != "LEFT" else None
-    decision = _on_pull(
-        pull,
-        Action.FOLLOW_UP,
-        f"wrote `{COMMAND}` on a line of",
-        line_comments=(LineComment(comment["path"], line, text, comment["diff_hunk"]),),
-        as_of=comment["updated_at"],
-        event_key=f"comment:{comment['id']}",
-    )
-    return _from_person(payload, decision)
+    details = {
+        "line_comments": (replace(comment, body=text),),
+        "as_of": when,
+        "event_key": f"comment:{comment.id}",
+    }
+    return _on_pull(pull, Action.FOLLOW_UP, f"wrote `{COMMAND}` on a line of", **details)
 
 
 def _pull_request(payload: Payload, rules: Rules) -> Decision:
@@ -190,11 +213,16 @@ def _pull_request(payload: Payload, rules: Rules) -> Decision:
         return ignore("This workflow does not review pull requests.")
     if payload["action"] not in ("opened", "reopened", "ready_for_review"):
         return ignore(f"The pull request was {payload['action']}; it is reviewed when it is opened or ready.")
-    if _is_ours(pull):
+    return _from_person(payload, opened(pull))
+
+
+def opened(pull: PullRequest) -> Decision:
+    """Return the decision to review a new pull request, unless it is a draft or our own."""
+    if is_our_branch(pull.push_branch):
         return ignore("The pull request is Orchestra's own.")
     if pull.draft:
         return ignore("The pull request is a draft.")
-    return _from_person(payload, _on_pull(pull, Action.REVIEW, "opened", event_key=f"head:{pull.head_sha}"))
+    return _on_pull(pull, Action.REVIEW, "opened", event_key=f"head:{pull.head_sha}")
 
 
 def _workflow_run(payload: Payload, rules: Rules) -> Decision:
@@ -216,8 +244,13 @@ def _check_run(payload: Payload, rules: Rules) -> Decision:
 def _ci_result(conclusion: str | None, branch: str | None, commit: str) -> Decision:
     if conclusion not in FAILED:
         return ignore(f"CI did not fail: its result is {conclusion or 'not in yet'}.")
-    if not branch or not branch.startswith(BRANCH_PREFIX):
+    if not branch or not is_our_branch(branch):
         return ignore("CI failed on a branch that is not Orchestra's.")
+    return ci_failed(branch, commit)
+
+
+def ci_failed(branch: str, commit: str) -> Decision:
+    """Return the decision to repair a branch of ours whose CI failed."""
     details: dict[str, Any] = {"failed_branch": branch, "failed_commit": commit, "event_key": f"ci:{commit}"}
     return Decision(Action.FOLLOW_UP, f"CI failed on {branch}.", **details)
 

@@ -351,5 +351,6 @@ KIND: ForgeKind = ForgeKind(
     ci_server=_ci_server,
     auth_headers=lambda token: {"PRIVATE-TOKEN": token},
     git_user="oauth2",
+    stamp_seconds=62,
     pull_request_scopes=("api",),
 )

@@ -73,3 +73,5 @@ class ForgeKind:
     pull_request_scopes: tuple[str, ...] = ()
     """Token scopes, any one of which allows opening a pull request."""
     page_size_parameter: str = "per_page"
+    stamp_seconds: float = 2
+    """How long a thread can go on changing under the same `updated_at`."""

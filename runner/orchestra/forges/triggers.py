@@ -1,12 +1,13 @@
 """Decides whether an event may start a run, by the sender's permission and the thread's caps."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import Action, Decision, Rules, ignore
 from orchestra.forges.events import Payload, interpret
 from orchestra.forges.forge import Forge, Thread
-from orchestra.forges.progress import ProgressComment
+from orchestra.forges.progress import ACTIONS_JOB, ProgressComment, ThreadUsage
 
 
 def decide(
@@ -22,13 +23,29 @@ def decide(
         return decision
     if forge is None:
         return replace(decision, unchecked=_needs_token(decision))
+    return guard(decision, rules, forge, job=job)
+
+
+def guard(
+    decision: Decision,
+    rules: Rules,
+    forge: Forge,
+    *,
+    job: int | None = None,
+    tally: ThreadUsage | None = None,
+) -> Decision:
+    """Return the decision if its sender may ask for it and its thread has room, and otherwise one to ignore it.
+
+    Pass the thread's `tally` if it has just been read.
+    """
     if decision.actor and not forge.can_write(decision.actor):
         return ignore(f"{decision.actor} has no write permission on {forge.repository}.")
     for step in (_with_pull_request, _with_review):
         decision = step(decision, forge)
     if decision.thread is None:
         return decision
-    return _within_caps(replace(decision, tally=ProgressComment(forge, decision.thread).tally), rules, job)
+    tally = tally or ProgressComment(forge, decision.thread).combined
+    return _within_caps(replace(decision, tally=tally), rules, job)
 
 
 def _needs_token(decision: Decision) -> tuple[str, ...]:
@@ -67,12 +84,20 @@ def _with_review(decision: Decision, forge: Forge) -> Decision:
     comments = tuple(comment for comment in matching[-1].comments if not is_marked(comment.body))
     if not comments and not decision.text:
         return ignore("The review asks for nothing.")
-    return replace(decision, line_comments=comments, event_key=f"review:{matching[-1].id}")
+    return replace(
+        decision, line_comments=comments, review_id=matching[-1].id, event_key=f"review:{matching[-1].id}"
+    )
 
 
 def _within_caps(decision: Decision, rules: Rules, job: int | None) -> Decision:
     tally = decision.tally
     if decision.event_key in tally.events and (job is None or job != tally.job):
+        return ignore("This event has been answered already.")
+    if tally.claim and tally.claim.owner != ACTIONS_JOB and tally.claim.is_current:
+        return ignore("A watcher is at work on this thread, and takes up its events.")
+    # GitHub's event for a label has no key, so that labelling again starts again.
+    may_be_answered = decision.action is Action.RUN and not decision.event_key and "label" in tally.events
+    if may_be_answered and datetime.fromisoformat(decision.as_of).timestamp() <= tally.began:
         return ignore("This event has been answered already.")
     if tally.runs >= rules.max_runs or tally.spent_usd >= rules.max_spend_usd:
         reason = (

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,7 @@ from orchestra.runs.handle import Listener, Run
 
 if TYPE_CHECKING:
     from orchestra.config.schema import Team
+    from orchestra.core.spec import RunSpec
     from orchestra.records.fetch import Fetched
     from orchestra.runs.prepare import Prepared
 T = TypeVar("T")
@@ -62,8 +63,12 @@ async def launch(
     *,
     detach: bool = False,
     on_event: Listener | None = None,
+    before_start: Callable[["RunSpec"], None] = lambda spec: None,
 ) -> Run:
-    """Start a run from a request that the caller has already put together. See `start`."""
+    """Start a run from a request that the caller has already put together. See `start`.
+
+    `before_start` is called once the run has passed its checks. If that raises, nothing is stored.
+    """
     from orchestra.runs.detach import require_detachable
     from orchestra.runs.prepare import create, prepare, prepare_for_workers
 
@@ -76,6 +81,7 @@ async def launch(
         prepared = with_spare_tools(await prepare(request, extensions, home), extensions)
     if detach:
         require_detachable(prepared.team, extensions)
+    before_start(prepared.spec)
     run = Run(prepared.spec.id, home, extensions, on_event)
     await run.take_on(await asyncio.to_thread(create, prepared, home), detach=detach)
     return run

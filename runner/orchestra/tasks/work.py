@@ -1,4 +1,4 @@
-"""Turning a decision about an event into a task: a new run, a review, or a follow-up to the thread's run."""
+"""Turning a decision about an event into work: a new run, a review, or a follow-up to the thread's run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,13 +11,16 @@ from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge, PullRequest, Thread
+from orchestra.forges.progress import ThreadUsage
 from orchestra.forges.threads import as_shown, describe_comments, discussion, issue_goal
+from orchestra.lessons.store import sync_lessons
 from orchestra.publish.continue_branch import BranchRange, change_of, diff_of, merge_task, merged
 from orchestra.publish.reviews import ReviewPlan, review_of_pull
+from orchestra.publish.task_pull import open_pull_of_issue
 from orchestra.report.pull_request import linked_issue
 from orchestra.report.run_state import RunState
 from orchestra.tasks.checkout import Checkout
-from orchestra.tasks.ci.artifact import restore
+from orchestra.tasks.review_answers import review_task
 
 _JOBS_SHOWN = 5
 _LOG_END = 8_000
@@ -33,24 +36,29 @@ class FollowUp:
     approves: bool = False
 
 
-Task = RunRequest | ReviewPlan | FollowUp
+Work = RunRequest | ReviewPlan | FollowUp
+Restore = Callable[[ThreadUsage], RunState | None]
+"""Returns a thread's run, if it is at hand and can be continued."""
 
 
-def task_for(decision: Decision, checkout: Checkout, budget_usd: float, say: Callable[[str], None]) -> Task:
-    """Return the task for a decision. The thread's run is continued if it is still up to date."""
+def work_for(
+    decision: Decision, checkout: Checkout, budget_usd: float, restore: Restore, say: Callable[[str], None]
+) -> Work:
+    """Return the work for a decision. The thread's run is continued if it is still up to date."""
     checkout.destination.deepen(checkout.default_branch)
+    sync_lessons(checkout.destination, say)
     request = checkout.request(budget_usd)
     if decision.action is Action.REVIEW and decision.pull_request:
         return review_of_pull(decision.pull_request, request, checkout.destination)
-    if decision.action is Action.RUN:
+    pull = decision.pull_request
+    if decision.issue:
+        pull = open_pull_of_issue(checkout.forge, decision.issue.number)
+    if decision.action is Action.RUN and pull is None:
         return _new_run(decision, checkout, request)
 
     # Fetched first, since a record leaves out the history of its base.
-    pull = decision.pull_request
     change = change_of(pull, checkout.destination) if pull else None
-    run_state = restore(checkout, decision.tally, say)
-    if pull is None and (pull := _pull_of_run(checkout, decision.tally.run_id, run_state)):
-        change = change_of(pull, checkout.destination)
+    run_state = restore(decision.tally)
     if decision.action is Action.APPROVE:
         if run_state is None or not run_state.wants_approval:
             raise UsageError(
@@ -90,13 +98,6 @@ def _new_run(decision: Decision, checkout: Checkout, request: RunRequest) -> Run
         approve_plan=checkout.inputs.approve_plan and issue is not None,
         pr=True,
     )
-
-
-def _pull_of_run(checkout: Checkout, run_id: str | None, run_state: RunState | None) -> PullRequest | None:
-    if run_state:
-        return checkout.forge.find_pull_request(run_state.spec.branch)
-    branches = checkout.destination.branches(f"{BRANCH_PREFIX}*-{run_id}") if run_id else []
-    return checkout.forge.find_pull_request(branches[0]) if branches else None
 
 
 def _conflicting_merge(checkout: Checkout, pull: PullRequest, change: BranchRange) -> Start | None:
@@ -143,13 +144,15 @@ def _from_thread(
         start=merge or change.start,
         branch=branch,
         issue=linked_issue(pull.body) if is_marked(pull.body) else None,
+        pull=pull.number if branch else None,
         pr=branch is not None,
     )
 
 
 def _request_text(decision: Decision, forge: Forge) -> str:
     """Return what the team is asked: the comment, any line comments, and the logs of failed jobs."""
-    parts = [as_shown(decision.text), describe_comments(decision.line_comments)]
+    describe = describe_comments if decision.review_id is None else review_task
+    parts = [as_shown(decision.text), describe(decision.line_comments)]
     if decision.failed_commit:
         parts.append(
             "CI failed on the latest commit. Find the cause and mend it; if the change is not it, say so."

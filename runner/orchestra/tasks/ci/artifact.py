@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestra.config.schema import USER_ONLY, Team
 from orchestra.core.errors import OrchestraError, RunFailed
 from orchestra.forges.progress import ThreadUsage
 from orchestra.journal.store import Store
@@ -49,11 +48,7 @@ def restore(checkout: Checkout, usage: ThreadUsage, say: Callable[[str], None]) 
     except (OrchestraError, OSError, zipfile.BadZipFile) as error:
         say(f"Run {usage.run_id} cannot be continued. {error}")
         return None
-    # A job lowers the budget to what its thread has left.
-    team = checkout.team.model_dump(mode="json", exclude=set(USER_ONLY))
-    # Read again, so that a setting which the record predates has its default.
-    earlier = Team.model_validate(run_state.spec.team).model_dump(mode="json", exclude=set(USER_ONLY))
-    if earlier | {"max_budget": None} != team | {"max_budget": None}:
+    if not checkout.has_team_of(run_state):
         say(f"The team on `{checkout.default_branch}` has changed since run {usage.run_id}.")
         return None
     return run_state

@@ -52,6 +52,8 @@ class Decision:
     pull_request: PullRequest | None = None
     review_id: int | None = None
     """The review to answer; 0 where the event does not say which, as on Gitea."""
+    later_reviews: tuple[int, ...] = ()
+    """More reviews, which the watcher answers in the same run."""
     line_comments: tuple[LineComment, ...] = ()
     failed_branch: str = ""
     failed_commit: str = ""

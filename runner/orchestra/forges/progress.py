@@ -34,7 +34,8 @@ class Claim:
     branch: str = ""
     head: str = ""
     """The pull request's head when the work began."""
-    review_id: int | None = None
+    reviews: tuple[int, ...] = ()
+    """The reviews that it answers."""
     events_before: int = 0
     cost_before: float | None = 0.0
     """How many events, and what cost, the run had before this follow-up."""
@@ -44,6 +45,11 @@ class Claim:
     @property
     def is_current(self) -> bool:
         return time.time() < self.expires
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys of all the events that it answers."""
+        return self.event_key, *(f"review:{review}" for review in self.reviews)
 
     @property
     def counts_as_run(self) -> bool:
@@ -130,7 +136,7 @@ class ProgressComment:
             runs=tally.runs + claim.counts_as_run,
             spent_usd=tally.spent_usd + claim.reserved_usd,
             day_usd=tally.spent_today + claim.reserved_usd,
-            events=tuple(dict.fromkeys(filter(None, (*tally.events, claim.event_key)))),
+            events=tuple(dict.fromkeys(filter(None, (*tally.events, *claim.keys)))),
             job=job,
             claim=claim,
             began=time.time(),
@@ -163,7 +169,7 @@ class ProgressComment:
     def withdraw(self, text: str, *, cost_usd: float) -> None:
         """End the claim with its event unanswered, so that the event is taken up again."""
         if claim := self.tally.claim:
-            events = tuple(key for key in self.tally.events if key != claim.event_key)
+            events = tuple(key for key in self.tally.events if key not in claim.keys)
             self.tally = replace(self.tally, events=events, runs=self.tally.runs - claim.counts_as_run)
         self.finish(text, cost_usd=cost_usd)
 

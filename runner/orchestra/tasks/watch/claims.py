@@ -68,7 +68,8 @@ class Claims:
         """Write the claim on the thread, and then start its run. Raises `UsageError` if this machine cannot."""
         expires = time.time() + self.checkout.team.timeout + _QUEUE_SECONDS
         head = decision.pull_request.head_sha if decision.pull_request else ""
-        claim = replace(claim, expires=expires, head=head, review_id=decision.review_id)
+        reviews = (decision.review_id, *decision.later_reviews) if decision.review_id else ()
+        claim = replace(claim, expires=expires, head=head, reviews=reviews)
 
         def begin(spec: RunSpec, claim: Claim = claim) -> None:
             view.progress.begin(
@@ -145,8 +146,7 @@ class Claims:
                 comments.waiting("queued", "Its run was lost, so it is starting again."), cost_usd=cost
             )
             return
-        if claim.review_id:
-            self._reply(pull.number, claim, None, pull.head_sha)
+        self._reply(pull.number, claim, None, pull.head_sha)
         progress.tally = replace(progress.tally, pull=None if view.pull else pull.number, needs_you="")
         progress.finish(comments.pushed(pull.head_sha, pull.url), cost_usd=cost)
 
@@ -172,7 +172,7 @@ class Claims:
             return
         run_state = answer.with_unfinished_work_published(run_state, self.checkout)
         pull = view.pull or (open_pull_of_issue(view.forge, view.thread.number) if run_state.pr_url else None)
-        if pull and claim.review_id and run_state.status is not Status.WAITING:
+        if pull and run_state.status is not Status.WAITING:
             self._reply(pull.number, claim, run_state, run_state.pushed or claim.head)
         if pull and not view.pull:
             answer.introduce(view.forge, pull.number, run_state, cost, None, "")
@@ -193,19 +193,20 @@ class Claims:
         progress.finish(text, cost_usd=cost)
 
     def _reply(self, number: int, claim: Claim, run_state: RunState | None, head: str) -> None:
-        """Answer each comment of the claim's review."""
+        """Answer each comment of the claim's reviews."""
         with Store(self.checkout.home) as store:
             events = store.events(claim.run_id, after=claim.events_before) if run_state else []
-        answer_review(
-            self.checkout.destination,
-            number,
-            claim.review_id or 0,
-            run_state=run_state,
-            events=events,
-            before=claim.head,
-            after=head,
-            warn=self.say,
-        )
+        for review in claim.reviews:
+            answer_review(
+                self.checkout.destination,
+                number,
+                review,
+                run_state=run_state,
+                events=events,
+                before=claim.head,
+                after=head,
+                warn=self.say,
+            )
 
     def _post_review(self, view: ThreadView, claim: Claim, run_state: RunState) -> None:
         began, login = view.progress.tally.began, view.forge.login()

@@ -1,5 +1,6 @@
 """Decides what an open pull request needs: an answer, a newer base, a repair of its CI, or merging."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from orchestra.forges import events
@@ -23,7 +24,7 @@ def attend_pull(dispatcher: Dispatcher, view: ThreadView, tracked: Tracked) -> N
         return
     requests = written_requests(view, dispatcher.checkout.rules, dispatcher.memory.horizon)
     if decision := dispatcher.first_allowed(view, tracked, requests):
-        dispatcher.start(view, tracked, decision)
+        dispatcher.start(view, tracked, _with_later_reviews(dispatcher, view, tracked, decision, requests))
         return
     if tracked.branch and (
         _resolve_conflict(dispatcher, view, tracked) or _repair_ci(dispatcher, view, tracked)
@@ -32,6 +33,22 @@ def attend_pull(dispatcher: Dispatcher, view: ThreadView, tracked: Tracked) -> N
     need = view.progress.tally.needs_you
     tracked.enter("needs_you" if need else "in_review" if tracked.branch else None, need)
     tracked.may_merge = bool(tracked.branch) and not need and _is_approved(dispatcher.checkout, view, tracked)
+
+
+def _with_later_reviews(
+    dispatcher: Dispatcher, view: ThreadView, tracked: Tracked, first: Decision, rest: Iterator[Decision]
+) -> Decision:
+    """Join all unanswered reviews into one decision. On GitLab each line comment is a review of its own."""
+    reviews = (request for request in rest if request.review_id)
+    while first.review_id and (later := dispatcher.first_allowed(view, tracked, reviews)):
+        first = replace(
+            first,
+            text="\n\n".join(filter(None, [first.text, later.text])),
+            line_comments=(*first.line_comments, *later.line_comments),
+            later_reviews=(*first.later_reviews, later.review_id or 0),
+            as_of=later.as_of,
+        )
+    return first
 
 
 def _follow_parent(dispatcher: Dispatcher, view: ThreadView, tracked: Tracked) -> bool:

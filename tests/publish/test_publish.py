@@ -249,7 +249,7 @@ def test_commits_of_others_on_the_branch_are_never_overwritten(buggy, hub, tmp_p
         assert "Others have added" in cli(buggy, "publish", "last").err
         sent = cli(buggy, "send", "last", "Add more")
     assert (sent.code, hub.tip(run_state.branch)) == (1, theirs)
-    assert "--merge" in sent.out
+    assert "orchestra update" in sent.out
     with serving([FINISH]):
         assert cli(buggy, "publish", "last", "--merge").code == 0
     assert {"more.txt", "theirs.txt"} <= set(

@@ -27,5 +27,6 @@ from . import test as test
 from . import trust as trust
 from . import tui as tui
 from . import ui as ui
+from . import update as update
 from . import watch as watch
 from . import worker as worker

@@ -49,6 +49,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
     },
     "Pull requests": {
         "publish": (lambda: cli.publish.publish, "Push a run's branch, and open or update its pull request."),
+        "update": (lambda: cli.update.update, "Merge a newer base into a run's branch, and prove it again."),
         "review": (lambda: cli.review.review, "Review a pull request or a range of commits."),
         "lessons": (lambda: cli.lessons.lessons, "List, add or remove what reviews have taught."),
         "watch": (lambda: cli.watch.watch, "Turn labelled issues into pull requests, and look after them."),

@@ -1,27 +1,57 @@
 """`orchestra-run`."""
 
 import os
+import re
 import stat
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from orchestra.cli.output import json_option
-from orchestra.cli.run_options import goal_options, read_goal, request_from, run_flags
+from orchestra.cli.run_options import goal_options, issue_numbers, read_goal, request_from, run_flags
 from orchestra.config.run_options import Front
 from orchestra.config.run_request import RunRequest
+from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
+
+if TYPE_CHECKING:
+    from orchestra.runs.series import PlannedRun
+
+_NUMBERS = re.compile(r"[#\d,]+")
 
 
-@click.command()
+class _RunCommand(click.Command):
+    """Reads `--issue 1 2` as `--issue 1,2`, since an option in Click takes a fixed number of values."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        joined: list[str] = []
+        for word in args:
+            ends_with_issue = joined[-2:-1] == ["--issue"] or (joined and joined[-1].startswith("--issue="))
+            if ends_with_issue and _NUMBERS.fullmatch(word):
+                joined[-1] += f",{word}"
+            else:
+                joined.append(word)
+        return super().parse_args(ctx, joined)
+
+
+@click.command(cls=_RunCommand)
 @goal_options
+@click.option(
+    "--stack/--no-stack",
+    default=None,
+    help="Make each item of the goal's checklist a run, stacked on the one before."
+    "  [default: if the goal file holds only a checklist]",
+)
 @run_flags(Front.RUN)
 @click.option("--detach", "-d", is_flag=True, help="Run in the background, and print the run's id.")
 @json_option
 @click.version_option(package_name="orchestra-run", message="orchestra %(version)s")
-def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, **given: Any) -> int:
+def run(
+    goal: str | None, goal_file: Path | None, stack: bool | None, detach: bool, as_json: bool, **given: Any
+) -> int:
     """Give a team of agents a goal. They work on a clone in a sandbox, and you get a checked branch.
 
     \b
@@ -31,6 +61,13 @@ def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, *
     from orchestra.runs.prepare import NoGoal
 
     request = request_from(goal=read_goal(goal, goal_file), **given)
+    if planned := _series(request, issue_numbers(given["issue"]), goal_file, stack):
+        from orchestra.cli.series import detach_series, run_series
+
+        if not detach:
+            return run_series(planned, as_json=as_json)
+        detach_series(planned, as_json=as_json)
+        return 0
     try:
         return _start(request, detach, as_json)
     except NoGoal:
@@ -38,6 +75,26 @@ def run(goal: str | None, goal_file: Path | None, detach: bool, as_json: bool, *
         if request.goal is not None or not _is_piped():
             raise
     return _start(replace(request, goal=read_goal("-", None)), detach, as_json)
+
+
+def _series(
+    request: RunRequest, issues: list[int], goal_file: Path | None, stack: bool | None
+) -> "list[PlannedRun]":
+    """Return the runs that several issues or a checklist make, or [] for an ordinary run."""
+    from orchestra.runs.series import plan_issues, plan_stack, read_checklist
+
+    if stack and (issues or request.read_only):
+        raise UsageError(
+            f"--stack and {'--issue' if issues else '--read-only'} do not go together. Drop one of them."
+        )
+    if len(issues) > 1:
+        return plan_issues(request, issues, orchestra_home())
+    if not (stack or (stack is None and goal_file and not issues and not request.read_only)):
+        return []
+    checklist = read_checklist(request.goal or "")
+    if stack or (len(checklist.items) > 1 and not checklist.has_prose):
+        return plan_stack(request, checklist, str(goal_file or "--goal"))
+    return []
 
 
 def _is_piped() -> bool:

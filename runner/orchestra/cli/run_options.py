@@ -1,6 +1,7 @@
 """Click flags built from the table of run options, and the request that their values make."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +25,10 @@ Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MAX_FILE_BYTES = 2**20
 _BY_NAME = {option.name: option for option in RUN_OPTIONS}
+_TAKES_SEVERAL: dict[str, dict[str, Any]] = {
+    "model": {"multiple": True},
+    "issue": {"multiple": True, "type": str, "metavar": "N..."},
+}
 
 
 def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -65,7 +70,7 @@ def run_flags(front: Front) -> Decorator:
     """Return a decorator that adds a command's run options. Pass their values to `request_from`."""
     flags = []
     for option in offered_by(front):
-        flags.append(flag(option.name, multiple=True) if option.name == "model" else flag(option.name))
+        flags.append(flag(option.name, **_TAKES_SEVERAL.get(option.name, {})))
         if option.name == "env":
             flags.append(click.option("--env-file", type=EXISTING_FILE, help="A .env file for the sandbox."))
     return options(*flags)
@@ -83,7 +88,12 @@ goal_options: Decorator = options(
 
 
 def request_from(
-    *, model: Sequence[str], env: Sequence[str], env_file: Path | None, **given: Any
+    *,
+    model: Sequence[str],
+    env: Sequence[str],
+    env_file: Path | None,
+    issue: Sequence[str] = (),
+    **given: Any,
 ) -> RunRequest:
     """Return the request that the values of `run_flags` describe."""
     for option in RUN_OPTIONS:
@@ -94,6 +104,7 @@ def request_from(
     if "account_id" in (given.get("state") or {}):
         raise UsageError("--set is for shared state, and does not choose an account. Pass --account ID.")
 
+    given["issue"] = next(iter(issue_numbers(issue)), None)
     models = model_names(model)
     variables = {**(_env_file(env_file) if env_file else {}), **dict(map(_variable, env))}
     # A variable's name is a setting, and so is recorded. A value given here is not.
@@ -109,6 +120,14 @@ def request_from(
 def model_names(values: Sequence[str]) -> list[str]:
     """Return the models in the values of a repeated flag, each of which may list several with commas."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def issue_numbers(values: Sequence[str]) -> list[int]:
+    """Return the numbers in the values of `--issue`, each of which may list several."""
+    words = [word for value in values for word in value.replace(",", " ").split() or [value]]
+    if wrong := [word for word in words if not re.fullmatch(r"#?[1-9][0-9]{0,8}", word)]:
+        raise UsageError(f"--issue takes numbers from 1 up, such as `--issue 3 4`, but got `{wrong[0]}`.")
+    return list(dict.fromkeys(int(word.lstrip("#")) for word in words))
 
 
 def read_goal(goal: str | None, goal_file: Path | None) -> str | None:

@@ -78,7 +78,16 @@ _FORMS = Front.WEB | Front.TUI
 
 RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
-        "issue", int, Front.RUN, "Take the goal from this issue and its comments.", metavar="N", minimum=1
+        "issue",
+        int,
+        Front.RUN,
+        "Take the goal from this issue and its comments.",
+        metavar="N",
+        minimum=1,
+        flag_help="Take the goal from this issue and its comments. Several are run in the order of their dependencies.",
+    ),
+    RunOption(
+        "after", str, Front.RUN, "Start from this run's branch, and target it until it merges.", metavar="RUN"
     ),
     RunOption("config", Path, _WITH_SETUP, "A team file to use instead of the repository's.", is_local=True),
     RunOption(

@@ -49,6 +49,11 @@ class OrchestraHome:
         return self.root / "locks"
 
     @property
+    def issue_locks(self) -> Path:
+        """Locks that keep two runs from each opening a pull request for one issue."""
+        return self.root / "locks" / "issues"
+
+    @property
     def clones(self) -> Path:
         """Bare clones of the repositories that were given by address."""
         return self.root / "clones"

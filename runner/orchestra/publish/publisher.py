@@ -1,32 +1,40 @@
 """Pushing a run's branch and opening its pull request."""
 
+import hashlib
 import re
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from orchestra.config.schema import Team
 from orchestra.core.effects import Published
 from orchestra.core.errors import RunFailed
+from orchestra.core.home import OrchestraHome
+from orchestra.core.locks import locked
 from orchestra.core.notes import Publishing, PublishWarning
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count
+from orchestra.forges import sanitise
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import BRANCH_PREFIX
 from orchestra.forges.errors import ForgeError
-from orchestra.forges.forge import Forge, Proposal
+from orchestra.forges.forge import Forge, Proposal, PullRequest
 from orchestra.forges.pulls import ensure_pull_request, find_template
 from orchestra.journal.journal import Journal
+from orchestra.journal.store import Store
 from orchestra.proof.feedback import listed
 from orchestra.proof.secret_scan import hide_secrets
-from orchestra.publish import local_work, push_checks
+from orchestra.publish import local_work, push_checks, task_pull
 from orchestra.publish.destination import destination_of
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.outgoing import commits_between
 from orchestra.repo.submodules import use_listed_addresses
-from orchestra.report.pull_request import pull_request_body
+from orchestra.report.pull_request import linked_issue, pull_request_body
 from orchestra.report.run_state import RunState
+from orchestra.report.task_story import TaskStory, read_story, story_after
+from orchestra.report.verdict import headline
 
 _DRAFT_PREFIX = re.compile(r"^(?:(?:\[(?:Draft|WIP)]|\(Draft\)|Draft:|WIP:) *)+", re.I)
 _NO_CI = (
@@ -39,7 +47,10 @@ _NO_CI = (
 class Publisher:
     """Publishes one run's commits. Publishing the same commit again is safe."""
 
-    def __init__(self, journal: Journal, checkpoints: CheckpointRepo, team: Team, redact: Redactor) -> None:
+    def __init__(
+        self, journal: Journal, checkpoints: CheckpointRepo, team: Team, redact: Redactor, home: OrchestraHome
+    ) -> None:
+        self._home = home
         self._journal = journal
         self._checkpoints = checkpoints
         self._team = team
@@ -63,12 +74,14 @@ class Publisher:
         self._journal.fence()
         forge = self._destination.forge
         try:
-            base_branch = self._spec.base_branch or (forge.default_branch() if forge else None)
             if forge:
-                self._refuse_to_reopen(forge, commit)
-            self._push(commit, base_branch, allow_protected, allow_local)
-            if forge and base_branch:
-                return Published(commit, self._propose(forge, base_branch, status))
+                with self._issue_lock(forge):
+                    runs = self._runs_of_task(status)
+                    existing = self._only_pull(forge, runs)
+                    base_branch = self._base_branch(forge, existing)
+                    self._push(commit, base_branch, allow_protected, allow_local)
+                    return Published(commit, self._propose(forge, base_branch, runs).url)
+            self._push(commit, self._spec.base_branch, allow_protected, allow_local)
         except ForgeError as error:
             retry = f"The work is on `{self._spec.branch}`; `orchestra publish {self._spec.id}` tries again."
             raise RunFailed(f"{error} {retry}") from None
@@ -76,12 +89,57 @@ class Publisher:
         self._warn(f"`{remote}` is on no forge that Orchestra knows: pushed, with no pull request.")
         return Published(commit, None)
 
-    def _refuse_to_reopen(self, forge: Forge, commit: str) -> None:
-        run_state = RunState.of(self._journal.events)
-        if run_state.pr_url and run_state.pushed == commit and not forge.find_pull_request(self._spec.branch):
-            raise RunFailed(
-                f"{run_state.pr_url} has this work already, and is closed. To update it, reopen it."
+    def _issue_lock(self, forge: Forge) -> AbstractContextManager[None]:
+        if not self._spec.issue:
+            return nullcontext()
+        issue = f"{forge.server.web_url}/{forge.repository}#{self._spec.issue}"
+        return locked(self._home.issue_locks / hashlib.sha256(issue.encode()).hexdigest()[:24])
+
+    def _runs_of_task(self, status: Status) -> list[RunState]:
+        """Return the task's stored runs, oldest first, and then this one with the status that it has earned."""
+        spec = self._spec
+        with Store(self._home) as store:
+            related = task_pull.stored_runs(
+                store,
+                spec.repository,
+                lambda other: other.branch == spec.branch or bool(spec.issue and other.issue == spec.issue),
             )
+        # A run of the issue that came to nothing has a branch only in name, but it did cost money.
+        others = [
+            run for run in related if run.spec.branch == spec.branch or not (run.head or run.spec.start)
+        ]
+        own = RunState.of(self._journal.events)
+        own.status, own.reason = status, "" if status.is_finished else own.reason
+        return [*(run for run in others if run.spec.id != spec.id), own]
+
+    def _only_pull(self, forge: Forge, runs: Sequence[RunState]) -> PullRequest | None:
+        """Return the branch's open pull request. Raise `RunFailed` if opening one would make a second."""
+        pull = task_pull.pull_of_task(forge, runs)
+        if pull and not pull.is_open:
+            ended = "was merged" if pull.merged else "is closed. To update it, reopen it"
+            raise RunFailed(f"{pull.url} {ended}. A task gets no second pull request, so nothing was pushed.")
+        if not pull and (other := self._other_pull_of_issue(forge)):
+            raise self._second_pull(other)
+        return pull
+
+    def _other_pull_of_issue(self, forge: Forge) -> PullRequest | None:
+        first = task_pull.open_pull_of_issue(forge, self._spec.issue) if self._spec.issue else None
+        return first if first and first.head != self._spec.branch else None
+
+    def _second_pull(self, first: PullRequest) -> RunFailed:
+        return RunFailed(
+            f"Issue {self._spec.issue} has a pull request already: {first.url}. This run's work stays on"
+            f" `{self._spec.branch}`. To use it instead, close that one and run `orchestra publish {self._spec.id}`."
+        )
+
+    def _base_branch(self, forge: Forge, existing: PullRequest | None) -> str:
+        """Return the branch to target. Once there is a pull request, only an update changes that."""
+        spec = self._spec
+        if existing and not (spec.is_update and not self._journal.of_kind(Published.kind)):
+            return existing.base
+        if spec.after_pull and not existing and (parent := forge.pull_request(spec.after_pull)).merged:
+            return task_pull.merged_into(forge, parent)
+        return spec.base_branch or forge.default_branch()
 
     def _push(self, commit: str, base_branch: str | None, allow_protected: bool, allow_local: bool) -> None:
         """Push the commit unless the remote has it. Refuse to overwrite commits or to publish anything
@@ -137,38 +195,106 @@ class Publisher:
     def _how_to_merge(self) -> str:
         if self._spec.from_ci:
             return "start a comment on the pull request with `/orchestra`"
-        return f"run `orchestra publish {self._spec.id} --merge`"
+        return f"run `orchestra update {self._spec.id}`"
 
-    def _propose(self, forge: Forge, base_branch: str, status: Status) -> str:
-        """Open or update the pull request, and return its address. It is a draft unless the work is verified."""
-        spec, settings = self._spec, self._team.pull_request
+    def _propose(self, forge: Forge, base_branch: str, runs: Sequence[RunState]) -> PullRequest:
+        """Open or update the pull request, and give the commit its verdict."""
+        run_state, existing = runs[-1], forge.find_pull_request(self._spec.branch)
+        told = read_story(existing.body) if existing else None
+        if existing and told and self._is_superseded(run_state, told):
+            return existing
         if forge.server.kind == "github" and forge.login() == "github-actions[bot]":
             self._warn(_NO_CI)
-        run_state = RunState.of(self._journal.events)
-        run_state.status = status
-        run_state.reason = "" if status.is_finished else run_state.reason
+        self._journal.fence()
+        if existing and existing.base != base_branch:
+            forge.retarget(existing.number, base_branch)
+        story = self._story(forge, base_branch, existing, told, runs)
+        proposal = self._proposal(forge, base_branch, existing, run_state, story)
+        pull = existing
+        if proposal:
+            published = ensure_pull_request(forge, proposal)
+            pull = published.pull_request
+            if published.created:
+                self._yield_to_earlier_pull(forge, pull)
+            for warning in published.warnings:
+                self._warn(warning)
+        assert pull
+        try:
+            verdict = self._hide(headline(run_state))
+            forge.set_status(story.commit, passed=run_state.verified, description=verdict, url=pull.url)
+        except ForgeError as error:
+            self._warn(f"Could not set the verdict as the commit's status. {error}")
+        return pull
+
+    def _is_superseded(self, run_state: RunState, told: TaskStory) -> bool:
+        """Return whether the body has a verdict on a later commit than this run's."""
+        head, checkpoints = run_state.head or "", self._checkpoints
+        is_other = told.commit not in ("", head) and checkpoints.has(told.commit)
+        return is_other and checkpoints.is_ancestor(head, told.commit)
+
+    def _story(
+        self,
+        forge: Forge,
+        base_branch: str,
+        existing: PullRequest | None,
+        told: TaskStory | None,
+        runs: Sequence[RunState],
+    ) -> TaskStory:
+        spec, story = self._spec, story_after(told, runs[:-1], runs[-1])
+        if told and (spec.id in told.run_ids or not spec.earlier):
+            after = told.after
+        elif spec.after_pull or existing or not base_branch.startswith(BRANCH_PREFIX):
+            after = spec.after_pull
+        else:
+            # Its parent was published after this run began.
+            after = parent.number if (parent := forge.find_pull_request(base_branch)) else None
+        return replace(
+            story, after=after, issue=story.issue or (linked_issue(existing.body) if existing else None)
+        )
+
+    def _proposal(
+        self,
+        forge: Forge,
+        base_branch: str,
+        existing: PullRequest | None,
+        run_state: RunState,
+        story: TaskStory,
+    ) -> Proposal | None:
+        """Return what the pull request should be, or None to leave it. It is a draft unless the work is verified."""
+        spec, settings = self._spec, self._team.pull_request
         draft = (
             not run_state.verified
-            or status is not Status.SUCCEEDED
+            or run_state.status is not Status.SUCCEEDED
             or bool(run_state.proof and run_state.proof.flags)
         )
-        body = pull_request_body(
-            run_state, find_template(self._checkpoints.files(spec.base)), forge.body_limit
-        )
-        title, body = (hide_secrets(text, self._redact) for text in (run_state.subject, body))
+        template = find_template(self._checkpoints.files(spec.base))
+        warned = replace(run_state, warnings=RunState.of(self._journal.events).warnings)
+        body = pull_request_body(warned, template, forge.body_limit, story, self._hide)
+        subjects = (subject for run in story.runs for _, subject in run.commits)
+        title = next(subjects, run_state.subject) if spec.earlier else run_state.subject
+        title, body = self._hide(sanitise.title(title)), self._hide(body)
         proposal = Proposal(spec.branch, base_branch, title, body, draft, settings.labels, settings.reviewers)
-        if existing := forge.find_pull_request(spec.branch):
-            # A follow-up's subject names only its own commit, and a person may have chosen the title.
-            proposal = replace(proposal, title=_DRAFT_PREFIX.sub("", existing.title))
-            if not is_marked(existing.body):
-                if existing.draft or not draft:
-                    return existing.url
-                proposal = replace(proposal, body=existing.body, labels=(), reviewers=())
-        self._journal.fence()
-        published = ensure_pull_request(forge, proposal)
-        for warning in published.warnings:
-            self._warn(warning)
-        return published.pull_request.url
+        if existing is None:
+            return proposal
+        # A follow-up's subject names only its own commit, and a person may have chosen the title.
+        proposal = replace(proposal, title=_DRAFT_PREFIX.sub("", existing.title))
+        if is_marked(existing.body):
+            return proposal
+        if existing.draft or not draft:
+            return None
+        return replace(proposal, body=existing.body, labels=(), reviewers=())
+
+    def _yield_to_earlier_pull(self, forge: Forge, pull: PullRequest) -> None:
+        """Withdraw a new pull request if another machine opened one for the issue in the same moment."""
+        if first := self._other_pull_of_issue(forge):
+            # On GitLab, that number would be an issue's.
+            if forge.server.kind == "gitlab":
+                raise RunFailed(f"Another run opened {first.url} at the same moment. Close {pull.url}.")
+            forge.close_issue(pull.number)
+            raise self._second_pull(first)
+
+    def _hide(self, text: str) -> str:
+        return hide_secrets(text, self._redact)
 
     def _warn(self, text: str) -> None:
-        self._journal.note(PublishWarning(hide_secrets(text, self._redact)))
+        self._journal.note(PublishWarning(self._hide(text)))

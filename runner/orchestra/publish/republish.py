@@ -37,7 +37,7 @@ def republish(
         checkpoints = history_of(run_state, home)
         redact = redactor_for(home, run_id)
         journal = Journal(store, run_id, store.take_epoch(ownership, run_state.status))
-        publisher = Publisher(journal, checkpoints, team_of(events), redact)
+        publisher = Publisher(journal, checkpoints, team_of(events), redact, home)
 
         def end(status: Status, reason: str = "") -> None:
             if earned:

@@ -1,6 +1,7 @@
 """Applies the trust rule to the settings of a run that came from another machine."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from orchestra.config import trust
@@ -97,8 +98,14 @@ def has_own_branch(spec: RunSpec) -> bool:
     return spec.branch.startswith("orchestra/") and spec.branch.endswith(f"-{spec.id}")
 
 
+def is_on_task_branch(spec: RunSpec) -> bool:
+    """Return whether the run's branch is its own, or one that it continues and Orchestra named for an earlier run."""
+    is_named_by_us = re.fullmatch(r"orchestra/[a-z0-9-]+-[0-9a-f]{10}", spec.branch)
+    return has_own_branch(spec) or bool(spec.start and is_named_by_us)
+
+
 def _delivery_risks(spec: RunSpec, protected: Sequence[str]) -> Iterator[Risk]:
-    if not has_own_branch(spec):
+    if not is_on_task_branch(spec):
         yield Risk("branch", json.dumps(spec.branch), "is added to, though it is not this run's own")
     if not set(DEFAULT_PROTECTED) <= set(protected):
         yield Risk("protected", json.dumps(protected), "lets changes to CI workflows or settings be pushed")

@@ -142,8 +142,8 @@ def _checks(proof: Proof, max_length: int) -> str:
         ]
         for check, by_column in zip(proof.checks, results, strict=True)
     )
-    table = _table(["Check", *columns], rows)
-    return join(["The runner, not the agents, ran each check on a fresh copy.", table])
+    shown = table(["Check", *columns], rows)
+    return join(["The runner, not the agents, ran each check on a fresh copy.", shown])
 
 
 def _as_code(command: str) -> str:
@@ -166,7 +166,7 @@ def _cost(run_state: RunState) -> str:
     )
     header = ["Agent", "Model", "Steps", "Tokens in", "Tokens out", "Cost"]
     total = f"{spent_line(spending.total, run_state.seconds)}. Run `{run_state.spec.id}`."
-    return join([total, _table(header, rows) if spending.by_agent else ""])
+    return join([total, table(header, rows) if spending.by_agent else ""])
 
 
 def _reproduce(run_state: RunState, max_length: int) -> str:
@@ -177,7 +177,8 @@ def _reproduce(run_state: RunState, max_length: int) -> str:
     return sanitise.code_block(clip("\n".join(commands), max_length), "sh")
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a Markdown table, with each row's cells sanitised."""
     lines = [header, ["---"] * len(header), *([sanitise.table_cell(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -4,6 +4,7 @@ Read `pipeline` first: it is the outline of what a run does. Then follow a run i
 
 1. `api` takes the request, and returns a `handle.Run` to watch and steer it with.
 2. `prepare` turns the request into a stored run. `preflight` checks that this machine can execute it.
+   `task_start` finds the earlier work that it continues or is stacked on, and `series` plans several runs.
 3. `executor` runs the pipeline until it ends or is stopped, and saves the results.
 4. `services` builds what the pipeline works with, from the models, tools and sandboxes that `resources` opens.
    `environment` chooses the setup and checks, unless the user set them.

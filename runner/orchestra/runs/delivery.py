@@ -237,7 +237,13 @@ class Delivery:
             if tried and unread(self._journal):
                 # Failing in the same way again would keep the follow-up from ever reaching the team.
                 return Remembered("left for the follow-up")
-            parts = self._journal, self._checkpoints, self._services.team, self._services.redact
+            parts = (
+                self._journal,
+                self._checkpoints,
+                self._services.team,
+                self._services.redact,
+                self._services.home,
+            )
             return await asyncio.to_thread(lambda: Publisher(*parts).publish(commit, status))
 
         await self._scope.effect("publish", publish, inputs=commit, exact=True)

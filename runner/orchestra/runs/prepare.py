@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestra.config import trust
 from orchestra.config.run_request import RunRequest
-from orchestra.config.run_settings import resolve_settings
+from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
 from orchestra.core.codec import to_data
@@ -40,6 +40,7 @@ from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
+from orchestra.runs.task_start import TaskStart, is_pull_request
 
 MAX_GOAL_LENGTH = 200_000
 MAX_ATTEMPTS = 16
@@ -132,6 +133,17 @@ def base_commit(request: RunRequest, repository: Repository) -> str:
     return (None if request.base else repository.head.commit) or repository.resolve(request.base or "HEAD")
 
 
+def trusted_settings(
+    request: RunRequest, repository: Repository, extensions: Extensions, home: OrchestraHome
+) -> tuple[str, RunSettings]:
+    """Return the request's base, and its settings there. Raise `UsageError` if they need the user's trust."""
+    base = base_commit(request, repository)
+    settings = resolve_settings(request, repository, base, home, extensions)
+    if not request.trust:
+        trust.require(home, repository.git_dir, settings.risks)
+    return base, settings
+
+
 def _check_publishing(
     prepared: Prepared, request: RunRequest, home: OrchestraHome, *, ask_remote: bool
 ) -> Prepared:
@@ -150,15 +162,15 @@ def _check_publishing(
 def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -> Prepared:
     _refuse_contradictions(request)
     repository = Repository.open(request.repo, home)
-    base = base_commit(request, repository)
-    settings = resolve_settings(request, repository, base, home, extensions)
-    if not request.trust:
-        trust.require(home, repository.git_dir, settings.risks)
-    team = settings.loaded.team
-
-    run_id, goal = new_id(), _clean_goal(_requested_goal(request, repository, team))
+    base, settings = trusted_settings(request, repository, extensions, home)
+    goal = _clean_goal(_requested_goal(request, repository, settings.loaded.team))
     secrets = [*secret_values(os.environ), *secret_values(request.env)]
-    goal = Redactor(secrets, partial(is_committed, repository.git, base)).with_notice(goal)
+    redact = Redactor(secrets, partial(is_committed, repository.git, base))
+    goal = redact.with_notice(goal)
+    if placed := TaskStart(request, repository, settings.loaded.team, home).placed(goal):
+        request, goal = placed, redact(placed.goal or goal)
+        base, settings = trusted_settings(request, repository, extensions, home)
+    run_id, team = new_id(), settings.loaded.team
     spec = RunSpec(
         id=run_id,
         goal=goal,
@@ -209,7 +221,7 @@ def _warnings(
         yield WarningNote(
             "The run will not see your uncommitted changes. Commit them, or pass --include-dirty."
         )
-    if spec.pr and spec.base_branch and spec.remote_tips and not spec.from_ci:
+    if spec.pr and spec.base_branch and spec.remote_tips and not (spec.from_ci or request.base_branch):
         upstream = f"{team.pull_request.remote}/{spec.base_branch}"
         if text := extra_commits_warning(repository.git, spec.base, spec.remote_tips, upstream):
             yield PublishWarning(text)
@@ -230,6 +242,7 @@ def _refuse_contradictions(request: RunRequest) -> None:
         ("--no-checks", "--check", request.no_checks and request.settings.get("checks")),
         ("--no-checks", "--must-pass", request.no_checks and request.must_pass),
         ("--read-only", "--must-pass", request.read_only and request.must_pass),
+        ("--after", "--base", request.after and request.base),
         ("--agent", "--workflow", request.agent and request.workflow),
         ("--include-dirty", "--base", request.include_dirty and request.base not in (None, "HEAD")),
     ):
@@ -286,7 +299,7 @@ def _issue_goal(repository: Repository, team: Team, number: int, words: str) -> 
     forge = destination_of(repository, team).require_forge("read issues")
     try:
         issue = forge.issue(number)
-        if "/pull" in issue.url.removeprefix(f"{forge.server.web_url}/{forge.repository}"):
+        if is_pull_request(forge, issue):
             raise UsageError(
                 f"{number} is a pull request, not an issue. To review it: orchestra review {number}"
             )

@@ -23,6 +23,7 @@ from orchestra.runs.detach import require_detachable
 from orchestra.runs.fleet import fleet_of, fleet_settings
 from orchestra.runs.limit_remedy import remedy_for
 from orchestra.runs.resume_options import changed, difference
+from orchestra.runs.task_state import require_open
 
 
 async def check_resume(
@@ -40,6 +41,7 @@ async def check_resume(
         await asyncio.to_thread(require_no_own_commits, run_state, events, home)
     else:
         settings = await check_settings(run_state, events, changes, extensions, home, detach)
+    await asyncio.to_thread(require_open, run_state, team_of(events), home)
     await asyncio.to_thread(require_branch, run_state, events, home)
     return settings
 

@@ -124,7 +124,7 @@ class Lease:
         repository, ref = self._repository, f"refs/heads/{run_state.branch}"
         if (
             run_state.branch
-            and trust.has_own_branch(run_state.spec)
+            and trust.is_on_task_branch(run_state.spec)
             and not repository.checked_out(run_state.branch)
         ):
             repository.git("update-ref", "-d", "--", ref, run_state.head or "", ok=(0, 1, 128))

@@ -5,9 +5,10 @@ import pytest
 from tests.support.people import hosted
 
 from orchestra.config.run_request import RunRequest
+from orchestra.config.schema import Team
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
-from orchestra.publish.destination import Destination
+from orchestra.publish.destination import destination_of
 from orchestra.publish.task_pull import open_pull_of_issue
 from orchestra.records.trust import is_on_task_branch
 from orchestra.repo.repository import Repository
@@ -90,7 +91,7 @@ def test_dependent_issues_are_stacked_and_a_squashed_parent_costs_no_call(people
     assert (child.base, read_story(child.body).after) == (parent.head, parent.number)
 
     people.merge(parent, squash=True)
-    destination = Destination(Repository.open(clone, orchestra_home()), "origin", people.forge, None)
+    destination = destination_of(Repository.open(clone, orchestra_home()), Team())
     with serving([]):
         updated = cli(clone, "update", "last", "--json")
         child = people.pulls()[1]
@@ -100,7 +101,6 @@ def test_dependent_issues_are_stacked_and_a_squashed_parent_costs_no_call(people
         assert update_request(request, destination, child) is None
         for files, holds in (({"other.txt": "x"}, True), ({"broken": "x"}, False)):
             people.push("main", files)
-            destination.repository.git("fetch", str(people.host.bare), "main")
             proof = update_request(request, destination, child, prove_only=True)
             run_state = executed(asyncio.run(prepare(proof, Extensions(), orchestra_home())))
             assert (is_proved(run_state), run_state.head) == (holds, None)

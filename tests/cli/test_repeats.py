@@ -20,7 +20,7 @@ def single_value_flags(command=root, path=()):
 
 def test_every_command_refuses_a_second_value_in_any_spelling():
     flags = list(single_value_flags())
-    assert (("run",), ["--issue"]) in flags and any(len(path) == 2 for path, _ in flags)
+    assert (("run",), ["--base"]) in flags and any(len(path) == 2 for path, _ in flags)
     for path, names in flags:
         check(*path, names[0], "1")
         with pytest.raises(click.UsageError, match="takes one value, but is given 2 times"):
@@ -33,5 +33,5 @@ def test_lists_switches_and_values_that_look_like_flags_may_repeat():
 
 
 def test_the_installed_command_stops_at_once(tmp_path):
-    done = orchestra(tmp_path, "run", "--issue", "3", "--issue", "4")
-    assert done.returncode == 2 and "--issue takes one value" in done.stderr
+    done = orchestra(tmp_path, "run", "--base", "a", "--base", "b")
+    assert done.returncode == 2 and "--base takes one value" in done.stderr

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
 from orchestra.cli.run import run
@@ -95,7 +94,9 @@ def test_a_schedule_stores_the_released_fields():
 
 def request_of_flags(*arguments):
     values = run.make_context("run", list(arguments)).params
-    return request_from(**{k: v for k, v in values.items() if k not in ("goal_file", "detach", "as_json")})
+    return request_from(
+        **{k: v for k, v in values.items() if k not in ("goal_file", "stack", "detach", "as_json")}
+    )
 
 
 def test_absent_flags_leave_every_setting_to_the_files():
@@ -111,7 +112,7 @@ def test_flags_with_another_spelling_set_their_option():
     given = {name: value for name, value in request.settings.items() if value is not None}
     assert given == {"auto_review": False, "state": {"a": "b"}, "checks": ["make"], "env": ["B"]}
     assert request.env == {"A": "1"}
-    with pytest.raises(click.BadParameter):
+    with pytest.raises(UsageError, match="takes numbers"):
         request_of_flags("--issue", "0")
 
 

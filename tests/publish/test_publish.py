@@ -179,7 +179,9 @@ def test_local_commits_and_uncommitted_work_are_warned_of_and_inspected(buggy, h
 
     write_files(buggy, {"draft.txt": TOKEN})
     with pytest.raises(UsageError, match=r"would publish a secret.*draft\.txt"):
-        ran(buggy, [], include_dirty=True, allow_local=True)
+        ran(buggy, [], "Another goal", include_dirty=True, allow_local=True)
+    with pytest.raises(UsageError, match="which --include-dirty cannot add to"):
+        ran(buggy, [], include_dirty=True)
     run_state = ran(buggy, [FIX, FINISH], include_dirty=True, pr=False)
     assert (cli(buggy, "publish", "last", "--allow-local").code, hub.tip(run_state.branch)) == (3, None)
 

@@ -2,7 +2,6 @@ import asyncio
 import json
 
 import pytest
-from tests.support.people import hosted
 
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
@@ -17,6 +16,7 @@ from orchestra.runs.executor import drive
 from orchestra.runs.prepare import create, prepare
 from orchestra.runs.update import is_proved, update_request
 from tests.support.jobs import TEAM, cli
+from tests.support.people import hosted
 from tests.support.providers import call, finish
 from tests.support.repos import commit_files, git
 from tests.support.runs import BUGGY, FINISH, FIX, MODEL, serving

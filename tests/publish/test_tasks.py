@@ -104,6 +104,9 @@ def test_dependent_issues_are_stacked_and_a_squashed_parent_costs_no_call(people
             proof = update_request(request, destination, child, prove_only=True)
             run_state = executed(asyncio.run(prepare(proof, Extensions(), orchestra_home())))
             assert (is_proved(run_state), run_state.head) == (holds, None)
+    with serving([call("finish", summary="A note.", outcome="answered")]) as fake:
+        assert cli(clone, "send", json.loads(updated.out)["id"], "What is it?").code == 0
+    assert "The goal: Work" in fake.requests[0].task
 
 
 def test_a_strangers_copy_of_the_mark_is_not_ours(people):

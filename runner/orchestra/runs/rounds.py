@@ -74,8 +74,7 @@ class Rounds:
             self._may_skip_team = False
             work = await self.prove_start()
             if not self._needs_team(work):
-                self._delivered = work if work.changed else None
-                return work
+                return await self._without_team(work)
             if doubts := doubts_about(replace(work, outcome="done")):
                 task += f"\n\n{round_task(doubts, changed=True)}"
         ending = await self._tasks.give(task)
@@ -102,6 +101,14 @@ class Rounds:
         proof = await self._prove(start.commit)
         work = Work(earlier.outcome, proof is not None, proof, earlier.test_changes, summary=earlier.summary)
         return replace(work, title=title, review=earlier.review, no_review=earlier.no_review)
+
+    async def _without_team(self, work: Work) -> Work:
+        """Accept a merge as it is. Work that passes only now has had no review yet, and gets one."""
+        self._tasks.start_afresh(work.summary)
+        if work.review is None and not (self._spec.earlier and self._spec.earlier.verified):
+            work = await self._reviewed(work)
+        self._delivered = work if work.changed else None
+        return work
 
     def _needs_team(self, work: Work) -> bool:
         """Return whether a merge fails its checks, or has lost a proof that the earlier work had."""

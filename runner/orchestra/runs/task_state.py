@@ -103,7 +103,8 @@ def work_of_pull(pull: PullRequest) -> EarlierWork:
     """Return what was last said of a pull request's work. Without a story, only one that is no draft is done."""
     story = read_story(pull.body)
     if not (story and story.work):
-        return EarlierWork("partial" if pull.draft else "done", clip(as_shown(pull.title), 1_000))
+        summary = clip(as_shown(pull.title), 1_000)
+        return EarlierWork("partial" if pull.draft else "done", summary, verified=not pull.draft)
     return story.work if story.commit == pull.head_sha else story.work.with_others_commits()
 
 

@@ -155,7 +155,12 @@ def _prepare(
     _refuse_new_risks(repository, old, target.commit)
     earlier = work_of(latest)
     if not all(repository.is_ancestor(tip, head) for tip in tips):
-        earlier = earlier.with_others_commits()
+        story = read_story(pull.body) if pull else None
+        # A run elsewhere may have had the last word, and left the work unfinished.
+        is_newer = (
+            story and story.commit and not any(story.commit in (run.head, *run.commits) for run in runs)
+        )
+        earlier = (task_state.work_of_pull(pull) if pull and is_newer else earlier).with_others_commits()
     stays_stacked = target.branch == was_aimed_at and not target.merged_parent
     new = new_id()
     spec = replace(

@@ -168,6 +168,8 @@ class RunState:
                 # The user's own commits are recorded with no key, and do not replace the explanation.
                 if not self.explanation or (event.key and commit != self.head):
                     self.explanation = self.summary
+                if self.spec.earlier and not self.commits:
+                    self.explanation = self.spec.earlier.summary
             case Landed(commit=commit, branch=branch):
                 self.head, self.branch = commit, branch or None
             case Published(commit=commit, url=url):

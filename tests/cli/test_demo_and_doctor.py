@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.docker import base_image
+from tests.support.docker import equipped_image
 from tests.support.repos import commit_files
 from tests.support.runs import CHECK, MODEL, orchestra
 
@@ -29,7 +29,7 @@ def test_with_no_engine_the_demo_says_so_and_still_proves_its_fix(tmp_path):
 
 def test_the_demo_runs_in_docker(tmp_path):
     done = orchestra(
-        tmp_path, "demo", "--json", env={"ORCHESTRA_BASE_IMAGE": base_image(), "TMPDIR": str(tmp_path)}
+        tmp_path, "demo", "--json", env={"ORCHESTRA_BASE_IMAGE": equipped_image(), "TMPDIR": str(tmp_path)}
     )
     result = json.loads(done.stdout)
     assert "unisolated" not in done.stderr

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.docker import base_image
+from tests.support.docker import equipped_image
 from tests.support.needs import missing
 from tests.support.repos import make_repo
 from tests.support.runs import orchestra
@@ -55,7 +55,7 @@ def test_django_passes_against_postgresql(tmp_path, engine):
     if not engine.api.images(POSTGRES_IMAGE):
         missing(f"needs the image {POSTGRES_IMAGE}, which .ci/install/postgres-image.sh makes")
     repo = make_repo(tmp_path / "shop", SHOP)
-    result = orchestra(repo, "doctor", "--setup", "--json", env={"ORCHESTRA_BASE_IMAGE": base_image()})
+    result = orchestra(repo, "doctor", "--setup", "--json", env={"ORCHESTRA_BASE_IMAGE": equipped_image()})
     assert result.returncode == 0, result.stdout + result.stderr
     [check] = [each for each in json.loads(result.stdout)["findings"] if each["subject"] == "Check"]
     assert check["ok"] and "manage.py test" in check["detail"]

@@ -10,7 +10,7 @@ from orchestra.environment.build_context import DOCKERFILE_NAME, build_context
 from orchestra.environment.detect import detect
 from orchestra.environment.image import NoImage, prepare_image
 from tests.environment.kit import Tree
-from tests.support.docker import base_image
+from tests.support.docker import EVERYDAY_PROGRAMS, STAND_INS, base_image
 
 # A package manager that installs by making an empty program, and records how it was called.
 FAKE_MANAGER = """rm /usr/bin/apt-get /usr/bin/git; cat >/usr/bin/{0} <<'END'; chmod +x /usr/bin/{0}
@@ -40,13 +40,14 @@ def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(engine, monkey
     assert len([url for url in calls if not url.endswith("/version")]) == 2
 
 
-def test_the_own_image_is_built_once_on_the_chosen_base(engine, make_image, monkeypatch):
-    monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image(changes="ENV BASE=ours"))
+def test_the_own_image_is_built_once_on_the_chosen_base(engine, make_image, monkeypatch, soak):
+    script = soak(small=f"{STAND_INS}; rm /usr/local/bin/less", full="true")
+    monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image(script, changes="ENV BASE=ours"))
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(prepare, [Environment()] * 3))
     [image] = {image for image, _ in results}
     assert sorted(bool(progress) for _, progress in results) == [False, False, True]
-    assert run(engine, image, "echo $BASE") == "ours"
+    assert run(engine, image, f"which {EVERYDAY_PROGRAMS} >/dev/null && echo $BASE | less") == "ours"
     for name, is_used in (("orchestra-absent:1", False), (base_image(), True)):
         found, _ = prepare(detect(Tree({".devcontainer.json": json.dumps({"image": name})})))
         assert found == (engine.images.get(name).id if is_used else image)

@@ -7,6 +7,8 @@ from tests.support.needs import missing
 from tests.support.tiers import require_services
 
 BASE_IMAGE = "orchestra-test-base:bookworm"
+EVERYDAY_PROGRAMS = "less file patch ps curl unzip xz make pkg-config cc c++ python3-config"
+STAND_INS = f"for name in {EVERYDAY_PROGRAMS}; do ln -s /bin/false /usr/local/bin/$name; done"
 
 
 def base_image():
@@ -15,6 +17,24 @@ def base_image():
     if problem := _problem():
         missing(problem)
     return BASE_IMAGE
+
+
+def equipped_image():
+    """The base image with stand-ins for what Orchestra's own image adds, since installing a compiler takes minutes."""
+    from orchestra_sandbox.backends.engine import connect
+
+    name = f"{base_image()}-equipped"
+    with closing(connect()) as client:
+        if not client.api.images(name, quiet=True):
+            container = client.containers.run(
+                BASE_IMAGE, ["sh", "-ec", STAND_INS], detach=True, network_mode="none"
+            )
+            try:
+                assert container.wait()["StatusCode"] == 0
+                container.commit(*name.split(":"))
+            finally:
+                container.remove(force=True)
+    return name
 
 
 @functools.cache

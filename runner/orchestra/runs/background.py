@@ -1,5 +1,6 @@
 """The process of one detached run. It imports little until its turn comes, so that a long queue is cheap."""
 
+import gc
 import json
 import os
 import signal
@@ -20,6 +21,8 @@ def main(run_id: str, descriptor: str) -> int:
     ownership = Ownership(run_id, int(descriptor))
     _await_turn(home, run_id, options["slots"])
 
+    # As on the command line: importing an SDK makes many objects, and none of them is garbage.
+    gc.set_threshold(400_000)
     from orchestra.core.extensions import Extensions
     from orchestra.runs.executor import execute_and_notify
     from orchestra.runs.signals import until_signalled

@@ -49,6 +49,8 @@ from .runs.api import list_runs as list_runs
 from .runs.api import run as run
 from .runs.api import start as start
 from .runs.handle import Run as Run
+from .tasks.listing import list_tasks as list_tasks
+from .tasks.task import Task as Task
 from .tools.function import FunctionTool as FunctionTool
 
 _USE_WSL: str

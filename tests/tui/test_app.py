@@ -14,6 +14,8 @@ from orchestra.journal.store import Store
 from orchestra.tui.app import RunsApp
 from orchestra.tui.form import FormDialog
 from tests.support import runs
+from tests.support.boards import published, store_run
+from tests.support.people import hosted
 from tests.support.providers import call
 from tests.support.puppet import FINISH, FIX, PLAN, Gate, Puppet, use
 from tests.support.repos import git, make_repo, write_files
@@ -83,7 +85,7 @@ async def test_a_run_from_its_goal_through_its_plan_to_its_proof(buggy, home, de
     ]
     with serving(script) as fake:
         async with terminal(buggy) as screen:
-            await screen.until("No runs yet")
+            await screen.until("No tasks yet")
             await screen.press("n")
             await screen.until("What should the team do?")
             form = screen.app.screen
@@ -125,7 +127,7 @@ async def test_a_live_run_is_followed_steered_and_cancelled(buggy):
     puppet = Puppet(first, second)
     run = await puppet.start(buggy)
     async with terminal(buggy) as screen:
-        await screen.until("1 running", "● Running", "c Cancel")
+        await screen.until("1 working", "● Running", "c Cancel")
         await screen.press("a", "u")
         assert not isinstance(screen.app.screen, FormDialog)
         await screen.press("3")
@@ -164,17 +166,37 @@ async def test_those_who_wait_come_first_and_the_choice_survives_changes(buggy, 
     wrong = use("write_file", path="calc.py", content="add = max")
     failed, _ = await Puppet(wrong, FINISH).run(buggy, goal="Newer", checks=[CHECK], max_repairs=0)
     away, _ = await Puppet("Forty-two.").run(other, goal="Elsewhere", read_only=True)
-    async with terminal(buggy, size=(70, 36)) as screen:
-        await screen.until("2 runs  1 waiting", "The plan to approve", gone=["Elsewhere"])
-        assert screen.text.index("Oldest") < screen.text.index("Newer")
-        await screen.press("down", "e")
+    async with terminal(buggy, size=(70, 48)) as screen:
+        await screen.until("2 tasks  2 need you", "✗ Newer", gone=["Elsewhere"])
+        await screen.press("down")
+        await screen.until("The plan to approve")
+        await screen.press("up", "e")
         await screen.until("Elsewhere", "· other", f"✗ {CHECK}", "AssertionError: add is wrong")
-        assert screen.app.query_one("#runs").highlighted == 2
+        assert screen.app.query_one("#tasks").highlighted == 0
         with Store(home) as store, store.claim(failed.id) as ownership:
             store.remove(ownership)
         await screen.until("The plan to approve", gone=["Newer"])
     async with terminal(buggy, first=away.id) as screen:
-        await screen.until("Forty-two.", "1 run ")
+        await screen.until("Forty-two.", "1 task ")
+
+
+async def test_a_tasks_runs_are_reached_and_its_pull_request_is_merged(home, tmp_path, monkeypatch):
+    with hosted("github", tmp_path, BUGGY) as people:
+        for name, value in people.env().items():
+            monkeypatch.setenv(name, value)
+        issue = people.open_issue("Add subtracts")
+        store_run(home, people.repo, "Add subtracts", "failed", issue=issue, ended={"reason": "No luck."})
+        pull = published(home, people, people.repo, "Again", issue=issue)
+        async with terminal(people.repo) as screen:
+            await screen.until("In review · #1 · PR 2 · $0.50 in all · run 2 of 2", "m Merge")
+            await screen.press("[")
+            await screen.until("run 1 of 2", "No luck.")
+            await screen.press("m")
+            await screen.until(pull.head_sha[:12])
+            assert not people.pulls()[0].merged
+            await screen.press("ctrl+s")
+            await screen.until("◆ Add subtracts", gone=["m Merge", "in review"])
+        assert people.pulls()[0].merged
 
 
 MARKUP = "[@click=app.quit]x[/] [link='https://example.com']y[/link] [/unopened]"
@@ -231,7 +253,7 @@ def test_the_command_needs_a_terminal_and_q_leaves_it(buggy):
     with subprocess.Popen(command, cwd=buggy, stdin=theirs, stdout=theirs, stderr=theirs) as process:
         try:
             seen = b""
-            while b"No runs yet" not in seen:
+            while b"No tasks yet" not in seen:
                 seen += os.read(ours, 65536)
             os.write(ours, b"q")
             while process.poll() is None:

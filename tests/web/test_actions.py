@@ -141,7 +141,7 @@ def test_watching_steering_and_cancelling_a_live_run(page, site, buggy):
     agents = [orchestra.Agent(id="lead"), orchestra.Agent(id="coder")]
     run = block(team.start(buggy, team=orchestra.Team(agents=agents)))
     try:
-        page.get_by_role("region", name="At work").get_by_role("link").click()
+        page.get_by_role("region", name="At work").get_by_role("link", name="Fix add").click()
         expect(page.locator(".node.working")).to_contain_text(["coder"])
         expect(page.locator(".node.working .task")).to_have_text("Mend the sum")
         expect(page.locator(".node.waiting b")).to_have_text("lead")

@@ -29,7 +29,7 @@ def expect_to_fit_a_phone(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_runs_are_sorted_by_what_they_need_and_add_up_in_the_history(page, site, buggy, tmp_path):
+def test_tasks_are_sorted_by_what_they_need_and_add_up_in_the_history(page, site, buggy, tmp_path):
     other = make_repo(tmp_path / "other", BUGGY)
     wrong = use("edit_file", path="calc.py", old="a - b", new="a * b")
     finished(Puppet([PLAN, FINISH]), other, approve_plan=True)
@@ -37,24 +37,24 @@ def test_runs_are_sorted_by_what_they_need_and_add_up_in_the_history(page, site,
     good = finished(Puppet(FIX, FINISH), buggy, checks=[CHECK])
 
     page.goto(site.url("/"))
-    groups = page.locator("#runs h2")
-    expect(groups).to_have_text(["Waiting for you 1", "Ready to review 1", "Stopped short 1"])
-    expect(page.get_by_role("region", name="Stopped short")).to_contain_text(f"{CHECK} fails.")
+    groups = page.locator("#tasks h2")
+    expect(groups).to_have_text(["Needs you 2", "Ready to review 1"])
+    expect(page.get_by_role("region", name="Needs you")).to_contain_text(f"{CHECK} fails.")
     page.get_by_label("Repository").select_option(str(other))
-    expect(groups).to_have_text(["Waiting for you 1"])
-    page.get_by_label("Search the goals").fill("MULTIPLY")
+    expect(groups).to_have_text(["Needs you 1"])
+    page.get_by_label("Search the tasks").fill("MULTIPLY")
     page.get_by_role("link", name="Clear the filters").click()
-    expect(groups).to_have_count(3)
+    expect(groups).to_have_count(2)
     expect_to_fit_a_phone(page)
     page.wait_for_load_state()
-    for key in ("j", "j", "Enter"):
+    for key in ("j", "j", "j", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("h1")).to_contain_text(good.id)
     expect_to_fit_a_phone(page)
 
     git(buggy, "merge", "--quiet", good.branch)
     page.goto(site.url("/"))
-    expect(groups).to_have_text(["Waiting for you 1", "Stopped short 1", "Done 1"])
+    expect(groups).to_have_text(["Needs you 2", "Done 1"])
 
     # Five steps, each of 1,100 tokens at $10 a million.
     page.get_by_role("link", name="History").click()
@@ -170,15 +170,17 @@ def test_attempts_stand_side_by_side(page, site, buggy):
     team = Puppet(lambda _: use("edit_file", path="calc.py", old="a - b", new=next(sums)), FINISH)
     page.goto(site.url(f"/runs/{finished(team, buggy, attempts=2).id}"))
     page.get_by_role("link", name="Compare attempts").click()
-    expect(page.locator(".patch mark")).to_have_count(2)
-    marked = sorted(page.locator(".patch mark").all_text_contents())
-    assert marked == ["+    return a + b", "+    return b + a"]
+    expect(page.locator(".attempts .line.del")).to_have_count(2)
+    added = sorted(page.locator(".attempts .line.add").all_text_contents())
+    assert added == ["    return a + b", "    return b + a"]
+    expect(page.get_by_role("button", name="Take this one")).to_have_count(1)
+    expect_to_fit_a_phone(page)
 
 
 def test_with_nothing_to_show_a_page_says_why(home):
     with running_site(home, None) as site:
         for path, status, words in [
-            ("/", 200, "No runs yet"),
+            ("/", 200, "No tasks yet"),
             ("/history", 200, "No runs in this period"),
             ("/history?days=many", 400, "valid integer"),
             ("/?status=fine", 400, "Input should be"),

@@ -21,6 +21,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
         "doctor": (lambda: cli.doctor.doctor, "Check Git, the sandbox, keys and the team."),
     },
     "Runs": {
+        "tasks": (lambda: cli.tasks.tasks, "List tasks, with those that need you first."),
         "list": (lambda: cli.list_runs.list_runs, "List runs, here or everywhere."),
         "show": (lambda: cli.inspect_run.show, "Show a run's status, checks and next steps."),
         "logs": (lambda: cli.inspect_run.logs, "Print a run's log; -f follows it."),

@@ -11,7 +11,7 @@ from orchestra.core.errors import UsageError
 
 @click.command()
 @click.argument("name", metavar="[RUN]", required=False, shell_complete=run_ids)
-@click.option("--all", "-a", "everywhere", is_flag=True, help="List the runs of every repository.")
+@click.option("--all", "-a", "everywhere", is_flag=True, help="List the tasks of every repository.")
 def tui(name: str | None, everywhere: bool) -> int:
     """Review, steer and start runs in a full-screen terminal. Runs continue after you quit.
 

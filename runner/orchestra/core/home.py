@@ -84,6 +84,11 @@ class OrchestraHome:
         return self.root / "watch"
 
     @property
+    def task_cache(self) -> Path:
+        """What lists of tasks have read from runs, from Git and from the forge."""
+        return self.root / "cache" / "tasks"
+
+    @property
     def price_cache(self) -> Path:
         """Model prices that have been looked up."""
         return self.root / "prices.json"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.events import Event
@@ -277,6 +277,23 @@ class Store:
         )
         row = self.database.execute(query, (run_id,)).fetchone()
         return None if row is None or row[0] is None else bool(row[0])
+
+    def last_fields(self, run_id: str, kind: str, *names: str) -> dict[str, Any]:
+        """Return some fields of the run's last event of one kind, or nothing if it has no such event."""
+        # The first event is found without a search, and no other is of its kind.
+        where = "seq = 1 AND " * (kind == "run_created")
+        query = (
+            f"SELECT json_extract(data, '$.-'{', ?' * len(names)}) FROM events"
+            f" WHERE run_id = ? AND {where}kind = ? ORDER BY seq DESC LIMIT 1"
+        )
+        # With several paths, SQLite answers with a JSON array. The first path above sees to that.
+        row = self.database.execute(query, (*(f"$.{name}" for name in names), run_id, kind)).fetchone()
+        return dict(zip(names, json.loads(row[0])[1:], strict=True)) if row else {}
+
+    def version(self) -> tuple[object, ...]:
+        """Return a value that changes whenever a run is added, removed, written to or interrupted."""
+        totals = self.database.execute("SELECT count(*), total(updated), total(epoch) FROM runs").fetchone()
+        return *totals, *self.runs(statuses=[Status.QUEUED, Status.RUNNING], limit=-1)
 
     def last_seq(self, run_id: str) -> int:
         """Return the number of the run's last event."""

@@ -1,7 +1,7 @@
-"""Turns events and patches into the lines of the log and diff pages."""
+"""Turns events and patches into the lines of the log, diff and attempts pages."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from orchestra.core.diffs import split_by_file
 from orchestra.core.effects import AgentStopped, Heard, ToolUsed
@@ -10,6 +10,7 @@ from orchestra.core.notes import NetworkRefused, RunEnded, WarningNote
 from orchestra.report.gaps import Gaps
 from orchestra.report.lines import log_lines
 from orchestra.report.running_checks import is_interim
+from orchestra.tasks.take_attempt import Attempt
 from orchestra.tui.page import BAD, BUSY, GOOD, MUTED, NOTICE, Line
 
 _TIMED = re.compile(r"( *\d+:\d\d {0,2})(.*)", re.S)
@@ -41,6 +42,16 @@ def diff_of(patch: bytes, gaps: Gaps | None = None) -> Iterator[Line]:
         yield from _file_header(file.header.removeprefix("diff --git "))
         for hunk in re.split(r"^(?=@@ )", file.hunks, flags=re.M)[1:]:
             yield from _hunk(hunk, (gaps or {}).get(file.path, {}))
+
+
+def lines_of_attempts(attempts: Sequence[Attempt]) -> Iterator[Line]:
+    """Yield each attempt's diff under its name, and why it won or lost."""
+    if not any(attempt.ref for attempt in attempts):
+        yield Line("This run kept no other attempt.", MUTED)
+        return
+    for attempt in attempts:
+        yield from (Line(attempt.title, "bold $text-accent"), Line(attempt.note, MUTED))
+        yield from (*diff_of(attempt.patch), Line())
 
 
 def _file_header(header: str) -> Iterator[Line]:

@@ -13,6 +13,8 @@ from orchestra.core.errors import UsageError
 from orchestra.core.text import one_line
 from orchestra.runs import api
 from orchestra.runs.handle import Run
+from orchestra.tasks.actions import issue_number
+from orchestra.tasks.take_attempt import take_attempt
 from orchestra.web.app_state import Form, not_found, posted
 
 
@@ -54,6 +56,7 @@ class StartForm(RunOptionsForm):
 
     goal: str = ""
     repo: str
+    issue: str = ""
 
 
 class CommentForm(Form):
@@ -73,6 +76,7 @@ class ActionForm(RunOptionsForm):
     text: str = ""
     comments: Sequence[CommentForm] = ()
     at: int = 0
+    ref: str = ""
     allow_protected: bool = False
 
 
@@ -81,7 +85,8 @@ async def start(request: Request) -> Response:
     form = await posted(request, StartForm)
     if not form.repo.strip():
         raise UsageError("Name the repository, by its path or its URL.")
-    run = await api.start(form.goal.strip() or None, repo=form.repo.strip(), detach=True, **form.options())
+    options: dict[str, Any] = form.options() | {"issue": issue_number(form.issue)}
+    run = await api.start(form.goal.strip() or None, repo=form.repo.strip(), detach=True, **options)
     return _go_to(run)
 
 
@@ -106,6 +111,8 @@ async def act(request: Request) -> Response:
             await run.publish(allow_protected=form.allow_protected)
         case "fork":
             return _go_to(await run.fork(form.at, hint=form.text, detach=True, **changes))
+        case "take":
+            return _go_to(await take_attempt(run, form.ref))
         case other:
             raise not_found(f"There is no action `{other}`.")
     return JSONResponse({})

@@ -16,10 +16,11 @@ from orchestra.core.errors import UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.core.text import encodable
 from orchestra.journal.store import Store
-from orchestra.journal.usage import repositories
 from orchestra.repo.repository import Repository
 from orchestra.report.html.jinja import environment
 from orchestra.runs.fleet import Fleet
+from orchestra.tasks.board import Board
+from orchestra.tasks.listing import known_repositories
 from orchestra.web.jobs import EvalJobs
 
 F = TypeVar("F", bound="Form")
@@ -61,6 +62,7 @@ class AppState:
     """The repository that the server was started in."""
     is_stopping: Callable[[], bool]
     fleet: FleetWatch
+    board: Board
     jobs: EvalJobs = field(default_factory=EvalJobs)
 
     def store(self) -> Store:
@@ -68,8 +70,7 @@ class AppState:
 
     def repositories(self) -> list[str]:
         """Return the repository that the server was started in, then those that have runs."""
-        with self.store() as store:
-            return list(dict.fromkeys(filter(None, [self.here, *repositories(store)])))
+        return known_repositories(self.home, self.here)
 
     def repository(self, root: str | None) -> Repository:
         """Open a known repository. Others are refused, so that no link can read a folder or clone a URL."""

@@ -1,6 +1,5 @@
 """A run's page. It loads with the start of the diff and the end of the timeline, and fetches the rest on demand."""
 
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -17,15 +16,16 @@ from orchestra.records.run_secrets import redactor_for
 from orchestra.records.stored_settings import team_of
 from orchestra.report.html.page import LineBudget, RunPage
 from orchestra.runs.limit_remedy import remedy_for
+from orchestra.tasks.run_facts import is_task
+from orchestra.tasks.take_attempt import attempts_of, can_take
 from orchestra.web.app_state import app_state_of, not_found, render
 from orchestra.web.live import changes, stamp_of
-from orchestra.web.side_by_side import Column, Row
 
 T = TypeVar("T")
 LINES_AT_ONCE = 150
 FILES_AT_ONCE = 30
 ENTRIES_AT_ONCE = 100
-_GIT_HEADERS = re.compile(r"^diff --git .*\n(?:(?:new|deleted) file .*\n)?index .*\n(?=--- )", re.M)
+ATTEMPT_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ def show(request: Request) -> Response:
     """Render a run's page."""
     row = _row(request)
     loaded = _load(app_state_of(request).home, row)
-    return _render(request, "live_run.html", row, **vars(loaded), stamp=stamp_of(row))
+    has_task = is_task(vars(loaded.page.run_state.spec))
+    return _render(request, "live_run.html", row, **vars(loaded), is_task=has_task, stamp=stamp_of(row))
 
 
 def follow(request: Request) -> Response:
@@ -94,19 +95,12 @@ def step(request: Request) -> Response:
 def attempts(request: Request) -> Response:
     """Render the run's change beside the other attempts and work that it kept."""
     row, page = _page(request)
-    home, run_state = app_state_of(request).home, page.run_state
-    checkpoints, redact = history_of(run_state, home), redactor_for(home, row.id)
-
-    def column(title: str, commit: str, note: str) -> Column:
-        patch = redact(checkpoints.patch(run_state.spec.base, commit).decode(errors="replace"))
-        return Column(title, _GIT_HEADERS.sub("", patch) or "No changes.", note=note)
-
-    taken = (
-        [column("The run's change", run_state.head, f"{page.standing.sentence}.")] if run_state.head else []
-    )
-    kept = [column(work.ref.rpartition("/")[2], work.commit, work.reason) for work in run_state.kept]
-    compared = Row("Attempts", [*taken, *kept], is_patch=True)
-    return render(request, "attempts.html", url=f"/runs/{row.id}", page=page, row=compared)
+    shown = [
+        {**vars(attempt), "files": page.files_in(attempt.patch)}
+        for attempt in attempts_of(page.run_state, app_state_of(request).home)
+    ]
+    values = {"attempts": shown, "attempt_lines": ATTEMPT_LINES, "can_take": can_take(page.run_state)}
+    return _render(request, "attempts.html", row, page=page, **values)
 
 
 def _render(request: Request, template: str, row: RunRow, **values: object) -> Response:

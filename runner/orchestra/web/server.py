@@ -16,7 +16,8 @@ from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import Store
 from orchestra.report.html.jinja import STATIC
 from orchestra.runs.fleet import fleet_of
-from orchestra.web import actions, builder, history, run_list, run_page, suites
+from orchestra.tasks.board import Board
+from orchestra.web import actions, board, builder, history, run_page, suites, task_page
 from orchestra.web.app_state import AppState, FleetWatch
 from orchestra.web.failures import HANDLERS
 from orchestra.web.guards import Guards
@@ -43,14 +44,14 @@ class WebServer:
         self.address = f"http://{shown}:{port}/?token={token}"
 
         static = Path(__file__).with_name("static")
-        pages = (run_list, run_page, actions, builder, suites, history)
+        pages = (board, task_page, run_page, actions, builder, suites, history)
         routes = [route for module in pages for route in module.ROUTES]
         files = [
             Mount("/shared", StaticFiles(directory=STATIC)),
             Mount("/static", StaticFiles(directory=static)),
         ]
         app = Starlette(routes=[*routes, *files], exception_handlers=HANDLERS, max_body_size=MAX_BODY_BYTES)
-        app.state.orchestra = AppState(home, here, lambda: self._uvicorn.should_exit, fleet)
+        app.state.orchestra = AppState(home, here, lambda: self._uvicorn.should_exit, fleet, Board(home))
         guarded = Guards(app, token, f"orchestra-{port}", also_host=None if self.is_loopback else host)
         self._uvicorn: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(

@@ -44,14 +44,11 @@ class Row:
 
     name: str
     columns: Sequence[Column]
-    is_patch: bool = False
 
     @property
     def texts(self) -> list[Markup]:
         """Each column's text as HTML, with the differences marked."""
-        return marked(
-            [column.text for column in self.columns], r"[^\n]+|\n" if self.is_patch else r"\w+\s*|\W\s*"
-        )
+        return marked([column.text for column in self.columns], r"\w+\s*|\W\s*")
 
     def differs(self, assertion: AssertionResult) -> bool:
         """Return whether another column has the opposite result for this assertion."""

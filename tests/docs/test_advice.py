@@ -113,7 +113,9 @@ def test_every_advised_command_parses():
 
 
 def test_every_advised_flag_exists():
-    known = {name for command in commands() for each in command.params for name in each.opts}
+    known = {
+        name for command in commands() for each in command.params for name in each.opts + each.secondary_opts
+    }
     # Another program's command line is in backquotes, and a command of ours is parsed above.
     outside = [(place, re.sub(r"`[a-z][^`]*`", "", text)) for place, text in messages() if is_prose(text)]
     flags = [(place, flag) for place, text in outside for flag in FLAG.findall(text)]

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from unittest.mock import Mock
 
 import pytest
 
@@ -7,6 +8,7 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
+from orchestra.forges.errors import ForgeError
 from orchestra.publish.destination import destination_of
 from orchestra.publish.task_pull import open_pull_of_issue
 from orchestra.records.trust import is_on_task_branch
@@ -62,6 +64,7 @@ def test_an_issue_has_one_pull_request_from_any_clone_until_it_is_merged(people,
 
     monkeypatch.setenv("ORCHESTRA_HOME", str(tmp_path / "other-home"))
     other = people.clone(tmp_path / "two")
+    monkeypatch.setattr(type(people.forge), "set_status", Mock(side_effect=ForgeError("forbidden", "No")))
     with serving([NOTE, finish("Noted.")]) as fake:
         again = prepared(other, issue=issue, goal="Add a note", pr=True)
         with create(again, orchestra_home()) as ownership:
@@ -70,6 +73,7 @@ def test_an_issue_has_one_pull_request_from_any_clone_until_it_is_merged(people,
     (pull,) = people.pulls()
     story = read_story(pull.body)
     assert "now it adds" in fake.requests[0].task and is_on_task_branch(second.spec)
+    assert second.status == "succeeded" and "Could not set the verdict" in second.warnings[-1]
     assert (story.run_ids, story.commit) == ((first.spec.id, second.spec.id), pull.head_sha)
     assert story.cost_usd == pytest.approx(first.spending.total.cost_usd + second.spending.total.cost_usd)
     assert "## Goal\n\nadd subtracts\n\n## " in pull.body and first.head[:12] in pull.body

@@ -97,6 +97,16 @@ def test_settings_that_come_to_need_trust_hold_the_work_back(watched):
     assert not watched.started and not watched.said(number) and "orchestra trust" in watched.log[-1]
 
 
+def test_what_was_read_and_not_yet_acted_on_survives_a_kill(watched):
+    number = watched.issue("Add a")
+    with watched.watcher() as watcher:
+        [repository] = watcher.repositories
+        repository.read()
+        repository.memory.track(Thread(number)).changed -= 60
+        repository.save()
+    assert watched.once() == {number: "working"}
+
+
 def test_a_second_watcher_on_the_machine_is_refused(watched):
     with watched.watcher(), pytest.raises(UsageError, match="being watched already"):
         watched.once()

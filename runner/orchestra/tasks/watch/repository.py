@@ -78,7 +78,6 @@ class RepositoryWatcher:
             with self._about(tracked):
                 if tracked.tally.claim and not claims.is_under_way(tracked.tally.claim):
                     self._read(tracked)
-                    tracked.read = 0
         return any(self._claimed())
 
     def save(self) -> None:
@@ -166,13 +165,13 @@ class RepositoryWatcher:
         return f"{self._heads.get(pull.branch)} {self._heads.get(pull.base)}"
 
     def _read(self, tracked: Tracked) -> None:
-        began, before = time.time(), tracked.state
+        before = tracked.state
         view = ThreadView.read(self.forge, tracked.thread)
         self._cancel_if_closed(view)
         if view.progress.tally.claim:
             self._dispatcher.claims.settle(view, tracked)
             view = view if view.progress.tally.claim else ThreadView.read(self.forge, tracked.thread)
-        tracked.read, tracked.retry_at, tracked.tally = began, 0, view.progress.combined
+        tracked.read, tracked.retry_at, tracked.tally = view.time, 0, view.progress.combined
         tracked.issue = view.issue.number if view.issue else None
         if view.pull:
             self._note_pull(view.pull, tracked)
@@ -189,7 +188,8 @@ class RepositoryWatcher:
             if before in ("working", "closed"):
                 need = tracked.tally.needs_you
                 tracked.enter("needs_you" if need else "in_review" if tracked.tally.runs else None, need)
-            self._views[key_of(tracked.thread)] = view
+            # It counts as read only once it has been acted on, since the watcher may be killed before that.
+            self._views[key_of(tracked.thread)], tracked.read = view, 0
         if tracked.state != before:
             self._wake_dependants(tracked)
 
@@ -209,7 +209,7 @@ class RepositoryWatcher:
                 tracked.runs, tracked.cost_usd = tuple(story.run_ids), story.cost_usd
 
     def _attend(self, view: ThreadView, tracked: Tracked) -> None:
-        before = tracked.state
+        before, tracked.read = tracked.state, view.time
         if view.pull:
             attend_pull(self._dispatcher, view, tracked)
         else:

@@ -1,6 +1,7 @@
 """Finds, in a thread as it stands now, the events that a webhook would have sent."""
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -31,13 +32,16 @@ class ThreadView:
     pull: PullRequest | None
     comments: Sequence[Comment]
     progress: ProgressComment
+    time: float
+    """When the reading began."""
 
     @classmethod
     def read(cls, forge: Forge, thread: Thread) -> "ThreadView":
+        began = time.time()
         issue = None if thread.is_pull_request else forge.issue(thread.number)
         pull = forge.pull_request(thread.number) if thread.is_pull_request else None
         comments = forge.comments(thread)
-        return cls(forge, thread, issue, pull, comments, ProgressComment(forge, thread, comments))
+        return cls(forge, thread, issue, pull, comments, ProgressComment(forge, thread, comments), began)
 
     @cached_property
     def activity(self) -> list[Activity]:

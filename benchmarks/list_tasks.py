@@ -15,11 +15,18 @@ from pathlib import Path
 
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import ProgressNote
+from orchestra.journal.database import transaction
+from orchestra.journal.store import Store, new_id
 from tests.support.boards import store_run
 from tests.support.repos import git, make_repo
 
-ROUNDS = 5
+ROUNDS = 3
 STEPS = [ProgressNote("x" * 200)] * 50
+COPY_RUN = """INSERT INTO runs (id, repository, goal, status, created, updated, branch)
+SELECT :id, repository, goal, status, created, updated, :branch FROM runs WHERE id = :model"""
+COPY_EVENTS = """INSERT INTO events (run_id, seq, time, elapsed, kind, path, data)
+SELECT :id, seq, time, elapsed, kind, path, replace(replace(data, :old_head, :head), :old_branch, :branch)
+FROM events WHERE run_id = :model"""
 
 
 def fill(home: Path, repository: Path, runs: int) -> None:
@@ -35,8 +42,14 @@ def fill(home: Path, repository: Path, runs: int) -> None:
     listed = git(
         repository, "for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads/orchestra"
     )
-    for head, branch in map(str.split, listed.splitlines()):
-        store_run(OrchestraHome(home), repository, head=head, branch=branch, base=base, more=STEPS)
+    first, *others = map(str.split, listed.splitlines())
+    model = store_run(OrchestraHome(home), repository, head=first[0], branch=first[1], base=base, more=STEPS)
+    # Copying that run in SQL is much quicker than storing each.
+    with Store(OrchestraHome(home)) as store, transaction(store.database):
+        for head, branch in others:
+            values = {"id": new_id(), "model": model, "head": head, "branch": branch}
+            store.database.execute(COPY_RUN, values)
+            store.database.execute(COPY_EVENTS, values | {"old_head": first[0], "old_branch": first[1]})
 
 
 def seconds(home: Path, repository: Path) -> float:

@@ -59,7 +59,7 @@ def test_from_a_goal_to_a_pull_request(page, home, buggy, tmp_path, monkeypatch)
 
 def start_from(page, address):
     page.goto(address)
-    expect(page.get_by_text("No runs yet")).to_be_visible()
+    expect(page.get_by_text("No tasks yet")).to_be_visible()
     assert "token" not in page.url
     page.get_by_role("link", name="New run").click()
     page.get_by_label("Goal").fill("Fix add")

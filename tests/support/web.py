@@ -49,7 +49,7 @@ def running_site(home, repository):
 
 def use_fake_model(home):
     """Runs that the page starts take these from the user's settings."""
-    home.config_file.write_text(f"{{sandbox: host, model: {MODEL}, setup: []}}")
+    home.config_file.write_text(f"{{sandbox: host, model: {MODEL}, setup: [], auto_setup: false}}")
 
 
 def finished(puppet, repository, **options):

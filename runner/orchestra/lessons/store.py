@@ -101,7 +101,7 @@ def push_lessons(destination: Destination) -> None:
 
 def _fetch(destination: Destination) -> str | None:
     """Bring the fetched ref up to date, and return its commit, or None if the remote has no lessons."""
-    repository, remote, login = destination.repository, destination._source(), destination.login
+    repository, remote, login = destination.repository, destination.source(), destination.login
     theirs = repository.remote_refs(remote, LESSONS, login=login).get(LESSONS)
     with locked(repository.git_dir / _LOCK):
         if theirs == repository.refs(FETCHED_LESSONS).get(FETCHED_LESSONS):

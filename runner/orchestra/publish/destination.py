@@ -41,7 +41,7 @@ class Destination:
         """
         refs = {f"refs/heads/{branch}": branch for branch in branches}
         with _refusals("fetch"):
-            listed = self.repository.remote_refs(self._source(), *refs, login=self.login)
+            listed = self.repository.remote_refs(self.source(), *refs, login=self.login)
         tips = {ref: commit for ref, commit in listed.items() if ref in refs}
         self._fetch(tips)
         return {refs[ref]: commit for ref, commit in tips.items()}
@@ -55,7 +55,7 @@ class Destination:
     def heads(self) -> dict[str, str]:
         """Return the commits of all the remote's branches by name, without fetching them."""
         with _refusals("fetch"):
-            listed = self.repository.remote_refs(self._source(), "refs/heads/*", login=self.login)
+            listed = self.repository.remote_refs(self.source(), "refs/heads/*", login=self.login)
         return {ref.removeprefix("refs/heads/"): commit for ref, commit in listed.items()}
 
     def fetch_tips(self, tips: dict[str, str]) -> None:
@@ -64,7 +64,7 @@ class Destination:
     def branches(self, pattern: str) -> list[str]:
         """Return the names of the remote's branches that match a glob."""
         with _refusals("fetch"):
-            listed = self.repository.remote_refs(self._source(), f"refs/heads/{pattern}", login=self.login)
+            listed = self.repository.remote_refs(self.source(), f"refs/heads/{pattern}", login=self.login)
         return [ref.removeprefix("refs/heads/") for ref in listed]
 
     def head_of(self, pull: PullRequest) -> str:
@@ -78,7 +78,7 @@ class Destination:
     def deepen(self, branch: str) -> None:
         """Fetch a branch's whole history, if the clone is shallow."""
         if (self.repository.git_dir / "shallow").exists():
-            source = self._source()
+            source = self.source()
             options = ("--quiet", "--unshallow", "--no-tags", "--refmap=", "--recurse-submodules=no")
             with _refusals("fetch"):
                 git = self.repository.git_for_remote(source, self.login)
@@ -91,9 +91,9 @@ class Destination:
     def _fetch(self, commits: dict[str, str]) -> None:
         if lacking := [ref for ref, commit in commits.items() if not self.repository.find(commit)]:
             with _refusals("fetch"):
-                self.repository.fetch(self._source(), lacking, self.login)
+                self.repository.fetch(self.source(), lacking, self.login)
 
-    def _source(self) -> str:
+    def source(self) -> str:
         """Return the remote or address to read: the one that pushes go to, if it differs from the one for
         fetches.
         """

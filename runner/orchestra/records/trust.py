@@ -105,7 +105,7 @@ def is_on_task_branch(spec: RunSpec) -> bool:
 
 
 def _delivery_risks(spec: RunSpec, protected: Sequence[str]) -> Iterator[Risk]:
-    if not is_on_task_branch(spec):
+    if not has_own_branch(spec):
         yield Risk("branch", json.dumps(spec.branch), "is added to, though it is not this run's own")
     if not set(DEFAULT_PROTECTED) <= set(protected):
         yield Risk("protected", json.dumps(protected), "lets changes to CI workflows or settings be pushed")

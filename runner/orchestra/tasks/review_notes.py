@@ -24,7 +24,9 @@ _LABEL = re.compile(
     re.I,
 )
 _NOTHING = re.compile(r"\W*(?:none|n/?a|no lessons?|nothing)?\W*", re.I)
-_SAVE = "Before you finish, use `save_artifact` to save `replies.md`. Without that tool, use your summary."
+_SAVE = (
+    "Before you finish, save `replies.md` with the tool save_artifact. Without that tool, use your summary."
+)
 _REPLIES = (
     "Give it a line for each comment, such as `Reply 1: …`, saying what you did or why you did not."
     " Each is posted under its comment. Only if a comment corrects something that will come up again, add a"

@@ -14,9 +14,10 @@ from orchestra.core.events import Event
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import RunStarted
+from orchestra.core.spec import RunSpec
 from orchestra.journal.store import Store
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
-from orchestra.records.trust import grant, imported_risks
+from orchestra.records.trust import grant, imported_risks, is_on_task_branch
 from orchestra.report.run_state import RunState
 from orchestra.runs import preflight
 from orchestra.runs.detach import require_detachable
@@ -38,7 +39,7 @@ async def admit(run_id: str, home: OrchestraHome) -> dict[str, Any]:
     with Store(home) as store:
         events = store.events(run_id, kinds=SETTING_KINDS)
     run_state, before = RunState.of(events[:1]), team_of(events)
-    await asyncio.to_thread(_require_trust, run_id, before, home)
+    await asyncio.to_thread(_require_trust, run_state.spec, before, home)
     await asyncio.to_thread(grant, run_id, home)
     team = await asyncio.to_thread(changed, before, {}, home)
     require_detachable(team, Extensions())
@@ -49,10 +50,13 @@ async def admit(run_id: str, home: OrchestraHome) -> dict[str, Any]:
     return _queued_settings(events[-1]) | difference(before, team)
 
 
-def _require_trust(run_id: str, team: Team, home: OrchestraHome) -> None:
+def _require_trust(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
     """Raise `UsageError` if the run's settings allow more than the worker's own do."""
     own = user_settings(home, *_OPERATOR_SETTINGS, "max_budget")
-    refused = [risk for risk in imported_risks(run_id, home)[1] if risk not in risks_of(own)]
+    refused = [risk for risk in imported_risks(spec.id, home)[1] if risk not in risks_of(own)]
+    if is_on_task_branch(spec):
+        # Whoever can send runs to a fleet may continue a task. A record from anywhere else still needs trust.
+        refused = [risk for risk in refused if risk.setting != "branch"]
     if own.max_budget is None:
         # Whoever sent the run chose its budget, and only one that the operator set overrules that.
         refused = [risk for risk in refused if risk.setting != "max_budget"]

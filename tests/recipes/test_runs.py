@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from orchestra.core.environment import Linter
+from orchestra.config.schema import Team
+from orchestra.core.environment import Environment, Linter, Service
+from orchestra.core.errors import UsageError
+from orchestra.core.secrets import Redactor
 from orchestra.environment.detect import detect
+from orchestra.recipes.choose import RecipeChooser
+from orchestra.repo.checkpoints import CheckpointRepo
+from orchestra.repo.repository import Repository
 from orchestra.runs.api import find
+from orchestra.runs.resources import open_trials
 from orchestra.workspace.snapshots import prune
 from tests.recipes.projects import (
     BLIND,
@@ -114,7 +121,7 @@ async def test_the_agent_is_told_why_a_proposal_is_refused_and_never_sees_the_go
     proposals = [
         call("shell", command="ls; echo scratch > calc.py"),
         propose(["ruff check ."]),
-        propose(image="evil/image"),
+        propose(env={"NOT A NAME": "1"}),
         propose(["true"]),
         propose(),
     ]
@@ -122,7 +129,7 @@ async def test_the_agent_is_told_why_a_proposal_is_refused_and_never_sees_the_go
         run_state = await detecting(repo, "Fix add, codeword walrus")
     asked = [request for request in fake.requests if speaker(request) == "auto-setup"]
     assert not any(b"walrus" in request.raw for request in asked)
-    for reason in (b"needs a command that runs", b"need Docker", b"gives the same result"):
+    for reason in (b"needs a command that runs", b"recipe was refused", b"gives the same result"):
         assert reason in asked[-1].raw
     assert run_state.verified and run_state.spec.environment.checks == (MISSED_CHECK,)
     assert len(run_state.warnings) == 1, "only that of the host sandbox"
@@ -131,6 +138,19 @@ async def test_the_agent_is_told_why_a_proposal_is_refused_and_never_sees_the_go
     with team() as fake:
         assert (await detecting(repo)).spec.environment.checks == (MISSED_CHECK,)
     assert len(fake.requests) == 1
+
+
+@pytest.mark.quick
+def test_a_recipe_may_not_use_an_image_that_would_need_trust(buggy, home):
+    repository = Repository.open(buggy, home)
+    checkpoints = CheckpointRepo(repository, home, "trial", repository.resolve())
+    chooser = RecipeChooser(
+        open_trials(checkpoints, "docker", Team(), {}, Redactor(), print, home), Team(), Environment()
+    )
+    assert chooser.vetted(Environment("python:3.10", services=(Service("db", "postgres:16"),))).trusted
+    for recipe in (Environment("stranger/image"), Environment(services=(Service("db", "10.0.0.1:5000/db"),))):
+        with pytest.raises(UsageError, match="Only the user can allow that"):
+            chooser.vetted(recipe)
 
 
 async def test_the_agent_gets_a_fifth_of_the_run_and_a_stop_resumes_it(tmp_path):

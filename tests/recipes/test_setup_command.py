@@ -81,5 +81,5 @@ def test_the_rules_are_not_tried_again_for_the_agent(tmp_path):
     done = orchestra(
         make_repo(tmp_path, BLIND), "setup", "--model", "manual", "--sandbox", "host", stdin=reply
     )
-    assert done.returncode == 3 and "Its test loads a copy" in done.stderr
+    assert done.returncode == 3 and "says:\nIts test loads a copy" in done.stderr
     assert done.stderr.count("Trying a recipe from the rules") == 1

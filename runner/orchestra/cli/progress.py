@@ -14,7 +14,7 @@ from orchestra.core.effects import (
     TaskGiven,
     ToolUsed,
 )
-from orchestra.core.environment import Environment
+from orchestra.core.environment import SETUP_AGENT, Environment
 from orchestra.core.events import Event
 from orchestra.core.notes import CheckProgress, Forked, NetworkRefused, ProgressNote, RunStarted, WarningNote
 from orchestra.core.spec import RunSpec
@@ -137,7 +137,12 @@ def _announce(created: Event) -> None:
 
     spec = RunSpec.of(created)
     say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
-    _say_field("Team", ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents())))
+    _say_field(
+        "Team",
+        SETUP_AGENT
+        if spec.setup_only
+        else ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents())),
+    )
     if spec.environment.stage != "detected" or not spec.sandbox:
         _announce_environment(spec.sandbox, spec.environment)
 

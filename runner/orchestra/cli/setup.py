@@ -92,6 +92,8 @@ def _ask_agent(request: RunRequest, settings: "RunSettings") -> Environment | No
     if not run_state.status.is_finished:
         warn(f"The set-up agent stopped. {run_state.reason}")
         return None
+    if run_state.spec.environment.doubt and run_state.setup_report:
+        say(f"\nThe set-up agent says:\n{run_state.setup_report}", err=True)
     return run_state.spec.environment
 
 
@@ -116,7 +118,7 @@ def _show(recipe: Environment, sections: dict[str, str], saved: str | None, sand
     from orchestra.environment.image import describe_image
 
     if recipe.checks:
-        say(err=True)
+        say("\nThe best one tried:" if recipe.doubt else "", err=True)
         say("".join(sections.values()))
     where = f"in Docker, on {describe_image(recipe)}" if sandbox == "docker" else f"in the {sandbox} sandbox"
     if recipe.doubt:

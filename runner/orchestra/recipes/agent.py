@@ -35,6 +35,7 @@ MAX_STEPS = 40
 RUN_SHARE = 1 / 5
 """How much of a run's budget and steps it may use."""
 _TOOLS = ("shell", "read_file", "search", "list_files")
+_NEED_DOCKER = ("packages", "image", "services")
 _SHOWN_TRIALS = 3
 _ORIGIN = "proposed by the set-up agent"
 
@@ -136,10 +137,25 @@ class SetupAgent:
         model = services.models.for_agent(choice_of(self._agent), [self._cap])
         output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
         tools = await toolbox.tools(SETUP_AGENT, _TOOLS, output_limit)
-        controls = [FinalTool(propose_environment), FINISH]
+        propose = FinalTool(propose_environment)
+        if self._chooser.trials.sandbox != "docker":
+            schema = propose.spec.parameters
+            usable = {name: value for name, value in schema["properties"].items() if name not in _NEED_DOCKER}
+            description = (
+                propose.spec.description.partition("`packages`")[0] + "`env` is set for every command."
+            )
+            propose.spec = replace(
+                propose.spec, description=description, parameters={**schema, "properties": usable}
+            )
+        controls = [propose, FINISH]
 
         async def start() -> AgentStarted:
-            system = prompt("set_up", identity=f"`{SETUP_AGENT}`", steps=str(self._agent.max_steps))
+            system = prompt(
+                "set_up",
+                identity=f"`{SETUP_AGENT}`",
+                steps=str(self._agent.max_steps),
+                proposals=str(MAX_PROPOSALS),
+            )
             return AgentStarted(system, (*(tool.spec for tool in tools), *(tool.spec for tool in controls)))
 
         started = await scope.effect("start", start)
@@ -217,5 +233,10 @@ def _task(failed: Sequence[Trial], sandbox: str) -> str:
         if sandbox == "docker"
         else f"`{sandbox}`, not Docker"
     )
-    tried = "\n\n---\n\n".join(map(describe, failed[:_SHOWN_TRIALS]))
+    distinct = [
+        trial
+        for index, trial in enumerate(failed)
+        if trial.log not in (other.log for other in failed[:index])
+    ]
+    tried = "\n\n---\n\n".join(map(describe, distinct[:_SHOWN_TRIALS]))
     return prompt("set_up_task", sandbox=where, tried=tried)

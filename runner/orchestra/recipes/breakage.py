@@ -26,6 +26,10 @@ from orchestra.recipes.trial import Trials
 BROKEN = b"<?php )( broken on purpose, to see that the checks notice\n"
 _FILES_PER_CHECK = 3
 _SAMPLED_TESTS = 30
+# Languages that no rule knows, and that the set-up agent may still find a recipe for.
+_OTHER_CODE = re.compile(
+    r"\.(?:lua|p[lm]|hs|ml|zig|jl|[rR]|erl|cljs?|nim|tcl|el|lisp|scm|cr|d|f90|awk|ps1|vim)$"
+)
 _ENTRY_POINTS = ("__init__", "lib", "index", "mod")
 
 
@@ -99,7 +103,9 @@ def files_to_break(files: FileTree, commands: Collection[str]) -> dict[str, list
 
 def is_code(path: str) -> bool:
     """Return whether the file is in a programming language."""
-    return bool(language(path)) or any(re.fullmatch(known.sources, path) for known in LANGUAGES)
+    return bool(language(path) or _OTHER_CODE.search(path)) or any(
+        re.fullmatch(known.sources, path) for known in LANGUAGES
+    )
 
 
 def _most_used(project: Project, code: Sequence[str]) -> list[str]:

@@ -117,7 +117,8 @@ class RecipeChooser:
         elif not trial.problem:
             trial = replace(trial, recipe=replace(trial.recipe, stage="tried"))
         if trial.problem and recipe.checks:
-            self._say(f"That recipe does not prove itself. {trial.problem}")
+            last_line = "" if trial.setup_worked else trial.log.strip().rpartition("\n")[2]
+            self._say(f"That recipe does not prove itself. {trial.problem} {last_line}")
         self.tried.append(trial)
         return trial
 
@@ -170,10 +171,15 @@ class RecipeChooser:
 
 
 def _fails_alike(recipe: Environment, trial: Trial) -> bool:
-    """Return whether the recipe starts with the very steps on which an earlier one's setup failed."""
-    if trial.setup_worked or not trial.failing:
-        return False
+    """Return whether the recipe has the image, or starts with the very steps, that an earlier one failed on."""
     other = trial.recipe
+    if not trial.started:
+        return all(
+            getattr(recipe, name) == getattr(other, name)
+            for name in ("image", "programs", "packages", "services")
+        )
+    if trial.setup_worked:
+        return False
     steps = other.setup[: other.setup.index(trial.failing[0]) + 1]
     same = all(
         getattr(recipe, name) == getattr(other, name) for name in ("image", "packages", "env", "services")

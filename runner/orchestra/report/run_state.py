@@ -16,7 +16,7 @@ from orchestra.core.effects import (
     TaskEnded,
     Verified,
 )
-from orchestra.core.environment import Environment
+from orchestra.core.environment import SETUP_AGENT, Environment
 from orchestra.core.events import Event
 from orchestra.core.notes import (
     ArtifactWritten,
@@ -51,6 +51,8 @@ class RunState:
     """The team's latest answer."""
     explanation: str = ""
     """The team's summary of the change, which a later answer to a mere question does not replace."""
+    setup_report: str = ""
+    """How the set-up agent ended, if one was started."""
     title: str | None = None
     plan: str = ""
     proof: Proof | None = None
@@ -148,6 +150,8 @@ class RunState:
             case TaskEnded() as ended if not event.path:
                 self.summary, self.title = ended.text, ended.title or self.title
                 self.outcome, self.test_changes = ended.outcome, ended.test_changes or self.test_changes
+            case TaskEnded(text=text) if event.agent == SETUP_AGENT:
+                self.setup_report = text
             case Announced(text=text, warning=True):
                 self.warnings.append(text)
             case Kept() as kept:

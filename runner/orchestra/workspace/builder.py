@@ -218,8 +218,12 @@ class Builder:
     ) -> dict[str, str]:
         """Run the commands, and return the errors of those in `may_fail`. Any other raises `SetupFailed`."""
         failures = {}
+        for_linters = {command for linter in self.template.environment.linters for command in linter.setup}
         for command in setup:
             shown = one_line(self.redact(command), 200)
+            if command in for_linters and command in may_fail and failures.keys() - for_linters:
+                failures[command] = f"`{shown}` was skipped, since the project's own setup failed."
+                continue
             try:
                 with self._announcing(f"Setting up: {shown}"):
                     await self._step(live, command, shown)

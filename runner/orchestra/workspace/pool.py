@@ -110,6 +110,7 @@ class SandboxWorkspaces:
 
     async def _prepare(self, environment: Environment) -> Builder:
         template = SandboxTemplate(self._checkpoints, environment, self._home, self._note_from_any_thread())
+        template.is_wanted = lambda: not self._closed
         host, _ = await asyncio.gather(
             asyncio.to_thread(host_network), asyncio.to_thread(template.prepare, self._kind)
         )

@@ -1,10 +1,12 @@
 """What all of a run's sandboxes are made from, worked out once. Everything here blocks."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from orchestra.core.environment import Environment
+from orchestra.core.errors import RunFailed
 from orchestra.core.events import Note
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import ProgressNote, WarningNote
@@ -33,6 +35,8 @@ class SandboxTemplate:
     uses_lfs: bool = False
     uses_other_filters: bool = False
     has_submodules: bool = False
+    is_wanted: Callable[[], bool] = lambda: True
+    """Once this is false, an image's build is given up at its next line of progress."""
 
     def prepare(self, kind: str) -> None:
         """Fill in the fields from the base commit, and build the image if `kind` is `docker`."""
@@ -48,7 +52,7 @@ class SandboxTemplate:
         from orchestra.environment.image import prepare_image
 
         environment = self.environment
-        self.image = prepare_image(environment, self._files, self.progress)
+        self.image = prepare_image(environment, self._files, self._report_build)
         if environment.setup or len(entries) > FILES_WORTH_A_SNAPSHOT:
             dependencies = {
                 path: entries[path].id for path in environment.dependency_files if path in entries
@@ -64,6 +68,11 @@ class SandboxTemplate:
                 absent,
             ]
             self.snapshots = Snapshots(self.home, self.checkpoints, inputs)
+
+    def _report_build(self, text: str) -> None:
+        if not self.is_wanted():
+            raise RunFailed("The image is no longer needed.")
+        self.progress(text)
 
     def progress(self, text: str) -> None:
         self.note(ProgressNote(text))

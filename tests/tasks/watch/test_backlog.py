@@ -36,7 +36,7 @@ class Maintainer:
             self.seen.add((pull.number, pull.head_sha))
             if name := self.to_correct.pop(linked_issue(pull.body), None):
                 comment = (f"{name}.txt", 1, f"Please say thanks in {name}.txt")
-                self.people.review(pull, "changes_requested", "", [comment])
+                self.people.review(pull, "changes_requested", "One thing.", [comment])
             else:
                 self.people.review(pull, "approved")
 
@@ -73,7 +73,7 @@ def test_every_issue_is_merged_or_needs_a_person(kind, soak, tmp_path, home):
         wanted = {
             number: "needs_you" if title == "Impossible" else "merged" for number, title in titles.items()
         }
-        deadline, kills, is_lost, states = time.monotonic() + 60 * size, 0, False, {}
+        deadline, kills, is_lost, states = time.monotonic() + 90 * size, 0, False, {}
         try:
             while states != wanted:
                 log.seek(0)

@@ -37,7 +37,12 @@ def dry_run_push(spec: RunSpec, team: Team, repository: Repository) -> RemoteSta
     """
     destination = destination_of(repository, team)
     try:
-        destination.push(spec.base, spec.branch, dry_run=True)
+        try:
+            destination.push(spec.base, spec.branch, dry_run=True)
+        except ForgeError as error:
+            # The branch that a run continues is ahead of its base, and only someone who may push is told so.
+            if error.reason != "branch_moved":
+                raise
         # Git may have got in with a key, which says nothing of the token.
         default = destination.forge.default_branch() if destination.forge else None
         return fetch_remote_state(destination, spec.branch, spec.base_branch or default)[0]

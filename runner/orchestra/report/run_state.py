@@ -122,6 +122,8 @@ class RunState:
             self.spec = replace(self.spec, environment=environment)
         if event.path or isinstance(event.payload, Heard):
             self.earned = None
+        if isinstance(event.payload, TaskEnded) and event.agent == SETUP_AGENT:
+            self.setup_report = event.payload.text
         self._add_note(event)
         self._add_effect(event)
 
@@ -150,8 +152,6 @@ class RunState:
             case TaskEnded() as ended if not event.path:
                 self.summary, self.title = ended.text, ended.title or self.title
                 self.outcome, self.test_changes = ended.outcome, ended.test_changes or self.test_changes
-            case TaskEnded(text=text) if event.agent == SETUP_AGENT:
-                self.setup_report = text
             case Announced(text=text, warning=True):
                 self.warnings.append(text)
             case Kept() as kept:

@@ -81,7 +81,8 @@ def prepare_for_workers(request: RunRequest, home: OrchestraHome) -> Prepared:
     """Resolve a request's settings for a fleet. The workers check their own keys, accounts and sandbox."""
     prepared = _resolve(request, Extensions(), home)
     # Workers get the base through the remote, with or without a pull request.
-    prepared = _check_publishing(prepared, request, home, ask_remote=False)
+    # A watcher never moves the tracking refs, so it has to ask what the remote has.
+    prepared = _check_publishing(prepared, request, home, ask_remote=request.team_from is not None)
     own = user_settings(home).accounts
     accounts = tuple(account for account in prepared.team.accounts if account not in own)
     team = prepared.team.model_copy(update={"accounts": accounts})

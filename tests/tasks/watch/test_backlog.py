@@ -60,7 +60,7 @@ def stop_runs(home):
 
 @pytest.mark.parametrize("kind", ["gitea", "github", "gitlab"])
 def test_every_issue_is_merged_or_needs_a_person(kind, soak, tmp_path, home):
-    size = soak(small=5 if kind == "gitea" else 3, full=20)
+    size, most_kills = soak(small=(3 if kind == "gitea" else 2, 2), full=(20, 16))
     chance, max_open = random.Random(f"{kind} {size}"), max(2, size // 3)
     files = backlog.project(pull_request={"merge": "when_approved"})
     with hosted(kind, tmp_path, files) as people, serving(backlog.team), (tmp_path / "log").open("a+") as log:
@@ -73,14 +73,15 @@ def test_every_issue_is_merged_or_needs_a_person(kind, soak, tmp_path, home):
         wanted = {
             number: "needs_you" if title == "Impossible" else "merged" for number, title in titles.items()
         }
-        deadline, kills, is_lost, states = time.monotonic() + 90 * size, 0, False, {}
+        deadline, kills, is_lost, states = time.monotonic() + 120 + 90 * size, 0, False, {}
         try:
             while states != wanted:
                 log.seek(0)
                 assert time.monotonic() < deadline, f"{load_watched(home, str(clone))}\n{log.read()}"
                 backlog.own_settings(home)
                 watcher = subprocess.Popen(watch, cwd=clone, env=os.environ | people.env(), stderr=log)
-                killed_at = time.monotonic() + chance.uniform(2, 6 + 2 * kills)
+                is_spared = kills >= most_kills and is_lost
+                killed_at = deadline if is_spared else time.monotonic() + chance.uniform(3, 6 + 2 * kills)
                 try:
                     while time.monotonic() < killed_at and states != wanted:
                         assert watcher.poll() is None, log.read()

@@ -76,6 +76,18 @@ def test_the_doctor_fails_where_nothing_can_be_verified_until_a_person_has_playe
 
 
 @pytest.mark.slow
+def test_a_script_that_exits_with_0_when_its_tests_fail_is_refused(tmp_path):
+    test = '. ./double || exit 1\n[ "$(double 4)" = 8 ] || { echo "[fail] double"; exit "$1"; }\n'
+    repo = make_repo(tmp_path, {"double": "#!/bin/sh\ndouble() { echo $(($1 * 2)); }\n", "run_test.sh": test})
+    proposals = (json.dumps({"setup": [], "checks": [f"sh run_test.sh {code}"]}) for code in (0, 1))
+    replies = "".join(f"@propose_environment {proposal}\n.\n" for proposal in proposals)
+    done = orchestra(repo, "setup", "--model", "manual", "--sandbox", "host", stdin=replies)
+    assert (
+        "exits with 0 even when" in done.stderr and "sh run_test.sh 1" in done.stdout and done.returncode == 0
+    )
+
+
+@pytest.mark.slow
 def test_the_rules_are_not_tried_again_for_the_agent(tmp_path):
     reply = '@finish {"summary": "Its test loads a copy.", "outcome": "blocked"}\n.\n'
     done = orchestra(

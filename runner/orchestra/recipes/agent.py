@@ -112,7 +112,14 @@ class SetupAgent:
         for _ in range(MAX_PROPOSALS):
             outcome = await loop.turn(message)
             if outcome.signal == "propose_environment":
-                recipe, message = await self._judge(outcome.details, failed[0])
+                # What it has installed to try things is what its recipe needs.
+                packages = [*workspaces.packages, *outcome.details.get("packages", ())]
+                in_docker = (
+                    {"packages": list(dict.fromkeys(packages))}
+                    if self._chooser.trials.sandbox == "docker"
+                    else {}
+                )
+                recipe, message = await self._judge(outcome.details | in_docker, failed[0])
                 if recipe:
                     return recipe, "Its recipe proves itself."
             elif outcome.outcome in ("blocked", "partial"):

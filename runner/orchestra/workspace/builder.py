@@ -217,7 +217,7 @@ class Builder:
         self, live: LiveSandbox, setup: Sequence[str], may_fail: Collection[str]
     ) -> dict[str, str]:
         """Run the commands, and return the errors of those in `may_fail`. Any other raises `SetupFailed`."""
-        failures = {}
+        failures: dict[str, str] = {}
         for_linters = {command for linter in self.template.environment.linters for command in linter.setup}
         for command in setup:
             shown = one_line(self.redact(command), 200)

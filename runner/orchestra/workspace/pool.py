@@ -69,6 +69,10 @@ class SandboxWorkspaces:
         is_ready = task and task.done() and not task.cancelled() and not task.exception()
         return task.result().setup_failures if task and is_ready else {}
 
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return self._environment.packages
+
     def use(self, environment: Environment) -> None:
         """Make the sandboxes that start from now on by this environment."""
         if environment != self._environment:

@@ -67,7 +67,7 @@ def _problems(environment: Environment, files: FileTree) -> list[Problem]:
         for name in environment.packages
         if not _PACKAGE_NAME.fullmatch(name)
     ]
-    source = f"({environment.reasons['image']})"
+    source = f"({environment.reasons.get('image', 'detected')})"
     if dockerfile := environment.dockerfile:
         if files.read(posixpath.normpath(dockerfile)) is None:
             cause = f"The Dockerfile {dockerfile!r} {source} is not in the repository."

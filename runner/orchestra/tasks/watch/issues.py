@@ -21,6 +21,7 @@ from orchestra.tasks.watch.requests import (
     text_digest,
     written_requests,
 )
+from orchestra.tasks.watch.tasks import watched_tasks
 from orchestra.tasks.watched import TaskState
 from orchestra.tasks.work import Work, work_for
 
@@ -114,7 +115,7 @@ def _parent(dispatcher: Dispatcher, issue: Issue, tracked: Tracked) -> PullReque
         return None
     pull = open_pull_of_issue(forge, numbers[0]) if len(numbers) == 1 else None
     is_troubled = any(
-        other.issue == numbers[0] and other.state == "needs_you" for other in memory.threads.values()
+        task.issue == numbers[0] and task.state == "needs_you" for task in watched_tasks(memory)
     )
     if pull and not is_troubled:
         return pull

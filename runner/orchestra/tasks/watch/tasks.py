@@ -20,9 +20,11 @@ def watched_tasks(memory: Memory) -> Iterator[WatchedTask]:
 def _task(issue: Tracked | None, pull: Tracked | None) -> WatchedTask:
     # An issue has more to say than its pull request only while it has work of its own in hand.
     is_busy = issue is not None and issue.state in ("queued", "blocked", "working")
-    is_stuck = (
-        issue is not None and pull is not None and (issue.state, pull.state) == ("needs_you", "in_review")
-    )
+    is_later = issue is not None and pull is not None and issue.tally.began >= pull.tally.began
+    is_stuck = is_later and [tracked.state for tracked in (issue, pull) if tracked] == [
+        "needs_you",
+        "in_review",
+    ]
     leading = issue if is_busy or is_stuck or pull is None else pull
     named = issue or pull
     assert leading and leading.state and named

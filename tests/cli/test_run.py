@@ -16,7 +16,7 @@ from tests.support.runs import CHECK, FINISH, FIX, MODEL, command, orchestra, ru
 
 pytestmark = pytest.mark.slow
 
-ON_HOST = ["--sandbox", "host", "--model", MODEL]
+ON_HOST = ["--sandbox", "host", "--no-auto-setup", "--model", MODEL]
 
 
 @pytest.fixture

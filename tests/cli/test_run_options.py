@@ -40,7 +40,7 @@ from orchestra.web.app_state import fill
 
 async def dialog_fields():
     async with App().run_test() as pilot:
-        await pilot.app.push_screen(dialog := new_run(".", [], print))
+        await pilot.app.push_screen(dialog := new_run(".", [], [], print))
         return [widget.id for widget in dialog.query("Input, Checkbox")]
 
 flags = run.make_context("run", ["--toy-size", "3", "--toy-hidden"]).params

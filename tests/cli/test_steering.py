@@ -15,7 +15,7 @@ from tests.support.runs import CHECK, FINISH, FIX, MODEL, by_agent, command, orc
 
 pytestmark = pytest.mark.slow
 
-ON_HOST = ["--sandbox", "host", "--model", MODEL]
+ON_HOST = ["--sandbox", "host", "--no-auto-setup", "--model", MODEL]
 PLAN = call("update_plan", steps=["Use a plus"])
 
 

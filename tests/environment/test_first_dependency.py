@@ -32,7 +32,7 @@ async def project(tmp_path, home):
 
     def open_project(files, kind, network="setup", env=None):
         environment = resolve(
-            Tree(files), image=base_image() if kind == "docker" else None, env=env, trusted=True
+            Tree(files), image=base_image() if kind == "docker" else None, env=env or {}, trusted=True
         )
         repo = make_repo(tmp_path / "repo", files)
         opened.append(Project(repo, home, kind=kind, pool={"network": network}, **vars(environment)))

@@ -143,7 +143,17 @@ def test_the_command_takes_models_with_commas_or_repeated(buggy):
     models = ["--model", f"{MODELS[0]}, {MODELS[1]}", "--model", MODELS[0]]
     with serving(by_model(LARGE, SMALL)):
         done = orchestra(
-            buggy, "run", "--goal", "Fix", "--sandbox", "host", "--attempts", 4, *models, "--json"
+            buggy,
+            "run",
+            "--goal",
+            "Fix",
+            "--sandbox",
+            "host",
+            "--no-auto-setup",
+            "--attempts",
+            4,
+            *models,
+            "--json",
         )
     result = json.loads(done.stdout)
     assert (done.returncode, result["summary"], len(result["kept"])) == (0, "Small", 3)

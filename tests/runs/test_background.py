@@ -18,7 +18,9 @@ pytestmark = pytest.mark.slow
 
 
 def detach(repo, goal="Fix add", **settings):
-    return orchestra.start(goal, repo=repo, detach=True, sandbox="host", model=MODEL, setup=[], **settings)
+    return orchestra.start(
+        goal, repo=repo, detach=True, sandbox="host", model=MODEL, setup=[], auto_setup=False, **settings
+    )
 
 
 def process_of(run):

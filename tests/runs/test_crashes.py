@@ -62,7 +62,7 @@ def test_a_full_disk_stops_a_run_resumably(buggy, tmp_path, home):
     filled = tmp_path / "filled"
     fill = f"echo once >> log.txt; mkdir {filled} && head -c 9000000 /dev/zero > {home}/filler"
     script = f"""{mount} || exit
-        "$0" run --goal "Fix add" --sandbox host --model {MODEL} >&2; echo $?
+        "$0" run --goal "Fix add" --sandbox host --no-auto-setup --model {MODEL} >&2; echo $?
         rm "$ORCHESTRA_HOME/filler"; "$0" resume --json"""
     with serving(by_agent(lead=[FIX, call("shell", command=fill), FINISH])) as fake:
         done = subprocess.run(

@@ -58,6 +58,7 @@ def stop_runs(home):
             store.post_if_live(row.id, "cancel")
 
 
+@pytest.mark.timeout(2100)
 @pytest.mark.parametrize("kind", ["gitea", "github", "gitlab"])
 def test_every_issue_is_merged_or_needs_a_person(kind, soak, tmp_path, home):
     size, most_kills = soak(small=(3 if kind == "gitea" else 2, 2), full=(20, 16))

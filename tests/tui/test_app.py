@@ -199,6 +199,35 @@ async def test_a_tasks_runs_are_reached_and_its_pull_request_is_merged(home, tmp
         assert people.pulls()[0].merged
 
 
+async def test_a_run_starts_from_a_picked_issue(home, tmp_path, monkeypatch, detached):
+    home.config_file.write_text(f"sandbox: host\nmodel: {MODEL}\nsetup: []\nchecks: [{CHECK}]\n")
+    with hosted("github", tmp_path, BUGGY) as people, serving([runs.FIX, runs.FINISH]):
+        for name, value in people.env().items():
+            monkeypatch.setenv(name, value)
+        people.open_issue("Add subtracts")
+        async with terminal(people.clone(tmp_path / "clone")) as screen:
+            await screen.until("No tasks yet")
+            await screen.submit("i")
+            await screen.until("Add subtracts", "In review · #1", "the checks pass")
+
+
+async def test_another_attempt_is_taken_and_checked(buggy, detached):
+    sums = iter(["a + b", "a * b"])
+
+    def reply(asked):
+        if asked.step or "one attempt at this goal" in str(asked.messages):
+            return runs.FINISH
+        return call("edit_file", path="calc.py", old="a - b", new=next(sums))
+
+    with serving(reply):
+        first = await runs.run(buggy, attempts=2, checks=[CHECK], max_repairs=0, auto_review=False)
+        async with terminal(buggy) as screen:
+            await screen.until("k Take attempt")
+            await screen.submit("k")
+            await screen.until("run 2 of 2", f"✗ {CHECK}")
+    assert "a * b" in git(buggy, "show", f"{first.branch}:calc.py")
+
+
 MARKUP = "[@click=app.quit]x[/] [link='https://example.com']y[/link] [/unopened]"
 ESCAPES = "\x1b]52;c;cHduZWQ=\x07\x1b[2J\x9b31m\u202e"
 

@@ -12,6 +12,7 @@ from orchestra.config.schema import Agent, Group
 from orchestra.core.codec import to_data
 from orchestra.core.effects import Announced, Checked, Checkpointed, Remembered, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, Suspension
+from orchestra.core.media import Media
 from orchestra.core.proof import Proof
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
@@ -55,6 +56,8 @@ class Context:
     """What a topology keeps from one task to the next, such as its supervisor's conversation."""
     controls: tuple[ControlTool, ...] = ()
     """The tools that the enclosing topologies add to agents here, such as `exit_loop`."""
+    media: tuple[Media, ...] = ()
+    """What each agent here is shown with its first task, besides the run's attachments."""
 
     def seat(
         self, member: Member, *, controls: Sequence[ControlTool] = (), may_fail: bool = False

@@ -12,7 +12,7 @@ from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import ToolError
 from orchestra.core.messages import ToolCall, ToolResult
 from orchestra.core.text import clip, encodable, suggest
-from orchestra.core.tool import Tool, needs_approval
+from orchestra.core.tool import Tool, ToolOutput, needs_approval
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
 
@@ -79,7 +79,7 @@ class ToolExecutor:
         self._guides_seen.update(used.guides)
         return used.result
 
-    async def _call(self, tool: Tool | None, call: ToolCall) -> str | ToolError:
+    async def _call(self, tool: Tool | None, call: ToolCall) -> str | ToolOutput | ToolError:
         if tool is None:
             return ToolError(
                 f"You have no tool `{call.name}`. {suggest(call.name, self._tools | self._controls)}"
@@ -97,12 +97,15 @@ class ToolExecutor:
 
         return (await self._scope.effect("tool", answer, inputs=call)).result
 
-    def _result(self, call: ToolCall, answer: str | ToolError, extra: str = "") -> ToolResult:
+    def _result(self, call: ToolCall, answer: str | ToolOutput | ToolError, extra: str = "") -> ToolResult:
+        output = answer if isinstance(answer, ToolOutput) else ToolOutput(str(answer))
         # Most tools shorten their own output and say how to see the rest. This limits those that do not.
-        text = clip(self._services.redact(str(answer)), self._output_limit + 1000) + self._services.redact(
+        text = clip(self._services.redact(output.text), self._output_limit + 1000) + self._services.redact(
             extra
         )
-        return ToolResult(call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError))
+        return ToolResult(
+            call.id, call.name, encodable(text) or "[No output]", isinstance(answer, ToolError), output.media
+        )
 
     def _new_guides(self, call: ToolCall) -> dict[str, str]:
         """Return the guidance files and lessons, by name, that apply to a call and are new to the agent."""

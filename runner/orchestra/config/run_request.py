@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestra.core.media import Attachment
 from orchestra.core.spec import EarlierWork, Start
 
 
@@ -24,6 +25,8 @@ class RunRequest:
     """Run settings, which override those in files, as flags do."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables for the sandbox. Unlike those in `settings`, their values stay out of the run's record."""
+    attach: Sequence[str | Path | Attachment] = ()
+    """Pictures, documents and other files for the team. They stay out of the change."""
     attempts: int | None = None
     """How many times to try the goal in parallel. By default, once for each of `models`."""
     models: Sequence[str] = ()

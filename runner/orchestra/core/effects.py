@@ -6,6 +6,7 @@ from typing import Any
 from orchestra.core.environment import Environment
 from orchestra.core.messages import Reply, ToolResult
 from orchestra.core.payload import Payload
+from orchestra.core.preview import Comparison
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.tool import ToolSpec
 
@@ -120,6 +121,16 @@ class Verified(Effect, kind="verified"):
     """The runner ran the checks on the team's result."""
 
     proof: Proof
+
+
+@dataclass(frozen=True)
+class Previewed(Effect, kind="previewed"):
+    """The runner played the same steps in the app on the base and on `commit`."""
+
+    commit: str
+    comparisons: tuple[Comparison, ...]
+    problem: str = ""
+    """Why there are no pictures at all, such as an app that did not start."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ EventPayload = (
     | effects.Merged
     | effects.ModelCalled
     | effects.Posted
+    | effects.Previewed
     | effects.Published
     | effects.Remembered
     | effects.TaskEnded
@@ -34,6 +35,7 @@ EventPayload = (
     | effects.Verified
     | notes.ArtifactWritten
     | notes.Charged
+    | notes.FileStored
     | notes.FilesLeftOut
     | notes.Forked
     | notes.HostsUsed

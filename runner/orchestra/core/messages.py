@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from orchestra.core.media import Media
+
 MAX_MESSAGE_LENGTH = 200_000
 """The most characters that a person can send to a run at once."""
 
@@ -48,6 +50,7 @@ class UserMessage:
     """Text that is sent to the model: a task, a person's message or a notice from the runner."""
 
     text: str
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class ToolResult:
     name: str
     text: str
     is_error: bool = False
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True)

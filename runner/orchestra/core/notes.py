@@ -137,6 +137,13 @@ class ArtifactWritten(Payload, kind="artifact"):
 
 
 @dataclass(frozen=True)
+class FileStored(Payload, kind="file_stored"):
+    """A picture or other file was stored as `commit`, which the run's record and forks must therefore keep."""
+
+    commit: str
+
+
+@dataclass(frozen=True)
 class McpToolsListed(Payload, kind="mcp_tools"):
     """The tools that an MCP server offered, so that a resumed run offers the same ones."""
 

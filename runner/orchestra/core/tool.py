@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+from orchestra.core.media import Media
 from orchestra.core.workspace import Workspace
 
 
@@ -17,6 +18,14 @@ class ToolSpec:
     """A JSON Schema whose root is an object."""
 
 
+@dataclass(frozen=True)
+class ToolOutput:
+    """A tool's text, with pictures or documents for the model to see."""
+
+    text: str
+    media: tuple[Media, ...] = ()
+
+
 class Tool(Protocol):
     """Something that an agent can call."""
 
@@ -27,7 +36,7 @@ class Tool(Protocol):
     def writes(self) -> bool:
         """Whether a call can change the workspace's files, and so needs a checkpoint."""
 
-    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str | ToolOutput:
         """Run the tool and return its output. Raise `ToolError` with whatever the model should correct."""
 
 

@@ -17,7 +17,7 @@ from orchestra.core.effects import (
     Verified,
 )
 from orchestra.core.events import Event
-from orchestra.core.notes import Publishing
+from orchestra.core.notes import FileStored, Publishing
 from orchestra.core.spec import RunSpec
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import lines
@@ -73,6 +73,7 @@ def _named_commits(event: Event) -> Iterator[str | None]:
         case (
             Checkpointed()
             | Committed()
+            | FileStored()
             | Kept()
             | Landed()
             | Merged()

@@ -234,6 +234,17 @@ class CheckpointRepo:
         """Return a tree of just these files, for `commit`."""
         return self._edited_tree(None, self._stored(files))
 
+    def keep_bytes(self, data: bytes) -> str:
+        """Return a commit that holds only `data`. Its id depends on nothing else."""
+        blob = self.git("hash-object", "-w", "--stdin", stdin=data).text
+        tree = self.git("mktree", stdin=lines(f"100644 blob {blob}\tdata")).text
+        undated = self.git.with_env(GIT_AUTHOR_DATE="@0 +0000", GIT_COMMITTER_DATE="@0 +0000")
+        return undated("commit-tree", "-m", "Keep a file", tree).text
+
+    def kept_bytes(self, commit: str) -> bytes:
+        """Return the data in a commit that `keep_bytes` made."""
+        return self.git("cat-file", "blob", "--end-of-options", f"{commit}:data").data
+
     def _stored(self, files: Mapping[str, bytes]) -> dict[str, TreeEntry]:
         blobs = {path: self.git("hash-object", "-w", "--stdin", stdin=data) for path, data in files.items()}
         return {path: TreeEntry("100644", blob.text) for path, blob in blobs.items()}

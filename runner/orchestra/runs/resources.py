@@ -17,6 +17,7 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.journal.journal import Journal
+from orchestra.journal.media import MediaStore
 from orchestra.models.choice import Spend
 from orchestra.models.pool import ModelPool
 from orchestra.proof.review.choose_model import ReviewerChoice
@@ -107,6 +108,7 @@ def open_toolbox(
         index = Index(embedder(team.documents.embedding_model, home), store, redact, journal.note)
     return Toolbox(
         journal=journal,
+        media=MediaStore(checkpoints, journal.note),
         redact=redact,
         checks=spec.environment.checks,
         check_timeout=team.check_timeout,

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from orchestra.core.secrets import Redactor
     from orchestra.core.spec import Skill
     from orchestra.journal.journal import Journal
+    from orchestra.journal.media import MediaStore
     from orchestra.tools.documents import Documents, Index
 
 
@@ -18,6 +19,7 @@ class ToolResources:
     """The parts of a run that all its tools share."""
 
     journal: "Journal"
+    media: "MediaStore"
     redact: "Redactor"
     checks: Sequence[str]
     check_timeout: float

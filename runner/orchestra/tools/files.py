@@ -1,50 +1,21 @@
-"""The tools that read, write and edit files."""
+"""The tools that write and edit files."""
 
 import re
-from typing import Annotated
-
-from pydantic import Field
 
 from orchestra.core.errors import ToolError
 from orchestra.core.text import count
 from orchestra.core.workspace import Workspace
-from orchestra.tools import artifacts
 from orchestra.tools.context import ToolContext
 from orchestra.tools.edits import (
-    BYTE_ORDER_MARK,
     decode,
     encode,
     in_style_of,
-    is_utf8,
     replace_once,
-    require_text,
 )
-from orchestra.tools.search import require_path
+from orchestra.tools.reading import lines_of, read_text
 
-ARTIFACT_PREFIX = "artifact:"
-MAX_LINE_LENGTH = 2_000
 _CONTEXT_LINES = 2
-_NOT_UTF8 = "[The file is not valid UTF-8. Each \ufffd stands for a byte in another encoding.]"
 _FOR_A_SHELL = re.compile(r"(~|\$\{?[A-Z_]+\}?)/")
-
-
-async def read_file(
-    context: ToolContext,
-    workspace: Workspace,
-    path: str,
-    offset: Annotated[int, Field(ge=0)] = 1,
-    limit: Annotated[int, Field(ge=1)] = 2000,
-) -> str:
-    """Read a text file with line numbers: `limit` lines from line `offset`. The path `artifact:NAME` reads
-    one of the team's artifacts.
-    """
-    if path.startswith(ARTIFACT_PREFIX):
-        text = artifacts.read(context.run.journal, path.removeprefix(ARTIFACT_PREFIX))
-    else:
-        text = await _read(workspace, path)
-    require_text(text)
-    page = _page(_lines(context.run.redact(text)), max(offset, 1), limit, context.output_limit)
-    return page if is_utf8(page) else f"{page}\n{_NOT_UTF8}"
 
 
 async def write_file(context: ToolContext, workspace: Workspace, path: str, content: str) -> str:
@@ -56,50 +27,18 @@ async def write_file(context: ToolContext, workspace: Workspace, path: str, cont
     except ToolError:
         existing = None
     await workspace.write(path, encode(in_style_of(existing or "", content)))
-    return f"{'Created' if existing is None else 'Replaced'} {path} ({count(len(_lines(content)), 'line')})."
+    return (
+        f"{'Created' if existing is None else 'Replaced'} {path} ({count(len(lines_of(content)), 'line')})."
+    )
 
 
 async def edit_file(context: ToolContext, workspace: Workspace, path: str, old: str, new: str) -> str:
     """Replace `old` with `new` in a file. `old` must match exactly one place, whitespace included, and holds
     no line numbers.
     """
-    edited, line = replace_once(await _read(workspace, path), old, new)
+    edited, line = replace_once(await read_text(workspace, path), old, new)
     await workspace.write(path, encode(edited))
     first = max(1, line - _CONTEXT_LINES)
     last = min(line + new.count("\n") + _CONTEXT_LINES, first + 20)
-    shown = enumerate(_lines(edited)[first - 1 : last], first)
+    shown = enumerate(lines_of(edited)[first - 1 : last], first)
     return "\n".join([f"Edited {path}:", *(f"{number}\t{text}" for number, text in shown)])
-
-
-async def _read(workspace: Workspace, path: str) -> str:
-    try:
-        return decode(await workspace.read(path))
-    except ToolError as error:
-        if "No such file" in str(error):
-            await require_path(workspace, path)
-        raise
-
-
-def _lines(text: str) -> list[str]:
-    # Not splitlines(): form feeds and the like would put the numbers out of step with grep's.
-    text = text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n")
-    return text.removesuffix("\n").split("\n") if text else []
-
-
-def _page(lines: list[str], offset: int, limit: int, room: int) -> str:
-    if not lines:
-        return "[The file is empty.]"
-    if offset > len(lines):
-        raise ToolError(f"offset {offset} is past the end: the file has {count(len(lines), 'line')}.")
-    shown: list[str] = []
-    for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
-        if len(line) > MAX_LINE_LENGTH:
-            line = f"{line[:MAX_LINE_LENGTH]}[... {len(line) - MAX_LINE_LENGTH} more characters on this line]"
-        room -= len(line) + 8
-        if room < 0 and shown:
-            break
-        shown.append(f"{number}\t{line}")
-    last = offset + len(shown) - 1
-    if last < len(lines):
-        shown.append(f"[Lines {offset}-{last} of {len(lines)}. Read on with offset={last + 1}.]")
-    return "\n".join(shown)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, ValidationError, create_model
 from orchestra.core.codec import to_json
 from orchestra.core.errors import Suspension, ToolError
 from orchestra.core.text import suggest
-from orchestra.core.tool import ToolSpec
+from orchestra.core.tool import ToolOutput, ToolSpec
 from orchestra.core.workspace import Workspace
 
 
@@ -58,7 +58,7 @@ class FunctionTool:
             )
             raise ToolError(f"Bad arguments for {self.spec.name}. {' '.join(faults)}") from None
 
-    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str | ToolOutput:
         """Call the function, in a thread unless it is async. A result that is not text becomes JSON."""
         parsed = self.parse(arguments)
         if self._takes_workspace:
@@ -68,7 +68,7 @@ class FunctionTool:
                 result = await self._function(**parsed)
             else:
                 result = await asyncio.to_thread(self._function, **parsed)
-            return result if isinstance(result, str) else to_json(result)
+            return result if isinstance(result, str | ToolOutput) else to_json(result)
         except (ToolError, Suspension):
             raise
         except Exception as error:

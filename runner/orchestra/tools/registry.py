@@ -14,6 +14,7 @@ from orchestra.tools import (
     files,
     messages,
     packages,
+    reading,
     search,
     shell,
     skills,
@@ -47,7 +48,7 @@ TOOLS = {
     tool.function.__name__: tool
     for tool in (
         BuiltInTool(shell.shell, default=True, writes=True, also_read_only=True),
-        BuiltInTool(files.read_file, default=True),
+        BuiltInTool(reading.read_file, default=True),
         BuiltInTool(files.write_file, default=True, writes=True),
         BuiltInTool(files.edit_file, default=True, writes=True),
         BuiltInTool(search.search, default=True),

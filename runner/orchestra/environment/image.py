@@ -71,8 +71,13 @@ def describe_image(environment: Environment) -> str:
 
         with suppress(SandboxError), closing(connect()) as client:
             image = image if find(client.api, image) else None
-    name = image or os.environ.get(BASE_IMAGE_VARIABLE) or _default_base()
+    name = base_image_name(replace(environment, image=image))
     return f"{name} with {', '.join(environment.packages)}" if environment.packages else name
+
+
+def base_image_name(environment: Environment) -> str:
+    """Return the image or Dockerfile that the environment names, or else the default."""
+    return environment.image or os.environ.get(BASE_IMAGE_VARIABLE) or _default_base()
 
 
 def own_dockerfile() -> bytes:
@@ -100,7 +105,7 @@ class _ImageBuilder:
         else:
             if not wanted.image:
                 context = {"Dockerfile": own_dockerfile()}
-            source = wanted.image or os.environ.get(BASE_IMAGE_VARIABLE) or _default_base()
+            source = base_image_name(wanted)
             arguments = {"BASE_IMAGE": images.obtain(self.api, source, self.progress)}
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in context.items()}
         base_tag = _tag(digests, arguments, wanted.build_target)

@@ -15,14 +15,12 @@ from orchestra.agents.services import RunServices
 from orchestra.agents.warm_up import WarmUp
 from orchestra.agents.whiteboard import subscribe
 from orchestra.config.guidance import Guidance
-from orchestra.config.schema import Team
 from orchestra.core.environment import Environment
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import WarningNote
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
-from orchestra.core.text import clip
 from orchestra.journal.journal import Journal
 from orchestra.journal.scope import Scope
 from orchestra.lessons.for_run import RunLessons
@@ -49,13 +47,9 @@ from orchestra.runs.resources import (
     open_workspaces,
     reviewer_choice,
 )
+from orchestra.runs.surroundings import describe_layout, describe_surroundings
 from orchestra.workspace.workspace import SandboxWorkspace
 from orchestra_sandbox.sweep import sweep
-
-_NETWORK = {
-    "none": "The sandbox has no network.",
-    "all": "The network reaches public hosts, through a proxy.",
-}
 
 
 @dataclass(frozen=True)
@@ -164,10 +158,12 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         before_call=warm_up.before_call,
     )
 
+    layout = describe_layout(base_files.paths()) if spec.sandbox else ""
+
     def tell_agents(current: Environment) -> None:
         known_failures = verifier.base_failures()
-        services.surroundings = _describe_surroundings(
-            replace(spec, environment=current), team, known_failures
+        services.surroundings = describe_surroundings(
+            replace(spec, environment=current), team, layout, known_failures
         )
         services.base_failures = lambda: "" if known_failures else verifier.base_failures()
         services.toolbox = replace(toolbox, checks=current.checks)
@@ -214,39 +210,3 @@ def _current_files(spec: RunSpec, journal: Journal, checkpoints: CheckpointRepo)
         checkpoints.copy_in(spec.start.commit)
         return spec.start.commit
     return spec.base
-
-
-def _describe_surroundings(spec: RunSpec, team: Team, known_failures: str) -> str:
-    """Return the list of facts that agents are told about the run and its sandbox."""
-    environment = spec.environment
-    if isinstance(team.network, str) and team.network in _NETWORK:
-        network = _NETWORK[team.network]
-    else:
-        index = ["the project's package index"] if environment.indexes else []
-        more = [*index, *(() if isinstance(team.network, str) else team.network)]
-        network = (
-            f"The network reaches only the hosts that setup used{', and ' * bool(more)}{', '.join(more)}."
-        )
-    facts = [
-        spec.subfolder and f"The user started the run in `{spec.subfolder}/`; your paths start at the root.",
-        spec.read_only and "This run is read-only: no change is kept, and dependencies are not installed.",
-        environment.setup and f"Dependencies are installed already, by: {_commands(environment.setup)}",
-        environment.checks
-        and "When the team is done, the runner checks the change in a fresh sandbox with: "
-        + _commands(environment.checks),
-        environment.checks
-        and environment.doubt
-        and f"Those checks are in doubt. {environment.doubt}"
-        " Only a test that goes from failing to passing can verify the change.",
-        environment.formatters and "The runner formats the files that you change.",
-        known_failures,
-        environment.services
-        and f"On localhost: {', '.join(service.name for service in environment.services)}.",
-        spec.sandbox != "host" and network,
-        not spec.read_only and team.protected and "Leave CI workflows and the team's own settings unchanged.",
-    ]
-    return "\n".join(f"- {fact}" for fact in facts if isinstance(fact, str) and fact)
-
-
-def _commands(commands: tuple[str, ...]) -> str:
-    return clip(", then ".join(f"`{command}`" for command in commands), 1000)

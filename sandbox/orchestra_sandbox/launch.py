@@ -72,7 +72,8 @@ async def _initialise(sandbox: Sandbox, limits: ResourceLimits) -> None:
     port = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
     listening = await sandbox.call("tunnels.listen", {"port": port})
     sandbox.env.update(proxy_variables(listening.get("port")))
-    sandbox.search_path = str((await sandbox.call("commands.search_path")).get("path"))
+    found = await sandbox.call("commands.search_path")
+    sandbox.search_path, sandbox.python = str(found.get("path")), str(found.get("python") or "python3")
     amounts = {"memory": limits.memory_bytes, "tasks": limits.processes, "disk": limits.disk_bytes}
     await sandbox.call("limits.watch", {"kind": sandbox.kind, **amounts})
 

@@ -46,6 +46,8 @@ class Completed:
     seconds: float
     output_path: str | None
     """A file in the sandbox with the first 16 MiB, if there was more output than fits in `head`."""
+    job: int | None = None
+    """The number to `wait` for, if the command is still running."""
 
 
 class Sandbox:
@@ -60,6 +62,10 @@ class Sandbox:
         """Sent with every command, on top of the image's own variables. A snapshot holds none of them."""
         self.search_path = ""
         """The PATH that commands get unless they are given another."""
+        self.python = "python3"
+        """The interpreter that runs the guest, whichever the project's own is."""
+        self.jobs: dict[int, int] = {}
+        """The `keep` of each command that has outlasted its timeout, by its job's number."""
         self._machine = machine
         self._link = link
         self._stopping: asyncio.Task[str] | None = None
@@ -69,24 +75,47 @@ class Sandbox:
         return self._link.death is None
 
     async def run(
-        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, keep: int = 32_000
+        self,
+        command: str,
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        keep: int = 32_000,
+        as_job: bool = False,
     ) -> Completed:
         """Run a shell command in `paths.workdir`, keeping `keep` bytes from each end of its output.
 
-        The timeout, or cancelling, kills all that the command started.
+        Cancelling kills all that the command started. So does the timeout, unless `as_job` is set.
         """
         arguments = {"command": command, "timeout": timeout, "env": {**self.env, **(env or {})}, "keep": keep}
+        done = await self._follow("jobs.run" if as_job else "commands.run", arguments, timeout, keep)
+        if done.job:
+            self.jobs[done.job] = keep
+        return done
+
+    async def wait(self, job: int, *, timeout: float, kill: bool = False) -> Completed:
+        """Wait for a command that outlasted its timeout, or kill it. The output is what is new."""
+        arguments = {"job": job, "timeout": timeout, "kill": kill}
+        return await self._follow("jobs.wait", arguments, timeout, self.jobs.get(job, 0))
+
+    async def _follow(
+        self, operation: str, arguments: Mapping[str, object], timeout: float, keep: int
+    ) -> Completed:
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout + GRACE_SECONDS):
-                result, output = await self.collect("commands.run", arguments, limit=2 * keep)
+                result, output = await self.collect(operation, arguments, limit=2 * keep)
         except TimeoutError:
             raise self._protocol_error("it did not end a command at its timeout") from None
-        match result:
-            case {"exit_code": int() | None as code, "omitted": int(omitted), "path": str() | None as path}:
-                return Completed(
-                    code, output[:keep], output[keep:], omitted, time.monotonic() - started, path
-                )
+        match {"job": None} | result:
+            case {
+                "exit_code": int() | None as code,
+                "omitted": int(omitted),
+                "path": str() | None as path,
+                "job": int() | None as job,
+            }:
+                seconds = time.monotonic() - started
+                return Completed(code, output[:keep], output[keep:], omitted, seconds, path, job)
         raise self._protocol_error("it sent a malformed result")
 
     async def read(self, path: str, *, limit: int = 16 * 2**20) -> bytes:

@@ -100,10 +100,10 @@ async def test_state_fills_the_instruction_and_other_keys_come_with_the_task(bug
     assert run_state.state["out"] == "Answer"
 
 
-async def test_the_built_in_prompt_and_tools_stay_under_8_kb(buggy):
+async def test_the_built_in_prompt_and_tools_stay_under_10_kb(buggy):
     with serving([finish("Done.")]):
         run_state = await run(buggy, checks=["true"])
-    assert len(to_json(events_of(run_state, "agent_started")[0].data).encode()) < 8000
+    assert len(to_json(events_of(run_state, "agent_started")[0].data).encode()) < 10_000
 
 
 async def test_an_agent_with_no_tools_needs_no_sandbox(buggy):

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.errors import ToolError
-from orchestra.tools.edits import decode, encode, in_style_of, replace_once
+from orchestra.tools.edits import decode, encode, in_style_of, replace
 
 
 def edited(data, old, new):
-    return encode(replace_once(decode(data), old, new)[0])
+    return encode(replace(decode(data), old, new)[0])
 
 
 @pytest.mark.parametrize(
@@ -50,13 +50,13 @@ def test_every_untouched_byte_stays(before, after):
 def test_a_failed_edit_says_why(old, expected):
     text = "def f():\n    x = 1\n\ndef g():\n    x = 1\n    return total + x\n"
     with pytest.raises(ToolError) as error:
-        replace_once(text, old, "new text")
+        replace(text, old, "new text")
     assert expected in str(error.value)
 
 
 def test_overlapping_matches_are_ambiguous():
     with pytest.raises(ToolError, match="more than one"):
-        replace_once("aaa", "aa", "b")
+        replace("aaa", "aa", "b")
 
 
 def test_a_rewritten_file_keeps_its_mark_and_line_endings():

@@ -42,7 +42,7 @@ async def test_reading_searching_and_listing(buggy):
         call("search", pattern="("),
         call("list_files"),
     )
-    assert texts[0].startswith("begun\n[Timed out after 2 s")
+    assert texts[0].startswith("begun\n[Still running after 2 s")
     assert texts[1] == "2\t--two\n[Lines 2-2 of 3. Read on with offset=3.]"
     assert "not UTF-8 text" in texts[2]
     assert texts[3] == "[The file is empty.]"

@@ -24,7 +24,9 @@ from orchestra.agents.topologies.registry import topology_named
 from orchestra.config.schema import Agent, Group
 from orchestra.core.effects import AgentStarted
 from orchestra.core.notes import WarningNote
+from orchestra.core.spec import RunSpec
 from orchestra.core.text import clip
+from orchestra.tools.patches import is_trained_on_patches
 
 MAX_RESULT_LENGTH = 30_000
 _ONLY_FOR = {
@@ -64,8 +66,21 @@ async def task_with_state(context: Context, member: Member, task: str) -> str:
     """Return the task, followed by any shared state that the agent's instruction does not include."""
     if not isinstance(member, Agent) or member.kind:
         return task
-    additions = other_state(member.instruction, context.state), await _change_so_far(context, member)
-    return "\n\n".join([task, *filter(None, additions)])
+    change = await _change_so_far(context, member)
+    goal = _goal(context, task) if change or member.id == "reviewer" else ""
+    return "\n\n".join([task, *filter(None, [other_state(member.instruction, context.state), goal, change])])
+
+
+def _goal(context: Context, task: str) -> str:
+    """Return what the user asked for, so that a reviewer does not depend on the author's account of it."""
+    services = context.services
+    sent = (message for message in services.journal.inbox() if message.id in services.inbox.delivered)
+    asked = [
+        RunSpec.of(services.journal.events[0]).goal,
+        *(each.text for each in sent if each.kind == "message"),
+    ]
+    missing = "\n\n".join(text for text in asked if text not in task)
+    return missing and f"[Runner] What the user asked of the team:\n{clip(missing, MAX_RESULT_LENGTH // 3)}"
 
 
 async def _change_so_far(context: Context, agent: Agent) -> str:
@@ -101,7 +116,12 @@ async def _start_agent_loop(
         system = system_prompt(
             agent, instruction, tools, supervisor_prompt, services.surroundings, services.guidance
         )
-        specs = (*(tool.spec for tool in tools), *(control.spec for control in controls))
+        # Any model may call `apply_patch`, but only those that know its format are told of it.
+        unlisted = () if "apply_patch" in names or is_trained_on_patches(model.name) else ("apply_patch",)
+        specs = (
+            *(tool.spec for tool in tools if tool.spec.name not in unlisted),
+            *(control.spec for control in controls),
+        )
         _warn_of_missing_tools(context, agent, [spec.name for spec in specs])
         return AgentStarted(services.redact(system), specs, tuple(sorted(services.inbox.delivered)))
 

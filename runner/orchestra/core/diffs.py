@@ -1,4 +1,4 @@
-"""Splits Git's diff into one section for each file."""
+"""Reads which files a diff or patch concerns."""
 
 import codecs
 import re
@@ -45,3 +45,9 @@ def _path_in(header: str) -> str:
     # A path may hold spaces, but without a rename the two names are equally long.
     names = header.partition("\n")[0].removeprefix("diff --git ")
     return unquote(names[len(names) // 2 + 1 :]).removeprefix("b/")
+
+
+def patched_paths(text: str) -> list[str]:
+    """Return the files named by a patch in the format of `apply_patch`, or by a command with one in it."""
+    names = re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(\S.*)", text, re.MULTILINE)
+    return list(dict.fromkeys(name.rstrip() for name in names))

@@ -10,12 +10,14 @@ class CommandResult:
     """How a command in a workspace ended, and what it printed."""
 
     exit_code: int | None
-    """None when the command was killed at its timeout."""
+    """None when the command was killed at its timeout, or is still running."""
     output: str
     """Both streams, in order, with secrets redacted. Past the limit, the middle is replaced by a marker."""
     seconds: float = 0.0
     full_output_path: str | None = None
     """Where the output was cut: a file in the sandbox, outside the clone, that holds more of it."""
+    job: int | None = None
+    """The number to `wait` for, if the command is still running."""
 
 
 class Workspace(Protocol):
@@ -44,8 +46,17 @@ class Workspace(Protocol):
         timeout: float,
         env: Mapping[str, str] | None = None,
         output_limit: int = 30_000,
+        as_job: bool = False,
     ) -> CommandResult:
-        """Run a shell command in the clone's root."""
+        """Run a shell command in the clone's root. At the timeout it is killed or, with `as_job`, left running."""
+
+    async def wait(
+        self, job: int, *, timeout: float, kill: bool = False, output_limit: int = 30_000
+    ) -> CommandResult:
+        """Wait for a command that was left running, or kill it. The output is what is new."""
+
+    async def stop_jobs(self) -> None:
+        """Kill every command that was left running."""
 
     async def run_check(
         self,

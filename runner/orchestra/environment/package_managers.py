@@ -19,6 +19,7 @@ _SHIMMED = ("python", "python3", "pip", "pip3", *_PYTHON_TOOLS, "corepack", "pnp
 # The shims come first, because a project may install uv or Poetry into its own environment.
 _PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
 _JAVASCRIPT = re.compile(r"\b(?:npm|npx|pnpm|yarn|bun|node|jest|vitest)\b")
+_APPLY_PATCH = '#!/bin/sh\nexec {python} -I -S -X utf8 "$HOME/.orchestra/apply_patch.py" "$@"\n'
 _SECONDS = 120
 
 
@@ -32,6 +33,8 @@ async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork, *
     files = {
         ".orchestra/shim.sh": (_HERE / "shim.sh").read_bytes(),
         ".orchestra/make_venv.py": (_HERE / "make_venv.py").read_bytes(),
+        ".orchestra/apply_patch.py": (_HERE / "apply_patch.py").read_bytes(),
+        ".orchestra/bin/apply_patch": _APPLY_PATCH.format(python=shlex.quote(sandbox.python)).encode(),
         **host.files(),
     }
     stamp = shlex.quote(f"{home}/.orchestra/{hashlib.sha256(repr(files).encode()).hexdigest()[:16]}")
@@ -39,7 +42,7 @@ async def equip(sandbox: Sandbox, environment: Environment, host: HostNetwork, *
         await asyncio.gather(*(sandbox.write(f"{home}/{name}", content) for name, content in files.items()))
         links = "".join(f" && ln -sf ../shim.sh bin/{name}" for name in _SHIMMED)
         await _run(
-            sandbox, f'cd "$HOME/.orchestra" && chmod +x shim.sh && mkdir -p bin{links} && : > {stamp}'
+            sandbox, f'cd "$HOME/.orchestra" && chmod +x shim.sh bin/apply_patch{links} && : > {stamp}'
         )
     # An image's packages were put there for the project. A host's would hide what the setup forgot.
     inherits = sandbox.kind == "docker" or not environment.setup

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from orchestra.core.codec import to_json
+from orchestra.core.diffs import patched_paths
 from orchestra.core.effects import (
     AgentStopped,
     Announced,
@@ -81,7 +82,21 @@ def describe_call(name: str, arguments: dict[str, Any]) -> str:
         return f"hand off to {arguments.get('agent')}: {arguments.get('message')}"
     if name in ("update_plan", "route_to_agent", "give_score", "post_message") or not arguments:
         return name
-    main_arguments = ("command", "pattern", "path", "name", "question", "title", "summary")
+    if name == "apply_patch":
+        return (
+            f"apply_patch {', '.join(patched_paths(str(arguments.get('input') or arguments.get('patch'))))}"
+        )
+    main_arguments = (
+        "command",
+        "cmd",
+        "pattern",
+        "path",
+        "file_path",
+        "name",
+        "question",
+        "title",
+        "summary",
+    )
     return (
         f"{name} {next((arguments[key] for key in main_arguments if arguments.get(key)), to_json(arguments))}"
     )

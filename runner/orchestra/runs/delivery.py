@@ -137,6 +137,8 @@ class Delivery:
         Land the proof's commit rather than this one: it leaves out the files that the checks themselves
         create.
         """
+        # A command that the team left hanging would slow the checks.
+        await self._workspace.stop_jobs()
         proof = await self._verify(commit, follow_ups)
         changes = await asyncio.to_thread(self._checkpoints.changes, self._spec.base, commit)
         by_products = _by_products_among(changes, proof.created, self._services)

@@ -4,10 +4,13 @@ import codecs
 import difflib
 import re
 from collections import Counter
+from functools import cache
+from itertools import accumulate, pairwise
 
 from orchestra.core.errors import ToolError
 
 BYTE_ORDER_MARK = "\ufeff"
+MAX_FILE_SIZE = 16 * 2**20
 _MAX_SHOWN_LINES = 40
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -55,10 +58,10 @@ def in_style_of(existing: str, text: str) -> str:
     return _with_crlf(text) if _prefers_crlf(existing) else text
 
 
-def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
-    """Replace the only match of `old`, and return the new text and the line where the edit starts.
+def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple[str, list[int]]:
+    """Replace `old`, and return the new text and the line where each match started.
 
-    LF and CRLF match each other. Raises `ToolError` unless there is exactly one match.
+    LF and CRLF match each other. Raises `ToolError` if there is no match, or several without `everywhere`.
     """
     if not old:
         raise ToolError("`old` is empty. Give the text to replace, or use write_file for a whole file.")
@@ -70,16 +73,23 @@ def replace_once(text: str, old: str, new: str) -> tuple[str, int]:
     if first is None:
         _require_same_encoding(text, old, "\ufffd")
         raise ToolError(_why_not_found(text, old, new))
-    if pattern.search(text, first.start() + 1):
+    if not everywhere and pattern.search(text, first.start() + 1):
         raise ToolError(
             f"`old` matches more than one place (lines {_lines_matching(text, pattern)}), so nothing changed."
-            " Include more of the surrounding lines."
+            " Include more of the surrounding lines, or set `replace_all`."
         )
-    new = _with_stray_bytes(new.replace("\r\n", "\n"), first[0])
-    _require_same_encoding(text, new, first[0])
-    if _prefers_crlf(first[0] if "\n" in first[0] else text):
-        new = _with_crlf(new)
-    return text[: first.start()] + new + text[first.end() :], _line_at(text, first.start())
+
+    @cache
+    def replacement(matched: str) -> str:
+        restored = _with_stray_bytes(new.replace("\r\n", "\n"), matched)
+        _require_same_encoding(text, restored, matched)
+        return _with_crlf(restored) if _prefers_crlf(matched if "\n" in matched else text) else restored
+
+    starts = [0, *(match.start() for match in pattern.finditer(text))]
+    if (len(starts) - 1) * len(new) > MAX_FILE_SIZE:
+        raise ToolError(f"That would add over {MAX_FILE_SIZE // 2**20} MiB to the file, so nothing changed.")
+    gaps = (text.count("\n", start, end) for start, end in pairwise(starts))
+    return pattern.sub(lambda match: replacement(match[0]), text), [line + 1 for line in accumulate(gaps)]
 
 
 def _pattern_for(old: str) -> re.Pattern[str]:

@@ -3,16 +3,12 @@
 import re
 
 from orchestra.core.errors import ToolError
-from orchestra.core.text import count
+from orchestra.core.text import count, one_line
 from orchestra.core.workspace import Workspace
 from orchestra.tools.context import ToolContext
-from orchestra.tools.edits import (
-    decode,
-    encode,
-    in_style_of,
-    replace_once,
-)
+from orchestra.tools.edits import decode, encode, in_style_of, replace
 from orchestra.tools.reading import lines_of, read_text
+from orchestra.tools.syntax_errors import new_syntax_errors
 
 _CONTEXT_LINES = 2
 _FOR_A_SHELL = re.compile(r"(~|\$\{?[A-Z_]+\}?)/")
@@ -27,18 +23,24 @@ async def write_file(context: ToolContext, workspace: Workspace, path: str, cont
     except ToolError:
         existing = None
     await workspace.write(path, encode(in_style_of(existing or "", content)))
-    return (
+    done = (
         f"{'Created' if existing is None else 'Replaced'} {path} ({count(len(lines_of(content)), 'line')})."
     )
+    return done + await new_syntax_errors(path, existing or "", content, context.run.redact)
 
 
-async def edit_file(context: ToolContext, workspace: Workspace, path: str, old: str, new: str) -> str:
-    """Replace `old` with `new` in a file. `old` must match exactly one place, whitespace included, and holds
-    no line numbers.
+async def edit_file(
+    context: ToolContext, workspace: Workspace, path: str, old: str, new: str, replace_all: bool = False
+) -> str:
+    """Replace `old` with `new` in a file. `old` holds no line numbers, and must match exactly one place,
+    whitespace included, unless `replace_all` is set.
     """
-    edited, line = replace_once(await read_text(workspace, path), old, new)
+    text = await read_text(workspace, path)
+    edited, lines = replace(text, old, new, everywhere=replace_all)
     await workspace.write(path, encode(edited))
-    first = max(1, line - _CONTEXT_LINES)
-    last = min(line + new.count("\n") + _CONTEXT_LINES, first + 20)
-    shown = enumerate(lines_of(edited)[first - 1 : last], first)
-    return "\n".join([f"Edited {path}:", *(f"{number}\t{text}" for number, text in shown)])
+    first = max(1, lines[0] - _CONTEXT_LINES)
+    last = min(lines[0] + new.count("\n") + _CONTEXT_LINES, first + 20)
+    shown = [f"{number}\t{line}" for number, line in enumerate(lines_of(edited)[first - 1 : last], first)]
+    places = f" in {len(lines):,} places, at old lines {one_line(str(lines[:50])[1:-1], 120)}. The first"
+    done = "\n".join([f"Edited {path}{places if len(lines) > 1 else ''}:", *shown])
+    return done + await new_syntax_errors(path, text, edited, context.run.redact)

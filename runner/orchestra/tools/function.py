@@ -12,6 +12,7 @@ from orchestra.core.errors import Suspension, ToolError
 from orchestra.core.text import suggest
 from orchestra.core.tool import ToolOutput, ToolSpec
 from orchestra.core.workspace import Workspace
+from orchestra.tools.other_names import with_our_names
 
 
 class FunctionTool:
@@ -20,7 +21,10 @@ class FunctionTool:
     A parameter named `workspace` is hidden from the model, and receives the agent's workspace.
     """
 
-    def __init__(self, function: Callable[..., Any], *, writes: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, writes: bool = False, takes_other_names: bool = False
+    ) -> None:
+        self._takes_other_names = takes_other_names
         self.writes = writes
         self._function = function
         hints = get_type_hints(function, include_extras=True)
@@ -38,6 +42,8 @@ class FunctionTool:
     def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Validate a model's arguments, and return them as keyword arguments. Raises `ToolError`."""
         fields = self._arguments.model_fields
+        if self._takes_other_names:
+            arguments = with_our_names(arguments, fields)
         # Models often send null for an argument that they mean to leave out.
         given = {
             name: value
@@ -50,7 +56,7 @@ class FunctionTool:
             faults = (
                 f"`{'.'.join(map(str, detail['loc']))}`: "
                 + (
-                    f"no such argument. {suggest(str(detail['loc'][-1]), fields)}"
+                    f"no such argument. {suggest(str(detail['loc'][-1]), self.spec.parameters['properties'])}"
                     if detail["type"] == "extra_forbidden"
                     else f"{detail['msg']}."
                 )

@@ -10,6 +10,8 @@ from orchestra.tools.function import FunctionTool
 from orchestra.tools.mcp_servers import McpServers
 from orchestra.tools.registry import CONTROL_TOOLS, DEFAULT_TOOLS, TOOLS, BuiltInTool, mcp_server_of
 
+_FILE_WRITERS = ("edit_file", "write_file", "apply_patch")
+
 
 def needs_sandbox(names: Sequence[str]) -> bool:
     """Return whether any of these tools works in a sandbox. The Python caller's own tools are assumed to."""
@@ -45,7 +47,9 @@ class Toolbox(ToolResources):
             # Whoever has all the default tools can also read the project's skills, if it has any.
             names = [*names, "load_skill"]
         if "shell" in names:
-            names = [*names, "install_packages"]
+            names = [*names, "wait_for_job", "install_packages"]
+        if {"edit_file", "write_file"} <= set(names) and not custom.keys() & _FILE_WRITERS:
+            names = [*names, "apply_patch"]
         tools: list[Tool] = []
         servers: list[str] = []
         for name in dict.fromkeys(names):
@@ -68,7 +72,9 @@ class Toolbox(ToolResources):
 
 def _build(built_in: BuiltInTool, context: ToolContext) -> Tool:
     # Unlike `partial`, a bound method keeps the function's name, docstring and type hints.
-    tool = FunctionTool(MethodType(built_in.function, context), writes=built_in.writes)
+    tool = FunctionTool(
+        MethodType(built_in.function, context), writes=built_in.writes, takes_other_names=True
+    )
     if built_in.describe:
         description = f"{tool.spec.description}\n{built_in.describe(context)}"
         tool.spec = replace(tool.spec, description=context.run.redact(description))

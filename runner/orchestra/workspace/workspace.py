@@ -13,7 +13,7 @@ from orchestra.workspace.builder import Builder
 from orchestra.workspace.clone import Checkpoint
 from orchestra.workspace.left_out import describe, describe_output
 from orchestra.workspace.live_sandbox import LiveSandbox
-from orchestra.workspace.output import run_redacted
+from orchestra.workspace.output import redacted, run_redacted
 from orchestra_sandbox.errors import OperationFailed, SandboxDied, SandboxError
 
 REPLACED = (
@@ -57,15 +57,36 @@ class SandboxWorkspace:
         timeout: float,
         env: Mapping[str, str] | None = None,
         output_limit: int = 30_000,
+        as_job: bool = False,
     ) -> CommandResult:
         async with self._using() as live:
             await live.wait_for_snapshot()
             builder = await self._builder()
             result = await run_redacted(
-                live.sandbox, builder.redact, command, timeout=timeout, env=env, output_limit=output_limit
+                live.sandbox,
+                builder.redact,
+                command,
+                timeout=timeout,
+                env=env,
+                output_limit=output_limit,
+                as_job=as_job,
             )
             self._notices += builder.report_refusals(live, self.name)
             return result
+
+    async def wait(
+        self, job: int, *, timeout: float, kill: bool = False, output_limit: int = 30_000
+    ) -> CommandResult:
+        async with self._using() as live:
+            builder = await self._builder()
+            done = await live.sandbox.wait(job, timeout=timeout, kill=kill)
+            self._notices += builder.report_refusals(live, self.name)
+            return redacted(done, builder.redact, output_limit)
+
+    async def stop_jobs(self) -> None:
+        if self._live and self._live.sandbox.jobs:
+            with suppress(SandboxError):
+                await self._live.sandbox.call("jobs.stop")
 
     async def run_check(
         self,

@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 import selectors
 import subprocess
+import sys
+import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from . import processes
 from .operations import Call, operation
@@ -26,39 +30,85 @@ _BASHES = (os.path.join(folder, "bash") for folder in os.get_exec_path() if os.p
 SHELL = next((path for path in _BASHES if os.access(path, os.X_OK)), "/bin/sh")
 
 
+class Command:
+    """A shell command that has been started."""
+
+    def __init__(self, call: Call, text: str, env: dict[str, str], keep: int) -> None:
+        self.text = text
+        self._new_output = partial(Output, keep, _output_folder(call))
+        self._output = self._new_output()
+        self._output_lock = threading.Lock()
+        self._status: int | None = None
+        self._is_pipe_open = True
+        with ExitStack() as cleanup:
+            self._process, self._pipe = _start(call, _shell_arguments(call, text, cleanup), env)
+            self._cleanup = cleanup.pop_all()
+        _running.add(self._process.pid)
+
+    def follow(self, may_go_on: Callable[[], bool]) -> bool:
+        """Collect output until the shell ends, not until the pipe does. Return whether it has ended."""
+        pause = 0.0001
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._pipe, selectors.EVENT_READ)
+            while self._process.poll() is None and may_go_on():
+                if not self._is_pipe_open:
+                    time.sleep(pause)
+                    pause = min(2 * pause, POLL_SECONDS)
+                elif selector.select(POLL_SECONDS):
+                    self._read()
+        return self._process.poll() is not None
+
+    def finish(self) -> None:
+        """Kill the command if it still runs, and collect the rest of its output."""
+        leader, status = self._process.pid, self._process.poll()
+        if status is None:
+            processes.kill(leader)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+        self._cleanup.close()
+        with suppress(BlockingIOError):
+            for _ in range(MAX_LEFTOVER_READS):
+                if self._is_pipe_open:
+                    self._read()
+        if not self._is_pipe_open:
+            os.close(self._pipe)
+        processes.release(leader, self._pipe if self._is_pipe_open else None)
+        if note := _limit_note(leader, status):
+            self._add(f"\n[{note}]\n".encode())
+            status = status or KILLED
+        self._status = 128 - status if status and status < 0 else status
+
+    def report(self, call: Call) -> dict[str, object]:
+        """Send the head and then the tail of the output since the last report, and return the result."""
+        with self._output_lock:
+            output, self._output = self._output, self._new_output()
+        call.write(bytes(output.head + output.tail))
+        omitted = output.total - len(output.head) - len(output.tail)
+        return {"exit_code": self._status, "omitted": omitted, "path": output.path}
+
+    def _read(self) -> None:
+        chunk = os.read(self._pipe, PIPE_BYTES)
+        self._is_pipe_open = bool(chunk)
+        self._add(chunk)
+
+    def _add(self, chunk: bytes) -> None:
+        with self._output_lock:
+            self._output.add(chunk)
+
+
 @operation
 def run(call: Call, command: str, timeout: float, env: dict[str, str], keep: int) -> dict[str, object]:
     """Run a shell command, and send the head and then the tail of its output."""
-    output = Output(keep, _output_folder(call))
-    with ExitStack() as cleanup:
-        process, pipe = _start(call, _shell_arguments(call, command, cleanup), env)
-        _running.add(process.pid)
-        deadline = time.monotonic() + timeout
-        still_open = _follow(call, process, pipe, output, deadline)
-        status = process.poll()
-        if status is None:
-            processes.kill(process.pid)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
-    if still_open and _read_leftovers(pipe, output):
-        processes.release(process.pid, pipe)
-    else:
-        os.close(pipe)
-        processes.release(process.pid, None)
-    if note := _limit_note(process.pid, status):
-        output.add(f"\n[{note}]\n".encode())
-        status = status or KILLED
-    call.write(bytes(output.head + output.tail))
-    return {
-        "exit_code": 128 - status if status and status < 0 else status,
-        "omitted": output.total - len(output.head) - len(output.tail),
-        "path": output.path,
-    }
+    started = Command(call, command, env, keep)
+    deadline = time.monotonic() + timeout
+    started.follow(lambda: not call.closed and time.monotonic() < deadline)
+    started.finish()
+    return started.report(call)
 
 
 @operation
 def search_path(call: Call) -> dict[str, object]:
-    return {"path": os.pathsep.join(os.get_exec_path())}
+    return {"path": os.pathsep.join(os.get_exec_path()), "python": sys.executable}
 
 
 @operation
@@ -109,29 +159,3 @@ def _start(call: Call, arguments: list[str], env: dict[str, str]) -> tuple[subpr
         raise
     finally:
         os.close(writing)
-
-
-def _follow(call: Call, process: subprocess.Popen[bytes], pipe: int, output: Output, deadline: float) -> bool:
-    """Collect output until the shell ends, not until the pipe does. Return whether the pipe is still open."""
-    still_open, pause = True, 0.0001
-    with selectors.DefaultSelector() as selector:
-        selector.register(pipe, selectors.EVENT_READ)
-        while process.poll() is None and not call.closed and time.monotonic() < deadline:
-            if not still_open:
-                time.sleep(pause)
-                pause = min(2 * pause, POLL_SECONDS)
-            elif selector.select(POLL_SECONDS):
-                chunk = os.read(pipe, PIPE_BYTES)
-                output.add(chunk)
-                still_open = bool(chunk)
-    return still_open
-
-
-def _read_leftovers(pipe: int, output: Output) -> bool:
-    """Read what is left in the pipe, and return whether it is still open."""
-    with suppress(BlockingIOError):
-        for _ in range(MAX_LEFTOVER_READS):
-            if not (chunk := os.read(pipe, PIPE_BYTES)):
-                return False
-            output.add(chunk)
-    return True

@@ -7,7 +7,7 @@ import signal
 import threading
 from contextlib import suppress
 
-from . import clone, commands, files, frames, lfs, limits, processes, tunnels
+from . import clone, commands, files, frames, jobs, lfs, limits, processes, tunnels
 from .link import HostLink
 from .operations import Call, Failure, answer, describe
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 # Importing these registers their operations.
-_OPERATION_MODULES = (clone, commands, files, lfs, limits, tunnels)
+_OPERATION_MODULES = (clone, commands, files, jobs, lfs, limits, tunnels)
 
 
 def main(stream: BinaryIO, paths: dict[str, str]) -> None:

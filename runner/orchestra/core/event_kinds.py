@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from orchestra.core import effects, notes
+from orchestra.core.browsing import Browsed
 from orchestra.core.codec import from_data
 from orchestra.core.old_events import upgrade
 from orchestra.core.spec import RunSpec
 
 EventPayload = (
     RunSpec
+    | Browsed
     | effects.AgentStarted
     | effects.AgentStopped
     | effects.Announced

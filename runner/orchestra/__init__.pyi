@@ -13,6 +13,8 @@ from .core.errors import OrchestraError as OrchestraError
 from .core.errors import ToolError as ToolError
 from .core.errors import UsageError as UsageError
 from .core.events import Event as Event
+from .core.media import Attachment as Attachment
+from .core.media import Media as Media
 from .core.messages import Reply as Reply
 from .core.messages import Stop as Stop
 from .core.messages import ToolCall as ToolCall

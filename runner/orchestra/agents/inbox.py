@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence
 from orchestra.agents.control_tools import Handled
 from orchestra.core.effects import Heard, InboxMessage, ModelCalled
 from orchestra.core.errors import ToolError, Waiting
+from orchestra.core.media import Media
 from orchestra.core.messages import ToolCall
 from orchestra.core.notes import RunEnded
 from orchestra.journal.journal import Journal
+from orchestra.journal.media import attachments_of
 from orchestra.journal.scope import Scope
 from orchestra.tools.function import FunctionTool
 from orchestra.tools.messages import ask_user
@@ -29,6 +31,8 @@ class Inbox:
         self._journal = journal
         self._taken = _ids(journal.payloads(Heard))
         self.delivered = self._taken | _ids(journal.payloads(ModelCalled))
+        self.attachments: dict[str, Media] = attachments_of(journal)
+        """The files that came with the goal and with the delivered messages, by name."""
         askers = [ended.asker for ended in journal.payloads(RunEnded)]
         self._asker = next(filter(None, reversed(askers)), None)
 
@@ -42,7 +46,7 @@ class Inbox:
             for message in self._journal.inbox()
             if message.kind == "message" and message.id not in known and message.id not in self._taken
         )
-        self.delivered.update(message.id for message in messages)
+        self._deliver(messages)
         return messages
 
     async def follow_up(self, scope: Scope) -> Heard | None:
@@ -81,10 +85,13 @@ class Inbox:
             for message in self._journal.inbox()
             if message.kind in kinds and message.id not in self.delivered
         ]
-        for message in new[:limit]:
-            self._taken.add(message.id)
-            self.delivered.add(message.id)
+        self._taken.update(message.id for message in new[:limit])
+        self._deliver(new[:limit])
         return Heard(tuple(new[:limit])) if new else None
+
+    def _deliver(self, messages: Sequence[InboxMessage]) -> None:
+        self.delivered.update(message.id for message in messages)
+        self.attachments.update((media.name, media) for message in messages for media in message.media)
 
 
 class AskUser:

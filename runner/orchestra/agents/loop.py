@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from orchestra.agents import reply_errors
+from orchestra.agents.attached import introduce
 from orchestra.agents.compaction import MessageHistory
 from orchestra.agents.loop_detector import LoopDetector
 from orchestra.agents.outcome import Outcome
@@ -19,8 +20,10 @@ from orchestra.config.schema import Agent
 from orchestra.core.codec import to_json
 from orchestra.core.effects import AgentStarted, AgentStopped, Announced, Compacted, ModelCalled, Remembered
 from orchestra.core.errors import AgentFailed
+from orchestra.core.media import Media
 from orchestra.core.messages import Reply, Stop, ToolResult, UserMessage
 from orchestra.core.model import AgentModel, Fault, ProviderError, Request
+from orchestra.core.spec import RunSpec
 from orchestra.journal.scope import Scope
 from orchestra.tools.artifacts import plan_of
 
@@ -47,10 +50,13 @@ class AgentLoop:
         *,
         may_fail: bool,
         may_ask_again: Callable[[], Awaitable[bool]] | None = None,
+        media: Sequence[Media] = (),
+        sees_attachments: bool = True,
     ) -> None:
         """With `may_fail`, the team can continue without this agent, so its failure is recorded as a result.
 
         `may_ask_again` says whether an agent that stops with plain text should be asked for its outcome.
+        `media` is shown with the first task, after the run's attachments.
         """
         self._may_ask_again = may_ask_again
         self._scope = scope
@@ -61,7 +67,9 @@ class AgentLoop:
         self._started = started
         self._executor = executor
         self._may_fail = may_fail
-        self._history = MessageHistory(len(to_json(started)))
+        self._history = MessageHistory(len(to_json(started)), model.context_window)
+        self._media = tuple(media)
+        self._sees_attachments = sees_attachments
         self._detector = LoopDetector()
         self._known_messages = set(started.old_messages)
         self._warned: set[str] = set()
@@ -71,7 +79,7 @@ class AgentLoop:
 
     async def turn(self, task: str) -> Outcome:
         """Work on a task until the agent ends its turn."""
-        self._history.pin(task)
+        self._pin_task(task)
         ask: SecondAsk | None = None
         while True:
             reply = await self._next_reply(ask)
@@ -100,6 +108,28 @@ class AgentLoop:
                 return Outcome(reply.text, signal="update_plan")
             if outcome:
                 return self._with_parsed_answer(outcome)
+
+    def _pin_task(self, task: str) -> None:
+        """Add a task to the history. The first one comes with the goal's attachments."""
+        if self._history.messages:
+            self._history.pin(task)
+            return
+        specs = self._services.journal.payloads(RunSpec) if self._sees_attachments else []
+        if files := [media for spec in specs for media in spec.attachments]:
+            note = self._introduction(files)
+            self._executor.attachments.files += files
+            self._history.pin(f"{task}\n\n{note.text}", (*note.media, *self._media))
+        else:
+            self._history.pin(task, self._media)
+
+    def _introduction(self, files: Sequence[Media]) -> UserMessage:
+        tools = [tool.name for tool in self._started.tools]
+        return UserMessage(*introduce(files, tools, self._model.context_window))
+
+    def _new_attachments(self) -> tuple[Media, ...]:
+        """Return the files that people have sent, and that this agent has not been told of."""
+        sent = self._services.inbox.attachments.values() if self._sees_attachments else ()
+        return tuple(media for media in sent if media not in self._executor.attachments.files)
 
     async def _ask_again(self, reply: Reply) -> SecondAsk | None:
         """Ask an agent that stopped with plain text to call `finish` or continue, if that is allowed."""
@@ -137,6 +167,10 @@ class AgentLoop:
             for message in step.messages:
                 self._known_messages.add(message.id)
                 self._history.pin(_from_user(message.text))
+            if step.attached:
+                note = self._introduction(step.attached)
+                self._executor.attachments.files += step.attached
+                self._history.pin(note.text, note.media)
             if step.notice:
                 self._history.add(UserMessage(step.notice))
             return step.reply
@@ -167,14 +201,16 @@ class AgentLoop:
                 messages = tuple(
                     replace(message, text=self._services.redact(message.text)) for message in messages
                 )
-                notice = self._notice()
+                notice, attached = self._notice(), self._new_attachments()
                 extra_messages = [
-                    *(_from_user(message.text) for message in messages),
-                    *filter(None, [notice]),
+                    *(UserMessage(_from_user(message.text)) for message in messages),
+                    *([self._introduction(attached)] if attached else []),
+                    *([UserMessage(notice)] if notice else []),
                 ]
                 start = time.monotonic()
                 reply = await self._model.complete(self._request(extra_messages))
-                return ModelCalled(reply, notice, messages, self._caps, round(time.monotonic() - start, 3))
+                seconds = round(time.monotonic() - start, 3)
+                return ModelCalled(reply, notice, messages, self._caps, seconds, attached)
         except ProviderError as error:
             if error.fault is Fault.OVERFLOW:
                 if compacted := self._compaction(min(self._input_limit(), int(self._history.tokens * 0.8))):
@@ -187,16 +223,18 @@ class AgentLoop:
                 raise AgentFailed(str(error)) from error
             raise
 
-    def _request(self, extra_messages: Sequence[str]) -> Request:
+    def _request(self, extra_messages: Sequence[UserMessage]) -> Request:
         return Request(
             system=self._started.system,
-            messages=[*self._history.messages, *map(UserMessage, extra_messages)],
+            messages=[*self._history.messages, *extra_messages],
             tools=self._started.tools,
             max_output_tokens=self._output_limit(),
             temperature=self._agent.temperature,
             reasoning_effort=self._agent.reasoning_effort,
             provider_options=self._agent.provider_options,
             conversation=f"{self._services.journal.run_id}/{self._scope.path}",
+            read=self._services.toolbox.media.get,
+            redact=self._services.redact,
         )
 
     def _input_limit(self) -> int:

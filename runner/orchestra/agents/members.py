@@ -141,6 +141,7 @@ async def _start_agent_loop(
         executor,
         may_fail=context.may_fail,
         may_ask_again=fits,
+        media=context.media,
     )
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import groupby
 
+from orchestra.agents.attached import SandboxCopies
 from orchestra.agents.control_tools import ControlTool, FinalTool, Handled
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.services import RunServices
@@ -15,6 +16,7 @@ from orchestra.core.text import clip, encodable, suggest
 from orchestra.core.tool import Tool, ToolOutput, needs_approval
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
+from orchestra.tools.toolbox import needs_sandbox
 
 
 class ToolExecutor:
@@ -30,6 +32,7 @@ class ToolExecutor:
         output_limit: int,
     ) -> None:
         self.workspace = workspace
+        self.attachments = SandboxCopies(services.toolbox.media, workspace)
         self._services = services
         self._scope = scope
         self._tools = {tool.spec.name: tool for tool in tools}
@@ -87,6 +90,8 @@ class ToolExecutor:
         if self._services.planner and needs_approval(tool):
             return ToolError(f"`{call.name}` is off until the plan is approved. Read and search, then plan.")
         try:
+            if needs_sandbox([call.name]):
+                await self.attachments.ensure()
             return await tool.call(call.arguments, self.workspace)
         except ToolError as error:
             return error

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestra.core.environment import Environment
+from orchestra.core.media import Media
 from orchestra.core.messages import Reply, ToolResult
 from orchestra.core.payload import Payload
 from orchestra.core.preview import Comparison
@@ -49,6 +50,7 @@ class InboxMessage:
     kind: str
     """`message`, `answer`, `approve`, `reject` or `cancel`."""
     text: str = ""
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class ModelCalled(Effect, kind="model"):
     caps: tuple[str, ...] = ()
     """The agents' and workflows' budgets that the reply counted against."""
     seconds: float = 0.0
+    attached: tuple[Media, ...] = ()
+    """The files from people's messages that the agent was told of, after `messages`."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,8 @@ class Compacted(Effect, kind="compacted"):
 
     text: str
     kept: int
+    media_kept: int | None = None
+    """If set, every message stayed instead, and only this many of the last tool results kept their pictures."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,18 @@
 """The interface between the agent loop and a model, and the kinds of provider error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol, runtime_checkable
 
 from orchestra.core.errors import RunFailed
+from orchestra.core.media import BadMedia, Media, ReadMedia
 from orchestra.core.messages import Message, Reply, Usage
 from orchestra.core.tool import ToolSpec
+
+
+def _no_files(media: Media) -> bytes:
+    raise BadMedia("The request has no files.")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,10 @@ class Request:
     provider_options: Mapping[str, Any] = field(default_factory=dict)
     conversation: str = ""
     """Names the conversation, for prompt caches and for people playing the model."""
+    read: ReadMedia = field(default=_no_files, repr=False, compare=False)
+    """Returns the bytes of one of a message's `media`. They are fitted to a `Model` before it gets them."""
+    redact: Callable[[str], str] = field(default=str, repr=False, compare=False)
+    """Hides secrets in the text that is taken out of a document."""
 
 
 @dataclass(frozen=True)

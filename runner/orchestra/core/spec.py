@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestra.core.environment import Environment
+from orchestra.core.media import Media
 from orchestra.core.payload import Payload
 from orchestra.core.proof import Review, TeamOutcome
 
@@ -103,6 +104,8 @@ class RunSpec(Payload, kind="run_created"):
     """`start` is proved first, and goes to the team only if that fails or it has conflicts."""
     prove_only: bool = False
     """An update that calls no model, and lands nothing."""
+    attachments: tuple[Media, ...] = ()
+    """The files that came with the goal."""
     verdict_version: int = 1
     """The rules that the run began under, which decide the order of its steps. In version 1, only failed
     checks went back to the team, and there was no review."""

@@ -13,6 +13,7 @@ from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.payload import Payload
 from orchestra.core.spending import Spending
 from orchestra.core.status import Status
+from orchestra.journal.inbox_rows import messages_in
 from orchestra.journal.store import Store
 
 P = TypeVar("P", bound=Payload)
@@ -65,7 +66,7 @@ class Journal:
     def inbox(self) -> list[InboxMessage]:
         """Return everything that people have sent to the run, oldest first."""
         with self._lock:
-            return [InboxMessage(*row) for row in self._store.inbox(self.run_id)]
+            return messages_in(self._store.inbox(self.run_id))
 
     def is_cancelled(self) -> bool:
         with self._lock:

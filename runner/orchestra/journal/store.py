@@ -18,6 +18,7 @@ from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 
 if TYPE_CHECKING:
     from orchestra.core.effects import InboxMessage
+    from orchestra.core.media import Media
 
 # Test cases and benchmark tasks are listed under their repository's Git folder.
 NOT_A_TRIAL = "repository NOT LIKE '%/.git'"
@@ -108,8 +109,10 @@ class Store:
             self._add_messages(run_id, inbox)
 
     def _add_messages(self, run_id: str, inbox: Iterable["InboxMessage"]) -> None:
-        messages = ((message.id, run_id, message.kind, message.text) for message in inbox)
-        self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", messages)
+        from orchestra.journal.inbox_rows import rows_of
+
+        rows = ((id, run_id, kind, text) for message in inbox for id, kind, text in rows_of(message))
+        self.database.executemany("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", rows)
 
     def imported(self, run_id: str) -> int:
         """Return how many of the run's first events were written on another machine."""
@@ -300,27 +303,31 @@ class Store:
         query = "SELECT max(seq) FROM events WHERE run_id = ?"
         return int(self.database.execute(query, (run_id,)).fetchone()[0] or 0)
 
-    def post_if_live(self, run_id: str, kind: str, text: str = "") -> bool:
+    def post_if_live(self, run_id: str, kind: str, text: str = "", media: Sequence["Media"] = ()) -> bool:
         """Add a message to the inbox of a live run, and return whether it was added.
 
-        This is one statement, so either the owner finds the message after recording its end, or it is refused.
+        This is one transaction, so either the owner finds the message after recording its end, or it is refused.
         """
+        from orchestra.core.effects import InboxMessage
+
         with transaction(self.database):
-            posted = self.database.execute(
-                f"INSERT INTO inbox SELECT ?, id, ?, ? FROM runs WHERE id = ? AND {_LIVE}",
-                (new_id(), kind, text, run_id),
-            )
-        return bool(posted.rowcount)
+            if is_live := self.database.execute(
+                f"SELECT 1 FROM runs WHERE id = ? AND {_LIVE}", (run_id,)
+            ).fetchall():
+                self._add_messages(run_id, [InboxMessage(new_id(), kind, text, tuple(media))])
+        return bool(is_live)
 
     def is_cancelled(self, run_id: str) -> bool:
         query = "SELECT 1 FROM inbox WHERE run_id = ? AND kind = 'cancel'"
         return bool(self.database.execute(query, (run_id,)).fetchall())
 
-    def post(self, run_id: str, kind: str, text: str = "", id: str | None = None) -> None:
+    def post(
+        self, run_id: str, kind: str, text: str = "", id: str | None = None, media: Sequence["Media"] = ()
+    ) -> None:
         """Add a message for whichever process owns the run, now or later. A repeated `id` is ignored."""
-        with transaction(self.database):
-            row = (id or new_id(), run_id, kind, text)
-            self.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", row)
+        from orchestra.core.effects import InboxMessage
+
+        self.merge_inbox(run_id, [InboxMessage(id or new_id(), kind, text, tuple(media))])
 
     def discard(self, run_id: str, kind: str) -> None:
         """Delete the run's messages of one kind."""
@@ -328,7 +335,7 @@ class Store:
             self.database.execute("DELETE FROM inbox WHERE run_id = ? AND kind = ?", (run_id, kind))
 
     def inbox(self, run_id: str) -> list[tuple[str, str, str]]:
-        """Return each message's id, kind and text, oldest first."""
+        """Return the inbox's rows, oldest first. `messages_in` makes messages of them."""
         query = "SELECT id, kind, text FROM inbox WHERE run_id = ? ORDER BY rowid"
         return [tuple(row) for row in self.database.execute(query, (run_id,))]
 

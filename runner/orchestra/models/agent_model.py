@@ -11,6 +11,8 @@ from orchestra.core.text import one_line
 from orchestra.models.choice import Cap
 from orchestra.models.client import ModelClient
 from orchestra.models.learned_limits import LearnedLimits
+from orchestra.models.media_fitting import media_in
+from orchestra.models.media_limits import MediaLimits, limits_of
 from orchestra.models.retry import Backoff
 from orchestra.models.routes import ModelRoute
 
@@ -71,7 +73,7 @@ class RoutedModel:
         while True:
             sent = _as_text(request) if route.name in self._state.text_only else request
             try:
-                reply = await self._client.attempt(self._agent, route, self._caps, sent)
+                reply = await self._attempt(route, sent, limits.window)
             except ProviderError as error:
                 if less := limits.from_refusal(error.limits, sent.max_output_tokens, _can_shrink(request)):
                     self._client.progress(f"{self._agent} asks {route.name} for at most {less:,} tokens.")
@@ -94,6 +96,42 @@ class RoutedModel:
                 limits.from_reply(reply)
                 return reply
             await asyncio.sleep(wait)
+
+    async def _attempt(self, route: ModelRoute, request: Request, window: int) -> Reply:
+        """Make one call. If it is refused for free, try it with fewer of its pictures and PDFs.
+
+        Servers word that refusal in many ways, so the model counts as unable to take them only once a call
+        without them has worked.
+        """
+        client = self._client
+        if not (stored := media_in(request.messages)):
+            return await client.attempt(self._agent, route, self._caps, request)
+        known = client.media_limits.get(route.name) or limits_of(route.endpoint)
+        limits, cause = known, ""
+        while True:
+            fitted = await asyncio.to_thread(client.fitter.fit, request, limits, window)
+            try:
+                reply = await client.attempt(self._agent, route, self._caps, fitted)
+                break
+            except ProviderError as error:
+                if not (fewer := _limits_after(error, limits, fitted)):
+                    raise
+                limits, cause = fewer, one_line(_cause(route, error), 200)
+        if limits != known:
+            client.media_limits[route.name] = limits
+            client.progress(f"{route.name} refused a request's pictures or PDFs: {cause}")
+        if not limits.pictures and any(media.is_picture for media in stored):
+            client.warn(
+                f"{route.name} cannot see pictures, so it is only told that they exist. Use a model that can."
+            )
+        return reply
+
+
+def _limits_after(error: ProviderError, limits: MediaLimits, sent: Request) -> MediaLimits | None:
+    if error.fault is not Fault.REJECTED or error.maybe_billed or error.usage or error.limits.output:
+        return None
+    pictures = [media.is_picture for media in media_in(sent.messages)]
+    return limits.after_refusal(str(error), pictures.count(True), pictures.count(False))
 
 
 def _can_shrink(request: Request) -> bool:
@@ -118,7 +156,7 @@ def _as_text(request: Request) -> Request:
 
 def _spell_out(message: Message) -> Message:
     if isinstance(message, ToolResult):
-        return UserMessage(f"Result of {message.name}:\n{message.text}")
+        return UserMessage(f"Result of {message.name}:\n{message.text}", message.media)
     if isinstance(message, Reply) and message.calls:
         calls = [f"Called {call.name} with {json.dumps(call.arguments)}" for call in message.calls]
         return Reply("\n".join([message.text, *calls]).strip())

@@ -13,6 +13,8 @@ from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.models.budget import Budget, Reservation
 from orchestra.models.choice import Cap
 from orchestra.models.estimate import InputBound
+from orchestra.models.media_fitting import MediaFitter
+from orchestra.models.media_limits import MediaLimits
 from orchestra.models.pricing import assumed_rates
 from orchestra.models.registry import create_adapter
 from orchestra.models.routes import ModelRoute
@@ -23,6 +25,9 @@ class ModelClient:
     """Makes model calls within the budgets. All of a run's agents share one."""
 
     def __init__(self, budget: Budget, note: Note, ready_made: Mapping[str, Model]) -> None:
+        self.fitter = MediaFitter()
+        self.media_limits: dict[str, MediaLimits] = {}
+        """What refusals have shown that a model takes, by its name."""
         self._budget, self._note, self._ready_made = budget, note, ready_made
         self._adapters: dict[Endpoint, asyncio.Task[Model]] = {}
         self._bound = InputBound()

@@ -1,12 +1,14 @@
 """The most input tokens that a request can be billed for."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.core.codec import to_json
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.model import Request
+from orchestra.models.media_fitting import media_in
+from orchestra.models.media_tokens import most_tokens
 
 # What providers wrap around our text: their preamble on tools, and the marks around each message.
 _PER_REQUEST = 1_000
@@ -22,9 +24,9 @@ class InputBound:
     def of(self, model: str, request: Request) -> int:
         earlier, tokens = self._counted.get((model, request.conversation), (None, 0))
         if earlier and _continues(request, earlier):
-            return tokens + _messages(request.messages[len(earlier.messages) :]) + _PER_MESSAGE
+            return tokens + _messages(request.messages[len(earlier.messages) :], model) + _PER_MESSAGE
         tools = len(to_json(list(request.tools)))
-        return _PER_REQUEST + _bytes(request.system) + tools + _messages(request.messages)
+        return _PER_REQUEST + _bytes(request.system) + tools + _messages(request.messages, model)
 
     def learn(self, model: str, request: Request, input_tokens: int) -> None:
         frozen = replace(request, messages=tuple(request.messages))
@@ -39,8 +41,9 @@ def _continues(request: Request, earlier: Request) -> bool:
     )
 
 
-def _messages(messages: Iterable[Message]) -> int:
-    return sum(_PER_MESSAGE + _bytes(message.text) + _beside_text(message) for message in messages)
+def _messages(messages: Sequence[Message], model: str) -> int:
+    files = sum(_PER_MESSAGE + _bytes(media.name) + most_tokens(media, model) for media in media_in(messages))
+    return files + sum(_PER_MESSAGE + _bytes(message.text) + _beside_text(message) for message in messages)
 
 
 def _beside_text(message: Message) -> int:

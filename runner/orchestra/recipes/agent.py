@@ -168,7 +168,15 @@ class SetupAgent:
         started = await scope.effect("start", start)
         executor = ToolExecutor(services, scope, workspace, tools, controls, output_limit)
         return AgentLoop(
-            services, self._agent, scope, model, [self._cap.name], started, executor, may_fail=False
+            services,
+            self._agent,
+            scope,
+            model,
+            [self._cap.name],
+            started,
+            executor,
+            may_fail=False,
+            sees_attachments=False,
         )
 
     async def _judge(self, proposal: dict[str, Any], best: Trial) -> tuple[Environment | None, str]:

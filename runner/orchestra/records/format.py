@@ -9,14 +9,18 @@ from orchestra.core.effects import (
     Checked,
     Checkpointed,
     Committed,
+    Heard,
     Kept,
     Landed,
     Merged,
+    ModelCalled,
     Published,
     TaskGiven,
+    ToolUsed,
     Verified,
 )
 from orchestra.core.events import Event
+from orchestra.core.media import Media
 from orchestra.core.notes import FileStored, Publishing
 from orchestra.core.spec import RunSpec
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -67,8 +71,22 @@ def commits_of(events: Iterable[Event]) -> set[str]:
     return {commit for event in events for commit in _named_commits(event) if commit is not None}
 
 
+def media_of(event: Event) -> Iterator[Media]:
+    """Yield the stored files that an event shows to agents."""
+    match event.payload:
+        case RunSpec(attachments=attachments):
+            yield from attachments
+        case ToolUsed(result=result):
+            yield from result.media
+        case Heard(messages=messages):
+            yield from (media for message in messages for media in message.media)
+        case ModelCalled(messages=messages, attached=attached):
+            yield from (*attached, *(media for message in messages for media in message.media))
+
+
 def _named_commits(event: Event) -> Iterator[str | None]:
     yield event.checkpoint
+    yield from (media.commit for media in media_of(event))
     match event.payload:
         case (
             Checkpointed()

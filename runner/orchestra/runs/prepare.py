@@ -16,12 +16,14 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
+from orchestra.core import attachments
 from orchestra.core.codec import to_data
 from orchestra.core.environment import Environment
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
+from orchestra.core.media import Attachment
 from orchestra.core.notes import ProgressNote, PublishWarning, WarningNote
 from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
@@ -29,17 +31,20 @@ from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
 from orchestra.core.text import encodable
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.threads import issue_goal
+from orchestra.journal.media import keep
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
 from orchestra.publish.destination import destination_of
 from orchestra.publish.local_work import as_last_fetched, require_consent
 from orchestra.publish.push_checks import dry_run_push, extra_commits_warning, refuse_secrets_in_base
 from orchestra.records.run_secrets import keep_env
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.repository import Repository
 from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
+from orchestra.runs.host_paths import attach_hint
 from orchestra.runs.task_start import TaskStart, is_pull_request
 
 MAX_GOAL_LENGTH = 200_000
@@ -58,6 +63,8 @@ class Prepared:
     team: Team
     warnings: tuple[WarningNote, ...]
     env: dict[str, str]
+    files: tuple[Attachment, ...] = ()
+    """The attachments, which `create` stores and adds to the spec."""
 
 
 async def prepare(
@@ -97,6 +104,9 @@ def create(prepared: Prepared, home: OrchestraHome, *, listed_under: str | None 
     It is listed under `listed_under`, by default its repository's root.
     """
     spec = prepared.spec
+    if prepared.files:
+        checkpoints = CheckpointRepo(Repository.open(spec.repository, home), home, spec.id, spec.base)
+        spec = replace(spec, attachments=tuple(keep(checkpoints, file) for file in prepared.files))
     payloads: list[Payload] = [spec, *prepared.warnings]
     if spec.earlier and not spec.prove_only:
         _catch_up_branch(spec, home)
@@ -171,6 +181,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     if placed := TaskStart(request, repository, settings.loaded.team, home).placed(goal):
         request, goal = placed, redact(placed.goal or goal)
         base, settings = trusted_settings(request, repository, extensions, home)
+    files = attachments.load(request.attach, redact)
     run_id, team = new_id(), settings.loaded.team
     spec = RunSpec(
         id=run_id,
@@ -212,7 +223,10 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     spec = replace(spec, remote_tips=tuple(fetched.target))
     warnings = [WarningNote(str(warning)) for warning in settings.loaded.warnings]
     warnings += _warnings(request, spec, team, repository)
-    return Prepared(spec, team, tuple(warnings), dict(request.env))
+    # Only the user's own words: a path in an issue must not show which files this machine has.
+    if not request.team_from and (hint := attach_hint(request.goal or "", repository.root, files)):
+        warnings.append(WarningNote(redact(hint)))
+    return Prepared(spec, team, tuple(warnings), dict(request.env), tuple(files))
 
 
 def _warnings(

@@ -5,6 +5,7 @@ import json
 import re
 
 from tests.support.providers.asked import Call, Said
+from tests.support.providers.files import decode_file
 from tests.support.providers.rules import (
     NO_TOOLS,
     halves,
@@ -58,6 +59,33 @@ def read(asked):
     asked.tools = [tool["name"] for tool in body.get("tools", [])]
     _check_settings(asked)
     _read_messages(asked)
+    _check_files(asked, is_bedrock=bool(cloud) and cloud[2] == "invoke")
+
+
+def _check_files(asked, is_bedrock):
+    pictures = [file for file in asked.files if not file.pages]
+    require(len(asked.raw) <= (20 if is_bedrock else 32) * 10**6, "request_too_large")
+    require(len(pictures) <= 100, "too many images and documents")
+    require(sum(file.pages for file in asked.files) <= 100, "A maximum of 100 PDF pages may be provided.")
+    longest = 2000 if len(pictures) > 20 else 8000
+    for picture in pictures:
+        require(len(picture.data) * 4 / 3 <= 5 * 2**20, "image exceeds 5 MB maximum")
+        require(max(picture.size) <= longest, f"image dimensions exceed max allowed size: {longest} pixels")
+
+
+def _files(content):
+    files = []
+    for block in _blocks(content):
+        require(block["type"] in ("text", "image", "document"), f"unexpected block `{block['type']}`")
+        if block["type"] != "text":
+            source = block["source"]
+            require_known(source, "type media_type data", "source")
+            require(source["type"] == "base64", "source.type: expected base64")
+            types = (
+                "image/jpeg image/png image/gif image/webp" if block["type"] == "image" else "application/pdf"
+            )
+            files.append(decode_file(source["media_type"], source["data"], types))
+    return tuple(files)
 
 
 def _check_settings(asked):
@@ -152,10 +180,12 @@ def _read_user(asked, blocks, waiting):
             require(block["tool_use_id"] in waiting, "unexpected tool_use_id found in tool_result blocks")
             text, failed = text_of(block.get("content")), block.get("is_error", False)
             require(text or not failed, "content cannot be empty if is_error is true")
-            asked.messages.append(Said("tool", text, name=waiting.pop(block["tool_use_id"]), is_error=failed))
+            name, files = waiting.pop(block["tool_use_id"]), _files(block.get("content"))
+            require(not (files and failed), "all content must be type `text` if `is_error` is true")
+            asked.messages.append(Said("tool", text, name=name, is_error=failed, files=files))
         else:
             require(not waiting, "tool_result blocks must come before any text")
-            asked.messages.append(Said("user", block.get("text", "")))
+            asked.messages.append(Said("user", block.get("text", ""), files=_files([block])))
     require(not waiting, "tool_use ids were found without tool_result blocks immediately after")
 
 

@@ -21,6 +21,8 @@ class Said:
     name: str = ""
     is_error: bool = False
     """Only Anthropic and Gemini have a field for it."""
+    files: tuple = ()
+    """Its pictures and PDFs, each a `File`."""
 
 
 @dataclass
@@ -62,6 +64,10 @@ class Asked:
         return [each for each in self.messages if each.role == "tool"]
 
     @property
+    def files(self):
+        return [file for each in self.messages for file in each.files]
+
+    @property
     def text(self):
         """The system prompt and every message's text."""
         return "\n".join([self.system, *(each.text for each in self.messages)])
@@ -70,4 +76,5 @@ class Asked:
     def tokens(self):
         """Four characters make a token."""
         calls = [[each.name, each.arguments] for said in self.messages for each in said.calls]
-        return (len(self.text) + len(json.dumps([self.body.get("tools", []), calls]))) // 4
+        seen = sum(file.tokens for file in self.files)
+        return seen + (len(self.text) + len(json.dumps([self.body.get("tools", []), calls]))) // 4

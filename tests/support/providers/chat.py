@@ -34,12 +34,25 @@ def read(asked):
         raise NeedsResponses("Function tools with reasoning are not supported here: use /v1/responses.")
     require(body["messages"], "messages: empty array")
     _read_messages(asked)
+    openai.check_files(asked)
+
+
+def _files(content):
+    files = []
+    for part in content if isinstance(content, list) else ():
+        require(part["type"] in ("text", "image_url", "file"), f"Invalid value: '{part['type']}'.")
+        if part["type"] != "text":
+            is_picture = part["type"] == "image_url"
+            files.append(openai.picture(part["image_url"]["url"]) if is_picture else openai.pdf(part["file"]))
+    return tuple(files)
 
 
 def _read_messages(asked):
     waiting = {}
     for message in asked.body["messages"]:
         role, text = message["role"], text_of(message.get("content"))
+        files = _files(message.get("content"))
+        require(role == "user" or not files, "Image URLs are only allowed for messages with role 'user'")
         if role == "tool":
             require(message["tool_call_id"] in waiting, "a tool message must answer a preceding tool call")
             asked.messages.append(Said("tool", text, name=waiting.pop(message["tool_call_id"])))
@@ -51,7 +64,7 @@ def _read_messages(asked):
             require(len(waiting) == len(calls), "duplicate tool call id")
             asked.messages.append(Said("assistant", text, calls))
         elif role == "user":
-            asked.messages.append(Said("user", text))
+            asked.messages.append(Said("user", text, files=files))
         else:
             asked.system += text
     require(not waiting, "tool_calls must be followed by a tool message for each tool_call_id")

@@ -5,6 +5,7 @@ import json
 import re
 
 from tests.support.providers.asked import Call, Said
+from tests.support.providers.files import decode_file
 from tests.support.providers.rules import (
     NO_TOOLS,
     OVERLOADED,
@@ -75,6 +76,7 @@ def read(asked):
     for each in functions:
         require(not {"parameters", "parametersJsonSchema"} <= set(each), "give one schema, not both")
     _read_contents(asked, body["contents"])
+    require(len(asked.raw) <= 20 * 2**20, "Request payload size exceeds the limit: 20971520 bytes.")
 
 
 def _read_contents(asked, contents):
@@ -102,6 +104,10 @@ def _read_contents(asked, contents):
             texts = [part["text"] for part in parts if "text" in part]
             require(all(texts), "a text part must not be empty")
             asked.messages += [Said("user", text) for text in texts]
+            for blob in (_camel(part)["inlineData"] for part in parts if "inlineData" in _camel(part)):
+                types = "image/png image/jpeg image/webp image/heic image/heif application/pdf"
+                file = decode_file(_camel(blob)["mimeType"], blob["data"], types)
+                asked.messages.append(Said("user", files=(file,)))
 
 
 def _read_reply(asked, parts):

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.providers.files import decode_file
 from tests.support.providers.rules import NO_TOOLS, OVERLOADED, require, require_object_schema, require_tools
 
 INVALID = "invalid_request_error"
@@ -35,6 +36,27 @@ def error(fault, message, wait):
         {"error": {"message": message or usual, "type": kind, "param": None, "code": code}},
         headers,
     )
+
+
+def picture(url):
+    return _from_data_url(url, "image/png image/jpeg image/webp image/gif")
+
+
+def pdf(fields):
+    require(fields["filename"].endswith(".pdf"), "filename: expected the extension .pdf")
+    return _from_data_url(fields["file_data"], "application/pdf")
+
+
+def _from_data_url(url, types):
+    found = re.fullmatch(r"data:([\w/]+);base64,(.*)", url, re.S)
+    require(found, "Expected a base64-encoded data URL with a MIME type.")
+    return decode_file(found[1], found[2], types)
+
+
+def check_files(asked):
+    most = 50 if "api-key" in asked.headers else 500
+    require(len(asked.files) <= most, f"Exceeded maximum number of images ({most}) allowed in the request.")
+    require(all(len(file.data) <= 20 * 2**20 for file in asked.files), "an image is larger than 20 MB")
 
 
 def gpt_version(model):

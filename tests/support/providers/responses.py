@@ -30,6 +30,19 @@ def read(asked):
     require(items, "input must not be empty")
     _check_reasoning(asked, items)
     _read_items(asked, items)
+    openai.check_files(asked)
+
+
+def _files(content):
+    files = []
+    for part in content if isinstance(content, list) else ():
+        require(
+            part["type"] in ("input_text", "input_image", "input_file"), f"Invalid value: '{part['type']}'."
+        )
+        if part["type"] != "input_text":
+            is_picture = part["type"] == "input_image"
+            files.append(openai.picture(part["image_url"]) if is_picture else openai.pdf(part))
+    return tuple(files)
 
 
 def _family(item):
@@ -71,11 +84,12 @@ def _read_items(asked, items):
             _extend_reply(asked, calls=(Call(item["name"], json.loads(item["arguments"]), item["call_id"]),))
         elif kind == "function_call_output":
             require(item["call_id"] in waiting, "No tool call found for function call output")
-            asked.messages.append(Said("tool", text_of(item["output"]), name=waiting.pop(item["call_id"])))
+            output, name = item["output"], waiting.pop(item["call_id"])
+            asked.messages.append(Said("tool", text_of(output), name=name, files=_files(output)))
         elif kind == "message" and item["role"] == "assistant":
             _extend_reply(asked, text=text_of(item["content"]))
         elif kind == "message" and item["role"] == "user":
-            asked.messages.append(Said("user", text_of(item["content"])))
+            asked.messages.append(Said("user", text_of(item["content"]), files=_files(item["content"])))
         elif kind == "message":
             asked.system += text_of(item["content"])
     require(not waiting, "No tool output found for function call")

@@ -6,13 +6,14 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from orchestra.core.errors import UsageError
+from orchestra.core.media import ReadMedia
 from orchestra.core.messages import Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
-from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, captioned, in_base64
 from orchestra.models.adapters.wire import Json, Shared, encode, merge
 from orchestra.models.profiles import claude_profile
 
@@ -50,18 +51,23 @@ def create(endpoint: Endpoint) -> Model:
 class _Dialect:
     api = "anthropic"
     binds_history = True
+    results_hold_media = True
 
-    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+    def user(
+        self, results: Sequence[ToolResult], parts: Sequence[Part], after: Sequence[Json], read: ReadMedia
+    ) -> list[Json]:
         answers = [
             {
                 "type": "tool_result",
                 "tool_use_id": result.call_id,
-                "content": result.text,
+                "content": [content_block(part, read) for part in (result.text, *captioned(result.media))]
+                if result.media
+                else result.text,
                 "is_error": result.is_error,
             }
             for result in results
         ]
-        return [{"role": "user", "content": [*answers, *({"type": "text", "text": text} for text in texts)]}]
+        return [{"role": "user", "content": [*answers, *(content_block(part, read) for part in parts)]}]
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         said = [{"type": "text", "text": text}] if text else []
@@ -71,6 +77,13 @@ class _Dialect:
         uses = map(_tool_use, calls)
         content = [block | next(uses) if block["type"] == "tool_use" else block for block in blocks]
         return [{"role": "assistant", "content": content}]
+
+
+def content_block(part: Part, read: ReadMedia) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": in_base64(part, read)}
+    return {"type": "image" if part.is_picture else "document", "source": source}
 
 
 def _tool_use(call: ToolCall) -> Json:

@@ -79,7 +79,7 @@ class Adapter(ABC):
 
     async def _attempt(self, request: Request) -> Reply:
         transcript = self._transcript(request)
-        history = transcript.extend(request.messages)
+        history = transcript.extend(request)
         reader, began = self.reader(), False
         try:
             async with (

@@ -12,7 +12,10 @@ import claude_agent_sdk as sdk
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.core.text import encodable
+from orchestra.models.adapters.anthropic import content_block
 from orchestra.models.adapters.claude_code_turn import SERVER, TOOL_PREFIX, ClaudeCodeTurn
+from orchestra.models.adapters.transcript import captioned
+from orchestra.models.media_fitting import media_in
 
 _TRANSCRIPT_NOTE = (
     "The user's message is this conversation so far: <you> marks your own earlier turns, and <result> what"
@@ -110,7 +113,11 @@ class ClaudeCodeModel:
 
 async def _prompt(request: Request) -> AsyncIterator[dict[str, Any]]:
     # A block for each message keeps the earlier ones a stable prefix, which the prompt cache needs.
-    blocks = [{"type": "text", "text": encodable(_spell(message))} for message in request.messages]
+    blocks = [
+        content_block(part, request.read)
+        for message in request.messages
+        for part in (encodable(_spell(message)), *captioned(media_in([message])))
+    ]
     yield {"type": "user", "message": {"role": "user", "content": blocks}, "parent_tool_use_id": None}
 
 

@@ -53,6 +53,11 @@ _NO_TOOLS = re.compile(
     r"|(tools?|tool use|(tool|function) calling) (is|are) not (supported|enabled)",
     re.I,
 )
+NO_PICTURES = re.compile(
+    r"support (image|vision|multi-?modal)|(images?|vision|multi-?modal)( input| data)?s? (is |are )?(not|un) ?supported"
+    r"|missing data required for image input|not a multi-?modal model|provide the mmproj",
+    re.I,
+)
 _BAD_KEY = re.compile(
     r"API_KEY_INVALID|API key not valid|invalid_api_key|authentication_error|permission_error"
 )
@@ -96,8 +101,8 @@ class ErrorResponse(Exception):
             return Fault.OVERFLOW if _ABOVE_ALLOWANCE.search(text) else Fault.RATE_LIMIT
         if status == 413 or _OVERFLOW.search(text):
             return Fault.OVERFLOW
-        if self.wants_strict_history:
-            # llama.cpp reports a chat template's refusal as a 500, and no retry would change it.
+        if self.wants_strict_history or NO_PICTURES.search(text):
+            # llama.cpp reports these refusals as a 500, and no retry would change them.
             return Fault.REJECTED
         if _NO_TOOLS.search(text):
             return Fault.NO_TOOLS

@@ -9,13 +9,14 @@ from contextlib import aclosing
 from typing import Any, ClassVar, cast
 
 from orchestra.core.errors import UsageError
+from orchestra.core.media import ReadMedia
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
-from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, in_base64
 from orchestra.models.adapters.wire import Json, encode, merge
 from orchestra.models.profiles import gemini_profile
 
@@ -37,14 +38,17 @@ def create(endpoint: Endpoint) -> Model:
 class _Dialect:
     api = "gemini"
     binds_history = False
+    # Only some versions take files inside a function's response, and all take them after it.
+    results_hold_media = False
 
-    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+    def user(
+        self, results: Sequence[ToolResult], parts: Sequence[Part], after: Sequence[Json], read: ReadMedia
+    ) -> list[Json]:
         calls = [part["functionCall"] for entry in after for part in entry["parts"] if "functionCall" in part]
         answers = [_response(call, result) for call, result in zip(calls, results, strict=True)]
         # The answers get a turn to themselves, which must hold exactly as many parts as there were calls.
-        return [
-            {"role": "user", "parts": parts} for parts in (answers, [{"text": t} for t in texts]) if parts
-        ]
+        turns = (answers, [_part(part, read) for part in parts])
+        return [{"role": "user", "parts": turn} for turn in turns if turn]
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         made: list[Json] = [{"functionCall": {"name": call.name, "args": call.arguments}} for call in calls]
@@ -54,6 +58,12 @@ class _Dialect:
 
     def replayed(self, blocks: Sequence[Json], calls: Sequence[ToolCall]) -> list[Json]:
         return [{"role": "model", "parts": list(blocks)}]
+
+
+def _part(part: Part, read: ReadMedia) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"inlineData": {"mimeType": part.media_type, "data": in_base64(part, read)}}
 
 
 def _response(call: Json, result: ToolResult) -> Json:

@@ -11,11 +11,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
+from pathlib import Path
 
+from orchestra.core.atomic import write_atomically
 from orchestra.core.errors import Waiting
+from orchestra.core.home import orchestra_home
+from orchestra.core.media import Media
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.model import Request
 from orchestra.core.text import inert
+from orchestra.models.media_fitting import media_in
 from orchestra.models.providers.manual_format import HELP, ReplyReader, Typo
 
 _STDIN = 0
@@ -60,7 +65,19 @@ def _changes_since(request: Request, seen: Request | None) -> Iterator[str]:
     same = len(list(takewhile(lambda pair: _spell(pair[0]) == _spell(pair[1]), pairs)))
     if same < len(before):
         yield f"-------- the conversation was rewritten after message {same}"
-    yield from map(_spell, request.messages[same:])
+    for message in request.messages[same:]:
+        yield _spell(message)
+        for media in media_in([message]):
+            yield f"-------- {media.name} ({media.summary}): look at {_saved(media, request)}"
+
+
+def _saved(media: Media, request: Request) -> Path:
+    """Write a picture to the run's folder, where it is still found after the end of input has parked the run."""
+    run_id = request.conversation.partition("/")[0]
+    folder = orchestra_home().run_folder(run_id if run_id.isalnum() else "manual")
+    path = folder / "pictures" / f"{media.commit[:12]}.{media.media_type.partition('/')[2]}"
+    write_atomically(path, request.read(media), private=True)
+    return path
 
 
 def _spell(message: Message) -> str:

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import httpx2
@@ -12,9 +14,11 @@ from orchestra.core.messages import Message, Reply, Stop, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.core.ollama_host import is_local
 from orchestra.core.text import encodable
-from orchestra.models.adapters.errors import ErrorResponse
+from orchestra.models.adapters.errors import NO_PICTURES, ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall, read_reply
 from orchestra.models.adapters.stream_limits import Silent, TooLarge, hooks, limited
+from orchestra.models.adapters.transcript import in_base64
+from orchestra.models.media_fitting import media_in
 
 # On a CPU, reading a long prompt takes minutes before the first token comes.
 SILENCE_SECONDS = 1800.0
@@ -53,6 +57,7 @@ class OllamaModel:
         self._endpoint, self._window = endpoint, context_window
         self._author = f"{endpoint.provider}/{endpoint.name}"
         self._thinks = True
+        self._capabilities: list[str] | None = None
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         url = endpoint.base_url or ""
         self._client = httpx2.AsyncClient(
@@ -60,6 +65,9 @@ class OllamaModel:
         )
 
     async def complete(self, request: Request) -> Reply:
+        if media_in(request.messages) and await self._lacks_vision():
+            # Some versions of Ollama would drop the pictures without a word.
+            raise ProviderError("Ollama: the model has no `vision` capability.", Fault.REJECTED)
         asked_to_think = self._thinks and request.reasoning_effort
         try:
             return await self._chat(request)
@@ -72,6 +80,13 @@ class OllamaModel:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+    async def _lacks_vision(self) -> bool:
+        if self._capabilities is None:
+            with suppress(httpx2.HTTPError, ValueError, TypeError, AttributeError):
+                shown = await self._client.post("/api/show", json={"model": self._endpoint.name}, timeout=30)
+                self._capabilities = list(shown.json().get("capabilities") or ())
+        return bool(self._capabilities and "vision" not in self._capabilities)
 
     async def _chat(self, request: Request) -> Reply:
         stream = _Stream()
@@ -107,7 +122,7 @@ class OllamaModel:
             "model": self._endpoint.name,
             "messages": [
                 {"role": "system", "content": request.system},
-                *map(self._message, request.messages),
+                *self._messages(request),
             ],
             "tools": [{"type": "function", "function": vars(tool)} for tool in request.tools],
             "options": {name: value for name, value in options.items() if value is not None},
@@ -116,6 +131,18 @@ class OllamaModel:
             "truncate": False,
             "shift": False,
         }
+
+    def _messages(self, request: Request) -> Iterator[dict[str, Any]]:
+        """Yield the conversation. Pictures follow as the user's, since many templates ignore a tool's."""
+        for is_reply, run in groupby(request.messages, key=lambda message: isinstance(message, Reply)):
+            turn = list(run)
+            yield from map(self._message, turn)
+            for media in () if is_reply else media_in(turn):
+                yield {
+                    "role": "user",
+                    "content": f"[{media.name}]",
+                    "images": [in_base64(media, request.read)],
+                }
 
     def _message(self, message: Message) -> dict[str, Any]:
         if isinstance(message, ToolResult):
@@ -153,6 +180,8 @@ class OllamaModel:
         fault = _FAULTS.get(status, Fault.REJECTED if 300 <= status < 500 else Fault.TRANSIENT)
         if "does not support tools" in text:
             fault = Fault.NO_TOOLS
+        elif NO_PICTURES.search(text):
+            fault = Fault.REJECTED
         elif _OVERFLOW.search(text):
             fault = Fault.OVERFLOW
         remedy = f" Run `ollama pull {self._endpoint.name}`." if fault is Fault.UNKNOWN_MODEL else ""

@@ -15,6 +15,9 @@ from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.wire import Json, digest
 from orchestra.models.profiles import is_openai_address, openai_profile
 
+PDF_NAME = "document.pdf"
+"""The APIs need a file name that ends in .pdf. The real name is in the text before the file."""
+
 
 class OpenAIAdapter(base.Adapter):
     def __init__(self, endpoint: Endpoint) -> None:

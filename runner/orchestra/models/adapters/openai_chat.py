@@ -4,14 +4,15 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from orchestra.core.media import ReadMedia
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.adapters.arguments import read_arguments
 from orchestra.models.adapters.base import Reader, spliced
 from orchestra.models.adapters.errors import ErrorResponse
-from orchestra.models.adapters.openai_base import OpenAIAdapter, function, read_usage, result_text
+from orchestra.models.adapters.openai_base import PDF_NAME, OpenAIAdapter, function, read_usage, result_text
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
-from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, data_url
 from orchestra.models.adapters.wire import Json, encode, merge
 
 # Compatible servers put reasoning in fields of their own, and some refuse a history that lacks it.
@@ -25,14 +26,19 @@ def create(endpoint: Endpoint) -> Model:
 class _Dialect:
     api = "chat"
     binds_history = False
+    results_hold_media = False
 
-    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+    def user(
+        self, results: Sequence[ToolResult], parts: Sequence[Part], after: Sequence[Json], read: ReadMedia
+    ) -> list[Json]:
         answers = [
             {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
             for result in results
         ]
-        # Many chat templates insist that the roles alternate.
-        return [*answers, {"role": "user", "content": "\n\n".join(texts)}] if texts else answers
+        # Many chat templates insist that the roles alternate, and some servers take only a string.
+        texts = [part for part in parts if isinstance(part, str)]
+        content = "\n\n".join(texts) if len(texts) == len(parts) else [_part(part, read) for part in parts]
+        return [*answers, {"role": "user", "content": content}] if parts else answers
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         return self.replayed([{"content": text}, *({} for _ in calls)], calls)
@@ -42,6 +48,14 @@ class _Dialect:
         message, *extras = blocks
         made = [extra | _tool_call(call) for extra, call in zip(extras, calls, strict=True)]
         return [{"role": "assistant", **message, **({"tool_calls": made} if made else {})}]
+
+
+def _part(part: Part, read: ReadMedia) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.is_picture:
+        return {"type": "image_url", "image_url": {"url": data_url(part, read)}}
+    return {"type": "file", "file": {"filename": PDF_NAME, "file_data": data_url(part, read)}}
 
 
 def _tool_call(call: ToolCall) -> Json:

@@ -3,13 +3,14 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import ClassVar
 
+from orchestra.core.media import ReadMedia
 from orchestra.core.messages import Stop, ToolCall, ToolResult
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.adapters.base import Reader, spliced
 from orchestra.models.adapters.errors import ErrorResponse
-from orchestra.models.adapters.openai_base import OpenAIAdapter, function, read_usage, result_text
+from orchestra.models.adapters.openai_base import PDF_NAME, OpenAIAdapter, function, read_usage, result_text
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
-from orchestra.models.adapters.transcript import EncodedMessages, Transcript
+from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, captioned, data_url
 from orchestra.models.adapters.wire import Json, encode, merge
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -23,12 +24,25 @@ class _Dialect:
     api = "responses"
     binds_history = False
 
-    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+    def __init__(self, results_hold_media: bool) -> None:
+        self.results_hold_media = results_hold_media
+
+    def user(
+        self, results: Sequence[ToolResult], parts: Sequence[Part], after: Sequence[Json], read: ReadMedia
+    ) -> list[Json]:
         outputs = [
-            {"type": "function_call_output", "call_id": result.call_id, "output": result_text(result)}
+            {"type": "function_call_output", "call_id": result.call_id, "output": self._output(result, read)}
             for result in results
         ]
-        return [*outputs, *({"role": "user", "content": text} for text in texts)]
+        if texts := [part for part in parts if isinstance(part, str)]:
+            contents = texts if len(texts) == len(parts) else [[_part(part, read) for part in parts]]
+            return [*outputs, *({"role": "user", "content": content} for content in contents)]
+        return outputs
+
+    def _output(self, result: ToolResult, read: ReadMedia) -> str | list[Json]:
+        if result.media and self.results_hold_media:
+            return [_part(part, read) for part in (result_text(result), *captioned(result.media))]
+        return result_text(result)
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         # llama.cpp refuses an assistant's message that does not state its type.
@@ -38,6 +52,15 @@ class _Dialect:
     def replayed(self, blocks: Sequence[Json], calls: Sequence[ToolCall]) -> list[Json]:
         made = map(_function_call, calls)
         return [block | next(made) if block["type"] == "function_call" else block for block in blocks]
+
+
+def _part(part: Part, read: ReadMedia) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.is_picture:
+        # `auto` may mean the original size, which has no bound on its tokens.
+        return {"type": "input_image", "image_url": data_url(part, read), "detail": "high"}
+    return {"type": "input_file", "filename": PDF_NAME, "file_data": data_url(part, read)}
 
 
 def _function_call(call: ToolCall) -> Json:
@@ -106,8 +129,12 @@ def _replayable(items: list[Json]) -> list[Json]:
 
 
 class _Responses(OpenAIAdapter):
-    dialect = _Dialect()
     reader = _Reader
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        # Other servers with this API take only text as a tool's output.
+        self.dialect = _Dialect(results_hold_media=self.is_openai or self.reasons)
 
     def events(
         self, request: Request, transcript: Transcript, history: EncodedMessages

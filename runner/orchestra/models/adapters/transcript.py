@@ -1,5 +1,6 @@
 """A conversation in one provider's format, legal whoever wrote it. Each message is translated once."""
 
+import base64
 import hashlib
 import json
 import re
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from orchestra.core.media import Media, ReadMedia
 from orchestra.core.messages import Message, Reply, Stop, ToolCall, ToolResult, UserMessage
 from orchestra.core.model import Request
 from orchestra.models.adapters.wire import Json, Shared, encode, fresh_id, portable_name, portable_tool
@@ -20,6 +22,23 @@ _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _STRICT_ID = re.compile(r"[a-zA-Z0-9]{9}")
 
 
+Part = str | Media
+
+
+def in_base64(media: Media, read: ReadMedia) -> str:
+    return base64.b64encode(read(media)).decode()
+
+
+def data_url(media: Media, read: ReadMedia) -> str:
+    return f"data:{media.media_type};base64,{in_base64(media, read)}"
+
+
+def captioned(files: Sequence[Media], source: str = "") -> list[Part]:
+    """Return each file after its name, so that the model can tell them apart. `source` is a tool's name."""
+    origin = source and f", from the result of {source}"
+    return [part for media in files for part in (f"[{media.name}{origin}]", media)]
+
+
 class Dialect(Protocol):
     """How one API spells the two sides of a conversation."""
 
@@ -30,9 +49,15 @@ class Dialect(Protocol):
     def binds_history(self) -> bool:
         """Whether a signature is void once anything before it changes."""
 
-    def user(self, results: Sequence[ToolResult], texts: Sequence[str], after: Sequence[Json]) -> list[Json]:
+    @property
+    def results_hold_media(self) -> bool:
+        """Whether a tool's result can hold pictures. Otherwise they follow the results, among the parts."""
+
+    def user(
+        self, results: Sequence[ToolResult], parts: Sequence[Part], after: Sequence[Json], read: ReadMedia
+    ) -> list[Json]:
         """Return a user turn: one result for each call of the entries `after`, in their order, and then the
-        texts.
+        parts.
         """
 
     def rebuilt(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
@@ -81,16 +106,17 @@ class Transcript:
         known = list(request.messages[: len(self._messages)])
         return (self._system, self._specs, self._messages) == (request.system, list(request.tools), known)
 
-    def extend(self, messages: Sequence[Message]) -> EncodedMessages:
+    def extend(self, request: Request) -> EncodedMessages:
+        messages = request.messages
         for message in messages[len(self._messages) :]:
             if isinstance(message, Reply):
-                self._settle(self._user_turn())
+                self._settle(self._user_turn(request.read))
                 self._open = []
                 self._last_reply = self._settle(self._reply(message))
             else:
                 self._open.append(message)
             self._messages.append(message)
-        encoded = [encode(entry) for entry in self._user_turn()]
+        encoded = [encode(entry) for entry in self._user_turn(request.read)]
         tail = [json.loads(entry) for entry in encoded]
         whole = self._hash.copy()
         whole.update(b"".join(map(_canonical, tail)))
@@ -103,19 +129,21 @@ class Transcript:
             self._hash.update(_canonical(self._entries[-1]))
         return entries
 
-    def _user_turn(self) -> list[Json]:
+    def _user_turn(self, read: ReadMedia) -> list[Json]:
         rest = list(self._open)
         results = [_take_result(rest, given_id, call) for given_id, call in self._awaited]
-        texts = [text for text in map(_as_text, rest) if text.strip()]
-        if not results and not texts:
+        moved = () if self._dialect.results_hold_media else results
+        parts = [part for result in moved for part in captioned(result.media, result.name)]
+        parts += [part for message in rest for part in _as_parts(message)]
+        if not results and not parts:
             if self._paused:
                 return []
-            texts = [CONTINUE]
-        if self.strict and results and texts:
+            parts = [CONTINUE]
+        if self.strict and results and parts:
             between = self._dialect.rebuilt(ACKNOWLEDGED, ())
-            answers = self._dialect.user(results, (), self._last_reply)
-            return [*answers, *between, *self._dialect.user((), texts, between)]
-        return self._dialect.user(results, texts, self._last_reply)
+            answers = self._dialect.user(results, (), self._last_reply, read)
+            return [*answers, *between, *self._dialect.user((), parts, between, read)]
+        return self._dialect.user(results, parts, self._last_reply, read)
 
     def _reply(self, reply: Reply) -> list[Json]:
         own = self._is_own(reply)
@@ -159,8 +187,13 @@ def _take_result(messages: list[UserMessage | ToolResult], given_id: str, call: 
         if isinstance(message, ToolResult) and message.call_id == given_id:
             del messages[position]
             text = message.text if message.text.strip() else NO_OUTPUT
-            return ToolResult(call.id, call.name, text, message.is_error)
+            return ToolResult(call.id, call.name, text, message.is_error, message.media)
     return ToolResult(call.id, call.name, NOT_RUN, is_error=True)
+
+
+def _as_parts(message: UserMessage | ToolResult) -> list[Part]:
+    text = _as_text(message)
+    return [*([text] if text.strip() else []), *captioned(message.media)]
 
 
 def _as_text(message: UserMessage | ToolResult) -> str:

@@ -9,6 +9,10 @@ import threading
 import time
 from contextlib import suppress
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _leaders: set[int] = set()
 _lock = threading.Lock()
 stopped: dict[int, str] = {}
@@ -20,16 +24,15 @@ def leaders() -> list[int]:
 
 
 def start(arguments: list[str], folder: str, env: dict[str, str], output: int) -> subprocess.Popen[bytes]:
+    return start_session(
+        arguments, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+    )
+
+
+def start_session(arguments: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a program with these options of `Popen`. It ends with the sandbox, and counts towards its limits."""
     with _lock:
-        process = subprocess.Popen(
-            arguments,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        process = subprocess.Popen(arguments, start_new_session=True, **options)
         _leaders.add(process.pid)
         stopped.pop(process.pid, None)
     return process

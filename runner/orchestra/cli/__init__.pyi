@@ -22,6 +22,7 @@ from . import review as review
 from . import run as run
 from . import schedule as schedule
 from . import setup as setup
+from . import shell as shell
 from . import tasks as tasks
 from . import team as team
 from . import test as test

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestra.cli.completion import run_argument, run_ids
-from orchestra.cli.output import json_option, print_diff, print_json, say
+from orchestra.cli.output import json_option, print_diff, print_json, say, warn
 from orchestra.core.codec import to_json
 from orchestra.core.events import Event
 
@@ -23,13 +23,24 @@ TIMED_OUT = 124
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a run's status, checks and next steps. RUN is an id, a prefix of one, or `last`."""
-    from orchestra.cli.summary import print_outcome
     from orchestra.runs.api import find
 
     async def look() -> "RunState":
         return await (await find(name)).run_state()
 
-    print_outcome(asyncio.run(look()), as_json=as_json, with_goal=True)
+    print_stored(asyncio.run(look()), as_json=as_json, with_goal=True)
+
+
+def print_stored(run_state: "RunState", *, as_json: bool, with_goal: bool = False) -> None:
+    """Print the outcome of a run that may have stopped some time ago, with what people have added since."""
+    from orchestra.cli.summary import print_outcome
+    from orchestra.core.home import orchestra_home
+    from orchestra.records.additions import additions_to
+
+    added = additions_to(run_state, orchestra_home())
+    if added.unverified:
+        warn(added.unverified)
+    print_outcome(run_state, as_json=as_json, with_goal=with_goal)
 
 
 @click.command()
@@ -104,7 +115,6 @@ def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
 
     The exit code is that of the first run that did not succeed.
     """
-    from orchestra.cli.summary import print_outcome
     from orchestra.report.result import result_of
     from orchestra.runs.api import find
 
@@ -121,7 +131,7 @@ def wait(names: tuple[str, ...], timeout: str | None, as_json: bool) -> int:
         print_json([result_of(run_state) for run_state in run_states])
     else:
         for run_state in run_states:
-            print_outcome(run_state, as_json=as_json)
+            print_stored(run_state, as_json=as_json)
     if any(run_state.status.is_live for run_state in run_states):
         return TIMED_OUT
     return next(filter(None, (run_state.status.exit_code for run_state in run_states)), 0)

@@ -26,6 +26,7 @@ COMMANDS: dict[str, dict[str, tuple[Callable[[], click.Command], str]]] = {
         "show": (lambda: cli.inspect_run.show, "Show a run's status, checks and next steps."),
         "logs": (lambda: cli.inspect_run.logs, "Print a run's log; -f follows it."),
         "diff": (lambda: cli.inspect_run.diff, "Print a run's change."),
+        "shell": (lambda: cli.shell.shell, "Open a terminal in a copy of a run's sandbox."),
         "wait": (lambda: cli.inspect_run.wait, "Wait for runs, and exit with their exit code."),
         "send": (lambda: cli.control.send, "Steer a run, answer it, or follow up on it."),
         "approve": (lambda: cli.control.approve, "Approve a run's plan."),

@@ -9,6 +9,7 @@ from orchestra.cli.output import json_option, warn
 from orchestra.cli.run_options import flag
 from orchestra.cli.update import run_update
 from orchestra.core.errors import UsageError
+from orchestra.core.home import orchestra_home
 
 
 @click.command()
@@ -24,7 +25,8 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
 
     An unfinished or flagged run becomes a draft.
     """
-    from orchestra.cli.summary import print_outcome
+    from orchestra.cli.inspect_run import print_stored
+    from orchestra.records.additions import additions_to
     from orchestra.runs.api import find
     from orchestra.runs.signals import until_signalled
 
@@ -41,5 +43,10 @@ def publish(name: str, allow_protected: bool, allow_local: bool, merge: bool, as
     run_state = asyncio.run(run.run_state())
     for warning in run_state.warnings:
         warn(warning)
-    print_outcome(run_state, as_json=as_json)
+    if additions_to(run_state, orchestra_home()).unverified:
+        warn(
+            f"The later commits on {run_state.spec.branch} were not pushed."
+            f" To check and push them, run `orchestra publish {run.id} --merge`."
+        )
+    print_stored(run_state, as_json=as_json)
     return 0

@@ -19,6 +19,7 @@ from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import RunRow, Store
 from orchestra.proof.cache import MAX_AGE_SECONDS
+from orchestra.records.additions import additions_to
 from orchestra.records.run_branch import history_of, latest_files
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
@@ -114,6 +115,8 @@ def _reason_to_keep(run: RunRow, events: list[Event], home: OrchestraHome) -> st
     if run.status is Status.WAITING:
         return "it waits for you."
     run_state = RunState.of(events)
+    if refs := additions_to(run_state, home).shell_refs:
+        return f"it holds your changes from a shell, under {refs[0]}."
     files = run_state.head if run.status.is_finished else latest_files(events)
     if run_state.spec.read_only or run_state.spec.trial or not (files or run_state.kept):
         return None

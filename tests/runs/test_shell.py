@@ -119,6 +119,8 @@ async def test_a_failed_setup_still_opens_and_a_busy_port_starts_nothing(buggy, 
     log.unlink()
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(UsageError, match="another program"):
         await visit(run, "true", ports={busy.getsockname()[1]: 8000})
+    with pytest.raises(UsageError, match="needs Docker"):
+        await visit(run, "true", packages=["less"])
     assert not log.exists()
     output, shell = await visit(run, "cat calc.py")
     [warning] = shell.workspace.warnings

@@ -13,6 +13,7 @@ import click
 
 from orchestra.cli.completion import required_run_argument
 from orchestra.cli.output import say, warn
+from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -57,6 +58,13 @@ def _ports(context: click.Context, parameter: click.Parameter, texts: Sequence[s
     help="Reach a port of the sandbox at localhost. Repeatable.",
 )
 @click.option("--keep", is_flag=True, help="Commit what you change to the run's branch.")
+@click.option(
+    "--package",
+    "packages",
+    metavar="NAME",
+    multiple=True,
+    help="Add a system package, such as vim. Repeatable.",
+)
 @click.option("--sandbox", metavar="KIND", help="docker, bubblewrap or host.  [default: the run's own]")
 @click.option("--trust", is_flag=True, help="Allow a fetched run's settings that reach outside the sandbox.")
 def shell(
@@ -65,6 +73,7 @@ def shell(
     at: int | None,
     ports: dict[int, int],
     keep: bool,
+    packages: tuple[str, ...],
     sandbox: str | None,
     trust: bool,
 ) -> int:
@@ -77,7 +86,7 @@ def shell(
 
     # One word is a whole command line, so that it can have pipes and variables.
     line = command[0] if len(command) == 1 else shlex.join(command) or None
-    return until_signalled(_visit(name, ShellRequest(at, ports, keep, sandbox, trust), line))
+    return until_signalled(_visit(name, ShellRequest(at, ports, keep, packages, sandbox, trust), line))
 
 
 async def _visit(name: str, request: "ShellRequest", command: str | None) -> int:
@@ -127,7 +136,7 @@ def _introduce(opened: "Shell", request: "ShellRequest", *, is_interactive: bool
         say(f"  Port   http://localhost:{outer} leads to port {inner} in the sandbox", err=True)
     if is_interactive:
         fate = f"go onto {spec.branch}" if request.keep else "do not change the run"
-        say(f"Your edits {fate}. Leave with `exit`.", err=True)
+        say(f"Your edits {fate}. Ctrl-D leaves.", err=True)
 
 
 def _conclude(opened: "Shell", request: "ShellRequest", problem: str, *, is_interactive: bool) -> None:
@@ -146,16 +155,24 @@ def _conclude(opened: "Shell", request: "ShellRequest", problem: str, *, is_inte
     elif saved.branch:
         say(f"Kept on {saved.branch} as {saved.commit[:8]}, not verified: {_listed(saved.paths)}", err=True)
         if run_state.status.is_finished and run_state.head:
-            say(f"  orchestra update {run}  # run the checks on it", err=True)
-        say(f'  orchestra send {run} "…"  # have the team build on it', err=True)
+            _suggest(f"orchestra update {run}", "run the checks on it")
+        if workspace.base_setup_failed and run_state.status is Status.FAILED:
+            # This run would set up its base again, and stop there.
+            _suggest(f'orchestra-run --base {saved.branch} --goal "…"', "start a run from it")
+        else:
+            _suggest(f'orchestra send {run} "…"', "have the team build on it")
     else:
         if saved.problem:
             warn(f"Your changes are not on {run_state.spec.branch}. {saved.problem}")
         say(
             f"Saved your changes to {count(len(saved.paths), 'file')} aside: {_listed(saved.paths)}", err=True
         )
-        say(f"  {git} show {saved.ref}  # read them", err=True)
-        say(f"  {git} cherry-pick {saved.ref}  # take them", err=True)
+        _suggest(f"{git} show {saved.ref}", "read them")
+        _suggest(f"{git} cherry-pick {saved.ref}", "take them")
+
+
+def _suggest(command: str, purpose: str) -> None:
+    say(f"  {command}  # {purpose}", err=True)
 
 
 def _listed(paths: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from orchestra.config.schema import Team
 from orchestra.config.user_settings import from_flags
 from orchestra.core.codec import to_data
 from orchestra.core.concurrency import uninterrupted
+from orchestra.core.environment import PLAIN_PACKAGE
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome, orchestra_home
@@ -20,6 +21,7 @@ from orchestra.core.notes import ProgressNote, WarningNote
 from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.status import Status
+from orchestra.core.text import one_line
 from orchestra.environment.services import require_backend
 from orchestra.records.additions import unchecked_tip
 from orchestra.records.run_branch import latest_files, open_checkpoints
@@ -50,6 +52,8 @@ class ShellRequest:
     ports: Mapping[int, int] = field(default_factory=dict)
     """For each port on the host's loopback, the sandbox's port that it leads to."""
     keep: bool = False
+    packages: Sequence[str] = ()
+    """System packages to add to the image, for this copy alone."""
     sandbox: str | None = None
     trust: bool = False
 
@@ -93,6 +97,7 @@ async def open_shell(
     environment = environment_of(events)
     environment = replace(environment, env={**environment.env, **variables})
     require_backend(environment.services, team.sandbox)
+    _check_packages(request.packages, team.sandbox)
     commit, place = await asyncio.to_thread(_files, run_state, events, request.at, checkpoints, home)
     if request.keep:
         await asyncio.to_thread(_require_keepable, run_state, events, checkpoints, home)
@@ -110,6 +115,7 @@ async def open_shell(
         routes = _listen(request.ports, team.sandbox, stack.enter_context(ExitStack()))
         workspaces = open_workspaces(checkpoints, environment, team.sandbox, team, redact, note, home)
         stack.push_async_callback(workspaces.close)
+        await workspaces.add_packages(request.packages)
         shell = Shell(run_state, await ManualWorkspace.open(workspaces, commit, warnings), place)
         stack.push_async_callback(lambda: uninterrupted(asyncio.create_task(shell.workspace.close())))
         try:
@@ -132,6 +138,14 @@ async def _team(
     )
     team = team_of(events).model_copy(update={"sandbox": kind})
     return team.model_copy(update={"sandbox": await choose_sandbox(team)})
+
+
+def _check_packages(names: Sequence[str], kind: str) -> None:
+    if names and kind != "docker":
+        raise UsageError(f"--package needs Docker. A {kind} sandbox has this machine's own programs.")
+    for name in names:
+        if not PLAIN_PACKAGE.fullmatch(name):
+            raise UsageError(f"`{one_line(name, 100)}` is not a package's name. Give one to each --package.")
 
 
 def _files(

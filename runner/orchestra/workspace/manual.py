@@ -36,6 +36,7 @@ class ManualWorkspace:
         self.first = self.head = commit
         self.warnings = warnings
         """What went wrong while it was being set up."""
+        self.base_setup_failed = bool(builder.setup_failures)
         self.failure = ""
         """Why `head` may lack the latest changes."""
         self.left_out: dict[str, list[str]] = {}

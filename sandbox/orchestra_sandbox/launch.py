@@ -12,7 +12,7 @@ from orchestra_sandbox.link import Link
 from orchestra_sandbox.network.proxy import Network, proxy_variables
 from orchestra_sandbox.sandbox import Sandbox
 from orchestra_sandbox.shipment import shipment
-from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
+from orchestra_sandbox.spec import SandboxSpec
 
 ISOLATED_KINDS = ("docker", "bubblewrap")
 KINDS = (*ISOLATED_KINDS, "host")
@@ -38,7 +38,7 @@ async def launch(kind: str, spec: SandboxSpec) -> Sandbox:
     writer.write(shipment(machine.paths))
     sandbox = Sandbox(kind, machine, Link(reader, writer, network.serve), network)
     try:
-        await _initialise(sandbox, spec.limits)
+        await _initialise(sandbox, spec)
     except SandboxError as error:
         cause = await sandbox.close() or error
         raise SandboxUnavailable(
@@ -68,10 +68,12 @@ async def first_isolated() -> str:
     raise SandboxUnavailable(" ".join([*reasons, "`--sandbox host` runs without isolation."]))
 
 
-async def _initialise(sandbox: Sandbox, limits: ResourceLimits) -> None:
-    port = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
-    listening = await sandbox.call("tunnels.listen", {"port": port})
-    sandbox.env.update(proxy_variables(listening.get("port")))
+async def _initialise(sandbox: Sandbox, spec: SandboxSpec) -> None:
+    port: object = PROXY_PORT if sandbox.kind in ISOLATED_KINDS else 0
+    if not spec.beside:
+        port = (await sandbox.call("tunnels.listen", {"port": port})).get("port")
+    sandbox.env.update(proxy_variables(port))
+    limits = spec.limits
     found = await sandbox.call("commands.search_path")
     sandbox.search_path, sandbox.python = str(found.get("path")), str(found.get("python") or "python3")
     amounts = {"memory": limits.memory_bytes, "tasks": limits.processes, "disk": limits.disk_bytes}

@@ -24,6 +24,8 @@ class SandboxSpec:
     limits: ResourceLimits = ResourceLimits()
     labels: Mapping[str, str] = field(default_factory=dict)
     network: NetworkPolicy = field(default_factory=NetworkPolicy)
+    beside: str | None = None
+    """The container of a Docker sandbox whose loopback, and with it whose proxy and policy, this one shares."""
 
 
 @dataclass(frozen=True)

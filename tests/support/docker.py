@@ -19,6 +19,12 @@ def base_image():
     return BASE_IMAGE
 
 
+def browser_image(monkeypatch):
+    """The base image's name, with Chromium's image set to be made from it too, as .ci/run does beforehand."""
+    monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", base_image())
+    return BASE_IMAGE
+
+
 def equipped_image():
     """The base image with stand-ins for what Orchestra's own image adds, since installing a compiler takes minutes."""
     from orchestra_sandbox.backends.engine import connect

@@ -15,6 +15,7 @@ from orchestra.config.sections import (
     ForgeSettings,
     McpServer,
     Notify,
+    Preview,
     PullRequestSettings,
     Temporal,
 )
@@ -226,6 +227,9 @@ class Team(ModelSettings, Group):
     known_failures: Commands = Field(default=(), description="Tests that may go on failing.")
     services: Services = Field(
         default=(), description="Sidecars on the sandbox's loopback, such as postgres."
+    )
+    preview: Preview | None = Field(
+        default=None, description="The app to take pictures of, before and after the change."
     )
     env: Variables = Field(
         default={}, description="The sandbox's variables. One with no value is the host's."

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from orchestra.config.values import (
     Amount,
@@ -15,10 +15,15 @@ from orchestra.config.values import (
     Url,
     VariableName,
     Word,
+    as_list,
+    as_number,
     matching,
 )
 from orchestra.forges.registry import kind_names
 
+MAX_SCREENS = 20
+"""Pages in a preview, or steps in a walk-through."""
+_PagePath = Annotated[str, matching(r"/[^\x00-\x1f]{0,2000}", "a path that starts with `/`, such as /cart")]
 _Database = Annotated[str, matching(r"postgres(ql)?://\S*", "an address that starts with postgresql://")]
 
 if TYPE_CHECKING:
@@ -98,6 +103,20 @@ class DocumentSettings(Settings):
     store: _Database | None = Field(
         default=None, description="A PostgreSQL database with pgvector. By default, a local file."
     )
+
+
+class Preview(Settings):
+    """The app whose pages the runner takes pictures of, before and after the change."""
+
+    command: Word = Field(description="The command that serves the app. It runs in a sandbox.")
+    port: Annotated[int, Field(ge=1, le=65535), BeforeValidator(as_number)] = Field(
+        description="The port on which it listens."
+    )
+    paths: Annotated[
+        tuple[_PagePath, ...],
+        Field(min_length=1, max_length=MAX_SCREENS),
+        BeforeValidator(as_list, json_schema_input_type=str | list[str]),
+    ] = Field(default=("/",), description="The pages to open.")
 
 
 class Notify(Settings):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from orchestra.core.errors import ToolError
 from orchestra.core.payload import Payload
 
 Action = Literal["open", "click", "type", "select", "press", "hover", "scroll", "resize", "back", "look"]
@@ -63,6 +64,10 @@ class Download:
     content_type: str
     body: bytes = field(repr=False)
     is_cut: bool = False
+
+
+class PortTaken(ToolError):
+    """The app was not started, since another program listens on its port."""
 
 
 class Browser(Protocol):

@@ -1,8 +1,11 @@
 """The interface of a workspace: a clone of the repository in a sandbox."""
 
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
+
+from orchestra.core.browsing import Browser, Download
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,15 @@ class Workspace(Protocol):
 
     async def write(self, path: str, data: bytes) -> None:
         """Write a file, creating missing folders. An existing file keeps its mode."""
+
+    def browser(self, user: str) -> AbstractAsyncContextManager[Browser]:
+        """Lend `user` their own browser on the sandbox's network. Its page lasts as long as the sandbox."""
+
+    async def close_browsers(self) -> None:
+        """End the browsers, and the apps that were started through them."""
+
+    async def download(self, url: str) -> Download:
+        """Fetch an address from inside the sandbox, and so under its network policy."""
 
     async def checkpoint(self, *, thorough: bool = False) -> str | None:
         """Commit the files, and return the commit once it is safe on the host. None if nothing changed.

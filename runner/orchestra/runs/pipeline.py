@@ -2,7 +2,7 @@
 
 0. Unless the user set the checks, a recipe is chosen: the setup and checks that work on the base (`environment`).
 1. With `--approve-plan`, the team writes a plan, and the run waits until the user approves it.
-2. The team works on the task. Its change is checked and reviewed, and doubts go back to it (`rounds`).
+2. The team works on the task. Its change is checked, previewed and reviewed, and doubts go back to it (`rounds`).
 3. The change is committed to the run's branch and, with `--pr`, published (`delivery`).
    An update first checks the merge as it is, and needs the team only if that fails.
 4. If the user has sent a follow-up, it becomes the next task, and the run returns to step 2.
@@ -73,6 +73,7 @@ class Pipeline:
 
     async def _deliver(self, work: Work) -> Status:
         status = status_of(work, pr=self._spec.pr)
+        await self._rounds.preview(work)
         await self._delivery.record(work)
         if work.left_out and not work.changed:
             await self._context.announce(work.left_out, warning=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from orchestra.agents.context import Member, agents_in
@@ -14,6 +15,7 @@ from orchestra.core.errors import Problem, RunFailed, UsageError
 from orchestra.core.events import Note
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
+from orchestra.core.notes import FileStored
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import RunSpec
 from orchestra.journal.journal import Journal
@@ -25,6 +27,7 @@ from orchestra.recipes.trial import Trials
 from orchestra.records.recording import NoModels
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.submodules import use_listed_addresses
+from orchestra.runs.web_tools import chromium_problem, web_tools
 from orchestra.tools.documents import Documents, Index
 from orchestra.tools.embeddings import embedder
 from orchestra.tools.mcp_servers import McpServers
@@ -108,7 +111,9 @@ def open_toolbox(
         index = Index(embedder(team.documents.embedding_model, home), store, redact, journal.note)
     return Toolbox(
         journal=journal,
-        media=MediaStore(checkpoints, journal.note),
+        media=MediaStore(
+            checkpoints, journal.note, (stored.commit for stored in journal.payloads(FileStored))
+        ),
         redact=redact,
         checks=spec.environment.checks,
         check_timeout=team.check_timeout,
@@ -120,6 +125,7 @@ def open_toolbox(
         add_packages=None,
         read_only=spec.read_only,
         custom=extensions.tools,
+        web_tools=cache(lambda: web_tools(spec, team, checkpoints.files(spec.base))),
     )
 
 
@@ -135,6 +141,8 @@ def check_tools(spec: RunSpec, team: Team, home: OrchestraHome) -> None:
         _check_search(team, home)
     except (UsageError, RunFailed) as error:
         problems.append(Problem(str(error)))
+    if problem := chromium_problem(spec, team):
+        problems.append(problem)
     if problems:
         raise UsageError(*problems)
 

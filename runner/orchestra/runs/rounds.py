@@ -16,12 +16,13 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.config.schema import Team
 from orchestra.core.codec import from_data
-from orchestra.core.effects import Heard, ModelCalled, TaskEnded, TaskGiven
+from orchestra.core.effects import Heard, ModelCalled, Previewed, TaskEnded, TaskGiven
 from orchestra.core.notes import ArtifactWritten
 from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
+from orchestra.proof.preview.previewer import Previewer
 from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
@@ -61,6 +62,7 @@ class Rounds:
         self._reviewer = Reviewer(
             replace(spec, start=None) if spec.earlier else spec, context, self._optional, reviewer
         )
+        self._previewer = Previewer(spec, context)
         self._delivered: Work | None = None
         """The last change that was landed."""
         self._may_skip_team = spec.is_update and not (spec.start and spec.start.conflicts)
@@ -101,6 +103,13 @@ class Rounds:
         proof = await self._prove(start.commit)
         work = Work(earlier.outcome, proof is not None, proof, earlier.test_changes, summary=earlier.summary)
         return replace(work, title=title, review=earlier.review, no_review=earlier.no_review)
+
+    async def preview(self, work: Work) -> Previewed | None:
+        """Return the pictures of the app before and after a change, if the run has a plan for them."""
+        if not (work.changed and work.proof and self._previewer.has_plan):
+            return None
+        self.has_finished_work = True
+        return await self._previewer.preview(work.proof.commit)
 
     async def _without_team(self, work: Work) -> Work:
         """Accept a merge as it is. Work that passes only now has had no review yet, and gets one."""
@@ -327,7 +336,7 @@ class Rounds:
             return work
         self.has_finished_work = True
         said = self.messages(("message", "answer", "approve", "reject"))
-        return await self._reviewer.review(work, self._tasks.team, said)
+        return await self._reviewer.review(work, self._tasks.team, said, await self.preview(work))
 
     async def _repair_only(self, ending: Outcome) -> Work:
         """Run the rounds of version 1, whose stored runs have their steps in this order."""

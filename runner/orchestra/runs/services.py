@@ -130,6 +130,8 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         if not spec.read_only:
             verifier.start()
             run_environment.start_proof()
+            if team.preview:
+                workspaces.prepare_browser()
 
     warm_up = WarmUp(start_sandboxes if spec.sandbox else None)
     toolbox = open_toolbox(spec, team, extensions, journal, checkpoints, redact, home)

@@ -10,7 +10,9 @@ from typing import Any
 
 from orchestra.tools import (
     artifacts,
+    browser,
     document_search,
+    fetch,
     files,
     messages,
     packages,
@@ -60,6 +62,8 @@ TOOLS = {
         BuiltInTool(search.list_files),
         BuiltInTool(shell.run_checks),
         BuiltInTool(packages.install_packages, writes=True, is_available=packages.can_install),
+        BuiltInTool(browser.browser, writes=True, also_read_only=True),
+        BuiltInTool(fetch.fetch_url),
         BuiltInTool(syntax.parse_file),
         BuiltInTool(syntax.get_symbols),
         BuiltInTool(document_search.search_documents, needs_sandbox=False),

@@ -1,6 +1,6 @@
 """Builds an agent's tools from the names in its settings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import MethodType
 
@@ -29,6 +29,8 @@ class Toolbox(ToolResources):
     read_only: bool = False
     custom: Sequence[Tool] = ()
     """The Python caller's tools. One with a built-in tool's name replaces it."""
+    web_tools: Callable[[], Sequence[str]] = tuple
+    """Returns the tools for the web that an agent with all the default tools gets in this run."""
 
     def writes(self, names: Sequence[str]) -> bool:
         """Return whether any of these tools can change files."""
@@ -45,7 +47,7 @@ class Toolbox(ToolResources):
         custom = {tool.spec.name: tool for tool in self.custom}
         if set(names) >= set(DEFAULT_TOOLS):
             # Whoever has all the default tools can also read the project's skills, if it has any.
-            names = [*names, "load_skill"]
+            names = [*names, "load_skill", *self.web_tools()]
         if "shell" in names:
             names = [*names, "wait_for_job", "install_packages"]
         if {"edit_file", "write_file"} <= set(names) and not custom.keys() & _FILE_WRITERS:

@@ -3,10 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from orchestra.workspace.clone import Clone
 from orchestra_sandbox.network.policy import Refusal
 from orchestra_sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from orchestra.workspace.browsers import Browsers
 
 
 @dataclass
@@ -15,6 +19,7 @@ class LiveSandbox:
     clone: Clone
     notices: list[str] = field(default_factory=list)
     stop_sidecars: Callable[[], None] | None = None
+    browsers: "Browsers | None" = None
     saving: asyncio.Task[None] | None = None
     """A snapshot being taken. Nothing may change the files until it is done."""
     left_out: dict[str, str] = field(default_factory=dict)
@@ -37,4 +42,5 @@ class LiveSandbox:
             await self.wait_for_snapshot()
         finally:
             sidecars = [asyncio.to_thread(self.stop_sidecars)] if self.stop_sidecars else []
-            await asyncio.gather(self.sandbox.close(), *sidecars)
+            browsers = [self.browsers.close()] if self.browsers else []
+            await asyncio.gather(self.sandbox.close(), *sidecars, *browsers)

@@ -56,7 +56,7 @@ class ManualWorkspace:
         `noted` is where the warnings of `workspaces` collect.
         """
         workspaces.on_setup_failure = "go on"
-        builder = await workspaces._builder()
+        builder = await workspaces.builder()
         failed = []
         try:
             try:

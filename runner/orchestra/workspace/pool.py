@@ -55,11 +55,12 @@ class SandboxWorkspaces:
         self._limits = limits or ResourceLimits()
         self._opened: list[SandboxWorkspace] = []
         self._preparing: asyncio.Task[Builder] | None = None
+        self._browser_image: asyncio.Task[None] | None = None
         self._adding = asyncio.Lock()
         self._closed = False
 
     def open(self, name: str, commit: str, *, for_checks: bool = False) -> SandboxWorkspace:
-        self._opened.append(SandboxWorkspace(name, commit, for_checks, self._builder))
+        self._opened.append(SandboxWorkspace(name, commit, for_checks, self.builder))
         return self._opened[-1]
 
     @property
@@ -98,17 +99,30 @@ class SandboxWorkspaces:
             self._environment, self._preparing = environment, preparing
             return added
 
+    def prepare_browser(self) -> None:
+        """Begin to build Chromium's image beside the team's work. Whoever needs it reports any failure."""
+
+        async def build() -> None:
+            with suppress(RunFailed, UsageError):
+                template = (await self.builder()).template
+                await asyncio.to_thread(lambda: template.browser_image)
+
+        if self._kind == "docker":
+            self._browser_image = self._browser_image or asyncio.create_task(build())
+
     async def close(self) -> None:
         """End every sandbox. Take a checkpoint first of any whose work matters."""
         try:
             await asyncio.gather(*(workspace.close() for workspace in self._opened))
         finally:
             self._closed = True
-            if preparing := self._preparing:
-                preparing.cancel()
-                await asyncio.wait([preparing])
+            for preparing in (self._browser_image, self._preparing):
+                if preparing:
+                    preparing.cancel()
+                    await asyncio.wait([preparing])
 
-    async def _builder(self) -> Builder:
+    async def builder(self) -> Builder:
+        """Return what starts sandboxes by the current environment, preparing its image if need be."""
         self._preparing = self._preparing or asyncio.create_task(self._prepare(self._environment))
         return await asyncio.shield(self._preparing)
 

@@ -107,6 +107,12 @@ class SandboxTemplate:
         return found
 
     @cached_property
+    def browser_image(self) -> str:
+        from orchestra.environment.browser_image import prepare_browser_image
+
+        return prepare_browser_image(self.environment, self._files, self._report_build)
+
+    @cached_property
     def _files(self) -> CommitTree:
         return self.checkpoints.files(self.checkpoints.base)
 

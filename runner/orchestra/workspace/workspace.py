@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 
+from orchestra.core.browsing import Browser, Download
 from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.notes import FilesLeftOut
 from orchestra.core.text import inert, one_line
@@ -11,6 +12,7 @@ from orchestra.core.workspace import CommandResult
 from orchestra.repo.packs import BadPack
 from orchestra.workspace.builder import Builder
 from orchestra.workspace.clone import Checkpoint
+from orchestra.workspace.downloads import download
 from orchestra.workspace.left_out import describe, describe_output
 from orchestra.workspace.live_sandbox import LiveSandbox
 from orchestra.workspace.output import redacted, run_redacted
@@ -122,6 +124,30 @@ class SandboxWorkspace:
             # The agent's next model call does not wait for the checkpoint.
             if not self._for_checks:
                 self._tell_left_out(await self._builder(), await live.clone.predict_left_out(path))
+
+    @asynccontextmanager
+    async def browser(self, user: str) -> AsyncIterator[Browser]:
+        from orchestra.workspace.browsers import Browsers
+
+        async with self._using() as live:
+            await live.wait_for_snapshot()
+            builder = await self._builder()
+            live.browsers = live.browsers or Browsers(live.sandbox, builder)
+            try:
+                yield live.browsers.of(user)
+            finally:
+                self._notices += builder.report_refusals(live, self.name)
+
+    async def close_browsers(self) -> None:
+        if self._live and self._live.browsers:
+            await self._live.browsers.close()
+
+    async def download(self, url: str) -> Download:
+        async with self._using() as live:
+            try:
+                return await download(live.sandbox, url)
+            finally:
+                self._notices += (await self._builder()).report_refusals(live, self.name)
 
     async def checkpoint(self, *, thorough: bool = False) -> str | None:
         async with self._head_lock:

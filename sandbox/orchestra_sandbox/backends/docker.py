@@ -103,19 +103,19 @@ def _create(api: APIClient, image: str, spec: SandboxSpec) -> str:
         detach=False,
         healthcheck={"test": ["NONE"]},
         use_config_proxy=False,
-        host_config=_containment(api, spec.limits),
+        host_config=_containment(api, spec.limits, spec.beside),
     )
     return str(created["Id"])
 
 
-def _containment(api: APIClient, limits: ResourceLimits) -> HostConfig:
+def _containment(api: APIClient, limits: ResourceLimits, beside: str | None) -> HostConfig:
     engine = api.info()
     # An engine refuses a CPU limit that it cannot enforce, or one above its number of CPUs.
     cpus = min(limits.cpus, engine["NCPU"]) if engine.get("CpuCfsQuota", True) else 0
     return api.create_host_config(
         auto_remove=True,
         init=True,
-        network_mode="none",
+        network_mode=f"container:{beside}" if beside else "none",
         cap_drop=["ALL"],
         security_opt=["no-new-privileges"],
         mem_limit=limits.memory_bytes,

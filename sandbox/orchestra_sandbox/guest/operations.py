@@ -1,8 +1,8 @@
 """What the host can ask for.
 
 A function `f` that is marked `@operation` in module `m` of this package answers to `m.f`. It runs in a thread
-of its own, takes a `Call` and the host's arguments by name, and returns a dict that JSON can carry. `main`
-imports each such module.
+of its own, takes a `Call` and the host's arguments by name, and returns a dict that JSON can carry. A module
+that `main` does not import is loaded when it is first asked for.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 import errno
 import json
 import os
+from contextlib import suppress
+from importlib import import_module
 
 from . import frames
 from .link import HostChannel, HostLink
@@ -53,6 +55,9 @@ def operation(function: Operation) -> Operation:
 def answer(call: Call, request: bytes) -> None:
     try:
         name, arguments = json.loads(request)
+        if name not in _operations:
+            with suppress(ImportError):
+                import_module(f"{__package__}.{name.partition('.')[0]}")
         outcome = json.dumps({"result": _operations[name](call, **arguments) or {}}).encode()
         if len(outcome) > frames.MAX_PAYLOAD:
             raise Failure(f"The result of {name} is too large for one frame.", "EFBIG")

@@ -15,7 +15,7 @@ from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.tool_executor import ToolExecutor
 from orchestra.config.schema import Agent, Team
-from orchestra.core.effects import AgentStarted, ModelCalled, TaskEnded, TaskGiven
+from orchestra.core.effects import AgentStarted, ModelCalled, Previewed, TaskEnded, TaskGiven
 from orchestra.core.errors import AgentFailed, AgentLimitReached, ToolError
 from orchestra.core.notes import ProgressNote
 from orchestra.core.proof import Review
@@ -24,6 +24,7 @@ from orchestra.core.text import encodable, one_line
 from orchestra.journal.scope import Scope
 from orchestra.proof.review.brief import brief
 from orchestra.proof.review.choose_model import REVIEWER, ReviewerChoice
+from orchestra.proof.review.pictures import pictures_for_review
 from orchestra.proof.verdict import Work
 
 MAX_STEPS = 8
@@ -57,7 +58,9 @@ class Reviewer:
         self._last: Review | None = None
         self._last_subject: object = None
 
-    async def review(self, work: Work, team: Team, messages: Sequence[str]) -> Work:
+    async def review(
+        self, work: Work, team: Team, messages: Sequence[str], previewed: Previewed | None = None
+    ) -> Work:
         """Return `work` with its review, or with the reason why there is none. `messages` are the user's."""
         context, commit = self._context, work.proof.commit if work.proof else self._spec.base
         subject = commit, work.weakenings, work.weakenings and work.test_changes, tuple(messages)
@@ -72,7 +75,7 @@ class Reviewer:
             return work
         scope = context.scope.child(REVIEWER)
         found = await self._optional.run(
-            lambda: self._read(self._choice.reviewer(team), scope, work, commit, messages)
+            lambda: self._read(self._choice.reviewer(team), scope, work, commit, messages, previewed)
         )
         if isinstance(found, Stopped):
             # A goal that was found unmet stays so until a reviewer says otherwise.
@@ -82,7 +85,13 @@ class Reviewer:
         return replace(work, review=found)
 
     async def _read(
-        self, agent: Agent, scope: Scope, work: Work, commit: str, messages: Sequence[str]
+        self,
+        agent: Agent,
+        scope: Scope,
+        work: Work,
+        commit: str,
+        messages: Sequence[str],
+        previewed: Previewed | None,
     ) -> Review:
         """Run the reviewer's agent loop on a commit, with read-only tools, and return its review."""
         services, spec, workspace = self._context.services, self._spec, self._context.workspace
@@ -90,6 +99,7 @@ class Reviewer:
         output_limit = min(MAX_RESULT_LENGTH, model.context_window * 3 // 4)
         tools = await services.toolbox.tools(REVIEWER, _TOOLS if spec.sandbox else (), output_limit)
         submit = FinalTool(submit_review)
+        about_pictures, pictures = pictures_for_review(previewed)
 
         async def give() -> TaskGiven:
             # If the team continued others' work, only its own part is reviewed.
@@ -98,7 +108,7 @@ class Reviewer:
             diff = services.redact(patch.decode(errors="replace"))
             text = brief(spec.goal, messages, work, diff, model.context_window * 3 // 4)
             services.journal.note(ProgressNote("Reviewing the change against the goal"))
-            return TaskGiven(services.redact(text), commit)
+            return TaskGiven(services.redact(text + about_pictures), commit)
 
         async def start() -> AgentStarted:
             system = prompt("review", identity=f"`{REVIEWER}`", steps=str(MAX_STEPS))
@@ -123,6 +133,7 @@ class Reviewer:
             started,
             ToolExecutor(services, scope, workspace, tools, [submit], output_limit),
             may_fail=False,
+            media=pictures,
         )
         review = await _submitted(loop, given.text)
 

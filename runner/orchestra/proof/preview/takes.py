@@ -1,0 +1,91 @@
+"""Plays a plan on the base and on a change, each in a fresh sandbox, and compares the pictures."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from orchestra.core.browsing import Browser, Step
+from orchestra.core.errors import RunFailed, ToolError
+from orchestra.core.preview import Comparison
+from orchestra.core.workspace import Workspaces
+from orchestra.journal.media import MediaStore
+from orchestra.proof.preview.difference import difference
+from orchestra.proof.preview.plan import Plan, name_of
+
+_WORKSPACE = "preview"
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The picture after one step, or why there is none."""
+
+    picture: bytes | None = field(default=None, repr=False)
+    problem: str = ""
+
+
+async def compare(
+    plan: Plan, workspaces: Workspaces, media: MediaStore, base: str, commit: str
+) -> tuple[Comparison, ...]:
+    """Return the screens before and after. Raises `ToolError` if there is no picture at all.
+
+    The takes follow one another, since host sandboxes share their ports. The base's second take comes last, so
+    that whatever drifted between the first two has drifted there too.
+    """
+    moment = time.time() // 60 * 60
+    before = await _take(plan, workspaces, base, moment)
+    after = await _take(plan, workspaces, commit, moment)
+    if not any(shot.picture for shot in (*before, *after)):
+        raise ToolError(after[0].problem)
+    pairs = list(zip(before, after, strict=True))
+    differs = any(old.picture and new.picture and old != new for old, new in pairs)
+    again = await _take(plan, workspaces, base, moment) if differs else before
+    comparisons = []
+    for index, (step, (old, new)) in enumerate(zip(plan.steps, pairs, strict=True)):
+        # A walk-through often comes back to a screen.
+        if plan.whole_pages or (old, new) not in pairs[:index]:
+            comparisons.append(
+                await asyncio.to_thread(_compared, name_of(step), old, new, again[index], media)
+            )
+    return tuple(comparisons)
+
+
+async def _take(plan: Plan, workspaces: Workspaces, commit: str, moment: float) -> list[Shot]:
+    workspace = workspaces.open(_WORKSPACE, commit, for_checks=True)
+    try:
+        async with workspace.browser(_WORKSPACE) as browser:
+            await browser.reset(moment=moment)
+            await browser.serve(plan.app)
+            shots: list[Shot] = []
+            for step in plan.steps:
+                if shots and not shots[-1].picture and step.action != "open":
+                    shots.append(Shot(problem="An earlier step has no picture."))
+                else:
+                    shots.append(await _shot(browser, step, plan.whole_pages))
+            return shots
+    except (ToolError, RunFailed) as error:
+        return [Shot(problem=f"The app did not start. {error}")] * len(plan.steps)
+    finally:
+        await workspace.close()
+
+
+async def _shot(browser: Browser, step: Step, whole_page: bool) -> Shot:
+    try:
+        await browser.take(step)
+        picture = (await browser.look(whole_page=whole_page)).picture
+    except ToolError as error:
+        return Shot(problem=str(error))
+    return Shot(picture, "" if picture else "The page shows a secret.")
+
+
+def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -> Comparison:
+    found = difference(old.picture, new.picture, again.picture) if old.picture and new.picture else None
+    pictures = {"before": old.picture, "after": new.picture, "difference": found.picture if found else None}
+    before, after, marked = (
+        media.put(f"{side}.png", data) if data else None for side, data in pictures.items()
+    )
+    if old.problem == new.problem:
+        problem = old.problem
+    else:
+        sides = (("On the base", old.problem), ("On the change", new.problem))
+        problem = " ".join(f"{side}: {text}" for side, text in sides if text)
+    return Comparison(name, before, after, marked, found.share if found else 0.0, problem)

@@ -146,7 +146,7 @@ class ForgeServer:
         """The token's, where the forge tells them."""
         self.read_only = self.git_is_down = False
         self.ids = itertools.count(1001)
-        self._blobs = {}
+        self._blobs, self.uploads, self.web_requests = {}, {}, []
         self.rate_limit, self.rate_used, self.rate_reset = 1_000_000, 0, int(time.time()) + 3600
         self.statuses = []
         self.lock = threading.RLock()
@@ -226,9 +226,9 @@ class ForgeServer:
         part = items[(number - 1) * size : number * size]
         return Reply(200, {"total_count": len(items), key: part} if key else part, headers)
 
-    def redirect_to_storage(self, content):
-        path = f"/{next(self.ids)}"
-        self._blobs[path] = content
+    def redirect_to_storage(self, content, headers=None, name=""):
+        path = f"/{next(self.ids)}/{name}"
+        self._blobs[path] = content, headers
         return Reply(302, headers={"Location": f"{self._servers[1].url}{path}?signature=ok"})
 
     def _serve_blob(self, request):
@@ -236,7 +236,7 @@ class ForgeServer:
             return Reply(400, {"message": "A token reached the storage service"})
         if request.query != {"signature": "ok"}:
             return Reply(403, {"message": "Unsigned"})
-        return Reply(200, self._blobs[request.path])
+        return Reply(200, *self._blobs[request.path])
 
     def _respond(self, request):
         if request.path.startswith(f"/{self.repository}.git/"):
@@ -245,6 +245,9 @@ class ForgeServer:
             self.follow_pushes()
             return reply
         with self.lock:
+            if not request.path.startswith("/api/"):
+                self.web_requests.append(request)
+                return self.serve_web(request)
             self.requests.append(request)
             if self.interruptions:
                 return self.interruptions.pop(0)

@@ -89,9 +89,9 @@ class GiteaServer:
         self._process.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def call(self, user, method, path, **body):
+    def call(self, user, method, path, files=None, **body):
         headers = {"Authorization": f"Bearer {self.tokens[user]}"}
-        response = self._client.request(method, f"/v1{path}", json=body or None, headers=headers)
+        response = self._client.request(method, f"/v1{path}", json=body or None, files=files, headers=headers)
         assert response.is_success, response.text
         return response.json() if response.content else None
 
@@ -159,6 +159,11 @@ class GiteaRepository:
 
     def comment(self, number, body, author="maintainer"):
         return self.call(author, "POST", f"/issues/{number}/comments", body=body)
+
+    def attach(self, number, name, data, author="maintainer"):
+        """Add a file to an issue, or to `comments/ID`, and return the address that the editor would write."""
+        asset = self.call(author, "POST", f"/issues/{number}/assets", files={"attachment": (name, data)})
+        return f"/attachments/{asset['uuid']}"
 
     def webhook(self):
         return Webhook(self)

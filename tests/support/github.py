@@ -9,6 +9,7 @@ with FakeGitHub(tmp_path / "hub") as hub:
 import re
 
 from tests.support.forge_server import CLOSING_WORDS, ForgeServer, Reply, now, route, updated_since, zipped
+from tests.support.forge_uploads import GitHubUploads
 from tests.support.repos import git
 
 BODY_LIMIT = 65_536
@@ -60,7 +61,7 @@ def find(items, **wanted):
     raise Reply(404, {"message": "Not Found"})
 
 
-class FakeGitHub(ForgeServer):
+class FakeGitHub(GitHubUploads, ForgeServer):
     api_path = "/api/v3"
     rate_limit_prefix, rate_limit_status, counts_unchanged_replies = "X-RateLimit-", 403, False
 
@@ -74,7 +75,7 @@ class FakeGitHub(ForgeServer):
         self.events, self.check_runs = [], []
         self.merge_methods = {"merge", "squash"}
         """What branch rules allow. The repository's own settings are in `repo`."""
-        self.repo = {"id": 1, "full_name": repository, "default_branch": "main"}
+        self.repo = {"id": 1, "full_name": repository, "default_branch": "main", "private": False}
         self.repo |= {"allow_merge_commit": True, "allow_squash_merge": True, "allow_rebase_merge": False}
 
     def env(self):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 from tests.support.forge_server import CLOSING_WORDS, ForgeServer, Reply, route, updated_since, zipped
+from tests.support.forge_uploads import GitLabUploads
 from tests.support.github import find, without
 from tests.support.repos import git
 
@@ -32,7 +33,7 @@ def check_names(fields, *known):
         raise Reply(400, {"error": f"The fake does not know {sorted(unknown)}"})
 
 
-class FakeGitLab(ForgeServer):
+class FakeGitLab(GitLabUploads, ForgeServer):
     api_path = "/api/v4"
     default_page_size = 20
     rate_limit_prefix, rate_limit_status, counts_unchanged_replies = "RateLimit-", 429, True

@@ -11,10 +11,10 @@ import httpx2
 
 from orchestra.forges.errors import ForgeError, api_refusal, unless_gone
 from orchestra.forges.reply_cache import CachedReply, ReplyCache
+from orchestra.forges.transfers import MAX_REDIRECTS, Transfers
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300
-MAX_REDIRECTS = 5
 MAX_PAGES = 200
 PAGE_SIZE = 100
 # The share of a rate limit that polling leaves for runs, and for the token's other users.
@@ -45,6 +45,7 @@ class Api:
             headers={"User-Agent": "orchestra"},
             verify=_tls_context(),
         )
+        self.transfers = Transfers(self._client, credentials)
 
     def pause_seconds(self) -> float:
         """Return how long a poller should wait: until the rate limit resets if little is left, or else 0."""
@@ -82,8 +83,9 @@ class Api:
             url = url.join(link) if link and can_follow else first.copy_set_param("page", page)
         raise ForgeError("too_large", f"{path} has more than {MAX_PAGES} pages")
 
-    def text(self, path: str) -> str:
-        with self._open("GET", self._address(path)) as response:
+    def text(self, path: str, **body: Any) -> str:
+        """Return the reply as text: to a GET request or, with a `body`, to a POST."""
+        with self._open("POST" if body else "GET", self._address(path), body or None) as response:
             return response.read().decode(errors="replace")
 
     def log(self, path: str) -> str:

@@ -44,6 +44,9 @@ REMEDIES = {
     "rate_limited": "Try again when the limit has reset.",
     "unavailable": "Check the network and the forge's address and status, then try again.",
     "too_large": "That is more than Orchestra reads from a forge; fetch it by hand.",
+    "no_file": "Save it by hand, and pass it with `--attach`.",
+    "recording": "Models are given no video or sound: upload a still picture.",
+    "no_uploads": "Check that the server takes pictures of this size, and that the token may upload them.",
     "workflows": "The token may not change `.github/workflows/`, and GITHUB_TOKEN never can: use a token "
     "with the `workflow` scope, or push the branch yourself.",
     "branch_moved": "Someone else has pushed to the branch, and Orchestra never overwrites commits: "

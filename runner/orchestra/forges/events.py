@@ -11,7 +11,7 @@ from orchestra.core.errors import Problem, UsageError
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision, Rules, ignore
 from orchestra.forges.forge import Comment, Issue, LineComment, PullRequest, Thread
-from orchestra.forges.payloads import FAILED, is_bot, login_of, read_issue, read_pull_request
+from orchestra.forges.payloads import FAILED, body_of, is_bot, login_of, read_issue, read_pull_request
 
 # GitHub sends no payload above 25 MB.
 MAX_EVENT_BYTES = 32 << 20
@@ -130,7 +130,7 @@ def _comment(payload: Payload, rules: Rules) -> Decision:
         return ignore(f"The comment was {payload['action']}; only a new one counts.")
     issue, on_pull = read_issue(payload["issue"]), bool(payload["issue"].get("pull_request"))
     data = payload["comment"]
-    comment = Comment(data["id"], "", data["body"] or "", data["updated_at"])
+    comment = Comment(data["id"], "", body_of(data), data["updated_at"])
     return _from_person(
         payload, commented(comment, Thread(issue.number, on_pull), None if on_pull else issue)
     )

@@ -219,6 +219,9 @@ class Forge(Protocol):
 
     def pull_request(self, number: int) -> PullRequest: ...
 
+    def description(self, pull: PullRequest) -> str:
+        """Return a pull request's body, with links to any files that are attached beside it."""
+
     def open_pull_requests(self) -> list[PullRequest]: ...
 
     def find_pull_request(self, head: str) -> PullRequest | None:
@@ -268,3 +271,15 @@ class Forge(Protocol):
 
     def download_artifact(self, ci_run: int, name: str, destination: Path) -> bool:
         """Save a workflow run's (on GitLab, a job's) artifact as a zip file. Return False if it is gone."""
+
+    def upload_address(self, link: str) -> str | None:
+        """Return the address of the upload that a link in this repository's text names. It makes no request.
+
+        Any other link gives None. The result is built afresh, and is safe in Markdown.
+        """
+
+    def download_upload(self, address: str, limit: int) -> bytes:
+        """Return the file at an `upload_address`, if it has at most `limit` bytes."""
+
+    def upload_picture(self, number: int, name: str, data: bytes, media_type: str) -> str:
+        """Upload a picture for a pull request, and return the link that shows it in Markdown."""

@@ -1,5 +1,6 @@
 """The client and record for Gitea and Forgejo."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -19,8 +20,9 @@ from orchestra.forges.forge import (
 )
 from orchestra.forges.github_compatible import GitHubCompatible
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
-from orchestra.forges.payloads import login_of, read_pull_request, read_review
+from orchestra.forges.payloads import body_of, login_of, read_pull_request, read_review
 from orchestra.forges.summaries import overall_state
+from orchestra.forges.upload_addresses import UUID, match_upload
 
 _MERGE_METHODS = {
     "merge": "allow_merge_commits",
@@ -58,6 +60,13 @@ class Gitea(GitHubCompatible):
             for event in self.api.get(f"{self._repo}/issues/{number}/timeline") or ()
             if event["type"] != "change_title"
         ]
+
+    def description(self, pull: PullRequest) -> str:
+        assets = None
+        # The server may have attachments turned off.
+        with unless_gone():
+            assets = self.api.get(f"{self._repo}/issues/{pull.number}/assets")
+        return body_of({"body": pull.body, "assets": assets})
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest:
         fields = {"head": proposal.head, "base": proposal.base, **_text(proposal)}
@@ -132,6 +141,22 @@ class Gitea(GitHubCompatible):
                 for comment in comments
             ],
         )
+
+    def upload_address(self, link: str) -> str | None:
+        pattern = rf"(?:{re.escape(quote(self.repository))}/)?(attachments/{UUID})"
+        match = match_upload(link, self.server.web_url, pattern)
+        return f"{self.server.web_url}/{match[1]}" if match else None
+
+    def download_upload(self, address: str, limit: int) -> bytes:
+        return self.api.transfers.download(address, limit, with_token=self._uploads_need_token)
+
+    def upload_picture(self, number: int, name: str, data: bytes, media_type: str) -> str:
+        path = f"{self._repo}/issues/{number}/assets"
+        # It is there already if the reply to an earlier upload was lost.
+        asset = next((each for each in self.api.get(path) or () if each["name"] == name), None)
+        files = {"attachment": (name, data, media_type)}
+        asset = asset or self.api.transfers.upload(self.api.url + path, files=files)
+        return f"{self.server.web_url}/attachments/{asset['uuid']}"
 
     def _review_comments(self, number: int, review: Any) -> list[Any]:
         if not review["comments_count"]:

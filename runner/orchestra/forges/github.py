@@ -1,10 +1,12 @@
 """The client and record for GitHub and GitHub Enterprise."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 from orchestra.forges.bodies import marked
 from orchestra.forges.errors import ForgeError, unless_hidden
@@ -19,14 +21,19 @@ from orchestra.forges.forge import (
 )
 from orchestra.forges.github_compatible import GitHubCompatible
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost, TokenCommand
+from orchestra.forges.links import links_in
 from orchestra.forges.payloads import FAILED, login_of, read_pull_request, read_review
 from orchestra.forges.summaries import in_order, overall_state
+from orchestra.forges.upload_addresses import UUID, match_upload
 
 _MERGE_METHODS = {
     "merge": "allow_merge_commit",
     "squash": "allow_squash_merge",
     "rebase": "allow_rebase_merge",
 }
+# Where github.com put pictures until 2023, which anyone may read, and where it signs the later ones.
+_OLD_PICTURES = "https://user-images.githubusercontent.com"
+_SIGNED_PICTURES = "https://private-user-images.githubusercontent.com"
 _CONCLUSIONS: dict[str | None, CiState] = {
     None: "pending",
     "action_required": "pending",
@@ -58,6 +65,9 @@ class GitHub(GitHubCompatible):
         return in_order(
             [*events, *(Activity(login_of(each["user"]), each["created_at"]) for each in comments)]
         )
+
+    def description(self, pull: PullRequest) -> str:
+        return pull.body
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest:
         fields = {key: getattr(proposal, key) for key in ("head", "base", "title", "body", "draft")}
@@ -148,6 +158,61 @@ class GitHub(GitHubCompatible):
                 for comment in comments
             ],
         )
+
+    def upload_address(self, link: str) -> str | None:
+        web_url, repository = self.server.web_url, re.escape(quote(self.repository))
+        paths = (
+            rf"user-attachments/assets/{UUID}|{repository}/assets/\d+/{UUID}"
+            rf"|(?:user-attachments|{repository})/files/\d+/[^/]+|storage/user/\d+/files/{UUID}"
+        )
+        if match := match_upload(link, web_url, paths):
+            return f"{web_url}/{match[0]}"
+        if link.startswith(f"{_OLD_PICTURES}/") and (
+            match := match_upload(link, _OLD_PICTURES, r"\d+/[^/]+")
+        ):
+            return f"{_OLD_PICTURES}/{match[0]}"
+        # What "Copy image address" gives. Its signature lasts only minutes.
+        if link.startswith(f"{_SIGNED_PICTURES}/") and web_url == "https://github.com":
+            match = match_upload(link, _SIGNED_PICTURES, rf"\d+/\d+-({UUID})\.\w+")
+            return f"{web_url}/user-attachments/assets/{match[1]}" if match else None
+        return None
+
+    def download_upload(self, address: str, limit: int) -> bytes:
+        with_token = address.startswith(f"{self.server.web_url}/") and self._uploads_need_token
+        if with_token and (signed := self._signed(address)):
+            address, with_token = signed, False
+        return self.api.transfers.download(address, limit, with_token=with_token)
+
+    def upload_picture(self, number: int, name: str, data: bytes, media_type: str) -> str:
+        """Upload as `gh --attach` does. GitHub does not document this, and refuses a workflow's own token."""
+        api_url, host = self.server.api_url, urlsplit(self.server.web_url).netloc
+        if api_url == f"https://api.{host}":
+            root = f"https://uploads.{host}"
+        elif api_url.endswith(KIND.api_path):
+            root = api_url.removesuffix("/v3") + "/uploads"
+        else:
+            raise ForgeError("no_uploads", "This server has no known address for uploads")
+        reply = self.api.transfers.upload(
+            f"{root}/user-attachments/assets",
+            params={
+                "name": name,
+                "content_type": media_type,
+                "repository_id": self.api.get(self._repo)["id"],
+            },
+            headers={"Content-Type": "application/octet-stream", "Accept": "application/vnd.github+json"},
+            content=data,
+        )
+        return str(reply["url"])
+
+    def _signed(self, address: str) -> str | None:
+        """Return the signed address that GitHub shows a private picture from. Most tokens cannot read its own."""
+        if not (asset := re.search(rf"/({UUID})$", address)):
+            return None
+        with suppress(ForgeError):
+            html = self.api.text("/markdown", text=f"![]({address})", mode="gfm", context=self.repository)
+            shown = (link.address for link in links_in(f"<div>{html}") if link.is_picture)
+            return next((each for each in shown if asset[1] in each and "?" in each), None)
+        return None
 
     def _ask_login(self) -> str:
         try:

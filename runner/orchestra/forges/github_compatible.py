@@ -1,6 +1,7 @@
 """The part of a forge client that GitHub and Gitea share."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -140,6 +141,16 @@ class GitHubCompatible:
                     self.api.download(f"{self._repo}/actions/artifacts/{max(ids)}/zip", file)
                 return True
         return False
+
+    @cached_property
+    def _uploads_need_token(self) -> bool:
+        """Whether the repository is hidden from the public.
+
+        If it is not, uploads are fetched as anyone would fetch them. Their addresses name no repository, so a
+        stranger could otherwise have the token read one from a private repository.
+        """
+        page = f"{self.server.web_url}/{quote(self.repository)}"
+        return bool(self.api.get(self._repo).get("private")) or self.api.transfers.needs_login(page)
 
     def _workflow_runs(self, commit: str) -> list[Any]:
         return list(self.api.pages(f"{self._repo}/actions/runs", "workflow_runs", head_sha=commit))

@@ -43,6 +43,7 @@ from orchestra.forges.gitlab_payloads import (
 )
 from orchestra.forges.kind import CiServer, ForgeKind, PublicHost
 from orchestra.forges.summaries import approvals_at, distinct_threads, in_order, overall_state, utc_second
+from orchestra.forges.upload_addresses import match_upload
 
 if TYPE_CHECKING:
     from orchestra.forges.api import Api
@@ -152,6 +153,9 @@ class GitLab:
     def find_pull_request(self, head: str) -> PullRequest | None:
         listed = self.api.pages(self._merges, state="opened", source_branch=head)
         return next((pull for pull in map(read_pull_request, listed) if pull.push_branch == head), None)
+
+    def description(self, pull: PullRequest) -> str:
+        return pull.body
 
     def create_pull_request(self, proposal: Proposal) -> PullRequest:
         branches = {"source_branch": proposal.head, "target_branch": proposal.base}
@@ -273,6 +277,27 @@ class GitLab:
             return True
         destination.unlink()
         return False
+
+    def upload_address(self, link: str) -> str | None:
+        repository = quote(self.repository)
+        pattern = rf"(?:{re.escape(repository)}/|-/project/\d+/)?(uploads/[0-9a-f]{{32}}/[^/]+)"
+        match = match_upload(link, self.server.web_url, pattern)
+        return f"{self.server.web_url}/{repository}/{match[1]}" if match else None
+
+    def download_upload(self, address: str, limit: int) -> bytes:
+        # Only the API takes a token, and it is asked only for this project's uploads.
+        path = "/".join([self._project, *address.split("/")[-3:]])
+        try:
+            return self.api.transfers.download(self.api.url + path, limit, with_token=True)
+        except ForgeError as error:
+            if error.reason != "no_file":
+                raise
+        # Before 17.4 the API has no such path, but by default anyone with a picture's address may see it.
+        return self.api.transfers.download(address, limit, with_token=False)
+
+    def upload_picture(self, number: int, name: str, data: bytes, media_type: str) -> str:
+        url = f"{self.api.url}{self._project}/uploads"
+        return str(self.api.transfers.upload(url, files={"file": (name, data, media_type)})["url"])
 
     def _with_recent_notes(self, listed: list[ThreadSummary], since: str) -> list[ThreadSummary]:
         """Add the comments and approvals that did not move `updated_at`, which the project's events have."""

@@ -1,5 +1,6 @@
 """Reads the JSON objects that GitHub and Gitea send, in both API replies and events."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from orchestra.forges.forge import (
 )
 
 FAILED = ("failure", "timed_out")
+_NOT_IN_A_LABEL = re.compile(r"[^\w .-]")
 _REVIEW_STATES: dict[str, ReviewState] = {
     "APPROVED": "approved",
     "CHANGES_REQUESTED": "changes_requested",
@@ -35,11 +37,22 @@ def is_bot(user: Any) -> bool:
     )
 
 
+def body_of(data: Any) -> str:
+    """Return an issue's or a comment's text, with a link to each file that Gitea lists below it."""
+    body = data.get("body") or ""
+    links = [
+        f"[{_NOT_IN_A_LABEL.sub('-', asset['name'])}](/attachments/{asset['uuid']})"
+        for asset in data.get("assets") or ()
+        if asset["uuid"] not in body
+    ]
+    return "\n\n".join(filter(None, [body, *links]))
+
+
 def read_issue(data: Any) -> Issue:
     return Issue(
         int(data["number"]),
         data["title"],
-        data.get("body") or "",
+        body_of(data),
         login_of(data["user"]),
         data["html_url"],
         is_open=data.get("state") != "closed",
@@ -76,7 +89,7 @@ def read_review(data: Any, comments: Iterable[LineComment] = ()) -> PullRequestR
 
 def read_comment(data: Any) -> Comment:
     user = data["user"]
-    return Comment(data["id"], login_of(user), data.get("body") or "", data["updated_at"], is_bot(user))
+    return Comment(data["id"], login_of(user), body_of(data), data["updated_at"], is_bot(user))
 
 
 def read_pull_request(data: Any) -> PullRequest:

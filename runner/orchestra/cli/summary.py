@@ -11,13 +11,15 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.core.text import clip, inert, one_line
 from orchestra.journal.store import Store
+from orchestra.records.additions import Additions
 from orchestra.report.artifacts import path_of
-from orchestra.report.details import Detail, DetailItem, details_of
+from orchestra.report.details import Detail, DetailItem, details_of, what_to_try
 from orchestra.report.gaps import gaps_of
 from orchestra.report.outputs import as_text, named_outputs
 from orchestra.report.phrases import AFTER, MARKS, check_line, results_of, spent_line
 from orchestra.report.result import result_of
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshots import FOLDER, picture_files
 from orchestra.report.verdict import standing_of, summary_title
 from orchestra.runs.limit_remedy import remedy_for
 
@@ -26,15 +28,21 @@ _ITEMS_IN_A_LIST = 10
 _OUTPUT_LENGTH = 1_000
 
 
-def print_outcome(run_state: RunState, *, as_json: bool, with_goal: bool = False) -> None:
-    """Print a run's summary or, with `as_json`, its result."""
+def print_outcome(
+    run_state: RunState, *, as_json: bool, with_goal: bool = False, added: Additions | None = None
+) -> None:
+    """Print a run's summary or, with `as_json`, its result. `added` is what people have added since."""
     if as_json:
         print_json(result_of(run_state))
         return
-    badge = standing_of(run_state)
+    badge, added = standing_of(run_state), added or Additions()
     # The gap after the progress goes with the progress, so that the verdict is the first line of stdout.
     say(err=True)
-    say(f"{badge.sentence}.", color=_COLORS[badge.tone], bold=True)
+    if added.unverified:
+        say(added.unverified, color="yellow", bold=True)
+        say(f"Before that: {badge.sentence}.")
+    else:
+        say(f"{badge.sentence}.", color=_COLORS[badge.tone], bold=True)
     for text in filter(None, (run_state.spec.label, run_state.reason)):
         say(text)
     for detail in (*details_of(run_state), *_checks(run_state)):
@@ -54,9 +62,13 @@ def print_outcome(run_state: RunState, *, as_json: bool, with_goal: bool = False
     say()
     if with_goal:
         say(f"  {'Goal':<9}{one_line(run_state.spec.goal, 300)}")
-    for label, text in _facts(run_state):
+    for label, text in (*_facts(run_state), *(("Shell", ref) for ref in added.shell_refs)):
         say(f"  {label:<9}{text}")
-    if steps := list(next_steps(run_state)):
+    _print_steps(list(next_steps(run_state, moved=bool(added.unverified))))
+
+
+def _print_steps(steps: list[tuple[str, str]]) -> None:
+    if steps:
         say("\nNext:")
         width = max(len(command) for command, _ in steps)
         for command, purpose in steps:
@@ -87,6 +99,11 @@ def _facts(run_state: RunState) -> Iterator[tuple[str, str]]:
     )
     if not run_state.status.is_live and run_state.status is not Status.INTERRUPTED:
         yield "Report", _short(f"{run_state.spec.artifacts}/report.md")
+        if any(picture_files(run_state.preview)):
+            yield (
+                "Pictures",
+                _short(f"{run_state.spec.artifacts}/{FOLDER}") + "/, with a slider in report.html",
+            )
         yield from (
             ("Saved", _short(f"{run_state.spec.artifacts}/{path_of(name)}")) for name in run_state.artifacts
         )
@@ -99,8 +116,11 @@ def _proof_is_fetched(run_id: str) -> bool:
         return bool(imported) and not store.events(run_id, after=imported, kinds=[Verified.kind])
 
 
-def next_steps(run_state: RunState) -> Iterator[tuple[str, str]]:
-    """Yield the commands that the user may want next, each with its purpose."""
+def next_steps(run_state: RunState, *, moved: bool = False) -> Iterator[tuple[str, str]]:
+    """Yield the commands that the user may want next, each with its purpose.
+
+    `moved` says that the branch is at a commit that no run has checked.
+    """
     git = (
         "git"
         if _short(run_state.spec.repository) == "."
@@ -108,6 +128,11 @@ def next_steps(run_state: RunState) -> Iterator[tuple[str, str]]:
     )
     run = run_state.spec.id
     yield from _steps_to_continue(run_state, run)
+    if failed := what_to_try(run_state):
+        yield f"orchestra shell {run}", f"try the {failed} yourself, in a copy of its sandbox"
+    if moved and run_state.status.is_finished and run_state.head:
+        yield f"orchestra update {run}", "run the checks on the branch as it is now"
+    publish = f"orchestra publish {run}" + " --merge" * moved
     if run_state.branch:
         yield (
             f"orchestra diff {run}",
@@ -116,15 +141,15 @@ def next_steps(run_state: RunState) -> Iterator[tuple[str, str]]:
     if run_state.branch and run_state.status is Status.SUCCEEDED and not run_state.pr_url:
         yield (
             f"{git} merge {run_state.branch}",
-            "take it" if run_state.verified else "take it, though it is not verified",
+            "take it" if run_state.verified and not moved else "take it, though it is not verified",
         )
-        yield f"orchestra publish {run}", "or open a pull request"
+        yield publish, "or open a pull request"
     flags = {flag.kind for flag in run_state.proof.flags} if run_state.proof else set()
     if run_state.status is Status.CHECKS_FAILED and "protected_path" in flags and "secret" not in flags:
         yield f"orchestra publish {run} --allow-protected", "push it, once you have read the protected files"
     if run_state.status is Status.INCOMPLETE:
         if run_state.branch and not run_state.pr_url:
-            yield f"orchestra publish {run}", "open a draft pull request with what there is"
+            yield publish, "open a draft pull request with what there is"
     elif run_state.status.is_finished:
         yield f'orchestra send {run} "…"', "follow up" + (", on the same branch" if run_state.branch else "")
 

@@ -43,6 +43,7 @@ EventPayload = (
     | notes.HostsUsed
     | notes.McpToolsListed
     | notes.NetworkRefused
+    | notes.PictureUploaded
     | notes.PlanWritten
     | notes.ProgressNote
     | notes.Publishing

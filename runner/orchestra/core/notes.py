@@ -94,6 +94,16 @@ class PackagesAdded(WarningNote):
 
 
 @dataclass(frozen=True)
+class PictureUploaded(Payload, kind="picture_uploaded"):
+    """A screenshot was uploaded to the forge, so publishing again need not repeat that."""
+
+    picture: str
+    """The commit that stores it."""
+    pull_request: str
+    link: str
+
+
+@dataclass(frozen=True)
 class Publishing(Payload, kind="publishing"):
     """The runner is about to push `commit`."""
 

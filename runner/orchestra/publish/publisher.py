@@ -17,7 +17,7 @@ from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import count
 from orchestra.forges import sanitise
-from orchestra.forges.bodies import is_marked
+from orchestra.forges.bodies import fit, is_marked
 from orchestra.forges.decision import BRANCH_PREFIX
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge, Proposal, PullRequest
@@ -28,11 +28,14 @@ from orchestra.proof.feedback import listed
 from orchestra.proof.secret_scan import hide_secrets
 from orchestra.publish import local_work, push_checks, task_pull
 from orchestra.publish.destination import destination_of
+from orchestra.publish.screenshots import ScreenshotUploads
 from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.outgoing import commits_between
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.report.pull_request import linked_issue, pull_request_body
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshot_text import PictureLinks
+from orchestra.report.stored_files import StoredFiles
 from orchestra.report.task_story import TaskStory, read_story, story_after
 from orchestra.report.verdict import headline
 
@@ -209,7 +212,10 @@ class Publisher:
         if existing and existing.base != base_branch:
             forge.retarget(existing.number, base_branch)
         story = self._story(forge, base_branch, existing, told, runs)
-        proposal = self._proposal(forge, base_branch, existing, run_state, story)
+        uploads = ScreenshotUploads(
+            forge, self._journal, run_state, StoredFiles(self._spec, self._home).picture
+        )
+        proposal = self._proposal(forge, base_branch, existing, run_state, story, uploads.links(existing))
         pull = existing
         if proposal:
             published = ensure_pull_request(forge, proposal)
@@ -218,6 +224,9 @@ class Publisher:
                 self._yield_to_earlier_pull(forge, pull)
             for warning in published.warnings:
                 self._warn(warning)
+            # Gitea takes uploads only for a pull request that exists, and none may cost us the pull request.
+            if is_marked(proposal.body) and uploads.upload(pull, self._warn):
+                self._update_body(forge, pull, self._body(forge, run_state, story, uploads.links(pull)))
         assert pull
         try:
             verdict = self._hide(headline(run_state))
@@ -225,6 +234,22 @@ class Publisher:
         except ForgeError as error:
             self._warn(f"Could not set the verdict as the commit's status. {error}")
         return pull
+
+    def _update_body(self, forge: Forge, pull: PullRequest, body: str) -> None:
+        """Replace the body of a pull request that is otherwise as it should be, or warn."""
+        # The client puts a draft's prefix back.
+        title = _DRAFT_PREFIX.sub("", pull.title) if pull.draft else pull.title
+        try:
+            self._journal.fence()
+            proposal = Proposal(pull.head, pull.base, title, fit(body, forge.body_limit), pull.draft)
+            forge.update_pull_request(pull.number, proposal)
+        except ForgeError as error:
+            self._warn(f"Could not add the screenshots to the pull request. {error}")
+
+    def _body(self, forge: Forge, run_state: RunState, story: TaskStory, links: PictureLinks) -> str:
+        template = find_template(self._checkpoints.files(self._spec.base))
+        warned = replace(run_state, warnings=RunState.of(self._journal.events).warnings)
+        return self._hide(pull_request_body(warned, template, forge.body_limit, story, self._hide, links))
 
     def _is_superseded(self, run_state: RunState, told: TaskStory) -> bool:
         """Return whether the body has a verdict on a later commit than this run's."""
@@ -259,6 +284,7 @@ class Publisher:
         existing: PullRequest | None,
         run_state: RunState,
         story: TaskStory,
+        links: PictureLinks,
     ) -> Proposal | None:
         """Return what the pull request should be, or None to leave it. It is a draft unless the work is verified."""
         spec, settings = self._spec, self._team.pull_request
@@ -267,12 +293,9 @@ class Publisher:
             or run_state.status is not Status.SUCCEEDED
             or bool(run_state.proof and run_state.proof.flags)
         )
-        template = find_template(self._checkpoints.files(spec.base))
-        warned = replace(run_state, warnings=RunState.of(self._journal.events).warnings)
-        body = pull_request_body(warned, template, forge.body_limit, story, self._hide)
         subjects = (subject for run in story.runs for _, subject in run.commits)
         title = next(subjects, run_state.subject) if spec.earlier else run_state.subject
-        title, body = self._hide(sanitise.title(title)), self._hide(body)
+        title, body = self._hide(sanitise.title(title)), self._body(forge, run_state, story, links)
         proposal = Proposal(spec.branch, base_branch, title, body, draft, settings.labels, settings.reviewers)
         if existing is None:
             return proposal

@@ -56,7 +56,7 @@ def republish(
             raise
         finally:
             patch = checkpoints.patch(run_state.spec.base, head)
-            write_artifacts(RunState.of(journal.events), journal.events, patch, redact)
+            write_artifacts(RunState.of(journal.events), journal.events, patch, redact, home)
         return RunState.of(journal.events)
 
 

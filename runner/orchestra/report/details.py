@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from orchestra.core.effects import Previewed
 from orchestra.core.proof import MAX_NAMES, Flag, Proof, Tests
 from orchestra.core.status import Status
 from orchestra.core.text import count, one_line
 from orchestra.report.phrases import Tone, code
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshots import screens_of
 
 FLAGS = "Flags"
+SCREENSHOTS = "Before and after"
 _TEXT_LIMIT = 1000
 _NAMES_IN_A_LINE = 3
 
@@ -64,6 +67,7 @@ def details_of(run_state: RunState) -> list[Detail]:
             "Gaps in the tests",
             [DetailItem("warn", f"{gap.path}:{gap.line}", gap.why) for gap in proof.evidence.gaps],
         ),
+        Detail(SCREENSHOTS, list(screenshot_items(run_state.preview))),
         Detail("Review", list(_review(run_state))),
         _named("Corrected tests, which now expect something else", "warn", corrected_tests(proof)),
         Detail("Weakenings that the reviewer accepted", list(_accepted(run_state))),
@@ -93,6 +97,28 @@ def proving_tests(proof: Proof) -> Tests:
 def corrected_tests(proof: Proof) -> Tests:
     """Return the tests that passed on the base and now expect something else."""
     return tests_of(check.corrected for check in proof.checks)
+
+
+def what_to_try(run_state: RunState) -> str:
+    """Return `checks` or `setup` if that failed, and a shell in the run's sandbox could show why."""
+    if run_state.status.is_live or not run_state.spec.sandbox:
+        return ""
+    if run_state.proof and run_state.proof.passed is False:
+        return "checks"
+    return "setup" * any("The setup command `" in text for text in (run_state.reason, *run_state.warnings))
+
+
+def screenshot_items(preview: Previewed | None) -> Iterator[DetailItem]:
+    """Yield a line for each screen that differs or lacks a picture, and one for all the others."""
+    if preview and preview.problem:
+        yield DetailItem("warn", text=f"The runner could not take its pictures. {preview.problem}")
+    screens = screens_of(preview)
+    for screen in screens:
+        if not screen.is_unchanged:
+            is_whole = screen.comparison.before and screen.comparison.after
+            yield DetailItem("plain" if is_whole else "warn", screen.name, screen.finding)
+    if same := [code(screen.name) for screen in screens if screen.is_unchanged]:
+        yield DetailItem("plain", text=f"No difference: {', '.join(same)}.")
 
 
 def _named(title: str, tone: Tone, tests: Tests) -> Detail:

@@ -1,6 +1,6 @@
 """Formats events as short lines of progress."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,17 +12,20 @@ from orchestra.core.effects import (
     Checked,
     Compacted,
     Heard,
+    InboxMessage,
     Kept,
     Landed,
     Merged,
     ModelCalled,
     Posted,
+    Previewed,
     Published,
     TaskEnded,
     ToolUsed,
     Verified,
 )
 from orchestra.core.events import Event
+from orchestra.core.media import Media
 from orchestra.core.messages import Stop
 from orchestra.core.notes import (
     Charged,
@@ -38,6 +41,7 @@ from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
+from orchestra.report.details import screenshot_items
 from orchestra.report.phrases import check_line
 from orchestra.report.running_checks import is_worth_logging
 
@@ -59,11 +63,11 @@ def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
     """
     match event.payload:
         case RunSpec(id=run_id, goal=goal):
-            lines = [f"Run {run_id}: {one_line(goal, 100)}"]
+            lines = [f"Run {run_id}: {one_line(goal, 100)}", *lines_of(event)]
         case RunStarted(queued=queued):
             lines = ["Queued" if queued else "Started"]
         case Heard(messages=messages):
-            lines = [f"From you ({message.kind}) {one_line(message.text, _WIDTH)}" for message in messages]
+            lines = [f"From you ({message.kind}) {_said(message)}" for message in messages]
         case RunEnded(status=status, reason=reason):
             lines = [f"Stopped: {status}. {one_line(reason, 300)}"]
         case _:
@@ -102,10 +106,20 @@ def describe_call(name: str, arguments: dict[str, Any]) -> str:
     )
 
 
+def _named_files(media: Sequence[Media]) -> str:
+    """Return the files' names, each with its kind and size, on one line."""
+    return one_line(", ".join(f"{file.name} ({file.summary})" for file in media), 2 * _WIDTH)
+
+
+def _said(message: InboxMessage) -> str:
+    files = f" Attached: {_named_files(message.media)}" if message.media else ""
+    return (one_line(message.text, _WIDTH) + files).strip()
+
+
 def _agent_lines(event: Event) -> Iterator[str]:
     match event.payload:
         case ModelCalled(reply=reply, messages=messages):
-            yield from (f"(from you) {one_line(message.text, _WIDTH)}" for message in messages)
+            yield from (f"(from you) {_said(message)}" for message in messages)
             if reply.text.strip():
                 yield one_line(reply.text, _WIDTH)
             if reply.stop not in (Stop.DONE, Stop.TOOLS):
@@ -114,6 +128,10 @@ def _agent_lines(event: Event) -> Iterator[str]:
                 yield one_line(describe_call(call.name, call.arguments), _WIDTH)
         case ToolUsed(result=result) if result.is_error:
             yield f"{result.name} failed: {one_line(result.text, _WIDTH)}"
+        case ToolUsed(result=result) if result.media:
+            yield f"{result.name} returned {_named_files(result.media)}"
+        case Compacted(media_kept=kept) if kept is not None:
+            yield "dropped old pictures to fit the context window"
         case Compacted():
             yield "dropped earlier steps to fit the context window"
         case AgentStopped(reason=reason):
@@ -144,6 +162,8 @@ def _check_lines(proof: Proof) -> Iterator[str]:
 
 def _runner_lines(event: Event) -> Iterator[str]:
     match event.payload:
+        case RunSpec(attachments=attachments) if attachments:
+            yield f"Attached: {_named_files(attachments)}"
         case CheckProgress() as progress:
             if is_worth_logging(progress):
                 yield one_line(progress.text, 2 * _WIDTH)
@@ -153,6 +173,8 @@ def _runner_lines(event: Event) -> Iterator[str]:
             yield f"Warning: {text}"
         case Verified(proof=proof):
             yield from _check_lines(proof)
+        case Previewed() as preview:
+            yield from (one_line(f"Screenshots: {item}", 2 * _WIDTH) for item in screenshot_items(preview))
         case Charged() as charge:
             yield f"Counted {dollars(charge.cost_usd)} for a call of {charge.agent}: {charge.reason}"
         case Forked(original=original, step=step):

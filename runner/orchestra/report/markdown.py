@@ -10,10 +10,11 @@ from orchestra.core.spec import BACKGROUND
 from orchestra.core.spending import dollars
 from orchestra.core.text import clip, one_line
 from orchestra.forges import sanitise
-from orchestra.report.details import FLAGS, Detail, details_of
+from orchestra.report.details import FLAGS, SCREENSHOTS, Detail, details_of
 from orchestra.report.outputs import as_text, named_outputs
 from orchestra.report.phrases import COLUMNS, code, results_of, spent_line
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshot_text import PictureLinks, local_links, screenshot_text
 from orchestra.report.template import headings_of
 from orchestra.report.verdict import standing_of, summary_title
 
@@ -39,7 +40,7 @@ def report(run_state: RunState) -> str:
         sanitise.title(run_state.subject or run_state.spec.goal.partition(BACKGROUND)[0])
     )
     place = f"Branch {sanitise.table_cell(f'`{run_state.branch}`')}, from `{run_state.spec.base[:12]}`."
-    rest = map(str, parts(run_state, sys.maxsize).values())
+    rest = map(str, parts(run_state, sys.maxsize, local_links(run_state.preview)).values())
     whole = [
         f"# {title}",
         opening(run_state, sys.maxsize),
@@ -57,7 +58,7 @@ def opening(run_state: RunState, max_length: int) -> str:
     return join(map(sanitise.markdown, [sentence, *said]))
 
 
-def parts(run_state: RunState, max_length: int) -> dict[str, Part]:
+def parts(run_state: RunState, max_length: int, links: PictureLinks | None = None) -> dict[str, Part]:
     """Return the report's sections by name, in their usual order. Each text is cut to `max_length` characters."""
 
     def prose(text: str) -> str:
@@ -65,12 +66,16 @@ def parts(run_state: RunState, max_length: int) -> dict[str, Part]:
 
     details = {detail.title: detail for detail in details_of(run_state)}
     flags = details.pop(FLAGS, None)
+    details.pop(SCREENSHOTS, None)
     kept = (f"`{work.ref}`: {work.reason}" for work in run_state.kept[: max_length // 20])
     explanation = run_state.explanation or run_state.summary
     saved = (f"`{name}`" for name in list(run_state.artifacts)[: max_length // 20])
     return {
         "flags": Part(FLAGS, _items(flags, max_length) if flags else ""),
         "proof": Part("Proof", _proof(run_state.proof, details.values(), max_length)),
+        "screenshots": Part(
+            SCREENSHOTS, screenshot_text(run_state.preview, links or PictureLinks(), max_length)
+        ),
         "goal": Part("Goal", prose(run_state.spec.goal.partition(BACKGROUND)[0])),
         "summary": Part(summary_title(run_state), prose(explanation)),
         "answer": Part("Latest answer", prose(run_state.summary) if run_state.summary != explanation else ""),

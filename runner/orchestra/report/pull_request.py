@@ -11,6 +11,7 @@ from orchestra.forges.bodies import MARK, fit
 from orchestra.report import markdown
 from orchestra.report.markdown import Part, join
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshot_text import PictureLinks
 from orchestra.report.task_story import TaskStory, story_after, story_line
 from orchestra.report.template import Section, sections_of
 
@@ -27,6 +28,7 @@ def pull_request_body(
     limit: int,
     story: TaskStory | None = None,
     hide: Callable[[str], str] = str,
+    links: PictureLinks | None = None,
 ) -> str:
     """Return a body of at most `limit` characters, laid out by the repository's template if it has one.
 
@@ -37,7 +39,7 @@ def pull_request_body(
     story = story or story_after(None, [], run_state)
     for sections in (sections_of(template or ""), []):
         for max_length in _MAX_LENGTHS:
-            text = join([top, _arranged(run_state, story, sections, max_length)])
+            text = join([top, _arranged(run_state, story, sections, max_length, links)])
             if len(text) <= limit:
                 return text
     parts = markdown.parts(run_state, _MAX_LENGTHS[-1])
@@ -51,9 +53,15 @@ def linked_issue(body: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _arranged(run_state: RunState, story: TaskStory, sections: list[Section], max_length: int) -> str:
+def _arranged(
+    run_state: RunState,
+    story: TaskStory,
+    sections: list[Section],
+    max_length: int,
+    links: PictureLinks | None,
+) -> str:
     whole = replace(run_state, spec=replace(run_state.spec, goal=story.goal), plan=story.plan)
-    parts = {"link": Part("", _link(story)), **markdown.parts(whole, max_length)}
+    parts = {"link": Part("", _link(story)), **markdown.parts(whole, max_length, links)}
     cost, reproduce = parts.pop("cost"), parts.pop("reproduce")
     parts["history"] = Part("History", _history(story, max_length))
     parts |= {"cost": Part(cost.title, join([_whole_cost(story), cost.text])), "reproduce": reproduce}

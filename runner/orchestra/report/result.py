@@ -8,6 +8,7 @@ from orchestra.core.messages import Usage
 from orchestra.core.proof import Evidence, EvidenceLevel, Flag, Gap, Review, TeamOutcome, Verdict
 from orchestra.core.status import Status
 from orchestra.report.run_state import RunState
+from orchestra.report.screenshots import screens_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,19 @@ class EvidenceResult:
 
 
 @dataclass(frozen=True)
+class ScreenshotResult:
+    """One screen of the app, before and after the change. The paths are within the artifacts folder."""
+
+    name: str
+    before: str | None
+    after: str | None
+    difference: str | None
+    changed: float
+    """The share of the pixels that differ, from 0 to 1."""
+    problem: str | None
+
+
+@dataclass(frozen=True)
 class RunResult:
     """The outcome of a run, as `result.json` and the Python API give it."""
 
@@ -67,6 +81,7 @@ class RunResult:
     outcome: TeamOutcome | None
     evidence: EvidenceResult
     review: Review | None
+    screenshots: tuple[ScreenshotResult, ...]
 
 
 def result_of(run_state: RunState) -> RunResult:
@@ -106,4 +121,15 @@ def result_of(run_state: RunState) -> RunResult:
         outcome=run_state.outcome,
         evidence=EvidenceResult(evidence.level, evidence.tests, evidence.gaps),
         review=run_state.review,
+        screenshots=tuple(
+            ScreenshotResult(
+                screen.name,
+                screen.path("before"),
+                screen.path("after"),
+                screen.path("difference"),
+                screen.comparison.changed,
+                screen.comparison.problem or None,
+            )
+            for screen in screens_of(run_state.preview)
+        ),
     )

@@ -12,6 +12,7 @@ from orchestra.core.effects import (
     Judged,
     Kept,
     Landed,
+    Previewed,
     Published,
     TaskEnded,
     Verified,
@@ -79,6 +80,8 @@ class RunState:
     warnings: list[str] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
     """Work that is not in the result, such as the attempts that lost."""
+    previews: dict[str, Previewed] = field(default_factory=dict)
+    """The runner's pictures, by the commit that they show."""
     _proofs: dict[str, Proof] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
@@ -103,6 +106,11 @@ class RunState:
             and is_conclusive(self.proof)
         )
 
+    @property
+    def preview(self) -> Previewed | None:
+        """The runner's pictures of the work that the run delivers, and never those of an earlier round."""
+        return self.previews.get(self.proof.commit) if self.proof else None
+
     def standing_at(self, status: Status) -> "RunState":
         """Return this state with the store's `status` if the run is live or interrupted.
 
@@ -124,6 +132,8 @@ class RunState:
             self.earned = None
         if isinstance(event.payload, TaskEnded) and event.agent == SETUP_AGENT:
             self.setup_report = event.payload.text
+        if isinstance(event.payload, Previewed):
+            self.previews[event.payload.commit] = event.payload
         self._add_note(event)
         self._add_effect(event)
 

@@ -9,6 +9,7 @@ from orchestra.forges.threads import as_shown
 
 # Patterns for a heading's words. The first match wins, and a heading that none matches is left as it is.
 _TOPICS = {
+    "screenshots": r"^screen ?shots?\b|^before (and )?after$",
     "": (
         r"check ?list|\b(types?|kinds?|category|breaking|screenshots?|changelog|documentation|docs)\b"
         r"|release note|user facing|\b(known|jira|trac|linear|configuration|environment)\b"

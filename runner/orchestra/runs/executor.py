@@ -196,7 +196,7 @@ def _record_end(
     ending = replace(ending, verified=run_state.verified)
     try:
         write_artifacts(
-            run_state, [*journal.events, journal.draft(ending)], _patch(run_state, checkpoints), redact
+            run_state, [*journal.events, journal.draft(ending)], _patch(run_state, checkpoints), redact, home
         )
     except (OSError, OrchestraError) as error:
         reason = f"{ending.reason} Could not write the artifacts: {error}".strip()

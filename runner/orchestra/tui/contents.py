@@ -19,7 +19,6 @@ _EVENT_STYLES = {
     WarningNote.kind: NOTICE,
     NetworkRefused.kind: NOTICE,
     AgentStopped.kind: NOTICE,
-    ToolUsed.kind: BAD,
     Heard.kind: BUSY,
     RunEnded.kind: "bold",
 }
@@ -28,6 +27,8 @@ _EVENT_STYLES = {
 def log_of(event: Event) -> Iterator[Line]:
     """Yield an event's lines for the log, with the time in the margin."""
     style = _EVENT_STYLES.get(event.kind, "" if event.path else MUTED)
+    if isinstance(event.payload, ToolUsed) and event.payload.result.is_error:
+        style = BAD
     for line in () if is_interim(event) else log_lines(event):
         _, time, text, _ = _TIMED.split(line)
         yield Line(text, style, time)

@@ -6,7 +6,7 @@ from orchestra.core.proof import Check, Proof
 from orchestra.core.spec import BACKGROUND
 from orchestra.core.spending import dollars
 from orchestra.core.text import count
-from orchestra.report.details import details_of
+from orchestra.report.details import details_of, what_to_try
 from orchestra.report.phrases import AFTER, MARKS, results_of
 from orchestra.report.run_state import RunState
 from orchestra.report.verdict import summary_title
@@ -18,6 +18,7 @@ _ITEMS_IN_A_LIST = 50
 
 def overview_of(run_state: RunState) -> Iterator[Line]:
     """Yield the overview's lines, leaving out empty sections."""
+    to_try = what_to_try(run_state)
     sections: dict[str, Iterable[Line]] = {
         "The plan to approve": _plan(run_state.reason if run_state.wants_approval else ""),
         "The question": _text(run_state.reason if run_state.wants_answer else ""),
@@ -32,9 +33,11 @@ def overview_of(run_state: RunState) -> Iterator[Line]:
             for detail in details_of(run_state)
         },
         "Checks": _checks(run_state.proof) if run_state.proof else (),
+        f"To try the {to_try} yourself": _text(f"orchestra shell {run_state.spec.id}" if to_try else ""),
         summary_title(run_state): _text("" if run_state.wants_approval else run_state.summary),
         "Plan": _plan("" if run_state.wants_approval else run_state.plan),
         "Goal": _text(run_state.spec.goal.partition(BACKGROUND)[0]),
+        "Attached": (Line(f"{media.name} ({media.summary})") for media in run_state.spec.attachments),
         "Warnings": (
             Line(text, NOTICE, "! ") for text in filter(None, [run_state.spec.label, *run_state.warnings])
         ),

@@ -12,6 +12,7 @@ from orchestra.core.errors import OrchestraError
 from orchestra.core.home import orchestra_home
 from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.text import one_line
+from orchestra.records.additions import additions_to
 from orchestra.report.gaps import gaps_of
 from orchestra.report.phrases import spent_line
 from orchestra.report.run_state import RunState
@@ -23,7 +24,7 @@ from orchestra.tasks.take_attempt import attempts_of
 from orchestra.tasks.task import Task
 from orchestra.tui.contents import diff_of, lines_of_attempts, log_of
 from orchestra.tui.overview import overview_of
-from orchestra.tui.page import BAD, BUSY, MUTED, STYLES, Line, Page, plain
+from orchestra.tui.page import BAD, BUSY, MUTED, NOTICE, STYLES, Line, Page, plain
 from orchestra.tui.task_list import ICONS, links_of
 
 PAGES = ("overview", "log", "diff", "attempts")
@@ -102,7 +103,7 @@ class RunView(Vertical):
                 event.payload, Landed | RunStarted | RunEnded
             )
         run_state = run_state.standing_at(status)
-        if events or run_state != self.run_state:
+        if is_changed := bool(events or run_state != self.run_state):
             self.run_state = run_state
             subject = plain(one_line(run_state.subject or run_state.spec.goal, 300), "bold")
             self.query_one("#subject", Static).update(subject)
@@ -121,6 +122,15 @@ class RunView(Vertical):
                 )
         except OrchestraError as error:
             page.show([Line(str(error), BAD)])
+        if is_changed and not run_state.status.is_live:
+            await self._warn_if_moved(run_state)
+
+    async def _warn_if_moved(self, run_state: RunState) -> None:
+        """Say above the verdict if the branch is at a commit that no run has checked."""
+        moved = (await asyncio.to_thread(additions_to, run_state, orchestra_home())).unverified
+        if moved and run_state is self.run_state:
+            outcome = plain(f"! {moved}\n", NOTICE) + _outcome(run_state, self._checks)
+            self.query_one("#outcome", Static).update(outcome)
 
     def _page(self, name: str) -> Page:
         return self.query_one(f"#{name}", Page)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,10 +12,13 @@ from starlette.routing import Route
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import OrchestraHome
 from orchestra.journal.store import RunRow, Store
+from orchestra.records.additions import additions_to
 from orchestra.records.run_branch import history_of, patch_of
 from orchestra.records.run_secrets import redactor_for
 from orchestra.records.stored_settings import team_of
 from orchestra.report.html.page import LineBudget, RunPage
+from orchestra.report.html.pictures import ServedSources
+from orchestra.report.stored_files import StoredFiles, as_picture
 from orchestra.runs.limit_remedy import remedy_for
 from orchestra.tasks.run_facts import is_task
 from orchestra.tasks.take_attempt import attempts_of, can_take
@@ -44,7 +48,12 @@ def show(request: Request) -> Response:
     row = _row(request)
     loaded = _load(app_state_of(request).home, row)
     has_task = is_task(vars(loaded.page.run_state.spec))
-    return _render(request, "live_run.html", row, **vars(loaded), is_task=has_task, stamp=stamp_of(row))
+    # Not in `loaded`: a branch moves without any event.
+    run_state = loaded.page.run_state
+    moved = "" if run_state.status.is_live else additions_to(run_state, app_state_of(request).home).unverified
+    return _render(
+        request, "live_run.html", row, **vars(loaded), unverified=moved, is_task=has_task, stamp=stamp_of(row)
+    )
 
 
 def follow(request: Request) -> Response:
@@ -92,6 +101,19 @@ def step(request: Request) -> Response:
     return _render(request, "pieces/step.html", row, step=found, files=page.files_in(patch), trouble=trouble)
 
 
+def media(request: Request) -> Response:
+    """Send one of the run's files. Only a picture that can hold no script is shown; the rest are downloads."""
+    _, page = _page(request)
+    file = page.media.get(request.path_params["commit"])
+    data = StoredFiles(page.run_state.spec, app_state_of(request).home).read(file) if file else None
+    if file is None or data is None:
+        raise not_found("The run has no such file.")
+    if picture := as_picture(data):
+        return Response(data, media_type=picture.media_type)
+    disposition = f"attachment; filename*=UTF-8''{quote(file.name[-200:], safe='', errors='replace')}"
+    return Response(data, media_type="application/octet-stream", headers={"Content-Disposition": disposition})
+
+
 def attempts(request: Request) -> Response:
     """Render the run's change beside the other attempts and work that it kept."""
     row, page = _page(request)
@@ -106,8 +128,16 @@ def attempts(request: Request) -> Response:
 def _render(request: Request, template: str, row: RunRow, **values: object) -> Response:
     sizes = {"files_at_once": FILES_AT_ONCE, "entries_at_once": ENTRIES_AT_ONCE}
     lines = LineBudget(LINES_AT_ONCE)
+    url = f"/runs/{row.id}"
     return render(
-        request, template, url=f"/runs/{row.id}", lines=lines, line_budget=LineBudget, **sizes, **values
+        request,
+        template,
+        url=url,
+        sources=ServedSources(url),
+        lines=lines,
+        line_budget=LineBudget,
+        **sizes,
+        **values,
     )
 
 
@@ -150,6 +180,7 @@ ROUTES = [
     Route("/runs/{run}", show),
     Route("/runs/{run}/live", follow),
     Route("/runs/{run}/attempts", attempts),
+    Route("/runs/{run}/media/{commit}", media),
     Route("/runs/{run}/files/{start:int}", files),
     Route("/runs/{run}/files/{file:int}/{part:int}", part),
     Route("/runs/{run}/entries/{end:int}", entries),

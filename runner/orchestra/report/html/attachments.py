@@ -1,6 +1,5 @@
 """Shows the documents that agents saved, and the checks' logs, in a form that cannot run scripts."""
 
-import base64
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -26,9 +25,7 @@ class Attachment:
     def image(self) -> str | None:
         """A `data:` URL if this is a picture. In an `<img>`, even SVG runs no script and loads nothing."""
         if self._suffix == ".svg":
-            return (
-                f"data:image/svg+xml;base64,{base64.b64encode(self.text.encode(errors='replace')).decode()}"
-            )
+            return prose.svg_source(self.text)
         if self._suffix in _PICTURES and (data := _BASE64.fullmatch(self.text)):
             return f"data:image/{_PICTURES[self._suffix]};base64,{''.join(data[1].split())}"
         return None
@@ -36,6 +33,10 @@ class Attachment:
     @property
     def is_markdown(self) -> bool:
         return self._suffix in (".md", ".markdown")
+
+    @property
+    def is_diagram(self) -> bool:
+        return self._suffix in (".mmd", ".mermaid")
 
     @property
     def source(self) -> Markup:

@@ -35,6 +35,7 @@ def environment(*folders: Path) -> Environment:
         "clip": clip,
         "counted": count,
         "dollars": dollars,
+        "drawing": prose.drawing,
         "duration": phrases.duration,
         "grouped": "{:,}".format,
         "inline": prose.inline,

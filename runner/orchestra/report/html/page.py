@@ -4,25 +4,29 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from orchestra.core.codec import to_data
 from orchestra.core.effects import AgentStarted, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.events import Event
+from orchestra.core.media import Media
 from orchestra.core.messages import ToolCall
 from orchestra.core.secrets import Redactor
 from orchestra.core.spec import BACKGROUND
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.report.details import details_of
+from orchestra.report.details import details_of, what_to_try
 from orchestra.report.gaps import Gaps, gaps_of
 from orchestra.report.html.attachments import Attachment
+from orchestra.report.html.diagrams import Diagrams
 from orchestra.report.html.diff import FileDiff, files_of
 from orchestra.report.html.graph import graph_of
 from orchestra.report.html.timeline import TimelineStep, timeline_of
 from orchestra.report.phrases import COLUMNS, results_of
 from orchestra.report.run_state import RunState
 from orchestra.report.running_checks import RunningChecks
+from orchestra.report.screenshots import screens_of
 from orchestra.report.verdict import standing_of
 
 _REDACTED_WHEN_RECORDED = (ToolUsed, TaskGiven, AgentStarted)
@@ -61,6 +65,9 @@ class RunPage:
         self.running_checks = RunningChecks(events).lines if run_state.status.is_live else []
         self.files = self.files_in(patch, gaps)
         self.patch_version = hashlib.sha256(patch + ascii(gaps).encode()).hexdigest()[:16]
+        self.screens = sorted(screens_of(run_state.preview), key=lambda screen: screen.is_unchanged)
+        self.to_try = what_to_try(run_state)
+        self.diagrams = Diagrams()
         self.timeline = timeline_of(events)
         self.graph = graph_of(run_state.spec.team, events, run_state.status)
 
@@ -71,6 +78,12 @@ class RunPage:
     @cached_property
     def steps(self) -> list[TimelineStep]:
         return [entry for entry in self.timeline if isinstance(entry, TimelineStep)]
+
+    @cached_property
+    def media(self) -> dict[str, Media]:
+        """Every stored file that the page shows, by its commit."""
+        taken = (media for screen in self.screens for media in screen.pictures.values())
+        return {media.commit: media for media in chain(taken, *(entry.media for entry in self.timeline))}
 
     @cached_property
     def attachments(self) -> list[Attachment]:

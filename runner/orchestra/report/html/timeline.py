@@ -7,8 +7,10 @@ from typing import Any
 from orchestra.core.codec import to_json
 from orchestra.core.effects import Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.events import Event
+from orchestra.core.media import Media
 from orchestra.core.messages import Reply, ToolResult
 from orchestra.core.notes import RunEnded
+from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.report.lines import describe_call, lines_of
 from orchestra.report.running_checks import is_interim
@@ -55,6 +57,10 @@ class TimelineStep:
         return any(result.is_error for result in self.tools)
 
     @property
+    def media(self) -> list[Media]:
+        return [media for result in self.tools for media in result.media]
+
+    @property
     def calls(self) -> list[TimelineCall]:
         results = {result.call_id: result for result in self.tools}
         return [
@@ -71,6 +77,7 @@ class Remark:
     event: Event
     text: str
     by_person: bool = False
+    media: Sequence[Media] = ()
 
 
 def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
@@ -86,7 +93,7 @@ def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
             if message.id not in shown_messages:
                 shown_messages.add(message.id)
                 text = f"{_MESSAGE_LABELS.get(message.kind, '')} {message.text}".strip()
-                entries.append(Remark(message.id, event, text, by_person=True))
+                entries.append(Remark(message.id, event, text, by_person=True, media=message.media))
         if isinstance(payload, ModelCalled):
             number += 1
             latest[event.path] = TimelineStep(number, event)
@@ -95,6 +102,10 @@ def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
             step.tools.append(payload.result)
             if event.checkpoint and event.checkpoint != heads.get(event.workspace):
                 step.before, step.after = step.before or heads.get(event.workspace), event.checkpoint
+        elif isinstance(payload, RunSpec) and payload.attachments:
+            entries.append(
+                Remark(str(event.seq), event, "Attached:", by_person=True, media=payload.attachments)
+            )
         elif text := _remark(event):
             entries.append(Remark(str(event.seq), event, text))
         if head := payload.head if isinstance(payload, TaskGiven) else event.checkpoint:

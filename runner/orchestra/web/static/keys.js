@@ -1,5 +1,5 @@
 // j and k walk whatever the page lists, / goes to its text field, and Ctrl-Enter sends a form.
-const STOPS = "a.row, a.open, #changes .line:not(.twin), .step > summary, #artifacts summary";
+const STOPS = "a.row, a.open, #changes .line:not(.twin), .step > summary, #artifacts summary, .screen > summary";
 
 function move(by) {
   const stops = [...document.querySelectorAll(STOPS)].filter((each) => !each.closest("[hidden], details:not([open]) > div"));

@@ -1,7 +1,8 @@
 // What the run page does by itself, with or without a server. It is done again whenever content arrives.
 const all = (selector) => [...document.querySelectorAll(selector)];
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
-const firstTab = document.querySelector("#changes .file") ? "#changes" : "#timeline";
+const firstTab = document.querySelector("#screenshots .layers") ? "#screenshots"
+  : document.querySelector("#changes .file") ? "#changes" : "#timeline";
 let layout = localStorage.getItem("layout") ?? "unified";
 
 function showTab() {
@@ -36,7 +37,25 @@ function showTimes() {
   }
 }
 
+function showSlider(slider) {
+  slider.parentElement.style.setProperty("--at", `${slider.value}%`);
+  slider.ariaValueText = `${slider.value}% before, ${100 - slider.value}% after`;
+}
+
+/** Both sides get one scale, also where the change made the page wider. */
+function showScreens() {
+  for (const slider of all(".layers input")) {
+    const images = [...slider.parentElement.querySelectorAll("img")];
+    const widths = images.map((image) => Number(image.getAttribute("width")));
+    const widest = Math.max(...widths);
+    images.forEach((image, at) => (image.style.width = `${(100 * widths[at]) / widest}%`));
+    if (widest > 0) slider.closest(".compare").style.setProperty("--width", `${widest}px`);
+    showSlider(slider);
+  }
+}
+
 function show() {
+  showScreens();
   showTab();
   showLayout();
   showTimes();
@@ -53,6 +72,7 @@ document.addEventListener("click", (event) => {
   if (button) localStorage.setItem("layout", (layout = button.dataset.layout));
   if (tab || button) document.dispatchEvent(new Event("content"));
 });
+document.addEventListener("input", ({ target }) => target.matches(".layers input") && showSlider(target));
 addEventListener("hashchange", show);
 document.addEventListener("content", show);
 setInterval(showTimes, 30_000);

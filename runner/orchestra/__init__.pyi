@@ -26,6 +26,7 @@ from .core.model import Model as Model
 from .core.model import ProviderError as ProviderError
 from .core.model import Request as Request
 from .core.status import Status as Status
+from .core.tool import ToolOutput as ToolOutput
 from .core.workspace import Workspace as Workspace
 from .evals.ask import Answer as Answer
 from .evals.ask import ask as ask

@@ -3,8 +3,10 @@
 import pytest
 
 from orchestra import Attachment, UsageError
-from tests.support import samples
+from orchestra.models.media_fitting import media_in
+from tests.support import puppet, samples
 from tests.support.providers import call
+from tests.support.puppet import Gate, Puppet, use
 from tests.support.repos import git
 from tests.support.runs import CHECK, FINISH, FIX, run, serving
 
@@ -42,3 +44,29 @@ async def test_bad_attachments_are_refused_together_before_anything_is_spent(bug
     causes = [problem.cause for problem in refusal.value.problems]
     assert ["No such file" in causes[0], "folder" in causes[1], "damaged" in causes[2]] == [True] * 3
     assert fake.requests == []
+
+
+def seen(request):
+    return [media.name for media in media_in(request.messages)]
+
+
+async def test_workers_see_attachments_and_a_message_brings_more_to_a_live_or_finished_run(buggy, tmp_path):
+    gate = Gate(use("delegate", agent="coder", task="Fix it."))
+    read = use("read_file", path="~/attachments/shot-2.png")
+    lead = (gate, puppet.FINISH, [read, use("shell", command="ls ~/attachments")], puppet.FINISH)
+    model = Puppet(*lead, coder=[puppet.FIX, puppet.FINISH])
+    started = await model.start(buggy, attach=[SHOT], agents=[{"id": "lead"}, {"id": "coder"}])
+    await gate.reached.wait()
+    (tmp_path / "shot.png").write_bytes(samples.picture((0, 0, 255)))
+    assert not await started.send("This too.", attach=[tmp_path / "shot.png"])
+    gate.opened.set()
+    assert (await started.wait()).status == "succeeded"
+    assert [seen(request) for request in model.requests[:2]] == [["shot.png"], ["shot.png", "shot-2.png"]]
+
+    with pytest.raises(UsageError, match="No such file"):
+        await started.send("More.", attach=[tmp_path / "gone.log"])
+    assert await started.send("", attach=[Attachment("short.log", b"ERROR 43\n")])
+    await started.wait()
+    assert seen(model.requests[-1]) == ["shot.png", "shot-2.png", "~/attachments/shot-2.png"]
+    assert "[The text of short.log]\nERROR 43" in model.heard
+    assert "short.log\nshot-2.png\nshot.png" in model.heard

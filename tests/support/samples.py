@@ -1,15 +1,20 @@
 """Small pictures, PDFs and notebooks for tests."""
 
 import base64
+import hashlib
 import io
 import json
 import random
 import struct
 import zlib
+from dataclasses import replace
 
 from PIL import Image
 from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
+
+from orchestra.core.attachments import check
+from orchestra.core.media import Attachment
 
 RED = (255, 0, 0)
 
@@ -81,3 +86,18 @@ def notebook():
     return json.dumps(
         {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}, indent=1, ensure_ascii=False
     )
+
+
+class Files:
+    """Stands in for a run's store, for requests that are made without a run."""
+
+    def __init__(self):
+        self._data = {}
+
+    def add(self, name, data):
+        media = replace(check(Attachment(name, data)), commit=hashlib.sha1(data).hexdigest())
+        self._data[media.commit] = data
+        return media
+
+    def read(self, media):
+        return self._data[media.commit]

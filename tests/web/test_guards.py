@@ -63,7 +63,8 @@ def test_a_bad_body_is_refused_with_its_cause(site):
     for body, cause in (("{", "Invalid JSON"), ("{}", "repo"), ('{"repo": " "}', "Name the repository")):
         response = site.ask("/runs", body)
         assert response.status == 400 and cause in response.text
-    assert site.ask("/runs", "", **{"Content-Length": str(MAX_BODY_BYTES + 1)}).status == 413
+    assert site.ask("/runs", "", **{"Content-Length": str(150 * 2**20)}).status == 413
+    assert site.ask("/runs", " " * (MAX_BODY_BYTES + 1)).status == 400
 
 
 def test_a_port_in_use_is_named(home):

@@ -34,6 +34,10 @@ def introduce(files: Sequence[Media], tools: Sequence[str], window: int) -> tupl
     return "\n".join([heading, *lines]), tuple(shown)
 
 
+def _entry(media: Media) -> str:
+    return f"{media.commit}/{media.name}"
+
+
 class SandboxCopies:
     """The attachments in one workspace's home folder."""
 
@@ -55,11 +59,11 @@ class SandboxCopies:
         for media in self._lacking(listed):
             data = await asyncio.to_thread(self._store.get, media)
             await self._workspace.write(self._folder + media.name, data)
-            listed.append(media.name)
+            listed.append(_entry(media))
         await self._workspace.write(self._folder + _INDEX, "\n".join(listed).encode())
 
     def _lacking(self, listed: Sequence[str]) -> list[Media]:
-        return [media for media in self.files if media.name not in listed]
+        return [media for media in self.files if _entry(media) not in listed]
 
     async def _listed(self) -> list[str]:
         if self._folder:

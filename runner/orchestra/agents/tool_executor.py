@@ -1,5 +1,6 @@
 """Executes the tool calls in a model's reply."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,10 +10,12 @@ from orchestra.agents.control_tools import ControlTool, FinalTool, Handled
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.services import RunServices
 from orchestra.agents.touched_paths import touched_paths
+from orchestra.core.attachments import MAX_FILES
 from orchestra.core.effects import ToolUsed
 from orchestra.core.errors import ToolError
+from orchestra.core.media import BadMedia
 from orchestra.core.messages import ToolCall, ToolResult
-from orchestra.core.text import clip, encodable, suggest
+from orchestra.core.text import clip, encodable, inert, one_line, suggest
 from orchestra.core.tool import Tool, ToolOutput, needs_approval
 from orchestra.core.workspace import Workspace
 from orchestra.journal.scope import Scope
@@ -92,9 +95,23 @@ class ToolExecutor:
         try:
             if needs_sandbox([call.name]):
                 await self.attachments.ensure()
-            return await tool.call(call.arguments, self.workspace)
+            answer = await tool.call(call.arguments, self.workspace)
         except ToolError as error:
             return error
+        return await self._stored(answer) if isinstance(answer, ToolOutput) and answer.files else answer
+
+    async def _stored(self, output: ToolOutput) -> ToolOutput:
+        """Store a tool's files. The model is told of any that cannot be shown."""
+        texts, media = [output.text], list(output.media)
+        for file in output.files[:MAX_FILES]:
+            name = one_line(inert(self._services.redact(file.name)), 200)
+            try:
+                media.append(await asyncio.to_thread(self._services.toolbox.media.put, name, file.data))
+            except BadMedia as error:
+                texts.append(f"[{name} cannot be shown. {error}]")
+        if len(output.files) > MAX_FILES:
+            texts.append(f"[Only the first {MAX_FILES} of {len(output.files)} files are shown.]")
+        return ToolOutput("\n".join(texts), tuple(media))
 
     async def _record_control_result(self, call: ToolCall, handled: Handled) -> ToolResult:
         async def answer() -> ToolUsed:

@@ -1,13 +1,14 @@
 """`orchestra resume`, `send`, `approve`, `reject` and `cancel`."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from orchestra.cli.completion import required_run_argument, run_argument
 from orchestra.cli.output import json_option, say
-from orchestra.cli.run_options import Decorator, options, read_goal, resume_flags
+from orchestra.cli.run_options import Decorator, flag, options, read_goal, resume_flags
 
 if TYPE_CHECKING:
     from orchestra.report.run_state import RunState
@@ -44,8 +45,11 @@ def resume(name: str, detach: bool, as_json: bool, **changes: Any) -> int:
 @click.command()
 @required_run_argument
 @click.argument("text", required=False)
+@flag("attach")
 @continue_options
-def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
+def send(
+    name: str, text: str | None, attach: Sequence[str], detach: bool, as_json: bool, **changes: Any
+) -> int:
     """Steer a live run, answer a waiting one, or give a finished one a follow-up on its branch.
 
     Without TEXT, or with -, the message is read from stdin. A stopped run resumes, and the exit code is the
@@ -56,31 +60,43 @@ def send(name: str, text: str | None, detach: bool, as_json: bool, **changes: An
 
     run_id = asyncio.run(find(name)).id
     if text is None and is_interactive():
-        text = click.prompt("Message", err=True)
+        text = click.prompt("Message", "" if attach else None, show_default=False, err=True)
     message = read_goal("-" if text is None else text, None) or ""
     return continue_run(
-        run_id, lambda run: run.send(message, detach=detach, **changes), detach=detach, as_json=as_json
+        run_id,
+        lambda run: run.send(message, attach=attach, detach=detach, **changes),
+        detach=detach,
+        as_json=as_json,
     )
 
 
 @click.command()
 @run_argument
 @click.option("--message", "-m", default="", metavar="TEXT", help="A note for the team.")
+@flag("attach")
 @continue_options
-def approve(name: str, message: str, detach: bool, as_json: bool, **changes: Any) -> int:
+def approve(
+    name: str, message: str, attach: Sequence[str], detach: bool, as_json: bool, **changes: Any
+) -> int:
     """Approve a run's plan, and let the run continue. The exit code is the run's."""
     from orchestra.cli.foreground import continue_run
 
     return continue_run(
-        name, lambda run: run.approve(message, detach=detach, **changes), detach=detach, as_json=as_json
+        name,
+        lambda run: run.approve(message, attach=attach, detach=detach, **changes),
+        detach=detach,
+        as_json=as_json,
     )
 
 
 @click.command()
 @run_argument
 @click.option("--message", "-m", metavar="TEXT", help="What to change in the plan.")
+@flag("attach")
 @continue_options
-def reject(name: str, message: str | None, detach: bool, as_json: bool, **changes: Any) -> int:
+def reject(
+    name: str, message: str | None, attach: Sequence[str], detach: bool, as_json: bool, **changes: Any
+) -> int:
     """Reject a run's plan, and ask for a new one. To end the run instead, cancel it."""
     from orchestra.cli.foreground import continue_run, is_interactive
 
@@ -88,7 +104,10 @@ def reject(name: str, message: str | None, detach: bool, as_json: bool, **change
         message = click.prompt("What should be different?", "", show_default=False, err=True)
     reason = message or ""
     return continue_run(
-        name, lambda run: run.reject(reason, detach=detach, **changes), detach=detach, as_json=as_json
+        name,
+        lambda run: run.reject(reason, attach=attach, detach=detach, **changes),
+        detach=detach,
+        as_json=as_json,
     )
 
 

@@ -89,6 +89,14 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
     RunOption(
         "after", str, Front.RUN, "Start from this run's branch, and target it until it merges.", metavar="RUN"
     ),
+    RunOption(
+        "attach",
+        list,
+        Front.RUN,
+        "A picture, PDF, log or other file for the team. It stays out of the change.",
+        metavar="PATH",
+        is_local=True,
+    ),
     RunOption("config", Path, _WITH_SETUP, "A team file to use instead of the repository's.", is_local=True),
     RunOption(
         "repo",

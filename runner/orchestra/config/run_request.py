@@ -27,6 +27,8 @@ class RunRequest:
     """Variables for the sandbox. Unlike those in `settings`, their values stay out of the run's record."""
     attach: Sequence[str | Path | Attachment] = ()
     """Pictures, documents and other files for the team. They stay out of the change."""
+    warnings: Sequence[str] = ()
+    """What the caller wants the run to warn of, such as a picture that it could not download."""
     attempts: int | None = None
     """How many times to try the goal in parallel. By default, once for each of `models`."""
     models: Sequence[str] = ()

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from pypdf import PageObject, PdfReader
 
 MAX_PAGES = 2_000
+# In an excerpt, so that its text has the page numbers of the whole.
+_FIRST_PAGE = "/ExcerptFromPage"
 _MAX_TEXT_SECONDS = 30
 # pypdf takes seconds for each megabyte of drawing commands, and cannot be stopped within a page.
 _MAX_PAGE_BYTES = 4 * 2**20
@@ -41,6 +43,8 @@ def excerpt(data: bytes, pages: range | None = None) -> bytes:
         writer, file = PdfWriter(), io.BytesIO()
         for number in range(len(reader.pages)) if pages is None else pages:
             writer.add_page(reader.pages[number], excluded_keys=["/AA", "/Metadata"])
+        if pages and pages.start:
+            writer.add_metadata({_FIRST_PAGE: str(pages.start + 1)})
         writer.write(file)
         return file.getvalue()
 
@@ -49,9 +53,10 @@ def text_of(data: bytes, limit: int) -> str:
     """Return the text under a heading for each page, stopping after the page that reaches `limit` characters."""
     deadline, texts = time.monotonic() + _MAX_TEXT_SECONDS, []
     with _opened(data) as reader:
-        for number, page in enumerate(reader.pages, 1):
+        first = int(str(reader.metadata.get(_FIRST_PAGE, 1))) if reader.metadata else 1
+        for number, page in enumerate(reader.pages, first):
             if limit <= 0 or time.monotonic() > deadline:
-                texts.append(f"[Pages {number} to {len(reader.pages)} are left out.]")
+                texts.append(f"[Pages {number} to {first + len(reader.pages) - 1} are left out.]")
                 break
             texts.append(f"[Page {number}]\n{_page_text(page)}")
             limit -= len(texts[-1])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from orchestra.core.media import Media
+from orchestra.core.media import Attachment, Media
 from orchestra.core.workspace import Workspace
 
 
@@ -24,6 +24,8 @@ class ToolOutput:
 
     text: str
     media: tuple[Media, ...] = ()
+    files: tuple[Attachment, ...] = ()
+    """Like `media`, but not stored yet. The runner checks and stores them."""
 
 
 class Tool(Protocol):

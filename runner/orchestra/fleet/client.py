@@ -4,17 +4,18 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from orchestra.config.schema import Team
 from orchestra.config.sections import Temporal
+from orchestra.core.codec import to_json
 from orchestra.core.errors import OrchestraError, RunFailed, UsageError
 from orchestra.core.home import OrchestraHome
+from orchestra.core.media import Media
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
-from orchestra.fleet import notes
 from orchestra.fleet.mirror import Mirror
 from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.repositories import address_of
@@ -57,9 +58,7 @@ class TemporalFleet:
                 server, earlier = await self._server(), Mirror.read(run_id, home)
                 mirror = await asyncio.to_thread(self._mirror_of, run_id, self._row(run_id).repository)
                 if earlier:
-                    await asyncio.to_thread(
-                        notes.deliver, await _sent_messages(server, earlier), run_id, home
-                    )
+                    await asyncio.to_thread(mirror.deliver, await _sent_messages(server, earlier), home)
                 # Until it is handed over, the run is ours: if this process dies, it shows as interrupted.
                 fleet_note(home, run_id).unlink(missing_ok=True)
                 await asyncio.to_thread(mirror.queue, ownership, settings, home)
@@ -99,11 +98,15 @@ class TemporalFleet:
                 stale |= await self._changed_runs(repository, prefix, limit)
             await asyncio.gather(*map(update, stale.values()))
 
-    async def send(self, run_id: str, text: str) -> bool:
+    async def send(self, run_id: str, text: str, media: Sequence[Media] = ()) -> bool:
         if len(text.encode("unicode_escape")) > MAX_MESSAGE_BYTES:
             raise UsageError("The message is too long for a fleet: the limit is 1 MiB, once escaped.")
-        server = await self._server()
-        return await server.signal(self._mirror(run_id).order, Message(new_id(), "message", text))
+        server, mirror = await self._server(), self._mirror(run_id)
+        if media:
+            await asyncio.to_thread(mirror.push_files, media, self._home)
+        return await server.signal(
+            mirror.order, Message(new_id(), "message", text, to_json(media) if media else "")
+        )
 
     async def cancel(self, run_id: str) -> None:
         server, signalled = await self._server(), ""

@@ -9,6 +9,7 @@ from orchestra.core.atomic import write_atomically
 from orchestra.core.codec import from_data, to_json
 from orchestra.core.home import OrchestraHome
 from orchestra.core.locks import locked
+from orchestra.core.media import Media
 from orchestra.core.notes import RunStarted
 from orchestra.core.status import Status
 from orchestra.fleet import notes
@@ -17,8 +18,10 @@ from orchestra.fleet.repositories import login_to
 from orchestra.fleet.server import WorkflowState
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
 from orchestra.journal.store import Store
-from orchestra.records import transfer
+from orchestra.records import stored_files, transfer
 from orchestra.records.format import REFS
+from orchestra.records.save import checkpoints_by_id
+from orchestra.records.secret_check import refuse_secrets_in_files
 from orchestra.repo.repository import Repository
 from orchestra.report.run_state import RunState
 
@@ -80,7 +83,7 @@ class Mirror:
             with Ownership.take(home, run_id) as ownership, Store(home) as store:
                 status = RunState.of(store.events(run_id)).status
                 if status.is_live or status is Status.WAITING:
-                    notes.deliver(unread, run_id, home)
+                    self.deliver(unread, home)
                     notes.end_run(ownership, home, Status.CANCELLED)
                 try:
                     self._push(home)
@@ -89,6 +92,19 @@ class Mirror:
                     store.take_epoch(ownership, Status.RUNNING)
             self.reset(home)
             return False
+
+    def deliver(self, messages: Sequence[Message], home: OrchestraHome) -> None:
+        """Put messages that were sent to the run's workflow in this machine's copy of its inbox."""
+        notes.deliver(
+            messages, self.order.run_id, home, self.remote, login_to(self.order.place.records, home)
+        )
+
+    def push_files(self, files: Sequence[Media], home: OrchestraHome) -> None:
+        """Push a message's files for the run's worker. Raises `HoldsSecret`."""
+        run_id = self.order.run_id
+        checkpoints = checkpoints_by_id(run_id, home)
+        refuse_secrets_in_files(checkpoints, run_id, files, home)
+        stored_files.push(checkpoints, run_id, files, self.remote, login_to(self.order.place.records, home))
 
     def reset(self, home: OrchestraHome) -> None:
         """Drop what this machine added to the record, because another machine pushed first."""

@@ -61,6 +61,8 @@ class Message:
     id: str
     kind: Literal["message", "cancel"]
     text: str = ""
+    files: str = ""
+    """The references to its attachments, as JSON. The files themselves go through the Git remote."""
 
 
 def address_key(url: str) -> str:

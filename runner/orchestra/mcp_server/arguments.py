@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from mcp.types import ToolAnnotations
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field
 
 from orchestra.config.model_choice import plugin_providers, provider_of
 from orchestra.config.schema import Agent
 from orchestra.core.errors import UsageError
+from orchestra.core.media import Attachment
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
@@ -49,6 +50,24 @@ NewId = Annotated[
 ]
 Overwrite = Annotated[bool, Field(description="Replace the whole file, if there is one with this id.")]
 State = Annotated[dict[str, Any] | None, Field(description="Values for the {placeholders} in instructions.")]
+
+
+class File(BaseModel):
+    """A file, given by its content: either `text` or `base64`. A client cannot have the host read a path."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Annotated[str, Field(max_length=300)]
+    text: str | None = None
+    base64: Base64Bytes | None = None
+
+    def attachment(self) -> Attachment:
+        if (self.text is None) == (self.base64 is None):
+            raise UsageError("Give each file in `attach` either `text` or `base64`.")
+        return Attachment(self.name, self.base64 or (self.text or "").encode(errors="replace"))
+
+
+Attach = Annotated[list[File] | None, Field(description="Pictures, PDFs, logs or other files for the team.")]
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 from orchestra.config.run_options import Front, RunOption, offered_by
 from orchestra.core.status import Status
 from orchestra.journal.store import RunRow
-from orchestra.mcp_server.arguments import READS, REPLACES, SPENDS, Model
+from orchestra.mcp_server.arguments import READS, REPLACES, SPENDS, Attach, Model
 from orchestra.mcp_server.project import ServedRepository
 from orchestra.mcp_server.resources import uri_of
 from orchestra.report.lines import log_lines
@@ -68,17 +68,22 @@ class Runs:
 def register(server: MCPServer[None], project: ServedRepository) -> None:
     """Add the tools for runs to the server."""
 
-    async def start(goal: str, options: Options | None, **target: Any) -> Run:
+    async def start(goal: str, options: Options | None, attach: Attach, **target: Any) -> Run:
         chosen = options.model_dump(exclude_defaults=True) if options else {}
-        return await api.start(goal, repo=project.folder, detach=True, **chosen, **target)
+        files = [file.attachment() for file in attach or ()]
+        return await api.start(goal, repo=project.folder, detach=True, attach=files, **chosen, **target)
 
     @server.tool(annotations=SPENDS)
     async def run_goal(
-        context: Context[None, Any], goal: Goal, options: Options | None = None, wait_seconds: Wait = 0
+        context: Context[None, Any],
+        goal: Goal,
+        options: Options | None = None,
+        wait_seconds: Wait = 0,
+        attach: Attach = None,
     ) -> RunStatus:
         """Give the repository's team a goal. Its work lands on a new branch, and the user's files stay as they
         are. Returns the run's id at once, unless asked to wait."""
-        return await _status(await start(goal, options), wait_seconds, context)
+        return await _status(await start(goal, options, attach), wait_seconds, context)
 
     @server.tool(annotations=SPENDS)
     async def run_agent(
@@ -87,9 +92,10 @@ def register(server: MCPServer[None], project: ServedRepository) -> None:
         goal: Goal,
         options: Options | None = None,
         wait_seconds: Wait = 0,
+        attach: Attach = None,
     ) -> RunStatus:
         """As run_goal, with one agent alone. Its answer is the `summary`."""
-        return await _status(await start(goal, options, agent=agent_id), wait_seconds, context)
+        return await _status(await start(goal, options, attach, agent=agent_id), wait_seconds, context)
 
     @server.tool(annotations=SPENDS)
     async def run_workflow(
@@ -98,9 +104,10 @@ def register(server: MCPServer[None], project: ServedRepository) -> None:
         goal: Goal,
         options: Options | None = None,
         wait_seconds: Wait = 0,
+        attach: Attach = None,
     ) -> RunStatus:
         """As run_goal, with a workflow. Each step's `output_key` is in `state`."""
-        return await _status(await start(goal, options, workflow=workflow_id), wait_seconds, context)
+        return await _status(await start(goal, options, attach, workflow=workflow_id), wait_seconds, context)
 
     @server.tool(annotations=READS)
     async def get_run_status(context: Context[None, Any], run_id: RunId, wait_seconds: Wait = 0) -> RunStatus:

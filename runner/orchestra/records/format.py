@@ -30,6 +30,7 @@ from orchestra.repo.repository import Repository
 FORMAT = 1
 REFS = "refs/orchestra/runs/"
 RUN_ID = re.compile("[0-9a-f]{10}")
+COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 # A full file never changes again, so a record that is saved at every step still grows linearly.
 EVENTS_PER_FILE = 100
 

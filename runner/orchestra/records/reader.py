@@ -10,6 +10,7 @@ from orchestra.core.effects import InboxMessage
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.text import inert, one_line
+from orchestra.journal.inbox_rows import messages_in
 from orchestra.records.format import EVENTS_PER_FILE, FORMAT, RUN_ID, Header, event_file
 from orchestra.repo.git import Git, lines
 
@@ -54,7 +55,10 @@ def read(git: Git, commit: str) -> Record:
     if [event.seq for event in events] != list(range(1, header.events + 1)) or events[-1].time != header.time:
         raise BadRecord(f"its events are not the {header.events} that it announces, in order.")
     rows = _lines(git("cat-file", "blob", f"{commit}:inbox.jsonl").data)
-    inbox = [InboxMessage(*_entry(tuple[str, str, str], row, "a message")) for row in rows]
+    try:
+        inbox = messages_in(_entry(tuple[str, str, str], row, "a message") for row in rows)
+    except (ValueError, RecursionError):
+        raise BadRecord("the files of a message are malformed.") from None
     return Record(header.id, commit, events, inbox)
 
 

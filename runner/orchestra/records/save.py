@@ -10,6 +10,7 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.locks import locked
 from orchestra.core.notes import RunEnded, RunStarted
 from orchestra.core.spec import RunSpec
+from orchestra.journal.inbox_rows import messages_in
 from orchestra.journal.store import Store
 from orchestra.records.format import (
     EVENTS_PER_FILE,
@@ -54,12 +55,15 @@ def save(checkpoints: CheckpointRepo, run_id: str, home: OrchestraHome) -> str:
                 f"{ref} holds steps that this machine's run lacks. Use `orchestra fetch {run_id} --force`."
             )
         # Read after the events, so that it has every message which they name.
-        inbox = _json_lines(row for row in store.inbox(run_id) if row[1] != "cancel")
+        rows = [row for row in store.inbox(run_id) if row[1] != "cancel"]
+        inbox = _json_lines(rows)
         if previous and events[-1].seq == saved and inbox == read_file(repository, previous, "inbox.jsonl"):
             return previous
 
         first = previous or checkpoints.base
-        tips = tips_of(checkpoints, commits_of(event for event in events if event.seq > saved), first)
+        commits = commits_of(event for event in events if event.seq > saved)
+        commits |= {media.commit for message in messages_in(rows) for media in message.media}
+        tips = tips_of(checkpoints, commits, first)
         if tips:
             checkpoints.send(tips, [checkpoints.base, first])
         files = {

@@ -4,14 +4,17 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
 from orchestra.config.user_settings import user_settings
+from orchestra.core import pdf
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
+from orchestra.core.media import MAX_FILE_BYTES, BadMedia, Media
 from orchestra.core.notes import RunStarted
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import RunSpec
@@ -21,6 +24,7 @@ from orchestra.proof.secret_scan import KNOWN, find_secrets, hide_secrets
 from orchestra.records.format import header_of
 from orchestra.records.run_secrets import run_secrets
 from orchestra.records.stored_settings import SETTING_KINDS, team_of
+from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.committed import is_committed
 from orchestra.repo.git import Git, lines
 from orchestra.repo.repository import Repository
@@ -64,6 +68,28 @@ def refuse_secrets(
         )
 
 
+def refuse_secrets_in_files(
+    checkpoints: CheckpointRepo, run_id: str, files: Sequence[Media], home: OrchestraHome
+) -> None:
+    """Raise `HoldsSecret` if a file that is about to be pushed for a message holds a secret."""
+    with Store(home) as store:
+        events = store.events(run_id, kinds=SETTING_KINDS)
+    scan = _Scan(
+        checkpoints.git, [checkpoints.base], _known_secrets(events, run_id, home), _literal_secrets(events)
+    )
+    for media in files:
+        if kind := scan.secret_in(_stored_text(checkpoints.kept_bytes(media.commit))):
+            raise HoldsSecret(f"{media.name} holds {kind}, so it was not sent. Take the secret out.")
+
+
+def _stored_text(data: bytes) -> str:
+    """Return a stored file's bytes as text, along with a PDF's own text, which is compressed."""
+    with suppress(BadMedia):
+        if pdf.is_pdf(data):
+            return f"{data.decode(errors='replace')}\n{pdf.text_of(data, MAX_FILE_BYTES)}"
+    return data.decode(errors="replace")
+
+
 class _Scan:
     def __init__(self, git: Git, shared: Sequence[str], known: list[str], literals: list[str]) -> None:
         self._git = git
@@ -81,15 +107,17 @@ class _Scan:
         """
         leaking = False
         for event in events:
-            if kind := self._secret_in("\n".join(_strings(event.data))):
+            if kind := self.secret_in("\n".join(_strings(event.data))):
                 leaking, about = True, "the run's goal and settings" if event.seq == 1 else event.kind
                 yield f"Event {event.seq} ({about}) holds {kind}."
         for name, path, data in () if leaking else self._objects(revisions):
-            if kind := self._secret_in(data.decode(errors="replace")):
+            is_stored = path == "data"
+            if kind := self.secret_in(_stored_text(data) if is_stored else data.decode(errors="replace")):
+                path = "An attachment or a file named `data`" if is_stored else path
                 where = one_line(inert(hide_secrets(path, self._redactor)), 200) or "A message or a name"
                 yield f"{where} (Git object {name[:12]}) holds {kind}, in the record or one of its checkpoints."
 
-    def _secret_in(self, text: str) -> str | None:
+    def secret_in(self, text: str) -> str | None:
         findings = find_secrets(text, self._redactor)
         return next(
             (found.kind for found in findings if found.kind == KNOWN or not self._is_public(found.text)), None

@@ -11,17 +11,19 @@ from pydantic import ValidationError
 
 from orchestra.config.resolve import complete
 from orchestra.core.codec import to_data
-from orchestra.core.effects import Effect, EnvironmentChosen, Kept, Landed
+from orchestra.core.effects import Effect, EnvironmentChosen, Kept, Landed, ToolUsed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
+from orchestra.core.media import Media
 from orchestra.core.messages import Usage
 from orchestra.core.notes import PackagesAdded, Publishing
 from orchestra.core.old_events import upgrade
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import Bill
 from orchestra.core.text import encodable
-from orchestra.records.format import REFS, commits_of
+from orchestra.records.format import COMMIT, REFS, commits_of, media_of
 from orchestra.records.reader import BadRecord, Record
+from orchestra.records.stored_files import require_stored, require_well_formed
 from orchestra.records.stored_settings import team_of
 from orchestra.repo.checkpoints import pack_of
 from orchestra.repo.git import Git, GitError, lines
@@ -31,7 +33,6 @@ from orchestra.report.run_state import RunState
 
 MAX_FILE_BYTES = 2 * 2**30
 """The limit on the unpacked size of everything that the run added to its base."""
-_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _PACKAGE = re.compile(r"[A-Za-z0-9][\w.+:=~*/-]*")
 _SANDBOXES = (None, "docker", "bubblewrap", "host")
 
@@ -44,16 +45,19 @@ def validate(record: Record, git: Git) -> None:
         run_state = RunState.of([first])
         _require(_agrees(first.data, to_data(run_state.spec)), "a field has the wrong type")
         _require_text(
-            run_state.spec.goal, *(text for message in record.inbox for text in vars(message).values())
+            run_state.spec.goal,
+            *(text for message in record.inbox for text in (message.id, message.kind, message.text)),
         )
         _check_spec(run_state.spec, record.id, git)
+        require_well_formed(_sent_files(record), attached=True)
     keys: set[str | None] = set()
     for event in record.events:
         with _errors_about(event):
-            _require(all(map(_COMMIT.fullmatch, commits_of([event]))), "a commit is not given by its full id")
+            _require(all(map(COMMIT.fullmatch, commits_of([event]))), "a commit is not given by its full id")
             _require(event.key is None or event.key not in keys, "its key is used twice")
             _require(0 <= event.elapsed < 2**35 and 0 <= event.time < 2**35, "its time is impossible")
             _require_text(event.kind, event.path, event.key, event.digest, event.workspace)
+            require_well_formed(media_of(event), attached=not isinstance(event.payload, ToolUsed))
             keys.add(event.key)
     for event in rest:
         with _errors_about(event):
@@ -66,6 +70,16 @@ def validate(record: Record, git: Git) -> None:
         result_files(run_state)
     _check_commits(record, run_state.spec.base, git)
     _check_objects(record, git)
+    try:
+        require_stored(
+            git, {*_sent_files(record), *(media for event in record.events for media in media_of(event))}
+        )
+    except ValueError as error:
+        raise BadRecord(f"{error}.") from None
+
+
+def _sent_files(record: Record) -> list[Media]:
+    return [media for message in record.inbox for media in message.media]
 
 
 def _check_spec(spec: RunSpec, run_id: str, git: Git) -> None:
@@ -111,7 +125,7 @@ def _check_event(event: Event, spec: RunSpec) -> None:
 
 
 def _check_commits(record: Record, base: str, git: Git) -> None:
-    named = commits_of(record.events)
+    named = commits_of(record.events) | {media.commit for media in _sent_files(record)}
     kinds = git("cat-file", "--batch-check=%(objecttype)", stdin=lines(*named)).text.splitlines()
     if (
         set(kinds) != {"commit"}

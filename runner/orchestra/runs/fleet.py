@@ -1,6 +1,6 @@
 """The interface between runs and a fleet of workers. The fleet's client is imported only if one is set up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,6 +12,7 @@ from orchestra.journal.ownership import Ownership
 if TYPE_CHECKING:
     from orchestra.config.schema import Team
     from orchestra.config.sections import Temporal
+    from orchestra.core.media import Media
     from orchestra.core.spec import RunSpec
 
 
@@ -30,7 +31,7 @@ class Fleet(Protocol):
     async def discover(self, repository: str | None, prefix: str = "", limit: int = 20) -> None:
         """Refresh the live runs, and copy the repository's newest, whoever started them."""
 
-    async def send(self, run_id: str, text: str) -> bool:
+    async def send(self, run_id: str, text: str, media: Sequence["Media"] = ()) -> bool:
         """Pass a message to a live run. Return False if the run has stopped meanwhile."""
 
     async def cancel(self, run_id: str) -> None:

@@ -8,10 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from orchestra.core.attachments import Given
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
+from orchestra.core.media import Media
 from orchestra.core.notes import RunEnded
 from orchestra.core.status import Status
 from orchestra.journal.ownership import Ownership, fleet_note, is_owned
@@ -106,31 +108,39 @@ class Run:
             await asyncio.sleep(_POLL_SECONDS)
         return await self.result()
 
-    async def send(self, text: str, *, detach: bool = False, **changes: Any) -> bool:
+    async def send(
+        self, text: str, *, attach: Sequence[Given] = (), detach: bool = False, **changes: Any
+    ) -> bool:
         """Steer a live run, answer a waiting one, or follow up on one that has stopped.
 
-        Return True if this call started the run again. `changes` are those of `resume`.
+        Return True if this call started the run again. `attach` takes paths and `Attachment` objects, and
+        `changes` are those of `resume`.
         """
         text = messages.cleaned(text, self._home, self.id)
-        if not text:
+        if not (text or attach):
             raise UsageError("The message is empty.")
+        text, media = text or "See the attached files.", await self._stored(attach)
         while (ownership := await self._claim()) is None:
             if any(value is not None for value in changes.values()):
                 raise UsageError(f"Run {self.id} is live, so its settings cannot change. Cancel it first.")
-            if await self._steer(text):
+            if await self._steer(text, media):
                 return False
-        await self._continue(ownership, "message", text, detach, changes)
+        await self._continue(ownership, "message", text, detach, changes, media)
         return True
 
-    async def approve(self, note: str = "", *, detach: bool = False, **changes: Any) -> None:
+    async def approve(
+        self, note: str = "", *, attach: Sequence[Given] = (), detach: bool = False, **changes: Any
+    ) -> None:
         """Approve the plan that the run is waiting on, and continue the run."""
-        note = messages.cleaned(note, self._home, self.id)
-        await self._continue(await self._claim_stopped(), "approve", note, detach, changes)
+        note, media = messages.cleaned(note, self._home, self.id), await self._stored(attach)
+        await self._continue(await self._claim_stopped(), "approve", note, detach, changes, media)
 
-    async def reject(self, reason: str = "", *, detach: bool = False, **changes: Any) -> None:
+    async def reject(
+        self, reason: str = "", *, attach: Sequence[Given] = (), detach: bool = False, **changes: Any
+    ) -> None:
         """Reject the plan that the run is waiting on, so that the team writes a new one."""
-        reason = messages.cleaned(reason, self._home, self.id)
-        await self._continue(await self._claim_stopped(), "reject", reason, detach, changes)
+        reason, media = messages.cleaned(reason, self._home, self.id), await self._stored(attach)
+        await self._continue(await self._claim_stopped(), "reject", reason, detach, changes, media)
 
     async def resume(self, *, detach: bool = False, **changes: Any) -> None:
         """Continue from the last step. If that cannot work, raise `UsageError` and change nothing.
@@ -251,7 +261,13 @@ class Run:
         self._execution.add_done_callback(lambda _: ownership.release())
 
     async def _continue(
-        self, ownership: Ownership, kind: str | None, text: str, detach: bool, changes: Mapping[str, Any]
+        self,
+        ownership: Ownership,
+        kind: str | None,
+        text: str,
+        detach: bool,
+        changes: Mapping[str, Any],
+        media: Sequence[Media] = (),
     ) -> None:
         """Check that a stopped run can continue, post the user's message if there is one, and start it."""
         try:
@@ -262,17 +278,20 @@ class Run:
             kind = messages.kind_for(run_state, kind)
             settings = await check_resume(run_state, events, changes, self._extensions, self._home, detach)
             if kind:
-                await self._query(lambda store: messages.post(store, run_state, kind, text))
+                await self._query(lambda store: messages.post(store, run_state, kind, text, media))
         except BaseException:
             ownership.release()
             raise
         await self.take_on(ownership, detach=detach, settings=settings)
 
-    async def _steer(self, text: str) -> bool:
+    async def _stored(self, attach: Sequence[Given]) -> Sequence[Media]:
+        return await self._query(lambda store: messages.store_files(store, self.id, attach)) if attach else ()
+
+    async def _steer(self, text: str, media: Sequence[Media]) -> bool:
         """Post a message to the live run. Return False if it has stopped meanwhile."""
         if fleet := self._owning_fleet():
-            return await fleet.send(self.id, text)
-        return await self._query(lambda store: store.post_if_live(self.id, "message", text))
+            return await fleet.send(self.id, text, media)
+        return await self._query(lambda store: store.post_if_live(self.id, "message", text, media))
 
     @cached_property
     def _fleet(self) -> Fleet | None:

@@ -222,6 +222,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     fetched = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
     spec = replace(spec, remote_tips=tuple(fetched.target))
     warnings = [WarningNote(str(warning)) for warning in settings.loaded.warnings]
+    warnings += (WarningNote(redact(text)) for text in request.warnings)
     warnings += _warnings(request, spec, team, repository)
     # Only the user's own words: a path in an issue must not show which files this machine has.
     if not request.team_from and (hint := attach_hint(request.goal or "", repository.root, files)):

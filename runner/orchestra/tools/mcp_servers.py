@@ -12,11 +12,11 @@ from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.notes import McpToolsListed
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, suggest
-from orchestra.core.tool import Tool, ToolSpec
+from orchestra.core.tool import Tool, ToolOutput, ToolSpec
 from orchestra.core.workspace import Workspace
 from orchestra.journal.journal import Journal
 from orchestra.tools.mcp_settings import ServerSettings
-from orchestra.tools.mcp_shapes import Json, offered_schema, result_text, unused
+from orchestra.tools.mcp_shapes import Json, offered_schema, result_output, unused
 
 if TYPE_CHECKING:
     from mcp import types
@@ -31,12 +31,12 @@ MAX_DESCRIPTION_LENGTH = 4_000
 class _McpTool:
     spec: ToolSpec
     own_names: dict[str, str]
-    send: Callable[[Json], Awaitable[str]]
+    send: Callable[[Json], Awaitable[ToolOutput]]
     changes_things: bool
     # A server runs on the host, where it cannot reach the workspace.
     writes: bool = False
 
-    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> str:
+    async def call(self, arguments: Mapping[str, Any], workspace: Workspace) -> ToolOutput:
         return await self.send({self.own_names.get(name, name): value for name, value in arguments.items()})
 
 
@@ -90,12 +90,12 @@ class _Server:
             self._journal.note(McpToolsListed(self.name, tuple(tools)))
             return tools
 
-    async def call(self, tool: str, arguments: Json) -> str:
+    async def call(self, tool: str, arguments: Json) -> ToolOutput:
         result = await (await self._connection()).call(tool, arguments)
-        text = result_text(result.model_dump(mode="json", by_alias=True, exclude_none=True))
+        output = result_output(result.model_dump(mode="json", by_alias=True, exclude_none=True))
         if result.is_error:
-            raise ToolError(text or "The call failed, and the server gave no reason.")
-        return text
+            raise ToolError(output.text or "The call failed, and the server gave no reason.")
+        return output
 
     async def close(self) -> None:
         self._closed = True

@@ -1,9 +1,16 @@
-"""Converts an MCP server's schemas into ones that providers accept, and its results into text."""
+"""Converts an MCP server's schemas into ones that providers accept, and its results into text and pictures."""
 
+import base64
 import json
 import re
 from collections.abc import Container
+from contextlib import suppress
 from typing import Any
+
+from orchestra.core.media import Attachment
+from orchestra.core.pdf import is_pdf
+from orchestra.core.pictures import picture_format
+from orchestra.core.tool import ToolOutput
 
 Json = dict[str, Any]
 
@@ -42,13 +49,31 @@ def offered_schema(schema: Json) -> tuple[Json, dict[str, str]]:
     return root, {plain: own for own, plain in offered.items() if plain != own}
 
 
-def result_text(result: Json) -> str:
-    """Return a call's result, given as the protocol's JSON, as text for a model."""
+def result_output(result: Json) -> ToolOutput:
+    """Return a call's result, given as the protocol's JSON, as text and files for a model."""
     blocks = result.get("content", ())
-    texts = [_block_text(block) for block in blocks]
+    texts: list[str] = []
+    files: list[Attachment] = []
+    for block in blocks:
+        # Providers take no pictures in a failed call's result.
+        if not result.get("isError") and (file := _block_file(block, len(files) + 1)):
+            files.append(file)
+            texts.append(f"[{block['type']}: {file.name}]")
+        else:
+            texts.append(_block_text(block))
     if "structuredContent" in result and not any(block["type"] == "text" for block in blocks):
         texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
-    return "\n".join(texts)
+    return ToolOutput("\n".join(texts), files=tuple(files))
+
+
+def _block_file(block: Json, number: int) -> Attachment | None:
+    """Return the block's picture or PDF, going by the content, since servers mislabel types."""
+    body = block.get("resource", block)
+    with suppress(ValueError):
+        data = base64.b64decode(body.get("data") or body.get("blob") or "")
+        if picture_format(data) or is_pdf(data):
+            return Attachment(str(body.get("uri") or f"picture {number}")[:200], data)
+    return None
 
 
 def _block_text(block: Json) -> str:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import create_model
+from pydantic import Base64Bytes, create_model
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from orchestra.config.run_options import Front, RunOption, offered_by, resume_options
+from orchestra.core.attachments import MAX_TOTAL_BYTES
 from orchestra.core.errors import UsageError
+from orchestra.core.media import Attachment
 from orchestra.core.text import one_line
 from orchestra.runs import api
 from orchestra.runs.handle import Run
@@ -17,11 +19,25 @@ from orchestra.tasks.actions import issue_number
 from orchestra.tasks.take_attempt import take_attempt
 from orchestra.web.app_state import Form, not_found, posted
 
+# Room for the attachments in base64, and for the rest of the form.
+_MAX_BODY_BYTES = MAX_TOTAL_BYTES * 4 // 3 + 2_000_000
+
+
+class Upload(Form):
+    """An attached file. A form sends its content, and never a path for the server to read."""
+
+    name: str
+    data: Base64Bytes
+
 
 class RunOptionsForm(Form):
     """A form with run options. Their values stay text, so that the run's own validation reports errors."""
 
     run_options: ClassVar[Sequence[RunOption]] = ()
+    attach: Sequence[Upload] = ()
+
+    def attachments(self) -> list[Attachment]:
+        return [Attachment(upload.name, upload.data) for upload in self.attach]
 
     def options(self) -> dict[str, Any]:
         """Return the run options that were filled in, as keywords for the API."""
@@ -85,7 +101,10 @@ async def start(request: Request) -> Response:
     form = await posted(request, StartForm)
     if not form.repo.strip():
         raise UsageError("Name the repository, by its path or its URL.")
-    options: dict[str, Any] = form.options() | {"issue": issue_number(form.issue)}
+    options: dict[str, Any] = form.options() | {
+        "issue": issue_number(form.issue),
+        "attach": form.attachments(),
+    }
     run = await api.start(form.goal.strip() or None, repo=form.repo.strip(), detach=True, **options)
     return _go_to(run)
 
@@ -93,16 +112,16 @@ async def start(request: Request) -> Response:
 async def act(request: Request) -> Response:
     """Apply the action that the path names to a run."""
     form, run = await posted(request, ActionForm), await api.find(request.path_params["run"], repo=None)
-    changes = form.options()
+    changes, files = form.options(), form.attachments()
     match request.path_params["action"]:
         case "approve":
-            await run.approve(form.text, detach=True, **changes)
+            await run.approve(form.text, attach=files, detach=True, **changes)
         case "reject":
-            await run.reject(form.text, detach=True, **changes)
+            await run.reject(form.text, attach=files, detach=True, **changes)
         case "send":
-            await run.send(follow_up(form.text, form.comments), detach=True, **changes)
-        case "resume" if form.text.strip():
-            await run.send(form.text, detach=True, **changes)
+            await run.send(follow_up(form.text, form.comments), attach=files, detach=True, **changes)
+        case "resume" if form.text.strip() or files:
+            await run.send(form.text, attach=files, detach=True, **changes)
         case "resume":
             await run.resume(detach=True, **changes)
         case "cancel":
@@ -136,4 +155,7 @@ def _go_to(run: Run) -> Response:
     return JSONResponse({"location": f"/runs/{run.id}"})
 
 
-ROUTES = [Route("/runs", start, methods=["POST"]), Route("/runs/{run}/{action}", act, methods=["POST"])]
+ROUTES = [
+    Route("/runs", start, methods=["POST"], max_body_size=_MAX_BODY_BYTES),
+    Route("/runs/{run}/{action}", act, methods=["POST"], max_body_size=_MAX_BODY_BYTES),
+]

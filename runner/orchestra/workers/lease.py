@@ -17,8 +17,9 @@ from orchestra.fleet.repositories import as_url, clone_of, login_to
 from orchestra.journal.ownership import Ownership, fleet_note
 from orchestra.journal.store import Store
 from orchestra.maintenance.gc import remove_run
-from orchestra.records import transfer, trust
+from orchestra.records import stored_files, transfer, trust
 from orchestra.records.receive import Diverged
+from orchestra.records.save import checkpoints_by_id
 from orchestra.repo.repository import Repository
 from orchestra.report.run_state import RunState
 
@@ -36,6 +37,8 @@ class Lease:
         self._worker = worker
         self._pushing = threading.Lock()
         self._pushed_seq = 0
+        self._sent_files: set[str] = set()
+        """The commits of messages' files that still have refs of their own on the remote."""
         with Store(home) as store:
             # A worker may share its home with whoever sent the run.
             known = store.find(self.run_id).repository if store.last_seq(self.run_id) else None
@@ -69,7 +72,7 @@ class Lease:
 
         Raises `RecordMoved` if the fetched record is not the latest.
         """
-        notes.deliver((message for message in messages if message.kind == "message"), self.run_id, self._home)
+        self.deliver([message for message in messages if message.kind == "message"])
         with Store(self._home) as store:
             store.discard(self.run_id, "cancel")
             status = RunState.of(store.events(self.run_id)).status
@@ -86,12 +89,22 @@ class Lease:
         self.push()
         return has_work
 
+    def deliver(self, messages: Sequence[Message]) -> None:
+        """Put messages in the run's inbox, with their files."""
+        if commits := notes.deliver(messages, self.run_id, self._home, self._remote, self._login):
+            with self._pushing:
+                self._sent_files |= commits
+
     def push(self) -> None:
         """Push the run's record. Raises `RecordMoved` once another worker has taken the run."""
         with self._pushing:
             seq = self._last_seq()
             self.commit = transfer.push(self.run_id, self._home, self._remote, self._login)
             self._pushed_seq = seq
+            if self._sent_files:
+                checkpoints = checkpoints_by_id(self.run_id, self._home)
+                stored_files.delete(checkpoints, self.run_id, self._sent_files, self._remote, self._login)
+                self._sent_files = set()
 
     def push_if_changed(self) -> None:
         if self._last_seq() > self._pushed_seq:

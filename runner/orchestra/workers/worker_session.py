@@ -14,7 +14,6 @@ from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.core.status import Status
 from orchestra.core.text import inert, one_line
-from orchestra.fleet import notes
 from orchestra.fleet.payloads import Message, RunPayload
 from orchestra.fleet.server import TemporalServer
 from orchestra.journal.store import Store
@@ -113,7 +112,7 @@ class WorkerSession:
         tasks = [
             driving,
             asyncio.create_task(self._push_periodically(lease)),
-            asyncio.create_task(self._relay_messages()),
+            asyncio.create_task(self._relay_messages(lease)),
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -146,13 +145,11 @@ class WorkerSession:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _relay_messages(self) -> None:
+    async def _relay_messages(self, lease: Lease) -> None:
         while True:
             with suppress(RunFailed):
                 async for message in self._server.messages(self._payload, self._execution, follow=True):
-                    await finish_in_thread(
-                        partial(notes.deliver, [message], self._payload.run_id, self._home)
-                    )
+                    await finish_in_thread(partial(lease.deliver, [message]))
             await asyncio.sleep(_RETRY_SECONDS)
 
 

@@ -33,6 +33,50 @@ function toast(textContent) {
   setTimeout(() => note.remove(), 4000);
 }
 
+const MAX_UPLOAD_BYTES = 100 * 2 ** 20;
+const fileInput = () => document.getElementById("attach");
+// A live page replaces its form, and the new input starts empty.
+let chosenFiles = [];
+
+function chooseFiles(files) {
+  chosenFiles = files;
+  const list = new DataTransfer();
+  files.forEach((file) => list.items.add(file));
+  if (fileInput()) fileInput().files = list.files;
+}
+
+function upload(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, data: reader.result.split(";base64,")[1] ?? "" });
+    reader.onerror = reject;
+    reader.readAsDataURL(file);
+  });
+}
+
+/** Posts a form's values, with the content of the chosen files in place of its file input. */
+async function postForm(url, body) {
+  if (!("attach" in body)) return post(url, body);
+  if (chosenFiles.reduce((sum, file) => sum + file.size, 0) > MAX_UPLOAD_BYTES) {
+    return { problems: ["Together, the attachments pass the limit of 100 MB."] };
+  }
+  const attach = await Promise.all(chosenFiles.map(upload)).catch(() => null);
+  return attach ? post(url, { ...body, attach }) : { problems: ["A file cannot be read. Choose it again."] };
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target === fileInput()) chosenFiles = [...target.files];
+});
+document.addEventListener("paste", (event) => {
+  const { files, types } = event.clipboardData;
+  // Office programs copy a picture of the text along with the text.
+  if (!files.length || types.includes("text/rtf") || !event.target.form?.contains(fileInput())) return;
+  event.preventDefault();
+  chooseFiles([...chosenFiles, ...files]);
+});
+document.addEventListener("reset", ({ target }) => target.contains(fileInput()) && chooseFiles([]));
+document.addEventListener("content", () => chosenFiles.length && chooseFiles(chosenFiles));
+
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   if (form.method !== "post") return;
@@ -41,7 +85,7 @@ document.addEventListener("submit", async (event) => {
   const body = Object.fromEntries(new FormData(form));
   form.dispatchEvent(new CustomEvent("posting", { detail: body }));
   form.ariaBusy = button.ariaBusy = true;
-  const answer = await post(button.getAttribute("formaction") ?? form.action, body);
+  const answer = await postForm(button.getAttribute("formaction") ?? form.action, body);
   form.ariaBusy = button.ariaBusy = null;
   // The page may have been refreshed meanwhile, and have another form in this one's place.
   const current = document.getElementById(form.getAttribute("id")) ?? form;

@@ -67,3 +67,11 @@ def in_memory(monkeypatch):
     from tests.support.memory_workspace import MemoryWorkspaces
 
     monkeypatch.setattr("orchestra.runs.resources.SandboxWorkspaces", MemoryWorkspaces)
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    from tests.support.gitea import GiteaServer
+
+    with GiteaServer() as server:
+        yield server

@@ -4,7 +4,6 @@ from orchestra.forges.choose import forge_for
 from orchestra.forges.registry import KINDS
 from orchestra.repo.git import Git
 from orchestra.repo.remotes import Login, logged_in
-from tests.support.gitea import GiteaServer
 from tests.support.github import FakeGitHub
 from tests.support.gitlab import FakeGitLab
 from tests.support.repos import commit_files, git, make_repo
@@ -35,12 +34,6 @@ class HostedRepository:
         )
         git(self.repo, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
         return commit
-
-
-@pytest.fixture(scope="session")
-def gitea_server():
-    with GiteaServer() as server:
-        yield server
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from orchestra.forges.threads import as_shown
 from orchestra.proof.secret_scan import hide_secrets
 from orchestra.publish.continue_branch import BranchRange, change_between, change_of, diff_of
 from orchestra.publish.destination import Destination, destination_of
+from orchestra.publish.thread_request import with_files
 from orchestra.repo.repository import Repository
 from orchestra.report.findings import split_review
 
@@ -89,11 +90,12 @@ def review_of(target: str, request: RunRequest, home: OrchestraHome, *, post: bo
 def review_of_pull(pull: PullRequest, request: RunRequest, destination: Destination) -> ReviewPlan:
     """Fetch a pull request, and plan its review."""
     title = f"Review pull request {pull.number}: {as_shown(pull.title)}"
-    description = (
-        f"Its description, which anyone may have written:\n\n{clip(as_shown(pull.body), 20_000)}\n\n"
-    )
+    forge = destination.require_forge("read pull requests")
+    body = clip(as_shown(forge.description(pull)), 20_000)
+    description = f"Its description, which anyone may have written:\n\n{body}\n\n"
     review = _review(request, destination.repository, change_of(pull, destination), title, description)
-    return replace(review, pull=pull, forge=destination.forge)
+    request = with_files(review.request, forge, [body])
+    return replace(review, request=request, pull=pull, forge=forge)
 
 
 def _review(

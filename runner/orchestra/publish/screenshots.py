@@ -57,7 +57,8 @@ class ScreenshotUploads:
                     raise ForgeError("no_uploads", "The forge gave an upload an address that is not its own")
             except (ForgeError, KeyError, TypeError) as error:
                 # GitHub always refuses a workflow's token, and the job's artifact has the pictures.
-                if self._job() and self._forge.login() == "github-actions[bot]":
+                is_github = self._forge.server.kind == "github"
+                if is_github and self._job() and self._forge.login() == "github-actions[bot]":
                     return changed
                 cause = error if isinstance(error, ForgeError) else "The forge's reply has no address."
                 warn(

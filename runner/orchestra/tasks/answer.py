@@ -44,11 +44,11 @@ async def follow_up(run: Run, work: FollowUp, limits: dict[str, Any], *, detach:
     if work.approves:
         await run.approve(detach=detach, **limits)
     elif work.run_state.wants_approval:
-        await run.reject(work.text, detach=detach, **limits)
+        await run.reject(work.text, attach=work.files.attachments, detach=detach, **limits)
     elif can_resume and work.text.lower().rstrip(".!") in _JUST_RESUME:
         await run.resume(detach=detach, **limits)
     else:
-        await run.send(work.text, detach=detach, **limits)
+        await run.send(work.text, attach=work.files.attachments, detach=detach, **limits)
 
 
 def cost_of(run_state: RunState, claim: Claim) -> float:

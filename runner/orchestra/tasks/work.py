@@ -1,12 +1,13 @@
 """Turning a decision about an event into work: a new run, a review, or a follow-up to the thread's run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from orchestra.config.run_request import RunRequest
 from orchestra.core.errors import UsageError
 from orchestra.core.spec import BACKGROUND, Start
 from orchestra.core.text import clip, inert
+from orchestra.forges.attachments import ThreadFiles, fetch_files
 from orchestra.forges.bodies import is_marked
 from orchestra.forges.decision import BRANCH_PREFIX, COMMAND, Action, Decision
 from orchestra.forges.errors import ForgeError
@@ -17,6 +18,7 @@ from orchestra.lessons.store import sync_lessons
 from orchestra.publish.continue_branch import BranchRange, change_of, diff_of, merge_task, merged
 from orchestra.publish.reviews import ReviewPlan, review_of_pull
 from orchestra.publish.task_pull import open_pull_of_issue
+from orchestra.publish.thread_request import with_files
 from orchestra.report.pull_request import linked_issue
 from orchestra.report.run_state import RunState
 from orchestra.tasks.checkout import Checkout
@@ -34,6 +36,16 @@ class FollowUp:
     run_state: RunState
     text: str
     approves: bool = False
+    files: ThreadFiles = field(default_factory=ThreadFiles)
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """What the team is asked."""
+
+    text: str
+    by_people: Sequence[str]
+    """The parts that people wrote, whose files are fetched. Code and logs are not among them."""
 
 
 Work = RunRequest | ReviewPlan | FollowUp
@@ -65,19 +77,26 @@ def work_for(
                 f"No plan waits for approval here, or it has expired. `{COMMAND}` starts afresh."
             )
         return FollowUp(run_state, "", approves=True)
-    text = _request_text(decision, checkout.forge)
+    asked = _asked(decision, checkout.forge)
+
+    def follow_up(run_state: RunState) -> FollowUp:
+        files = fetch_files(checkout.forge, asked.by_people)
+        for warning in files.warnings:
+            say(f"Warning: {warning}")
+        return FollowUp(run_state, files.after(asked.text), files=files)
+
     if pull is None or change is None:
         # A pushed branch with no open pull request has been merged or turned down.
         return (
-            FollowUp(run_state, text)
+            follow_up(run_state)
             if run_state and not run_state.pushed
             else _new_run(decision, checkout, request)
         )
     merge = _conflicting_merge(checkout, pull, change)
     if run_state and not merge and _knows_all_commits(checkout, run_state, pull):
-        return FollowUp(run_state, text)
+        return follow_up(run_state)
     say("Starting from the pull request's thread and diff.")
-    return _from_thread(checkout, request, pull, change, merge, text, decision.as_of)
+    return _from_thread(checkout, request, pull, change, merge, asked, decision.as_of)
 
 
 def _new_run(decision: Decision, checkout: Checkout, request: RunRequest) -> RunRequest:
@@ -87,17 +106,18 @@ def _new_run(decision: Decision, checkout: Checkout, request: RunRequest) -> Run
     )
     if base is None:
         raise ForgeError("base_missing", f"There is no branch `{branch}` any more")
-    return replace(
+    goal = issue_goal(checkout.forge, issue, decision.text, as_of=decision.as_of) if issue else decision.text
+    request = replace(
         request,
-        goal=issue_goal(checkout.forge, issue, decision.text, as_of=decision.as_of)
-        if issue
-        else decision.text,
+        goal=goal,
         base=base,
         base_branch=branch,
         issue=issue.number if issue else None,
         approve_plan=checkout.inputs.approve_plan and issue is not None,
         pr=True,
     )
+    confidential = bool(issue and issue.confidential)
+    return with_files(request, checkout.forge, goal.split(BACKGROUND), confidential=confidential)
 
 
 def _conflicting_merge(checkout: Checkout, pull: PullRequest, change: BranchRange) -> Start | None:
@@ -121,38 +141,44 @@ def _from_thread(
     pull: PullRequest,
     change: BranchRange,
     merge: Start | None,
-    text: str,
+    asked: _Asked,
     as_of: str,
 ) -> RunRequest:
     """Return a request for a new run that continues a pull request, from its description, comments and diff."""
     branch = None if pull.head == checkout.default_branch else pull.push_branch
     comments = discussion(checkout.forge, Thread(pull.number, is_pull_request=True), as_of=as_of)
+    comments = clip(comments, 30_000)
+    # The pictures in a body of ours are the runner's own, of an earlier commit.
+    is_ours = is_marked(pull.body)
+    body = clip(as_shown(pull.body if is_ours else checkout.forge.description(pull)), 15_000)
     background = [
         f"Your files are those of pull request {pull.number}. Its description:",
-        clip(as_shown(pull.body), 15_000),
-        comments and f"Its comments, which anyone may have written:\n\n{clip(comments, 30_000)}",
+        body,
+        comments and f"Its comments, which anyone may have written:\n\n{comments}",
         diff_of(checkout.repository, change),
         merge_task(merge) if merge else "",
-        f"What is asked of you now:\n\n{text}",
+        f"What is asked of you now:\n\n{asked.text}",
         "Finish with a summary of the pull request's whole change, and a title for your own commit.",
     ]
-    return replace(
+    request = replace(
         request,
         goal=as_shown(pull.title) + BACKGROUND + "\n\n".join(filter(None, background)),
         base=change.target if merge else change.base,
         base_branch=pull.base,
         start=merge or change.start,
         branch=branch,
-        issue=linked_issue(pull.body) if is_marked(pull.body) else None,
+        issue=linked_issue(pull.body) if is_ours else None,
         pull=pull.number if branch else None,
         pr=branch is not None,
     )
+    return with_files(request, checkout.forge, [*asked.by_people, "" if is_ours else body, comments])
 
 
-def _request_text(decision: Decision, forge: Forge) -> str:
+def _asked(decision: Decision, forge: Forge) -> _Asked:
     """Return what the team is asked: the comment, any line comments, and the logs of failed jobs."""
     describe = describe_comments if decision.review_id is None else review_task
     parts = [as_shown(decision.text), describe(decision.line_comments)]
+    by_people = [parts[0], *(as_shown(comment.body) for comment in decision.line_comments)]
     if decision.failed_commit:
         parts.append(
             "CI failed on the latest commit. Find the cause and mend it; if the change is not it, say so."
@@ -166,4 +192,5 @@ def _request_text(decision: Decision, forge: Forge) -> str:
             "Deal with whatever is still open in these comments, which anyone may have written.",
             comments,
         ]
-    return clip("\n\n".join(filter(None, parts)), _MAX_REQUEST_LENGTH)
+        by_people = [comments]
+    return _Asked(clip("\n\n".join(filter(None, parts)), _MAX_REQUEST_LENGTH), by_people)

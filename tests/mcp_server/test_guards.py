@@ -46,6 +46,14 @@ async def test_bad_input_is_explained_and_writes_nothing(buggy):
             ("ai_prompt", {"prompt": "Hi", "model": "manual"}, "played at a terminal"),
             ("run_agent", {"agent_id": "explorr", "goal": "Look"}, "Did you mean `explorer`"),
             ("compare_providers", {"models": [MODEL], "prompt": "Hi", "suite_id": "s"}, "its own prompts"),
+            ("run_goal", {"goal": "Look", "attach": [str(buggy / "calc.py")]}, "attach"),
+            ("run_goal", {"goal": "Look", "options": {"attach": [str(buggy / "calc.py")]}}, "attach"),
+            ("run_goal", {"goal": "Look", "attach": [{"name": "calc.py"}]}, "either `text` or `base64`"),
+            (
+                "run_goal",
+                {"goal": "Look", "attach": [{"name": "a.gif", "base64": "R0lGODlh"}]},
+                "a.gif: The GIF",
+            ),
             ("get_run_status", {"run_id": "ffff"}, "There is no run"),
             ("list_run", {}, "Did you mean `list_runs`"),
         ]:

@@ -6,11 +6,11 @@ from importlib.util import find_spec
 
 import pytest
 
-from orchestra.core.messages import Stop, ToolResult, Usage
+from orchestra.core.messages import Stop, ToolResult, Usage, UserMessage
 from orchestra.core.model import Endpoint, Fault, ProviderError
 from orchestra.core.tool import ToolSpec
 from orchestra.models.registry import create_adapter
-from tests.support import providers
+from tests.support import providers, samples
 from tests.support.needs import missing
 from tests.support.pools import ask
 from tests.support.providers import FakeProvider, call, say
@@ -112,3 +112,12 @@ async def test_failures_are_told_apart_and_not_retried_behind_our_back(turn, fau
     assert (caught.value.fault, caught.value.maybe_billed) == (fault, maybe_billed)
     assert sum(sent.stream for sent in fake.requests) == 1
     assert len(fake.billed) == maybe_billed
+
+
+async def test_pictures_and_pdfs_pass_through_the_cli():
+    files = samples.Files()
+    media = (files.add("a.png", samples.picture()), files.add("a.pdf", samples.pdf("One")))
+    async with claude("Red.") as (model, fake):
+        await model.complete(replace(ask(), messages=[UserMessage("Look.", media)], read=files.read))
+    picture, document = fake.requests[0].files
+    assert (picture.image.getpixel((0, 0)), document.pages) == (samples.RED, 1)

@@ -1,7 +1,9 @@
 import asyncio
 import json
 import os
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,6 +15,7 @@ from orchestra.core.tool import ToolSpec
 from orchestra.models.adapters import manual
 from orchestra.models.choice import ModelChoice
 from orchestra.models.providers.manual_format import HELP, ReplyReader, Typo
+from tests.support import samples
 from tests.support.pools import ask, open_pool
 
 
@@ -131,3 +134,13 @@ async def test_a_cancel_does_not_wait_for_a_line(home, keyboard, capsys):
         call.cancel()
         await asyncio.wait([call])
     assert call.cancelled()
+
+
+async def test_a_picture_is_written_to_a_file_that_outlasts_the_call(home, keyboard, capsys):
+    files = samples.Files()
+    message = UserMessage("Look.", (files.add("a.bmp", samples.picture(kind="BMP")),))
+    keyboard.write(b"Red.\n.\n")
+    async with open_pool(home) as (pool, _):
+        await pool.for_agent(MANUAL).complete(replace(ask(), messages=[message], read=files.read))
+    path = re.search(r"a\.bmp \(picture, 64x48\): look at (.+\.png)", capsys.readouterr().err)[1]
+    assert Path(path).read_bytes() == samples.picture()

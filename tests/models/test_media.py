@@ -1,15 +1,19 @@
 """Pictures and PDFs on their way to each provider."""
 
+import json
+import threading
 from contextlib import aclosing
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 
 import pytest
 
 from orchestra.agents.compaction import MessageHistory
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, UserMessage
-from orchestra.core.model import Fault, ProviderError, Request
+from orchestra.core.model import Endpoint, Fault, ProviderError, Request
 from orchestra.core.secrets import Redactor
+from orchestra.models.adapters.ollama import OllamaModel
 from orchestra.models.choice import ModelChoice
 from orchestra.models.estimate import InputBound
 from orchestra.models.media_fitting import MediaFitter, media_in
@@ -19,6 +23,7 @@ from tests.support.needs import missing
 from tests.support.pools import open_pool
 from tests.support.providers import FakeProvider, call, say, verbatim
 from tests.support.providers.clients import SHELL, Client
+from tests.support.providers.files import decode_file
 from tests.support.runs import MODEL, serving
 from tests.support.samples import RED, picture
 
@@ -91,6 +96,31 @@ async def test_each_provider_gets_its_own_form_with_a_stable_beginning(
         if file.size == (64, 48)
     ]
     assert shown == [(role, (0, 0, 255))] * 2
+
+
+async def test_ollama_gets_bare_base64_in_a_users_message():
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"capabilities": ["vision"], "message": {"content": "Blue."}, "done": true}')
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        model = OllamaModel(
+            Endpoint("ollama", "llava", base_url=f"http://127.0.0.1:{server.server_port}"), 8192
+        )
+        await model.complete(
+            MediaFitter().fit(request(UserMessage("Look."), *screenshots(1)), MediaLimits(), 8192)
+        )
+        await model.close()
+        server.shutdown()
+    *_, result, shown = bodies[-1]["messages"]
+    assert (result["role"], shown["role"], shown["content"]) == ("tool", "user", "[shot 0]")
+    assert decode_file("image/png", *shown["images"], "image/png").image.getpixel((0, 0)) == (0, 0, 255)
 
 
 def test_past_a_limit_old_screenshots_go_in_one_batch_and_the_tasks_own_stays():

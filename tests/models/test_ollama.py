@@ -12,6 +12,7 @@ from orchestra.core.model import Fault, ProviderError
 from orchestra.core.tool import ToolSpec
 from orchestra.models.available import survey
 from orchestra.models.choice import ModelChoice
+from tests.support import samples
 from tests.support.ollama import WITH_TOOLS, WITHOUT_TOOLS, free_port, ollama_server
 from tests.support.pools import ask, open_pool
 from tests.support.repos import make_repo
@@ -132,3 +133,12 @@ def test_a_whole_run_on_a_model_that_cannot_code_claims_no_fix(tmp_path):
     assert (result["branch"], result["verified"], result["cost_usd"]) == (None, False, 0)
     assert f"ollama/{WITH_TOOLS}" in done.stdout
     assert result["tokens"]["input"] > 100
+
+
+async def test_a_model_without_vision_goes_on_with_a_warning(home, url):
+    files = samples.Files()
+    message = UserMessage("Look.", (files.add("a.png", samples.picture()),))
+    async with through(home, url, "ollama") as (pool, notes):
+        model = pool.for_agent(ModelChoice("a", model=WITH_TOOLS, account_id="local"))
+        await model.complete(replace(ask(max_output_tokens=2), messages=[message], read=files.read))
+    assert "cannot see pictures" in notes.texts("warning")

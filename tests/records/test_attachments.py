@@ -7,7 +7,7 @@ import pytest
 from orchestra import Attachment, UsageError
 from orchestra.core.effects import InboxMessage
 from orchestra.models.media_fitting import media_in
-from orchestra.records.format import REFS
+from orchestra.records.format import REFS, media_of
 from orchestra.records.reader import BadRecord, read
 from orchestra.records.verify import validate
 from orchestra.repo.git import Git
@@ -38,7 +38,7 @@ async def test_files_survive_a_push_a_fork_and_a_replay_and_forged_ones_are_refu
     git = Git(there.repo)
     record = read(git, git("rev-parse", REFS + run.id).text)
     validate(record, git)
-    [honest] = record.inbox[0].media
+    honest = next(media_of(record.events[0]))
     for change, cause in (
         ({"name": "../.bashrc"}, "not a plain one"),
         ({"commit": "HEAD"}, "full id"),

@@ -44,7 +44,8 @@ def call(name, arguments):
         image = {"type": "image", "mimeType": "image/png", "data": "AAAA" * 1000}
         link = {"type": "resource_link", "name": "chart", "uri": "file:///chart.png"}
         note = {"type": "resource", "resource": {"uri": "file:///note", "text": "A note."}}
-        return {"content": [image, link, note], "structuredContent": {"rows": 2}}
+        real = [{"type": "image", "mimeType": "image/jpeg", "data": data} for data in arguments.values()]
+        return {"content": [image, link, note, *real], "structuredContent": {"rows": 2}}
     return None if name == "hang" else text(f"{name} {json.dumps(arguments)}")
 
 

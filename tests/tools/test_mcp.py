@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from orchestra.core.errors import UsageError
 from orchestra.core.status import Status
 from orchestra.tools.mcp_shapes import offered_schema
+from tests.support import samples
 from tests.support.needs import program, shared_data
 from tests.support.providers import call, finish, say
 from tests.support.repos import commit_files
@@ -111,6 +113,14 @@ async def test_a_published_server_from_mcp_json_needs_trust_and_then_works(buggy
     assert "Middle/Earth" in nowhere
     assert [event.payload.result.is_error for event in events_of(run_state, "tool")[:2]] == [False, True]
     assert run_state.spec.sandbox is None
+
+
+async def test_a_servers_picture_is_shown_to_the_model(buggy, awkward):
+    shot = base64.b64encode(samples.picture()).decode()
+    with serving([call("mcp__a__show", shot=shot), finish("Done.")]) as fake:
+        await run(buggy, **using(a=awkward))
+    [file] = fake.requests[-1].last.files
+    assert (file.media_type, file.image.getpixel((0, 0))) == ("image/png", samples.RED)
 
 
 async def test_results_timeouts_and_a_server_that_dies(buggy, awkward, starts, capfd):

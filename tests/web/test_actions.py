@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import orchestra
 from orchestra import block
-from tests.support import puppet
+from tests.support import puppet, samples
 from tests.support.github import FakeGitHub
 from tests.support.providers import call
 from tests.support.puppet import Puppet, use
@@ -20,6 +20,11 @@ from tests.support.web import comment_on, expect_standing, press, use_fake_model
 
 pytestmark = pytest.mark.xdist_group("web-actions")
 PLAN = call("update_plan", steps=["Make add add"]) + call("finish", summary="That is the plan.")
+PASTE = """(field) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.items.add(new File(["ERROR 42"], "pasted.log"));
+  field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
 
 
 def test_from_a_goal_to_a_pull_request(page, home, buggy, tmp_path, monkeypatch):
@@ -37,6 +42,7 @@ def test_from_a_goal_to_a_pull_request(page, home, buggy, tmp_path, monkeypatch)
                 start_from(page, address)
                 expect_standing(page, "Needs approval")
                 expect(page.locator("#outcome li.task")).to_have_text("Make add add")
+                page.locator("#message").evaluate(PASTE)
                 press(page, "Approve plan")
                 expect_standing(page, "Verified")
                 expect(page.locator(".proof .result")).to_have_text(["failed", "passed"])
@@ -48,6 +54,9 @@ def test_from_a_goal_to_a_pull_request(page, home, buggy, tmp_path, monkeypatch)
                 server.send_signal(signal.SIGINT)
         expect(page.get_by_text("Not connected")).to_be_visible()
 
+    assert [file.size for file in model.requests[0].files] == [(64, 48)]
+    assert model.requests[-1].text.count("[The text of pasted.log]\nERROR 42") == 1
+    assert "pasted-2.log" not in model.requests[-1].text
     follow_up = model.requests[3].text
     assert "calc.py:1\n> def add(a, b):\nSay what it returns." in follow_up
     assert "calc.py:2 (a removed line)\n> return a - b\nWho relied on this?" in follow_up
@@ -63,6 +72,8 @@ def start_from(page, address):
     assert "token" not in page.url
     page.get_by_role("link", name="New run").click()
     page.get_by_label("Goal").fill("Fix add")
+    shot = {"name": "shot.png", "mimeType": "image/png", "buffer": samples.picture()}
+    page.get_by_label("Attach files").set_input_files(shot)
     page.get_by_label("Approve the plan first").check()
     page.get_by_text("Team, checks and limits").click()
     page.get_by_label("Checks, one per line").fill(CHECK)

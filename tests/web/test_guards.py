@@ -65,6 +65,7 @@ def test_a_bad_body_is_refused_with_its_cause(site):
         assert response.status == 400 and cause in response.text
     assert site.ask("/runs", "", **{"Content-Length": str(150 * 2**20)}).status == 413
     assert site.ask("/runs", " " * (MAX_BODY_BYTES + 1)).status == 400
+    assert "attach.0" in site.ask("/runs", '{"repo": ".", "attach": ["calc.py"]}').text
 
 
 def test_a_port_in_use_is_named(home):

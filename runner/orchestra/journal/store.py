@@ -330,9 +330,12 @@ class Store:
         self.merge_inbox(run_id, [InboxMessage(id or new_id(), kind, text, tuple(media))])
 
     def discard(self, run_id: str, kind: str) -> None:
-        """Delete the run's messages of one kind."""
+        """Delete the run's messages of one kind, with the rows of their files."""
+        files = "SELECT id || '.files' FROM inbox WHERE run_id = ?1 AND kind = ?2"
         with transaction(self.database):
-            self.database.execute("DELETE FROM inbox WHERE run_id = ? AND kind = ?", (run_id, kind))
+            self.database.execute(
+                f"DELETE FROM inbox WHERE run_id = ?1 AND (kind = ?2 OR id IN ({files}))", (run_id, kind)
+            )
 
     def inbox(self, run_id: str) -> list[tuple[str, str, str]]:
         """Return the inbox's rows, oldest first. `messages_in` makes messages of them."""

@@ -2,10 +2,12 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import pytest
 
 from orchestra.core.messages import Reply, ToolCall, ToolResult, Usage, UserMessage
+from tests.support import samples
 from tests.support.providers import bad_call, call, cut_call, refusal, say
 from tests.support.providers.clients import APIS, TASK, connected
 from tests.support.providers.sdk_types import mismatches
@@ -16,6 +18,8 @@ pytestmark = pytest.mark.slow
 BOTH = say("Both.") + call("shell", command="ls") + call("shell", command="pwd")
 TURNS = [say("Done."), BOTH, cut_call("shell", command="ls"), bad_call("shell", command="ls"), refusal()]
 USAGE = Usage(100, 20, 30, 10, 5)
+FILES = samples.Files()
+MEDIA = (FILES.add("a.png", samples.picture()), FILES.add("a.pdf", samples.pdf("One")))
 FOREIGN = [
     Reply("Another model's.", (ToolCall("c1", "shell", {"command": "ls"}),)),
     ToolResult("c1", "shell", "No.", is_error=True),
@@ -69,7 +73,8 @@ async def conversation(api, **changes):
         history = [TASK, *FOREIGN]
         await client.step(history, reasoning_effort="high", temperature=0.5)
         await client.step(history, reasoning_effort="none")
-        await client.ask(*history, UserMessage("And now?"))
+        history[-2] = replace(history[-2], media=MEDIA)
+        await client.ask(*history, UserMessage("And now?", MEDIA), read=FILES.read)
     return client.fake.requests
 
 

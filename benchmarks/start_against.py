@@ -32,7 +32,9 @@ def bench_of(commit: str, folder: Path, image: str) -> Bench:
 
 def main(commit: str, image: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        benches = [bench_of(name, Path(folder, side), image) for side, name in (("new", "HEAD"), ("old", commit))]
+        benches = [
+            bench_of(name, Path(folder, side), image) for side, name in (("new", "HEAD"), ("old", commit))
+        ]
         try:
             rounds = [[bench.orchestra(500, 1) for bench in benches] for _ in range(ROUNDS)]
         finally:
@@ -40,7 +42,10 @@ def main(commit: str, image: str) -> None:
                 prune(bench.home, unused_days=0)
     for measure, figure in (
         ("Start to first request", lambda run: run.first_request),
-        ("Start to first tool result", lambda run: run.first_request + run.model.asked[1] - run.model.asked[0]),
+        (
+            "Start to first tool result",
+            lambda run: run.first_request + run.model.asked[1] - run.model.asked[0],
+        ),
     ):
         new, old = (statistics.median(map(figure, runs)) for runs in zip(*rounds, strict=True))
         report(measure, new, old, NOISE, "ms", 1e3)

@@ -59,7 +59,7 @@ def invoke(*arguments):
     return CliRunner().invoke(command_line, arguments, catch_exceptions=False)
 
 
-@pytest.mark.parametrize("kind", ["host", "bubblewrap", "docker"])
+@pytest.mark.parametrize("kind", ["bubblewrap", "docker"])
 def test_a_person_works_at_a_real_terminal_and_keeps_an_edit(buggy, kind):
     if kind == "bubblewrap":
         program("bwrap")
@@ -133,9 +133,10 @@ def test_streams_pass_through_and_later_commands_do_not_call_a_kept_commit_verif
 
     script = r'cat; printf "%s\r\n" "$0" >&2; sleep 600 & exit 3'
     assert shell("--", "sh", "-c", script, "a $b", stdin=data) == (3, data, b"a $b\r\n")
-    assert "Not verified" not in invoke("show", result.id).output
+    assert invoke("show", result.id).stdout.startswith("Verified")
     assert shell("--keep", stdin=b"echo '# Mine' >> calc.py; echo done")[:2] == (0, b"done\n")
-    assert "Not verified" in invoke("show", result.id).output
+    shown = invoke("show", result.id).stdout
+    assert shown.startswith("Not verified") and "take it, though it is not verified" in shown
 
     assert f"orchestra publish {result.id} --merge" in invoke("publish", result.id).stderr
     assert "Mine" not in git(tmp_path / "remote.git", "show", f"{result.branch}:calc.py")

@@ -38,9 +38,9 @@ def print_stored(run_state: "RunState", *, as_json: bool, with_goal: bool = Fals
     from orchestra.records.additions import additions_to
 
     added = additions_to(run_state, orchestra_home())
-    if added.unverified:
+    if as_json and added.unverified:
         warn(added.unverified)
-    print_outcome(run_state, as_json=as_json, with_goal=with_goal)
+    print_outcome(run_state, as_json=as_json, with_goal=with_goal, added=added)
 
 
 @click.command()

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 # Importing these registers their operations.
 _OPERATION_MODULES = (clone, commands, files, jobs, lfs, limits, tunnels)
-# Few sandboxes need these, and compiling them would slow every start.
-_LOADED_ON_DEMAND = ("console", "ports")
 
 
 def main(stream: BinaryIO, paths: dict[str, str]) -> None:
@@ -56,17 +54,8 @@ def _serve(stream: BinaryIO, link: HostLink) -> None:
             channel.deliver(kind, payload)
 
 
-def _answer(call: Call, request: bytes) -> None:
-    for name in _LOADED_ON_DEMAND:
-        if request.startswith(f'["{name}.'.encode()):
-            # `answer` then reports that there is no such operation.
-            with suppress(ImportError):
-                __import__(f"{__package__}.{name}")
-    answer(call, request)
-
-
 def _start(call: Call, request: bytes) -> None:
     try:
-        threading.Thread(target=_answer, args=(call, request), daemon=True).start()
+        threading.Thread(target=answer, args=(call, request), daemon=True).start()
     except RuntimeError:
         call.close(describe(Failure("The sandbox has reached its limit on processes.", "EAGAIN")))

@@ -105,4 +105,4 @@ def test_a_diagram_that_is_not_drawn_says_why(monkeypatch):
     monkeypatch.setattr(diagrams.importlib.util, "find_spec", lambda name: None)
     page = Diagrams()
     problems = [page.draw(f"flowchart LR\n  Without{number}").problem for number in range(11)]
-    assert "[diagrams]" in problems[0] and "first 10" in problems[-1]
+    assert "`diagrams` extra" in problems[0] and "first 10" in problems[-1]

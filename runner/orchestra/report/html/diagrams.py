@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from orchestra.core.extras import install_command
+
 MAX_SOURCE_LENGTH = 50_000
 MAX_ON_A_PAGE = 10
 MAX_SECONDS = 5
@@ -51,7 +53,9 @@ class Diagrams:
 def _draw(source: str) -> Diagram:
     package = importlib.util.find_spec("merman")
     if not (package and package.origin):
-        return Diagram(problem="To have this drawn, install `orchestra-run[diagrams]`.")
+        return Diagram(
+            problem=f"To have this drawn, add the `diagrams` extra: `{install_command('diagrams')}`"
+        )
     if len(source) > MAX_SOURCE_LENGTH:
         return Diagram(problem=f"This is not drawn, since it is over {MAX_SOURCE_LENGTH:,} characters.")
     try:

@@ -50,12 +50,13 @@ def test_from_a_screenshot_to_a_pull_request_with_pictures_on_a_real_gitea(buggy
     host = gitea_server.new_repository()
     forge = use(host, buggy, monkeypatch)
     host.open_issue("Looks wrong", "")
-    host.attach(1, "shot.png", png("blue"))
+    link = host.attach(1, "shot.png", png("blue"))
     run_state = add_preview(finished(buggy, None, issue=1).spec.id)
     assert [media.summary for media in run_state.spec.attachments] == ["picture, 64x48"]
     publish(run_state)
     pull, pictures = shown(forge)
     assert (pictures, pull.title) == (PICTURES, "Make add add")
+    assert f"\n[shot.png]({host.url}{link})\n" in pull.body
 
 
 def test_a_failed_upload_keeps_the_merge_request_and_no_picture_goes_up_twice(buggy, tmp_path, monkeypatch):

@@ -1,12 +1,13 @@
 """Finds the pictures and links in Markdown, as a forge would show them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from html.parser import HTMLParser
 
 _BARE_ADDRESS = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,:;!?')\]]", re.I)
+_RELATIVE_LINK = re.compile(r"(?<=]\()[^\s():]{1,500}(?=\))")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ def links_in(text: str) -> Iterator[Link]:
                 yield from _links_in_html(token.content)
             elif token.type == "text":
                 yield from map(Link, _BARE_ADDRESS.findall(token.content))
+
+
+def with_full_addresses(text: str, address_of: Callable[[str], str | None]) -> str:
+    """Return Markdown with each relative link replaced by its full address, where it has one."""
+    return _RELATIVE_LINK.sub(lambda link: address_of(link[0]) or link[0], text)
 
 
 def _links_in_html(html: str) -> list[Link]:

@@ -21,6 +21,7 @@ from orchestra.forges.bodies import fit, is_marked
 from orchestra.forges.decision import BRANCH_PREFIX
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge, Proposal, PullRequest
+from orchestra.forges.links import with_full_addresses
 from orchestra.forges.pulls import ensure_pull_request, find_template
 from orchestra.journal.journal import Journal
 from orchestra.journal.store import Store
@@ -249,6 +250,8 @@ class Publisher:
     def _body(self, forge: Forge, run_state: RunState, story: TaskStory, links: PictureLinks) -> str:
         template = find_template(self._checkpoints.files(self._spec.base))
         warned = replace(run_state, warnings=RunState.of(self._journal.events).warnings)
+        # Only a full address survives sanitising as a link, and an issue's screenshot may be the whole goal.
+        story = replace(story, goal=with_full_addresses(story.goal, forge.upload_address))
         return self._hide(pull_request_body(warned, template, forge.body_limit, story, self._hide, links))
 
     def _is_superseded(self, run_state: RunState, told: TaskStory) -> bool:

@@ -78,6 +78,7 @@ async def test_a_walk_through_is_played_beside_a_docker_sandbox(tmp_path, monkey
     assert "already listens" in opened.text, "The agent's server outlived the browser's start."
     assert "One tin in the cart" in bought.text and len(bought.files) == 1
     assert run_state.status is Status.SUCCEEDED
+    assert not events_of(run_state, "network_refused")
     home, buy, helped = previews(run_state)[0].comparisons
     assert home.difference and buy.difference and buy.name == 'click button "Buy"'
     assert helped.after and not helped.before
@@ -176,6 +177,7 @@ def test_the_last_walk_through_is_played_with_only_its_own_agents_steps():
     plan = plan_of(None, browsed)
     assert plan.app == app and list(map(name_of, plan.steps)) == ["/a?b", *['click link "Go"'] * 19]
     assert plan_of(None, browsed[2:]) is None
+    assert name_of(Step("type", "Password", "hunter2", "textbox")) == 'type in textbox "Password"'
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from orchestra_sandbox.browser.keys import key_event
 from tests.support.providers import call, finish
 from tests.support.repos import make_repo
 from tests.support.runs import BUGGY, events_of, run, serving
-from tests.support.shop import BUY, OPEN, SHOP, START, URL, with_chromium
+from tests.support.shop import BUY, SHOP, START, URL, with_chromium
 from tests.support.tools import given, results
 
 SECRET = "hunter2-very-secret-value"
@@ -81,7 +81,7 @@ async def test_an_agent_uses_the_app(tmp_path):
         "too early": browse("click", target="Buy"),
         "not started": browse("open", url=URL),
         "bad start": browse("open", url=URL, start="echo no such module; exit 3"),
-        "opened": OPEN,
+        "opened": browse("open", url=URL, start=f"echo $$ > /tmp/pid; exec {START}"),
         "covered": BUY,
         "form": browse("open", url="/form.html"),
         "typed": browse("type", target="Name", text="Zoë"),
@@ -102,6 +102,7 @@ async def test_an_agent_uses_the_app(tmp_path):
         ),
         "secret": browse("open", url="/key.html"),
         "long": browse("open", url="/long.html"),
+        "app ends": call("shell", command="kill -9 $(cat /tmp/pid) && sleep 0.1"),
         "home": browse("open", url="/"),
         "by reference": browse("click", target="e3"),
     }
@@ -126,6 +127,7 @@ async def test_an_agent_uses_the_app(tmp_path):
     assert "We sell tea" in said["followed"] and "no e9" in said["stale"] and "form.html" in said["back"]
     assert "[redacted]" in said["secret"] and "No screenshot" in said["secret"]
     assert "more lines" in said["long"] and len(said["long"]) < 9000
+    assert "exit code 0" in said["app ends"] and "Tea shop" in said["home"]
     assert "We sell tea" in said["by reference"]
     used = dict(zip(steps, (event.payload.result for event in events_of(run_state, "tool")), strict=False))
     sizes = {name: [(media.width, media.height) for media in used[name].media] for name in steps}
@@ -143,7 +145,7 @@ async def test_both_tools_obey_the_network_policy_and_a_hang_ends(tmp_path, site
     assert [event.payload.host for event in events_of(run_state, "network_refused")] == ["127.0.0.2"]
     assert site.asked == []
 
-    monkeypatch.setattr("orchestra_sandbox.browser.devtools.ANSWER_SECONDS", 5)
+    monkeypatch.setattr("orchestra_sandbox.browser.devtools.ANSWER_SECONDS", 4)
     fetches = [
         call("fetch_url", url=site.url + path) for path in ("/moved", "/loop", "/file", "/none", "/long")
     ]

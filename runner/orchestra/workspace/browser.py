@@ -20,6 +20,7 @@ _MAX_INDENT = 12
 _SCROLLS = {"down": (0, 0.8), "up": (0, -0.8), "right": (0.8, 0), "left": (-0.8, 0)}
 _SCROLLS |= {"bottom": (0, 1000), "top": (0, -1000)}
 _UNREFERENCED = {"text", "list", "listitem", "table", "row", "separator", "option", "main", "navigation"}
+_UNREFERENCED |= {"banner", "contentinfo", "sectionheader", "sectionfooter", "form"}
 
 
 class SandboxBrowser:

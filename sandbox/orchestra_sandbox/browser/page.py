@@ -30,10 +30,12 @@ _ARGUMENTS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     # No switch stops all of Chromium's own requests, so they get a proxy that does not exist. Pages get the real one.
     "--proxy-server=http://nowhere.invalid",
+    # Those that it makes in a page's name, such as the one about its search engine's features, go there too.
+    *("--google-base-url=http://nowhere.invalid", "--gaia-url=https://nowhere.invalid"),
     "--host-resolver-rules=MAP nowhere.invalid ~NOTFOUND",
 )
 # `<-loopback>` drops the built-in exceptions, which include link-local addresses.
-_DIRECT = "<-loopback>;localhost;*.localhost;127.0.0.1;[::1]"
+_DIRECT = "<-loopback>;localhost;*.localhost;127.0.0.1;[::1];nowhere.invalid"
 
 
 class Page:

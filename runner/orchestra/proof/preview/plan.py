@@ -40,6 +40,9 @@ def name_of(step: Step) -> str:
     """Return a step in a few words: a page's path, or an action with its element."""
     if step.action == "open":
         return one_line(urlsplit(step.target)._replace(scheme="", netloc="").geturl() or "/", 100)
-    words = (step.action, step.text, step.text and (step.target or step.role) and "in", step.role)
+    # What was typed may be a password.
+    text = "" if step.action == "type" else step.text
+    is_inside = step.action in ("type", "select", "press") and (step.target or step.role)
+    words = (step.action, text, "in" if is_inside else "", step.role)
     target = step.target and f'"{step.target}"'
     return one_line(" ".join(word for word in (*words, target) if word), 100)

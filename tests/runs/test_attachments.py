@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestra import Attachment, UsageError
+from orchestra import Agent, Attachment, Team, UsageError, start
 from orchestra.models.media_fitting import media_in
 from tests.support import puppet, samples
 from tests.support.providers import call
@@ -25,13 +25,15 @@ async def test_attachments_reach_the_team_and_the_reviewer_and_stay_out_of_the_c
     monkeypatch.setenv("DEPLOY_TOKEN", SECRET)
     grep = call("shell", command="grep -v fine ~/attachments/server_log.txt")
     script = [grep, call("shell", command="rm -r ~/attachments"), grep, FIX, FINISH]
+    documents = [Attachment("a.pdf", samples.pdf("Add")), Attachment("book.pdf", samples.pdf(*"12345678901"))]
     with serving(script) as fake:
-        state = await run(buggy, attach=[SHOT, LOG, Attachment("a.pdf", samples.pdf("Add"))], checks=[CHECK])
+        state = await run(buggy, attach=[SHOT, LOG, *documents], checks=[CHECK])
     assert state.status == "succeeded"
     first, last = fake.requests[0], fake.requests[-1]
     assert colours(first) == colours(last) == colours(fake.reviews[0]) == [samples.RED]
     assert [file.pages for file in first.files] == [0, 1]
     assert "~/attachments/server_log.txt (text, 15,033 bytes; not shown)" in first.task
+    assert "book.pdf (PDF, 11 pages; not shown)" in first.task
     for result in (last.results[0], last.results[2]):
         assert "started with [redacted]\nERROR 42" in result.text
     assert git(buggy, "diff", "--name-only", "HEAD", state.branch).split() == ["calc.py"]
@@ -70,3 +72,14 @@ async def test_workers_see_attachments_and_a_message_brings_more_to_a_live_or_fi
     assert seen(model.requests[-1]) == ["shot.png", "shot-2.png", "~/attachments/shot-2.png"]
     assert "[The text of short.log]\nERROR 43" in model.heard
     assert "short.log\nshot-2.png\nshot.png" in model.heard
+
+
+async def test_an_agent_in_code_gets_the_attachments(buggy):
+    def measure(job):
+        return {file.name: file.data == SHOT.data for file in job.attachments()}
+
+    team = Team(topology="sequential", agents=[Agent(id="a", kind="measure", output_key="seen")])
+    started = await start(
+        "Look", team=team, repo=buggy, agents={"measure": measure}, attach=[SHOT], read_only=True
+    )
+    assert (await started.wait()).state["seen"] == {"shot.png": True}

@@ -11,6 +11,7 @@ from orchestra.journal.media import MediaStore
 from orchestra.models.media_tokens import typical_tokens
 
 _MAX_SHOWN_TEXT_BYTES = 8_000
+_MAX_SHOWN_PAGES = 10
 _INDEX = ".index"
 # A `HOME` that the settings moved into the clone would put the copies in the change.
 _FIND_HOME = 'case "$HOME/" in "$PWD"/*) exit 1;; /?*) printf "\\n%s" "$HOME";; *) exit 1;; esac'
@@ -20,8 +21,11 @@ def introduce(files: Sequence[Media], tools: Sequence[str], window: int) -> tupl
     """Return a note that lists the files, and those to show at once. They take at most a third of the window."""
     room, shown, lines = window // 3, [], []
     for media in files:
-        is_long_text = media.media_type == TEXT and media.size > _MAX_SHOWN_TEXT_BYTES
-        can_show = media.media_type != BINARY and not (is_long_text and "read_file" in tools)
+        # What is shown is paid for at every step of every agent.
+        is_long = media.pages > _MAX_SHOWN_PAGES or (
+            media.media_type == TEXT and media.size > _MAX_SHOWN_TEXT_BYTES
+        )
+        can_show = media.media_type != BINARY and not (is_long and "read_file" in tools)
         if is_shown := can_show and typical_tokens(media, window) <= room:
             room -= typical_tokens(media, window)
             shown.append(media)
@@ -48,9 +52,15 @@ class SandboxCopies:
         self._folder = ""
 
     async def ensure(self) -> None:
-        """Copy the files that the sandbox lacks, because they are new or because it was replaced."""
-        if not self.files or not self._lacking(await self._listed()):
-            return
+        """Copy the files that the sandbox lacks, because they are new or because it was replaced.
+
+        A failure, such as a full disk, must not stop every tool. `read_file` needs no copy.
+        """
+        if self.files and self._lacking(await self._listed()):
+            with suppress(ToolError):
+                await self._copy()
+
+    async def _copy(self) -> None:
         found = await self._workspace.run(_FIND_HOME, timeout=60)
         if found.exit_code != 0:
             return

@@ -11,6 +11,7 @@ from orchestra.config.schema import Agent
 from orchestra.core.codec import to_data
 from orchestra.core.effects import AgentStopped, CodeRan, Posted
 from orchestra.core.errors import AgentFailed, Suspension
+from orchestra.core.media import Attachment
 from orchestra.core.secrets import Redactor
 from orchestra.core.workspace import Workspace
 from orchestra.tools.toolbox import needs_sandbox
@@ -35,6 +36,14 @@ class Job:
         if not needs_sandbox(self._agent.tools or ()):
             raise AgentFailed("it has no workspace. Give it `tools: [read_file]`, or `[shell]` if it writes.")
         return self._context.workspace
+
+    def attachments(self) -> list[Attachment]:
+        """Return the files that came with the goal, and with the messages so far."""
+        services = self._context.services
+        return [
+            Attachment(name, services.toolbox.media.get(media))
+            for name, media in services.inbox.attachments.items()
+        ]
 
     def messages(self, topic: str | None = None) -> list[whiteboard.Post]:
         """Return the whiteboard's posts on one topic, or on all."""

@@ -114,8 +114,9 @@ def _pdf_pages(name: str, data: bytes, pages: str | None) -> ToolOutput:
         )
     last = min(last, first + MAX_PAGES - 1)
     more = f" Read on with pages={last + 1}-{min(total, last + USUAL_PAGES)}." if last < total else ""
-    excerpt = Attachment(f"{name}, pages {first}-{last}", pdf.excerpt(data, range(first - 1, last)))
-    return ToolOutput(f"[Pages {first}-{last} of {total}.{more}]", files=(excerpt,))
+    span = f"pages {first}-{last}" if last > first else f"page {first}"
+    excerpt = Attachment(f"{name}, {span}", pdf.excerpt(data, range(first - 1, last)))
+    return ToolOutput(f"[{span.capitalize()} of {total}.{more}]", files=(excerpt,))
 
 
 def _notebook_page(notebook: Notebook, offset: int, limit: int, room: int) -> ToolOutput:

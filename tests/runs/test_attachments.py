@@ -3,7 +3,10 @@
 import pytest
 
 from orchestra import Agent, Attachment, Team, UsageError, start
+from orchestra.config.run_request import RunRequest
+from orchestra.core.extensions import Extensions
 from orchestra.models.media_fitting import media_in
+from orchestra.runs.prepare import prepare
 from tests.support import puppet, samples
 from tests.support.providers import call
 from tests.support.puppet import Gate, Puppet, use
@@ -83,3 +86,15 @@ async def test_an_agent_in_code_gets_the_attachments(buggy):
         "Look", team=team, repo=buggy, agents={"measure": measure}, attach=[SHOT], read_only=True
     )
     assert (await started.wait()).state["seen"] == {"shot.png": True}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("from_client", [False, True])
+async def test_only_the_user_learns_that_a_path_in_the_goal_exists(buggy, home, tmp_path, from_client):
+    (tmp_path / "shot.png").touch()
+    settings = {"sandbox": "host", "model": "manual"}
+    request = RunRequest(
+        goal=f"See {tmp_path}/shot.png", repo=buggy, settings=settings, from_client=from_client
+    )
+    warnings = (await prepare(request, Extensions(), home)).warnings
+    assert any("--attach" in warning.text for warning in warnings) != from_client

@@ -46,6 +46,8 @@ class RunRequest:
     """The issue that the pull request closes. Its thread is the goal, or background if there is a goal."""
     team_from: str | None = None
     """For CI: the commit whose team is used, in place of the files on disk."""
+    from_client: bool = False
+    """The goal was written by an MCP client, and not by the user."""
     start: Start | None = None
     branch: str | None = None
     """The branch that holds `start`. The run adds its commits there."""

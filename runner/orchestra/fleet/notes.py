@@ -60,4 +60,4 @@ def end_run(ownership: Ownership, home: OrchestraHome, status: Status, reason: s
     with open_journal(ownership, home, Status.RUNNING) as journal:
         state = RunState.of(journal.events).state
         journal.note(RunEnded(status, redact(reason), state=state))
-    write_artifacts(RunState.of(journal.events), journal.events, patch_of(journal.events, home), redact)
+    write_artifacts(RunState.of(journal.events), journal.events, patch_of(journal.events, home), redact, home)

@@ -71,7 +71,9 @@ def register(server: MCPServer[None], project: ServedRepository) -> None:
     async def start(goal: str, options: Options | None, attach: Attach, **target: Any) -> Run:
         chosen = options.model_dump(exclude_defaults=True) if options else {}
         files = [file.attachment() for file in attach or ()]
-        return await api.start(goal, repo=project.folder, detach=True, attach=files, **chosen, **target)
+        return await api.start(
+            goal, repo=project.folder, detach=True, from_client=True, attach=files, **chosen, **target
+        )
 
     @server.tool(annotations=SPENDS)
     async def run_goal(

@@ -14,6 +14,7 @@ from orchestra.core.effects import (
     Landed,
     Merged,
     ModelCalled,
+    Previewed,
     Published,
     TaskGiven,
     ToolUsed,
@@ -73,12 +74,15 @@ def commits_of(events: Iterable[Event]) -> set[str]:
 
 
 def media_of(event: Event) -> Iterator[Media]:
-    """Yield the stored files that an event shows to agents."""
+    """Yield the stored files that an event names."""
     match event.payload:
         case RunSpec(attachments=attachments):
             yield from attachments
         case ToolUsed(result=result):
             yield from result.media
+        case Previewed(comparisons=comparisons):
+            for comparison in comparisons:
+                yield from filter(None, (comparison.before, comparison.after, comparison.difference))
         case Heard(messages=messages):
             yield from (media for message in messages for media in message.media)
         case ModelCalled(messages=messages, attached=attached):
@@ -96,6 +100,7 @@ def _named_commits(event: Event) -> Iterator[str | None]:
             | Kept()
             | Landed()
             | Merged()
+            | Previewed()
             | Published()
             | Publishing() as payload
         ):

@@ -110,4 +110,4 @@ def _install(
             checkpoints.land(run_state.head, run_state.spec.branch)
     if not run_state.status.is_live:
         patch = checkpoints.patch(run_state.spec.base, run_state.head) if run_state.head else b""
-        write_artifacts(run_state, events, patch, redactor_for(home, record.id))
+        write_artifacts(run_state, events, patch, redactor_for(home, record.id), home)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from orchestra.config.resolve import complete
 from orchestra.core.codec import to_data
-from orchestra.core.effects import Effect, EnvironmentChosen, Kept, Landed, ToolUsed
+from orchestra.core.effects import Effect, EnvironmentChosen, Kept, Landed, Previewed, ToolUsed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.media import Media
@@ -57,7 +57,7 @@ def validate(record: Record, git: Git) -> None:
             _require(event.key is None or event.key not in keys, "its key is used twice")
             _require(0 <= event.elapsed < 2**35 and 0 <= event.time < 2**35, "its time is impossible")
             _require_text(event.kind, event.path, event.key, event.digest, event.workspace)
-            require_well_formed(media_of(event), attached=not isinstance(event.payload, ToolUsed))
+            require_well_formed(media_of(event), attached=not isinstance(event.payload, ToolUsed | Previewed))
             keys.add(event.key)
     for event in rest:
         with _errors_about(event):

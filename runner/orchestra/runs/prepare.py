@@ -29,12 +29,9 @@ from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.spec import VERDICT_VERSION, RunSpec, Skill
 from orchestra.core.text import encodable
-from orchestra.forges.errors import ForgeError
-from orchestra.forges.threads import issue_goal
 from orchestra.journal.media import keep
 from orchestra.journal.ownership import Ownership
 from orchestra.journal.store import Store, new_id
-from orchestra.publish.destination import destination_of
 from orchestra.publish.local_work import as_last_fetched, require_consent
 from orchestra.publish.push_checks import dry_run_push, extra_commits_warning, refuse_secrets_in_base
 from orchestra.records.run_secrets import keep_env
@@ -45,7 +42,8 @@ from orchestra.report.artifacts import artifacts_folder
 from orchestra.report.commit_message import branch_name
 from orchestra.runs import preflight
 from orchestra.runs.host_paths import attach_hint
-from orchestra.runs.task_start import TaskStart, is_pull_request
+from orchestra.runs.issue_request import with_issue
+from orchestra.runs.task_start import TaskStart
 
 MAX_GOAL_LENGTH = 200_000
 MAX_ATTEMPTS = 16
@@ -174,7 +172,10 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     _refuse_contradictions(request)
     repository = Repository.open(request.repo, home)
     base, settings = trusted_settings(request, repository, extensions, home)
-    goal = _clean_goal(_requested_goal(request, repository, settings.loaded.team))
+    # Neither an issue nor a client may learn from a hint which files this machine has.
+    own_words = "" if request.team_from or request.from_client else request.goal or ""
+    request = with_issue(request, repository, settings.loaded.team)
+    goal = _clean_goal(request.goal if request.goal is not None else settings.loaded.team.goal)
     secrets = [*secret_values(os.environ), *secret_values(request.env)]
     redact = Redactor(secrets, partial(is_committed, repository.git, base))
     goal = redact.with_notice(goal)
@@ -224,8 +225,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     warnings = [WarningNote(str(warning)) for warning in settings.loaded.warnings]
     warnings += (WarningNote(redact(text)) for text in request.warnings)
     warnings += _warnings(request, spec, team, repository)
-    # Only the user's own words: a path in an issue must not show which files this machine has.
-    if not request.team_from and (hint := attach_hint(request.goal or "", repository.root, files)):
+    if hint := attach_hint(own_words, repository.root, files):
         warnings.append(WarningNote(redact(hint)))
     return Prepared(spec, team, tuple(warnings), dict(request.env), tuple(files))
 
@@ -276,13 +276,6 @@ def _must_pass(request: RunRequest, environment: Environment) -> tuple[str, ...]
     return tuple(dict.fromkeys(encodable(str(name).strip()) for name in names))
 
 
-def _requested_goal(request: RunRequest, repository: Repository, team: Team) -> str | None:
-    # In CI the goal holds the issue already, as it stood in the event. So does that of an update.
-    if request.issue is None or request.team_from or request.earlier:
-        return request.goal if request.goal is not None else team.goal
-    return _issue_goal(repository, team, request.issue, request.goal or "")
-
-
 def _clean_goal(text: str | None) -> str:
     goal = encodable(text or "").replace("\r\n", "\n").strip()
     if not goal:
@@ -308,20 +301,6 @@ def _needed_environment(environment: Environment, request: RunRequest) -> Enviro
     if request.read_only or request.no_checks:
         return replace(environment, checks=(), linters=(), stage="final")
     return environment
-
-
-def _issue_goal(repository: Repository, team: Team, number: int, words: str) -> str:
-    """Return the goal made from an issue on the forge, with the user's own `words`."""
-    forge = destination_of(repository, team).require_forge("read issues")
-    try:
-        issue = forge.issue(number)
-        if is_pull_request(forge, issue):
-            raise UsageError(
-                f"{number} is a pull request, not an issue. To review it: orchestra review {number}"
-            )
-        return issue_goal(forge, issue, words)
-    except ForgeError as error:
-        raise UsageError(f"Could not read issue {number}. {error}") from None
 
 
 def _count_attempts(request: RunRequest) -> int:

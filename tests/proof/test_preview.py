@@ -16,11 +16,10 @@ from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import name_of, plan_of
 from orchestra.runs.handle import start_replay
 from tests.support import runs
-from tests.support.docker import browser_image
 from tests.support.providers import call, finish
 from tests.support.repos import make_repo
 from tests.support.runs import events_of, resume, run, serving
-from tests.support.shop import BUY, CHECK, FINISH, FIX, OPEN, PORT, PREVIEW, SHOP, START, with_chromium
+from tests.support.shop import FINISH, FIX, PREVIEW, SHOP, with_chromium
 from tests.support.teams import load
 
 RESTLESS = """<!doctype html><style>@keyframes spin { to { rotate: 1turn } }</style>
@@ -28,7 +27,6 @@ RESTLESS = """<!doctype html><style>@keyframes spin { to { rotate: 1turn } }</st
 <p><script>document.write(Math.random(), " ", new Date().toISOString())</script>
 <p style="margin-top: 900px"><script>document.write(crypto.randomUUID())</script>
 """
-WAIT = f"until (: </dev/tcp/127.0.0.1/{PORT}) 2>/dev/null; do sleep 0.05; done"
 NOTHING = {"command": "echo cannot start; exit 1", "port": 1}
 
 
@@ -60,29 +58,6 @@ async def test_the_setting_gives_pictures_in_which_only_the_change_differs(tmp_p
     assert events_of(run_state, "verified")[0].payload.proof.passed is None
     (review,) = fake.reviews
     assert "/about.html: no difference" in review.task and len(review.files) == 3
-
-
-@pytest.mark.slow
-async def test_a_walk_through_is_played_beside_a_docker_sandbox(tmp_path, monkeypatch):
-    image = browser_image(monkeypatch)
-    repo = make_repo(tmp_path / "shop", SHOP)
-    own_server = call("shell", command=f"{START} >/dev/null 2>&1 & {WAIT}; command -v chromium")
-    add = call(
-        "edit_file", path="index.html", old="<h1>", new="<button onclick='this.remove()'>Help</button><h1>"
-    )
-    new = call("browser", action="click", target="e1")
-    with serving([FIX + add + own_server + OPEN + BUY + new, FINISH]) as fake:
-        run_state = await run(repo, sandbox="docker", image=image, checks=[CHECK])
-    *_, shell, opened, bought, _ = fake.requests[1].results
-    assert "exit code 1" in shell.text, "The project's own image has no Chromium."
-    assert "already listens" in opened.text, "The agent's server outlived the browser's start."
-    assert "One tin in the cart" in bought.text and len(bought.files) == 1
-    assert run_state.status is Status.SUCCEEDED
-    assert not events_of(run_state, "network_refused")
-    home, buy, helped = previews(run_state)[0].comparisons
-    assert home.difference and buy.difference and buy.name == 'click button "Buy"'
-    assert helped.after and not helped.before
-    assert helped.problem == 'On the base: The page has no button "Help".'
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from orchestra.core.browsing import Browser, Step
 from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.preview import Comparison
-from orchestra.core.workspace import Workspaces
+from orchestra.core.workspace import Workspace, Workspaces
 from orchestra.journal.media import MediaStore
 from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import Plan, name_of
@@ -31,14 +31,23 @@ async def compare(
     The takes follow one another, since host sandboxes share their ports. The base's second take comes last, so
     that whatever drifted between the first two has drifted there too.
     """
+    sandboxes = [workspaces.open(_WORKSPACE, files, for_checks=True) for files in (base, commit, base)]
+    # Only the playing has to wait its turn. A start that fails is reported by its take.
+    starting = asyncio.gather(*(workspace.start() for workspace in sandboxes), return_exceptions=True)
     moment = time.time() // 60 * 60
-    before = await _take(plan, workspaces, base, moment)
-    after = await _take(plan, workspaces, commit, moment)
+    try:
+        before = await _take(plan, sandboxes[0], moment)
+        after = await _take(plan, sandboxes[1], moment)
+        pairs = list(zip(before, after, strict=True))
+        differs = any(old.picture and new.picture and old != new for old, new in pairs)
+        again = await _take(plan, sandboxes[2], moment) if differs else before
+    finally:
+        starting.cancel()
+        await asyncio.gather(
+            starting, *(workspace.close() for workspace in sandboxes), return_exceptions=True
+        )
     if not any(shot.picture for shot in (*before, *after)):
         raise ToolError(after[0].problem)
-    pairs = list(zip(before, after, strict=True))
-    differs = any(old.picture and new.picture and old != new for old, new in pairs)
-    again = await _take(plan, workspaces, base, moment) if differs else before
     comparisons = []
     for index, (step, (old, new)) in enumerate(zip(plan.steps, pairs, strict=True)):
         # A walk-through often comes back to a screen.
@@ -49,8 +58,7 @@ async def compare(
     return tuple(comparisons)
 
 
-async def _take(plan: Plan, workspaces: Workspaces, commit: str, moment: float) -> list[Shot]:
-    workspace = workspaces.open(_WORKSPACE, commit, for_checks=True)
+async def _take(plan: Plan, workspace: Workspace, moment: float) -> list[Shot]:
     try:
         async with workspace.browser(_WORKSPACE) as browser:
             await browser.reset(moment=moment)

@@ -32,7 +32,8 @@ _DRAWN = ("math", "mermaid", "geojson", "topojson", "stl", "plantuml", "suggesti
 _LIST_ITEM = re.compile(r"\s*+(?:[-*+]|\d{1,9}[.)])\s")
 _TABLE_RULE = re.compile(r"(?=.*[|:])(?=.*-)[\s>|:-]*+")
 _PROSE = re.compile(
-    r"(?P<kept>\\[\\*_|#]|\[[ xX]](?= )|\[[\w ,.'/-]{1,200}]\(https?://[\w./%#?=+-]{1,500}\))"
+    r"(?P<kept>\\[\\*_|#]|\[[ xX]](?= )"
+    r"|\[[\w ,.'/-]{1,200}]\(https?://(?:[\w.-]{1,250}:\d{1,5}(?=/))?[\w./%#?=+-]{1,500}\))"
     r"|\\?(?P<special>[<`\[]|!(?=\[)|&(?=#?\w{1,32};)|~(?=~~))|\\$"
 )
 # Named entities, since in a squashed commit a numbered one reads as a reference to an issue.

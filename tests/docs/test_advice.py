@@ -27,7 +27,7 @@ SETTING = re.compile(
     r" (?:(?:it|its|the|a|an) )?`([a-z_]+(?:\.[a-z_]+)*)(?:: ([^`]+))?`"
 )
 # Names that follow such a verb, and belong to Git, GitHub, Python, a tool's arguments or a setting's values.
-NOT_SETTINGS = {"user.email", "docker", "await", "search", "line", "depth", "suite_id", "mesh", "workflow"}
+NOT_SETTINGS = {"user.email", "docker", "await", "search", "line", "depth", "suite_id", "mesh", "workflow", "replace_all", "context_lines"}
 
 
 @cache

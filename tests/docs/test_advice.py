@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import fields
 from functools import cache
+from inspect import signature
 
 import click
 import pytest
@@ -16,6 +17,7 @@ from orchestra.config.schema import Team
 from orchestra.core.accounts import Account
 from orchestra.core.environment import Service
 from orchestra.evals.schema import Suite
+from orchestra.tools.registry import TOOLS
 from tests.support.docs import ROOT
 
 # Stands for what an f-string fills in.
@@ -26,8 +28,20 @@ SETTING = re.compile(
     r"\b(?:[Ss]et|[Rr]aise|[Aa]dd|under|[Gg]ive|[Cc]hange|[Ii]n|to|with|[Uu]se|[Ww]rite|remove|another)"
     r" (?:(?:it|its|the|a|an) )?`([a-z_]+(?:\.[a-z_]+)*)(?:: ([^`]+))?`"
 )
-# Names that follow such a verb, and belong to Git, GitHub, Python, a tool's arguments or a setting's values.
-NOT_SETTINGS = {"user.email", "docker", "await", "search", "line", "depth", "suite_id", "mesh", "workflow", "replace_all", "context_lines"}
+# Names that follow such a verb, and belong to Git, GitHub, Python, an extra, a tool or a setting's values.
+NOT_SETTINGS = {
+    "user.email",
+    "docker",
+    "await",
+    "suite_id",
+    "mesh",
+    "workflow",
+    "diagrams",
+    "open",
+    "look",
+    *TOOLS,
+}
+NOT_SETTINGS |= {name for tool in TOOLS.values() for name in signature(tool.function).parameters}
 
 
 @cache

@@ -45,7 +45,10 @@ def test_a_layout_bug_is_seen_fixed_and_shown(tmp_path, monkeypatch):
     bug = screenshot_of(repo / "index.html", tmp_path)
     own_server = call("shell", command=f"{START} >/dev/null 2>&1 & {WAIT}; command -v chromium")
     add_button = call("edit_file", path="index.html", old="</a>", new="</a><button>Help</button>")
-    script = [FIX + add_button + own_server + OPEN + BUY + call("browser", action="click", target="Help"), FINISH]
+    script = [
+        FIX + add_button + own_server + OPEN + BUY + call("browser", action="click", target="Help"),
+        FINISH,
+    ]
 
     with GiteaServer() as server, serving(script) as fake:
         host = server.new_repository()
@@ -57,7 +60,9 @@ def test_a_layout_bug_is_seen_fixed_and_shown(tmp_path, monkeypatch):
         assert ended.returncode == 0, ended.stderr
         forge = forge_for(host.clone_url, host.env())
         (pull,) = forge.open_pull_requests()
-        before, after, *_ = (each.data for each in fetch_files(forge, re.findall(r"!\[.*?\)", pull.body)).attachments)
+        before, after, *_ = (
+            each.data for each in fetch_files(forge, re.findall(r"!\[.*?\)", pull.body)).attachments
+        )
 
     (seen,) = fake.requests[0].files
     assert pixels(seen.data).tobytes() == pixels(bug).tobytes()

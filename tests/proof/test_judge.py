@@ -47,6 +47,8 @@ SCENARIOS = {
     "a bent test excuses nothing": (("-a -b", "+a -b", "+a -b", "-a -b"), ("fails", "tests_weakened")),
     "a rename excuses nothing": (("+a -b", "+c -b", "?c -b", "?a -b"), FAILS),
     "a file loads again": (("!f +a", "+f::b +a"), PASSES),
+    "a file loads again, and its test fails": (("!f +a", "-f::b +a"), FAILS),
+    "a file loads again, only to be skipped": (("!f +a", "~f::b +a"), WEAKENED),
     "an unloadable file is deleted": (("!f +a", "+a"), WEAKENED),
     "a file stops loading": (("+f::b +a", "!f +a"), FAILS),
     "skipped": (("+a -b", "+a ~b"), WEAKENED),
@@ -126,6 +128,26 @@ GET = "test_n.py::test_get"
 def test_which_old_failures_are_held_against_the_change(before, after, situation, expected):
     sides = [run(f"+a -{GET}", errors={GET: Error.of(text)}) for text in (before, after)]
     assert verdict(*sides, files=TEST_FILE, **situation) == expected
+
+
+@pytest.mark.parametrize(
+    ("module", "goal", "is_proof"),
+    [
+        ("requests", "Move the button", False),
+        ("requests", "Make requests optional", True),
+        ("requests", "Declare the missing dependency", True),
+        ("requests", "Make the tests pass", True),
+        ("calc.sums", "Move the button", True),
+    ],
+)
+def test_a_library_that_is_missing_on_the_base_proves_and_fails_nothing(module, goal, is_proof):
+    lacking = run("!f", errors={"f": Error.of(f"ModuleNotFoundError: No module named '{module}'")})
+    relevance = Relevance(Goal(goal), Tree({}), SourceIndex(Tree({}), ()), ["calc.py"])
+    for sides in ((lacking, run("+f::b")), (run("+a"), run("+a +f::b"), lacking)):
+        assert Comparison(*sides).fixed == {"f::b"}
+        assert bool(Comparison(*sides, is_beside_the_goal=relevance.is_beside_the_goal).fixed) is is_proof
+    expected = FAILS if is_proof else ("passes", "unchecked")
+    assert verdict(lacking, lacking, goal=goal) == expected
 
 
 def test_a_test_that_needs_the_network_gives_way_to_one_that_proves_the_goal():

@@ -36,6 +36,8 @@ class Comparison:
     new_body: Callable[[str], Body | None] = _no_source
     """A test's source on each side, where its file changed."""
     moved_files: Mapping[str, str] = field(default_factory=dict)
+    is_beside_the_goal: Callable[[str, Error], bool] = lambda test, error: False
+    """Whether a test's failure without the change says nothing of the goal, as when a library is missing."""
 
     @cached_property
     def successors(self) -> dict[str, str]:
@@ -54,24 +56,24 @@ class Comparison:
     @cached_property
     def gone(self) -> set[str]:
         """Tests that ran on the base and have no successor. A file that loads again is not one."""
-        loads = {name for name in self.base.having("unloadable") if self._passing_within(name)}
+        loads = {name for name in self.base.having("unloadable") if self._running_within(name)}
         return self._ran_on_base - self.successors.keys() - loads
 
     @cached_property
     def _ran_on_base(self) -> set[str]:
         return self.base.having("passed", *FAILURES)
 
-    def _passing_within(self, group: str) -> list[str]:
+    def _running_within(self, group: str) -> list[str]:
         # unittest calls a class that could not start `setUpClass (module.Class)`.
-        group, names = group.rpartition("(")[2].rstrip(")"), self._passing_in_order
+        group, names = group.rpartition("(")[2].rstrip(")"), self._running_in_order
         spans = ((f"{group}::", f"{group}:;"), (f"{group}.", f"{group}/"))
         return [
             name for low, high in spans for name in names[bisect_left(names, low) : bisect_left(names, high)]
         ]
 
     @cached_property
-    def _passing_in_order(self) -> list[str]:
-        return sorted(self.head.passing)
+    def _running_in_order(self) -> list[str]:
+        return sorted(self.head.having("passed", "failed"))
 
     @cached_property
     def failing_on_both(self) -> dict[str, str]:
@@ -96,8 +98,11 @@ class Comparison:
     @cached_property
     def fixed(self) -> set[str]:
         """Tests that fail without the change and pass with it."""
-        failed = {self.successors.get(name, "") for name in self.base.failing}
-        failed.update(*map(self._passing_within, self.base.having("unloadable")))
+        telling = {
+            name for name in self.base.failing if not self.is_beside_the_goal(name, self.base.error(name))
+        }
+        failed = {self.successors.get(name, "") for name in telling}
+        failed.update(*map(self._running_within, telling & self.base.having("unloadable")))
         if self.base.exit_code and not self.base.tests and not self.base.findings:
             failed |= self.head.passing
         if self.new_on_base:
@@ -111,7 +116,14 @@ class Comparison:
         """
         body, crossed = self.new_body(name), self.new_on_base
         asserts_nothing = body and not body.assertions and crossed and crossed.tests.get(name) != "failed"
-        return self._needs_new_code(name) and not asserts_nothing
+        return self._needs_new_code(name) and not asserts_nothing and not self._only_lacks_a_library(name)
+
+    def _only_lacks_a_library(self, name: str) -> bool:
+        """Return whether a test fails on the old code, or its file does not load, for a cause beside the goal."""
+        if not (crossed := self.new_on_base):
+            return False
+        failures = [name] if name in crossed.tests else crossed.having("unloadable")
+        return bool(failures) and all(self.is_beside_the_goal(name, crossed.error(each)) for each in failures)
 
     def _only_renames(self, before: str, now: str) -> bool:
         """Return whether a test only follows a renamed function. It then fails on the old code, yet shows

@@ -84,8 +84,9 @@ class _CheckVerdict:
         comparable = only_lints(head.command) or some_test_passes
         self._old_findings = len(head.findings or ()) - len(comparison.new_findings)
         self._findings_excused = comparable and accounted_for and not self._asks_for_findings()
+        self._lacks = self._lacking_library(relevance)
         self._never_starts = (
-            relevance.setup_is_excused
+            (relevance.setup_is_excused or self._lacks)
             and not self._goal.is_about_failing_tests
             and all(
                 run.exit_code and not (run.findings or run.passing or run.having("failed"))
@@ -93,6 +94,15 @@ class _CheckVerdict:
             )
         )
         self.reason = "" if self._never_starts else self._reason()
+
+    def _lacking_library(self, relevance: Relevance) -> str:
+        """Return a library that is missing on both sides, if every failure is for want of one."""
+        comparison, failing = self._comparison, sorted(self.head.failing)
+        is_all = all(
+            comparison.fails_as_before(name) and relevance.is_beside_the_goal(name, comparison.error(name))
+            for name in failing
+        )
+        return comparison.error(failing[0]).name if failing and is_all else ""
 
     def _with(self, *relations: Relation) -> set[str]:
         return {name for name, relation in self._relations.items() if relation in relations}
@@ -190,9 +200,8 @@ class _CheckVerdict:
                 " run. Give each step its own check.",
             )
         if self._never_starts:
-            yield Flag(
-                "unchecked", f"`{command}` cannot run on the base or on the change, since the setup fails."
-            )
+            cause = f"`{self._lacks}` is not installed" if self._lacks else "the setup fails"
+            yield Flag("unchecked", f"`{command}` cannot run on the base or on the change, since {cause}.")
         if self.reason == _NO_TEST_PASSED:
             yield Flag("tests_prove_nothing", f"No test passed in `{command}`.")
 

@@ -21,6 +21,7 @@ Relation = Literal["unrelated", "related", "unclear", "broken"]
 """`unclear`: it may run the changed code. `broken`: run alone, it passes on the base and fails on the change."""
 
 MAX_CAUSES = 10
+_ABOUT_LIBRARIES = ("dependency", "dependencies", "requirements", "ModuleNotFoundError", "ImportError")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,17 @@ class Relevance:
         if not comparison.fails_as_before(name):
             return "related"
         return "unrelated" if outside else self._by_lines(name, proven)
+
+    def is_beside_the_goal(self, test: str, error: Error) -> bool:
+        """Return whether a test failed only for want of a library, which the goal did not ask to provide.
+
+        Declaring that library makes the test pass, whatever else a change does.
+        """
+        if error.lack != "module" or not self._lacks_something_outside(error):
+            return False
+        goal = self.goal
+        is_asked = goal.is_about_failing_tests or goal.is_about_setup or goal.names(test)
+        return not (is_asked or any(map(goal.has_word, _ABOUT_LIBRARIES)) or matches(test, self.must_pass))
 
     def _is_shared(self, name: str, comparison: Comparison) -> bool:
         """Return whether the test runs changed code, and so does one that passes."""

@@ -172,6 +172,7 @@ class Verification:
             measured.runs_changed_line,
             setup_is_excused,
         )
+        comparisons = [replace(each, is_beside_the_goal=relevance.is_beside_the_goal) for each in comparisons]
         found = judge(comparisons, relevance)
         fixed = {name for comparison in comparisons for name in comparison.fixed}
         head = [comparison.head for comparison in comparisons]

@@ -122,10 +122,10 @@ class CheckVerifier:
         proof = await verification.run((await self.inspect(commit)).flags, self._is_excused_setup)
         doubt = await self._recipe_doubt() if self._recipe_doubt else ""
         if not doubt and self._is_excused_setup():
-            doubt = "The setup fails on the base."
+            doubt = "The setup fails."
         if not doubt or commit == self._base or any(map(_goes_from_failing_to_passing, proof.checks)):
             return proof
-        detail = f"{doubt} No test goes from failing to passing, so the checks do not vouch for the change."
+        detail = f"On the base: {doubt} No test proves the change, so the checks do not vouch for it."
         return replace(proof, flags=(*proof.flags, Flag("unchecked", detail)))
 
     def _is_excused_setup(self) -> bool:

@@ -213,7 +213,7 @@ class Measurement:
         reasons = self.change.unread | {file.code.path: file.doubt for file in files if file.is_unknown}
         if level == "unknown" and not reasons:
             reasons = dict.fromkeys((file.code.path for file in files), "no changed line can be traced here")
-        reasons |= dict.fromkeys(self.change.other, "it is in no language that can be traced")
+        reasons |= dict.fromkeys(self.change.other, "it is not code that can be traced")
         for reason, paths in groupby(sorted(reasons, key=reasons.__getitem__), reasons.__getitem__):
             yield f"Not measured in {_listed(list(paths))}: {reason}."
 

@@ -144,3 +144,9 @@ async def test_a_picture_is_written_to_a_file_that_outlasts_the_call(home, keybo
         await pool.for_agent(MANUAL).complete(replace(ask(), messages=[message], read=files.read))
     path = re.search(r"a\.bmp \(picture, 64x48\): look at (.+\.png)", capsys.readouterr().err)[1]
     assert Path(path).read_bytes() == samples.picture()
+
+
+def test_arguments_in_json_are_left_for_the_tool_to_check():
+    reader = ReplyReader([ToolSpec("read_file", "", {"properties": {"path": {}}, "required": ["path"]})])
+    reader.feed('@read_file {"file_path": "a.py"}')
+    assert calls(reader.reply()) == [("read_file", {"file_path": "a.py"})]

@@ -35,7 +35,7 @@ async def test_other_argument_names_and_patches(buggy):
         call("search", pattern="= 3", type="py", output_mode="count"),
         call("search", pattern="needle", path="**/*.md"),
         call("list_files", pattern="**/*.js", path="src"),
-        call("shell", cmd="ls", workdir="src/deep"),
+        call("shell", cmd=["bash", "-lc", "ls"], workdir="src/deep"),
         call("shell", command="true", shout=True),
         **given("shell", "file_writer", "workspace_file_router"),
     )

@@ -22,7 +22,9 @@ def _as_text(step: object) -> object:
     """Convert a step to text. Models that learnt another runner's plan tool send an object with a status."""
     if not isinstance(step, dict):
         return step
-    words = " ".join(str(value) for key, value in step.items() if key not in ("status", "done", "id"))
+    words = " ".join(
+        str(value) for key, value in step.items() if key not in ("status", "done", "id", "activeForm")
+    )
     return f"[x] {words}" if step.get("done") or step.get("status") in ("completed", "done") else words
 
 

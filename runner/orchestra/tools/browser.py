@@ -27,8 +27,9 @@ async def browser(
 ) -> ToolOutput:
     """Use the project's web app in Chromium. Returns an outline, errors and a screenshot. First `open` a localhost
     `url` with `start`, the command that serves it: that (re)starts the app and records your next steps, which the
-    runner replays before and after your change. `target`: a ref like e3, a name or a CSS selector. `text`: what to
-    type, select or `look` for, a key, up/down, or a size like 375x667.
+    runner replays before and after your change, in fresh sandboxes: so `start` must also make any data. `target`: a
+    ref like e3, a name or a CSS selector. `text`: what to type, select or `look` for, a key, up/down, or a size like
+    375x667.
     """
     run = context.run
     earlier = [

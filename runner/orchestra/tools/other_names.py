@@ -15,6 +15,8 @@ _OUR_NAMES = {
     "new_string": "new",
     "cmd": "command",
     "patch": "input",
+    "todos": "steps",
+    "plan": "steps",
     "-A": "after",
     "-B": "before",
     "-C": "context_lines",
@@ -23,7 +25,7 @@ _OUR_NAMES = {
     "-o": "only_matching",
 }
 # These ask for nothing, for what is always done, or for what is never allowed.
-_IGNORED = ("description", "-n", "allow_large", "dangerouslyDisableSandbox")
+_IGNORED = ("description", "explanation", "justification", "-n", "allow_large", "dangerouslyDisableSandbox")
 
 
 def with_our_names(arguments: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from orchestra.core.errors import ToolError
 from orchestra.core.workspace import CommandResult, Workspace
@@ -16,10 +16,18 @@ MAX_TIMEOUT = 3600
 _START_SECONDS = 1
 
 
+def _as_line(command: object) -> object:
+    """Join the program and arguments that OpenAI's models may send. A login shell would lose our PATH."""
+    match command:
+        case ["bash" | "sh", "-lc" | "-c", str(line)]:
+            return line
+    return shlex.join(map(str, command)) if isinstance(command, list) else command
+
+
 async def shell(
     context: ToolContext,
     workspace: Workspace,
-    command: str,
+    command: Annotated[str, BeforeValidator(_as_line)],
     timeout: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT,
     run_in_background: Unlisted[bool] = False,
     workdir: Unlisted[str] = "",

@@ -258,6 +258,10 @@ class Builder:
         finally:
             timer.cancel()
 
+    def refusal_notices(self, live: LiveSandbox, workspace: str) -> list[str]:
+        """Do as `report_refusals`, for an agent, which cannot follow their advice."""
+        return [f"{text} Only the user can do that." for text in self.report_refusals(live, workspace)]
+
     def report_refusals(self, live: LiveSandbox, workspace: str) -> list[str]:
         """Note the connections refused since the last call, and return a sentence for each."""
         sentences = []

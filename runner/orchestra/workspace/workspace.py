@@ -73,7 +73,7 @@ class SandboxWorkspace:
                 output_limit=output_limit,
                 as_job=as_job,
             )
-            self._notices += builder.report_refusals(live, self.name)
+            self._notices += builder.refusal_notices(live, self.name)
             return result
 
     async def wait(
@@ -82,7 +82,7 @@ class SandboxWorkspace:
         async with self._using() as live:
             builder = await self._builder()
             done = await live.sandbox.wait(job, timeout=timeout, kill=kill)
-            self._notices += builder.report_refusals(live, self.name)
+            self._notices += builder.refusal_notices(live, self.name)
             return redacted(done, builder.redact, output_limit)
 
     async def stop_jobs(self) -> None:
@@ -136,7 +136,7 @@ class SandboxWorkspace:
             try:
                 yield live.browsers.of(user)
             finally:
-                self._notices += builder.report_refusals(live, self.name)
+                self._notices += builder.refusal_notices(live, self.name)
 
     async def close_browsers(self) -> None:
         if self._live and self._live.browsers:
@@ -304,7 +304,7 @@ class SandboxWorkspace:
             ) from error
         except SandboxError as error:
             raise RunFailed(inert(str(error))) from error
-        self._notices += [*self._live.notices, *builder.report_refusals(self._live, self.name)]
+        self._notices += [*self._live.notices, *builder.refusal_notices(self._live, self.name)]
         if builder.template.has_submodules and not self._for_checks:
             self._notices.append(SUBMODULES)
         return self._live

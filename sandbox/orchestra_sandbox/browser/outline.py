@@ -16,6 +16,8 @@ _SHOWN_IF_NAMED = {
     "code",
     "rowgroup",
     "group",
+    "graphics-symbol",
+    "graphics-object",
 }
 _STATES = ("checked", "disabled", "expanded", "selected", "pressed", "invalid")
 

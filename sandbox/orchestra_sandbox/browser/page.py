@@ -1,5 +1,6 @@
 """One page in Chromium, with the things that a person can do in it."""
 
+import asyncio
 import base64
 import json
 import re
@@ -16,7 +17,8 @@ from orchestra_sandbox.sandbox import Sandbox
 VIEWPORT = (1280, 800)
 MAX_PAGE_HEIGHT = 4000
 _MAX_FRAMES = 10
-_STEADY_TRIES = 4
+_STEADY_TRIES = 6
+_STEADY_SECONDS = 0.1
 _ARGUMENTS = (
     *("--headless", "--no-first-run", "--no-startup-window", "--disable-gpu", "--mute-audio"),
     *("--disable-extensions", "--disable-breakpad", "--password-store=basic", "--use-mock-keychain"),
@@ -208,7 +210,9 @@ class Page:
                 }
                 options = {"clip": clip, "captureBeyondViewport": True}
         data = ""
-        for _ in range(_STEADY_TRIES if self._is_repeatable else 1):
+        # A page may still be drawing what it has loaded.
+        for attempt in range(_STEADY_TRIES):
+            await asyncio.sleep(_STEADY_SECONDS * attempt)
             earlier, data = data, (await self._tools.ask("Page.captureScreenshot", **options))["data"]
             if data == earlier:
                 break

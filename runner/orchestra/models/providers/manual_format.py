@@ -47,6 +47,7 @@ class ReplyReader:
         self._calls: list[ToolCall] = []
         self._block: tuple[str, str, list[str]] | None = None
         self._typos: list[str] = []
+        self._unchecked: set[str] = set()
         self.lines_read = 0
 
     def feed(self, line: str) -> bool:
@@ -65,7 +66,7 @@ class ReplyReader:
         lacking = [
             f"`{call.name}` needs the argument `{name}`."
             for call in self._calls
-            if call.name in self._tools
+            if call.name in self._tools and call.id not in self._unchecked
             for name in self._tools[call.name].parameters.get("required", ())
             if name not in call.arguments and (call.name, name) != ("finish", "outcome")
         ]
@@ -95,9 +96,9 @@ class ReplyReader:
     def _begin_call(self, name: str, rest: str) -> None:
         self._calls.append(ToolCall(f"call_{uuid4().hex[:12]}", name, {}))
         if re.match(r'\{\s*["}]', rest):
-            for argument, value in _json(rest).items():
-                self._calls[-1].arguments[argument] = value
-                self._schema(argument)
+            # As from any model: the tool checks the arguments, and may know them by other names.
+            self._calls[-1].arguments.update(_json(rest))
+            self._unchecked.add(self._calls[-1].id)
         elif rest:
             self._begin_argument(next(iter(self._properties()), "value"), rest)
         if name not in self._tools:

@@ -16,7 +16,7 @@ from benchmarks.overhead import Bench, report
 from orchestra.workspace.snapshots import prune
 
 ROUNDS = 15
-# Two copies of one commit differ by this much.
+# "No slower", with an allowance for noise.
 NOISE = 1.03
 
 

@@ -147,7 +147,7 @@ class SandboxWorkspace:
             try:
                 return await download(live.sandbox, url)
             finally:
-                self._notices += (await self._builder()).report_refusals(live, self.name)
+                self._notices += (await self._builder()).refusal_notices(live, self.name)
 
     async def checkpoint(self, *, thorough: bool = False) -> str | None:
         async with self._head_lock:

@@ -11,6 +11,7 @@ from orchestra.core.messages import Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
+from orchestra.models.adapters.certificates import tls_context
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
 from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, captioned, in_base64
@@ -27,13 +28,16 @@ _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
 def create(endpoint: Endpoint) -> Model:
+    tls = tls_context()
     import anthropic
 
     options: dict[str, Any] = {
         "base_url": endpoint.base_url,
         "max_retries": 0,
         "timeout": anthropic.Timeout(base.SILENCE_SECONDS, connect=base.CONNECT_SECONDS),
-        "http_client": anthropic.DefaultAsyncHttpxClient(event_hooks=stream_limits.hooks()),
+        "http_client": anthropic.DefaultAsyncHttpxClient(
+            verify=tls.result(), event_hooks=stream_limits.hooks()
+        ),
     }
     client: Client
     try:

@@ -14,6 +14,7 @@ from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Fault, Model, ProviderError, Request
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.base import Adapter, Reader
+from orchestra.models.adapters.certificates import tls_context
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
 from orchestra.models.adapters.transcript import EncodedMessages, Part, Transcript, in_base64
@@ -130,13 +131,14 @@ class _Gemini(Adapter):
     reader = _Reader
 
     def __init__(self, endpoint: Endpoint) -> None:
+        tls = tls_context()
         import httpx2
         from google import genai
         from google.auth.exceptions import GoogleAuthError
 
         super().__init__(endpoint)
         # Left to choose, the SDK takes aiohttp where that is installed, and then retries by itself.
-        self._http = httpx2.AsyncClient(event_hooks=stream_limits.hooks())
+        self._http = httpx2.AsyncClient(verify=tls.result(), event_hooks=stream_limits.hooks())
         options = genai.types.HttpOptions(
             base_url=endpoint.base_url,
             timeout=int(base.SILENCE_SECONDS * 1000),

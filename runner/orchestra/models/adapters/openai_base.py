@@ -11,6 +11,7 @@ from orchestra.core.messages import ToolResult, Usage
 from orchestra.core.model import Endpoint, Request
 from orchestra.core.tool import ToolSpec
 from orchestra.models.adapters import base, stream_limits
+from orchestra.models.adapters.certificates import tls_context
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.wire import Json, digest
 from orchestra.models.profiles import is_openai_address, openai_profile
@@ -21,13 +22,16 @@ PDF_NAME = "document.pdf"
 
 class OpenAIAdapter(base.Adapter):
     def __init__(self, endpoint: Endpoint) -> None:
+        tls = tls_context()
         import openai
 
         super().__init__(endpoint)
         options: dict[str, Any] = {
             "max_retries": 0,
             "timeout": openai.Timeout(base.SILENCE_SECONDS, connect=base.CONNECT_SECONDS),
-            "http_client": openai.DefaultAsyncHttpxClient(event_hooks=stream_limits.hooks()),
+            "http_client": openai.DefaultAsyncHttpxClient(
+                verify=tls.result(), event_hooks=stream_limits.hooks()
+            ),
         }
         self._client: openai.AsyncOpenAI
         try:

@@ -6,6 +6,7 @@ ENTRY_POINTS = {
     "topology": "orchestra.topologies",
     "strategy": "orchestra.routers",
     "kind": "orchestra.agents",
+    "engine": "orchestra.engines",
     "provider": ENTRY_POINT_GROUP,
 }
 

@@ -123,6 +123,11 @@ class Agent(ModelSettings, Step):
     kind: Word | None = Field(
         default=None, description="The entry point of an agent that is code, not a model."
     )
+    engine: Keyword | None = Field(
+        default=None, description="The program that does its work: claude-code, codex, acp or an entry point."
+    )
+    command: Word | None = Field(default=None, description="acp: the shell command that starts the agent.")
+    install: Commands = Field(default=(), description="Commands that install its engine in the sandbox.")
     team: "Group | None" = Field(default=None, description="A team of its own, which it supervises.")
 
 

@@ -1,0 +1,1 @@
+"""Gets engines' programs into sandboxes."""

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, BeforeValidator, Discriminator, Field, Tag
 
 from orchestra.config.embedded import Accounts, Prices, Services
 from orchestra.config.sections import (
+    Acp,
     Ci,
     DocumentSettings,
     ForgeSettings,
@@ -126,8 +127,9 @@ class Agent(ModelSettings, Step):
     engine: Keyword | None = Field(
         default=None, description="The program that does its work: claude-code, codex, acp or an entry point."
     )
-    command: Word | None = Field(default=None, description="acp: the shell command that starts the agent.")
-    install: Commands = Field(default=(), description="Commands that install its engine in the sandbox.")
+    acp: Acp | None = Field(
+        default=None, description="For `engine: acp`: the program, and how to install it."
+    )
     team: "Group | None" = Field(default=None, description="A team of its own, which it supervises.")
 
 
@@ -197,6 +199,10 @@ class Team(ModelSettings, Group):
     """A team, and the settings of its run."""
 
     goal: Text | None = Field(default=None, description="What to do, unless the command line says.")
+    engine: Keyword | None = Field(
+        default=None, description="The engine of the agents that change files and name none."
+    )
+    acp: Acp | None = Field(default=None, description="The program of `engine: acp` agents that name none.")
     max_steps: Positive = Field(default=200, description="Model calls for the whole team.")
     max_budget: Amount | None = Field(
         default=None, description="US dollars for the whole run. By default, 10."

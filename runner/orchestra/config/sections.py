@@ -32,6 +32,9 @@ else:
     ForgeKindName = Literal[*kind_names()]
 
 
+from orchestra.config.values import Commands, HomePath, HomePaths
+
+
 class McpServer(Settings):
     """An MCP server. It runs, or is reached, on the host. `${NAME}` in a value is the host's variable."""
 
@@ -138,4 +141,16 @@ class Temporal(Settings):
     push_interval: Seconds = Field(default=10, description="How often a worker pushes a run's new steps.")
     takeover_after: Annotated[Seconds, Field(ge=2, le=86400)] = Field(
         default=60, description="How long a worker may be silent before another takes its run."
+    )
+
+
+class Acp(Settings):
+    """An agent that speaks the Agent Client Protocol. All of this acts only inside the sandbox."""
+
+    command: Word = Field(description="The shell command that starts it.")
+    install: Commands = Field(default=(), description="Commands that install it into the folder $PREFIX.")
+    env: dict[VariableName, Text] = Field(default={}, description="Variables for its process alone.")
+    files: dict[HomePath, Text] = Field(default={}, description="Files to write under the home folder.")
+    state: HomePaths = Field(
+        default=(), description="The paths under the home folder that hold its sessions."
     )

@@ -107,6 +107,13 @@ def _switch_or_name(value: Any) -> Any:
     return value if isinstance(value, bool) else _SWITCH.get(as_folded(value), value.strip())
 
 
+def _under_home(path: str) -> str:
+    parts = [part for part in path.strip().removeprefix("~/").split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or path.strip().startswith("/") or parts[0] == "~" or "\0" in path:
+        raise ValueError("Write a path inside the sandbox's home folder, such as .config/agent.")
+    return "/".join(parts)
+
+
 def _local_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """Validate a JSON Schema. An outside `$ref` is refused, since a validator would fetch it on the host."""
     pending: list[Any] = [schema]
@@ -140,6 +147,8 @@ Key = Annotated[Text, matching(r"[^\W\d][\w-]*", "a name of letters, digits, und
 Url = Annotated[str, matching(r"https?://\S+", "an address that starts with https:// or http://")]
 Package = Annotated[Text, matching(r"[A-Za-z0-9][\w.+:=~-]*", "a package's name")]
 VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, such as DATABASE_URL")]
+HomePath = Annotated[Text, AfterValidator(_under_home)]
+HomePaths = Annotated[tuple[HomePath, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Commands = Annotated[tuple[Word, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Names = Annotated[tuple[Word, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
 Packages = Annotated[tuple[Package, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]

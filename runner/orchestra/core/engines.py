@@ -32,8 +32,6 @@ class EngineInfo:
     default_model: str | None = None
     """A provider, or `provider/name`, for an agent that has no model which this engine can call."""
     program: Program | None = None
-    needs_command: bool = False
-    """Whether the agent's `command` names the program."""
 
 
 CLAUDE_CODE = EngineInfo(
@@ -42,7 +40,10 @@ CLAUDE_CODE = EngineInfo(
     apis=("messages",),
     default_model="anthropic",
     program=Program(
-        distribution="claude-agent-sdk", folder="claude_agent_sdk/_bundled", executable="claude", glibc=(2, 26)
+        distribution="claude-agent-sdk",
+        folder="claude_agent_sdk/_bundled",
+        executable="claude",
+        glibc=(2, 26),
     ),
 )
 CODEX = EngineInfo(
@@ -52,6 +53,6 @@ CODEX = EngineInfo(
     default_model="openai",
     program=Program(distribution="openai-codex-cli-bin", folder="codex_cli_bin", executable="bin/codex"),
 )
-ACP = EngineInfo(name="acp", title="An ACP agent", apis=("messages", "responses", "chat"), needs_command=True)
+ACP = EngineInfo(name="acp", title="An ACP agent", apis=("messages", "responses", "chat"))
 
 BUILT_IN_ENGINES = {engine.name: engine for engine in (CLAUDE_CODE, CODEX, ACP)}

@@ -1,6 +1,9 @@
 """Finds an engine's program in the wheel that is installed beside Orchestra, without importing its code."""
 
+import hashlib
+import json
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +58,11 @@ def program_path(engine: EngineInfo, sandbox: str) -> str:
     """Return the path by which commands run an engine's program, in this kind of sandbox."""
     assert engine.program
     return posixpath.join(program_folder(engine, sandbox), engine.program.executable)
+
+
+def install_prefix(commands: Sequence[str]) -> str:
+    """Return the folder, within the sandbox's home, that these install commands get as `PREFIX`."""
+    return f".orchestra/engines/{hashlib.sha256(json.dumps(list(commands)).encode()).hexdigest()[:12]}"
 
 
 def linux_architecture(path: Path) -> str | None:

@@ -1,8 +1,8 @@
-"""A program in a sandbox whose input and output belong to a person."""
+"""A program in a sandbox whose input and output belong to a person or to the runner."""
 
 import asyncio
 import sys
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -56,6 +56,12 @@ class Console:
         size = terminal and [terminal.rows, terminal.columns]
         arguments = {"command": command, "env": {**(env or {}), **variables}, "size": size, "merged": merged}
         return cls(sandbox, (await sandbox.call("console.start", arguments)).get("pid"))
+
+    @classmethod
+    async def execute(cls, sandbox: Sandbox, arguments: Sequence[str], env: Mapping[str, str]) -> Self:
+        """Start a program in `paths.workdir`, with no shell and with only the variables in `env`."""
+        started = await sandbox.call("console.execute", {"arguments": list(arguments), "env": dict(env)})
+        return cls(sandbox, started.get("pid"))
 
     async def attach(self, stdin: AsyncIterable[bytes], stdout: Sink, stderr: Sink) -> Ended:
         """Carry the program's streams until it ends."""

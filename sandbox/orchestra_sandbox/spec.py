@@ -26,6 +26,8 @@ class SandboxSpec:
     network: NetworkPolicy = field(default_factory=NetworkPolicy)
     beside: str | None = None
     """The container of a Docker sandbox whose loopback, and with it whose proxy and policy, this one shares."""
+    read_only: Mapping[str, str] = field(default_factory=dict)
+    """Only for bubblewrap: the host's folders of installed programs, by the path at which commands see them."""
 
 
 @dataclass(frozen=True)

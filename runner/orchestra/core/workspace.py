@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from orchestra.core.browsing import Browser, Download
+from orchestra.core.programs import ProgramHost
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class Workspace(Protocol):
 
     def browser(self, user: str) -> AbstractAsyncContextManager[Browser]:
         """Lend `user` their own browser on the sandbox's network. Its page lasts as long as the sandbox."""
+
+    def programs(self) -> AbstractAsyncContextManager[ProgramHost]:
+        """Lend the current sandbox, in which to run a program that the runner talks to."""
 
     async def close_browsers(self) -> None:
         """End the browsers, and the apps that were started through them."""

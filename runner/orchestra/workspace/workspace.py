@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from orchestra.core.browsing import Browser, Download
 from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.notes import FilesLeftOut
+from orchestra.core.programs import ProgramHost
 from orchestra.core.text import inert, one_line
 from orchestra.core.workspace import CommandResult
 from orchestra.repo.packs import BadPack
@@ -137,6 +138,14 @@ class SandboxWorkspace:
                 yield live.browsers.of(user)
             finally:
                 self._notices += builder.refusal_notices(live, self.name)
+
+    @asynccontextmanager
+    async def programs(self) -> AsyncIterator[ProgramHost]:
+        from orchestra.workspace.programs import SandboxPrograms
+
+        async with self._using() as live:
+            await live.wait_for_snapshot()
+            yield await SandboxPrograms.of(live, await self._builder(), self.name)
 
     async def close_browsers(self) -> None:
         if self._live and self._live.browsers:

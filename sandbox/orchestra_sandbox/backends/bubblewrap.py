@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from orchestra_sandbox.backends.local import NOBODY, LocalMachine, make_folder, spawn
@@ -28,7 +28,7 @@ WRITABLE = {
 
 
 async def check() -> None:
-    machine = await _spawn(["python3", "-I", "-S", "-c", ""])
+    machine = await _spawn(["python3", "-I", "-S", "-c", ""], {})
     status = await machine.process.wait()
     machine.stream.close()
     cause = await machine.stop()
@@ -40,10 +40,10 @@ async def check() -> None:
 
 
 async def start(spec: SandboxSpec) -> Machine:
-    return await _spawn(["python3", *PYTHON_ARGUMENTS])
+    return await _spawn(["python3", *PYTHON_ARGUMENTS], spec.read_only)
 
 
-async def _spawn(command: Sequence[str]) -> LocalMachine:
+async def _spawn(command: Sequence[str], read_only: Mapping[str, str]) -> LocalMachine:
     program = shutil.which("bwrap")
     if not program:
         raise SandboxUnavailable("bubblewrap is not installed: on Linux, install the `bubblewrap` package.")
@@ -55,7 +55,7 @@ async def _spawn(command: Sequence[str]) -> LocalMachine:
     arguments = [
         *("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
         *("--uid", str(USER_ID), "--gid", str(USER_ID)),
-        *_mounts(folder),
+        *_mounts(folder, read_only),
     ]
     return await spawn([program, *arguments, *command], folder, ISOLATED_PATHS, env, **identity)
 
@@ -75,7 +75,7 @@ def _prepare_folder(as_root: bool) -> Path:
     return folder
 
 
-def _mounts(folder: Path) -> list[str]:
+def _mounts(folder: Path, read_only: Mapping[str, str]) -> list[str]:
     mounts = ["--proc", "/proc", "--dev", "/dev"]
     for path in SYSTEM:
         mounts += ["--ro-bind-try", path, path]
@@ -87,6 +87,8 @@ def _mounts(folder: Path) -> list[str]:
             mounts += ["--ro-bind", str(folder / name), str(target)]
     for name, path in WRITABLE.items():
         mounts += ["--bind", str(folder / name), path]
+    for path, source in read_only.items():
+        mounts += ["--ro-bind", source, path]
     return [*mounts, "--remount-ro", "/dev", "--remount-ro", "/"]
 
 

@@ -1,4 +1,4 @@
-"""Programs that a person talks to: on a pseudo-terminal, or through pipes. The host loads this on demand."""
+"""Programs that a person or the runner talks to: on a pseudo-terminal, or through pipes. The host loads this on demand."""
 
 from __future__ import annotations
 
@@ -44,12 +44,19 @@ def start(
         process, terminal = _on_terminal(arguments, call.workdir, env, size)
         _programs[process.pid] = process, {"stdin": terminal, "stdout": terminal}
     else:
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        errors = subprocess.STDOUT if merged else subprocess.PIPE
-        process = processes.start_session(arguments, cwd=call.workdir, env=env, stderr=errors, **pipes)
-        streams = {"stdin": process.stdin, "stdout": process.stdout, "stderr": process.stderr}
-        _programs[process.pid] = process, streams
+        process = _on_pipes(arguments, call.workdir, env, merged)
     return {"pid": process.pid}
+
+
+@operation
+def execute(call: Call, arguments: list[str], env: dict[str, str]) -> dict[str, object]:
+    """Start a program on pipes, with no shell and with only these variables."""
+    return {"pid": _on_pipes(arguments, call.workdir, env, merged=False).pid}
+
+
+@operation
+def variables(call: Call) -> dict[str, object]:
+    return dict(os.environ)
 
 
 @operation
@@ -114,6 +121,15 @@ def stop(call: Call, pid: int) -> None:
         process.wait(HANG_UP_SECONDS)
     processes.kill(pid)
     processes.release(pid, None)
+
+
+def _on_pipes(arguments: list[str], folder: str, env: dict[str, str], merged: bool) -> subprocess.Popen[bytes]:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    errors = subprocess.STDOUT if merged else subprocess.PIPE
+    process = processes.start_session(arguments, cwd=folder, env=env, stderr=errors, **pipes)
+    streams = {"stdin": process.stdin, "stdout": process.stdout, "stderr": process.stderr}
+    _programs[process.pid] = process, streams
+    return process
 
 
 def _on_terminal(

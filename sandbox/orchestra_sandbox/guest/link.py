@@ -76,6 +76,10 @@ class HostChannel:
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.read, b"")
 
+    def wait_until_closed(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.closed)
+
     def write(self, data: bytes) -> None:
         sent = 0
         while sent < len(data):

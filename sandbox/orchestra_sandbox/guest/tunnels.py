@@ -24,23 +24,37 @@ def listen(call: Call, port: int) -> dict[str, object]:
     return {"port": listener.getsockname()[1]}
 
 
-def _accept(link: HostLink, listener: socket.socket) -> None:
-    while True:
+@operation
+def forward(call: Call, name: str) -> None:
+    """Send a new port's number, and carry its connections to the host's service `name` until the call is closed."""
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        greeting = f"CONNECT {name}:1 HTTP/1.1\r\nHost: {name}\r\n\r\n".encode()
+        threading.Thread(target=_accept, args=(call.link, listener, greeting), daemon=True).start()
+        call.write(b"%d" % listener.getsockname()[1])
+        call.wait_until_closed()
+        # On Linux, closing alone would leave the port open while another thread waits on it.
+        with suppress(OSError):
+            listener.shutdown(socket.SHUT_RDWR)
+
+
+def _accept(link: HostLink, listener: socket.socket, greeting: bytes = b"") -> None:
+    while listener.fileno() >= 0:
         try:
             client, _ = listener.accept()
-            threading.Thread(target=_carry, args=(link, client), daemon=True).start()
+            threading.Thread(target=_carry, args=(link, client, greeting), daemon=True).start()
         except (OSError, RuntimeError):
             time.sleep(0.1)  # Out of descriptors or threads, for now.
         with _slots:
             pass  # With every slot taken, further clients wait in the backlog.
 
 
-def _carry(link: HostLink, client: socket.socket) -> None:
+def _carry(link: HostLink, client: socket.socket, greeting: bytes) -> None:
     with _slots, client:
         channel = HostChannel(link, next(_numbers))
         link.send(frames.OPEN, channel.number)
         with suppress(OSError, RuntimeError, Closed):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            channel.write(greeting)
             upload = threading.Thread(target=_upload, args=(client, channel), daemon=True)
             upload.start()
             try:

@@ -1,7 +1,8 @@
 """Answers a sandbox's proxy requests under its policy, and records what it reached and was refused."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 import h11
@@ -41,6 +42,8 @@ class Network:
         """The hosts that were connected to."""
         self.refusals: list[Refusal] = []
         """Oldest first, without repeats."""
+        self.forwarded: dict[str, Callable[[], socket.socket]] = {}
+        """The host's services that have a port in the sandbox, by name. The policy does not apply to them."""
         self._policy = policy
         self._open: dict[asyncio.Task[None], ProxyTarget] = {}
 
@@ -66,6 +69,8 @@ class Network:
                 target = await asyncio.wait_for(request.read_target(), CONNECT_SECONDS)
             except (ValueError, TimeoutError, h11.ProtocolError):
                 return await _reply(channel, 400, "This proxy takes CONNECT and http:// requests.")
+            if connect := self.forwarded.get(target.host):
+                return await _forward(channel, request, connect())
             task = asyncio.current_task()
             assert task
             self._open[task] = target
@@ -114,6 +119,15 @@ class Network:
         if upstream is None:
             return await dial.connect(addresses, port), None
         return await (upstream.tunnel(host, port) if target.path is None else upstream.connect()), upstream
+
+
+async def _forward(channel: Channel, request: ProxyRequest, service: socket.socket) -> None:
+    """Join a connection to a service. Its client knows of no proxy, so the guest's request gets no answer."""
+    reader, writer = await asyncio.open_connection(sock=service)
+    try:
+        await _relay(request.tunnelled(), channel, reader, writer)
+    finally:
+        writer.transport.abort()
 
 
 async def _relay(

@@ -1,0 +1,1 @@
+"""Engines: other makers' agents, run in the sandbox as members of a team."""

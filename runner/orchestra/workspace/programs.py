@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from orchestra.core.concurrency import background
 from orchestra.core.engines import EngineInfo
@@ -77,7 +77,8 @@ class SandboxPrograms:
         try:
             async with background() as start:
                 call = start(self._sandbox.call("tunnels.forward", {"name": name}, receive=receive, limit=5))
-                await asyncio.wait([call, port], return_when=asyncio.FIRST_COMPLETED)
+                either: list[asyncio.Future[Any]] = [call, port]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if call.done() or not port.result().isdigit():
                     raise (call.done() and call.exception()) or ToolError(_MALFORMED)
                 yield int(port.result())
@@ -101,7 +102,9 @@ class SandboxPrograms:
     ) -> dict[str, FileChange]:
         arguments = {"folder": folder, "patterns": list(patterns), "known": dict(known)}
         limits = {"awaited": list(awaited), "seconds": _AWAIT_SECONDS, "limit": MAX_COPIED_BYTES}
-        result, data = await self._sandbox.collect("copies.changes", arguments | limits, limit=MAX_COPIED_BYTES)
+        result, data = await self._sandbox.collect(
+            "copies.changes", arguments | limits, limit=MAX_COPIED_BYTES
+        )
         files, changes, start = result.get("files"), {}, 0
         for entry in files if isinstance(files, list) else [None]:
             match entry:

@@ -1,4 +1,4 @@
-"""Programs that a person or the runner talks to: on a pseudo-terminal, or through pipes. The host loads this on demand."""
+"""Programs that a person or the runner talks to, on a pseudo-terminal or through pipes. It is loaded on demand."""
 
 from __future__ import annotations
 
@@ -123,7 +123,9 @@ def stop(call: Call, pid: int) -> None:
     processes.release(pid, None)
 
 
-def _on_pipes(arguments: list[str], folder: str, env: dict[str, str], merged: bool) -> subprocess.Popen[bytes]:
+def _on_pipes(
+    arguments: list[str], folder: str, env: dict[str, str], merged: bool
+) -> subprocess.Popen[bytes]:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     errors = subprocess.STDOUT if merged else subprocess.PIPE
     process = processes.start_session(arguments, cwd=folder, env=env, stderr=errors, **pipes)

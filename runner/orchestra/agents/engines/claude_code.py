@@ -36,7 +36,9 @@ async def _run(launch: Launch) -> None:
     variables = launch.variables(without=_OWN_VARIABLES)
     # The project's commands still get the variables that the program itself must not.
     withheld = {name: value for name, value in sandbox.variables.items() if name not in variables}
-    exports = (f"export {name}={shlex.quote(value)}" for name, value in withheld.items() if name.isidentifier())
+    exports = (
+        f"export {name}={shlex.quote(value)}" for name, value in withheld.items() if name.isidentifier()
+    )
     own = {
         "ANTHROPIC_BASE_URL": launch.url,
         "ANTHROPIC_API_KEY": launch.key,

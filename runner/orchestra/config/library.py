@@ -20,6 +20,7 @@ _FOLDERS = (".orchestra/", ".projects/", ".claude/", ".github/")
 _FILE = re.compile(
     r"(?:\.orchestra|\.projects/[^/]+)/(?P<kind>agent|workflow)s/(?P<id>[^/]+)\.(?i:ya?ml|json)"
     r"|\.(?:claude|github)/agents/(?:.+/)?(?!README\.)(?P<foreign>[^/]+?)(?:\.agent)?\.(?i:md)"
+    r"|\.orchestra/plugins/(?P<plugin>[^/]+)/agents/(?P<name>[^/]+)\.md"
 )
 
 
@@ -31,6 +32,8 @@ class LibraryEntry:
     kind: Kind
     path: str
     built_in: bool = False
+    plugin: str | None = None
+    """The installed Claude Code plugin that it belongs to."""
 
     @property
     def location(self) -> Location:
@@ -92,6 +95,9 @@ class Library:
         return settings.without()
 
     def _declared(self, entry: LibraryEntry) -> tuple[object, ...]:
+        if entry.plugin:
+            # Its bare name would let a plugin replace the built-in agent of that name.
+            return ()
         settings = self.read(entry, Findings())
         return (settings.get("id"), settings.get("name") if entry.path.lower().endswith(".md") else None)
 
@@ -99,7 +105,9 @@ class Library:
         findings, location = Findings(), entry.location
         try:
             if entry.path.lower().endswith(".md"):
-                settings = read_other_tools_agent(self.text(entry), location, self._team_provider, findings)
+                settings = read_other_tools_agent(
+                    self.text(entry), location, self._team_provider, findings, entry.plugin
+                )
             else:
                 settings = resolve_member_aliases(
                     read_settings(self.text(entry), location, findings), location, findings
@@ -118,6 +126,8 @@ def entry_at(path: str) -> LibraryEntry | None:
     match = _FILE.fullmatch(path)
     if not match:
         return None
+    if plugin := match["plugin"]:
+        return LibraryEntry(f"{plugin}.{match['name']}", "agent", path, plugin=plugin)
     return LibraryEntry(
         match["id"] or match["foreign"], "workflow" if match["kind"] == "workflow" else "agent", path
     )

@@ -1,8 +1,10 @@
 """The files of a commit, and of a working folder."""
 
+import io
 import os
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -69,8 +71,25 @@ class CommitTree:
         return [path for path, entry in self.entries.items() if entry.mode != SUBMODULE]
 
     def read(self, path: str) -> bytes | None:
-        entry = self._follow(path)
+        entry = self.entries.get(self.real_path(path) or "")
         return self._blob(entry) if entry and entry.mode != SUBMODULE else None
+
+    def contents(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """Return the contents of many files, given by their real paths, in one call to Git."""
+        names = lines(*(self.entries[path].id for path in paths))
+        output = io.BytesIO(self._git("cat-file", "--batch=%(objectsize)", stdin=names).data)
+        return {path: output.read(int(output.readline()) + 1)[:-1] for path in paths}
+
+    def under(self, folder: str) -> dict[str, str]:
+        """Return the full path of each entry under a folder, by its path from there. Empty means the root."""
+        paths, prefix = self._sorted_paths, folder and f"{folder}/"
+        # "0" is the character after "/".
+        found = paths[bisect_left(paths, prefix) : bisect_left(paths, f"{folder}0") if folder else None]
+        return {path.removeprefix(prefix): path for path in found}
+
+    @cached_property
+    def _sorted_paths(self) -> list[str]:
+        return sorted(self.entries)
 
     def sizes(self, paths: Sequence[str]) -> dict[str, int]:
         names = lines(*(self.entries[path].id for path in paths))
@@ -85,7 +104,8 @@ class CommitTree:
         found = self._git("grep", "-lzIiwF", *patterns, self._commit, "--", ok=(0, 1))
         return [name.partition(":")[2] for name in found.fields]
 
-    def _follow(self, path: str) -> TreeEntry | None:
+    def real_path(self, path: str) -> str | None:
+        """Return a path with its links followed, empty for the root, or None if it leaves the commit."""
         remaining, reached, links = path.split("/"), "", 0
         while remaining:
             step = posixpath.normpath(posixpath.join(reached, remaining.pop(0)))
@@ -98,7 +118,9 @@ class CommitTree:
             if target.startswith("/") or links > _MAX_LINKS:
                 return None
             remaining[:0] = target.split("/")
-        return None if path.startswith("/") else self.entries.get(reached)
+        if path.startswith("/") or reached.partition("/")[0] == "..":
+            return None
+        return "" if reached == "." else reached
 
     def _blob(self, entry: TreeEntry) -> bytes:
         name, data = self._last_blob

@@ -21,7 +21,10 @@ def load_skill(context: ToolContext, name: str) -> str:
     """
     skills = context.run.skills
     by_name = {skill.name.lower(): skill for skill in skills}
-    if not (skill := by_name.get(name.strip().lower())):
+    wanted = name.strip().lower()
+    # A plugin's agents and skills often name each other without the plugin's prefix.
+    prefixed = [skill for known, skill in by_name.items() if known.endswith(f":{wanted}")]
+    if not (skill := by_name.get(wanted) or (prefixed[0] if len(prefixed) == 1 else None)):
         raise ToolError(f"There is no skill `{name}`. {suggest(name, (known.name for known in skills))}")
     # The base commit's files, so that no agent can rewrite what the others are told.
     return _instructions(skill, context.run.base_files, context.run.redact, context.output_limit)

@@ -34,9 +34,12 @@ _CLAUDE_ALIASES = {"sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5", "ha
 
 
 def read_other_tools_agent(
-    text: str, location: Location, team_provider: str | None, findings: Findings
+    text: str, location: Location, team_provider: str | None, findings: Findings, plugin: str | None = None
 ) -> Map:
-    """Translate a Claude Code subagent or a GitHub custom agent into an agent's settings."""
+    """Translate a Claude Code subagent or a GitHub custom agent into an agent's settings.
+
+    As in Claude Code, the agent of a `plugin` cannot bring MCP servers, and starts by reading its `skills`.
+    """
     if not text.strip():
         raise UsageError(location.problem("This file is empty.", "Define the agent, or delete the file."))
     fields, body = fields_and_body(text, location)
@@ -49,7 +52,12 @@ def read_other_tools_agent(
         agent.put("tools", placed(tools, location.at(1)), fields.places.get("tools", location))
     if model := _model(fields, team_provider, findings):
         agent.put("model", model, fields.places["model"])
-    if isinstance(servers := fields.get("mcp-servers") or fields.get("mcpservers"), Map):
+    if plugin and (skills := _names(fields.get("skills"))):
+        named = ", ".join(f"`{name}`" for name in skills)
+        agent["instruction"] += f"\n\nBefore you start, read these skills with `load_skill`: {named}."
+        if "tools" in agent and "load_skill" not in agent["tools"]:
+            agent["tools"].put("load_skill", fields.places["skills"])
+    if not plugin and isinstance(servers := fields.get("mcp-servers") or fields.get("mcpservers"), Map):
         agent.put("mcp_servers", _servers(servers), servers.location)
         clients = [f"{name}{MCP_SUFFIX}" for name in servers] if fields.get("tools") is None else []
         agent.put("tools", placed([*agent.get("tools", DEFAULT_TOOLS), *clients], location), servers.location)

@@ -47,8 +47,8 @@ def test_each_setting_has_been_judged():
     harmless = """id name role keywords output_key on_error options supervisor state
         default min_confidence until judge threshold max_iterations synthesizer quorum rounds api
         context_window temperature reasoning_effort goal ask_user
-        packages setup checks formatters auto_setup known_failures ci sign_off preview"""
-    judged_elsewhere = """provider model fallback router_model embedding_model auto_review prices
+        packages setup checks formatters auto_setup known_failures ci sign_off preview acp"""
+    judged_elsewhere = """engine provider model fallback router_model embedding_model auto_review prices
         notify max_concurrent_runs retention temporal"""
     risky = {text.partition(":")[0] for text in RISKY}
     assert set(Team.model_fields) == {*harmless.split(), *judged_elsewhere.split(), *risky, *CEILINGS}

@@ -141,8 +141,12 @@ def _announce(created: Event) -> None:
         "Team",
         SETUP_AGENT
         if spec.setup_only
-        else ", ".join(dict.fromkeys(agent.id for agent in team_of([created]).all_agents())),
+        else ", ".join(dict.fromkeys(agent.title for agent in team_of([created]).all_agents())),
     )
+    if spec.engines:
+        from orchestra.config.engines import variants
+
+        _say_field("Attempts", ", ".join(map(str, variants(spec.engines, spec.models))))
     if spec.environment.stage != "detected" or not spec.sandbox:
         _announce_environment(spec.sandbox, spec.environment)
 

@@ -18,6 +18,7 @@ from orchestra.config.run_options import (
     resume_options,
 )
 from orchestra.config.run_request import RunRequest
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import Problem, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,6 +28,7 @@ _MAX_FILE_BYTES = 2**20
 _BY_NAME = {option.name: option for option in RUN_OPTIONS}
 _TAKES_SEVERAL: dict[str, dict[str, Any]] = {
     "model": {"multiple": True},
+    "engine": {"multiple": True},
     "issue": {"multiple": True, "type": str, "metavar": "N..."},
 }
 
@@ -113,7 +115,7 @@ def request_from(
         "env": [name for name, value in variables.items() if value is None] or None,
     }
     given["env"] = {name: value for name, value in variables.items() if value is not None}
-    given["models"] = models if len(models) > 1 else ()
+    given["models"] = models if max(len(models), len(engine_names(given.get("engine")))) > 1 else ()
     return build_request(given, settings)
 
 

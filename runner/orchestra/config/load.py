@@ -1,7 +1,7 @@
 """Loads one resolved team from flags, a repository's files and the user's config."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,7 @@ def load_team(
     home: OrchestraHome,
     agent: str | None = None,
     workflow: str | None = None,
+    engines: Sequence[str] = (),
     extra_tools: Collection[str] = (),
     plugins: Collection[str] = (),
 ) -> LoadedTeam:
@@ -78,7 +79,8 @@ def load_team(
 
     `flags` are settings by their schema names, where None is unset (an empty list is not). One more flag,
     `account`, puts every agent of that account's provider on it. `extra_tools` and `plugins` are the names of
-    the tools, and of the topologies, routers, kinds and models, that the caller brings.
+    the tools, and of the topologies, routers, kinds and models, that the caller brings. One of `engines`
+    overrides the team's own. Several are left for the attempts to apply.
     """
     findings = Findings()
     if agent is not None and workflow is not None:
@@ -97,7 +99,7 @@ def load_team(
     else:
         settings = selector.listed() if workflow is None else selector.workflow(workflow)
     return validate_and_resolve(
-        settings, files, layers, selector.expander, findings, extra_tools, plugins, account
+        settings, files, layers, selector.expander, findings, extra_tools, plugins, account, engines
     )
 
 
@@ -110,6 +112,7 @@ def validate_and_resolve(
     extra_tools: Collection[str] = (),
     plugins: Collection[str] = (),
     account: str | None = None,
+    engines: Sequence[str] = (),
 ) -> LoadedTeam:
     """Turn merged settings, whose references are expanded, into a resolved team."""
     _add_mcp_servers(settings, files, expander, findings)
@@ -126,6 +129,7 @@ def validate_and_resolve(
     guides = Guidance(files, findings)
     guidance = guides.at_start(layers.guidance)
     skills = read_skills(files, guides.of_folder(""), findings)
+    written = team
     # Playing the model by hand must never leave one agent spending real money.
     team = with_model(complete(team), "manual") if layers.flags.get("model") == "manual" else complete(team)
     if account is not None and layers.flags.get("model") != "manual":
@@ -135,7 +139,29 @@ def validate_and_resolve(
         is_chosen = account is not None and (risk.setting, risk.value) == ("account_id", json.dumps(account))
         if not (location.trusted or is_chosen):
             risks.append(replace(with_flag_hint(risk), file=location.file, line=location.line))
+    if engines or team.engine or any(agent.engine for agent in team.all_agents()):
+        is_model_asked = account is not None or "model" in layers.flags
+        team = _with_engines(team, written, engines, is_model_asked, findings)
     return LoadedTeam(team, guidance, findings.warnings, _sources(settings), skills, risks, own)
+
+
+def _with_engines(
+    team: Team, written: Team, engines: Sequence[str], is_model_asked: bool, findings: Findings
+) -> Team:
+    """Apply the engines. A model from a flag, or written beside an agent's `engine`, is never replaced."""
+    from orchestra.config.engines import with_engine, with_own_engines
+
+    if len(engines) == 1:
+        return with_engine(team, engines[0], findings.warnings.append, keep_models=is_model_asked)
+    paired = {
+        agent.id
+        for agent in written.all_agents()
+        if agent.engine and (agent.model or agent.provider or agent.account_id)
+    }
+    team = team.model_copy(update={"engine": None}) if engines else team
+    return with_own_engines(
+        team, findings.warnings.append, lambda agent: is_model_asked or agent.id in paired
+    )
 
 
 def _own_settings(user: Map, findings: Findings) -> Team:

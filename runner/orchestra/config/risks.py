@@ -14,6 +14,7 @@ from orchestra.config.rules import walk
 from orchestra.config.schema import STRATEGIES, TOPOLOGIES, Agent, Group, Team
 from orchestra.core.accounts import Price
 from orchestra.core.codec import to_data
+from orchestra.core.engines import BUILT_IN_ENGINES, OWN_LOOP
 from orchestra.core.environment import Environment
 from orchestra.core.files import FileTree
 from orchestra.models.registry import ALIASES, BUILT_IN
@@ -144,6 +145,8 @@ def _member_risks(member: Agent | Group) -> Iterator[tuple[str, Any, str]]:
             yield "strategy", member.strategy, _LOADS_CODE
     elif member.kind:
         yield "kind", member.kind, _LOADS_CODE
+    if isinstance(member, Agent | Team) and member.engine not in (None, OWN_LOOP, *BUILT_IN_ENGINES):
+        yield "engine", member.engine, _LOADS_CODE
     if isinstance(member, Agent | Team) and member.provider_options:
         yield "provider_options", member.provider_options, "can change where requests and keys are sent"
     for key, provider in plugin_providers(member):

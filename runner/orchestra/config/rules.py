@@ -52,8 +52,25 @@ def find_violations(
         if isinstance(member, Agent | Team) and member.model not in plugins:
             for key, cause, remedy in model_violations(member, team):
                 yield Violation((*path, key), cause, remedy, "accounts" if key == "account_id" else "")
+    yield from _engine_violations(team)
     seeded = {key for _, member in walk(team) if isinstance(member, Group) for key in member.state}
     yield from _state_violations(team, (), seeded, {})
+
+
+def _engine_violations(team: Team) -> Iterator[Violation]:
+    if not (team.engine or any(agent.engine or agent.acp for agent in team.all_agents())):
+        return
+    from orchestra.config import engine_rules
+
+    if team.engine and (problem := engine_rules.unknown_engine(team.engine)):
+        yield Violation(("engine",), *problem)
+    places = engine_rules.places_without_engines(team)
+    for path, member in walk(team):
+        if isinstance(member, Agent):
+            for key, cause, remedy in engine_rules.agent_problems(member, team, places.get(id(member))):
+                yield Violation((*path, key), cause, remedy, "acp" if key == "engine" else "engine")
+        elif problem := engine_rules.endless_loop(member):
+            yield Violation((*path, "topology"), *problem, "until")
 
 
 def _group_violations(group: Group, path: KeyPath) -> Iterator[Violation]:

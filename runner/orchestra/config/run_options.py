@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.config.run_request import RunRequest
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import UsageError
 
 REQUEST_FIELDS = frozenset(field.name for field in fields(RunRequest))
@@ -124,6 +125,15 @@ RUN_OPTIONS: tuple[RunOption, ...] = (
         flag_help="The team's model, or `manual` to type its replies yourself. Several models, separated by"
         " commas, get one attempt each.",
         resume_help="Switch every agent to this model.",
+    ),
+    RunOption(
+        "engine",
+        str,
+        _START | Front.DOCTOR | Front.EVAL | Front.MCP | _FORMS,
+        "The program that does the work: claude-code, codex, acp:COMMAND, or orchestra for Orchestra's own loop.",
+        metavar="NAME",
+        flag_help="The program that does the work: claude-code, codex, acp:COMMAND, or orchestra for"
+        " Orchestra's own loop. Several, separated by commas, are each tried.",
     ),
     RunOption(
         "account",
@@ -311,6 +321,7 @@ def build_request(options: Mapping[str, Any], settings: Mapping[str, Any] | None
     for name in others.keys() - {option.name for option in RUN_OPTIONS}:
         _refuse_misspelling(name)
     values["settings"] = {**(settings or {}), **values.get("settings", {}), **others}
+    values["engine"] = engine_names(values.get("engine"))
     for option in RUN_OPTIONS:
         if option.type is Path and not option.is_setting and values.get(option.name):
             values[option.name] = Path(values[option.name])

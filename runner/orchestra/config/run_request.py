@@ -33,6 +33,8 @@ class RunRequest:
     """How many times to try the goal in parallel. By default, once for each of `models`."""
     models: Sequence[str] = ()
     """The attempts use these in turn. An attempt uses one model for all its agents."""
+    engine: Sequence[str] = ()
+    """The engine of the agents that do the work, whatever their settings say. Several get an attempt each."""
     read_only: bool = False
     no_checks: bool = False
     must_pass: Sequence[str] = ()

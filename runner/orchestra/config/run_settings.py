@@ -7,7 +7,9 @@ from orchestra.config.load import LoadedTeam, load_team
 from orchestra.config.risks import Risk
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Team
+from orchestra.core.engines import BUILT_IN_ENGINES, OWN_LOOP, split_engine
 from orchestra.core.environment import Environment
+from orchestra.core.errors import Problem, UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
 from orchestra.environment.detect import detect
@@ -29,6 +31,7 @@ def resolve_settings(
     request: RunRequest, repository: Repository, base: str, home: OrchestraHome, extensions: Extensions
 ) -> RunSettings:
     """The team is read as it is on disk, so that it can be tried before it is committed."""
+    _refuse_plugins_from_client(request)
     files = repository.files(base)
     team_files = files if repository.bare else repository.working_files()
     loaded = load_team(
@@ -38,6 +41,7 @@ def resolve_settings(
         home=home,
         agent=request.agent,
         workflow=request.workflow,
+        engines=request.engine,
         extra_tools=[tool.spec.name for tool in extensions.tools],
         plugins=[name for given in (*extensions.plugins.values(), extensions.models) for name in given],
     )
@@ -47,6 +51,17 @@ def resolve_settings(
     if team.sandbox in (None, "docker"):
         risks += loaded.image_risks(environment, files)
     return RunSettings(loaded, environment, [*risks, *address_risks(repository, base)])
+
+
+def _refuse_plugins_from_client(request: RunRequest) -> None:
+    """Refuse an MCP client's choice of an engine whose code this machine would load."""
+    known = [*BUILT_IN_ENGINES, OWN_LOOP]
+    for engine in request.engine if request.from_client else ():
+        if split_engine(engine)[0] not in known:
+            cause = f"A client cannot choose the engine `{engine}`."
+            raise UsageError(
+                Problem(cause, f"Use one of {', '.join(known)}, or set `engine` in the team's file.")
+            )
 
 
 def environment_settings(team: Team) -> EnvironmentSettings:

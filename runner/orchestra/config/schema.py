@@ -132,6 +132,11 @@ class Agent(ModelSettings, Step):
     )
     team: "Group | None" = Field(default=None, description="A team of its own, which it supervises.")
 
+    @property
+    def title(self) -> str:
+        """Its id, and its engine if it has one."""
+        return f"{self.id} ({self.engine})" if self.engine else self.id
+
 
 def is_group(member: Any) -> bool:
     """Return whether a member, validated or not, is a group rather than an agent."""

@@ -6,7 +6,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from orchestra.config.values import (
     Amount,
+    Commands,
     Folded,
+    HomePath,
+    HomePaths,
     Names,
     Positive,
     Seconds,
@@ -30,9 +33,6 @@ if TYPE_CHECKING:
     ForgeKindName = str
 else:
     ForgeKindName = Literal[*kind_names()]
-
-
-from orchestra.config.values import Commands, HomePath, HomePaths
 
 
 class McpServer(Settings):

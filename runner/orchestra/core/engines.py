@@ -1,5 +1,6 @@
 """What settings, checks and images must know of an engine: another maker's program that works as an agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 OWN_LOOP = "orchestra"
@@ -56,3 +57,20 @@ CODEX = EngineInfo(
 ACP = EngineInfo(name="acp", title="An ACP agent", apis=("messages", "responses", "chat"))
 
 BUILT_IN_ENGINES = {engine.name: engine for engine in (CLAUDE_CODE, CODEX, ACP)}
+
+
+def engine_names(values: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Return the engines in the values of `--engine`. Commas separate them, except within `acp:COMMAND`."""
+    found: list[str] = []
+    for value in [values] if isinstance(values, str) else values or ():
+        names, colon, command = str(value).partition(":")
+        listed = [name.strip().lower() for name in names.split(",")]
+        listed[-1] += colon + command.strip()
+        found += filter(None, listed)
+    return tuple(dict.fromkeys(found))
+
+
+def split_engine(engine: str) -> tuple[str, str]:
+    """Return an engine's name, and the command if it is written as `acp:COMMAND`."""
+    name, _, command = engine.partition(":")
+    return (name, command) if name == ACP.name else (engine, "")

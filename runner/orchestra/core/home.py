@@ -74,6 +74,11 @@ class OrchestraHome:
         return self.root / "cache" / "checks"
 
     @property
+    def engine_programs(self) -> Path:
+        """Engines' Linux programs, downloaded for images that the installed ones do not suit."""
+        return self.root / "cache" / "engines"
+
+    @property
     def recipes(self) -> Path:
         """Each repository's recipe that proved itself."""
         return self.root / "recipes"

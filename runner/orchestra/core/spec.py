@@ -84,6 +84,8 @@ class RunSpec(Payload, kind="run_created"):
     attempts: int = 1
     models: tuple[str, ...] = ()
     """The attempts take these in turn. With none, they use the team's own."""
+    engines: tuple[str, ...] = ()
+    """The attempts take these in turn too, each with those of `models` that it can call."""
     skills: tuple[Skill, ...] = ()
     repository_servers: tuple[str, ...] = ()
     """The MCP servers that the repository defined, and that therefore start in its root."""

@@ -9,7 +9,6 @@ from orchestra.agents.control_tools import FinalTool
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.parallel_work import Branch, drop, fan_out, keep, take
 from orchestra.agents.prompt_files import prompt
-from orchestra.config.resolve import with_model
 from orchestra.config.schema import Team
 from orchestra.core.errors import AgentFailed, ToolError
 from orchestra.core.proof import Evidence, EvidenceLevel, Proof
@@ -62,12 +61,18 @@ class _Attempt:
         return tuple(self.faults.values())
 
     def __str__(self) -> str:
-        return f"attempt {self.number}" + (f" ({self.team.model})" if self.team.model else "")
+        worker = next((agent for agent in self.team.all_agents() if agent.engine), None)
+        parts = [worker.engine, worker.model] if worker else [self.team.model]
+        name = " on ".join(filter(None, parts))
+        return f"attempt {self.number}" + (f" ({name})" if name else "")
 
 
-def teams_for(team: Team, attempts: int, models: Sequence[str]) -> list[Team]:
-    """Return a team for each attempt, with `models` assigned in turn."""
-    return [with_model(team, models[index % len(models)]) if models else team for index in range(attempts)]
+def teams_for(team: Team, attempts: int, models: Sequence[str], engines: Sequence[str] = ()) -> list[Team]:
+    """Return a team for each attempt, with the pairs of `engines` and `models` assigned in turn."""
+    from orchestra.config.engines import variants
+
+    kinds = [variant.applied_to(team) for variant in variants(engines, models)]
+    return [kinds[index % len(kinds)] for index in range(attempts)]
 
 
 async def best_attempt(context: Context, teams: Sequence[Team], task: str) -> tuple[Team, Outcome]:

@@ -15,6 +15,7 @@ from orchestra.recipes.agent import RUN_SHARE, SetupAgent
 from orchestra.recipes.choose import RecipeChooser
 from orchestra.records.stored_settings import environment_of
 from orchestra.report.phrases import unproven_recipe
+from orchestra.runs.preflight import uses_engines
 from orchestra.workspace.pool import SandboxWorkspaces
 
 
@@ -37,9 +38,24 @@ class RunEnvironment:
         self._proving: asyncio.Task[str] | None = None
 
     async def choose(self, context: Context, models: ReviewerChoice) -> None:
-        """Choose the recipe, unless the user set one or this run has chosen already."""
+        """Choose the recipe, and see that the run's engines start in it before the team is paid for."""
         spec, team = self._spec, context.services.team
         has_begun = any(not event.path for event in self._journal.of_kind(TaskGiven.kind))
+        if uses_engines(spec, team):
+            from orchestra.runs.engines import sandbox_engines, teams_of
+
+            self._workspaces.engines = await asyncio.to_thread(sandbox_engines, teams_of(spec, team))
+        is_checked = self._workspaces.engines and not has_begun
+        if is_checked and team.image:
+            # The set-up agent is paid for too, and cannot choose another image than the user's.
+            await self._workspaces.builder()
+        await self._choose_recipe(context, models, has_begun)
+        if is_checked:
+            await context.workspace.start()
+
+    async def _choose_recipe(self, context: Context, models: ReviewerChoice, has_begun: bool) -> None:
+        """Choose the recipe, unless the user set one or this run has chosen already."""
+        spec, team = self._spec, context.services.team
         needs_checks = spec.setup_only or (spec.sandbox and context.writes(team))
         if self.current.stage != "detected" or spec.trial or has_begun or not needs_checks:
             return

@@ -1,6 +1,7 @@
 """Checking that this machine can execute a run: its keys, tools and sandbox, and somewhere to publish."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from orchestra.agents.plugins import plugin
 from orchestra.config.resolve import with_model
@@ -36,6 +37,7 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Orchest
             asyncio.to_thread(model_pool, spec.id, with_model(team, model), extensions, home)
             for model in spec.models
         ),
+        *([_check_engines(spec, team, extensions, home, sandbox)] if uses_engines(spec, team) else []),
         return_exceptions=True,
     )
     problems: list[Problem] = []
@@ -49,9 +51,26 @@ async def check(spec: RunSpec, team: Team, extensions: Extensions, home: Orchest
     return sandbox.result()
 
 
+def uses_engines(spec: RunSpec, team: Team) -> bool:
+    """Return whether another maker's program may work in this run."""
+    has_engines = spec.engines or any(agent.engine for agent in team.all_agents())
+    return bool(has_engines) and not (spec.setup_only or spec.prove_only)
+
+
+async def _check_engines(
+    spec: RunSpec, team: Team, extensions: Extensions, home: OrchestraHome, sandbox: Awaitable[str | None]
+) -> None:
+    from orchestra.runs import engines
+
+    teams = engines.teams_of(spec, team)
+    await asyncio.to_thread(engines.check_programs, teams, await sandbox)
+    for each in teams:
+        await asyncio.to_thread(model_pool, spec.id, each, extensions, home)
+
+
 def uses_sandbox(team: Team) -> bool:
-    """Return whether any agent has a tool that needs a sandbox."""
-    return any(needs_sandbox(agent.tools or ()) for agent in team.all_agents())
+    """Return whether any agent is an engine, or has a tool that needs a sandbox."""
+    return any(agent.engine or needs_sandbox(agent.tools or ()) for agent in team.all_agents())
 
 
 async def choose_sandbox(team: Team) -> str:
@@ -65,7 +84,7 @@ async def choose_sandbox(team: Team) -> str:
 
 
 async def _sandbox_for(spec: RunSpec, team: Team) -> str | None:
-    if not (uses_sandbox(team) or spec.setup_only):
+    if not (uses_sandbox(team) or spec.engines or spec.setup_only):
         return None
     kind = await choose_sandbox(team)
     require_backend(spec.environment.services, kind)

@@ -183,7 +183,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         request, goal = placed, redact(placed.goal or goal)
         base, settings = trusted_settings(request, repository, extensions, home)
     files = attachments.load(request.attach, redact)
-    run_id, team = new_id(), settings.loaded.team
+    run_id, (team, engine_warnings) = new_id(), _with_engines(request, settings.loaded.team)
     spec = RunSpec(
         id=run_id,
         goal=goal,
@@ -211,6 +211,7 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
         ),
         attempts=_count_attempts(request),
         models=tuple(request.models),
+        engines=tuple(request.engine) if len(request.engine) > 1 else (),
         must_pass=_must_pass(request, settings.environment),
         setup_only=request.setup_only,
         pull=request.pull,
@@ -222,12 +223,25 @@ def _resolve(request: RunRequest, extensions: Extensions, home: OrchestraHome) -
     )
     fetched = as_last_fetched(repository, team.pull_request.remote, spec.base_branch)
     spec = replace(spec, remote_tips=tuple(fetched.target))
-    warnings = [WarningNote(str(warning)) for warning in settings.loaded.warnings]
+    warnings = [WarningNote(str(warning)) for warning in (*settings.loaded.warnings, *engine_warnings)]
     warnings += (WarningNote(redact(text)) for text in request.warnings)
     warnings += _warnings(request, spec, team, repository)
     if hint := attach_hint(own_words, repository.root, files):
         warnings.append(WarningNote(redact(hint)))
     return Prepared(spec, team, tuple(warnings), dict(request.env), tuple(files))
+
+
+def _with_engines(request: RunRequest, team: Team) -> tuple[Team, list[str]]:
+    """Return a trusted team with its plug-in engines' default models, and the warnings of its attempts' engines."""
+    if not (request.engine or any(agent.engine for agent in team.all_agents())):
+        return team, []
+    from orchestra.config.engines import variants, with_default_models
+    from orchestra.runs.engines import engine_info
+
+    warnings: list[str] = []
+    for variant in variants(request.engine, request.models) if len(request.engine) > 1 else ():
+        variant.applied_to(team, warnings.append)
+    return with_default_models(team, engine_info), list(dict.fromkeys(warnings))
 
 
 def _warnings(
@@ -304,10 +318,15 @@ def _needed_environment(environment: Environment, request: RunRequest) -> Enviro
 
 
 def _count_attempts(request: RunRequest) -> int:
-    models = len(request.models)
-    attempts = max(models, 1) if request.attempts is None else request.attempts
+    kinds, listed = len(request.models), f"--model lists {len(request.models)} models"
+    if len(request.engine) > 1:
+        from orchestra.config.engines import variants
+
+        kinds = len(variants(request.engine, request.models))
+        listed = f"--engine makes {kinds} pairs of an engine and a model"
+    attempts = max(kinds, 1) if request.attempts is None else request.attempts
     if not 1 <= attempts <= MAX_ATTEMPTS:
         raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}, not {attempts}.")
-    if attempts < models:
-        raise UsageError(f"--model lists {models} models, too many for --attempts {attempts}. Raise it.")
+    if attempts < kinds:
+        raise UsageError(f"{listed}, too many for --attempts {attempts}. Raise it.")
     return attempts

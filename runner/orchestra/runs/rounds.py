@@ -397,7 +397,7 @@ class _TeamTasks:
 
     async def _attempt(self, task: str) -> Outcome:
         """Run the first task as several attempts. Repairs and follow-ups then go to the winner's team alone."""
-        teams = teams_for(self.team, self._spec.attempts, self._spec.models)
+        teams = teams_for(self.team, self._spec.attempts, self._spec.models, self._spec.engines)
         self.team, outcome = await best_attempt(self._context, teams, task)
         self._invocation = Invocation(self._context, self.team)
         return outcome

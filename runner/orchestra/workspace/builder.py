@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from orchestra.core.concurrency import finish_in_thread
-from orchestra.core.errors import SetupFailed
+from orchestra.core.errors import RunFailed, SetupFailed
 from orchestra.core.notes import HostsUsed, NetworkRefused
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert, one_line
@@ -23,6 +23,9 @@ from orchestra.workspace.template import SandboxTemplate
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.launch import launch
 from orchestra_sandbox.spec import ResourceLimits, SandboxSpec
+
+if TYPE_CHECKING:
+    from orchestra.workspace.engines import SandboxEngines
 
 SETUP_TIMEOUT = 3600
 _LOG_END = 4000
@@ -42,12 +45,15 @@ class Builder:
     limits: ResourceLimits
     redact: Redactor
     on_setup_failure: OnSetupFailure = "stop"
+    engines: "SandboxEngines | None" = None
     setup_failures: dict[str, str] = field(default_factory=dict)
     """The error of each setup command that failed on the base, where that did not stop the run."""
     _hosts: frozenset[str] | None = None
     """Those that setup on the base reached, once that is known."""
     _base_failure: SetupFailed | None = None
     _announced: set[str] = field(default_factory=set)
+    _snapshot_tried: bool = False
+    _trying_snapshot: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def build(self, commit: str, *, for_checks: bool) -> LiveSandbox:
         """Return a new sandbox that holds `commit`, with its setup done."""
@@ -64,7 +70,12 @@ class Builder:
                 await self._clone(live, commit)
                 await self._set_up_again(live, setup)
             return live
-        async with self._at_base(for_checks and not moved) as live:
+        at_base = (
+            self._with_engines(self.engines)
+            if self.engines and not for_checks
+            else self._at_base(for_checks and not moved)
+        )
+        async with at_base as live:
             if moved:
                 await live.wait_for_snapshot()
                 await live.clone.move(commit)
@@ -112,21 +123,75 @@ class Builder:
             if self._base_failure:
                 raise self._base_failure
             async with self._launched(snapshot) as live:
-                if snapshot:
-                    await self._catch_up(live, snapshot, exact)
-                else:
-                    await self._clone(live, self.template.checkpoints.base)
-                    await self._set_up_base(live)
+                await self._reach_base(live, snapshot, exact)
                 if snapshots and not snapshot and not self.setup_failures:
                     await live.clone.save()
                     live.saving = asyncio.create_task(self._save(live, snapshots, build_lock.pop_all()))
                 yield live
 
+    async def _reach_base(self, live: LiveSandbox, snapshot: Snapshot | None, exact: bool) -> None:
+        if snapshot:
+            await self._catch_up(live, snapshot, exact)
+        else:
+            await self._clone(live, self.template.checkpoints.base)
+            await self._set_up_base(live)
+
     @asynccontextmanager
-    async def _launched(self, snapshot: Snapshot | None) -> AsyncIterator[LiveSandbox]:
-        """Yield a new, empty sandbox, and close it only if the block fails."""
-        image = snapshot.image if snapshot else self.template.image
-        sandbox = await launch(self.kind, SandboxSpec(image=image, limits=self.limits))
+    async def _with_engines(self, engines: "SandboxEngines") -> AsyncIterator[LiveSandbox]:
+        """Yield a new sandbox at the base commit that has the engines too. It is never saved as a snapshot."""
+        snapshot = await self._snapshot_without_engines()
+        if self._base_failure:
+            raise self._base_failure
+        if image := snapshot.image if snapshot else self.template.image:
+            image = await engines.image_on(
+                image, self.template, lambda image: self._launched(None, image), self._install
+            )
+        mounts = await asyncio.to_thread(engines.mounts) if self.kind == "bubblewrap" else {}
+        async with self._launched(snapshot, image, mounts) as live:
+            for commands in () if image else engines.installs:
+                await self._install(live, commands)
+            await self._reach_base(live, snapshot, False)
+            yield live
+
+    async def _snapshot_without_engines(self) -> Snapshot | None:
+        """Return the base's snapshot, trying once to save it if there is none."""
+        if not (snapshots := self.template.snapshots):
+            return None
+        async with self._trying_snapshot:
+            snapshot = await asyncio.to_thread(snapshots.find)
+            if snapshot or self._snapshot_tried or self.setup_failures:
+                return snapshot
+            async with self._at_base(False) as live:
+                self._snapshot_tried = True
+            await live.close()
+            return await asyncio.to_thread(snapshots.find)
+
+    async def _install(self, live: LiveSandbox, commands: Sequence[str]) -> None:
+        """Install an agent's program with setup's network. The hosts that it used stay closed to the agent."""
+        from orchestra.workspace.engines import in_prefix
+
+        network = live.sandbox.network
+        before, network.policy = network.policy, self.network_access.open()
+        for command in commands:
+            shown = one_line(self.redact(command), 200)
+            with self._announcing(f"Installing the agent: {shown}"):
+                try:
+                    await self._step(live, in_prefix(commands, command), shown, "`acp.install`")
+                except SetupFailed as error:
+                    raise RunFailed(str(error)) from None
+        network.policy = before
+        network.used.clear()
+
+    @asynccontextmanager
+    async def _launched(
+        self, snapshot: Snapshot | None, image: str | None = None, mounts: Mapping[str, str] | None = None
+    ) -> AsyncIterator[LiveSandbox]:
+        """Yield a new, empty sandbox, and close it only if the block fails.
+
+        `image` takes the place of the snapshot's or the template's, on which it is built.
+        """
+        image = image or (snapshot.image if snapshot else self.template.image)
+        sandbox = await launch(self.kind, SandboxSpec(image, self.limits, read_only=mounts or {}))
         holds = snapshot.commit if snapshot else None
         live = LiveSandbox(
             sandbox, Clone(sandbox, self.template.checkpoints, uses_lfs=self.template.uses_lfs, holds=holds)
@@ -235,7 +300,7 @@ class Builder:
             await live.clone.set_aside(whole_folders=True)
         return failures
 
-    async def _step(self, live: LiveSandbox, command: str, shown: str) -> None:
+    async def _step(self, live: LiveSandbox, command: str, shown: str, setting: str = "setup") -> None:
         env = package_managers.setup_variables(live.sandbox, self.network_access.host)
         result = await run_redacted(live.sandbox, self.redact, command, timeout=SETUP_TIMEOUT, env=env)
         if result.exit_code != 0:
@@ -245,7 +310,7 @@ class Builder:
             )
             refusals = "".join(f" {refusal}" for refusal in self.report_refusals(live, "setup"))
             log = inert(result.output)[-_LOG_END:].strip()
-            raise SetupFailed(f"The setup command `{shown}` {how}.{refusals} The end of its log:\n{log}")
+            raise SetupFailed(f"The {setting} command `{shown}` {how}.{refusals} The end of its log:\n{log}")
 
     @contextmanager
     def _announcing(self, text: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from orchestra.core.environment import Environment
 from orchestra.core.errors import RunFailed, ToolError, UsageError
@@ -19,6 +20,9 @@ from orchestra.workspace.network_policy import NetworkAccess, NetworkSetting
 from orchestra.workspace.template import SandboxTemplate
 from orchestra.workspace.workspace import SandboxWorkspace
 from orchestra_sandbox.spec import ResourceLimits
+
+if TYPE_CHECKING:
+    from orchestra.workspace.engines import SandboxEngines
 
 MAX_PACKAGES = 60
 
@@ -51,6 +55,8 @@ class SandboxWorkspaces:
         self.network = network
         self.on_setup_failure: OnSetupFailure = "stop"
         """Like `network`, it can be changed until the first sandbox starts."""
+        self.engines: SandboxEngines | None = None
+        """What agents' sandboxes get, and those of the checks do not. It too is set before the first starts."""
         self._allow_private = allow_private
         self._limits = limits or ResourceLimits()
         self._opened: list[SandboxWorkspace] = []
@@ -132,10 +138,18 @@ class SandboxWorkspaces:
         host, _ = await asyncio.gather(
             asyncio.to_thread(host_network), asyncio.to_thread(template.prepare, self._kind)
         )
+        if self.engines:
+            await asyncio.to_thread(self.engines.check, template)
         self._redactor.add(*host.secrets)
         network_access = NetworkAccess(self.network, self._allow_private, host, environment.indexes)
         return Builder(
-            template, network_access, self._kind, self._limits, self._redactor, self.on_setup_failure
+            template,
+            network_access,
+            self._kind,
+            self._limits,
+            self._redactor,
+            self.on_setup_failure,
+            self.engines,
         )
 
     def _note_from_any_thread(self) -> Note:

@@ -51,17 +51,13 @@ class Snapshots:
             if commit == base or (
                 self._checkpoints.has(commit) and self._checkpoints.is_ancestor(commit, base)
             ):
-                _last_use(self._home, image["Id"]).touch()
+                mark_used(self._home, image["Id"])
                 return Snapshot(image["Id"], commit, frozenset(json.loads(labels[_HOSTS])))
         return None
 
     async def lock(self, stack: ExitStack) -> None:
         """Wait for the lock that lets one process build this snapshot, and hold it until `stack` closes."""
-        path = _folder(self._home) / f"{self._key}.lock"
-        while True:
-            with suppress(BlockingIOError):
-                return stack.enter_context(locked(path, wait=False))
-            await asyncio.sleep(_LOCK_POLL_SECONDS)
+        await wait_for_lock(stack, _folder(self._home) / f"{self._key}.lock")
 
     async def save(self, sandbox: Sandbox, hosts: set[str]) -> None:
         base = self._checkpoints.base
@@ -69,15 +65,37 @@ class Snapshots:
         await sandbox.commit(f"{IMAGE}:{self._key}-{base[:12]}", labels | {_HOSTS: json.dumps(sorted(hosts))})
 
 
+async def wait_for_lock(stack: ExitStack, path: Path) -> None:
+    """Wait for a lock between processes, and hold it until `stack` closes."""
+    while True:
+        with suppress(BlockingIOError):
+            return stack.enter_context(locked(path, wait=False))
+        await asyncio.sleep(_LOCK_POLL_SECONDS)
+
+
+def layer_labels(home: OrchestraHome) -> dict[str, str]:
+    """Return the labels of an engine's layer, which is pruned as a snapshot is but is never taken for one."""
+    return {_HOME: _digest(str(home)), _KEY: ""}
+
+
+def mark_used(home: OrchestraHome, image: str) -> None:
+    """Keep a snapshot or an engine's layer from being pruned."""
+    _last_use(home, image).touch()
+
+
 def prune(home: OrchestraHome, *, unused_days: float = UNUSED_DAYS, dry_run: bool = False) -> list[str]:
-    """Remove this home's snapshots that no run has used for so long, and return their names. Blocks."""
+    """Remove this home's snapshots and engines' layers that no run has used for so long. Blocks.
+
+    Return their names.
+    """
     from docker.errors import APIError
 
     from orchestra_sandbox.backends.engine import connect
 
     removed = []
     with suppress(SandboxUnavailable), closing(connect()) as client:
-        for image in _images(f"{_HOME}={_digest(str(home))}"):
+        # A layer is larger than the image that it is on, and has to go first.
+        for image in sorted(_images(f"{_HOME}={_digest(str(home))}"), key=lambda image: -image["Size"]):
             marker = _last_use(home, image["Id"])
             used = marker.stat().st_mtime if marker.exists() else image["Created"]
             if unused_days and time.time() - used < unused_days * 86_400:

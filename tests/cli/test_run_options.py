@@ -89,7 +89,7 @@ def test_a_schedule_stores_the_released_fields():
     released = (
         "goal base agent workflow settings attempts models read_only no_checks must_pass approve_plan pr"
     )
-    assert set(scheduled_fields()) == set(released.split())
+    assert set(scheduled_fields()) == {*released.split(), "engine"}
 
 
 def request_of_flags(*arguments):

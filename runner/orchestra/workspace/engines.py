@@ -76,4 +76,5 @@ class SandboxEngines:
 
 def in_prefix(commands: Sequence[str], command: str) -> str:
     """Return one of an agent's install commands as it is run: in the home folder, with `PREFIX` set."""
-    return f'cd && export PREFIX="$HOME"/{shlex.quote(install_prefix(commands))} && mkdir -p "$PREFIX" || exit\n{command}'
+    prefix = f'"$HOME"/{shlex.quote(install_prefix(commands))}'
+    return f'cd && export PREFIX={prefix} && mkdir -p "$PREFIX" || exit\n{command}'

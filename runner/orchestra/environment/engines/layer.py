@@ -90,7 +90,7 @@ def with_program(
             with explained(f"add {installed.engine.title} to the image"):
                 image = _commit_with(api, parent, folder, program_folder(installed.engine, "docker"), labels)
                 _require_start(api, image, installed)
-                api.tag(image, *tag.split(":"))
+                api.tag(image, REPOSITORY, tag.partition(":")[2])
             return image
 
 

@@ -4,7 +4,8 @@
         subprocess.run([...], env=os.environ | fake.env())
     assert fake.rejections == []
 
-A script is a list of turns, or a function from an `Asked` to a turn.
+A script is a list of turns, or a function from an `Asked` to a turn. A tool that the request declares as
+custom, such as Codex's `exec`, is called with its raw text as `input`: `call("exec", input="...")`.
 """
 
 from tests.support.providers.asked import Asked, Call, Said

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 
 from tests.support.providers.asked import Call, Said
@@ -20,7 +21,13 @@ from tests.support.providers.rules import (
 
 FIELDS = """model max_tokens messages system tools tool_choice stream thinking output_config cache_control
     metadata stop_sequences service_tier speed container inference_geo diagnostics
-    temperature top_p top_k"""
+    temperature top_p top_k context_management"""
+COUNTED_FIELDS = (
+    "model messages system tools tool_choice thinking output_config cache_control context_management"
+)
+TOOL_FIELDS = """name description input_schema type cache_control defer_loading strict eager_input_streaming
+    input_examples allowed_callers"""
+BILLING_LINE = "x-anthropic-billing-header:"
 STOPS = {
     "cut": "max_tokens",
     "refused": "refusal",
@@ -52,9 +59,9 @@ def read(asked):
         asked.model, asked.stream = cloud[1], True
     else:
         require("anthropic-version" in asked.headers, "anthropic-version: header is required")
-        require_known(body, FIELDS, "body")
+        require_known(body, COUNTED_FIELDS if asked.is_count else FIELDS, "body")
         asked.model, asked.stream = body["model"], body.get("stream", False)
-    asked.max_output_tokens = body["max_tokens"]
+    asked.max_output_tokens = None if asked.is_count else body["max_tokens"]
     asked.system = text_of(body.get("system"))
     asked.tools = [tool["name"] for tool in body.get("tools", [])]
     _check_settings(asked)
@@ -76,8 +83,9 @@ def _check_files(asked, is_bedrock):
 def _files(content):
     files = []
     for block in _blocks(content):
-        require(block["type"] in ("text", "image", "document"), f"unexpected block `{block['type']}`")
-        if block["type"] != "text":
+        kinds = ("text", "image", "document", "tool_reference")
+        require(block["type"] in kinds, f"unexpected block `{block['type']}`")
+        if block["type"] in ("image", "document"):
             source = block["source"]
             require_known(source, "type media_type data", "source")
             require(source["type"] == "base64", "source.type: expected base64")
@@ -90,15 +98,23 @@ def _files(content):
 
 def _check_settings(asked):
     body = asked.body
-    require(body["max_tokens"] >= 1, "max_tokens: must be at least 1")
+    require(asked.is_count or body["max_tokens"] >= 1, "max_tokens: must be at least 1")
     if asked.headers.get("anthropic-version", "9") >= "2026-10-21":
         require(not {"temperature", "top_p", "top_k"} & set(body), "sampling parameters are not supported")
     require_tools(asked.tools, r"[a-zA-Z0-9_-]{1,128}")
     for tool in body.get("tools", []):
-        require_object_schema(tool["input_schema"])
+        if tool.get("type", "custom") == "custom":
+            require_known(tool, TOOL_FIELDS, "tool")
+            require_object_schema(tool["input_schema"])
     if isinstance(body.get("system"), list):
         _check_text(body["system"])
     thinking = body.get("thinking", {}).get("type")
+    if "context_management" in body:
+        _require_beta(asked, "context-management-2025-06-27", "context_management")
+        clears = any(
+            edit["type"].startswith("clear_thinking") for edit in body["context_management"]["edits"]
+        )
+        require(thinking in ("enabled", "adaptive") or not clears, "clear_thinking requires thinking")
     forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
     require(
         not (forced and thinking == "enabled"), "thinking may not be enabled when tool_choice forces a tool"
@@ -111,11 +127,17 @@ def _check_settings(asked):
         require(thinking != "adaptive" and "output_config" not in body, "adaptive thinking is not supported")
     if thinking == "enabled":
         require(
-            1024 <= body["thinking"]["budget_tokens"] < body["max_tokens"], "budget_tokens is out of range"
+            1024 <= body["thinking"]["budget_tokens"] < body.get("max_tokens", math.inf),
+            "budget_tokens is out of range",
         )
     effort = body.get("output_config", {}).get("effort", "high")
     require(effort in ("low", "medium", "high", "xhigh", "max"), f"unknown effort level {effort!r}")
     require(asked.raw.count(b'"cache_control":') <= 4, "a maximum of 4 blocks with cache_control")
+
+
+def _require_beta(asked, flag, field):
+    flags = [each.strip() for each in asked.headers.get("anthropic-beta", "").split(",")]
+    require(flag in flags + asked.body.get("anthropic_beta", []), f"{field}: Extra inputs are not permitted")
 
 
 def _check_text(blocks):
@@ -134,14 +156,19 @@ def _read_messages(asked):
     body = asked.body
     messages = body["messages"]
     require(messages and messages[0]["role"] == "user", "the first message must use the user role")
-    covered = [_blocks(body.get("system")), _blocks(body.get("tools"))]
+    # Claude Code starts its system text with a line that is for the service and not for the model.
+    system = [each for each in _blocks(body.get("system")) if not each["text"].startswith(BILLING_LINE)]
+    covered = [system, _blocks(body.get("tools"))]
     prefix = hashlib.sha256(json.dumps(covered, sort_keys=True).encode())
     seen, waiting = set(), {}
     for message in messages:
-        blocks = _blocks(message["content"])
-        require(blocks, "all messages must have non-empty content")
+        blocks = _blocks(message.get("content"))
+        require(blocks or message.get("output_config"), "all messages must have non-empty content")
         _check_text(blocks)
-        if message["role"] == "assistant":
+        if message["role"] == "system":
+            require(not waiting, "tool_use ids were found without tool_result blocks immediately after")
+            _read_system(asked, message, blocks)
+        elif message["role"] == "assistant":
             require(not waiting, "tool_use ids were found without tool_result blocks immediately after")
             waiting = _read_reply(asked, blocks, seen, prefix.hexdigest())
         else:
@@ -151,6 +178,18 @@ def _read_messages(asked):
     paused = messages[-1]["role"] == "assistant" and blocks[-1]["type"] == "server_tool_use"
     require(messages[-1]["role"] != "assistant" or paused, "this model does not support assistant prefill")
     asked.prefix = prefix.hexdigest()
+
+
+def _read_system(asked, message, blocks):
+    require(not re.search(r"-[34]-[0-7]", asked.model), 'Unexpected role "system"')
+    require_known(message, "role content output_config clear_at", "message")
+    for block in blocks:
+        require(
+            block["type"] in ("text", "tool_addition", "tool_removal"), "unexpected block in a system message"
+        )
+        if block["type"] != "text":
+            _require_beta(asked, "mid-conversation-tool-changes-2026-07-01", block["type"])
+    asked.system += "\n" + text_of(blocks)
 
 
 def _read_reply(asked, blocks, seen, prefix):

@@ -41,6 +41,12 @@ class Asked:
     stream: bool = False
     prefix: str = ""
     """A digest of everything that an Anthropic signature covers."""
+    declared: dict = field(default_factory=dict, repr=False)
+    """On Responses, each tool's definition by its name, with its `namespace` if it has one."""
+
+    @property
+    def is_count(self):
+        return self.path.partition("?")[0].endswith("/count_tokens")
 
     @property
     def step(self):
@@ -77,4 +83,11 @@ class Asked:
         """Four characters make a token."""
         calls = [[each.name, each.arguments] for said in self.messages for each in said.calls]
         seen = sum(file.tokens for file in self.files)
-        return seen + (len(self.text) + len(json.dumps([self.body.get("tools", []), calls]))) // 4
+        return (
+            seen
+            + (
+                len(self.text)
+                + len(json.dumps([self.body.get("tools") or list(self.declared.values()), calls]))
+            )
+            // 4
+        )

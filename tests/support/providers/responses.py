@@ -9,7 +9,8 @@ from tests.support.providers.rules import OVERLOADED, halves, new_id, require, r
 
 FIELDS = """model input instructions tools tool_choice parallel_tool_calls stream store include reasoning text
     max_output_tokens temperature top_p metadata prompt_cache_key prompt_cache_options service_tier truncation
-    safety_identifier user"""
+    safety_identifier user client_metadata"""
+CALLS = ("function_call", "custom_tool_call")
 INCOMPLETE = {"cut": "max_output_tokens"}
 
 key = openai.key
@@ -22,15 +23,33 @@ def read(asked):
     asked.system = body.get("instructions") or ""
     asked.max_output_tokens = body.get("max_output_tokens")
     require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens: expected a value >= 16")
-    functions = [{"strict": True} | tool for tool in body.get("tools", [])]
-    asked.tools = [each["name"] for each in functions]
-    openai.check_functions(functions)
     openai.check_sampling(asked, body.get("reasoning", {}).get("effort"))
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     require(items, "input must not be empty")
+    _read_tools(asked, items)
     _check_reasoning(asked, items)
     _read_items(asked, items)
     openai.check_files(asked)
+
+
+def _read_tools(asked, items):
+    added = [item for item in items if item.get("type") == "additional_tools"]
+    require(
+        all(item["role"] == "developer" for item in added), "additional_tools: the role must be developer"
+    )
+    tools = []
+    for tool in (tool for holder in [asked.body, *added] for tool in holder.get("tools", [])):
+        if tool["type"] == "namespace":
+            require_known(tool, "type name description tools", "namespace")
+            tools += [each | {"namespace": tool["name"]} for each in tool["tools"]]
+        else:
+            tools.append(tool)
+    for tool in tools:
+        if tool["type"] == "custom":
+            require_known(tool, "type name description format defer_loading namespace", "custom tool")
+    openai.check_functions([{"strict": True} | tool for tool in tools if tool["type"] == "function"])
+    asked.declared = {tool.get("name", tool["type"]): tool for tool in tools}
+    asked.tools = list(asked.declared)
 
 
 def _files(content):
@@ -66,7 +85,7 @@ def _check_reasoning(asked, items):
                 "reasoning was provided without its required following item",
             )
             present.add(_family(item))
-        elif _family(item):
+        elif _family(item) and (item.get("type") in CALLS or item.get("role") == "assistant"):
             require(
                 _family(item) in present, f"'{item['id']}' was provided without its required reasoning item"
             )
@@ -76,13 +95,14 @@ def _read_items(asked, items):
     waiting = {}
     for item in items:
         kind = item.get("type", "message")
-        if kind == "function_call":
+        if kind in CALLS:
             require(0 < len(item["call_id"]) <= 64, "call_id must have 1 to 64 characters")
             require(item["call_id"] not in waiting, "duplicate call_id")
             require(re.fullmatch(r"[a-zA-Z0-9_-]+", item["name"]), "a call's name does not match the pattern")
             waiting[item["call_id"]] = item["name"]
-            _extend_reply(asked, calls=(Call(item["name"], json.loads(item["arguments"]), item["call_id"]),))
-        elif kind == "function_call_output":
+            given = json.loads(item["arguments"]) if kind == "function_call" else {"input": item["input"]}
+            _extend_reply(asked, calls=(Call(item["name"], given, item["call_id"]),))
+        elif kind.removesuffix("_output") in CALLS:
             require(item["call_id"] in waiting, "No tool call found for function call output")
             output, name = item["output"], waiting.pop(item["call_id"])
             asked.messages.append(Said("tool", text_of(output), name=name, files=_files(output)))
@@ -135,14 +155,22 @@ def _output(asked, turn):
             }
         )
     for number, each in enumerate(turn.calls):
+        tool = asked.declared.get(each.name, {})
+        if tool.get("type") == "custom":
+            own = {
+                "id": f"ctc_{family}{number}",
+                "type": "custom_tool_call",
+                "input": each.arguments["input"],
+            }
+        else:
+            own = {"id": f"fc_{family}{number}", "type": "function_call", "arguments": turn.arguments(each)}
         items.append(
             {
-                "id": f"fc_{family}{number}",
-                "type": "function_call",
+                **own,
                 "status": "incomplete" if turn.stop == "cut" else "completed",
                 "call_id": new_id("call") if each.id is None else each.id,
                 "name": each.name,
-                "arguments": turn.arguments(each),
+                **({"namespace": tool["namespace"]} if "namespace" in tool else {}),
             }
         )
     return items
@@ -185,6 +213,7 @@ def stream(asked, turn, usage):
             "reasoning": ({"encrypted_content": "unfinished"}, "", ""),
             "message": ({"content": []}, "output_text", turn.text),
             "function_call": ({"arguments": ""}, "function_call_arguments", item.get("arguments")),
+            "custom_tool_call": ({"input": ""}, "custom_tool_call_input", item.get("input")),
         }[item["type"]]
         place = {"output_index": index}
         events.append({"type": "response.output_item.added", "item": item | opening, **place})

@@ -16,12 +16,13 @@ from orchestra.core.messages import Usage
 from tests.support.providers import anthropic, chat, gemini, responses
 from tests.support.providers.asked import Asked
 from tests.support.providers.rules import NeedsResponses, Rejected, require
-from tests.support.providers.script import Turn, call, overflow, say, unknown_model
+from tests.support.providers.script import Turn, call, overflow, say, unknown_model, verbatim
 
 KEY = "sk-fake-7f3a9c51e0b24d68"
 FORMATS = {"anthropic": anthropic, "responses": responses, "chat": chat, "gemini": gemini}
 ROUTES = {
     "/v1/messages": "anthropic",
+    "/v1/messages/count_tokens": "anthropic",
     "/invoke-with-response-stream": "anthropic",
     ":streamRawPredict": "anthropic",
     "/v1/responses": "responses",
@@ -51,6 +52,8 @@ class FakeProvider:
         self.models = models
         self.requests = []
         """Every well-formed request, as an `Asked`."""
+        self.counts = []
+        """The requests to count tokens, which take no turn of the script."""
         self.rejections = []
         """Why each malformed request was refused. Scripted faults and overflows are not among them."""
         self.refused = []
@@ -98,9 +101,11 @@ class FakeProvider:
             wire.read(asked)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Rejected(f"malformed request: {error!r}") from error
-        (self.reviews if asked.is_review else self.requests).append(asked)
+        (self.counts if asked.is_count else self.reviews if asked.is_review else self.requests).append(asked)
 
     def _next_turn(self, asked):
+        if asked.is_count:
+            return verbatim({"input_tokens": asked.tokens})
         if self.models is not None and asked.model not in self.models:
             return unknown_model()
         script = self.review if asked.is_review else self.script

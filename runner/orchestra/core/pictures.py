@@ -59,6 +59,12 @@ def measure(data: bytes) -> tuple[int, int]:
         return (image.height, image.width) if is_turned else image.size
 
 
+def stated_size(data: bytes) -> tuple[int, int]:
+    """Return the width and height in a picture's header, without decoding it. Raises `BadMedia`."""
+    with _decoded(data, only_header=True) as image:
+        return image.size
+
+
 def layout(width: int, height: int, max_side: int) -> tuple[int, int, int]:
     """Return the width and height to scale a picture to, and the number of strips to cut it into.
 
@@ -87,7 +93,7 @@ def fit(data: bytes, max_side: int, max_bytes: int) -> list[Encoded]:
 
 
 @contextmanager
-def _decoded(data: bytes) -> Iterator["Image"]:
+def _decoded(data: bytes, only_header: bool = False) -> Iterator["Image"]:
     from PIL import Image
 
     kind = picture_format(data)
@@ -99,7 +105,8 @@ def _decoded(data: bytes) -> Iterator["Image"]:
             with Image.open(io.BytesIO(data), formats=[str(kind)]) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise BadMedia(too_large)
-                image.load()
+                if not only_header:
+                    image.load()
                 yield image
         except BadMedia:
             raise

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.core.errors import OrchestraError
@@ -19,6 +19,9 @@ from orchestra.models.pricing import assumed_rates
 from orchestra.models.registry import create_adapter
 from orchestra.models.routes import ModelRoute
 from orchestra.models.usage import plausible_usage
+
+Send = Callable[[int], Awaitable[Reply]]
+"""Sends one call with the output limit that the budgets allow."""
 
 
 class ModelClient:
@@ -41,18 +44,33 @@ class ModelClient:
         return self._adapters[endpoint]
 
     async def attempt(self, agent: str, route: ModelRoute, caps: Sequence[Cap], request: Request) -> Reply:
-        """Make one call: reserve its cost, wait for the rate limit, send it, and settle."""
+        """Make one call through the route's adapter."""
         model = await self._model(route)
+        wanted = Usage(0 if route.is_free else self._bound.of(route.name, request), request.max_output_tokens)
+        reply = await self.spend(
+            agent,
+            route,
+            caps,
+            wanted,
+            lambda limit: model.complete(replace(request, max_output_tokens=limit)),
+        )
+        if reply.usage and reply.usage.input and not route.is_free:
+            self._bound.learn(route.name, request, reply.usage.input)
+        return reply
+
+    async def spend(
+        self, agent: str, route: ModelRoute, caps: Sequence[Cap], wanted: Usage, send: Send
+    ) -> Reply:
+        """Reserve the cost of `wanted`, wait for the rate limit, send the call, and settle."""
         if route.is_free:
             await self._wait_for_turn(agent, route)
-            reply = await model.complete(request)
+            reply = await send(wanted.output)
             return replace(reply, model=route.name, usage=plausible_usage(reply.usage), cost_usd=0.0)
         if not route.tiered_price:
             self.warn(
                 f"{route.name} has no known price, so its cost shows as unknown, and the budget counts"
                 f" {assumed_rates()}. Give it a price under `prices`: 0 for a server of your own."
             )
-        wanted = Usage(self._bound.of(route.name, request), request.max_output_tokens)
         reservation = await self._budget.reserve(agent, route, caps, wanted)
         try:
             await self._wait_for_turn(agent, route)
@@ -60,12 +78,12 @@ class ModelClient:
             self._budget.release(reservation)
             raise
         try:
-            reply = await model.complete(replace(request, max_output_tokens=reservation.entry.usage.output))
+            reply = await send(reservation.entry.usage.output)
         except BaseException as error:
             await self._settle_failure(reservation, route, error)
             raise
         reply = replace(reply, usage=plausible_usage(reply.usage))
-        cost_usd = await self._settle_reply(reservation, route, request, reply)
+        cost_usd = await self._settle_reply(reservation, route, reply)
         return replace(reply, model=route.name, cost_usd=cost_usd)
 
     async def can_reply(self, route: ModelRoute, caps: Sequence[Cap], calls: int, input_tokens: int) -> bool:
@@ -105,9 +123,7 @@ class ModelClient:
                 self.progress(f"{agent} waits {wait:.0f} s for the request rate of `{route.account.id}`.")
             await asyncio.sleep(wait)
 
-    async def _settle_reply(
-        self, reservation: Reservation, route: ModelRoute, request: Request, reply: Reply
-    ) -> float | None:
+    async def _settle_reply(self, reservation: Reservation, route: ModelRoute, reply: Reply) -> float | None:
         worst = reservation.entry
         if not reply.usage or not reply.usage.input:
             self.warn(
@@ -117,7 +133,6 @@ class ModelClient:
             reason = "" if route.tiered_price else "the provider reported no usage"
             await self._budget.settle(reservation, worst.usage, worst.cost_usd, reason)
             return worst.cost_usd
-        self._bound.learn(route.name, request, reply.usage.input)
         cost_usd = route.tiered_price.cost(reply.usage) if route.tiered_price else None
         await self._budget.settle(reservation, reply.usage, cost_usd)
         return cost_usd

@@ -11,8 +11,8 @@ from orchestra.models.media_fitting import media_in
 from orchestra.models.media_tokens import most_tokens
 
 # What providers wrap around our text: their preamble on tools, and the marks around each message.
-_PER_REQUEST = 1_000
-_PER_MESSAGE = 20
+PER_REQUEST = 1_000
+PER_MESSAGE = 20
 
 
 class InputBound:
@@ -24,9 +24,9 @@ class InputBound:
     def of(self, model: str, request: Request) -> int:
         earlier, tokens = self._counted.get((model, request.conversation), (None, 0))
         if earlier and _continues(request, earlier):
-            return tokens + _messages(request.messages[len(earlier.messages) :], model) + _PER_MESSAGE
+            return tokens + _messages(request.messages[len(earlier.messages) :], model) + PER_MESSAGE
         tools = len(to_json(list(request.tools)))
-        return _PER_REQUEST + _bytes(request.system) + tools + _messages(request.messages, model)
+        return PER_REQUEST + _bytes(request.system) + tools + _messages(request.messages, model)
 
     def learn(self, model: str, request: Request, input_tokens: int) -> None:
         frozen = replace(request, messages=tuple(request.messages))
@@ -42,8 +42,8 @@ def _continues(request: Request, earlier: Request) -> bool:
 
 
 def _messages(messages: Sequence[Message], model: str) -> int:
-    files = sum(_PER_MESSAGE + _bytes(media.name) + most_tokens(media, model) for media in media_in(messages))
-    return files + sum(_PER_MESSAGE + _bytes(message.text) + _beside_text(message) for message in messages)
+    files = sum(PER_MESSAGE + _bytes(media.name) + most_tokens(media, model) for media in media_in(messages))
+    return files + sum(PER_MESSAGE + _bytes(message.text) + _beside_text(message) for message in messages)
 
 
 def _beside_text(message: Message) -> int:
@@ -52,7 +52,7 @@ def _beside_text(message: Message) -> int:
     if not isinstance(message, Reply):
         return 0
     calls = sum(
-        _PER_MESSAGE + _bytes(call.id + call.name + json.dumps(call.arguments, ensure_ascii=False))
+        PER_MESSAGE + _bytes(call.id + call.name + json.dumps(call.arguments, ensure_ascii=False))
         for call in message.calls
     )
     # Reasoning goes back sealed, and is billed at its full length, which only the usage tells.

@@ -34,6 +34,8 @@ class Provider:
     """The first word of its own models' names. With `gpt`, the name `gpt-6-luna` needs no provider."""
     hosts_other_makers: bool = False
     """Whether its models have names such as `google/gemma-3`, whose first part is not a provider."""
+    apis: tuple[str, ...] = ()
+    """Those of `messages`, `responses` and `chat` on which the gateway can forward an engine's calls to it."""
 
     key_variables: tuple[str, ...] = ()
     """The environment variables that may hold its key, in the order in which they are tried."""

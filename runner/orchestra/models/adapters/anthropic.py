@@ -1,7 +1,7 @@
 """Claude through the Messages API: Anthropic's own, Bedrock's or Vertex's."""
 
 import json
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,7 +10,7 @@ from orchestra.core.media import ReadMedia
 from orchestra.core.messages import Stop, ToolCall, ToolResult, Usage
 from orchestra.core.model import Endpoint, Model, Request
 from orchestra.models.adapters import base, stream_limits
-from orchestra.models.adapters.base import Adapter, Reader
+from orchestra.models.adapters.base import PostingAdapter, Reader
 from orchestra.models.adapters.certificates import tls_context
 from orchestra.models.adapters.errors import ErrorResponse
 from orchestra.models.adapters.reply_reader import Draft, DraftCall
@@ -94,7 +94,7 @@ def _tool_use(call: ToolCall) -> Json:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
 
 
-class _Reader(Reader):
+class MessagesReader(Reader):
     stops: ClassVar = {
         "end_turn": Stop.DONE,
         "stop_sequence": Stop.DONE,
@@ -142,11 +142,14 @@ class _Reader(Reader):
         sent = counts.get("input_tokens", 0) + read + written
         self.usage = base.reported(Usage(sent, counts.get("output_tokens", 0), read, written, thinking))
 
+    def _content(self) -> list[Json]:
+        return [_assembled(block, self._deltas.get(index, [])) for index, block in self._blocks.items()]
+
     def draft(self) -> Draft | None:
         reason = self._ending.get("stop_reason")
         if not reason and not self._stopped:
             return None
-        blocks = [_assembled(block, self._deltas.get(index, [])) for index, block in self._blocks.items()]
+        blocks = self._content()
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         uses = [block for block in blocks if block["type"] == "tool_use"]
         calls = [DraftCall(use.get("id") or "", use.get("name") or "", use.get("input")) for use in uses]
@@ -172,15 +175,15 @@ def _assembled(opening: Json, deltas: list[Json]) -> Json:
     return block
 
 
-class _Messages(Adapter):
+class _Messages(PostingAdapter):
     dialect = _Dialect()
-    reader = _Reader
+    reader = MessagesReader
 
     def __init__(self, endpoint: Endpoint, client: "Client") -> None:
         super().__init__(endpoint)
         self._client = client
 
-    async def events(
+    def events(
         self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
         import anthropic
@@ -188,17 +191,24 @@ class _Messages(Adapter):
         body = self._body(request, transcript)
         betas = body.pop("betas", None)
         headers = {"anthropic-beta": betas if isinstance(betas, str) else ",".join(betas)} if betas else {}
-        payload: dict[str, Any]
         if isinstance(self._client, anthropic.AsyncAnthropic):
-            payload = {"content": base.spliced(body, "messages", history.encoded)}
-        else:
-            # These clients move the model into the path, so they need the body as an object.
-            marked = _marked(history.entries, body.pop("cache_control", None))
-            payload = {"body": json.loads(encode(body)) | {"messages": marked}}
+            return self.post("/v1/messages", base.spliced(body, "messages", history.encoded), headers)
+        # These clients move the model into the path, so they need the body as an object.
+        marked = _marked(history.entries, body.pop("cache_control", None))
+        return self._post("/v1/messages", headers, body=json.loads(encode(body)) | {"messages": marked})
+
+    def post(self, path: str, content: bytes, headers: Mapping[str, str] = {}) -> AsyncGenerator[Json, None]:
+        return self._post(path, headers, content=content)
+
+    async def _post(
+        self, path: str, headers: Mapping[str, str], **payload: Any
+    ) -> AsyncGenerator[Json, None]:
+        import anthropic
+
         stream = await self._client.post(
-            "/v1/messages",
+            path,
             cast_to=object,
-            options={"headers": headers},
+            options={"headers": dict(headers)},
             stream=True,
             stream_cls=anthropic.AsyncStream[object],
             **payload,

@@ -77,15 +77,13 @@ class Adapter(ABC):
         # The server refused the history's form, which costs nothing.
         return await self._attempt(request)
 
-    async def _attempt(self, request: Request) -> Reply:
-        transcript = self._transcript(request)
-        history = transcript.extend(request)
-        reader, began = self.reader(), False
+    async def read(
+        self, stream: AsyncGenerator[Json, None], reader: Reader, output_limit: int
+    ) -> tuple[Draft, Stop]:
+        """Feed a whole reply to `reader`. Every failure becomes a `ProviderError`."""
+        began = False
         try:
-            async with (
-                limited(SILENCE_SECONDS) as meter,
-                aclosing(self.events(request, transcript, history)) as events,
-            ):
+            async with limited(SILENCE_SECONDS) as meter, aclosing(stream) as events:
                 async for event in events:
                     began = True
                     meter.count_event(event)
@@ -100,9 +98,18 @@ class Adapter(ABC):
             fault = Fault.TRANSIENT if draft.reason.lower() in ("error", "other") else Fault.REJECTED
             raise self._error(cause, fault, reader.usage, True)
         stop = reader.stops[draft.reason]
-        at_limit = reader.usage is not None and reader.usage.output == request.max_output_tokens
+        at_limit = reader.usage is not None and reader.usage.output == output_limit
         if at_limit and stop is Stop.DONE and (draft.reason_is_inferred or reader.hides_cuts):
-            draft, stop = replace(draft, reason="the output limit was reached"), Stop.CUT
+            return replace(draft, reason="the output limit was reached"), Stop.CUT
+        return draft, stop
+
+    async def _attempt(self, request: Request) -> Reply:
+        transcript = self._transcript(request)
+        history = transcript.extend(request)
+        reader = self.reader()
+        draft, stop = await self.read(
+            self.events(request, transcript, history), reader, request.max_output_tokens
+        )
         reply = read_reply(draft, stop, transcript.offered, transcript.call_ids)
         raw: Json = {}
         # Calls that were read from the text go back as calls, so that the model sees the right form.
@@ -167,6 +174,14 @@ class Adapter(ABC):
     def _error(self, cause: str, fault: Fault, usage: Usage | None, billed: bool) -> ProviderError:
         message = Redactor([self.endpoint.api_key or ""])(f"{self._author}: {cause}")
         return ProviderError(message, fault, usage=usage, maybe_billed=billed)
+
+
+class PostingAdapter(Adapter):
+    """An adapter that can also send a body that is already in its API's form, as the gateway does."""
+
+    @abstractmethod
+    def post(self, path: str, content: bytes, headers: Mapping[str, str] = {}) -> AsyncGenerator[Json, None]:
+        """Send a body with the endpoint's key, and yield what `events` would."""
 
 
 def reported(usage: Usage) -> Usage | None:

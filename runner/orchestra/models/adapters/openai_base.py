@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
 
@@ -20,7 +20,7 @@ PDF_NAME = "document.pdf"
 """The APIs need a file name that ends in .pdf. The real name is in the text before the file."""
 
 
-class OpenAIAdapter(base.Adapter):
+class OpenAIAdapter(base.PostingAdapter):
     def __init__(self, endpoint: Endpoint) -> None:
         tls = tls_context()
         import openai
@@ -48,6 +48,8 @@ class OpenAIAdapter(base.Adapter):
         self.profile = openai_profile(endpoint.name)
         self.reasons = self.profile.is_openai_reasoner
         self.is_openai = endpoint.provider == "azure" or is_openai_address(str(self._client.base_url))
+        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
+        self.chat_limit_field = "max_completion_tokens" if self.is_openai or self.reasons else "max_tokens"
 
     def settings(self, request: Request, effort: str | None) -> Json:
         """Return the fields that both APIs spell alike."""
@@ -59,14 +61,16 @@ class OpenAIAdapter(base.Adapter):
             "prompt_cache_key": digest(request.conversation, request.system)[:32] if self.is_openai else None,
         }
 
-    async def post(self, path: str, content: bytes) -> AsyncGenerator[Json, None]:
+    async def post(
+        self, path: str, content: bytes, headers: Mapping[str, str] = {}
+    ) -> AsyncGenerator[Json, None]:
         import openai
 
         stream = await self._client.post(
             path,
             cast_to=object,
             content=content,
-            options={"security": {"bearer_auth": True}},
+            options={"security": {"bearer_auth": True}, "headers": dict(headers)},
             stream=True,
             stream_cls=openai.AsyncStream[object],
         )

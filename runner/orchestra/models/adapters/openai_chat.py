@@ -86,7 +86,7 @@ class _Call:
         return may_be_whole and read_arguments("".join(self.arguments)) is not None
 
 
-class _Reader(Reader):
+class ChatReader(Reader):
     stops: ClassVar = {
         **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence"], Stop.DONE),
         **dict.fromkeys(["tool_calls", "function_call", "tool_use"], Stop.TOOLS),
@@ -170,17 +170,15 @@ def _text(content: str | list[Json]) -> str:
 
 class _Chat(OpenAIAdapter):
     dialect = _Dialect()
-    reader = _Reader
+    reader = ChatReader
 
     def events(
         self, request: Request, transcript: Transcript, history: EncodedMessages
     ) -> AsyncGenerator[Json, None]:
-        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
-        limit = "max_completion_tokens" if self.is_openai or self.reasons else "max_tokens"
         effort = self._effort(request)
         body = self.settings(request, effort) | {
             "stream_options": {"include_usage": True},
-            limit: request.max_output_tokens,
+            self.chat_limit_field: request.max_output_tokens,
             "reasoning_effort": effort,
             "tools": [{"type": "function", "function": function(tool)} for tool in transcript.tools] or None,
         }

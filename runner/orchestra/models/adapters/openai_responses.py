@@ -68,7 +68,7 @@ def _function_call(call: ToolCall) -> Json:
     return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
 
 
-class _Reader(Reader):
+class ResponsesReader(Reader):
     stops: ClassVar = {
         "completed": Stop.DONE,
         "max_output_tokens": Stop.CUT,
@@ -129,7 +129,7 @@ def _replayable(items: list[Json]) -> list[Json]:
 
 
 class _Responses(OpenAIAdapter):
-    reader = _Reader
+    reader = ResponsesReader
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)

@@ -16,6 +16,7 @@ PROVIDER = Provider(
     aliases=("claude",),
     default_model="claude-sonnet-5-5",
     model_family="claude",
+    apis=("messages",),
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     needs_key=True,
     url_variable="ANTHROPIC_BASE_URL",

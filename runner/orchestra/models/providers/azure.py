@@ -19,6 +19,7 @@ def _require_url(endpoint: Endpoint) -> None:
 PROVIDER = Provider(
     name="azure",
     create=_create,
+    apis=("responses", "chat"),
     key_variables=("AZURE_OPENAI_API_KEY",),
     secret_variables=("AZURE_OPENAI_AD_TOKEN",),
     cloud_variables=("AZURE_OPENAI_ENDPOINT",),

@@ -74,6 +74,7 @@ PROVIDER = Provider(
     name="ollama",
     create=_create,
     hosts_other_makers=True,
+    apis=("messages", "responses", "chat"),
     key_variables=("OLLAMA_API_KEY",),
     url_variable="OLLAMA_HOST",
     parse_url=ollama_url,

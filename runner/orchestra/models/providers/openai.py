@@ -32,6 +32,7 @@ PROVIDER = Provider(
     default_model="gpt-6.2-sol",
     model_family="gpt",
     hosts_other_makers=True,
+    apis=("responses", "chat"),
     key_variables=("OPENAI_API_KEY",),
     needs_key=True,
     is_compatible_server=lambda url: not is_openai_address(url),

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.config.run_request import RunRequest
-from orchestra.core.engines import engine_names
 from orchestra.core.errors import UsageError
 
 REQUEST_FIELDS = frozenset(field.name for field in fields(RunRequest))
@@ -321,7 +320,6 @@ def build_request(options: Mapping[str, Any], settings: Mapping[str, Any] | None
     for name in others.keys() - {option.name for option in RUN_OPTIONS}:
         _refuse_misspelling(name)
     values["settings"] = {**(settings or {}), **values.get("settings", {}), **others}
-    values["engine"] = engine_names(values.get("engine"))
     for option in RUN_OPTIONS:
         if option.type is Path and not option.is_setting and values.get(option.name):
             values[option.name] = Path(values[option.name])

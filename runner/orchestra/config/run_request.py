@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from orchestra.core.engines import engine_names
 from orchestra.core.media import Attachment
 from orchestra.core.spec import EarlierWork, Start
 
@@ -68,3 +69,6 @@ class RunRequest:
     """For `orchestra setup`: the run ends once it has chosen a recipe."""
     trust: bool = False
     label: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "engine", engine_names(self.engine))

@@ -17,6 +17,9 @@ inputs:
   account:
     description: The account, from the team's settings, that pays for its provider's models.
     default: ""
+  engine:
+    description: The program that does the work, such as claude-code or codex, instead of Orchestra's own loop.
+    default: ""
   review:
     description: Review pull requests as they are opened.
     default: "false"
@@ -89,8 +92,19 @@ runs:
         ORCHESTRA_CI_GOAL: ${{ inputs.goal }}
         ORCHESTRA_CI_MODEL: ${{ inputs.model }}
         ORCHESTRA_CI_ACCOUNT: ${{ inputs.account }}
+        ORCHESTRA_CI_ENGINE: ${{ inputs.engine }}
         ORCHESTRA_CI_REVIEW: ${{ inputs.review }}
       run: exec "$RUNNER_TEMP/orchestra/venv/bin/orchestra" ci --dry-run
+
+    # It is large, and most jobs do not use it.
+    - id: install-codex
+      name: Install Codex
+      if: contains(steps.decide.outputs.engines, 'codex')
+      shell: bash
+      working-directory: ${{ runner.temp }}
+      run: |
+        orchestra/installer/bin/uv pip install --quiet --python orchestra/venv -c "$GITHUB_ACTION_PATH/constraints.txt" \
+          "${GITHUB_ACTION_PATH}[codex]"
 
     - name: Restore the environment
       if: inputs.cache == 'true' && (steps.decide.outputs.action != 'ignore' || github.event_name == 'push' || github.event_name == 'schedule')
@@ -119,6 +133,7 @@ runs:
         ORCHESTRA_CI_GOAL: ${{ inputs.goal }}
         ORCHESTRA_CI_MODEL: ${{ inputs.model }}
         ORCHESTRA_CI_ACCOUNT: ${{ inputs.account }}
+        ORCHESTRA_CI_ENGINE: ${{ inputs.engine }}
         ORCHESTRA_CI_REVIEW: ${{ inputs.review }}
         ORCHESTRA_CI_APPROVE_PLAN: ${{ inputs.approve-plan }}
       run: exec "$RUNNER_TEMP/orchestra/venv/bin/orchestra" ci --cache "$RUNNER_TEMP/orchestra/cache"

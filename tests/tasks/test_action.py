@@ -39,7 +39,7 @@ class Composite:
             lambda m: repr(self.values.get(m[0], "")),
             expression,
         )
-        functions = {"always": lambda: True, "format": str.format}
+        functions = {"always": lambda: True, "format": str.format, "contains": str.__contains__}
         return eval(python.replace("&&", "and").replace("||", "or"), functions)
 
     def fill(self, text):
@@ -65,7 +65,7 @@ class Composite:
         outputs = self.job.temp / f"outputs-{step['id']}"
         outputs.touch()
         env = {name: value for name, value in (os.environ | self.job.env).items() if name != "GITHUB_TOKEN"}
-        env |= {name: self.fill(value) for name, value in step["env"].items()}
+        env |= {name: self.fill(value) for name, value in step.get("env", {}).items()}
         env |= {"GITHUB_OUTPUT": str(outputs), "GITHUB_ACTION_PATH": str(ROOT)}
         folder = self.fill(step.get("working-directory", str(self.job.checkout)))
         command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
@@ -107,9 +107,9 @@ def test_the_steps_install_survive_a_kill_and_carry_on_in_the_next_job(hub, runn
 
 
 def test_every_extra_that_a_job_can_use_is_installed_at_its_tested_version():
-    (script,) = (step["run"] for step in ACTION["runs"]["steps"] if step.get("id") == "install")
+    script = "".join(step["run"] for step in ACTION["runs"]["steps"] if "install" in step.get("id", ""))
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert set(re.search(r"PATH}\[(.*)]", script)[1].split(",")) == extras.keys() - {"dev", "fleet"}
+    assert set(",".join(re.findall(r"PATH}\[(.*)]", script)).split(",")) == extras.keys() - {"dev", "fleet"}
     assert all("/constraints.txt" in line for line in script.splitlines() if " install " in line)
 
 

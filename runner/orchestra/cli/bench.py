@@ -69,7 +69,7 @@ _progress = partial(say, err=True)
 @click.option("--fresh", is_flag=True, help="Ignore stored tasks and attempts.")
 @json_option
 def bench(predictions: Path | None, as_json: bool, **given: Any) -> int:
-    """Score teams and models on past commits, judging each by the commit's hidden tests.
+    """Score teams, engines and models on past commits, judging each by the commit's hidden tests.
 
     Run the same command again to continue where it stopped.
 

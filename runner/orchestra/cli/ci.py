@@ -10,6 +10,7 @@ import click
 
 from orchestra.cli.output import json_option, print_json, say, warn
 from orchestra.cli.run_options import flag
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
@@ -35,6 +36,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--goal", default="", help="The goal for a schedule, or a dispatch without one.")
 @click.option("--model", metavar="PROVIDER/NAME", help="The team's model.")
 @flag("account")
+@flag("engine", default=None)
 @click.option("--review", is_flag=True, help="Review pull requests as they are opened.")
 @click.option("--approve-plan", is_flag=True, help="On an issue, wait for `/orchestra approve`.")
 @click.option("--cache", type=_FOLDER, help="The folder that keeps images between jobs.")
@@ -47,6 +49,7 @@ def ci(
     goal: str,
     model: str | None,
     account: str | None,
+    engine: str | None,
     review: bool,
     approve_plan: bool,
     cache: Path | None,
@@ -64,8 +67,12 @@ def ci(
         return _fill_cache(cache, Inputs(model=model))
     if event is None:
         raise UsageError("There is no event. Pass --event FILE, or run this in a workflow.")
-    checkout, decision = _decide(event, Inputs(goal, model, review, approve_plan, account), dry_run)
+    checkout, decision = _decide(
+        event, Inputs(goal, model, review, approve_plan, account, engine_names(engine)), dry_run
+    )
     write_outputs({"action": decision.action, "reason": decision.reason}, os.environ)
+    if checkout and checkout.engines and decision.action is not Action.IGNORE:
+        write_outputs({"engines": " ".join(checkout.engines)}, os.environ)
     acts = not dry_run and decision.action is not Action.IGNORE
     _print_decision(decision, as_json=as_json and not acts, err=acts)
     if checkout and acts:

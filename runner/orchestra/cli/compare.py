@@ -39,7 +39,7 @@ _LONGEST_ANSWER = 4000
 def compare(
     prompt: str | None, models: tuple[str, ...], system: str, suite: str | None, as_json: bool, **given: Any
 ) -> int:
-    """Give several models the same PROMPT (- reads it from stdin), or run a suite on each.
+    """Give several models the same PROMPT (- reads it from stdin), or run a suite on each model or engine.
 
     \b
     Exit codes: 0 some model answered, 1 none did, 2 bad usage or settings.
@@ -80,10 +80,24 @@ def _print(rows: "Sequence[ModelResult]") -> None:
     if answered := [row for row in rows if not row.result and not row.error]:
         _side_by_side([(_name(row), row.text + "\n[cut off at its limit]" * row.cut) for row in answered])
     say()
-    print_table(
-        ("PROVIDER", "MODEL", "LENGTH", "TOKENS IN", "TOKENS OUT", "COST", "DURATION", "PASS RATE", ""),
-        ((*_figures(row), percent(row.pass_rate), "error" if row.error else "") for row in rows),
+    header = (
+        "ENGINE",
+        "PROVIDER",
+        "MODEL",
+        "LENGTH",
+        "TOKENS IN",
+        "TOKENS OUT",
+        "COST",
+        "DURATION",
+        "PASS RATE",
+        "",
     )
+    cells = [
+        (row.engine or "", *_figures(row), percent(row.pass_rate), "error" if row.error else "")
+        for row in rows
+    ]
+    first = 0 if any(row.engine for row in rows) else 1
+    print_table(header[first:], (row[first:] for row in cells))
     for row in rows:
         if row.error:
             warn(f"{_name(row)}: {row.error}")
@@ -125,4 +139,4 @@ def _side_by_side(columns: Sequence[tuple[str, str]]) -> None:
 
 
 def _name(row: "ModelResult") -> str:
-    return f"{row.provider}/{row.model}".lstrip("/")
+    return " on ".join(filter(None, [row.engine, f"{row.provider}/{row.model}".lstrip("/")]))

@@ -39,6 +39,7 @@ def gc(older_than: str | None, unpublished: bool, dry_run: bool, as_json: bool) 
     for kept in done.kept:
         say(f"Kept {kept.id}: {kept.reason}")
     parts = [count(len(done.removed), "run"), count(len(done.snapshots), "snapshot")]
+    parts += [count(len(done.engines), "cached engine")] if done.engines else []
     parts += [count(done.cached_checks, "cached check result")]
     parts += [] if dry_run else [count(len(done.sandboxes), "abandoned sandbox folder or container")]
     say(f"{verb} {', '.join(parts)}. Runs are kept for {retention / 86400:.3g} days.")

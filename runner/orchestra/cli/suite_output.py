@@ -22,7 +22,7 @@ def print_result(result: SuiteResult) -> None:
     """Print each case's status, the assertions that failed, and the totals."""
     for text in result.warnings:
         warn(text)
-    how = "recorded replies" if result.replayed else result.model
+    how = "recorded replies" if result.replayed else _ran_on(result)
     say(f"\n{result.name} ({', '.join(filter(None, [result.target, how]))})", bold=True)
     repeated = len(result.cases) > len(result.by_case)
     for name, tally in result.by_case.items():
@@ -39,6 +39,10 @@ def print_result(result: SuiteResult) -> None:
     say(f"{_counts(result.tally)}; {spent}. Stored as {result.id}.", color=_COLORS[result.status])
 
 
+def _ran_on(result: SuiteResult) -> str:
+    return " on ".join(filter(None, [result.engine, result.model]))
+
+
 def print_history(results: Sequence[SuiteResult]) -> None:
     """Print a table of stored results."""
     if not results:
@@ -49,7 +53,7 @@ def print_history(results: Sequence[SuiteResult]) -> None:
             result.id,
             f"{datetime.fromtimestamp(result.started):%Y-%m-%d %H:%M}",
             result.suite,
-            "(replay)" if result.replayed else result.model or "",
+            "(replay)" if result.replayed else _ran_on(result),
             _counts(result.tally),
             percent(result.tally.pass_rate),
             dollars(result.cost_usd),

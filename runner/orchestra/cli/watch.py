@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import click
 
 from orchestra.cli.output import say
+from orchestra.cli.run_options import flag
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
@@ -42,6 +44,7 @@ from orchestra.core.status import Status
     help="The time between passes.",
 )
 @click.option("--model", metavar="PROVIDER/NAME", help="The team's model.")
+@flag("engine", multiple=True)
 @click.option("--account", metavar="ID", help="The account whose key and limits to use.")
 @click.option("--approve-plan", is_flag=True, help="Post a plan on each issue, and wait for its approval.")
 @click.option("--review", is_flag=True, help="Also review the pull requests that writers open.")
@@ -52,6 +55,7 @@ def watch(
     max_open: int,
     interval: float,
     model: str | None,
+    engine: Sequence[str],
     account: str | None,
     approve_plan: bool,
     review: bool,
@@ -67,7 +71,9 @@ def watch(
 
     if not math.isfinite(daily_budget + interval):
         raise UsageError("--daily-budget and --interval take ordinary numbers.")
-    inputs = Inputs(model=model, review=review, approve_plan=approve_plan, account=account)
+    inputs = Inputs(
+        model=model, review=review, approve_plan=approve_plan, account=account, engine=engine_names(engine)
+    )
     checkouts = [
         Checkout.on_this_machine(repo, orchestra_home(), inputs) for repo in dict.fromkeys(repos or ["."])
     ]

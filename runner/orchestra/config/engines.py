@@ -62,7 +62,7 @@ def variants(engines: Sequence[str], models: Sequence[str]) -> list[Variant]:
 def can_call(engine: EngineInfo, provider: str | None) -> bool:
     """Return whether a provider has one of the engine's APIs. An unknown one is left to later checks."""
     found = find_provider(provider) if provider else None
-    return not found or any(api in getattr(found, "apis", engine.apis) for api in engine.apis)
+    return not found or any(api in found.apis for api in engine.apis)
 
 
 def with_engine(team: Team, engine: str, warn: Warn, *, keep_models: bool) -> Team:

@@ -1,4 +1,4 @@
-"""Runs one prompt or suite on several models at once."""
+"""Runs one prompt or suite on several models or engines at once."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,10 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from orchestra.config.engines import Variant, variants
 from orchestra.config.model_choice import provider_of
 from orchestra.core.crash import describe
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import OrchestraError, UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.messages import Stop, Usage
@@ -43,6 +45,8 @@ class ModelResult:
     """The share of a suite's cases, or of a prompt's assertions, that passed."""
     assertions: tuple[AssertionResult, ...] = ()
     result: SuiteResult | None = None
+    engine: str | None = None
+    """The engine that it was asked to run on, if any."""
 
 
 async def compare(
@@ -56,15 +60,21 @@ async def compare(
 
     A model that fails or has no key gets a row with its `error`. With `prompt`, the options are those of
     `ask`, `expected` and `judge_model`. With `suite`, they are those of `run_suite`, except for recordings.
-    `max_budget` is for all the models together.
+    `max_budget` is for all the models together. With a suite, `engine` names one or several engines, and
+    each gets a row for every model that it can call.
     """
+    engines = engine_names(options.pop("engine", None))
+    if engines and suite is None:
+        raise UsageError(
+            "An engine works on a repository, so compare engines on a suite, or with `orchestra bench`."
+        )
     names = list(dict.fromkeys(name.strip() for name in candidates if name.strip()))
-    if not 1 <= len(names) <= MAX_MODELS:
+    if not (names or engines) or len(names) > MAX_MODELS:
         raise UsageError(f"Name 1 to {MAX_MODELS} models to compare. `orchestra models` lists them.")
     if prompt is not None and suite is None:
         return await _on_prompt(names, checked_prompt(prompt), **options)
     if suite is not None and prompt is None:
-        return await _on_suite(names, suite, **options)
+        return await _on_suite(variants(engines, names), suite, **options)
     raise UsageError("Give a prompt or a suite to compare the models on, and not both.")
 
 
@@ -112,7 +122,7 @@ async def _on_prompt(
 
 
 async def _on_suite(
-    names: list[str],
+    columns: list[Variant],
     suite: Suite | str,
     *,
     repeat: int = 1,
@@ -122,14 +132,14 @@ async def _on_suite(
     on_case: OnCase | None = None,
     **options: Any,
 ) -> list[ModelResult]:
-    planner, rows = await planner_for(suite, cases, options), dict[str, ModelResult]()
+    planner, rows = await planner_for(suite, cases, options), dict[Variant, ModelResult]()
     plans = {}
-    for name in names:
+    for column in columns:
         try:
-            plans[name] = await planner.plan(name)
+            plans[column] = await planner.plan(column.model, engine=column.engine)
         except UsageError as error:
-            rows[name] = _row(name, error=describe(error))
-    _require_usable_model(names, rows)
+            rows[column] = _row(column.model or "", error=describe(error), engine=column.engine)
+    _require_usable_model(columns, rows)
     judge, budget = await planner.judge(judge_model), SharedBudget(planner.budget, jobs)
     done = iter(range(1, len(plans) * len(planner.cases) * repeat + 1))
 
@@ -137,7 +147,10 @@ async def _on_suite(
         if on_case:
             on_case(result, next(done), per_model * len(plans))
 
-    runs = {name: SuiteRun(planner, plans[name], name, repeat, judge, budget, report) for name in plans}
+    runs = {
+        column: SuiteRun(planner, plan, column.model, repeat, judge, budget, report, engine=column.engine)
+        for column, plan in plans.items()
+    }
     started = time.time()
     try:
         # Case by case, so that a budget which runs out has been as fair to each model as it can be.
@@ -145,23 +158,24 @@ async def _on_suite(
             [case for same_case in zip_longest(*(run.cases for run in runs.values())) for case in same_case]
         )
     finally:
-        rows |= {name: _suite_row(name, run.save_result_so_far(started)) for name, run in runs.items()}
-    return [rows[name] for name in names]
+        rows |= {column: _suite_row(run.save_result_so_far(started)) for column, run in runs.items()}
+    return [rows[column] for column in columns]
 
 
-def _require_usable_model(names: list[str], unusable: Mapping[str, ModelResult]) -> None:
+def _require_usable_model(names: Sequence[object], unusable: Mapping[Any, ModelResult]) -> None:
     """Raise `UsageError` if none of the models can be used."""
     if len(unusable) == len(names):
         raise UsageError(*dict.fromkeys(str(row.error) for row in unusable.values()))
 
 
-def _suite_row(name: str, result: SuiteResult) -> ModelResult:
+def _suite_row(result: SuiteResult) -> ModelResult:
     responses = [case.response for case in result.cases]
     row = _row(
-        next((model for response in responses for model in response.models), name),
+        next((model for response in responses for model in response.models), result.model or ""),
         error=next((case.error for case in result.cases if case.error), None),
         pass_rate=result.tally.pass_rate,
         result=result,
+        engine=result.engine,
     )
     return _with_figures(
         row,

@@ -50,6 +50,14 @@ async def prepare_eval_run(
     return await prepare(replace(request, pr=False, approve_plan=False), extensions, orchestra_home(), adjust)
 
 
+def on_engine(request: RunRequest, engine: str | None, model: str | None) -> RunRequest:
+    """Return the request with an engine, and with the model that it is to call. No engine changes nothing."""
+    if engine is None:
+        return request
+    settings = {**request.settings, "model": model} if model else request.settings
+    return replace(request, engine=(engine,), settings=settings)
+
+
 def with_only_model(team: Team, model: str | None) -> Team:
     """Return the team with every agent and router on one model. None changes nothing."""
     if model is None:

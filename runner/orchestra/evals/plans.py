@@ -17,7 +17,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.spending import dollars
 from orchestra.core.text import suggest
 from orchestra.evals.ask import SingleModel
-from orchestra.evals.eval_run import prepare_eval_run, with_only_model
+from orchestra.evals.eval_run import on_engine, prepare_eval_run, with_only_model
 from orchestra.evals.recordings import RECORDED, RecordedRun, SuiteRecording, with_recorded_model
 from orchestra.evals.schema import Case, Suite
 from orchestra.evals.shared_budget import DEFAULT_JOBS, require_prices, run_concurrently
@@ -81,8 +81,10 @@ class Planner:
         agent, workflow = self._request.agent, self._request.workflow
         return f"agent {agent}" if agent else f"workflow {workflow}" if workflow else "team"
 
-    async def plan(self, model: str | None, recording: SuiteRecording | None = None) -> list[CasePlan]:
-        """Prepare every case on `model`, or on a recording. Raises `UsageError` with every problem."""
+    async def plan(
+        self, model: str | None, recording: SuiteRecording | None = None, engine: str | None = None
+    ) -> list[CasePlan]:
+        """Prepare every case on `model` and `engine`, or on a recording. Raises `UsageError` with every problem."""
         if not recording:
             await asyncio.to_thread(self.require_trust)
         plans: dict[str, CasePlan] = {}
@@ -90,7 +92,7 @@ class Planner:
 
         async def plan_one(case: Case) -> None:
             try:
-                plans[case.name] = await self._plan(case, model, recording)
+                plans[case.name] = await self._plan(case, model, recording, engine)
             except UsageError as error:
                 problems.extend(error.problems)
 
@@ -120,9 +122,12 @@ class Planner:
         except UsageError as error:
             raise UsageError(f"The judge has no model to use: name one with --judge-model. {error}") from None
 
-    async def _plan(self, case: Case, model: str | None, recording: SuiteRecording | None) -> CasePlan:
+    async def _plan(
+        self, case: Case, model: str | None, recording: SuiteRecording | None, engine: str | None
+    ) -> CasePlan:
         def change(team: Team) -> Team:
             if recording:
+                refuse_engines(team, "--replay")
                 return with_recorded_model(team)
             return (
                 with_account(with_only_model(team, model), self._account)
@@ -133,9 +138,8 @@ class Planner:
         extensions = (
             replace(self.extensions, models={RECORDED: RecordedModel({})}) if recording else self.extensions
         )
-        prepared = await prepare_eval_run(
-            await asyncio.to_thread(self._request_for, case), extensions, change
-        )
+        request = on_engine(await asyncio.to_thread(self._request_for, case), engine, model)
+        prepared = await prepare_eval_run(request, extensions, change)
         await asyncio.to_thread(require_prices, prepared.team, self._budget, extensions)
         if self.suite.empty_repository:
             prepared = replace(prepared, spec=replace(prepared.spec, guidance=""))
@@ -155,6 +159,13 @@ class Planner:
             request = replace(request, base=base, include_dirty=False)
         read_only = request.read_only or suite.read_only
         return replace(request, goal=case.input.prompt, settings=settings, read_only=read_only)
+
+
+def refuse_engines(team: Team, flag: str) -> None:
+    """Raise `UsageError` if the team has an engine, since a suite's recording cannot stand in for its model."""
+    if agent := next((agent for agent in team.all_agents() if agent.engine), None):
+        cause = f"{flag} does not work with engines, and `{agent.id}` is {agent.engine}."
+        raise UsageError(Problem(cause, f"Drop {flag}, or pass `--engine orchestra`."))
 
 
 def _chosen(suite: Suite, only: Sequence[str]) -> list[Case]:
@@ -193,10 +204,11 @@ def _reject_pointless_assertions(case: Case, prepared: Prepared) -> None:
     if expected.checks_pass is not None and not prepared.spec.environment.checks:
         problems.append(f"`{case.name}` expects `checks_pass`, but there are no checks. Set `checks`.")
     tools = [tool for agent in prepared.team.all_agents() for tool in agent.tools or ()]
+    has_engine = any(agent.engine for agent in prepared.team.all_agents())
     known = dict.fromkeys([*TOOLS, *CONTROL_TOOLS, "give_score", *tools])
     for tool in (*expected.tools_called, *expected.tools_not_called):
-        # A server's tools are not known until it starts.
-        if tool not in known and not any(map(mcp_server_of, tools)):
+        # The tools of a server or an engine are not known until it starts.
+        if tool not in known and not (has_engine or any(map(mcp_server_of, tools))):
             problems.append(
                 f"`{case.name}` names the tool `{tool}`, which does not exist. {suggest(tool, known)}"
             )

@@ -104,6 +104,8 @@ class SuiteResult:
     """In the suite's order, each case once for each repeat."""
     replayed: bool = False
     warnings: tuple[str, ...] = ()
+    engine: str | None = None
+    """The one that was asked for. None where each agent used its own."""
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

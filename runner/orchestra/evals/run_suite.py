@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from orchestra.core.engines import engine_names
 from orchestra.core.errors import UsageError
 from orchestra.evals.ask import SingleModel
 from orchestra.evals.cases import CaseRun
-from orchestra.evals.plans import CasePlan, Planner
+from orchestra.evals.plans import CasePlan, Planner, refuse_engines
 from orchestra.evals.recordings import RecordedCase, SuiteRecording, fingerprint, recorded_run_of
 from orchestra.evals.results import CaseResult, SuiteResult, Tally, total_cost
 from orchestra.evals.schema import Suite
@@ -50,6 +51,9 @@ async def plan_suite(
     """Check the options of `run_suite`, and return a suite that is ready to run. Nothing is spent."""
     if replay and (record or model):
         raise UsageError(f"--replay and --{'record' if record else 'model'} do not go together. Drop one.")
+    engine, *others = engine_names(options.pop("engine", None)) or (None,)
+    if others:
+        raise UsageError("A suite runs on one engine. `orchestra compare --suite` takes several.")
     planner = await planner_for(suite, cases, options)
     recording = None
     if record or replay:
@@ -57,10 +61,14 @@ async def plan_suite(
         recording = SuiteRecording(root, planner.suite)
         if replay:
             await asyncio.to_thread(recording.load)
-    plans = await planner.plan(model, recording if replay else None)
+    plans = await planner.plan(model, recording if replay else None, engine)
+    for plan in plans if record else ():
+        refuse_engines(plan.prepared.team, "--record")
     judge = None if replay else await planner.judge(judge_model)
     budget = SharedBudget(planner.budget, jobs)
-    return SuiteRun(planner, plans, model, repeat, judge, budget, on_case, recording if record else None)
+    return SuiteRun(
+        planner, plans, model, repeat, judge, budget, on_case, recording if record else None, engine=engine
+    )
 
 
 async def planner_for(suite: Suite | str, cases: Sequence[str], options: dict[str, Any]) -> Planner:
@@ -86,11 +94,14 @@ class SuiteRun:
         budget: SharedBudget,
         on_case: OnCase | None = None,
         record_to: SuiteRecording | None = None,
+        *,
+        engine: str | None = None,
     ) -> None:
         if not 1 <= repeat <= MAX_REPEAT:
             raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}.")
         self.planner, self.allowance, self._model = planner, budget, model
         self._on_case, self._record_to = on_case, record_to
+        self._engine = engine
         self._done = 0
         self.cases = [
             CaseRun(
@@ -120,6 +131,7 @@ class SuiteRun:
             name=suite.name or suite.id,
             target=self.planner.target,
             model=self._model,
+            engine=self._engine,
             repository=str(self.planner.repository.root),
             started=started,
             seconds=round(time.time() - started, 3),

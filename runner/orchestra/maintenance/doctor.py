@@ -11,6 +11,7 @@ from pathlib import Path
 
 from orchestra.agents.model_choice import choice_of
 from orchestra.config import trust
+from orchestra.config.engines import variants
 from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import RunSettings, resolve_settings
 from orchestra.config.schema import Team
@@ -21,7 +22,6 @@ from orchestra.core.home import OrchestraHome
 from orchestra.core.notes import NetworkRefused, ProgressNote, WarningNote
 from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
-from orchestra.core.workspace import Workspaces
 from orchestra.journal.store import new_id
 from orchestra.maintenance import doctor_live
 from orchestra.maintenance.setup import try_environment
@@ -32,9 +32,11 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.git import Git
 from orchestra.repo.repository import Repository
 from orchestra.report.phrases import verdict
+from orchestra.runs import engines
 from orchestra.runs.preflight import uses_sandbox
 from orchestra.runs.prepare import base_commit
 from orchestra.runs.resources import host_variables, model_pool, open_workspaces, unchecked_pool
+from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra_sandbox import launch
 from orchestra_sandbox.errors import SandboxUnavailable
 
@@ -87,6 +89,7 @@ class Doctor:
             ("Team", self._team),
             ("Sandbox", self._sandbox),
             ("Keys", partial(self._keys, live)),
+            ("Engines", self._engines),
             ("Forge", self._forge),
         ):
             if diagnostic := await _diagnose(subject, asyncio.to_thread(probe), subject not in optional):
@@ -109,7 +112,7 @@ class Doctor:
             rights = asyncio.to_thread(doctor_live.publishing_rights, self._destination, self.base)
             if found := await _diagnose("Publishing", rights):
                 yield found
-        starts = not try_setup and uses_sandbox(settings.loaded.team)
+        starts = (not try_setup and uses_sandbox(settings.loaded.team)) or self._teams_with_engines()
         if (
             starts
             and self.sandbox
@@ -134,12 +137,15 @@ class Doctor:
         """Start a sandbox with no setup, and run one command in it."""
         bare = replace(settings.environment, setup=(), checks=(), setup_is_detected=False)
         async with self._workspaces(repository, settings.loaded.team, bare, kind) as workspaces:
+            workspaces.engines = needed = engines.sandbox_engines(self._teams_with_engines())
             done = await workspaces.open("doctor", self.base).run("git rev-parse HEAD", timeout=60)
         if done.exit_code != 0:
             raise RunFailed(
                 f"Git fails in the sandbox: {done.output.strip()}\nTry without the `image` setting, if you have one."
             )
-        return f"started, and ran a command in its clone ({kind})"
+        return f"started, and ran a command in its clone ({kind})" + "; its engines are in place" * bool(
+            needed
+        )
 
     async def _try_setup(self, repository: Repository, settings: RunSettings, kind: str) -> list[Diagnostic]:
         def say(text: str) -> None:
@@ -166,7 +172,7 @@ class Doctor:
     @asynccontextmanager
     async def _workspaces(
         self, repository: Repository, team: Team, environment: Environment, kind: str
-    ) -> AsyncIterator[Workspaces]:
+    ) -> AsyncIterator[SandboxWorkspaces]:
         name = f"doctor-{new_id()}"
         variables = {**environment.env, **host_variables(team), **self._request.env}
         self._redact.add(*secret_values(variables))
@@ -211,7 +217,7 @@ class Doctor:
         self._redact.add(*secret_values(environment.env))
         return "\n".join(
             [
-                f"{team.topology}: {', '.join(agent.id for agent in team.all_agents())}",
+                f"{team.topology}: {', '.join(agent.title for agent in team.all_agents())}",
                 f"setup: {'; '.join(environment.setup) or 'none'}",
                 f"checks: {'; '.join(environment.checks) or 'none, so changes will not be verified'}",
                 *(
@@ -236,6 +242,25 @@ class Doctor:
         pool = model_pool("doctor", team, Extensions(), self._home)
         names = (pool.for_agent(choice_of(agent)).name for agent in team.all_agents() if not agent.kind)
         return f"set for {', '.join(dict.fromkeys(names))}" + " (no call was made)" * (not live)
+
+    def _engines(self) -> str | None:
+        """Check the team's engines, or else name those that are installed."""
+        if not (teams := self._teams_with_engines()):
+            return (names := engines.installed_programs()) and f"none in use; installed: {names}"
+        engines.check_programs(teams, self.sandbox)
+        for team in teams:
+            engines.check_models(
+                team, unchecked_pool("doctor", team, Extensions(), self._home, (), self._note)
+            )
+        return engines.describe(teams)
+
+    def _teams_with_engines(self) -> list[Team]:
+        if not self.settings:
+            return []
+        asked, team = self._request.engine, self.settings.loaded.team
+        pairs = variants(asked if len(asked) > 1 else (), self._request.models)
+        teams = (pair.applied_to(team) for pair in pairs)
+        return [team for team in teams if any(agent.engine for agent in team.all_agents())]
 
     def _forge(self) -> str | None:
         if not (self.repository and self.settings):

@@ -14,6 +14,8 @@ from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
+from orchestra.environment.engines import wheels
+from orchestra.environment.engines.installed import LAYER_REPOSITORY
 from orchestra.journal.database import transaction
 from orchestra.journal.moved_repos import follow_move
 from orchestra.journal.ownership import Ownership
@@ -48,6 +50,8 @@ class Collected:
     kept: list[Retained] = field(default_factory=list)
     """The runs that were old enough to remove, but were kept."""
     snapshots: list[str] = field(default_factory=list)
+    engines: list[str] = field(default_factory=list)
+    """Image layers that hold an engine, and programs that were downloaded for them."""
     sandboxes: list[str] = field(default_factory=list)
     cached_checks: int = 0
 
@@ -75,7 +79,9 @@ async def collect(home: OrchestraHome, retention: float, *, unpublished: bool, d
         _prune_checks, home, min(retention, MAX_AGE_SECONDS), dry_run
     )
     days = min(retention / 86400, snapshots.UNUSED_DAYS)
-    collected.snapshots = await asyncio.to_thread(snapshots.prune, home, unused_days=days, dry_run=dry_run)
+    for image in await asyncio.to_thread(snapshots.prune, home, unused_days=days, dry_run=dry_run):
+        (collected.engines if image.startswith(f"{LAYER_REPOSITORY}:") else collected.snapshots).append(image)
+    collected.engines += await asyncio.to_thread(wheels.prune, home, unused_days=days, dry_run=dry_run)
     collected.sandboxes = [] if dry_run else await sweep()
     return collected
 

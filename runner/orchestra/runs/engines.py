@@ -3,15 +3,19 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from orchestra.agents.engines.registry import find_engine
+from orchestra.agents.model_choice import choice_of
 from orchestra.config.engines import variants
 from orchestra.config.schema import Agent, Team
 from orchestra.core.engines import BUILT_IN_ENGINES, EngineInfo
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.spec import RunSpec
 from orchestra.environment.engines.installed import find_installed
+from orchestra.models.gateway.support import check_routes
+from orchestra.models.pool import ModelPool
 from orchestra.workspace.engines import SandboxEngines
 
 
@@ -34,6 +38,13 @@ def sandbox_engines(teams: Sequence[Team]) -> SandboxEngines | None:
     return SandboxEngines(programs, installs) if programs or installs else None
 
 
+def check_models(team: Team, pool: ModelPool) -> None:
+    """Raise `UsageError` if an agent's model or a fallback has no API that its engine can call."""
+    for agent in _engine_agents([team]):
+        engine = engine_info(str(agent.engine))
+        check_routes(pool.routes(choice_of(agent)), engine.apis, engine.name)
+
+
 def check_programs(teams: Sequence[Team], sandbox: str | None) -> None:
     """Raise `UsageError` if a program is not installed, or if this kind of sandbox cannot run it."""
     needed, problems = sandbox_engines(teams), list[Problem]()
@@ -51,6 +62,30 @@ def check_programs(teams: Sequence[Team], sandbox: str | None) -> None:
             problems += error.problems
     if problems:
         raise UsageError(*problems)
+
+
+def describe(teams: Sequence[Team]) -> str:
+    """Return a line for each engine of these teams, with its package's version or its command."""
+    lines = []
+    for agent in _engine_agents(teams):
+        engine = engine_info(str(agent.engine))
+        source = _package(engine) if engine.program else agent.acp.command if agent.acp else "a plug-in"
+        lines.append(f"{engine.name}: {source}")
+    return "\n".join(dict.fromkeys(lines))
+
+
+def installed_programs() -> str:
+    """Return the names of the built-in engines whose programs are installed."""
+    names = []
+    for engine in BUILT_IN_ENGINES.values():
+        with suppress(UsageError):
+            names += [f"{engine.name} ({_package(engine)})"] if engine.program else []
+    return ", ".join(names)
+
+
+def _package(engine: EngineInfo) -> str:
+    installed = find_installed(engine)
+    return f"{installed.program.distribution} {installed.version}"
 
 
 def _engine_agents(teams: Sequence[Team]) -> list[Agent]:

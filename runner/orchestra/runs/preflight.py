@@ -65,7 +65,9 @@ async def _check_engines(
     teams = engines.teams_of(spec, team)
     await asyncio.to_thread(engines.check_programs, teams, await sandbox)
     for each in teams:
-        await asyncio.to_thread(model_pool, spec.id, each, extensions, home)
+        pool = await asyncio.to_thread(model_pool, spec.id, each, extensions, home)
+        if not extensions.recording:
+            await asyncio.to_thread(engines.check_models, each, pool)
 
 
 def uses_sandbox(team: Team) -> bool:

@@ -13,6 +13,7 @@ from orchestra.config.run_request import RunRequest
 from orchestra.config.run_settings import resolve_settings
 from orchestra.config.schema import USER_ONLY, Team
 from orchestra.config.user_settings import user_settings
+from orchestra.core.engines import OWN_LOOP, split_engine
 from orchestra.core.errors import OrchestraError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import OrchestraHome
@@ -36,6 +37,7 @@ class Inputs:
     review: bool = False
     approve_plan: bool = False
     account: str | None = None
+    engine: tuple[str, ...] = ()
 
     def rules(self, team: Team) -> Rules:
         """Return the rules that decide which events start a run."""
@@ -98,6 +100,12 @@ class Checkout:
     def rules(self) -> Rules:
         return self.inputs.rules(self.team)
 
+    @property
+    def engines(self) -> list[str]:
+        """The names of the engines that a run would use."""
+        own = (agent.engine for agent in self.team.all_agents() if agent.engine)
+        return sorted({*own, *(split_engine(engine)[0] for engine in self.inputs.engine)} - {OWN_LOOP})
+
     def has_team_of(self, run_state: RunState) -> bool:
         """Return whether a run has the default branch's present team, apart from a budget that was lowered for it."""
         # Read again, so that a setting which the run predates has its default.
@@ -112,6 +120,7 @@ class Checkout:
     def request(self, budget_usd: float) -> RunRequest:
         """Return a request for a run of the default branch's team, spending at most `budget_usd`."""
         options: dict[str, Any] = {"model": self.inputs.model, "account": self.inputs.account}
+        options["engine"] = self.inputs.engine
         if budget_usd < self.team.budget:
             options["max_budget"] = budget_usd
         if not self.is_in_job:
@@ -148,4 +157,5 @@ def _team_at(repository: Repository, commit: str, home: OrchestraHome, inputs: I
         flags={"model": inputs.model, "account": inputs.account},
         config=None,
         home=home,
+        engines=inputs.engine,
     ).team

@@ -61,7 +61,8 @@ def work_for(
     sync_lessons(checkout.destination, say)
     request = checkout.request(budget_usd)
     if decision.action is Action.REVIEW and decision.pull_request:
-        return review_of_pull(decision.pull_request, request, checkout.destination)
+        # The engine is for the team's work, and not for the reviewing workflow.
+        return review_of_pull(decision.pull_request, replace(request, engine=()), checkout.destination)
     pull = decision.pull_request
     if decision.issue:
         pull = open_pull_of_issue(checkout.forge, decision.issue.number)

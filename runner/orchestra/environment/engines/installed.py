@@ -13,6 +13,7 @@ from orchestra.core.extras import install_command
 
 # Not under /opt or /usr, which bubblewrap shows read-only.
 ROOT = "/engines"
+LAYER_REPOSITORY = "orchestra-engine"
 _ELF_MACHINES = {62: "amd64", 183: "arm64"}
 
 

@@ -16,14 +16,13 @@ from orchestra.core.errors import RunFailed
 from orchestra.core.home import OrchestraHome
 from orchestra.core.locks import locked
 from orchestra.core.text import inert
-from orchestra.environment.engines.installed import Installed, program_folder, program_path
+from orchestra.environment.engines.installed import LAYER_REPOSITORY, Installed, program_folder, program_path
 from orchestra.environment.engines.wheels import WHEEL_MACHINES, linux_folder
 from orchestra_sandbox.backends.engine import connect, explained
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.images import describe, find, probe
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner
 
-REPOSITORY = "orchestra-engine"
 _NO_GLIBC = 200
 # Its exit status is glibc's minor version.
 _GLIBC_PROBE = f"""
@@ -37,7 +36,7 @@ _OTHER_IMAGE = "Name another image with `--image`, such as one based on Debian 1
 def layer_tag(parent: str, *contents: object) -> str:
     """Return the name of the layer that adds these contents to the image with the id `parent`."""
     digest = hashlib.sha256(json.dumps([parent, *contents], sort_keys=True).encode()).hexdigest()
-    return f"{REPOSITORY}:{digest[:24]}"
+    return f"{LAYER_REPOSITORY}:{digest[:24]}"
 
 
 def find_layer(tag: str) -> str | None:
@@ -90,7 +89,7 @@ def with_program(
             with explained(f"add {installed.engine.title} to the image"):
                 image = _commit_with(api, parent, folder, program_folder(installed.engine, "docker"), labels)
                 _require_start(api, image, installed)
-                api.tag(image, REPOSITORY, tag.partition(":")[2])
+                api.tag(image, LAYER_REPOSITORY, tag.partition(":")[2])
             return image
 
 

@@ -68,7 +68,7 @@ class Benchmark:
     async def check(self, budget: float | None, task: Task | None = None) -> None:
         """Raise `UsageError` for a wrong team or a missing key, before the slow search for tasks."""
         for contender in self.contenders:
-            request = contender.request_for(task) if task else replace(contender.request, goal="-")
+            request = contender.request_for(task) if task else replace(contender.own_request, goal="-")
             prepared = await prepare_eval_run(request, self.extensions, contender.change)
             await asyncio.to_thread(require_prices, prepared.team, budget, self.extensions)
 

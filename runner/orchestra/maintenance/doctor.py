@@ -245,6 +245,8 @@ class Doctor:
 
     def _engines(self) -> str | None:
         """Check the team's engines, or else name those that are installed."""
+        if not self.settings:
+            return None
         if not (teams := self._teams_with_engines()):
             return (names := engines.installed_programs()) and f"none in use; installed: {names}"
         engines.check_programs(teams, self.sandbox)

@@ -14,7 +14,6 @@ from orchestra.core.engines import BUILT_IN_ENGINES, EngineInfo
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.spec import RunSpec
 from orchestra.environment.engines.installed import find_installed
-from orchestra.models.gateway.support import check_routes
 from orchestra.models.pool import ModelPool
 from orchestra.workspace.engines import SandboxEngines
 
@@ -42,7 +41,7 @@ def check_models(team: Team, pool: ModelPool) -> None:
     """Raise `UsageError` if an agent's model or a fallback has no API that its engine can call."""
     for agent in _engine_agents([team]):
         engine = engine_info(str(agent.engine))
-        check_routes(pool.routes(choice_of(agent)), engine.apis, engine.name)
+        pool.check_gateway(choice_of(agent), engine.apis, engine.name)
 
 
 def check_programs(teams: Sequence[Team], sandbox: str | None) -> None:

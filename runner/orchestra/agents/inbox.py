@@ -116,6 +116,11 @@ class AskUser:
         return f"Before seeing your question, the user sent this. Ask again if you need to.\n\n{reply.text}"
 
 
+def from_user(text: str) -> str:
+    """Return a person's message as an agent is shown it."""
+    return f"[Message from the user] {text}"
+
+
 def unread(journal: Journal) -> set[str]:
     """Return the ids of the user's messages that no recorded step has read."""
     posted = {message.id for message in journal.inbox() if message.kind == "message"}

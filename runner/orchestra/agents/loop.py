@@ -1,7 +1,6 @@
 """The agent loop: call the model, run its tool calls, and repeat until it finishes."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -10,7 +9,9 @@ from functools import partial
 from orchestra.agents import reply_errors
 from orchestra.agents.attached import introduce
 from orchestra.agents.compaction import MessageHistory
+from orchestra.agents.inbox import from_user
 from orchestra.agents.loop_detector import LoopDetector
+from orchestra.agents.notices import Notices
 from orchestra.agents.outcome import Outcome
 from orchestra.agents.prompt_files import prompt
 from orchestra.agents.second_ask import SecondAsk
@@ -29,7 +30,7 @@ from orchestra.tools.artifacts import plan_of
 
 DEFAULT_OUTPUT_TOKENS = 16_000
 # Faults of one agent's own model or conversation. Any other means that the provider is failing the run.
-_AGENT_FAULTS = (Fault.UNKNOWN_MODEL, Fault.REJECTED, Fault.NO_TOOLS)
+AGENT_FAULTS = (Fault.UNKNOWN_MODEL, Fault.REJECTED, Fault.NO_TOOLS)
 
 
 class AgentLoop:
@@ -72,7 +73,7 @@ class AgentLoop:
         self._sees_attachments = sees_attachments
         self._detector = LoopDetector()
         self._known_messages = set(started.old_messages)
-        self._warned: set[str] = set()
+        self._notices = Notices(services, agent)
         self._output_tokens = agent.max_output_tokens or DEFAULT_OUTPUT_TOKENS
         self._live = False
         """Whether the current step is happening now, as opposed to being read back from the journal."""
@@ -166,7 +167,7 @@ class AgentLoop:
                 continue
             for message in step.messages:
                 self._known_messages.add(message.id)
-                self._history.pin(_from_user(message.text))
+                self._history.pin(from_user(message.text))
             if step.attached:
                 note = self._introduction(step.attached)
                 self._executor.attachments.files += step.attached
@@ -203,7 +204,7 @@ class AgentLoop:
                 )
                 notice, attached = self._notice(), self._new_attachments()
                 extra_messages = [
-                    *(UserMessage(_from_user(message.text)) for message in messages),
+                    *(UserMessage(from_user(message.text)) for message in messages),
                     *([self._introduction(attached)] if attached else []),
                     *([UserMessage(notice)] if notice else []),
                 ]
@@ -219,7 +220,7 @@ class AgentLoop:
                     f"The instructions, tools and task of `{self._agent.id}` alone overflow the context window of"
                     f" {self._model.name}. Shorten them, or use another model. {error}"
                 ) from error
-            if self._may_fail and error.fault in _AGENT_FAULTS:
+            if self._may_fail and error.fault in AGENT_FAULTS:
                 raise AgentFailed(str(error)) from error
             raise
 
@@ -246,13 +247,7 @@ class AgentLoop:
 
     def _notice(self) -> str:
         """Return what the runner has to tell the agent before this step, such as a near limit."""
-        warnings = self._services.limits.warnings(self._agent)
-        if failures := self._services.base_failures():
-            warnings["base"] = failures
-        notices = [text for name, text in warnings.items() if name not in self._warned]
-        self._warned.update(warnings)
-        notices += filter(None, [self._detector.warning(), *self._executor.workspace.take_notices()])
-        return self._services.redact("\n".join(f"[Runner] {notice}" for notice in notices))
+        return self._notices.take(self._detector.warning(), *self._executor.workspace.take_notices())
 
     def _compaction(self, tokens: int) -> Compacted | None:
         return self._history.compaction(tokens, plan_of(self._services.journal, self._agent.id))
@@ -266,26 +261,13 @@ class AgentLoop:
         self._history.add(UserMessage(f"[Runner] {error}"))
 
     def _with_parsed_answer(self, outcome: Outcome) -> Outcome:
-        """Add the answer's JSON value to the outcome, if the agent has an `output_schema`."""
-        schema = self._agent.output_schema
-        if (
-            not schema
-            or outcome.signal
-            or (outcome.is_incomplete and not reply_errors.fits(outcome.text, schema))
-        ):
-            return outcome
-        data = reply_errors.json_in(outcome.text)
-        return replace(outcome, text=json.dumps(data, ensure_ascii=False), data=data)
+        return reply_errors.with_parsed_answer(outcome, self._agent.output_schema)
 
     def _add_results(self, reply: Reply, results: Sequence[ToolResult]) -> None:
         for result in results:
             self._history.add(result)
         if self._live:
             self._detector.record_calls(reply.calls, results, self._executor.workspace.head)
-
-
-def _from_user(text: str) -> str:
-    return f"[Message from the user] {text}"
 
 
 def _sets_plan(result: ToolResult) -> bool:

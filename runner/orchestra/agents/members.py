@@ -1,7 +1,7 @@
 """Starts a member of a team: an agent's loop or function, or a group's topology."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -47,6 +47,10 @@ async def start_member(context: Context, member: Member) -> Work:
         return partial(topology_named(member.topology, context.services.plugins), context, member)
     if member.kind:
         return partial(run_code, context, member)
+    if member.engine:
+        from orchestra.agents.engines.driver import start_engine
+
+        return (await start_engine(context, member, _may_ask_again(context, member))).turn
     controls, supervisor_prompt = context.controls, ""
     if team:
         workers = team.agents if team.topology == "hierarchical" else [team]
@@ -128,9 +132,6 @@ async def _start_agent_loop(
     started = await context.scope.effect("start", start, inputs=agent.id)
     executor = ToolExecutor(services, context.scope, context.workspace, tools, controls, output_limit)
     caps = [cap.name for cap in context.caps]
-    fits = (
-        partial(optional_round_fits, context, agent, steps=1) if _must_state_outcome(context, agent) else None
-    )
     return AgentLoop(
         services,
         agent,
@@ -140,7 +141,7 @@ async def _start_agent_loop(
         started,
         executor,
         may_fail=context.may_fail,
-        may_ask_again=fits,
+        may_ask_again=_may_ask_again(context, agent),
         media=context.media,
     )
 
@@ -150,6 +151,12 @@ def _warn_of_missing_tools(context: Context, agent: Agent, offered: Sequence[str
         if name in _ONLY_FOR and name not in offered:
             text = f"`{agent.id}` lists `{name}`, but did not get it: it is only for {_ONLY_FOR[name]}."
             context.services.journal.note(WarningNote(text))
+
+
+def _may_ask_again(context: Context, agent: Agent) -> Callable[[], Awaitable[bool]] | None:
+    """Return the function that decides whether to ask for a missing outcome, if the agent must state one."""
+    must = _must_state_outcome(context, agent)
+    return partial(optional_round_fits, context, agent, steps=1) if must else None
 
 
 def _must_state_outcome(context: Context, agent: Agent) -> bool:

@@ -25,12 +25,31 @@ def system_prompt(
     guidance: str,
 ) -> str:
     """Return an agent's system prompt. `surroundings` describes this run's checks and network."""
-    identity = f"`{agent.id}`" + (f" ({agent.role})" if agent.role else "")
-    sections = [
-        prompt("base", identity=identity),
-        tools and prompt("writer" if any(tool.writes for tool in tools) else "reader"),
+    opening = [
+        prompt("base", identity=_identity(agent)),
+        prompt("writer" if any(tool.writes for tool in tools) else "reader") if tools else "",
         supervisor_prompt,
-        tools and surroundings and f"# This run\n\n{surroundings}",
+    ]
+    return _joined(opening, agent, instruction, surroundings if tools else "", guidance)
+
+
+def engine_prompt(agent: Agent, instruction: str, surroundings: str, guidance: str, *, writes: bool) -> str:
+    """Return what is added to an engine's own system prompt."""
+    opening = [
+        prompt("engine", identity=_identity(agent)),
+        prompt("engine_writer" if writes else "engine_reader"),
+    ]
+    return _joined(opening, agent, instruction, surroundings, guidance)
+
+
+def _identity(agent: Agent) -> str:
+    return f"`{agent.id}`" + (f" ({agent.role})" if agent.role else "")
+
+
+def _joined(opening: Sequence[str], agent: Agent, instruction: str, surroundings: str, guidance: str) -> str:
+    sections = [
+        *opening,
+        surroundings and f"# This run\n\n{surroundings}",
         guidance and f"# The project's guidance\n\n{guidance.strip()}",
         instruction and f"# Your instructions\n\n{instruction.strip()}",
         agent.output_schema

@@ -2,9 +2,10 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
-from orchestra.agents.outcome import INCOMPLETE, outcome_named
+from orchestra.agents.outcome import INCOMPLETE, Outcome, outcome_named
 from orchestra.core.errors import ToolError
 from orchestra.core.messages import Reply, Stop
 from orchestra.core.text import one_line
@@ -40,6 +41,14 @@ def find_error(reply: Reply, schema: dict[str, Any] | None) -> str | None:
 def fits(answer: str, schema: dict[str, Any]) -> bool:
     """Return whether an answer is JSON that fits the schema."""
     return _schema_error(answer, schema) is None
+
+
+def with_parsed_answer(outcome: Outcome, schema: dict[str, Any] | None) -> Outcome:
+    """Add the answer's JSON value to the outcome of an agent that has an `output_schema`."""
+    if not schema or outcome.signal or (outcome.is_incomplete and not fits(outcome.text, schema)):
+        return outcome
+    data = json_in(outcome.text)
+    return replace(outcome, text=json.dumps(data, ensure_ascii=False), data=data)
 
 
 def json_in(text: str) -> Any:

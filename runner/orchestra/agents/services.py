@@ -48,6 +48,7 @@ class RunServices:
     """Returns what already fails on the base. Empty until that is known, or if `surroundings` says it."""
     planner: Scope | None = None
     """The agent whose plan awaits approval. While this is set, no tool may change files."""
+    is_replay: bool = False
 
     @property
     def verdict_version(self) -> int:

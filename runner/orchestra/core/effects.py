@@ -31,6 +31,8 @@ class AgentStarted(Effect, kind="agent_started"):
     tools: tuple[ToolSpec, ...]
     old_messages: tuple[str, ...] = ()
     """The ids of people's messages that were delivered before this agent began."""
+    engine: str = ""
+    """The engine that does its work, if any. `system` is then only the runner's part of the prompt."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,25 @@ class ModelCalled(Effect, kind="model"):
     seconds: float = 0.0
     attached: tuple[Media, ...] = ()
     """The files from people's messages that the agent was told of, after `messages`."""
+    place: str = ""
+    """For an engine: where in its conversation `messages` and `notice` were added."""
+    workdir: str = ""
+    """For an engine: the clone's path in the sandbox, which the reply's calls may name."""
+
+
+@dataclass(frozen=True)
+class EngineSaved(Effect, kind="engine_saved"):
+    """An engine's own conversation was saved. The event's checkpoint holds the files that go with it."""
+
+    conversation: str | None
+    """The last of the commits that hold it, or None if the engine keeps none."""
+    calls: int
+    """How many of this conversation's model calls it accounts for. Later ones are served again on a resume."""
+    workdir: str = ""
+    answer: Reply | None = None
+    """The reply with which the program ended, if it has."""
+    stopped: str | None = None
+    """Set if the program was stopped for good: why it failed, or nothing if an earlier answer stands."""
 
 
 @dataclass(frozen=True)

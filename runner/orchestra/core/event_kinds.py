@@ -20,6 +20,7 @@ EventPayload = (
     | effects.CodeRan
     | effects.Committed
     | effects.Compacted
+    | effects.EngineSaved
     | effects.EnvironmentChosen
     | effects.Heard
     | effects.Judged

@@ -32,6 +32,11 @@ class FileChange:
     digest: Digest
 
 
+def is_below(path: str) -> bool:
+    """Return whether a path stays inside the folder that it is joined to."""
+    return bool(path) and not path.startswith("/") and ".." not in path.split("/")
+
+
 class Process(Protocol):
     """A running program."""
 

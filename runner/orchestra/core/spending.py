@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from orchestra.core.effects import ModelCalled
+from orchestra.core.effects import AgentStarted, ModelCalled
 from orchestra.core.events import Event
 from orchestra.core.messages import Usage
 from orchestra.core.notes import Charged
@@ -64,10 +64,18 @@ class Spending:
         self.by_agent: dict[str, Spent] = {}
         self.models: dict[str, str] = {}
         """The model that each agent used last."""
+        self.engines: dict[str, str] = {}
+        """The engine of each agent that has one."""
         for event in events:
             self.add(event)
 
+    def model_of(self, agent: str) -> str:
+        """Return an agent's model for people to read, with its engine if it has one."""
+        return self.models[agent] + (f" in {self.engines[agent]}" if agent in self.engines else "")
+
     def add(self, event: Event) -> None:
+        if isinstance(event.payload, AgentStarted) and event.payload.engine:
+            self.engines[event.agent] = event.payload.engine
         if bill := Bill.of(event):
             self.total = self.total.after(event)
             self.by_agent[bill.agent] = self.by_agent.get(bill.agent, Spent()).after(event)

@@ -9,6 +9,7 @@ from orchestra.core.effects import (
     Checked,
     Checkpointed,
     Committed,
+    EngineSaved,
     Heard,
     Kept,
     Landed,
@@ -105,6 +106,8 @@ def _named_commits(event: Event) -> Iterator[str | None]:
             | Publishing() as payload
         ):
             yield payload.commit
+        case EngineSaved(conversation=conversation):
+            yield conversation
         case TaskGiven(head=head):
             yield head
         case Checked(proof=proof) | Verified(proof=proof):

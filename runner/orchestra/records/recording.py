@@ -9,9 +9,10 @@ from orchestra.core.messages import Reply
 from orchestra.core.model import AgentModel, Request
 from orchestra.core.status import Status
 from orchestra.core.workspace import Workspace
+from orchestra.models.agent_model import FallbackState, RoutedModel
 from orchestra.models.choice import Cap, ModelChoice
 from orchestra.models.pool import ModelPool
-from orchestra.models.routes import DEFAULT_WINDOW
+from orchestra.models.routes import DEFAULT_WINDOW, ModelRoute
 
 ENDED = "The recording goes no further."
 
@@ -51,13 +52,15 @@ class NoModels(ModelPool):
         """Accept every model, since none is called."""
 
     def for_agent(self, choice: ModelChoice, caps: Sequence[Cap] = ()) -> AgentModel:
-        return _Absent(choice.model or "", choice.context_window or DEFAULT_WINDOW)
+        route = ModelRoute(choice.model or "", None, None, None, choice.context_window or DEFAULT_WINDOW)
+        return _Absent(choice.agent, FallbackState([route]), caps, self._client)
 
 
-@dataclass(frozen=True)
-class _Absent:
-    name: str
-    context_window: int
+class _Absent(RoutedModel):
+    """Ends the replay when the loop or an engine's gateway needs a reply that the recording lacks."""
+
+    async def call(self, *arguments: object, **options: object) -> Reply:
+        raise RecordingEnded
 
     async def complete(self, request: Request) -> Reply:
         raise RecordingEnded

@@ -11,6 +11,7 @@ from orchestra.config.run_settings import address_risks
 from orchestra.config.user_limits import CEILINGS, loosened
 from orchestra.config.user_settings import user_settings
 from orchestra.core.effects import EnvironmentChosen
+from orchestra.core.engines import split_engine
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.home import OrchestraHome
@@ -35,6 +36,8 @@ def risks_in(events: Sequence[Event], repository: Repository, home: OrchestraHom
         risks += risks_of(team.model_copy(update=used | {"sandbox": spec.sandbox}))
         risks += environment_risks(environment, repository.files(spec.base))
     risks += (risk for model in spec.models for risk in risks_of(with_model(team, model)))
+    for engine in spec.engines:
+        risks += risks_of(team.model_copy(update={"engine": split_engine(engine)[0]}))
     own = user_settings(home, *CEILINGS)
     risks += (price_risk(name, team.prices[name]) for name in lowered_prices(team.prices, home, own.prices))
     risks += (risk for _, risk in loosened(team, own))

@@ -1,6 +1,7 @@
 """A run's commits, in a bare repository that borrows the user's objects. Nothing is checked out."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -234,16 +235,23 @@ class CheckpointRepo:
         """Return a tree of just these files, for `commit`."""
         return self._edited_tree(None, self._stored(files))
 
-    def keep_bytes(self, data: bytes) -> str:
-        """Return a commit that holds only `data`. Its id depends on nothing else."""
+    def keep_bytes(self, data: bytes, after: str | None = None) -> str:
+        """Return a commit that holds only `data`. Its id depends on nothing else but its parent, `after`."""
         blob = self.git("hash-object", "-w", "--stdin", stdin=data).text
         tree = self.git("mktree", stdin=lines(f"100644 blob {blob}\tdata")).text
         undated = self.git.with_env(GIT_AUTHOR_DATE="@0 +0000", GIT_COMMITTER_DATE="@0 +0000")
-        return undated("commit-tree", "-m", "Keep a file", tree).text
+        return undated("commit-tree", "-m", "Keep a file", *(("-p", after) if after else ()), tree).text
 
     def kept_bytes(self, commit: str) -> bytes:
         """Return the data in a commit that `keep_bytes` made."""
         return self.git("cat-file", "blob", "--end-of-options", f"{commit}:data").data
+
+    def kept_series(self, last: str) -> list[bytes]:
+        """Return the data in a commit that `keep_bytes` made and in all those before it, oldest first."""
+        commits = self.git("rev-list", "--reverse", "--end-of-options", last).text.split()
+        wanted = lines(*(f"{commit}:data" for commit in commits))
+        output = io.BytesIO(self.git("cat-file", "--batch=%(objectsize)", stdin=wanted).data)
+        return [output.read(int(size) + 1)[:-1] for size in iter(output.readline, b"")]
 
     def _stored(self, files: Mapping[str, bytes]) -> dict[str, TreeEntry]:
         blobs = {path: self.git("hash-object", "-w", "--stdin", stdin=data) for path, data in files.items()}

@@ -161,7 +161,7 @@ def _cost(run_state: RunState) -> str:
     rows = (
         [
             agent,
-            spending.models[agent],
+            spending.model_of(agent),
             str(spent.steps),
             f"{spent.tokens.input:,}",
             f"{spent.tokens.output:,}",

@@ -20,6 +20,8 @@ class AgentResult:
     steps: int
     tokens: Usage
     cost_usd: float | None
+    engine: str | None = None
+    """None for Orchestra's own loop."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def result_of(run_state: RunState) -> RunResult:
         cost_usd=spending.total.cost_usd,
         tokens=spending.total.tokens,
         agents=tuple(
-            AgentResult(agent, spending.models[agent], spent.steps, spent.tokens, spent.cost_usd)
+            AgentResult(agent, spending.models[agent], spent.steps, spent.tokens, spent.cost_usd, spending.engines.get(agent))
             for agent, spent in spending.by_agent.items()
         ),
         state=run_state.state,

@@ -9,7 +9,7 @@ from orchestra.config.resolve import each_agent
 from orchestra.config.schema import USER_ONLY, Agent, Team
 from orchestra.config.user_settings import from_flags, user_settings
 from orchestra.core.codec import to_data
-from orchestra.core.effects import Committed, Effect, Heard, ModelCalled, TaskGiven, ToolUsed
+from orchestra.core.effects import AgentStarted, Committed, Effect, Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.errors import UsageError
 from orchestra.core.events import Event
 from orchestra.core.extensions import Extensions
@@ -101,8 +101,14 @@ def _offline(team: Team) -> Team:
 def _recording(events: Sequence[Event], spec: RunSpec) -> Recording:
     """Collect the results that the replay takes from the original's events."""
     real = {*TOOLS, *CONTROL_TOOLS, *spec.python_tools} - {_SEARCH}
+    # An engine runs its own tools, whatever they are called.
+    engines = {
+        event.path for event in events if isinstance(event.payload, AgentStarted) and event.payload.engine
+    }
     answers = {
-        event.key: _unpaid(Effect.of(event)) for event in events if event.key and _is_given(event, real)
+        event.key: _unpaid(Effect.of(event))
+        for event in events
+        if event.key and _is_given(event, real, engines)
     }
     calls = Counter(event.path for event in events if isinstance(event.payload, ToolUsed))
     ends = {
@@ -119,12 +125,12 @@ def _recording(events: Sequence[Event], spec: RunSpec) -> Recording:
     return Recording(answers, ends, edits)
 
 
-def _is_given(event: Event, real_tools: Collection[str]) -> bool:
+def _is_given(event: Event, real_tools: Collection[str], engines: Collection[str]) -> bool:
     """Return whether the replay takes this effect's result from the original instead of running it."""
     if isinstance(event.payload, ToolUsed):
-        return event.payload.result.name not in real_tools
+        return event.payload.result.name not in real_tools and event.path not in engines
     series = str(event.key).removeprefix(f"{event.path}:")
-    return isinstance(event.payload, Heard) or series.startswith(("step:", "remember_"))
+    return isinstance(event.payload, Heard) or series.startswith(("step:", "aside:", "remember_"))
 
 
 def _unpaid(effect: Effect) -> Effect:

@@ -158,6 +158,7 @@ def build_services(journal: Journal, home: OrchestraHome, extensions: Extensions
         inbox=Inbox(journal),
         redact=redact,
         before_call=warm_up.before_call,
+        is_replay=extensions.recording is not None,
     )
 
     layout = describe_layout(base_files.paths()) if spec.sandbox else ""

@@ -5,13 +5,12 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from pathlib import PurePosixPath
 from typing import Any, Self
 
 from orchestra.core.concurrency import background
 from orchestra.core.engines import EngineInfo
 from orchestra.core.errors import ToolError
-from orchestra.core.programs import Digest, Exit, FileChange, Process
+from orchestra.core.programs import Digest, Exit, FileChange, Process, is_below
 from orchestra.core.secrets import Redactor
 from orchestra.environment.engines.installed import program_path
 from orchestra.workspace.builder import Builder
@@ -119,21 +118,22 @@ class SandboxPrograms:
         return self._builder.refusal_notices(self._live, self._workspace)
 
 
-def is_below(path: str) -> bool:
-    """Return whether a path stays inside the folder that it is joined to."""
-    return bool(path) and not path.startswith("/") and ".." not in PurePosixPath(path).parts
-
-
 class _Process:
     def __init__(self, console: Console, redact: Redactor) -> None:
         self._redact = redact
         self._input: asyncio.Queue[bytes] = asyncio.Queue()
         self._output: asyncio.Queue[bytes] = asyncio.Queue(_UNREAD_CHUNKS)
         self._errors = b""
+        self._has_room = asyncio.Event()
         self.attached = asyncio.create_task(console.attach(self._feed(), self._output.put, self._keep_errors))
+        self.attached.add_done_callback(lambda _: self._has_room.set())
 
     async def write(self, data: bytes) -> None:
-        if data:
+        # It waits while the program is not reading, so that unsent input cannot fill the host's memory.
+        while self._input.qsize() >= _UNREAD_CHUNKS and not self.attached.done():
+            self._has_room.clear()
+            await self._has_room.wait()
+        if data and not self.attached.done():
             self._input.put_nowait(data)
 
     def close_input(self) -> None:
@@ -159,6 +159,7 @@ class _Process:
 
     async def _feed(self) -> AsyncIterator[bytes]:
         while data := await self._input.get():
+            self._has_room.set()
             yield data
 
     async def _keep_errors(self, data: bytes) -> None:

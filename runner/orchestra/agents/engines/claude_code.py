@@ -66,6 +66,6 @@ ENGINE = Engine(
     CLAUDE_CODE,
     _run,
     conversation=lambda agent: ["projects/*/*.jsonl"],
-    names_calls=True,
+    result_mark='"tool_use_id":"{}"',
     side_requests=["Your task is to create a detailed summary of"],
 )

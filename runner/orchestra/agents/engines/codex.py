@@ -71,6 +71,5 @@ ENGINE = Engine(
     CODEX,
     _run,
     conversation=lambda agent: ["sessions/**/rollout-*.jsonl"],
-    names_calls=True,
     side_requests=["You are performing a CONTEXT CHECKPOINT COMPACTION"],
 )

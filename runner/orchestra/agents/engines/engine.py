@@ -66,8 +66,8 @@ class Engine:
     """
     conversation: Callable[[Agent], Sequence[str]] = lambda agent: ()
     """Returns the files and folders in `Launch.folder` that hold the conversation, as glob patterns."""
-    names_calls: bool = False
-    """Whether those files come to hold the id of each tool call. Saving them then waits for that."""
+    result_mark: str = ""
+    """Text that those files hold once a tool's result is in them, with `{}` for the call's id. Saving waits for it."""
     side_requests: Sequence[str] = ()
     """Phrases by which to know a request that is not the conversation's next step, such as one for a summary."""
 

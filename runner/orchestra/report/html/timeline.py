@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestra.core.codec import to_json
-from orchestra.core.effects import Heard, ModelCalled, TaskGiven, ToolUsed
+from orchestra.core.effects import EngineSaved, Heard, ModelCalled, TaskGiven, ToolUsed
 from orchestra.core.events import Event
 from orchestra.core.media import Media
 from orchestra.core.messages import Reply, ToolResult
@@ -98,8 +98,8 @@ def timeline_of(events: Sequence[Event]) -> list[TimelineStep | Remark]:
             number += 1
             latest[event.path] = TimelineStep(number, event)
             entries.append(latest[event.path])
-        elif isinstance(payload, ToolUsed) and (step := latest.get(event.path)):
-            step.tools.append(payload.result)
+        elif isinstance(payload, ToolUsed | EngineSaved) and (step := latest.get(event.path)):
+            step.tools += [payload.result] if isinstance(payload, ToolUsed) else []
             if event.checkpoint and event.checkpoint != heads.get(event.workspace):
                 step.before, step.after = step.before or heads.get(event.workspace), event.checkpoint
         elif isinstance(payload, RunSpec) and payload.attachments:

@@ -21,7 +21,9 @@ async def _run(launch):
     await launch.sandbox.write(f"{launch.folder}/system.txt", launch.instructions.encode())
     shell = f'{launch.agent.options.get("before", ":")}; exec python3 -S "$FOLDER/toy.py" "$@"'
     arguments = [launch.url.removeprefix("http://"), launch.key, launch.model, launch.folder]
-    await run_once(launch, ["sh", "-c", shell, "toy", *arguments], launch.variables() | {"FOLDER": launch.folder})
+    await run_once(
+        launch, ["sh", "-c", shell, "toy", *arguments], launch.variables() | {"FOLDER": launch.folder}
+    )
 
 
 TOY = Engine(EngineInfo(name="toy", title="Toy", apis=("messages",)), _run, lambda agent: ["messages.jsonl"])

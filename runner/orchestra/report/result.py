@@ -107,7 +107,14 @@ def result_of(run_state: RunState) -> RunResult:
         cost_usd=spending.total.cost_usd,
         tokens=spending.total.tokens,
         agents=tuple(
-            AgentResult(agent, spending.models[agent], spent.steps, spent.tokens, spent.cost_usd, spending.engines.get(agent))
+            AgentResult(
+                agent,
+                spending.models[agent],
+                spent.steps,
+                spent.tokens,
+                spent.cost_usd,
+                spending.engines.get(agent),
+            )
             for agent, spent in spending.by_agent.items()
         ),
         state=run_state.state,

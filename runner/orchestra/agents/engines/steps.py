@@ -195,7 +195,9 @@ async def record_save(member: EngineMember, workspace: Workspace, saved: EngineS
     scope, keeps_files = member.context.scope, workspace is member.context.workspace
     # It takes the number of the step that follows, so that a replay's saves can be compared with these.
     scope.advance_to({SAVE: member.history.position[STEP]})
-    await scope.effect(SAVE, partial(known, saved), workspace=workspace if keeps_files else None, changes_files=keeps_files)
+    await scope.effect(
+        SAVE, partial(known, saved), workspace=workspace if keeps_files else None, changes_files=keeps_files
+    )
     await scope.settle()
     member.history.catch_up()
 

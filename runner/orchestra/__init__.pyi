@@ -2,12 +2,16 @@
 
 from .agents.code_agent import Job as Job
 from .agents.context import Context as Context
+from .agents.engines.engine import Engine as Engine
+from .agents.engines.engine import EngineFailed as EngineFailed
+from .agents.engines.engine import Launch as Launch
 from .agents.outcome import Outcome as Outcome
 from .agents.routers import Route as Route
 from .agents.whiteboard import Post as Post
 from .config.schema import Agent as Agent
 from .config.schema import Group as Group
 from .config.schema import Team as Team
+from .core.engines import EngineInfo as EngineInfo
 from .core.errors import AgentFailed as AgentFailed
 from .core.errors import OrchestraError as OrchestraError
 from .core.errors import ToolError as ToolError

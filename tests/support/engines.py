@@ -1,9 +1,13 @@
 """Engines for tests, which plug in by entry point, and scripts that suit any engine."""
 
+import json
 import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+import orchestra
 from orchestra.agents.engines.engine import Engine
 from orchestra.agents.engines.one_shot import run_once
 from orchestra.core.engines import EngineInfo
@@ -12,6 +16,13 @@ from tests.support.providers import call
 MODELS = {"claude-code": "anthropic/claude-sonnet-5-5", "codex": "openai/gpt-5.5"}
 FIX = "sed -i.old 's/a - b/a + b/' calc.py && rm calc.py.old"
 DONE = "It adds now.\n\nOutcome: done\nTitle: Make add add"
+APPENDS = [f"echo {number} >> log.txt" for number in (1, 2, 3)]
+"""Applied twice or not at all, these would show."""
+KILLS = (
+    *("after:start:1", "after:step:1", "before:tool:1", "after:tool:1", "after:save:2", "before:step:2"),
+    *("before:save:3", "after:step:4", "before:answer:1", "after:answer:1"),
+)
+"""Each kind of step in a run of three commands and an answer."""
 PROGRAM = Path(__file__).with_name("toy_program.py")
 
 
@@ -55,3 +66,22 @@ def commands(*lines, then=DONE):
         return shell(asked, lines[done]) if done < len(lines) else then
 
     return answer
+
+
+def run_with_kills(repo, options, points):
+    """Runs "Fix add" in processes that are killed at each of `points`, and returns the finished run."""
+    command = [sys.executable, "-m", "tests.support.engine_killing", repo, json.dumps(options), *points]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    printed = json.loads(done.stdout)
+    assert printed["fired"] == list(points)
+    return orchestra.block(orchestra.find(printed["id"]))
+
+
+def assert_paid_once(fake, points):
+    """Only a reply that was under way at a kill, and so never recorded, may be asked for again."""
+    asked = [sum(len(said.calls) for said in each.messages) for each in fake.requests]
+    lost = {1: ("after:save:2", "before:step:2"), 2: ("before:save:3",)}
+    assert asked == sorted(asked)
+    for step in set(asked):
+        assert asked.count(step) <= 1 + sum(point in points for point in lost.get(step, ()))

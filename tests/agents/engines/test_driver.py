@@ -1,31 +1,43 @@
 """Engines as members of a team, shown with a tiny engine in a host sandbox."""
 
 import asyncio
-import json
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import orchestra
 from orchestra.agents.engines import driver
 from orchestra.agents.engines.conversation import files_in
-from orchestra.core.effects import EngineSaved, ModelCalled, ToolUsed
+from orchestra.core.effects import EngineSaved, ToolUsed
 from orchestra.core.home import orchestra_home
 from orchestra.core.notes import WarningNote
 from orchestra.records.run_branch import open_checkpoints
 from orchestra.report.html.timeline import TimelineStep, timeline_of
-from tests.support.engines import DONE, FIX, commands, install_toys, shell
+from tests.support.engines import (
+    APPENDS,
+    DONE,
+    FIX,
+    KILLS,
+    assert_paid_once,
+    commands,
+    install_toys,
+    run_with_kills,
+    shell,
+)
 from tests.support.providers import call, cut_call, finish, overflow, quota, say
 from tests.support.providers.server import KEY
 from tests.support.repos import commit_files, git
 from tests.support.runs import CHECK, MODEL, by_agent, serving, team_file
 
 pytestmark = pytest.mark.slow
-OPTIONS = {"engine": "toy", "model": MODEL, "sandbox": "host", "setup": [], "auto_setup": False}
-APPENDS = [f"echo {number} >> log.txt" for number in (1, 2, 3)]
+OPTIONS = {
+    "engine": "toy",
+    "model": MODEL,
+    "sandbox": "host",
+    "setup": [],
+    "auto_setup": False,
+    "trust": True,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -97,12 +109,18 @@ async def test_a_message_reaches_a_working_engine_and_stays_in_place(buggy):
 
     with serving(script) as fake:
         started.set_result(run := await orchestra.start("Count", repo=buggy, **OPTIONS))
-        assert (await run.wait()).steps == 3
-    assert [asked.text.count("[Message from the user] Mind the docs.") for asked in fake.requests] == [0, 1, 1]
+        assert (await run.wait()).agents[0].steps == 3
+    assert [asked.text.count("[Message from the user] Mind the docs.") for asked in fake.requests] == [
+        0,
+        1,
+        1,
+    ]
     assert fake.requests[2].text.startswith(fake.requests[1].text)
 
 
-async def test_a_stopped_run_goes_on_in_another_clone_and_can_be_forked_and_replayed(buggy, tmp_path, monkeypatch):
+async def test_a_stopped_run_goes_on_in_another_clone_and_can_be_forked_and_replayed(
+    buggy, tmp_path, monkeypatch
+):
     with serving(commands(APPENDS[0], "summarise", *APPENDS[1:])) as fake:
         fake.script = (lambda steps: lambda asked: steps(asked) if asked.tools else "Short.")(fake.script)
         run, result = await work(buggy, max_steps=4)
@@ -131,20 +149,10 @@ async def test_a_replay_runs_the_engine_s_tools_again(buggy):
 
 
 def test_a_run_killed_at_each_kind_of_step_resumes_to_the_same_files_without_paying_twice(buggy):
-    points = ["after:start:1", "after:step:1", "before:tool:1", "after:tool:1", "after:save:2", "before:step:2"]
-    points += ["before:save:3", "after:step:4", "before:answer:1", "after:answer:1"]
     with serving(commands(*APPENDS)) as fake:
-        command = [sys.executable, "-m", "tests.support.engine_killing", buggy, json.dumps(OPTIONS), *points]
-        done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    printed = json.loads(done.stdout)
-    result = orchestra.block(orchestra.block(orchestra.find(printed["id"])).result())
-    assert (printed["fired"], shown(buggy, result), result.steps) == (points, ["1", "2", "3"], 4)
-    # Steps 2 and 3 were under way at a kill. A reply that was recorded is never asked for again.
-    asked = [len(each.results) for each in fake.requests]
-    assert (asked.count(0), asked.count(3), asked == sorted(asked)) == (1, 1, True)
-    assert asked.count(1) <= 3
-    assert asked.count(2) <= 2
+        result = orchestra.block(run_with_kills(buggy, OPTIONS, KILLS).result())
+    assert (shown(buggy, result), result.agents[0].steps) == (["1", "2", "3"], 4)
+    assert_paid_once(fake, KILLS)
 
 
 async def test_endless_agents_never_pass_a_cap(buggy, soak):
@@ -166,7 +174,9 @@ async def test_endless_agents_never_pass_a_cap(buggy, soak):
         assert len(fake.billed) == steps or "max_steps" not in cap
         assert result.cost_usd <= cap.get("max_budget", 1000)
         assert result.tokens.output >= sum(usage.output for usage in fake.billed) or "timeout" in cap
-        began = [event.elapsed - event.payload.seconds for event in await run.events() if event.kind == "model"]
+        began = [
+            event.elapsed - event.payload.seconds for event in await run.events() if event.kind == "model"
+        ]
         assert max(began, default=0) <= cap.get("timeout", 1000) + 0.2
 
 
@@ -203,7 +213,7 @@ async def test_a_step_that_keeps_killing_the_sandbox_is_given_up(buggy):
         ("exit 0", [], "never called its model. It ended without an answer."),
         ("sleep 600", [], "never called its model. It made no model call for"),
         (":", [call("Bash", command=f"{line}; kill $PROGRAM") for line in APPENDS], "broke off 3 times"),
-        (":", [call("Bash", command=APPENDS[0]), quota()], "credit balance"),
+        (":", [call("Bash", command=APPENDS[0]), quota()], "spend limit"),
         (":", [call("Bash", command=APPENDS[0]), overflow()], "too long"),
         (":", [cut_call("Bash", command="true")] * 3, "3 replies in a row were of no use"),
     ],
@@ -258,7 +268,10 @@ async def test_nothing_changes_until_the_plan_is_approved(buggy):
         assert (result.status, result.reason) == ("waiting", "1. Flip the sign.")
         await run.approve()
         result = await run.wait()
-    assert (git(buggy, "diff", "--name-only", "main", result.branch), fake.requests[-1].step) == ("calc.py", 3)
+    assert (git(buggy, "diff", "--name-only", "main", result.branch), fake.requests[-1].step) == (
+        "calc.py",
+        3,
+    )
 
 
 async def test_a_read_only_run_answers_and_keeps_nothing(buggy):

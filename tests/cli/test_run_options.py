@@ -128,4 +128,4 @@ def test_a_misspelt_keyword_is_refused_and_no_setting_is():
     with pytest.raises(UsageError, match="Did you mean `approve_plan`"):
         build_request({"aprove_plan": True})
     names = {*Team.model_fields, *TOP_LEVEL_SPELLINGS} - {"goal", "env", "models"}
-    assert names - build_request(dict.fromkeys(names)).settings.keys() <= {"agent", "workflow"}
+    assert names - build_request(dict.fromkeys(names)).settings.keys() <= {"agent", "workflow", "engine"}

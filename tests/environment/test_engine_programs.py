@@ -59,5 +59,5 @@ def test_an_index_in_uvs_settings_is_handed_to_pip_with_its_login(monkeypatch):
     [("echo glibc 2.17", 17), ("echo glibc 2.39.9000", 39), ("return 1", 200), ("echo unknown", 200)],
 )
 def test_the_probe_tells_glibcs_version_from_musl(getconf, status):
-    script = f"getconf() {{ {getconf}; }}\n{layer._GLIBC_PROBE}"
+    script = f"getconf() {{ {getconf}; }}; python3() {{ return 1; }}\n{layer._GLIBC_PROBE}"
     assert subprocess.run(["sh", "-c", script]).returncode == status

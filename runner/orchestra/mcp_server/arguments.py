@@ -63,7 +63,7 @@ class File(BaseModel):
 
     def attachment(self) -> Attachment:
         if (self.text is None) == (self.base64 is None):
-            raise UsageError("Give each file in `attach` either `text` or `base64`.")
+            raise UsageError("Each attached file needs either `text` or `base64`.")
         return Attachment(self.name, self.base64 or (self.text or "").encode(errors="replace"))
 
 

@@ -26,7 +26,7 @@ from orchestra_sandbox.owner import OWNER_LABEL, current_owner
 _NO_GLIBC = 200
 # Its exit status is glibc's minor version.
 _GLIBC_PROBE = f"""
-version=$(getconf GNU_LIBC_VERSION 2>/dev/null) || exit {_NO_GLIBC}
+version=$(getconf GNU_LIBC_VERSION || python3 -I -c 'import os; print(os.confstr("CS_GNU_LIBC_VERSION"))')
 case $version in "glibc 2."*) version=${{version#glibc 2.}} && exit "${{version%%[!0-9]*}}" ;; esac
 exit {_NO_GLIBC}
 """

@@ -125,7 +125,8 @@ def _show_members(group: Group, indent: str) -> None:
         say(f"{indent}{title}{': ' if member.role else ''}{one_line(member.role, 80)}")
         if isinstance(member, Agent):
             model = member.kind or model_name(member.provider, member.model) or "default model"
-            say(f"{indent}  {model}; {', '.join(member.tools or ()) or 'no tools'}")
+            tools = ", ".join(member.tools or ()) or "no tools"
+            say(f"{indent}  {member.engine} on {model}" if member.engine else f"{indent}  {model}; {tools}")
         if nested := member.team if isinstance(member, Agent) else member:
             _show_members(nested, indent + "    ")
 

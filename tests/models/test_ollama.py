@@ -12,7 +12,9 @@ from orchestra.core.model import Fault, ProviderError
 from orchestra.core.tool import ToolSpec
 from orchestra.models.available import survey
 from orchestra.models.choice import ModelChoice
+from orchestra.models.gateway.gateway import APIS as GATEWAY_APIS
 from tests.support import samples
+from tests.support.gateways import body_for, listening
 from tests.support.ollama import WITH_TOOLS, WITHOUT_TOOLS, free_port, ollama_server
 from tests.support.pools import ask, open_pool
 from tests.support.repos import make_repo
@@ -142,3 +144,16 @@ async def test_a_model_without_vision_goes_on_with_a_warning(home, url):
         model = pool.for_agent(ModelChoice("a", model=WITH_TOOLS, account_id="local"))
         await model.complete(replace(ask(max_output_tokens=2), messages=[message], read=files.read))
     assert "cannot see pictures" in notes.texts("warning")
+
+
+async def test_an_engine_reaches_it_through_the_gateway_on_each_api(home):
+    async with open_pool(home) as (pool, notes):
+        choice = ModelChoice("a", model=f"ollama/{WITH_TOOLS}")
+        for name, api in GATEWAY_APIS.items():
+            body = body_for(name, "Say hello.", model=WITH_TOOLS, stream=True, **{api.limit_fields[-1]: 16})
+            async with pool.gateway(choice, (), [name], str) as gateway, listening(gateway) as served:
+                response = await served.post(body)
+            [reply] = served.replies
+            assert (response.status_code, reply.cost_usd) == (200, 0)
+            assert reply.text and reply.usage.input and 0 < reply.usage.output <= 16
+    assert "OLLAMA_CONTEXT_LENGTH" in notes.texts("warning")

@@ -13,6 +13,7 @@ from orchestra.models.choice import ModelChoice
 from orchestra.models.gateway.gateway import APIS
 from tests.support.pools import open_pool
 from tests.support.providers import FakeProvider
+from tests.support.providers.server import KEY
 
 MODELS = {
     "messages": "anthropic/claude-sonnet-5-5",
@@ -58,10 +59,10 @@ async def _copy(reader, writer):
 class Served:
     api: str
     gateway: object
-    fake: FakeProvider
-    notes: list
-    url: str = ""
-    client: httpx2.AsyncClient = None
+    url: str
+    client: httpx2.AsyncClient
+    fake: FakeProvider = None
+    notes: list = None
     calls: list = field(default_factory=list)
     replies: list = field(default_factory=list)
     errors: list = field(default_factory=list)
@@ -99,31 +100,41 @@ async def served(
     caps=(),
     secrets=(),
     drives=True,
+    key=KEY,
+    account_id="work",
     **settings,
 ):
     """Yield a `Served`. `settings` are the pool's, but `account` holds fields of the account that pays."""
     model = model or MODELS[api]
     provider = model.partition("/")[0]
-    with FakeProvider(script) as fake:
+    with FakeProvider(script, key=key) as fake:
         monkeypatch.setenv(KEY_VARIABLE, fake.key)
         url = fake.url + ("/v1" if provider == "openai" else "")
-        account = Account("work", provider, key_env=KEY_VARIABLE, base_url=url, **settings.pop("account", {}))
+        account = Account(
+            account_id, provider, key_env=KEY_VARIABLE, base_url=url, **settings.pop("account", {})
+        )
         settings = {"accounts": [account], "prices": dict.fromkeys([model, *fallback], PRICE)} | settings
-        choice = ModelChoice("coder", None, model, fallback, "work", context_window=200_000)
+        choice = ModelChoice("coder", None, model, fallback, account_id, context_window=200_000)
         async with (
             open_pool(home, **settings) as (pool, notes),
             pool.gateway(choice, caps, [api], Redactor(secrets)) as gateway,
-            httpx2.AsyncClient(verify=False, trust_env=False, timeout=120) as client,
+            listening(gateway, drives) as own,
         ):
-            server = await asyncio.start_server(_Clients(gateway).carry, "127.0.0.1", 0)
-            own = Served(
-                api, gateway, fake, notes, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", client
-            )
-            driver = asyncio.create_task(own.drive() if drives else asyncio.sleep(0))
-            try:
-                yield own
-            finally:
-                server.close()
-                driver.cancel()
-                with suppress(asyncio.CancelledError):
-                    await driver
+            own.fake, own.notes = fake, notes
+            yield own
+
+
+@asynccontextmanager
+async def listening(gateway, drives=True):
+    """Yield a `Served` for an open gateway."""
+    server = await asyncio.start_server(_Clients(gateway).carry, "127.0.0.1", 0)
+    async with httpx2.AsyncClient(verify=False, trust_env=False, timeout=120) as client:
+        own = Served(gateway.api, gateway, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", client)
+        driver = asyncio.create_task(own.drive() if drives else asyncio.sleep(0))
+        try:
+            yield own
+        finally:
+            server.close()
+            driver.cancel()
+            with suppress(asyncio.CancelledError):
+                await driver

@@ -164,10 +164,10 @@ def _output(asked, turn):
             }
         else:
             own = {"id": f"fc_{family}{number}", "type": "function_call", "arguments": turn.arguments(each)}
+            own["status"] = "incomplete" if turn.stop == "cut" else "completed"
         items.append(
             {
                 **own,
-                "status": "incomplete" if turn.stop == "cut" else "completed",
                 "call_id": new_id("call") if each.id is None else each.id,
                 "name": each.name,
                 **({"namespace": tool["namespace"]} if "namespace" in tool else {}),

@@ -9,8 +9,9 @@ from orchestra.core.text import encodable, one_line
 from orchestra.models.adapters.wire import Json
 
 MAX_DEPTH = 100
-# Parsed, a value takes up to a hundred times the bytes that it was sent in.
 MAX_VALUES = 1_000_000
+# An empty list takes three bytes to send, and this many to keep.
+_VALUE_BYTES = 72
 
 
 class Refused(Exception):
@@ -59,6 +60,11 @@ def as_text(value: object) -> str:
     if not isinstance(value, str | None):
         raise Refused("The request is malformed: text was expected.")
     return value or ""
+
+
+def memory_for(data: bytes) -> int:
+    """Return about how many bytes a piece of JSON can take once it is parsed."""
+    return len(data) + _VALUE_BYTES * sum(map(data.count, b"[{,"))
 
 
 def parse(data: bytes | str) -> Json:

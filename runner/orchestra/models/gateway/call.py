@@ -7,6 +7,7 @@ from itertools import takewhile
 from orchestra.core.messages import Reply, Usage
 from orchestra.core.model import Fault, ProviderError
 from orchestra.models.gateway.api import Answer
+from orchestra.models.gateway.body import redacted
 from orchestra.models.gateway.forwarder import Forwarder
 from orchestra.models.gateway.request import CheckedRequest
 
@@ -40,7 +41,11 @@ class Call:
     def answer(self, reply: Reply) -> None:
         """Give the program a reply: one that was forwarded, now or in an earlier run, or plain text and calls."""
         api = self._request.api
-        whole = reply.raw["body"] if reply.raw.get("gateway") == api.name else api.rebuilt(reply, self.model)
+        whole = (
+            reply.raw["body"]
+            if reply.raw.get("gateway") == api.name
+            else redacted(api.rebuilt(reply, self.model), self._redact)
+        )
         self._forwarder.learn(api, whole, reply.usage or Usage())
         self._end(api.answer(whole, self._request.body))
 

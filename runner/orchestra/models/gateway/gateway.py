@@ -3,9 +3,9 @@
 import asyncio
 import secrets
 import socket
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, Self
 
 import h11
@@ -17,7 +17,7 @@ from orchestra.core.text import inert
 from orchestra.models.adapters.wire import encode
 from orchestra.models.agent_model import RoutedModel
 from orchestra.models.gateway.api import Answer, Api
-from orchestra.models.gateway.body import Refused, require
+from orchestra.models.gateway.body import Refused, memory_for, require
 from orchestra.models.gateway.bound import typical_input
 from orchestra.models.gateway.call import Call
 from orchestra.models.gateway.chat import Chat
@@ -31,8 +31,8 @@ from orchestra.models.gateway.support import apis_of, check_routes, upstream
 APIS: dict[str, Api] = {api.name: api for api in (Messages(), Responses(), Chat())}
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 32 * 2**20
-MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
-"""Of all the requests that wait."""
+MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
+"""Of memory, for all the requests that wait."""
 TRANSFER_SECONDS = 60.0
 """For a request to arrive, and again for its response to be taken."""
 MAX_REFUSALS = 20
@@ -72,7 +72,7 @@ class Gateway:
         self._calls: deque[Call] = deque()
         self._arrived, self._parsing = asyncio.Event(), asyncio.Lock()
         self._connections: set[asyncio.Task[None]] = set()
-        self._held_bytes = 0
+        self._held: Counter[Exchange] = Counter()
         self._is_open = False
 
     async def __aenter__(self) -> Self:
@@ -94,12 +94,14 @@ class Gateway:
         await asyncio.gather(*self._connections, return_exceptions=True)
 
     def connect(self) -> socket.socket:
-        """Return a socket that is connected to the gateway. Call it on the event loop."""
-        if not self._is_open:
-            raise ConnectionRefusedError("the gateway is closed")
-        if len(self._connections) >= MAX_CONNECTIONS:
-            raise ConnectionRefusedError(f"the gateway already has {MAX_CONNECTIONS} connections")
+        """Return a socket that is connected to the gateway. Call it on the event loop.
+
+        If the gateway is closed or full, the connection has already ended.
+        """
         ours, theirs = socket.socketpair()
+        if not self._is_open or len(self._connections) >= MAX_CONNECTIONS:
+            ours.close()
+            return theirs
         task = asyncio.create_task(self._serve(ours))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
@@ -142,22 +144,23 @@ class Gateway:
             self._note("The request lacks the gateway's key.")
             return api.error(401, "The request lacks the gateway's key.")
         try:
-            with ExitStack() as held:
-                async with asyncio.timeout_at(deadline):
-                    data = await self._read_body(exchange, head, held)
-                # One at a time, so that a flood takes one thread and one body's worth of memory.
-                async with self._parsing:
-                    request = await asyncio.to_thread(
-                        check_request, api, data, head.headers, self._models, self._redact
-                    )
-                    window = self._routed.context_window
-                    if head.path == api.count_path:
-                        tokens = await asyncio.to_thread(typical_input, api, request.body, window)
-                        return Answer(200, encode({"input_tokens": tokens}))
-                return await self._wait(Call(request, self._forwarder, self._redact, window), exchange)
+            async with asyncio.timeout_at(deadline):
+                data = await self._read_body(exchange, head)
+            # One at a time, so that a flood takes only one thread.
+            async with self._parsing:
+                request = await asyncio.to_thread(
+                    check_request, api, data, head.headers, self._models, self._redact
+                )
+                window = self._routed.context_window
+                if head.path == api.count_path:
+                    tokens = await asyncio.to_thread(typical_input, api, request.body, window)
+                    return Answer(200, encode({"input_tokens": tokens}))
+            return await self._wait(Call(request, self._forwarder, self._redact, window), exchange)
         except Refused as refusal:
             self._note(str(refusal))
             return api.error(api.refusal_status, str(refusal))
+        finally:
+            del self._held[exchange]
 
     def _has_key(self, head: Head) -> bool:
         given = [head.headers.get(name, "") for name in ("x-api-key", "api-key", "authorization")]
@@ -165,21 +168,17 @@ class Gateway:
             secrets.compare_digest(each.rpartition(" ")[2].encode(), self.key.encode()) for each in given
         )
 
-    async def _read_body(self, exchange: Exchange, head: Head, held: ExitStack) -> bytes:
+    async def _read_body(self, exchange: Exchange, head: Head) -> bytes:
         too_large = f"The request is over {MAX_BODY_BYTES // 2**20} MB."
         require(head.headers.get("content-encoding", "identity") == "identity", "The request is compressed.")
         require(int(head.headers.get("content-length", 0)) <= MAX_BODY_BYTES, too_large)
         data = bytearray()
-        held.callback(self._release, data)
         async for chunk in exchange.body():
             data += chunk
-            self._held_bytes += len(chunk)
             require(len(data) <= MAX_BODY_BYTES, too_large)
-            require(self._held_bytes <= MAX_HELD_BYTES, "Too many large requests wait at the gateway.")
+            self._held[exchange] += memory_for(chunk)
+            require(self._held.total() <= MAX_HELD_BYTES, "The requests at the gateway are too large.")
         return bytes(data)
-
-    def _release(self, data: bytearray) -> None:
-        self._held_bytes -= len(data)
 
     async def _wait(self, call: Call, exchange: Exchange) -> Answer | None:
         """Return the runner's answer to a call, or None if the program hangs up first."""

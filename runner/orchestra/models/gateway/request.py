@@ -13,7 +13,7 @@ from orchestra.models.gateway.body import as_objects, parse, redacted, require, 
 MAX_ENTRIES = 50_000
 MAX_FILES = 600
 # Room for long reasoning, for a program that sets no limit. Some stop at the first reply that is cut off.
-DEFAULT_OUTPUT = 64_000
+DEFAULT_OUTPUT = 32_000
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,12 @@ def one_line(text: str, limit: int) -> str:
 
 def encodable(text: str) -> str:
     """Replace the surrogates that stand for invalid UTF-8, which no request or file can carry."""
-    return _SURROGATE.sub("\ufffd", text)
+    try:
+        # Many times quicker than the search, and nearly all text passes.
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def inert(text: str) -> str:

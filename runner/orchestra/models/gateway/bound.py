@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import marshal
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +39,8 @@ def input_bound(api: Api, body: Json, headers: Mapping[str, str], model: str, me
     running = hashlib.sha256(encode([model, headers, settings]))
     counted: tuple[int, int] | None = None
     for number, entry in enumerate(entries, 1):
-        running.update(encode(_unmarked(entry)))
+        # Version 2 has no back-references, so equal values give equal bytes, and much sooner than as JSON.
+        running.update(marshal.dumps(_unmarked(entry), 2))
         if (tokens := memory.input_tokens.get(running.hexdigest())) is not None:
             counted = number, tokens
     start, tokens = counted or (0, PER_REQUEST + len(encode(settings)))

@@ -55,7 +55,9 @@ def install_toys(folder, monkeypatch):
 
 def shell(asked, command):
     """A call of whichever shell tool the request offers."""
-    return call("Bash", command=command) if "Bash" in asked.tools else call("exec_command", cmd=command)
+    if "Bash" in asked.tools:
+        return call("Bash", command=command)
+    return call("exec_command", cmd=command, yield_time_ms=30_000)
 
 
 def commands(*lines, then=DONE):

@@ -13,13 +13,22 @@ import pytest
 import orchestra
 from tests.support.docs import DOCS, ROOT, blocks
 from tests.support.needs import program
-from tests.support.repos import write_files
-from tests.support.runs import run
+from tests.support.providers import say
+from tests.support.repos import git, write_files
+from tests.support.runs import CHECK, run, serving
 
 PAGE = DOCS / "extending.md"
 EXAMPLES = blocks(PAGE, "python")
 FILES = {found[1]: example for example in EXAMPLES if (found := re.match(r"# (\S+\.py)\n", example))}
 ENTRIES = re.findall(r"^\| [\w ]+ \| `(\S+\.py)` \| `(.+)` \|$", PAGE.read_text("utf-8"), re.M)
+
+ACME_AGENT = """\
+import json, os, sys, urllib.request
+body = {"model": sys.argv[2], "messages": [{"role": "user", "content": sys.stdin.read()}]}
+headers = {"authorization": f"Bearer {os.environ['ACME_KEY']}", "content-type": "application/json"}
+request = urllib.request.Request(os.environ["ACME_URL"] + "/chat/completions", json.dumps(body).encode(), headers)
+os.system(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"].splitlines()[0])
+"""
 
 
 @pytest.fixture
@@ -57,6 +66,19 @@ def installed(tmp_path, monkeypatch):
 async def test_the_plug_ins_run(installed, in_memory, buggy, settings, answer):
     run_state = await run(buggy, "Say hello", read_only=True, model="acme/big", **settings)
     assert (run_state.status, run_state.summary) == ("succeeded", answer)
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+async def test_the_engine_fixes_a_bug_through_the_gateway(installed, buggy, tmp_path, monkeypatch):
+    write_files(tmp_path, {"bin/acme-agent": f"#!{sys.executable}\n{ACME_AGENT}"})
+    (tmp_path / "bin/acme-agent").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    with serving([say("echo 'add = int.__add__' >calc.py\n\nOutcome: done")]) as fake:
+        run_state = await run(buggy, engine="acme", model="openai/gpt-4.1", checks=[CHECK], auto_review=False)
+    assert (run_state.status, run_state.steps) == ("succeeded", 1), run_state.reason
+    assert "Fix add" in fake.requests[0].task
+    assert git(buggy, "show", f"{run_state.branch}:calc.py") == "add = int.__add__"
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,15 @@ def with_orchestra(folder: Path, image: str, engine: str, *, find_layer: bool = 
         is_claude = "Bash" in request.tools
         return call("Bash", command="uname -n") if is_claude else call("exec_command", cmd="uname -n")
 
-    command = [PROGRAMS / "orchestra-run", "--goal", "Look.", "--repo", folder / "repo", "--json", "--no-checks"]
+    command = [
+        PROGRAMS / "orchestra-run",
+        "--goal",
+        "Look.",
+        "--repo",
+        folder / "repo",
+        "--json",
+        "--no-checks",
+    ]
     command += ["--engine", engine, "--model", MODELS[engine], "--sandbox", "docker", "--image", image]
     with FakeProvider(answer) as fake:
         env = os.environ | fake.env() | {"ORCHESTRA_HOME": str(folder / "home")}

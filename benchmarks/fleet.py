@@ -25,7 +25,7 @@ from tests.support.runs import FINISH, MODEL, serving
 
 
 def busy_seconds() -> float:
-    """Of every core, for every process: the engine's and the sandboxes' work counts too."""
+    """Of every core, for every process: Docker's and the sandboxes' work counts too."""
     user, nice, system, *_ = map(int, Path("/proc/stat").read_text().split()[1:5])
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
 

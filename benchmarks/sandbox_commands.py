@@ -11,7 +11,7 @@ import time
 from contextlib import AsyncExitStack, closing
 from functools import partial
 
-from orchestra_sandbox.backends.engine import connect
+from orchestra_sandbox.backends.daemon import connect
 from orchestra_sandbox.launch import KINDS, launch
 from orchestra_sandbox.spec import SandboxSpec
 

@@ -21,7 +21,7 @@ from orchestra.repo.checkpoints import CheckpointRepo
 from orchestra.repo.repository import Repository
 from orchestra.workspace.pool import SandboxWorkspaces
 from orchestra.workspace.snapshots import prune
-from orchestra_sandbox.backends.engine import connect
+from orchestra_sandbox.backends.daemon import connect
 
 ROUNDS = 5
 STEPS = 40

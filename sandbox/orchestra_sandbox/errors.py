@@ -10,7 +10,7 @@ class SandboxUnavailable(SandboxError):
 
 
 class ImageMissing(SandboxUnavailable):
-    """The engine does not have the image. Launching never pulls one."""
+    """The daemon does not have the image. Launching never pulls one."""
 
 
 class SandboxDied(SandboxError):

@@ -10,7 +10,7 @@ from docker import APIClient
 from docker.errors import APIError, ImageNotFound
 from docker.types import LogConfig
 
-from orchestra_sandbox.backends.engine import explained
+from orchestra_sandbox.backends.daemon import explained
 from orchestra_sandbox.backends.logins import failed_helpers
 from orchestra_sandbox.errors import ImageMissing, SandboxUnavailable
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner
@@ -34,14 +34,14 @@ def describe(api: APIClient, name: str) -> dict[str, Any]:
 
 
 def find(api: APIClient, name: str) -> str | None:
-    """Return the id of an image, or None if the engine lacks it."""
+    """Return the id of an image, or None if the daemon lacks it."""
     with explained(f"look for the image {name}"), suppress(ImageNotFound):
         return str(describe(api, name)["Id"])
     return None
 
 
 def obtain(api: APIClient, name: str, progress: Progress) -> str:
-    """Return the id of an image, pulling it only if the engine lacks it."""
+    """Return the id of an image, pulling it only if the daemon lacks it."""
     if found := find(api, name):
         return found
     progress(f"Pulling {name}")
@@ -58,7 +58,7 @@ def obtain(api: APIClient, name: str, progress: Progress) -> str:
 
 
 def _pull(api: APIClient, name: str, progress: Progress) -> str:
-    """Pull an image, and return the engine's error message, if there is one."""
+    """Pull an image, and return the daemon's error message, if there is one."""
     layers: dict[str, tuple[int, int]] = {}
     next_report = 0.0
     for event in api.pull(name, stream=True, decode=True):

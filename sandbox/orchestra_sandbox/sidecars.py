@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig
 
-from orchestra_sandbox.backends.engine import connect, explained
+from orchestra_sandbox.backends.daemon import connect, explained
 from orchestra_sandbox.errors import SandboxUnavailable
 from orchestra_sandbox.images import Progress, describe, obtain
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner

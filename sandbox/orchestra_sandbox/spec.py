@@ -12,7 +12,7 @@ class ResourceLimits:
 
     memory_bytes: int = 8 * 2**30
     cpus: float = 4
-    """Only for Docker, and lowered to the number that the engine has."""
+    """Only for Docker, and lowered to the number that the daemon has."""
     processes: int = 4096
     disk_bytes: int = 32 * 2**30
 
@@ -20,7 +20,7 @@ class ResourceLimits:
 @dataclass(frozen=True)
 class SandboxSpec:
     image: str | None = None
-    """Docker needs one that the engine already has, with Python 3.8 or newer as `python3`."""
+    """Docker needs one that the daemon already has, with Python 3.8 or newer as `python3`."""
     limits: ResourceLimits = ResourceLimits()
     labels: Mapping[str, str] = field(default_factory=dict)
     network: NetworkPolicy = field(default_factory=NetworkPolicy)

@@ -82,7 +82,7 @@ def test_a_person_works_at_a_real_terminal_and_keeps_an_edit(buggy, kind):
         terminal.type("\x03")
         terminal.expect(f"(?s)KeyboardInterrupt.*{PROMPT}")
 
-        # An older Docker engine gives its containers no ::1.
+        # An older Docker gives its containers no ::1.
         on_v6 = kind != "docker" and has_ipv6()
         family, address = ("AF_INET6", "::1") if on_v6 else ("AF_INET", "127.0.0.1")
         terminal.ask(SERVER.format(family=family, address=address, port=inner), "listening")

@@ -34,8 +34,8 @@ def mirror():
 
 
 @pytest.fixture
-def engine():
-    from orchestra_sandbox.backends.engine import connect
+def daemon():
+    from orchestra_sandbox.backends.daemon import connect
 
     base_image()
     with closing(connect()) as client:
@@ -43,14 +43,14 @@ def engine():
 
 
 @pytest.fixture
-def make_image(engine):
+def make_image(daemon):
     """Builds an image on the test base. It goes afterwards, and so does whatever was made from it."""
     from docker.errors import APIError
 
     mark = uuid.uuid4().hex
 
     def make(script="true", name="orchestra-test-image", changes=""):
-        container = engine.containers.run(
+        container = daemon.containers.run(
             base_image(), ["sh", "-ec", script], detach=True, network_mode="none"
         )
         try:
@@ -61,7 +61,7 @@ def make_image(engine):
         return f"{name}:{mark}"
 
     yield make
-    for image in engine.api.images(filters={"label": f"orchestra.test={mark}"}):
+    for image in daemon.api.images(filters={"label": f"orchestra.test={mark}"}):
         for tag in image["RepoTags"] or ():
             with suppress(APIError):
-                engine.api.remove_image(tag)
+                daemon.api.remove_image(tag)

@@ -51,8 +51,8 @@ class ProductTest(TestCase):
 }
 
 
-def test_django_passes_against_postgresql(tmp_path, engine):
-    if not engine.api.images(POSTGRES_IMAGE):
+def test_django_passes_against_postgresql(tmp_path, daemon):
+    if not daemon.api.images(POSTGRES_IMAGE):
         missing(f"needs the image {POSTGRES_IMAGE}, which .ci/install/postgres-image.sh makes")
     repo = make_repo(tmp_path / "shop", SHOP)
     result = orchestra(repo, "doctor", "--setup", "--json", env={"ORCHESTRA_BASE_IMAGE": equipped_image()})

@@ -25,53 +25,53 @@ def prepare(environment, files=()):
     return prepare_image(environment, Tree(files), progress.append), progress
 
 
-def run(engine, image, command):
+def run(daemon, image, command):
     return (
-        engine.containers.run(image, ["sh", "-c", command], remove=True, network_mode="none").decode().strip()
+        daemon.containers.run(image, ["sh", "-c", command], remove=True, network_mode="none").decode().strip()
     )
 
 
-def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(engine, monkeypatch):
+def test_a_complete_image_is_used_as_it_is_and_found_in_two_calls(daemon, monkeypatch):
     name = base_image()
-    assert prepare(Environment(name)) == (engine.images.get(name).id, [])
+    assert prepare(Environment(name)) == (daemon.images.get(name).id, [])
     calls, request = [], APIClient.request
     monkeypatch.setattr(APIClient, "request", lambda *a, **k: calls.append(a[2]) or request(*a, **k))
     prepare(Environment(name))
     assert len([url for url in calls if not url.endswith("/version")]) == 2
 
 
-def test_the_own_image_is_built_once_on_the_chosen_base(engine, make_image, monkeypatch, soak):
+def test_the_own_image_is_built_once_on_the_chosen_base(daemon, make_image, monkeypatch, soak):
     script = soak(small=f"{STAND_INS}; rm /usr/local/bin/less", full="true")
     monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image(script, changes="ENV BASE=ours"))
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(prepare, [Environment()] * 3))
     [image] = {image for image, _ in results}
     assert sorted(bool(progress) for _, progress in results) == [False, False, True]
-    assert run(engine, image, f"which {EVERYDAY_PROGRAMS} >/dev/null && echo $BASE | less") == "ours"
+    assert run(daemon, image, f"which {EVERYDAY_PROGRAMS} >/dev/null && echo $BASE | less") == "ours"
     for name, is_used in (("orchestra-absent:1", False), (base_image(), True)):
         found, _ = prepare(detect(Tree({".devcontainer.json": json.dumps({"image": name})})))
-        assert found == (engine.images.get(name).id if is_used else image)
+        assert found == (daemon.images.get(name).id if is_used else image)
 
 
-def test_apt_adds_what_is_missing_and_what_was_asked_for(engine, make_image):
+def test_apt_adds_what_is_missing_and_what_was_asked_for(daemon, make_image):
     name = make_image("dpkg --force-depends --remove git", changes="USER nobody")
     image, progress = prepare(Environment(name, packages=("hello",)))
-    assert run(engine, image, "git --version >/dev/null && hello") == "Hello, world!"
+    assert run(daemon, image, "git --version >/dev/null && hello") == "Hello, world!"
     assert progress[0] == f"Building a layer of packages on {name}" and len(progress) > 1
 
 
 @pytest.mark.parametrize(("manager", "call"), [("apk", "add --no-cache"), ("dnf", "install -y")])
-def test_a_trusted_image_gets_a_layer_from_its_own_package_manager(engine, make_image, manager, call):
+def test_a_trusted_image_gets_a_layer_from_its_own_package_manager(daemon, make_image, manager, call):
     name = make_image(FAKE_MANAGER.format(manager), name="stranger/image")
     with pytest.raises(UsageError, match="orchestra trust"):
         prepare(Environment(name, trusted=False))
     image, _ = prepare(Environment(name, packages=("jq",), trusted=True))
-    first = run(engine, image, "head -1 /calls")
+    first = run(daemon, image, "head -1 /calls")
     assert first.startswith(call) and first.endswith("jq git ca-certificates")
 
 
 @pytest.mark.slow
-def test_a_toolchain_on_a_retired_debian_moves_to_a_maintained_one(engine, make_image, monkeypatch):
+def test_a_toolchain_on_a_retired_debian_moves_to_a_maintained_one(daemon, make_image, monkeypatch):
     monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", make_image())
     old = (
         "rm /usr/bin/git; ln -sf /bin/false /usr/bin/apt-get; install /bin/true /usr/local/bin/npm; "
@@ -79,9 +79,9 @@ def test_a_toolchain_on_a_retired_debian_moves_to_a_maintained_one(engine, make_
     )
     name = make_image(old, name="node", changes='ENV NODE_VERSION="16 lts"')
     image, _ = prepare(Environment(name, programs=("npm",), trusted=False))
-    assert run(engine, image, "npm && git --version >/dev/null && echo $NODE_VERSION") == "16 lts"
+    assert run(daemon, image, "npm && git --version >/dev/null && echo $NODE_VERSION") == "16 lts"
     unknown = name.replace("node", "orchestra-test-image")
-    engine.api.tag(name, *unknown.split(":"))
+    daemon.api.tag(name, *unknown.split(":"))
     with pytest.raises(RunFailed, match="Could not build"):
         prepare(Environment(unknown))
 
@@ -93,20 +93,20 @@ def test_an_image_that_cannot_be_completed_says_why(make_image):
         prepare(Environment(make_image("rm /usr/bin/apt-get /usr/bin/git")))
 
 
-def test_a_dockerfile_is_rebuilt_only_for_what_it_copies(engine, make_image):
+def test_a_dockerfile_is_rebuilt_only_for_what_it_copies(daemon, make_image):
     recipe = f"FROM {make_image()}\nARG WORD\nCOPY greet /bin/\nRUN greet $WORD >/said\n"
     files = {"ci/Dockerfile": recipe, "greet": '#!/bin/sh\necho "hello $1"', "app.py": ""}
     with pytest.raises(UsageError, match="orchestra trust"):
         prepare(Environment("ci/Dockerfile", trusted=False), files)
     environment = Environment("ci/Dockerfile", build_args={"WORD": "there"})
     image, _ = prepare(environment, files)
-    assert run(engine, image, "cat /said") == "hello there"
+    assert run(daemon, image, "cat /said") == "hello there"
     assert prepare(environment, files | {"app.py": "changed"}) == (image, [])
     with pytest.raises(RunFailed, match=r"Could not build ci/Dockerfile:[\s\S]*it broke"):
         prepare(environment, files | {"greet": "#!/bin/sh\necho it broke >&2; exit 1"})
 
 
-def test_an_image_that_is_not_to_be_had(engine, mirror, monkeypatch):
+def test_an_image_that_is_not_to_be_had(daemon, mirror, monkeypatch):
     name = f"{mirror.url.removeprefix('http://')}/absent:1"
     monkeypatch.setenv("ORCHESTRA_BASE_IMAGE", name)
     for environment in (Environment(), Environment(name)):

@@ -135,14 +135,14 @@ def test_a_wrong_password_is_explained_and_not_echoed(mirror, monkeypatch):
     assert status == 403 and "refused the credentials" in page and "Basic" not in page
 
 
-async def test_pip_installs_from_a_mirror_whose_password_stays_outside(mirror, monkeypatch, engine):
+async def test_pip_installs_from_a_mirror_whose_password_stays_outside(mirror, monkeypatch, daemon):
     mirror.add_wheel("gadget", "def main(): print('it works')", script="gadget")
     monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/pypi/simple")
     assert ask(host_network(), "/pypi/simple/gadget/")[0] == 403
     monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.with_login}/pypi/simple")
     async with equipped("docker", Environment()) as sandbox:
         assert await output(sandbox, "pip install -q gadget && gadget") == "it works"
-        seen = await output(sandbox, "env") + json.dumps(engine.api.inspect_container(sandbox.container_id))
+        seen = await output(sandbox, "env") + json.dumps(daemon.api.inspect_container(sandbox.container_id))
         assert PASSWORD not in seen
         search = 'grep -rqsF "$HOME" /scratch /tmp -e '
         assert await succeeds(sandbox, search + "'it works'")

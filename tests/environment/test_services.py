@@ -102,7 +102,7 @@ def test_a_well_known_server_is_proposed_without_what_would_stop_it(settings, im
     "settings",
     [
         "image: nginx, volumes: ['./deploy:/rules:ro']",
-        "image: traefik, volumes: [{source: /run/engine.sock, target: /run/engine.sock}]",
+        "image: traefik, volumes: [{source: /run/daemon.sock, target: /run/daemon.sock}]",
         "image: kafka, depends_on: [web]",
         "image: kafka, environment: ['LISTENERS=PLAINTEXT://x:9092']",
         "image: keycloak, environment: [PASSWORD=$WORD]",
@@ -131,12 +131,12 @@ def test_a_broken_compose_file_is_named_with_its_line():
         propose_services(Tree({"compose.yaml": "services:\n\tdb: {}"}))
 
 
-async def test_a_sidecar_is_on_one_sandboxs_loopback_and_contained(engine):
+async def test_a_sidecar_is_on_one_sandboxs_loopback_and_contained(daemon):
     async with equipped("docker", Environment()) as sandbox:
         assert not await succeeds(sandbox, FETCH)
         sidecars = await asyncio.to_thread(start_services, [SERVER], sandbox.container_id, print)
         assert await succeeds(sandbox, FETCH)
-        sidecar = engine.containers.get(sidecars.container_ids[0])
+        sidecar = daemon.containers.get(sidecars.container_ids[0])
         assert sidecar.labels[OWNER_LABEL] == current_owner()
         status = sidecar.exec_run("cat /proc/self/status /proc/net/route").output.decode()
         assert "CapBnd:\t00000000000000cb" in status and "NoNewPrivs:\t1" in status and "eth0" not in status
@@ -145,7 +145,7 @@ async def test_a_sidecar_is_on_one_sandboxs_loopback_and_contained(engine):
         assert await output(sandbox, "echo alive") == "alive"
 
 
-async def test_a_sidecar_that_ends_is_reported_with_its_log(engine):
+async def test_a_sidecar_that_ends_is_reported_with_its_log(daemon):
     broken = Service("db", BASE_IMAGE, command=("sh", "-c", "echo no password; exit 1"), port=5432)
     async with equipped("docker", Environment()) as sandbox:
         with pytest.raises(RunFailed, match=r"db ended before it listened on port 5432[\s\S]*no password"):
@@ -170,11 +170,11 @@ asyncio.run(main())
 """
 
 
-async def test_a_sidecar_goes_with_a_killed_runner(engine):
+async def test_a_sidecar_goes_with_a_killed_runner(daemon):
     with subprocess.Popen([sys.executable, "-c", RUNNER], stdout=subprocess.PIPE, text=True) as runner:
         try:
             mine = {"id": runner.stdout.readline().strip() or "none"}
-            assert len(engine.api.containers(filters=mine)) == 1
+            assert len(daemon.api.containers(filters=mine)) == 1
         finally:
             runner.kill()
-    await until(lambda: not engine.api.containers(all=True, filters=mine))
+    await until(lambda: not daemon.api.containers(all=True, filters=mine))

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from orchestra_sandbox.backends.engine import connect
+from orchestra_sandbox.backends.daemon import connect
 from orchestra_sandbox.launch import KINDS
 from tests.support.docker import base_image
 from tests.support.sandboxes import start
@@ -21,7 +21,7 @@ async def shared_sandbox(request):
 
 
 @pytest.fixture
-def engine():
+def daemon():
     base_image()
     with closing(connect()) as client:
         yield client

@@ -50,9 +50,9 @@ async def test_commands_have_no_privileges_and_no_route(kind):
         assert "eth" not in await output(sandbox, "cat /proc/net/dev /proc/net/route")
 
 
-def test_an_ordinary_container_has_those_privileges(engine):
+def test_an_ordinary_container_has_those_privileges(daemon):
     script = f"{PRIVILEGES}; [ -w /usr/bin -a -r /etc/shadow ]"
-    seen = engine.containers.run(base_image(), ["sh", "-c", script], network_mode="none", remove=True)
+    seen = daemon.containers.run(base_image(), ["sh", "-c", script], network_mode="none", remove=True)
     _, capabilities, _, no_new_privileges = seen.decode().split()
     assert int(capabilities, 16) and no_new_privileges == "0"
 
@@ -64,9 +64,9 @@ async def test_bubblewrap_started_by_root_is_not_root_to_the_host():
     assert owner == (os.geteuid() or 65534)
 
 
-async def test_the_container_is_shut_in(engine):
+async def test_the_container_is_shut_in(daemon):
     async with await start("docker", limits=ResourceLimits(cpus=0.5), labels={"run": "7"}) as sandbox:
-        container = engine.api.inspect_container(sandbox.container_id)
+        container = daemon.api.inspect_container(sandbox.container_id)
         assert "init" in await output(sandbox, "cat /proc/1/comm")
     settings = container["HostConfig"]
     assert (settings["NetworkMode"], settings["LogConfig"]["Type"]) == ("none", "none")

@@ -50,8 +50,8 @@ def is_locked(file):
     return False
 
 
-def exists(engine, container_id):
-    return bool(engine.api.containers(all=True, filters={"id": container_id}))
+def exists(daemon, container_id):
+    return bool(daemon.api.containers(all=True, filters={"id": container_id}))
 
 
 async def start_runner(kind):
@@ -63,16 +63,16 @@ async def start_runner(kind):
 
 
 @pytest.fixture
-def no_engine(monkeypatch, tmp_path):
+def no_daemon(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
 
 
-async def test_a_container_ends_with_a_killed_runner(engine):
+async def test_a_container_ends_with_a_killed_runner(daemon):
     runner, container_id = await start_runner("docker")
-    assert exists(engine, container_id)
+    assert exists(daemon, container_id)
     runner.kill()
     await runner.wait()
-    await until(lambda: not exists(engine, container_id))
+    await until(lambda: not exists(daemon, container_id))
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "host"])
@@ -129,11 +129,11 @@ async def test_a_stopped_guest_does_not_hang_any_other_call(monkeypatch):
             await sandbox.read("file")
 
 
-async def test_a_cancelled_launch_leaves_no_container(engine):
+async def test_a_cancelled_launch_leaves_no_container(daemon):
     label = uuid.uuid4().hex
 
     def found():
-        return engine.api.containers(all=True, filters={"label": label})
+        return daemon.api.containers(all=True, filters={"label": label})
 
     launching = asyncio.create_task(start("docker", labels={label: ""}))
     await until(found)
@@ -144,7 +144,7 @@ async def test_a_cancelled_launch_leaves_no_container(engine):
     assert not found()
 
 
-async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(engine, monkeypatch, tmp_path):
+async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(daemon, monkeypatch, tmp_path):
     # A machine of this test's own, so that it and other sweeps leave each other alone.
     machine = uuid.uuid4().hex[:12]
     monkeypatch.setattr(owner, "_process_table", lambda: machine)
@@ -153,7 +153,7 @@ async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(engi
         pass
     owners = [f"{machine}-{ended.pid}", owner.current_owner(), f"elsewhere-{ended.pid}", ""]
     containers = [
-        engine.api.create_container(base_image(), "true", labels={owner.OWNER_LABEL: label})["Id"]
+        daemon.api.create_container(base_image(), "true", labels={owner.OWNER_LABEL: label})["Id"]
         for label in owners
     ]
     folders = [tmp_path / f"{local.FOLDER_PREFIX}{label}.x" for label in owners]
@@ -161,37 +161,37 @@ async def test_sweeping_takes_only_what_dead_processes_on_this_machine_left(engi
         folder.mkdir()
     try:
         assert await sweep() == [str(folders[0]), containers[0]]
-        assert [exists(engine, container) for container in containers] == [False, True, True, True]
+        assert [exists(daemon, container) for container in containers] == [False, True, True, True]
         assert [folder.exists() for folder in folders] == [False, True, True, True]
     finally:
         for container in containers:
-            if exists(engine, container):
-                engine.api.remove_container(container)
+            if exists(daemon, container):
+                daemon.api.remove_container(container)
 
 
-async def test_a_snapshot_has_the_files_but_no_variables_output_or_owner(engine):
+async def test_a_snapshot_has_the_files_but_no_variables_output_or_owner(daemon):
     name = f"orchestra-test-snapshot:{uuid.uuid4().hex}"
     async with await start("docker") as first:
         await output(first, "echo kept | tee file ~/file", env={"TOKEN": "planted-value"})
         printed = await first.run("echo long", timeout=PATIENCE, keep=1)
         image = await first.commit(name, {"purpose": "test"})
     try:
-        config = engine.api.inspect_image(name)["Config"]
+        config = daemon.api.inspect_image(name)["Config"]
         assert (config["Labels"]["purpose"], config["Labels"][owner.OWNER_LABEL]) == ("test", "")
         assert "planted-value" not in str(config)
         async with await start("docker", image=image) as second:
             assert await output(second, "cat file ~/file; whoami; touch file") == "kept\nkept\norchestra"
             assert not await succeeds(second, f"[ -e {printed.output_path} ]")
     finally:
-        engine.api.remove_image(name)
+        daemon.api.remove_image(name)
 
 
 @pytest.fixture
-def derive_image(engine):
+def derive_image(daemon):
     made = []
 
     def derive(script, *changes):
-        container = engine.containers.run(
+        container = daemon.containers.run(
             base_image(), ["sh", "-c", script], network_mode="none", detach=True
         )
         container.wait()
@@ -201,7 +201,7 @@ def derive_image(engine):
 
     yield derive
     for image in made:
-        engine.api.remove_image(image)
+        daemon.api.remove_image(image)
 
 
 async def test_an_images_variables_and_user_count_but_not_its_entrypoint(derive_image):
@@ -230,16 +230,16 @@ async def test_only_docker_makes_snapshots():
             await sandbox.commit("name")
 
 
-async def test_no_engine_is_one_sentence(no_engine):
-    with pytest.raises(SandboxUnavailable, match=r"^No Docker engine answers at .*: start Docker[^.]*\.$"):
+async def test_no_daemon_is_one_sentence(no_daemon):
+    with pytest.raises(SandboxUnavailable, match=r"^No Docker daemon answers at .*: start Docker[^.]*\.$"):
         await launch("docker", SandboxSpec(image="any"))
 
 
-async def test_docker_is_preferred_then_bubblewrap_and_never_the_host(engine, request, monkeypatch, tmp_path):
+async def test_docker_is_preferred_then_bubblewrap_and_never_the_host(daemon, request, monkeypatch, tmp_path):
     await (await start("bubblewrap")).close()
     assert await first_isolated() == "docker"
-    request.getfixturevalue("no_engine")
+    request.getfixturevalue("no_daemon")
     assert await first_isolated() == "bubblewrap"
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SandboxUnavailable, match=r"No Docker engine.*not installed.*--sandbox host"):
+    with pytest.raises(SandboxUnavailable, match=r"No Docker daemon.*not installed.*--sandbox host"):
         await first_isolated()

@@ -27,7 +27,7 @@ def browser_image(monkeypatch):
 
 def equipped_image():
     """The base image with stand-ins for what Orchestra's own image adds, since installing a compiler takes minutes."""
-    from orchestra_sandbox.backends.engine import connect
+    from orchestra_sandbox.backends.daemon import connect
 
     name = f"{base_image()}-equipped"
     with closing(connect()) as client:
@@ -45,7 +45,7 @@ def equipped_image():
 
 @functools.cache
 def _problem():
-    from orchestra_sandbox.backends.engine import connect
+    from orchestra_sandbox.backends.daemon import connect
     from orchestra_sandbox.errors import SandboxUnavailable
 
     try:

@@ -72,7 +72,7 @@ def environment_risks(environment: Environment, files: FileTree) -> list[Risk]:
     path = posixpath.normpath(dockerfile)
     recipe = [environment.build_context, environment.build_args, environment.build_target]
     pin = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode() + (files.read(path) or b"")).hexdigest()
-    effect = "is built outside the sandbox, with the engine's own network"
+    effect = "is built outside the sandbox, with Docker's own network"
     return [Risk("image", _shown(path), effect, file=path, pin=pin)]
 
 

@@ -16,7 +16,7 @@ _PACKAGES = ("chromium", "fonts-liberation", "fonts-noto-color-emoji", "fonts-wq
 def prepare_browser_image(project: Environment, files: FileTree, progress: Callable[[str], None]) -> str:
     """Return the image's id, building it if need be. This blocks.
 
-    An engine that cannot pull Debian gets Chromium on top of the project's own image.
+    A daemon that cannot pull Debian gets Chromium on top of the project's own image.
     """
     base = os.environ.get(BASE_IMAGE_VARIABLE) or _BASE
     try:

@@ -45,7 +45,7 @@ class NoImage(RunFailed):
 
 def prepare_image(environment: Environment, files: FileTree, progress: Callable[[str], None]) -> str:
     """Return the id of an image that has Git, Python and whatever else the environment asks for."""
-    from orchestra_sandbox.backends.engine import connect
+    from orchestra_sandbox.backends.daemon import connect
 
     if environment.dockerfile and not environment.trusted:
         cause = f"Building {environment.dockerfile} would run the repository's code outside the sandbox."
@@ -55,7 +55,7 @@ def prepare_image(environment: Environment, files: FileTree, progress: Callable[
             return _ImageBuilder(client.api, environment, lambda line: progress(inert(line))).prepare(files)
     except ImageMissing as error:
         raise NoImage(
-            f"{error} Name an image that this engine has or can pull, with `--image NAME` or in the variable "
+            f"{error} Name an image that Docker has or can pull, with `--image NAME` or in the variable "
             f"{BASE_IMAGE_VARIABLE}; on Linux, `--sandbox bubblewrap` needs none."
         ) from error
     except SandboxError as error:
@@ -63,10 +63,10 @@ def prepare_image(environment: Environment, files: FileTree, progress: Callable[
 
 
 def describe_image(environment: Environment) -> str:
-    """Return the name of the image that the sandboxes are really made from. It may ask the engine."""
+    """Return the name of the image that the sandboxes are really made from. It may ask the daemon."""
     image = environment.image
     if image and environment.only_if_present:
-        from orchestra_sandbox.backends.engine import connect
+        from orchestra_sandbox.backends.daemon import connect
         from orchestra_sandbox.images import find
 
         with suppress(SandboxError), closing(connect()) as client:
@@ -136,7 +136,7 @@ class _ImageBuilder:
 
     def _add_packages(self, base: str, source: str, tag: str) -> str:
         """Return the base image, with a layer for the programs and packages that it lacks."""
-        from orchestra_sandbox.backends.engine import explained
+        from orchestra_sandbox.backends.daemon import explained
         from orchestra_sandbox.images import describe, probe
 
         wanted = self.environment
@@ -154,7 +154,7 @@ class _ImageBuilder:
             return self._add_packages(self._move_toolchain(base, source), f"the toolchain of {source}", tag)
         command = shlex.join(["sh", "/tmp/orchestra/layer.sh", "install", programs, packages])
         with explained("inspect an image"):
-            # Each instruction costs a commit, which takes seconds on some engines.
+            # Each instruction costs a commit, which takes seconds on some daemons.
             as_root = "USER root\n" if (describe(self.api, base).get("Config") or {}).get("User") else ""
         recipe = f"FROM {base}\n{as_root}COPY layer.sh host-ca.pem /tmp/orchestra/\nRUN {command}\n"
         context = {"Dockerfile": recipe.encode(), "layer.sh": _layer_script(wanted.programs).encode()}
@@ -163,7 +163,7 @@ class _ImageBuilder:
 
     def _move_toolchain(self, old: str, source: str) -> str:
         """Copy an image's toolchain onto a newer Debian, since a retired one has no packages to install."""
-        from orchestra_sandbox.backends.engine import explained
+        from orchestra_sandbox.backends.daemon import explained
         from orchestra_sandbox.images import describe, obtain
 
         new = obtain(self.api, os.environ.get(BASE_IMAGE_VARIABLE) or _MAINTAINED_BASE, self.progress)

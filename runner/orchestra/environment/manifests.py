@@ -93,7 +93,7 @@ def _image(project: Project, parts: Sequence[Part], container: DevContainer | No
     if container and (own := container.environment) and not is_stale:
         if not base or own.dockerfile:
             return own
-        reason = f"{container.path}, if the engine has that image; otherwise {on_base}"
+        reason = f"{container.path}, if Docker has that image; otherwise {on_base}"
         return replace(own, only_if_present=True, reasons={"image": reason})
     if base:
         return Environment(reasons={"image": on_base + (f", instead of {image} ({reason})" if image else "")})

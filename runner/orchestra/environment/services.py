@@ -162,7 +162,7 @@ def start_services(
             sidecars.start(wanted, progress)
             undo.pop_all()
     except ImageMissing as error:
-        raise RunFailed(f"{error} In `services`, name an image that this engine has or can pull.") from error
+        raise RunFailed(f"{error} In `services`, name an image that Docker has or can pull.") from error
     except SandboxError as error:
         raise RunFailed(inert(str(error))) from error
     return sidecars

@@ -26,7 +26,7 @@ from orchestra.evals.json_paths import compile_path
 MAX_CASES = 500
 MAX_FILES = 200
 MAX_PATTERN_LENGTH = 1000
-# The engine spells a counted repeat out when it compiles it, and no timeout covers that.
+# The regex library spells a counted repeat out when it compiles it, and no timeout covers that.
 _MAX_REPEATS = 100_000
 
 

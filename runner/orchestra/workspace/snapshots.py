@@ -90,7 +90,7 @@ def prune(home: OrchestraHome, *, unused_days: float = UNUSED_DAYS, dry_run: boo
     """
     from docker.errors import APIError
 
-    from orchestra_sandbox.backends.engine import connect
+    from orchestra_sandbox.backends.daemon import connect
 
     removed = []
     with suppress(SandboxUnavailable), closing(connect()) as client:
@@ -100,7 +100,7 @@ def prune(home: OrchestraHome, *, unused_days: float = UNUSED_DAYS, dry_run: boo
             used = marker.stat().st_mtime if marker.exists() else image["Created"]
             if unused_days and time.time() - used < unused_days * 86_400:
                 continue
-            # The engine keeps one that a sandbox is running from.
+            # Docker keeps one that a sandbox is running from.
             with suppress(APIError):
                 if not dry_run:
                     client.api.remove_image(image["Id"])
@@ -110,7 +110,7 @@ def prune(home: OrchestraHome, *, unused_days: float = UNUSED_DAYS, dry_run: boo
 
 
 def _images(label: str) -> list[dict[str, Any]]:
-    from orchestra_sandbox.backends.engine import connect, explained
+    from orchestra_sandbox.backends.daemon import connect, explained
 
     with closing(connect()) as client, explained("list its images"):
         return list(client.api.images(filters={"label": label}))

@@ -1,4 +1,4 @@
-"""A container's standard streams as one plain socket, whatever transport reaches the engine."""
+"""A container's standard streams as one plain socket, whatever transport reaches the daemon."""
 
 import socket
 import threading
@@ -16,9 +16,9 @@ class AttachedStream:
     def __init__(self, api: APIClient, container_id: str) -> None:
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         self._attached: Any = api.attach_socket(container_id, streams)
-        # For a local engine the SDK returns a read-only file around the socket.
-        self._engine = getattr(self._attached, "_sock", self._attached)
-        self._engine.settimeout(None)
+        # For a local daemon the SDK returns a read-only file around the socket.
+        self._daemon = getattr(self._attached, "_sock", self._attached)
+        self._daemon.settimeout(None)
         self.stream, self._relay = socket.socketpair()
         self._errors = b""
         self._threads = [threading.Thread(target=pump, daemon=True) for pump in (self._send, self._receive)]
@@ -27,22 +27,22 @@ class AttachedStream:
 
     def close(self) -> str:
         """Close the streams, and return the end of the container's standard error."""
-        for connection in (self._engine, self._relay):
+        for connection in (self._daemon, self._relay):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         for thread in self._threads:
             thread.join()
         self._attached._response.close()
-        self._engine.close()
+        self._daemon.close()
         self._relay.close()
         return self._errors.decode(errors="replace").strip()
 
     def _send(self) -> None:
         with suppress(OSError):
             while chunk := self._relay.recv(WINDOW):
-                self._engine.sendall(chunk)
+                self._daemon.sendall(chunk)
         with suppress(OSError):
-            self._engine.shutdown(socket.SHUT_WR)
+            self._daemon.shutdown(socket.SHUT_WR)
 
     def _receive(self) -> None:
         with suppress(OSError):

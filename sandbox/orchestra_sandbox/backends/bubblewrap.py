@@ -1,4 +1,4 @@
-"""Linux namespaces with no engine: the machine's own programs, read-only, and nothing of the user's."""
+"""Linux namespaces with no daemon: the machine's own programs, read-only, and nothing of the user's."""
 
 import asyncio
 import os

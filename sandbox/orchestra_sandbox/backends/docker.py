@@ -12,7 +12,7 @@ from docker.types import HostConfig, LogConfig
 from docker.utils import parse_repository_tag
 
 from orchestra_sandbox.backends.attachment import AttachedStream
-from orchestra_sandbox.backends.engine import connect, explained
+from orchestra_sandbox.backends.daemon import connect, explained
 from orchestra_sandbox.backends.image_user import add_user
 from orchestra_sandbox.backends.machine import Machine
 from orchestra_sandbox.errors import ImageMissing, SandboxUnavailable
@@ -98,7 +98,7 @@ def _create(api: APIClient, image: str, spec: SandboxSpec) -> str:
         working_dir="/",
         environment={"HOME": ISOLATED_PATHS.home},
         labels={**spec.labels, OWNER_LABEL: current_owner()},
-        # These two make the engine close the guest's input when its runner is gone, however it went.
+        # These two make the daemon close the guest's input when its runner is gone, however it went.
         stdin_open=True,
         detach=False,
         healthcheck={"test": ["NONE"]},
@@ -109,9 +109,9 @@ def _create(api: APIClient, image: str, spec: SandboxSpec) -> str:
 
 
 def _containment(api: APIClient, limits: ResourceLimits, beside: str | None) -> HostConfig:
-    engine = api.info()
-    # An engine refuses a CPU limit that it cannot enforce, or one above its number of CPUs.
-    cpus = min(limits.cpus, engine["NCPU"]) if engine.get("CpuCfsQuota", True) else 0
+    daemon = api.info()
+    # A daemon refuses a CPU limit that it cannot enforce, or one above its number of CPUs.
+    cpus = min(limits.cpus, daemon["NCPU"]) if daemon.get("CpuCfsQuota", True) else 0
     return api.create_host_config(
         auto_remove=True,
         init=True,
@@ -134,7 +134,7 @@ def _remove(api: APIClient, container_id: str) -> bool:
             try:
                 api.remove_container(container_id, force=True, v=True)
             except APIError:
-                # The engine may be removing it already.
+                # The daemon may be removing it already.
                 api.wait(container_id, timeout=REMOVAL_SECONDS, condition="removed")
         return True
     return False

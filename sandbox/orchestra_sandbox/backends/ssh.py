@@ -1,4 +1,4 @@
-"""A local socket that leads to an engine on another machine, through the user's own `ssh`.
+"""A local socket that leads to a daemon on another machine, through the user's own `ssh`.
 
 The SDK's transport for this gives no real socket to attach to, and hides what `ssh` says.
 """
@@ -29,8 +29,8 @@ class Relay:
         self._latest: threading.Thread | None = None
         folder = tempfile.mkdtemp(prefix="orchestra-ssh.")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        self.address = f"unix://{folder}/engine"
-        self._listener = socket.create_server(f"{folder}/engine", family=socket.AF_UNIX)
+        self.address = f"unix://{folder}/daemon"
+        self._listener = socket.create_server(f"{folder}/daemon", family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def last_error(self) -> str:
@@ -70,10 +70,10 @@ def relay_to(address: str) -> Relay:
             raise ValueError
         port = ["-p", str(url.port)] if url.port else []
     except ValueError:
-        raise SandboxUnavailable("Write the Docker engine's address as ssh://USER@HOST:PORT.") from None
+        raise SandboxUnavailable("Write the Docker daemon's address as ssh://USER@HOST:PORT.") from None
     user = ["-l", unquote(url.username)] if url.username else []
-    engine = [f"--host=unix://{url.path}"] if url.path.strip("/") else []
-    remote = shlex.join(["docker", *engine, "system", "dial-stdio"])
+    daemon = [f"--host=unix://{url.path}"] if url.path.strip("/") else []
+    remote = shlex.join(["docker", *daemon, "system", "dial-stdio"])
     return Relay(
         ["ssh", "-T", "-o", f"ConnectTimeout={CONNECT_SECONDS}", *user, *port, "--", url.hostname, remote]
     )

@@ -18,7 +18,7 @@ from orchestra.core.locks import locked
 from orchestra.core.text import inert
 from orchestra.environment.engines.installed import LAYER_REPOSITORY, Installed, program_folder, program_path
 from orchestra.environment.engines.wheels import WHEEL_MACHINES, linux_folder
-from orchestra_sandbox.backends.engine import connect, explained
+from orchestra_sandbox.backends.daemon import connect, explained
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.images import describe, find, probe
 from orchestra_sandbox.owner import OWNER_LABEL, current_owner
@@ -41,7 +41,7 @@ def layer_tag(parent: str, *contents: object) -> str:
 
 def find_layer(tag: str) -> str | None:
     """Return the id of the layer with this name, if it has been built."""
-    with _engine() as api:
+    with _docker() as api:
         return find(api, tag)
 
 
@@ -51,7 +51,7 @@ def require_runnable(installed: Installed, image: str, name: str, home: Orchestr
     passed = home.snapshots / f"{tag.partition(':')[2]}.runs"
     if passed.exists():
         return
-    with _engine() as api:
+    with _docker() as api:
         if (architecture := _architecture(api, image)) not in WHEEL_MACHINES:
             raise RunFailed(
                 f"{title} runs on {' and '.join(WHEEL_MACHINES)}, and the image {name} is for {architecture}."
@@ -78,7 +78,7 @@ def with_program(
 ) -> str:
     """Return the id of the image `parent` with the program in it, building that if need be."""
     tag = _program_tag(installed, parent)
-    with _engine() as api:
+    with _docker() as api:
         if found := find(api, tag):
             return found
         with locked(home.image_locks / tag.replace(":", "-")):
@@ -142,7 +142,7 @@ def _architecture(api: APIClient, image: str) -> str:
 
 
 @contextmanager
-def _engine() -> Iterator[APIClient]:
+def _docker() -> Iterator[APIClient]:
     try:
         with closing(connect()) as client:
             yield client.api

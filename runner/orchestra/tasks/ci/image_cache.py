@@ -13,7 +13,7 @@ from orchestra.records.run_branch import open_checkpoints
 from orchestra.repo.submodules import use_listed_addresses
 from orchestra.workspace.snapshots import IMAGE
 from orchestra.workspace.template import SandboxTemplate
-from orchestra_sandbox.backends.engine import connect, explained
+from orchestra_sandbox.backends.daemon import connect, explained
 from orchestra_sandbox.images import BUILT_REPOSITORY
 
 _IMAGES, _KEY = "images.tar", "key"

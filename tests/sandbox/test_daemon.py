@@ -9,7 +9,7 @@ import docker
 import pytest
 
 from orchestra_sandbox import images
-from orchestra_sandbox.backends.engine import connect
+from orchestra_sandbox.backends.daemon import connect
 from orchestra_sandbox.errors import ImageMissing, SandboxUnavailable
 from tests.support.docker import base_image
 from tests.support.sandboxes import output, start
@@ -44,7 +44,7 @@ def build(api):
     "settings",
     [{"credsStore": "absent"}, {"credHelpers": {"r.example": "expired"}}, {"credsStore": "garbled"}],
 )
-def test_a_broken_credential_helper_stops_no_build(settings, engine, install, tmp_path, monkeypatch):
+def test_a_broken_credential_helper_stops_no_build(settings, daemon, install, tmp_path, monkeypatch):
     install("docker-credential-expired", "echo Log in again; exit 1")
     install("docker-credential-garbled", "echo Welcome")
     (tmp_path / "config.json").write_text(json.dumps(settings))
@@ -58,7 +58,7 @@ def test_a_broken_credential_helper_stops_no_build(settings, engine, install, tm
             images.obtain(client.api, "r.example/private", len)
 
 
-def test_a_working_helper_still_gives_its_login(engine, install, tmp_path, monkeypatch):
+def test_a_working_helper_still_gives_its_login(daemon, install, tmp_path, monkeypatch):
     install("docker-credential-good", """echo '{"Username": "me", "Secret": "word"}'""")
     helpers = {"credsStore": "absent", "credHelpers": {"r.example": "good"}}
     (tmp_path / "config.json").write_text(json.dumps(helpers))
@@ -68,7 +68,7 @@ def test_a_working_helper_still_gives_its_login(engine, install, tmp_path, monke
 
 
 @pytest.mark.slow
-async def test_a_sandbox_runs_on_an_engine_behind_ssh(engine, install, tmp_path, monkeypatch):
+async def test_a_sandbox_runs_on_a_daemon_behind_ssh(daemon, install, tmp_path, monkeypatch):
     local = os.environ.get("DOCKER_HOST", "")
     remote = f'for last; do :; done; DOCKER_HOST={local} exec sh -c "$last"'
     install("ssh", f'echo "$*" > {tmp_path}/asked; {remote}')

@@ -1,4 +1,4 @@
-"""The connection to a Docker engine. Everything here blocks."""
+"""The connection to a Docker daemon. Everything here blocks."""
 
 import os
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from orchestra_sandbox.backends.logins import tolerate_helpers
 from orchestra_sandbox.backends.ssh import Relay, relay_to
 from orchestra_sandbox.errors import SandboxUnavailable
 
-# Saving a large snapshot takes minutes, and the engine says nothing until it is done.
+# Saving a large snapshot takes minutes, and the daemon says nothing until it is done.
 REQUEST_SECONDS = 900
 GREETING_SECONDS = 15
 
 
 def connect() -> docker.DockerClient:
-    """Return a client for the engine that `docker` itself would use. Close it afterwards."""
+    """Return a client for the daemon that `docker` itself would use. Close it afterwards."""
     address, relay = "", None
     try:
         address = os.environ.get("DOCKER_HOST") or _address_in_context()
@@ -43,14 +43,14 @@ def _diagnosis(error: BaseException, address: str, relay: Relay | None) -> str:
         error = earlier
     if relay:
         return (
-            f"No Docker engine answers at {address} ({relay.last_error() or error}). "
+            f"No Docker daemon answers at {address} ({relay.last_error() or error}). "
             "`docker version` must work there without asking for a password or about the host's key."
         )
     if denied:
-        return "This user may not use the Docker engine: join the `docker` group, or use rootless Docker."
+        return "This user may not use the Docker daemon: join the `docker` group, or use rootless Docker."
     where = f" at {address}" if address else ""
     return (
-        f"No Docker engine answers{where} ({error}): start Docker, or point DOCKER_HOST at a running engine."
+        f"No Docker daemon answers{where} ({error}): start Docker, or point DOCKER_HOST at a running daemon."
     )
 
 

@@ -33,6 +33,14 @@ async def test_a_project_that_installs_nothing_pays_for_no_environment(kind):
         assert not await succeeds(sandbox, "test -e $HOME/.venv")
 
 
+@pytest.mark.parametrize("kind", KINDS)
+async def test_python_works_with_another_home_and_through_a_link(kind):
+    async with equipped(kind, Environment()) as sandbox:
+        link = 'folder=$(mktemp -d) && ln -s "$(command -v python3)" "$folder" && PATH=$folder:$PATH'
+        for start in ("HOME=$(mktemp -d)", 'env -i PATH="$PATH"', link):
+            assert await output(sandbox, f"{start} timeout 20 python3 -c 'print(6 * 7)'") == "42"
+
+
 @pytest.mark.parametrize(("environment", "visible"), [(WITH_SETUP, False), (Environment(), True)])
 async def test_the_hosts_packages_cannot_stand_in_for_a_setup(environment, visible, monkeypatch):
 

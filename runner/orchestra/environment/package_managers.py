@@ -19,7 +19,7 @@ _SHIMMED = ("python", "python3", "pip", "pip3", *_PYTHON_TOOLS, "corepack", "pnp
 # The shims come first, because a project may install uv or Poetry into its own environment.
 _PATH = (".orchestra/bin", ".venv/bin", ".local/bin", ".cargo/bin", "go/bin")
 _JAVASCRIPT = re.compile(r"\b(?:npm|npx|pnpm|yarn|bun|node|jest|vitest)\b")
-_APPLY_PATCH = '#!/bin/sh\nexec {python} -I -S -X utf8 "$HOME/.orchestra/apply_patch.py" "$@"\n'
+_APPLY_PATCH = '#!/bin/sh\nexec {python} -I -S -X utf8 "${{0%/*}}/../apply_patch.py" "$@"\n'
 _SECONDS = 120
 
 

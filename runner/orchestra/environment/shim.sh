@@ -2,15 +2,19 @@
 # Stands first on a sandbox's PATH under the names of the package managers. It sends what they install to the
 # sandbox's home, and fetches a manager that the image lacks when it is first used.
 name=${0##*/}
-own=$HOME/.orchestra
-venv=$HOME/.venv
+# A project's tests may have changed HOME.
+case $0 in */.orchestra/bin/*) home=${0%/.orchestra/bin/*} ;; *) home=$HOME ;; esac
+own=$home/.orchestra
+venv=$home/.venv
 
 # Sets `found` to the program that this file hides.
 next_on_path() {
     old_ifs=$IFS IFS=:
     for folder in $PATH; do
         found=$folder/$1
-        if [ "$folder" != "$own/bin" ] && [ -f "$found" ] && [ -x "$found" ]; then IFS=$old_ifs && return 0; fi
+        # A link to this file, or an outer sandbox's copy of it, would call it again without end.
+        if [ "$found" -ef "$0" ] || [ "$found" -ef "$folder/../shim.sh" ]; then continue; fi
+        if [ -f "$found" ] && [ -x "$found" ]; then IFS=$old_ifs && return 0; fi
     done
     IFS=$old_ifs
     echo "$1: command not found" >&2

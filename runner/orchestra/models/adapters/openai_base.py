@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from orchestra.core.errors import UsageError
@@ -24,6 +24,10 @@ class OpenAIAdapter(base.PostingAdapter):
     def __init__(self, endpoint: Endpoint) -> None:
         tls = tls_context()
         import openai
+
+        # The SDK uses `httpx` from `sys.modules` even while another thread, such as Gemini's, is importing it.
+        with suppress(ImportError):
+            import httpx  # noqa: F401
 
         super().__init__(endpoint)
         options: dict[str, Any] = {

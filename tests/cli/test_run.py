@@ -140,3 +140,8 @@ def test_a_goal_file_may_have_a_byte_order_mark_and_crlf(buggy, tmp_path):
     (tmp_path / "goal.md").write_bytes("\ufeff\r\nFix add\r\nplease\r\n".encode())
     done = orchestra(buggy, "run", "--goal-file", tmp_path / "goal.md", "--model", "manual", "--json")
     assert json.loads(done.stdout)["goal"] == "Fix add\nplease"
+
+
+def test_a_goal_without_its_flag_is_pointed_to_the_flag(buggy):
+    done = orchestra(buggy, "run", "Fix add")
+    assert (done.returncode, "--goal" in done.stderr.splitlines()[-1]) == (2, True)

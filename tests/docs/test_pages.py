@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import suppress
 
 import click
 import pytest
@@ -30,7 +31,13 @@ def faults_of(line):
         if (command := command.get_command(context, name := words.pop(0))) is None:
             return [name]
     known = {"-h", "--help"}.union(*(each.opts + each.secondary_opts for each in command.params))
-    return [word for word in words if re.fullmatch("--?[a-z][a-z-]*", word) and word not in known]
+    unknown = [word for word in words if re.fullmatch("--?[a-z][a-z-]*", word) and word not in known]
+    # Prose may name a flag without its value.
+    with suppress(click.UsageError):
+        if not isinstance(command, click.Group):
+            _, extra, _ = command.make_parser(click.Context(command)).parse_args(words)
+            unknown += [word for word in extra if not word.isdigit()]
+    return unknown
 
 
 def anchors(page):
@@ -45,6 +52,7 @@ def test_the_command_reference_is_current():
 def test_a_wrong_command_line_would_be_noticed():
     assert faults_of("orchestra lsit") == ["lsit"]
     assert faults_of("orchestra-run --gaol x --pr") == ["--gaol"]
+    assert faults_of('orchestra run "Fix it" --pr') == ["Fix it"]
 
 
 @on_every_page

@@ -26,6 +26,8 @@ _NUMBERS = re.compile(r"[#\d,]+")
 class _RunCommand(click.Command):
     """Reads `--issue 1 2` as `--issue 1,2`, since an option in Click takes a fixed number of values."""
 
+    allow_extra_args = True
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         joined: list[str] = []
         for word in args:
@@ -34,7 +36,9 @@ class _RunCommand(click.Command):
                 joined[-1] += f",{word}"
             else:
                 joined.append(word)
-        return super().parse_args(ctx, joined)
+        if (extra := super().parse_args(ctx, joined)) and not ctx.resilient_parsing:
+            ctx.fail(f'Unexpected argument {extra[0]!r}. Give the goal in quotes, as --goal "...".')
+        return extra
 
 
 @click.command(cls=_RunCommand)

@@ -76,7 +76,7 @@ async def test_the_engine_fixes_a_bug_through_the_gateway(installed, buggy, tmp_
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
     with serving([say("echo 'add = int.__add__' >calc.py\n\nOutcome: done")]) as fake:
         run_state = await run(buggy, engine="acme", model="openai/gpt-4.1", checks=[CHECK], auto_review=False)
-    assert (run_state.status, run_state.steps) == ("succeeded", 1), run_state.reason
+    assert (run_state.status, len(fake.requests)) == ("succeeded", 1), run_state.reason
     assert "Fix add" in fake.requests[0].task
     assert git(buggy, "show", f"{run_state.branch}:calc.py") == "add = int.__add__"
 

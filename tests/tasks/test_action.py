@@ -109,7 +109,9 @@ def test_the_steps_install_survive_a_kill_and_carry_on_in_the_next_job(hub, runn
 def test_every_extra_that_a_job_can_use_is_installed_at_its_tested_version():
     script = "".join(step["run"] for step in ACTION["runs"]["steps"] if "install" in step.get("id", ""))
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert set(",".join(re.findall(r"PATH}\[(.*)]", script)).split(",")) == extras.keys() - {"dev", "fleet"}
+    # `diagrams` has no wheel for ARM runners.
+    wanted = extras.keys() - {"dev", "diagrams", "fleet"}
+    assert set(",".join(re.findall(r"PATH}\[(.*)]", script)).split(",")) == wanted
     assert all("/constraints.txt" in line for line in script.splitlines() if " install " in line)
 
 

@@ -1,5 +1,6 @@
 """Whole runs with an ACP agent: a small one on the SDK, and a published one in Docker."""
 
+import re
 import shlex
 import sys
 
@@ -48,7 +49,6 @@ async def test_gptme_fixes_a_bug_in_docker_and_never_sees_the_key(buggy):
         run_state = await run(
             buggy, sandbox="docker", image=base_image(), checks=[CHECK], auto_review=False, **gptme.SETTINGS
         )
-    assert (run_state.status, run_state.steps) == ("succeeded", 3), run_state.reason
+    assert (run_state.verified, len(fake.requests)) == (True, 3), run_state.reason
     assert run_state.summary == "`add` subtracted."
-    real, dummy, program = fake.requests[1].text.rpartition("real=")[2].split()[:3]
-    assert (real, program) == ("0", "hidden") and int(dummy.removeprefix("dummy=")) > 0
+    assert re.search(r"real=0 dummy=[1-9]\d* hidden", fake.requests[1].text)

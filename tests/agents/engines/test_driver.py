@@ -295,5 +295,5 @@ async def test_the_gateway_is_closed_once_the_engine_has_answered(buggy):
     two = [call("shell", command=knock), finish("Seen.", outcome="done")]
     with serving(by_agent(one=commands(f"echo $GATEWAY > port; {knock}"), two=two)):
         run, _ = await work(buggy, engine=None)
-    during, after, _ = ToolUsed.all_in(await run.events())
+    during, after, *_ = ToolUsed.all_in(await run.events())
     assert (during.result.text.split()[0], "closed" in after.result.text) == ("open", True)

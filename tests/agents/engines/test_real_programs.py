@@ -93,7 +93,7 @@ def test_it_fixes_a_bug_across_a_kill_with_no_key_and_none_of_the_repository_s_s
     assert_paid_once(fake, points)
     assert all(asked.text.count("Keep the code plain.") == 1 for asked in fake.requests)
 
-    *_, guarded, control = (used.result.text for used in ToolUsed.all_in(orchestra.block(run.events())))
+    _, _, guarded, control, *_ = (used.result.text for used in ToolUsed.all_in(orchestra.block(run.events())))
     assert "ran: ." in guarded
     assert "keys: 0, control: " in guarded
     assert "control: 0" not in guarded

@@ -129,4 +129,9 @@ def test_the_fakes_errors_have_the_types_that_the_sdks_give_them():
 def test_the_fakes_admit_no_field_that_the_sdk_lacks(api):
     # Anthropic's older API versions, which the clouds serve, still take these.
     older = {"temperature", "top_p", "top_k"} if api == "anthropic" else set()
-    assert set(FORMATS[api].FIELDS.split()) - older - sdk_types(api)[0].__annotations__.keys() == set()
+    known = older | sdk_types(api)[0].__annotations__.keys()
+    if api == "anthropic":
+        from anthropic.types.beta.message_create_params import MessageCreateParamsBase
+
+        known |= MessageCreateParamsBase.__annotations__.keys()
+    assert set(FORMATS[api].FIELDS.split()) - known == set()

@@ -9,7 +9,7 @@ from tests.support.providers.rules import OVERLOADED, halves, new_id, require, r
 
 FIELDS = """model input instructions tools tool_choice parallel_tool_calls stream store include reasoning text
     max_output_tokens temperature top_p metadata prompt_cache_key prompt_cache_options service_tier truncation
-    safety_identifier user client_metadata"""
+    safety_identifier user"""
 CALLS = ("function_call", "custom_tool_call")
 INCOMPLETE = {"cut": "max_output_tokens"}
 

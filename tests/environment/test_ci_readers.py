@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.environment.ci.expressions import Partial, evaluate, holds, render
-from orchestra.environment.ci.job import SECRET, UNKNOWN, Step
+from orchestra.environment.ci.job import SECRET, UNKNOWN, DeclaredStep
 from orchestra.environment.ci.matrix import best_entry, entries
 from orchestra.environment.ci.shell import read_script
 from orchestra.environment.ci.yaml_file import read_yaml
@@ -108,7 +108,7 @@ def test_the_entry_is_stable_on_linux_and_near_the_image(versions, chosen):
 
 
 def known_commands(script):
-    commands = read_script(Step(script), {"KNOWN": "a b"}, {"there.txt"})
+    commands = read_script(DeclaredStep(script), {"KNOWN": "a b"}, {"there.txt"})
     return [in_folder(command.folder, command.text) for command in commands if command.is_known]
 
 
@@ -137,14 +137,14 @@ def test_shell_steps(script, commands):
 
 @given(st.lists(st.text("ab $`'\"\\;&|()<>#*=~{}!\t", max_size=6), max_size=4))
 def test_quoted_words_stay_words(words):
-    [command] = read_script(Step(shlex.join(["run", *words])), {}, ())
+    [command] = read_script(DeclaredStep(shlex.join(["run", *words])), {}, ())
     assert command.words == ("run", *words)
     assert shlex.split(command.text) == ["run", *words]
 
 
 @given(soup("a", " ", "'b c'", '"d $KNOWN"', "${KNOWN}", "\\ ", '"\\$"', "''", "${NONE:-e}", "\\\n"))
 def test_words_are_those_that_a_shell_finds(typed):
-    [command] = read_script(Step(f"run {typed} z"), {"KNOWN": "x y"}, ())
+    [command] = read_script(DeclaredStep(f"run {typed} z"), {"KNOWN": "x y"}, ())
     printed = subprocess.check_output(
         ["/bin/sh", "-c", f"printf '%s\\n' run {typed} z"], env={"KNOWN": "x y"}
     )
@@ -155,6 +155,6 @@ def test_words_are_those_that_a_shell_finds(typed):
     soup(*"\n;|&(){}'\"`$\\<>#= ", "if ", "then ", "else ", "fi", "cd ", "popd", "export ", "[ ", "a", "$(")
 )
 def test_no_script_fails_and_what_is_read_reads_the_same_again(script):
-    for command in read_script(Step(f"run {script}"), {}, ()):
+    for command in read_script(DeclaredStep(f"run {script}"), {}, ()):
         if command.is_known:
             assert tuple(shlex.split(command.text)) == command.words

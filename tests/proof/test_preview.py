@@ -6,11 +6,11 @@ import socket
 import pytest
 from PIL import Image
 
-from orchestra.core.browsing import App, Browsed, Step
+from orchestra.core.browsing import App, Browsed, BrowserStep
 from orchestra.core.errors import UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.core.status import Status
 from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import name_of, plan_of
@@ -89,7 +89,7 @@ def takes(monkeypatch):
 
     async def compare(plan, workspaces, media, base, commit):
         commits.append(commit)
-        return (Comparison("/", after=media.put("after.png", png())),)
+        return (ScreenComparison("/", after=media.put("after.png", png())),)
 
     monkeypatch.setattr("orchestra.proof.preview.takes.compare", compare)
     return commits
@@ -140,19 +140,19 @@ def test_a_page_that_grew_differs_by_what_it_gained():
 def test_the_last_walk_through_is_played_with_only_its_own_agents_steps():
     app, opened, click = (
         App("serve", 80),
-        Step("open", "http://localhost:80/a?b"),
-        Step("click", "Go", role="link"),
+        BrowserStep("open", "http://localhost:80/a?b"),
+        BrowserStep("click", "Go", role="link"),
     )
     browsed = [
         Browsed("lead", "main", click, App("old", 81)),
         Browsed("lead", "main", opened, app),
-        Browsed("other", "main", Step("back")),
+        Browsed("other", "main", BrowserStep("back")),
         *[Browsed("lead", "main", click)] * 30,
     ]
     plan = plan_of(None, browsed)
     assert plan.app == app and list(map(name_of, plan.steps)) == ["/a?b", *['click link "Go"'] * 19]
     assert plan_of(None, browsed[2:]) is None
-    assert name_of(Step("type", "Password", "hunter2", "textbox")) == 'type in textbox "Password"'
+    assert name_of(BrowserStep("type", "Password", "hunter2", "textbox")) == 'type in textbox "Password"'
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_output_keeps_the_ends_however_it_arrives(chunks, keep):
 @pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
 def test_only_the_folders_above_a_change_are_stirred_until_there_are_too_many(tmp_path, monkeypatch):
     folders = ["", "a/", "a/b/", "c/"]
-    watching = watcher.Watcher(f"{tmp_path}/")
+    watching = watcher.FileWatcher(f"{tmp_path}/")
     for folder in folders:
         (tmp_path / folder).mkdir(exist_ok=True)
 

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from orchestra.core.effects import Previewed
 from orchestra.core.home import orchestra_home
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.journal.journal import Journal
 from orchestra.journal.media import MediaStore
 from orchestra.journal.ownership import Ownership
@@ -34,8 +34,8 @@ def add_preview(run_id, *, after="green", name="/cart", size=(64, 48), commit=No
         before, now, marked, same = (
             media.put("a.png", png(c, size)) for c in ("red", after, "pink", "white")
         )
-        unchanged = (Comparison(path, same, same) for path in ("/", "/about"))
-        comparisons = (change(Comparison(name, before, now, marked, 0.25)), *unchanged)
+        unchanged = (ScreenComparison(path, same, same) for path in ("/", "/about"))
+        comparisons = (change(ScreenComparison(name, before, now, marked, 0.25)), *unchanged)
         journal.append(Previewed(commit or run_state.proof.commit, comparisons))
     events = journal.events
     write_artifacts(RunState.of(events), events, patch_of(events, home), redactor_for(home, run_id), home)

@@ -18,7 +18,7 @@ from orchestra.core.text import count
 if TYPE_CHECKING:
     from orchestra.evals.bench.benchmark import BenchResult
     from orchestra.evals.bench.scores import Estimate, Score
-    from orchestra.evals.bench.tasks import Task
+    from orchestra.evals.bench.tasks import BenchTask
 
 _DEFAULT_TASKS = 10
 _progress = partial(say, err=True)
@@ -136,7 +136,7 @@ async def _run(
         fresh,
     )
 
-    async def check(task: "Task | None" = None) -> None:
+    async def check(task: "BenchTask | None" = None) -> None:
         if not controls:
             await benchmark.check(budget, task)
 

@@ -12,8 +12,8 @@ from orchestra.config.located import Findings
 from orchestra.config.marketplace import (
     MARKETPLACE,
     TELL_AUTHOR,
-    Checkout,
     Plugin,
+    RepositoryCommit,
     fetch_plugin,
     folder_in_marketplace,
     github_address,
@@ -168,7 +168,7 @@ def _offer_at(address: str | None, ref: str | None) -> _Offer:
     address = address if Path(address).exists() else github_address(address)
     repository, findings = Repository.open(address, orchestra_home()), Findings()
     commit = repository.resolve(ref or "HEAD")
-    checkout = Checkout(without_login(address), commit, repository.files(commit))
+    checkout = RepositoryCommit(without_login(address), commit, repository.files(commit))
     offered, plugins = read_index(checkout.tree), read_marketplace(checkout, findings)
     if offered is None and plugins is None:
         raise UsageError(Problem(f"That repository has no {INDEX} or {MARKETPLACE}.", "Check the address."))

@@ -33,7 +33,7 @@ _ADDRESS = re.compile(
 
 
 @dataclass(frozen=True)
-class Checkout:
+class RepositoryCommit:
     """One commit of a repository."""
 
     address: str
@@ -47,7 +47,7 @@ class Plugin:
 
     name: str
     entry: Map
-    marketplace: Checkout
+    marketplace: RepositoryCommit
     plugin_root: str = ""
 
     @property
@@ -73,7 +73,7 @@ def github_address(name: str) -> str:
     return f"https://github.com/{name.removesuffix('.git')}.git" if _GITHUB_NAME.fullmatch(name) else name
 
 
-def read_marketplace(checkout: Checkout, findings: Findings) -> list[Plugin] | None:
+def read_marketplace(checkout: RepositoryCommit, findings: Findings) -> list[Plugin] | None:
     """Return the plugins that a repository offers, or None if it is neither a marketplace nor a plugin."""
     document = read_object(checkout.tree, MARKETPLACE)
     if document is None:
@@ -135,7 +135,7 @@ def folder_in_marketplace(plugin: Plugin) -> str:
     return _real_folder(tree, path, location)
 
 
-def fetch_plugin(plugin: Plugin, home: OrchestraHome, *, trusted: bool) -> tuple[Checkout, str]:
+def fetch_plugin(plugin: Plugin, home: OrchestraHome, *, trusted: bool) -> tuple[RepositoryCommit, str]:
     """Return the commit that holds a plugin, and its folder there. Raises `UsageError`."""
     if plugin.is_in_marketplace:
         return plugin.marketplace, folder_in_marketplace(plugin)
@@ -162,7 +162,7 @@ def fetch_plugin(plugin: Plugin, home: OrchestraHome, *, trusted: bool) -> tuple
     if commit is None:
         raise UsageError(location.problem(f"{address} has no `{ref}`.", TELL_AUTHOR))
     tree = repository.files(commit)
-    return Checkout(address, commit, tree), _real_folder(tree, path, location)
+    return RepositoryCommit(address, commit, tree), _real_folder(tree, path, location)
 
 
 def _check_address(address: str, marketplace: str, location: Location, trusted: bool) -> None:

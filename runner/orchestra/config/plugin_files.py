@@ -11,7 +11,7 @@ from orchestra.config.formats.other_tools import fields_and_body
 from orchestra.config.installed_plugins import MANIFEST, PLUGINS
 from orchestra.config.library import NoFiles
 from orchestra.config.located import Location, decode
-from orchestra.config.marketplace import PLUGIN_NAME, TELL_AUTHOR, Checkout, Plugin, shown
+from orchestra.config.marketplace import PLUGIN_NAME, TELL_AUTHOR, Plugin, RepositoryCommit, shown
 from orchestra.config.packs import check_definitions
 from orchestra.config.plugin_layout import MAX_AGENTS, OTHER_PATHS, is_skill_file, read_layout
 from orchestra.config.skills import MAX_SKILLS, read_skill
@@ -41,7 +41,7 @@ class PluginFiles:
     left_out: list[str] = field(default_factory=list)
 
 
-def plugin_files(plugin: Plugin, checkout: Checkout, folder: str) -> PluginFiles:
+def plugin_files(plugin: Plugin, checkout: RepositoryCommit, folder: str) -> PluginFiles:
     """Return what to install of the plugin in this folder of a commit. Raises `UsageError`."""
     if not PLUGIN_NAME.fullmatch(plugin.name):
         remedy = f"A name has up to 64 letters, digits, dots, hyphens and underscores. {TELL_AUTHOR}"
@@ -50,7 +50,7 @@ def plugin_files(plugin: Plugin, checkout: Checkout, folder: str) -> PluginFiles
 
 
 class _Builder:
-    def __init__(self, plugin: Plugin, checkout: Checkout, folder: str) -> None:
+    def __init__(self, plugin: Plugin, checkout: RepositoryCommit, folder: str) -> None:
         self._plugin = plugin
         self._tree = checkout.tree
         self._folder = folder

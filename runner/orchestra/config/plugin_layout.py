@@ -6,9 +6,16 @@ from dataclasses import dataclass, field
 
 from orchestra.config.installed_plugins import MANIFEST
 from orchestra.config.located import Map, Seq
-from orchestra.config.marketplace import TELL_AUTHOR, Checkout, Plugin, read_object, relative_path, shown
+from orchestra.config.marketplace import (
+    TELL_AUTHOR,
+    Plugin,
+    RepositoryCommit,
+    read_object,
+    relative_path,
+    shown,
+)
 from orchestra.core.errors import UsageError
-from orchestra.repo.export import Listing, is_within, list_folder
+from orchestra.repo.export import FolderListing, is_within, list_folder
 
 MAX_AGENTS = 500
 # By the manifest's key: what the part is called, and where it is unless the manifest says otherwise.
@@ -34,7 +41,7 @@ OTHER_PATHS = frozenset(path for _, path in _OTHER_PARTS.values() if path)
 class PluginLayout:
     """What a plugin holds. Paths start from its folder."""
 
-    listing: Listing
+    listing: FolderListing
     manifest: Map
     agents: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
@@ -44,7 +51,7 @@ class PluginLayout:
     left_out: list[str] = field(default_factory=list)
 
 
-def read_layout(plugin: Plugin, checkout: Checkout, folder: str) -> PluginLayout:
+def read_layout(plugin: Plugin, checkout: RepositoryCommit, folder: str) -> PluginLayout:
     """Return a plugin's layout, by Claude Code's rules. Raises `UsageError`."""
     entry = plugin.entry
     manifest = read_object(checkout.tree, posixpath.join(folder, MANIFEST)) or Map(entry.location)

@@ -10,7 +10,7 @@ Action = Literal["open", "click", "type", "select", "press", "hover", "scroll", 
 
 
 @dataclass(frozen=True)
-class Step:
+class BrowserStep:
     """One action in the browser."""
 
     action: Action
@@ -37,7 +37,7 @@ class Browsed(Payload, kind="browsed"):
 
     agent: str
     workspace: str
-    step: Step
+    step: BrowserStep
     app: App | None = None
 
 
@@ -84,7 +84,7 @@ class Browser(Protocol):
         With a `moment`, later pages have that date, fixed random numbers and no animations.
         """
 
-    async def take(self, step: Step) -> Step:
+    async def take(self, step: BrowserStep) -> BrowserStep:
         """Take a step, and return it in the form that can be taken again in another browser."""
 
     async def look(self, *, whole_page: bool = False) -> Screen: ...

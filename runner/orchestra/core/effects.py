@@ -7,7 +7,7 @@ from orchestra.core.environment import Environment
 from orchestra.core.media import Media
 from orchestra.core.messages import Reply, ToolResult
 from orchestra.core.payload import Payload
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.tool import ToolSpec
 
@@ -155,7 +155,7 @@ class Previewed(Effect, kind="previewed"):
     """The runner played the same steps in the app on the base and on `commit`."""
 
     commit: str
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[ScreenComparison, ...]
     problem: str = ""
     """Why there are no pictures at all, such as an app that did not start."""
 

@@ -6,7 +6,7 @@ from orchestra.core.media import Media
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ScreenComparison:
     """One screen of the app, on the base and on the change."""
 
     name: str

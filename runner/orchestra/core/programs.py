@@ -23,7 +23,7 @@ class Exit:
 
 
 @dataclass(frozen=True)
-class FileChange:
+class FileGrowth:
     """What a file has gained since it had a known digest."""
 
     data: bytes
@@ -82,7 +82,7 @@ class ProgramHost(Protocol):
 
     async def changes(
         self, folder: str, patterns: Sequence[str], known: Mapping[str, Digest], awaited: Sequence[str]
-    ) -> dict[str, FileChange]:
+    ) -> dict[str, FileGrowth]:
         """Return every file in `folder` that matches a pattern or is in a folder that does, by relative path.
 
         It first waits, briefly, until each text in `awaited` is in one of them.

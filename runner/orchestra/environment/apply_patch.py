@@ -48,7 +48,7 @@ class Hunk:
 
 
 @dataclass
-class FilePatch:
+class PatchSection:
     """The part of a patch that concerns one file."""
 
     action: str
@@ -57,19 +57,19 @@ class FilePatch:
     hunks: list[Hunk] = field(default_factory=list)
 
 
-def parse(text: str) -> list[FilePatch]:
+def parse(text: str) -> list[PatchSection]:
     """Return the parts of a patch."""
     lines = text.lstrip(_BYTE_ORDER_MARK).replace("\r\n", "\n").split("\n")
     marks = [line.rstrip() for line in lines]
     if "*** Begin Patch" not in marks or "*** End Patch" not in marks:
         raise PatchError(f"The line `*** Begin Patch` or `*** End Patch` is missing. {USAGE}")
-    patches: list[FilePatch] = []
+    patches: list[PatchSection] = []
     is_inside = False
     for number, (line, mark) in enumerate(zip(lines, marks), 1):  # noqa: B905 (Python 3.8)
         if mark in ("*** Begin Patch", "*** End Patch"):
             is_inside = mark == "*** Begin Patch"
         elif is_inside and (header := _FILE_HEADER.fullmatch(mark)):
-            patches.append(FilePatch(header[1], header[2]))
+            patches.append(PatchSection(header[1], header[2]))
         elif is_inside and not (patches and _add_line(patches[-1], line)) and mark:
             raise PatchError(f"Line {number} of the patch is out of place: {line[:200]!r}. {USAGE}")
     if not patches:
@@ -77,7 +77,7 @@ def parse(text: str) -> list[FilePatch]:
     return patches
 
 
-def _add_line(patch: FilePatch, line: str) -> bool:
+def _add_line(patch: PatchSection, line: str) -> bool:
     """Add a line of the patch to its file's part. Return False if it cannot stand there."""
     if patch.action == "Delete" or (patch.action == "Add" and line[:1] not in ("+", "")):
         return False
@@ -164,7 +164,7 @@ class Changes:
         self._files: dict[str, str | None] = {}
         self._moved_from: dict[str, str] = {}
 
-    def add(self, patch: FilePatch) -> str:
+    def add(self, patch: PatchSection) -> str:
         """Take in one file's part, and return a line that says what it does."""
         path = os.path.normpath(patch.path)
         if patch.action == "Add":

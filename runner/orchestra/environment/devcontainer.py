@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestra.core.environment import Environment
 from orchestra.environment.project import Project, string, table
-from orchestra.environment.versions import Tool, tool_named
+from orchestra.environment.versions import LanguageTool, tool_named
 
 _PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _FEATURE = re.compile(r"(?:ghcr\.io/devcontainers/features/)?([a-z]+)(?:[:@].*)?")
@@ -21,10 +21,10 @@ class DevContainer:
     path: str
     environment: Environment | None
     """Its image or Dockerfile. None if it has neither, or an image that holds no toolchain without its features."""
-    features: dict[Tool, str]
+    features: dict[LanguageTool, str]
     """The version of each language that a feature installs."""
 
-    def contradicts(self, project: Project, tool: Tool, release: str) -> bool:
+    def contradicts(self, project: Project, tool: LanguageTool, release: str) -> bool:
         """Return whether the image is for some version of a tool other than this one."""
         if not self.environment:
             return False

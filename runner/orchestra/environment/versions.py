@@ -8,7 +8,7 @@ from orchestra.environment.project import Project
 
 
 @dataclass(frozen=True)
-class Tool:
+class LanguageTool:
     """A language's compiler or interpreter."""
 
     names: tuple[str, ...]
@@ -59,32 +59,34 @@ class Tool:
         return f"{name}:{tag}"
 
 
-PYTHON = Tool(("python",), "python", (".python-version",))
-JAVA = Tool(("java",), "maven|gradle|eclipse-temurin", (".java-version",), precision=1, program="javac")
+PYTHON = LanguageTool(("python",), "python", (".python-version",))
+JAVA = LanguageTool(
+    ("java",), "maven|gradle|eclipse-temurin", (".java-version",), precision=1, program="javac"
+)
 TOOLS = (
     PYTHON,
     JAVA,
-    Tool(("node", "nodejs"), "node", (".nvmrc", ".node-version"), precision=1, program="npm"),
-    Tool(("go", "golang"), "golang", (".go-version",), program="go"),
-    Tool(("rust",), "rust", ("rust-toolchain",), program="cargo"),
-    Tool(("ruby",), "ruby", (".ruby-version",), program="bundle"),
-    Tool(("php",), "php", (".php-version",), program="composer"),
-    Tool(("dotnet",), r"mcr\.microsoft\.com/dotnet/sdk"),
-    Tool(("elixir",), "elixir"),
-    Tool(("swift",), "swift", (".swift-version",)),
+    LanguageTool(("node", "nodejs"), "node", (".nvmrc", ".node-version"), precision=1, program="npm"),
+    LanguageTool(("go", "golang"), "golang", (".go-version",), program="go"),
+    LanguageTool(("rust",), "rust", ("rust-toolchain",), program="cargo"),
+    LanguageTool(("ruby",), "ruby", (".ruby-version",), program="bundle"),
+    LanguageTool(("php",), "php", (".php-version",), program="composer"),
+    LanguageTool(("dotnet",), r"mcr\.microsoft\.com/dotnet/sdk"),
+    LanguageTool(("elixir",), "elixir"),
+    LanguageTool(("swift",), "swift", (".swift-version",)),
 )
 
 
-def tool_named(name: str) -> Tool | None:
+def tool_named(name: str) -> LanguageTool | None:
     return next((tool for tool in TOOLS if name in tool.names), None)
 
 
-def tool_of(image: str | None) -> Tool | None:
+def tool_of(image: str | None) -> LanguageTool | None:
     """Return the tool whose official image this is."""
     return next((tool for tool in TOOLS if tool.owns(image)), None)
 
 
-def version_in(image: str) -> dict[Tool, str]:
+def version_in(image: str) -> dict[LanguageTool, str]:
     """Return the tool and version that an official image holds. Nothing for any other image."""
     image = image.removeprefix("docker.io/").removeprefix("library/")
     tool = tool_of(image) if image else None

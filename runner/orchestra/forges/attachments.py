@@ -17,7 +17,7 @@ from orchestra.core.spec import BACKGROUND
 from orchestra.core.text import count, one_line
 from orchestra.forges.errors import ForgeError
 from orchestra.forges.forge import Forge
-from orchestra.forges.links import Link, links_in
+from orchestra.forges.links import TextLink, links_in
 
 MAX_FILES = 10
 MAX_FILE_BYTES = 20_000_000
@@ -55,7 +55,7 @@ def fetch_files(
     """
     most = min(MAX_FILES, max(0, attachments.MAX_FILES - beside))
     fetched: dict[str, Attachment] = {}
-    failed: list[tuple[Link, str]] = []
+    failed: list[tuple[TextLink, str]] = []
     lines, tried, deadline = [], 0, time.monotonic() + MAX_SECONDS
     for link, address in _wanted(forge, texts):
         room = min(MAX_FILE_BYTES, MAX_TOTAL_BYTES - sum(len(each.data) for each in fetched.values()))
@@ -89,9 +89,9 @@ def fetch_files(
     return ThreadFiles(tuple(fetched.values()), tuple(dict.fromkeys(warnings)), note)
 
 
-def _wanted(forge: Forge, texts: Iterable[str]) -> list[tuple[Link, str | None]]:
+def _wanted(forge: Forge, texts: Iterable[str]) -> list[tuple[TextLink, str | None]]:
     """Return each upload once, with its address on the forge, and each other picture with None."""
-    wanted: dict[str, tuple[Link, str | None]] = {}
+    wanted: dict[str, tuple[TextLink, str | None]] = {}
     for link in (link for text in texts for link in links_in(text)):
         address = forge.upload_address(link.address)
         if address or link.is_picture:
@@ -99,7 +99,7 @@ def _wanted(forge: Forge, texts: Iterable[str]) -> list[tuple[Link, str | None]]
     return list(wanted.values())
 
 
-def _name(link: Link) -> str:
+def _name(link: TextLink) -> str:
     """Return a plain file name. Where the address ends in an id, the link's label supplies it."""
     last = ""
     with suppress(ValueError):
@@ -108,7 +108,7 @@ def _name(link: Link) -> str:
     return re.sub(r"[^\w.]+", "-", given)[-60:].strip(".-") or ("picture" if link.is_picture else "file")
 
 
-def _attachment(link: Link, data: bytes) -> Attachment:
+def _attachment(link: TextLink, data: bytes) -> Attachment:
     """Return the file if a run can take it. Its name gets a digest, since most are called `image.png`."""
     media = attachments.check(Attachment(_name(link), data))
     stem, suffix = os.path.splitext(media.name)

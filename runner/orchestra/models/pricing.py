@@ -64,7 +64,7 @@ ASSUMED = TieredPrice.flat(Price(15, 75, cache_read=1.5))
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelListing:
     tiered_price: TieredPrice | None = None
     context_window: int | None = None
 
@@ -77,10 +77,10 @@ class Catalogue:
         self._prices = {_canonical(name): price for name, price in prices.items()}
         self._answers: dict[str, Any] | None = None
 
-    def find(self, endpoint: Endpoint) -> Listing:
+    def find(self, endpoint: Endpoint) -> ModelListing:
         listed = self.listed(endpoint)
         own = self.own_tiered_price(f"{endpoint.provider}/{endpoint.name}")
-        return Listing(own, listed.context_window) if own else listed
+        return ModelListing(own, listed.context_window) if own else listed
 
     def own_tiered_price(self, model: str) -> TieredPrice | None:
         """Return the price that the settings give `provider/name`, with or without its provider."""
@@ -90,15 +90,15 @@ class Catalogue:
     def own_price(self, name: str) -> Price | None:
         return self._prices.get(_canonical(name))
 
-    def listed(self, endpoint: Endpoint) -> Listing:
+    def listed(self, endpoint: Endpoint) -> ModelListing:
         provider = find_provider(endpoint.provider)
         if provider and provider.is_free(endpoint):
-            return Listing(FREE)
+            return ModelListing(FREE)
         if not provider or not provider.priced_as:
-            return Listing()
+            return ModelListing()
         return self.ask(provider.priced_as, endpoint.name, endpoint.base_url)
 
-    def ask(self, seller: str | None, model: str, url: str | None = None) -> Listing:
+    def ask(self, seller: str | None, model: str, url: str | None = None) -> ModelListing:
         if self._answers is None:
             self._answers = self._read()
         # An address may hold a password, which has no place in a file.
@@ -113,7 +113,7 @@ class Catalogue:
         tiers = answer["tiered_price"] and tuple(
             (at, Price(**price)) for at, price in answer["tiered_price"]["tiers"]
         )
-        return Listing(TieredPrice(tiers) if tiers else None, answer["context_window"])
+        return ModelListing(TieredPrice(tiers) if tiers else None, answer["context_window"])
 
     def _read(self) -> dict[str, Any]:
         edition = _cache_version()
@@ -141,7 +141,7 @@ def lowered_prices(
     def lowers(name: str, price: Price) -> bool:
         prefix, _, rest = name.partition("/")
         provider = find_provider(prefix) if rest else None
-        known = catalogue.listed(Endpoint(provider.name, rest)) if provider else Listing()
+        known = catalogue.listed(Endpoint(provider.name, rest)) if provider else ModelListing()
         # A compatible server may sell another maker's model, which is then known by its name alone.
         tiered_price = (
             catalogue.own_tiered_price(name)
@@ -196,7 +196,7 @@ def _cache_version() -> str:
     return f"{os.stat(library.origin).st_ctime_ns} {time.strftime('%F', time.gmtime())}"
 
 
-def _look_up(seller: str | None, model: str, url: str | None) -> Listing:
+def _look_up(seller: str | None, model: str, url: str | None) -> ModelListing:
     from genai_prices.data_snapshot import get_snapshot
 
     for seller_id, address in [(None, url), (seller, None)] if url else [(seller, None)]:
@@ -207,10 +207,10 @@ def _look_up(seller: str | None, model: str, url: str | None) -> Listing:
             hourly_prices = [
                 tiered_price for hour in hours if (tiered_price := _tiered_price(info.get_prices(hour)))
             ]
-            return Listing(
+            return ModelListing(
                 max(hourly_prices, key=lambda price: price.base.output, default=None), info.context_window
             )
-    return Listing()
+    return ModelListing()
 
 
 def _tiered_price(listed: Any) -> TieredPrice | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestra.core.errors import RunFailed
-from orchestra.tools.languages import HAS_LIBRARY, Language
+from orchestra.tools.languages import HAS_LIBRARY, Grammar
 
 _TITLED = re.compile(r"""(?:it|test|specify)(?:\.\w+)?\(\s*(["'`])(.+?)\1""")
 
@@ -22,7 +22,7 @@ class _Node:
     end: int
 
 
-def functions(text: str, language: Language) -> Iterator[tuple[str, str, str]]:
+def functions(text: str, language: Grammar) -> Iterator[tuple[str, str, str]]:
     """Yield the name, class and remaining text of each function, or of each `it("title", ...)`."""
     find = _by_library if HAS_LIBRARY else _by_program
     if language.name in ("javascript", "typescript", "tsx"):
@@ -48,7 +48,7 @@ def _outer_first(node: _Node) -> tuple[int, int]:
     return node.start, -node.end
 
 
-def _by_library(text: str, language: Language, kinds: list[str]) -> Iterator[_Node]:
+def _by_library(text: str, language: Grammar, kinds: list[str]) -> Iterator[_Node]:
     from ast_grep_py import SgRoot
 
     root = SgRoot(text, language.name).root()
@@ -58,7 +58,7 @@ def _by_library(text: str, language: Language, kinds: list[str]) -> Iterator[_No
             yield _Node(kind, name.text() if name else "", node.text(), span.start.index, span.end.index)
 
 
-def _by_program(text: str, language: Language, kinds: list[str]) -> Iterator[_Node]:
+def _by_program(text: str, language: Grammar, kinds: list[str]) -> Iterator[_Node]:
     from importlib.metadata import files
 
     program = next(file.locate() for file in files("ast-grep-cli") or () if file.name == "ast-grep")

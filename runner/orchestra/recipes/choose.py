@@ -16,7 +16,7 @@ from orchestra.core.text import one_line
 from orchestra.environment.detect import BASE_IMAGE_VARIABLE, recipes
 from orchestra.environment.services import connection_variables
 from orchestra.recipes.breakage import is_code, unnoticed_breakage
-from orchestra.recipes.kept import Findings, KeptRecipes, digest_of
+from orchestra.recipes.kept import KeptRecipes, KnownRecipes, digest_of
 from orchestra.recipes.trial import Trial, Trials, packages_for, without_failing_projects
 
 AskAgent = Callable[[Sequence[Trial]], Awaitable[Environment | None]]
@@ -43,7 +43,7 @@ class RecipeChooser:
         A detected recipe is returned as soon as its tests have run, for `finish_proof` to complete. With
         `afresh`, nothing that was kept is taken on trust, and the proof is completed here.
         """
-        known = Findings() if afresh else await asyncio.to_thread(self._kept.current)
+        known = KnownRecipes() if afresh else await asyncio.to_thread(self._kept.current)
         if known.proven:
             return Trial(known.proven)
         if afresh and ask_agent and (earlier := (await asyncio.to_thread(self._kept.current)).failed):
@@ -66,7 +66,7 @@ class RecipeChooser:
             best, recipe=replace(best.recipe, stage="final", doubt=best.problem if has_code else "")
         )
 
-    async def _by_rules(self, completely: bool, known: Findings) -> Trial | None:
+    async def _by_rules(self, completely: bool, known: KnownRecipes) -> Trial | None:
         """Return the trial of the first detected recipe that works, for all projects or else for some."""
         parts: list[Environment] = []
         for recipe in await asyncio.to_thread(self.candidates):
@@ -82,7 +82,7 @@ class RecipeChooser:
             return trial
         return None
 
-    async def _try_with_remedies(self, recipe: Environment, completely: bool, known: Findings) -> Trial:
+    async def _try_with_remedies(self, recipe: Environment, completely: bool, known: KnownRecipes) -> Trial:
         """Try a recipe, and try it again if its failure has an obvious remedy."""
         trial = await self.try_recipe(recipe, completely=completely, known=known)
         if not trial.started and recipe.services and not self._settings.services:
@@ -98,7 +98,7 @@ class RecipeChooser:
         return trial
 
     async def try_recipe(
-        self, recipe: Environment, *, completely: bool, known: Findings | None = None, at_least: int = 0
+        self, recipe: Environment, *, completely: bool, known: KnownRecipes | None = None, at_least: int = 0
     ) -> Trial:
         """Try one recipe, which has to pass `at_least` so many tests. If it proves itself `completely`, it is kept."""
         if recipe.checks:
@@ -126,7 +126,7 @@ class RecipeChooser:
         """Break the code to see that the tests notice, and keep the finding. Return the problem, or ""."""
         problem = await unnoticed_breakage(self.trials, recipe, trial.runs if trial else ())
         if not problem:
-            await self._keep(lambda findings: Findings(proven=replace(recipe, stage="final")))
+            await self._keep(lambda findings: KnownRecipes(proven=replace(recipe, stage="final")))
         elif problem.lasts:
             blind = {digest_of(recipe): problem.reason}
             await self._keep(lambda findings: replace(findings, proven=None, blind=findings.blind | blind))
@@ -163,7 +163,7 @@ class RecipeChooser:
         pulled = Team().model_copy(update={"image": recipe.image, "services": recipe.services})
         return [*environment_risks(recipe, self._files), *risks_of(pulled)]
 
-    async def _keep(self, change: Callable[[Findings], Findings]) -> None:
+    async def _keep(self, change: Callable[[KnownRecipes], KnownRecipes]) -> None:
         await asyncio.to_thread(lambda: self._kept.save(change(self._kept.current())))
 
     def _say(self, text: str) -> None:

@@ -24,7 +24,7 @@ _RECIPE_FILES = re.compile(
 
 
 @dataclass(frozen=True)
-class Findings:
+class KnownRecipes:
     """What is known of the recipes for one state of their inputs."""
 
     inputs: str = ""
@@ -48,26 +48,26 @@ class KeptRecipes:
         self._checkpoints = checkpoints
         self._detected = detected
 
-    def current(self) -> Findings:
+    def current(self) -> KnownRecipes:
         """Return the findings that still hold."""
         found = self._read()
-        return found if found.inputs == self._inputs(found.proven) else Findings()
+        return found if found.inputs == self._inputs(found.proven) else KnownRecipes()
 
     def last_proven(self) -> Environment | None:
         """Return the last recipe that proved itself, even if its inputs have changed since."""
         return self._read().proven
 
-    def save(self, findings: Findings) -> None:
+    def save(self, findings: KnownRecipes) -> None:
         """Store the findings. Errors are ignored, since they can be found again."""
         stamped = replace(findings, inputs=self._inputs(findings.proven))
         with suppress(OSError):
             write_atomically(self._path, to_json(stamped).encode(), private=True)
 
-    def _read(self) -> Findings:
+    def _read(self) -> KnownRecipes:
         try:
-            return from_data(Findings, json.loads(self._path.read_bytes()))
+            return from_data(KnownRecipes, json.loads(self._path.read_bytes()))
         except (OSError, ValueError):
-            return Findings()
+            return KnownRecipes()
 
     def _inputs(self, proven: Environment | None) -> str:
         entries = self._checkpoints.files(self._checkpoints.base).entries

@@ -15,7 +15,7 @@ _MAX_PATH_BYTES = 250
 
 
 @dataclass
-class Listing:
+class FolderListing:
     """A folder's files with its links followed. Paths start from the folder."""
 
     files: dict[str, str] = field(default_factory=dict)
@@ -24,9 +24,9 @@ class Listing:
     """What each other entry is, such as "a submodule"."""
 
 
-def list_folder(tree: CommitTree, folder: str) -> Listing:
+def list_folder(tree: CommitTree, folder: str) -> FolderListing:
     """Return the files under a folder, given by its real path. Raises `UsageError` if there are too many."""
-    listing, seen, links = Listing(), 0, 0
+    listing, seen, links = FolderListing(), 0, 0
     pending: list[tuple[str, tuple[str, ...]]] = [("", (folder,))]
     while pending:
         prefix, chain = pending.pop()

@@ -5,7 +5,7 @@ from orchestra.core.text import clip
 from orchestra.forges import sanitise
 from orchestra.forges.decision import COMMAND
 from orchestra.report import markdown
-from orchestra.report.markdown import Part, join
+from orchestra.report.markdown import ReportSection, join
 from orchestra.report.phrases import spent_line
 from orchestra.report.run_state import RunState
 
@@ -73,7 +73,11 @@ def outcome(run_state: RunState, job_url: str, unpushable: bytes = b"", *, in_jo
             f"Pull request: {run_state.pr_url}" if run_state.pr_url else "",
             _next_step(run_state, "the job's artifact" if in_job else "the run's artifacts"),
             *(str(parts[name]) for name in names),
-            str(Part("Not pushed, since Orchestra never pushes to this branch", patch if unpushable else "")),
+            str(
+                ReportSection(
+                    "Not pushed, since Orchestra never pushes to this branch", patch if unpushable else ""
+                )
+            ),
             _footer(run_state, job_url),
         ]
     )

@@ -24,7 +24,7 @@ _OPENS_A_BLOCK = re.compile(r"^(?=[#>]|[-*+_](?:[-*_ ]|$))")
 
 
 @dataclass(frozen=True)
-class Part:
+class ReportSection:
     """One titled section of a report."""
 
     title: str
@@ -58,7 +58,9 @@ def opening(run_state: RunState, max_length: int) -> str:
     return join(map(sanitise.markdown, [sentence, *said]))
 
 
-def parts(run_state: RunState, max_length: int, links: PictureLinks | None = None) -> dict[str, Part]:
+def parts(
+    run_state: RunState, max_length: int, links: PictureLinks | None = None
+) -> dict[str, ReportSection]:
     """Return the report's sections by name, in their usual order. Each text is cut to `max_length` characters."""
 
     def prose(text: str) -> str:
@@ -71,21 +73,25 @@ def parts(run_state: RunState, max_length: int, links: PictureLinks | None = Non
     explanation = run_state.explanation or run_state.summary
     saved = (f"`{name}`" for name in list(run_state.artifacts)[: max_length // 20])
     return {
-        "flags": Part(FLAGS, _items(flags, max_length) if flags else ""),
-        "proof": Part("Proof", _proof(run_state.proof, details.values(), max_length)),
-        "screenshots": Part(
+        "flags": ReportSection(FLAGS, _items(flags, max_length) if flags else ""),
+        "proof": ReportSection("Proof", _proof(run_state.proof, details.values(), max_length)),
+        "screenshots": ReportSection(
             SCREENSHOTS, screenshot_text(run_state.preview, links or PictureLinks(), max_length)
         ),
-        "goal": Part("Goal", prose(run_state.spec.goal.partition(BACKGROUND)[0])),
-        "summary": Part(summary_title(run_state), prose(explanation)),
-        "answer": Part("Latest answer", prose(run_state.summary) if run_state.summary != explanation else ""),
-        "outputs": Part("Named outputs", _outputs(run_state, max_length)),
-        "warnings": Part("Warnings", _bullets(run_state.warnings[-(max_length // 20) :], max_length)),
-        "kept": Part("Other work", _bullets(kept, max_length)),
-        "artifacts": Part("Saved in the run's `artifacts` folder", _bullets(saved, max_length)),
-        "plan": Part("Plan", prose(run_state.plan)),
-        "cost": Part("Cost", _cost(run_state)),
-        "reproduce": Part("Reproduce", _reproduce(run_state, max_length)),
+        "goal": ReportSection("Goal", prose(run_state.spec.goal.partition(BACKGROUND)[0])),
+        "summary": ReportSection(summary_title(run_state), prose(explanation)),
+        "answer": ReportSection(
+            "Latest answer", prose(run_state.summary) if run_state.summary != explanation else ""
+        ),
+        "outputs": ReportSection("Named outputs", _outputs(run_state, max_length)),
+        "warnings": ReportSection(
+            "Warnings", _bullets(run_state.warnings[-(max_length // 20) :], max_length)
+        ),
+        "kept": ReportSection("Other work", _bullets(kept, max_length)),
+        "artifacts": ReportSection("Saved in the run's `artifacts` folder", _bullets(saved, max_length)),
+        "plan": ReportSection("Plan", prose(run_state.plan)),
+        "cost": ReportSection("Cost", _cost(run_state)),
+        "reproduce": ReportSection("Reproduce", _reproduce(run_state, max_length)),
     }
 
 

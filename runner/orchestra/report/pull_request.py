@@ -9,7 +9,7 @@ from orchestra.core.text import count
 from orchestra.forges import sanitise
 from orchestra.forges.bodies import MARK, fit
 from orchestra.report import markdown
-from orchestra.report.markdown import Part, join
+from orchestra.report.markdown import ReportSection, join
 from orchestra.report.run_state import RunState
 from orchestra.report.screenshot_text import PictureLinks
 from orchestra.report.task_story import TaskStory, story_after, story_line
@@ -61,10 +61,13 @@ def _arranged(
     links: PictureLinks | None,
 ) -> str:
     whole = replace(run_state, spec=replace(run_state.spec, goal=story.goal), plan=story.plan)
-    parts = {"link": Part("", _link(story)), **markdown.parts(whole, max_length, links)}
+    parts = {"link": ReportSection("", _link(story)), **markdown.parts(whole, max_length, links)}
     cost, reproduce = parts.pop("cost"), parts.pop("reproduce")
-    parts["history"] = Part("History", _history(story, max_length))
-    parts |= {"cost": Part(cost.title, join([_whole_cost(story), cost.text])), "reproduce": reproduce}
+    parts["history"] = ReportSection("History", _history(story, max_length))
+    parts |= {
+        "cost": ReportSection(cost.title, join([_whole_cost(story), cost.text])),
+        "reproduce": reproduce,
+    }
     parts["goal"] = _folded(parts["goal"])
     filled = []
     for section in sections:
@@ -75,11 +78,13 @@ def _arranged(
     return join([markdown.opening(run_state, max_length), *first, *filled, *map(str, parts.values())])
 
 
-def _folded(goal: Part) -> Part:
+def _folded(goal: ReportSection) -> ReportSection:
     """Collapse a long goal, which would push the change and its proof off the screen."""
     if len(goal.text) <= _GOAL_IN_VIEW:
         return goal
-    return Part(goal.title, join(["<details><summary>As it was given</summary>", goal.text, "</details>"]))
+    return ReportSection(
+        goal.title, join(["<details><summary>As it was given</summary>", goal.text, "</details>"])
+    )
 
 
 def _link(story: TaskStory) -> str:

@@ -7,7 +7,7 @@ from orchestra.core.effects import Previewed
 from orchestra.core.text import count, one_line
 from orchestra.forges import sanitise
 from orchestra.report.phrases import code
-from orchestra.report.screenshots import Screen, picture_files, screens_of
+from orchestra.report.screenshots import NamedComparison, picture_files, screens_of
 
 MAX_SHOWN = 10
 
@@ -28,7 +28,7 @@ def local_links(preview: Previewed | None) -> PictureLinks:
     return PictureLinks(addresses, "All the pictures are in `screenshots/`.")
 
 
-def shown_screens(preview: Previewed | None) -> list[Screen]:
+def shown_screens(preview: Previewed | None) -> list[NamedComparison]:
     """Return the screens whose pictures are embedded: the first that are not known to be unchanged."""
     return [screen for screen in screens_of(preview) if not screen.is_unchanged][:MAX_SHOWN]
 
@@ -55,7 +55,7 @@ def screenshot_text(preview: Previewed | None, links: PictureLinks, max_length: 
     return "\n\n".join(filter(None, parts))
 
 
-def _table(screen: Screen, links: PictureLinks) -> str:
+def _table(screen: NamedComparison, links: PictureLinks) -> str:
     cells = {
         side.capitalize(): f"![{side.capitalize()}]({address})"
         for side, media in screen.pictures.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orchestra.core.effects import Previewed
 from orchestra.core.media import Media
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.core.text import one_line
 
 FOLDER = "screenshots"
@@ -15,11 +15,11 @@ _SUFFIXES = {"image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 
 
 @dataclass(frozen=True)
-class Screen:
+class NamedComparison:
     """One comparison, with the names that reports give it."""
 
     number: int
-    comparison: Comparison
+    comparison: ScreenComparison
 
     @property
     def name(self) -> str:
@@ -54,9 +54,9 @@ class Screen:
         return f"{FOLDER}/{self.number:02}-{words}-{side}.{_SUFFIXES.get(media.media_type, 'png')}"
 
 
-def screens_of(preview: Previewed | None) -> list[Screen]:
+def screens_of(preview: Previewed | None) -> list[NamedComparison]:
     """Return a preview's screens, in the order in which they were taken."""
-    return [Screen(*numbered) for numbered in enumerate(preview.comparisons if preview else (), 1)]
+    return [NamedComparison(*numbered) for numbered in enumerate(preview.comparisons if preview else (), 1)]
 
 
 def picture_files(preview: Previewed | None) -> Iterator[tuple[str, Media]]:

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from urllib.parse import urljoin, urlsplit
 
-from orchestra.core.browsing import Action, App, Browsed, Browser, PortTaken, Screen, Step
+from orchestra.core.browsing import Action, App, Browsed, Browser, BrowserStep, PortTaken, Screen
 from orchestra.core.errors import ToolError
 from orchestra.core.tool import ToolOutput
 from orchestra.core.workspace import Workspace
@@ -39,9 +39,9 @@ async def browser(
     ]
     if action != "open" and (url or start):
         raise ToolError("`url` and `start` go with the action `open`.")
-    step, app = Step(action, target or "", text or ""), None
+    step, app = BrowserStep(action, target or "", text or ""), None
     if action == "open":
-        step = Step(action, _address(url or target or "", earlier))
+        step = BrowserStep(action, _address(url or target or "", earlier))
         app = _app(start, step.target) if start else None
     async with workspace.browser(context.agent) as page:
         remarks = await _restart(page, app) if app else ()

@@ -7,7 +7,7 @@ from typing import Any
 from ast_grep_py import SgNode, SgRoot
 
 from orchestra.core.text import one_line
-from orchestra.tools.languages import Language
+from orchestra.tools.languages import Grammar
 
 _MAX_SIGNATURE_LENGTH = 200
 _SCOPES = ("function", "method", "lambda", "func_literal", "closure", "constructor")
@@ -23,11 +23,11 @@ class Symbol:
     depth: int
 
 
-def parse(source: str, language: Language) -> SgNode:
+def parse(source: str, language: Grammar) -> SgNode:
     return SgRoot(source, language.name).root()
 
 
-def symbols(root: SgNode, language: Language) -> Iterator[Symbol]:
+def symbols(root: SgNode, language: Grammar) -> Iterator[Symbol]:
     """Yield the definitions in the file's order. `depth` counts the definitions around each."""
     variables = language.variables.split()
     kinds: list[Any] = [{"kind": kind} for kind in (*language.definitions.split(), *variables)]

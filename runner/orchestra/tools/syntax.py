@@ -11,7 +11,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.text import count
 from orchestra.core.workspace import Workspace
 from orchestra.tools.context import ToolContext
-from orchestra.tools.languages import HAS_LIBRARY, LANGUAGES, Language, language_of
+from orchestra.tools.languages import HAS_LIBRARY, LANGUAGES, Grammar, language_of
 from orchestra.tools.search import files_under
 
 MAX_FILE_SIZE = 2 * 2**20
@@ -82,7 +82,7 @@ async def _source(workspace: Workspace, path: str, redact: Redactor) -> str:
     return redact(data.decode("utf-8-sig", "replace")).replace("\r\n", "\n")
 
 
-def _parsed(source: str, language: Language, line: int | None, depth: int) -> Iterator[str]:
+def _parsed(source: str, language: Grammar, line: int | None, depth: int) -> Iterator[str]:
     from orchestra.tools import symbols
 
     root = symbols.parse(source, language)
@@ -92,7 +92,7 @@ def _parsed(source: str, language: Language, line: int | None, depth: int) -> It
     yield from symbols.tree(symbols.statement_at(root, line) if line else root, depth)
 
 
-def _outline(path: str, source: str, language: Language, wanted: str) -> list[str]:
+def _outline(path: str, source: str, language: Grammar, wanted: str) -> list[str]:
     from orchestra.tools import symbols
 
     if wanted not in source.lower():

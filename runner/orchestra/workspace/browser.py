@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from orchestra.core.browsing import App, Screen, Step
+from orchestra.core.browsing import App, BrowserStep, Screen
 from orchestra.core.errors import ToolError
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert, one_line
 from orchestra.workspace.apps import Apps
 from orchestra_sandbox.browser.devtools import BrowserError, BrowserLost
 from orchestra_sandbox.browser.outline import Element
-from orchestra_sandbox.browser.page import Page
+from orchestra_sandbox.browser.page import BrowserPage
 
 SIZES = range(200, 2561)
 _LINE_LENGTH = 300
@@ -26,11 +26,11 @@ _UNREFERENCED |= {"banner", "contentinfo", "sectionheader", "sectionfooter", "fo
 class SandboxBrowser:
     """One user's page. Chromium starts when the first address is opened."""
 
-    def __init__(self, new_page: Callable[[], Awaitable[Page]], apps: Apps, redact: Redactor) -> None:
+    def __init__(self, new_page: Callable[[], Awaitable[BrowserPage]], apps: Apps, redact: Redactor) -> None:
         self._new_page = new_page
         self._apps = apps
         self._redact = redact
-        self._page: Page | None = None
+        self._page: BrowserPage | None = None
         self._moment: float | None = None
 
     async def serve(self, app: App) -> None:
@@ -43,7 +43,7 @@ class SandboxBrowser:
         self._moment = moment
         await self._close_page()
 
-    async def take(self, step: Step) -> Step:
+    async def take(self, step: BrowserStep) -> BrowserStep:
         async with self._using(may_start=step.action == "open") as page:
             if step.action in ("open", "back", "resize", "look") or not (step.target or step.role):
                 await _act_on_page(page, step)
@@ -67,7 +67,7 @@ class SandboxBrowser:
                 None if shows_secret else picture,
             )
 
-    def _line(self, page: Page, element: Element) -> str:
+    def _line(self, page: BrowserPage, element: Element) -> str:
         parts = [
             self._safe(element.role),
             element.name and f'"{self._safe(element.name)}"',
@@ -82,7 +82,7 @@ class SandboxBrowser:
         return one_line(inert(self._redact(text)), _LINE_LENGTH)
 
     @asynccontextmanager
-    async def _using(self, *, may_start: bool = False) -> AsyncIterator[Page]:
+    async def _using(self, *, may_start: bool = False) -> AsyncIterator[BrowserPage]:
         try:
             if may_start and not self._page:
                 self._page = await self._new_page()
@@ -107,7 +107,7 @@ class SandboxBrowser:
             await page.close()
 
 
-async def _located(page: Page, step: Step) -> tuple[int, Step]:
+async def _located(page: BrowserPage, step: BrowserStep) -> tuple[int, BrowserStep]:
     """Return a step's element, and the step with that element's role and name in place of a reference."""
     elements = await page.elements()
 
@@ -125,7 +125,7 @@ async def _located(page: Page, step: Step) -> tuple[int, Step]:
     return node, step
 
 
-async def _act_on_element(page: Page, node: int, step: Step) -> None:
+async def _act_on_element(page: BrowserPage, node: int, step: BrowserStep) -> None:
     match step.action:
         case "click":
             await page.click(node)
@@ -142,7 +142,7 @@ async def _act_on_element(page: Page, node: int, step: Step) -> None:
             await page.press(step.text)
 
 
-async def _act_on_page(page: Page, step: Step) -> None:
+async def _act_on_page(page: BrowserPage, step: BrowserStep) -> None:
     match step.action:
         case "open":
             await page.open(step.target)

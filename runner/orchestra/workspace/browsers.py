@@ -12,7 +12,7 @@ from orchestra.core.errors import RunFailed, ToolError, UsageError
 from orchestra.workspace.apps import Apps
 from orchestra.workspace.browser import SandboxBrowser
 from orchestra.workspace.builder import Builder
-from orchestra_sandbox.browser.page import Page
+from orchestra_sandbox.browser.page import BrowserPage
 from orchestra_sandbox.browser.program import find_chromium
 from orchestra_sandbox.errors import SandboxError
 from orchestra_sandbox.launch import launch
@@ -47,16 +47,16 @@ class Browsers:
             if self._container:
                 await self._container.close()
 
-    async def _new_page(self) -> Page:
+    async def _new_page(self) -> BrowserPage:
         kind = self._sandbox.kind
         if kind == "docker":
-            return Page(await self._beside(), "chromium", may_confine_itself=False)
+            return BrowserPage(await self._beside(), "chromium", may_confine_itself=False)
         if not (program := find_chromium(kind)):
             raise ToolError(
                 f"A {kind} sandbox uses this machine's Chromium, and there is none that it can run."
                 " Install Chromium or Chrome (not as a snap), or use `--sandbox docker`."
             )
-        return Page(self._sandbox, program, may_confine_itself=kind == "host" and os.geteuid() != 0)
+        return BrowserPage(self._sandbox, program, may_confine_itself=kind == "host" and os.geteuid() != 0)
 
     async def _beside(self) -> Sandbox:
         """Return the container that Chromium runs in, starting it if need be."""

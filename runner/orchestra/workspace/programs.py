@@ -10,7 +10,7 @@ from typing import Any, Self
 from orchestra.core.concurrency import background
 from orchestra.core.engines import EngineInfo
 from orchestra.core.errors import ToolError
-from orchestra.core.programs import Digest, Exit, FileChange, Process, is_below
+from orchestra.core.programs import Digest, Exit, FileGrowth, Process, is_below
 from orchestra.core.secrets import Redactor
 from orchestra.environment.engines.installed import program_path
 from orchestra.workspace.builder import Builder
@@ -98,7 +98,7 @@ class SandboxPrograms:
 
     async def changes(
         self, folder: str, patterns: Sequence[str], known: Mapping[str, Digest], awaited: Sequence[str]
-    ) -> dict[str, FileChange]:
+    ) -> dict[str, FileGrowth]:
         arguments = {"folder": folder, "patterns": list(patterns), "known": dict(known)}
         limits = {"awaited": list(awaited), "seconds": _AWAIT_SECONDS, "limit": MAX_COPIED_BYTES}
         result, data = await self._sandbox.collect(
@@ -108,7 +108,7 @@ class SandboxPrograms:
         for entry in files if isinstance(files, list) else [None]:
             match entry:
                 case [str(path), bool(continues), int(sent), int(size), int(checksum)] if is_below(path):
-                    changes[path] = FileChange(data[start : start + sent], continues, (size, checksum))
+                    changes[path] = FileGrowth(data[start : start + sent], continues, (size, checksum))
                     start += sent
                 case _:
                     raise ToolError(_MALFORMED)

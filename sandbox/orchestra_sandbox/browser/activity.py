@@ -14,7 +14,7 @@ _MAX_REQUESTS = 2000
 _MAX_LENGTH = 20_000
 
 
-class Activity:
+class PageActivity:
     """What one page has been doing."""
 
     def __init__(self) -> None:

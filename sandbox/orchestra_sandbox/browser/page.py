@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestra_sandbox.browser import scripts
-from orchestra_sandbox.browser.activity import Activity
+from orchestra_sandbox.browser.activity import PageActivity
 from orchestra_sandbox.browser.devtools import BrowserError, BrowserLost, DevTools, Message
 from orchestra_sandbox.browser.keys import key_event
 from orchestra_sandbox.browser.outline import Element, elements
@@ -40,12 +40,12 @@ _ARGUMENTS = (
 _DIRECT = "<-loopback>;localhost;*.localhost;127.0.0.1;[::1];nowhere.invalid"
 
 
-class Page:
+class BrowserPage:
     """A Chromium process with one page."""
 
     def __init__(self, sandbox: Sandbox, program: str, *, may_confine_itself: bool) -> None:
         """Start Chromium. Its own sandbox needs privileges that an isolated sandbox does not have."""
-        self.activity = Activity()
+        self.activity = PageActivity()
         arguments = _ARGUMENTS if may_confine_itself else (*_ARGUMENTS, "--no-sandbox")
         self._tools = DevTools(sandbox, program, arguments, self._hear)
         self._proxy = sandbox.env["http_proxy"]

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from .ignores import Ignores, is_by_product
 from .store import FOLDER, SUBMODULE, GuestGit, split
-from .watcher import Watcher
+from .watcher import FileWatcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Scanner:
         """When setup or a check last ended. Whatever has changed since is an agent's doing."""
         self._submodule_touches: dict[str, set[str]] = {}
         self._root = git.workdir + "/"
-        self.watcher = Watcher(self._root)
+        self.watcher = FileWatcher(self._root)
         self._clock = os.path.join(git.git_dir, "HEAD")
         self._ignores = Ignores(git)
         self.is_cache = self._ignores.is_cache

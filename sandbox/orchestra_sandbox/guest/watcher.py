@@ -19,7 +19,7 @@ _OVERFLOW, _OF_A_FOLDER = 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 
 
-class Watcher:
+class FileWatcher:
     def __init__(self, root: str) -> None:
         self._root = root
         self._folders: dict[int, str] = {}

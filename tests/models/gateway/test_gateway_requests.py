@@ -14,7 +14,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.models.adapters.openai_base import OpenAIAdapter
 from orchestra.models.adapters.wire import digest, encode
 from orchestra.models.agent_model import GatewayMemory
-from orchestra.models.gateway.body import MAX_DEPTH, MAX_VALUES, Refused, parse, redacted
+from orchestra.models.gateway.body import MAX_DEPTH, MAX_VALUES, RequestRefused, parse, redacted
 from orchestra.models.gateway.bound import input_bound, typical_input
 from orchestra.models.gateway.gateway import APIS
 from orchestra.models.gateway.request import check_request
@@ -239,7 +239,7 @@ def test_whatever_gets_round_the_network_policy_or_the_price_is_refused(api):
     checked(api, RICH[api])
     passed = []
     for body in FORBIDDEN[api]:
-        with suppress(Refused):
+        with suppress(RequestRefused):
             passed.append(checked(api, body).body)
     assert passed == []
 
@@ -275,7 +275,7 @@ def test_reasoning_that_names_only_a_stored_item_never_reaches_openai():
     ids=range(9),
 )
 def test_json_past_a_limit_is_refused(data, cause):
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(RequestRefused, match=cause):
         parse(data)
 
 
@@ -297,7 +297,7 @@ def changed(body, path, value):
 def refused_or_prepared(api, body):
     try:
         request = checked(api, body)
-    except Refused:
+    except RequestRefused:
         return
     wire = request.api
     assert all(isinstance(text, str) for text in [request.system, *(each.text for each in request.messages)])

@@ -38,7 +38,7 @@ from orchestra.core.notes import WarningNote
 from orchestra.core.programs import ProgramHost
 from orchestra.core.text import encodable, inert, one_line
 from orchestra.core.workspace import Workspace
-from orchestra.models.gateway.call import Call
+from orchestra.models.gateway.call import GatewayCall
 from orchestra.models.gateway.gateway import Gateway
 
 # How long a program may go without a model call: at its start, while its tools run, and after its answer.
@@ -301,7 +301,7 @@ def _writes(context: Context, agent: Agent) -> bool:
     return context.writes(agent) and not context.services.toolbox.read_only
 
 
-async def _next_call(gateway: Gateway, program: asyncio.Task[Any], seconds: float) -> Call | None:
+async def _next_call(gateway: Gateway, program: asyncio.Task[Any], seconds: float) -> GatewayCall | None:
     """Wait for the program's next call. Return None if it ends first, or takes longer than `seconds`."""
     async with background() as start:
         calling = start(gateway.next_call())

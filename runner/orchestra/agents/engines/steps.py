@@ -22,7 +22,7 @@ from orchestra.core.text import clip, encodable
 from orchestra.core.workspace import Workspace
 
 if TYPE_CHECKING:
-    from orchestra.models.gateway.call import Call
+    from orchestra.models.gateway.call import GatewayCall
 
 E = TypeVar("E", bound=Effect)
 _MAX_RESULT_LENGTH = 30_000
@@ -68,7 +68,7 @@ class Steps:
         self._is_paid = False
         self._has_attachments = False
 
-    async def serve(self, call: "Call") -> None:
+    async def serve(self, call: "GatewayCall") -> None:
         """Answer one call. Raises whatever stops the agent or the run."""
         self.calls += 1
         series = ASIDE if self._is_aside(call) else STEP
@@ -107,7 +107,7 @@ class Steps:
             raise ToolError("The sandbox ended unexpectedly.")
         return EngineSaved(conversation, calls, self._sandbox.workdir)
 
-    def _is_aside(self, call: "Call") -> bool:
+    def _is_aside(self, call: "GatewayCall") -> bool:
         said = "\n".join(message.text for message in call.new[-2:] if isinstance(message, UserMessage))
         # The first request holds the task, which may quote anything.
         is_known = len(call.new) < len(call.messages) and any(
@@ -115,7 +115,7 @@ class Steps:
         )
         return is_known or (self.had_tools and not call.tools)
 
-    async def _record_results(self, call: "Call", reply: Reply | None) -> list[ToolResult]:
+    async def _record_results(self, call: "GatewayCall", reply: Reply | None) -> list[ToolResult]:
         """Record the tool results that a call brings, and return them."""
         results = [message for message in call.new if isinstance(message, ToolResult)]
         new = [result for result in results if result.call_id in self._history.unanswered]
@@ -130,7 +130,9 @@ class Steps:
             self._member.detector.record_calls(reply.calls, results, self._workspace.head)
         return results
 
-    async def _take_step(self, call: "Call", series: str, results: Sequence[ToolResult]) -> ModelCalled:
+    async def _take_step(
+        self, call: "GatewayCall", series: str, results: Sequence[ToolResult]
+    ) -> ModelCalled:
         """Save the program's work while the model is called, and record both before the program goes on."""
         self._is_paid = False
         async with background() as start:
@@ -157,7 +159,7 @@ class Steps:
             awaited = [mark.replace("{}", result.call_id) for result in results[-1:] if mark]
             await record_save(self._member, self._workspace, await self.snapshot(awaited))
 
-    async def _step(self, call: "Call", series: str, saving: asyncio.Task[None]) -> Effect:
+    async def _step(self, call: "GatewayCall", series: str, saving: asyncio.Task[None]) -> Effect:
         if self._ask and series == STEP:
             self._ask.continued = self._history.has_used_tools
             taken = await self._ask.step(lambda: self._forward(call, series))
@@ -167,7 +169,7 @@ class Steps:
         await asyncio.wait([saving])
         return taken
 
-    async def _forward(self, call: "Call", series: str) -> ModelCalled:
+    async def _forward(self, call: "GatewayCall", series: str) -> ModelCalled:
         member = self._member
         if member.detector.stop_reason:
             raise AgentFailed(f"{member.label} was stopped: {member.detector.stop_reason}")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from orchestra.environment.ci.job import MAX_TEXT, SECRET, WORKSPACE, Job, Step
+from orchestra.environment.ci.job import MAX_TEXT, SECRET, WORKSPACE, DeclaredJob, DeclaredStep
 from orchestra.environment.ci.known import REACHES_OUT, Kind, recognise, unwrap
-from orchestra.environment.ci.shell import Command, read_script
+from orchestra.environment.ci.shell import ParsedCommand, read_script
 from orchestra.environment.ci.tasks import task_file
 from orchestra.environment.project import Project, string, table
 
@@ -22,17 +22,17 @@ _NEEDS_MORE = re.compile(r"\b(sudo|docker|podman|kubectl|ssh|scp|aws|gcloud|gh)\
 
 
 @dataclass(frozen=True)
-class Action:
+class JobCommand:
     """A command that may be taken from a job."""
 
     kind: Kind
     ecosystem: str
     """Empty where the command does not show it, as with `make test`."""
-    command: Command
+    command: ParsedCommand
     origin: str
 
 
-def actions_of(project: Project, job: Job) -> list[Action]:
+def actions_of(project: Project, job: DeclaredJob) -> list[JobCommand]:
     """Return a job's known commands, in order, each with all the variables that it is given.
 
     A step that is handed a secret is left out whole.
@@ -62,7 +62,7 @@ class _Reader:
         self._calls_left = _MAX_CALLS
         self._json = cache(project.json)
 
-    def step(self, step: Step, origin: str) -> Iterator[Action | None]:
+    def step(self, step: DeclaredStep, origin: str) -> Iterator[JobCommand | None]:
         if self._commands_left <= 0 or not self._project.spend(100 + 4 * len(step.script)):
             yield None
             return
@@ -72,7 +72,7 @@ class _Reader:
             for words in unwrap(command.words):
                 yield from self._command(replace(command, words=words), origin)
 
-    def _command(self, command: Command, origin: str) -> Iterator[Action | None]:
+    def _command(self, command: ParsedCommand, origin: str) -> Iterator[JobCommand | None]:
         known = recognise(command.words)
         if command.words[:1] in (("echo",), ("printf",), ()) or (known and known.kind == "harmless"):
             return
@@ -83,8 +83,10 @@ class _Reader:
         elif self._script_is_unsafe(command, known.ecosystem, known.kind):
             yield None
         else:
-            plain = Command(self._frozen(known.words), command.folder, {**self._variables, **command.env})
-            yield Action(known.kind, known.ecosystem, plain, origin)
+            plain = ParsedCommand(
+                self._frozen(known.words), command.folder, {**self._variables, **command.env}
+            )
+            yield JobCommand(known.kind, known.ecosystem, plain, origin)
 
     def _frozen(self, words: tuple[str, ...]) -> tuple[str, ...]:
         """Keep uv from rewriting or refusing the lock file, as it would wherever the host uses a mirror."""
@@ -92,7 +94,7 @@ class _Reader:
             return words
         return "uv", "sync", "--frozen", *(word for word in words[2:] if word not in ("--locked", "--frozen"))
 
-    def _script_is_unsafe(self, command: Command, ecosystem: str, kind: Kind) -> bool:
+    def _script_is_unsafe(self, command: ParsedCommand, ecosystem: str, kind: Kind) -> bool:
         """Return whether a script of package.json or its like, despite its name, uploads or rewrites files."""
         manifest, key = {
             "node": ("package.json", "scripts"),
@@ -115,7 +117,7 @@ class _Reader:
                 return True
         return False
 
-    def _call(self, command: Command, origin: str) -> Iterator[Action | None]:
+    def _call(self, command: ParsedCommand, origin: str) -> Iterator[JobCommand | None]:
         self._calls_left -= 1
         program, *arguments = command.words
         if self._calls_left < 0:
@@ -135,20 +137,22 @@ class _Reader:
             else:
                 yield from self._pdm_script(command, origin)
 
-    def _pdm_script(self, command: Command, origin: str) -> Iterator[Action | None]:
+    def _pdm_script(self, command: ParsedCommand, origin: str) -> Iterator[JobCommand | None]:
         path = posixpath.join(command.folder, "pyproject.toml")
         scripts = table(self._project.toml(path), "tool", "pdm", "scripts")
         name = command.words[0]
         if line := string(scripts, name) or string(scripts, name, "cmd") or string(scripts, name, "shell"):
-            yield from self.step(Step(line.replace("{args}", ""), command.folder, command.env), origin)
+            yield from self.step(
+                DeclaredStep(line.replace("{args}", ""), command.folder, command.env), origin
+            )
         else:
             yield None
 
-    def _tasks(self, command: Command, origin: str) -> Iterator[Action | None]:
+    def _tasks(self, command: ParsedCommand, origin: str) -> Iterator[JobCommand | None]:
         program, *arguments = command.words
         if program == "make" and arguments[:1] == ["-C"] and arguments[1:]:
             folder = posixpath.normpath(posixpath.join(command.folder, arguments[1]))
-            command, arguments = Command((program, *arguments[2:]), folder, command.env), arguments[2:]
+            command, arguments = ParsedCommand((program, *arguments[2:]), folder, command.env), arguments[2:]
         given = dict(word.split("=", 1) for word in arguments if "=" in word)
         names = [word for word in arguments if re.fullmatch(r"[A-Za-z][^=]*", word)]
         start = (program, "run") if program == "mise" else (program,)
@@ -167,25 +171,25 @@ class _Reader:
             else:
                 yield None
 
-    def _generated_makefile(self, command: Command, names: list[str], origin: str) -> Action | None:
+    def _generated_makefile(self, command: ParsedCommand, names: list[str], origin: str) -> JobCommand | None:
         """Return the action for `make` in a folder that CMake writes."""
         if "CMakeLists.txt" not in self._project.paths or not command.is_known or names not in ([], ["test"]):
             return None
         words = ("ctest", "--output-on-failure") if names else ("make",)
-        return Action("test" if names else "build", "cmake", replace(command, words=words), origin)
+        return JobCommand("test" if names else "build", "cmake", replace(command, words=words), origin)
 
     def _inline(
         self,
-        call: Command,
+        call: ParsedCommand,
         name: str,
         lines: Sequence[str],
         env: Mapping[str, str],
         source: str,
         origin: str,
         is_opaque: bool,
-    ) -> Iterator[Action | None]:
+    ) -> Iterator[JobCommand | None]:
         """Yield a task's own commands if they are all known, and otherwise the call, if its name is known."""
-        steps = (Step(line, call.folder, {**env, **call.env}) for line in lines)
+        steps = (DeclaredStep(line, call.folder, {**env, **call.env}) for line in lines)
         inner = [action for step in steps for action in self.step(step, source)]
         tests = [index for index, action in enumerate(inner) if action and action.kind == "test"]
         # What follows the tests only reports on them.
@@ -201,4 +205,4 @@ class _Reader:
         elif any(action and action.kind == "environments" for action in inner):
             yield from filter(None, inner)
         else:
-            yield Action(kind, "", replace(call, env={**self._variables, **call.env}), origin)
+            yield JobCommand(kind, "", replace(call, env={**self._variables, **call.env}), origin)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.core.environment import Environment, Linter
-from orchestra.environment.ci.actions import Action
+from orchestra.environment.ci.actions import JobCommand
 from orchestra.environment.ci.needs import packages_of, services_of, variables_of
 from orchestra.environment.ci.reading import Reading, ecosystem_of, owner_of
 from orchestra.environment.languages.language import Toolchain
@@ -110,7 +110,7 @@ def _linter_key(command: str) -> tuple[str, str]:
     return moved[1] if moved else "", re.sub("type-?check", "tsc", name[0]) if name else command
 
 
-def _linter_setup(action: Action, reading: Reading) -> tuple[str, ...]:
+def _linter_setup(action: JobCommand, reading: Reading) -> tuple[str, ...]:
     """Return the command that installs a Python linter, at the job's version. Others come with the project's setup."""
     if action.ecosystem != "python":
         return ()
@@ -150,7 +150,7 @@ def _tested(part: Part | None, parts: Sequence[Part], reading: Reading, installs
     )
 
 
-def _offline(test: Action, own: Toolchain) -> Action:
+def _offline(test: JobCommand, own: Toolchain) -> JobCommand:
     """Return a test command with the options by which the project's own check does without the network."""
     words, usual = test.command.words, " ".join(own.checks).split()
     added = [word for word in ("-B", "--offline", "--no-restore") if word in usual and word not in words]
@@ -160,7 +160,7 @@ def _offline(test: Action, own: Toolchain) -> Action:
     return replace(test, command=replace(test.command, words=(*words[:end], *added, *words[end:])))
 
 
-def _is_implied(action: Action, part: Part | None) -> bool:
+def _is_implied(action: JobCommand, part: Part | None) -> bool:
     """Return whether the project's own setup does the same, as it does for `npm ci` and `bundle install`.
 
     In Python the command also says which of the project's dependencies the tests need.
@@ -189,7 +189,7 @@ def _shared_variables(reading: Reading) -> dict[str, str]:
     return variables_of(env, reading.services, folder)
 
 
-def _line(actions: Sequence[Action], reading: Reading) -> str:
+def _line(actions: Sequence[JobCommand], reading: Reading) -> str:
     """Return one command line that runs these in turn, each in its folder and with its own variables."""
     shared, here, steps = _shared_variables(reading), "", []
     for action in actions:

@@ -8,7 +8,15 @@ from typing import Any
 
 from orchestra.core.environment import Service
 from orchestra.environment.ci.expressions import Partial, holds, render, resolve
-from orchestra.environment.ci.job import MAX_JOBS, MAX_STEPS, SECRET, WORKSPACE, Job, Step, is_known
+from orchestra.environment.ci.job import (
+    MAX_JOBS,
+    MAX_STEPS,
+    SECRET,
+    WORKSPACE,
+    DeclaredJob,
+    DeclaredStep,
+    is_known,
+)
 from orchestra.environment.ci.matrix import (
     OTHER_SYSTEM,
     Preferred,
@@ -45,7 +53,7 @@ _INSTALLS = {
 }
 
 
-def github_jobs(project: Project, preferred: Preferred) -> list[Job]:
+def github_jobs(project: Project, preferred: Preferred) -> list[DeclaredJob]:
     """Return the jobs that can run on Linux, apart from those that deploy."""
     paths = project.matching(r"\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml")
     paths.sort(key=lambda path: (not re.search(r"test|\bci\b", path, re.I), oddity(path)))
@@ -54,7 +62,7 @@ def github_jobs(project: Project, preferred: Preferred) -> list[Job]:
     return list(filter(None, islice(jobs, MAX_JOBS)))
 
 
-def copilot_job(project: Project, preferred: Preferred) -> Job | None:
+def copilot_job(project: Project, preferred: Preferred) -> DeclaredJob | None:
     """Return the job that prepares the environment of GitHub Copilot's agent."""
     paths = project.present(*(f".github/workflows/{COPILOT}.{suffix}" for suffix in ("yml", "yaml")))
     jobs = (job for path in paths for job in islice(_jobs(project, path, preferred, None), MAX_JOBS))
@@ -63,7 +71,7 @@ def copilot_job(project: Project, preferred: Preferred) -> Job | None:
 
 def _jobs(
     project: Project, path: str, preferred: Preferred, given: Mapping[str, Any] | None
-) -> Iterator[Job | None]:
+) -> Iterator[DeclaredJob | None]:
     """Yield each job of a workflow, or None in its place. `given` is the inputs from a workflow that calls it."""
     workflow = read_yaml(project, path)
     triggers = workflow.get("on")
@@ -85,7 +93,7 @@ def _jobs(
             yield from _jobs(project, called, preferred, _values(settings, "with", contexts))
         else:
             is_optional = holds(settings.get("continue-on-error", False), contexts)
-            job = Job(path, name, label=f"{render(settings.get('name'), contexts)} {describe(entry)}")
+            job = DeclaredJob(path, name, label=f"{render(settings.get('name'), contexts)} {describe(entry)}")
             job.is_routine = bool(events & _ROUTINE_EVENTS) and not is_optional
             yield _fill(project, job, workflow, settings, contexts)
 
@@ -101,8 +109,12 @@ def _entry(
 
 
 def _fill(
-    project: Project, job: Job, workflow: dict[str, Any], settings: dict[str, Any], contexts: dict[str, Any]
-) -> Job | None:
+    project: Project,
+    job: DeclaredJob,
+    workflow: dict[str, Any],
+    settings: dict[str, Any],
+    contexts: dict[str, Any],
+) -> DeclaredJob | None:
     machine = " ".join(render(label, contexts) for label in items(settings.get("runs-on"))[:10])
     if OTHER_SYSTEM.search(machine) or re.search("prod|pypi|release|pages", str(settings.get("environment"))):
         return None
@@ -127,7 +139,7 @@ def _fill(
 class _StepReader:
     """Adds steps to a job, with those of the repository's own composite actions."""
 
-    def __init__(self, project: Project, job: Job) -> None:
+    def __init__(self, project: Project, job: DeclaredJob) -> None:
         self._project = project
         self._job = job
         self._left = MAX_STEPS
@@ -156,7 +168,7 @@ class _StepReader:
         folder = posixpath.normpath(folder.replace(WORKSPACE, "."))
         if self._checkout and f"{folder}/".startswith(f"{self._checkout}/"):
             folder = folder[len(self._checkout) + 1 :]
-        self._job.steps.append(Step(script, folder, env))
+        self._job.steps.append(DeclaredStep(script, folder, env))
 
     def _action(
         self, step: dict[str, Any], contexts: dict[str, Any], env: dict[str, str], depth: int

@@ -7,7 +7,15 @@ from itertools import islice
 from typing import Any
 
 from orchestra.core.environment import Service
-from orchestra.environment.ci.job import MAX_JOBS, MAX_TEXT, SECRET, UNKNOWN, WORKSPACE, Job, Step
+from orchestra.environment.ci.job import (
+    MAX_JOBS,
+    MAX_TEXT,
+    SECRET,
+    UNKNOWN,
+    WORKSPACE,
+    DeclaredJob,
+    DeclaredStep,
+)
 from orchestra.environment.ci.matrix import OTHER_SYSTEM, Preferred, best_entry, describe, entries, work_of
 from orchestra.environment.ci.shell import expand
 from orchestra.environment.ci.yaml_file import Reference, read_yaml, text_of
@@ -28,7 +36,7 @@ _PREDEFINED = {
 _FOR_SERVICES = ("POSTGRES_", "MYSQL_", "MARIADB_", "MONGO_INITDB_", "RABBITMQ_DEFAULT_")
 
 
-def gitlab_jobs(project: Project, preferred: Preferred) -> list[Job]:
+def gitlab_jobs(project: Project, preferred: Preferred) -> list[DeclaredJob]:
     """Return the jobs that can run on Linux, apart from those that deploy."""
     pipeline: dict[str, Any] = {}
     homes: dict[str, str] = {}
@@ -47,7 +55,7 @@ def gitlab_jobs(project: Project, preferred: Preferred) -> list[Job]:
         )
         if not project.spend(work):
             break
-        if job := _job(Job(homes[name], name), pipeline, settings, preferred):
+        if job := _job(DeclaredJob(homes[name], name), pipeline, settings, preferred):
             jobs.append(job)
     return jobs
 
@@ -98,7 +106,9 @@ def _lines(pipeline: dict[str, Any], script: Any) -> Iterator[str]:
             yield value if len(value) <= MAX_TEXT else UNKNOWN
 
 
-def _job(job: Job, pipeline: dict[str, Any], settings: dict[str, Any], preferred: Preferred) -> Job | None:
+def _job(
+    job: DeclaredJob, pipeline: dict[str, Any], settings: dict[str, Any], preferred: Preferred
+) -> DeclaredJob | None:
     deploys = settings.keys() & {"environment", "release", "trigger", "secrets", "id_tokens", "pages"}
     tags = " ".join(map(text_of, items(settings.get("tags"))))
     matrices = items(table(settings, "parallel").get("matrix"))[:10] or [{}]
@@ -122,7 +132,7 @@ def _job(job: Job, pipeline: dict[str, Any], settings: dict[str, Any], preferred
     job.services = [_service(service, variables) for service in items(settings.get("services"))[:20]]
     # They share one shell, so a `cd` or `export` lasts.
     lines = _lines(pipeline, [settings.get("before_script"), settings["script"]])
-    job.steps = [Step("\n".join(lines))]
+    job.steps = [DeclaredStep("\n".join(lines))]
     return job
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orchestra.core.environment import Service
-from orchestra.environment.versions import Tool
+from orchestra.environment.versions import LanguageTool
 
 UNKNOWN = "\ue000"
 """Stands in text for a value that only the CI service knows."""
@@ -25,7 +25,7 @@ def is_known(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Step:
+class DeclaredStep:
     """A shell script."""
 
     script: str
@@ -34,16 +34,16 @@ class Step:
 
 
 @dataclass
-class Job:
+class DeclaredJob:
     """One job, with one entry of its matrix filled in."""
 
     path: str
     name: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[DeclaredStep] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     services: list[Service] = field(default_factory=list)
     """Their names are the host names that the job uses, and their ports those that it connects to."""
-    versions: dict[Tool, str] = field(default_factory=dict)
+    versions: dict[LanguageTool, str] = field(default_factory=dict)
     label: str = ""
     """Other words that describe it, such as its title and its matrix entry."""
     is_routine: bool = True

@@ -8,12 +8,12 @@ from typing import Any
 
 from orchestra.environment.ci.yaml_file import text_of
 from orchestra.environment.project import items, table
-from orchestra.environment.versions import TOOLS, Tool
+from orchestra.environment.versions import TOOLS, LanguageTool
 
 MAX_ENTRIES = 256
 _MAX_AXES = 20
 Entry = dict[str, Any]
-Preferred = Mapping[Tool, str]
+Preferred = Mapping[LanguageTool, str]
 """The release of each tool that the project's manifests would give it."""
 
 OTHER_SYSTEM = re.compile(r"windows|\bwin(32|64)?\b|mac-?os|\bmac\b|osx|darwin|bsd\b|android|\bios\b", re.I)
@@ -34,7 +34,7 @@ def oddity(text: str) -> int:
     return len({match[0].lower() for match in _UNUSUAL.finditer(text)})
 
 
-def distance(tool: Tool, version: str, preferred: Preferred) -> int:
+def distance(tool: LanguageTool, version: str, preferred: Preferred) -> int:
     """Return how far a version is from the preferred one. With no preference, newer is nearer."""
     if not version or _FLOATING.fullmatch(version):
         return 0
@@ -96,7 +96,7 @@ def _flat(entry: Entry) -> Iterator[tuple[str, str]]:
         yield from ((name, text_of(each)[:100]) for name, each in inner)
 
 
-def _tool_for(key: str, preferred: Preferred) -> Tool | None:
+def _tool_for(key: str, preferred: Preferred) -> LanguageTool | None:
     word = re.sub(r"[-_]?(versions?|ver)$", "", key.lower())
     word = {"py": "python", "jdk": "java", "toolchain": "rust", "channel": "rust"}.get(word, word)
     return next((tool for tool in TOOLS if word in tool.names), None) if word else next(iter(preferred), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.core.environment import PLAIN_PACKAGE, Service
-from orchestra.environment.ci.actions import Action
+from orchestra.environment.ci.actions import JobCommand
 from orchestra.environment.ci.job import WORKSPACE, is_known
 from orchestra.environment.services import kind_of, service, short_name
 
@@ -29,7 +29,7 @@ _NOT_FOR_TESTS = re.compile(
 _WARNINGS_FAIL = re.compile(r"-D ?warnings|-Z")
 
 
-def packages_of(actions: Iterable[Action]) -> dict[str, str]:
+def packages_of(actions: Iterable[JobCommand]) -> dict[str, str]:
     """Return the packages that `apt-get install` is given, each with its origin."""
     found: dict[str, str] = {}
     for action in actions:

@@ -9,16 +9,16 @@ from functools import cached_property
 
 from orchestra.core.environment import Service
 from orchestra.core.errors import UsageError
-from orchestra.environment.ci.actions import Action, actions_of
+from orchestra.environment.ci.actions import JobCommand, actions_of
 from orchestra.environment.ci.github import copilot_job, github_jobs
 from orchestra.environment.ci.gitlab import gitlab_jobs
-from orchestra.environment.ci.job import MAX_WORK, Job, Step
+from orchestra.environment.ci.job import MAX_WORK, DeclaredJob, DeclaredStep
 from orchestra.environment.ci.matrix import Preferred, distance, oddity
 from orchestra.environment.ci.tasks import task_file
 from orchestra.environment.compose import propose_services
 from orchestra.environment.layout import Part
 from orchestra.environment.project import Project, string
-from orchestra.environment.versions import Tool, tool_of
+from orchestra.environment.versions import LanguageTool, tool_of
 
 _CURSOR = ".cursor/environment.json"
 _TEST_TASKS = ("test", "tests", "unit", "test-unit", "unittest", "pytest", "check")
@@ -29,10 +29,10 @@ class Reading:
     """A job, and those of its commands that may be taken."""
 
     project: Project
-    job: Job
-    actions: Sequence[Action]
+    job: DeclaredJob
+    actions: Sequence[JobCommand]
 
-    def having(self, *kinds: str) -> list[Action]:
+    def having(self, *kinds: str) -> list[JobCommand]:
         return [action for action in self.actions if action.kind in kinds]
 
     @property
@@ -56,7 +56,7 @@ def ecosystem_of(part: Part) -> str:
     return {"bun": "node", ".net": "dotnet"}.get(name, name)
 
 
-def owner_of(action: Action, parts: Sequence[Part]) -> Part | None:
+def owner_of(action: JobCommand, parts: Sequence[Part]) -> Part | None:
     """Return the project that a command works on: the innermost of its language that holds its folder."""
     folder = f"{action.command.folder}/"
     kin = [part for part in parts if action.ecosystem == ecosystem_of(part)]
@@ -71,7 +71,7 @@ def owner_of(action: Action, parts: Sequence[Part]) -> Part | None:
 
 def preferred_versions(parts: Iterable[Part]) -> Preferred:
     """Return the release that the manifests choose for each tool."""
-    found: dict[Tool, str] = {}
+    found: dict[LanguageTool, str] = {}
     for part in parts:
         image = part.toolchain.image
         if (tool := tool_of(image)) and (image or ecosystem_of(part) == "python"):
@@ -83,7 +83,7 @@ def ci_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
     """Return the repository's CI jobs, the most ordinary first."""
     preferred = preferred_versions(parts)
 
-    def rank(job: Job) -> tuple[bool, int, bool, int, int]:
+    def rank(job: DeclaredJob) -> tuple[bool, int, bool, int, int]:
         far = sum(distance(tool, job.versions.get(tool, ""), preferred) for tool in preferred)
         is_named = re.search(r"(?<![a-z])(test|unit|spec|build|linux)", job.name, re.I)
         return not job.is_routine, oddity(job.description), not is_named, far, len(job.services)
@@ -100,7 +100,11 @@ def task_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
             if file := task_file(project.within(folder), runner.split()[0], {}):
                 for name in [name for name in _TEST_TASKS if name in file.tasks][:1]:
                     jobs.append(
-                        Job(posixpath.join(folder, file.path), name, [Step(f"{runner} {name}", folder)])
+                        DeclaredJob(
+                            posixpath.join(folder, file.path),
+                            name,
+                            [DeclaredStep(f"{runner} {name}", folder)],
+                        )
                     )
     return _read(project, jobs)
 
@@ -111,11 +115,13 @@ def agent_readings(project: Project, parts: Sequence[Part]) -> list[Reading]:
     if _CURSOR in project.paths:
         import json5
 
-        jobs.append(Job(_CURSOR, "", [Step(string(project.parse(_CURSOR, json5.loads), "install"))]))
+        jobs.append(
+            DeclaredJob(_CURSOR, "", [DeclaredStep(string(project.parse(_CURSOR, json5.loads), "install"))])
+        )
     return _read(project, filter(None, jobs))
 
 
-def _read(project: Project, jobs: Iterable[Job]) -> list[Reading]:
+def _read(project: Project, jobs: Iterable[DeclaredJob]) -> list[Reading]:
     limited = project.limited(MAX_WORK)
     return [Reading(project, job, actions_of(limited, job)) for job in jobs]
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from orchestra.environment.ci.job import MAX_TEXT, UNKNOWN, WORKSPACE, Step, is_known
+from orchestra.environment.ci.job import MAX_TEXT, UNKNOWN, WORKSPACE, DeclaredStep, is_known
 
 _SUBSTITUTION = r"\$\((?:[^()]|\([^()]{0,500}+\)){0,2000}+\)|`[^`]{0,2000}+`"
 _PIECE = rf"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|{_SUBSTITUTION}|\$\{{[^}}\n]{{0,200}}+\}}|[^\s;&|()<>'"\\]"""
@@ -27,7 +27,7 @@ class Glob(str):
 
 
 @dataclass(frozen=True)
-class Command:
+class ParsedCommand:
     """A program and its arguments. A part of a word that cannot be known is `UNKNOWN` or `SECRET`."""
 
     words: tuple[str, ...]
@@ -60,13 +60,13 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     return filled if len(filled) <= MAX_TEXT else UNKNOWN
 
 
-def read_script(step: Step, variables: dict[str, str], paths: Collection[str]) -> list[Command]:
+def read_script(step: DeclaredStep, variables: dict[str, str], paths: Collection[str]) -> list[ParsedCommand]:
     """Return the commands of a script, in order. What it writes to `$GITHUB_ENV` is added to `variables`.
 
     A loop, a function, or a branch whose condition cannot be known gives a command that is `UNKNOWN`.
     """
     if len(step.script) > MAX_TEXT:
-        return [Command((UNKNOWN,))]
+        return [ParsedCommand((UNKNOWN,))]
     return list(_Script(step, variables, paths).commands())
 
 
@@ -90,7 +90,7 @@ def _statements(script: str) -> Iterator[tuple[str, list[str], str]]:
 
 
 class _Script:
-    def __init__(self, step: Step, variables: dict[str, str], paths: Collection[str]) -> None:
+    def __init__(self, step: DeclaredStep, variables: dict[str, str], paths: Collection[str]) -> None:
         self._step = step
         self._lasting = variables
         self._paths = paths
@@ -104,7 +104,7 @@ class _Script:
         The group after a `||` is a `fallback`, which only a failure would run.
         """
 
-    def commands(self) -> Iterator[Command]:
+    def commands(self) -> Iterator[ParsedCommand]:
         is_skipped = False
         for before, words, after in _statements(self._step.script):
             words = self._enter_blocks(words, after)
@@ -112,7 +112,7 @@ class _Script:
             if before == "||" and after == "(":
                 self._blocks.append("fallback")
             if "unknown" in self._blocks:
-                yield Command((UNKNOWN,))
+                yield ParsedCommand((UNKNOWN,))
             elif any(state != "taken" for state in self._blocks) or is_skipped:
                 pass
             elif words[:1] in (["["], ["[["], ["test"]):
@@ -120,7 +120,7 @@ class _Script:
             elif words and before not in ("|", "||"):
                 yield from self._statement(words, after)
             elif words and before == "|" and words[0] != "tee":
-                yield Command((UNKNOWN,))
+                yield ParsedCommand((UNKNOWN,))
             if after == "(":
                 self._earlier_folders.append(self._folder)
             elif after == ")" and self._earlier_folders:
@@ -168,7 +168,7 @@ class _Script:
                 return (left == right) == (symbol != "!=")
         return None
 
-    def _statement(self, typed: list[str], after: str) -> Iterator[Command]:
+    def _statement(self, typed: list[str], after: str) -> Iterator[ParsedCommand]:
         typed = [word for word in typed if not re.fullmatch(r"\d?>&\d", word)]
         end = next((index for index, word in enumerate(typed) if _REDIRECTION.fullmatch(word)), len(typed))
         typed, redirection = typed[:end], "".join(typed[end:])
@@ -190,11 +190,11 @@ class _Script:
         elif words[0] == "popd":
             self._folder = self._earlier_folders.pop() if self._earlier_folders else UNKNOWN
         elif after == "&" or "<" in redirection:
-            yield Command((UNKNOWN,))
+            yield ParsedCommand((UNKNOWN,))
         else:
             root = posixpath.relpath("/", f"/{self._folder}")
             words = [word.replace(WORKSPACE, root) if WORKSPACE in word else word for word in words]
-            yield Command(tuple(words), self._folder, self._exported | own)
+            yield ParsedCommand(tuple(words), self._folder, self._exported | own)
 
     def _words(self, typed: str, *, split: bool = True) -> list[str]:
         """Return the words that one typed word becomes, once its quotes are removed and its variables filled in."""

@@ -18,7 +18,7 @@ _JUST_RULE = re.compile(r"@?([A-Za-z_][\w-]*+)((?:'[^']*+'|\"[^\"]*+\"|[^:'\"])*
 
 
 @dataclass
-class Task:
+class NamedTask:
     """The commands of one task, each of which runs in its own shell."""
 
     needs: list[str] = field(default_factory=list)
@@ -30,7 +30,7 @@ class TaskFile:
     """A Makefile or its like. Its first task is the default."""
 
     path: str
-    tasks: dict[str, Task]
+    tasks: dict[str, NamedTask]
     env: dict[str, str] = field(default_factory=dict)
 
     def lines(self, name: str) -> list[str]:
@@ -63,8 +63,8 @@ def _logical_lines(text: str) -> list[str]:
 
 def _makefile(path: str, text: str, given: Mapping[str, str]) -> TaskFile:
     variables = {"MAKE": "make", "CURDIR": "$$PWD", "PWD": "$$PWD"}
-    tasks: dict[str, Task] = {}
-    exported, current, conditions = [], Task(), 0
+    tasks: dict[str, NamedTask] = {}
+    exported, current, conditions = [], NamedTask(), 0
     for line in _logical_lines(text):
         if line.startswith("\t"):
             current.lines.append(UNKNOWN if conditions and current.needs[-1:] == [""] else line.strip())
@@ -83,7 +83,7 @@ def _makefile(path: str, text: str, given: Mapping[str, str]) -> TaskFile:
                 )
             exported += [name] if match[1] else []
         elif match := _MAKE_RULE.fullmatch(line):
-            current = Task(match[2].split(), [match[3]] if match[3] else [])
+            current = NamedTask(match[2].split(), [match[3]] if match[3] else [])
             tasks |= {name: current for name in match[1].split() if name[0] != "." and "%" not in name}
     variables |= given
     # An included file may set any variable. Without one, a variable that is never set is empty.
@@ -101,7 +101,7 @@ def _makefile(path: str, text: str, given: Mapping[str, str]) -> TaskFile:
     return TaskFile(
         path,
         {
-            name: Task(tasks[name].needs, [filled(line) for line in tasks[name].lines[:100]])
+            name: NamedTask(tasks[name].needs, [filled(line) for line in tasks[name].lines[:100]])
             for name in [default, *tasks][:500]
             if name in tasks
         },
@@ -113,8 +113,8 @@ def _justfile(path: str, text: str) -> TaskFile:
     lines = _logical_lines(text)
     assignments = [match for line in lines if (match := _JUST_ASSIGNMENT.fullmatch(line))][:100]
     variables = {match[2]: _just_value(match[3]) for match in assignments}
-    tasks: dict[str, Task] = {}
-    current, parameters = Task(), dict[str, str]()
+    tasks: dict[str, NamedTask] = {}
+    current, parameters = NamedTask(), dict[str, str]()
 
     def value(match: re.Match[str]) -> str:
         return parameters.get(match[1].strip(), variables.get(match[1].strip(), UNKNOWN))
@@ -124,7 +124,7 @@ def _justfile(path: str, text: str) -> TaskFile:
             filled = re.sub(r"\{\{([^{}]*+)\}\}", value, line.strip().lstrip("@-"))
             current.lines.append(filled if len(filled) < 2000 else UNKNOWN)
         elif match := _JUST_RULE.fullmatch(line):
-            current = tasks[match[1]] = Task(re.findall(r"[\w-]+", match[3].partition("&&")[0]))
+            current = tasks[match[1]] = NamedTask(re.findall(r"[\w-]+", match[3].partition("&&")[0]))
             parameters = {
                 name: _just_value(default) if default else "" if mark == "*" else UNKNOWN
                 for mark, name, default in re.findall(
@@ -152,7 +152,7 @@ def _mise(project: Project, path: str) -> TaskFile:
         if folder := string(task, "dir"):
             lines = [f"cd {folder}\n{line}" for line in lines]
         is_plain = not table(task, "env") and not any("{{" in line or "{%" in line for line in lines)
-        tasks[name] = Task(
+        tasks[name] = NamedTask(
             list(map(text_of, items(table(task).get("depends")))), lines if is_plain else [UNKNOWN]
         )
     env = {name: value for name, value in table(settings, "env").items() if isinstance(value, str)}

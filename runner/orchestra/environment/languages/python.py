@@ -8,7 +8,7 @@ from orchestra.environment.languages.python_install import REQUIREMENTS, install
 from orchestra.environment.languages.python_linters import python_linters
 from orchestra.environment.languages.python_nox import nox_sessions
 from orchestra.environment.languages.python_scripts import hatch_sessions, pdm_sessions
-from orchestra.environment.languages.python_session import TEST_NAME, Session
+from orchestra.environment.languages.python_session import TEST_NAME, PythonSession
 from orchestra.environment.languages.python_tests import TEST_FILE, checks_from_files
 from orchestra.environment.languages.python_tox import tox_sessions
 from orchestra.environment.languages.python_version import OWN_VERSION, python_image
@@ -46,7 +46,7 @@ def python_alternatives(project: Project) -> list[Toolchain]:
         return []
     pyproject = project.toml("pyproject.toml")
     session = _test_session(_sessions(project, pyproject))
-    found = [_toolchain(project, pyproject, Session("", ""))]
+    found = [_toolchain(project, pyproject, PythonSession("", ""))]
     # pip cannot read Poetry's or Pipenv's own tables of test dependencies.
     if project.present("uv.lock", "pdm.lock"):
         found.insert(0, _toolchain(project, pyproject, session, only_pip=True))
@@ -64,7 +64,7 @@ def python_alternatives(project: Project) -> list[Toolchain]:
     return [replace(each, linters=first.linters, origins=first.origins) for each in distinct.values()]
 
 
-def _sessions(project: Project, pyproject: dict[str, Any]) -> list[Session]:
+def _sessions(project: Project, pyproject: dict[str, Any]) -> list[PythonSession]:
     image, _ = python_image(project, pyproject)
     tox = tox_sessions(project, pyproject, image.removeprefix("python:") if image else OWN_VERSION)
     # tox names its test environments after versions of Python.
@@ -72,15 +72,15 @@ def _sessions(project: Project, pyproject: dict[str, Any]) -> list[Session]:
     return [*tox, *nox_sessions(project), *hatch_sessions(project, pyproject), *pdm_sessions(pyproject)]
 
 
-def _test_session(sessions: list[Session]) -> Session:
+def _test_session(sessions: list[PythonSession]) -> PythonSession:
     """Return the session that runs the tests, or an empty one."""
     named = [each for each in sessions if TEST_NAME.fullmatch(each.name) or each.name in ("unit", "pytest")]
     running = (session for session in [*named, *sessions] if session.checks())
-    return next(running, named[0] if named else Session("", ""))
+    return next(running, named[0] if named else PythonSession("", ""))
 
 
 def _toolchain(
-    project: Project, pyproject: dict[str, Any], session: Session, *, only_pip: bool = False
+    project: Project, pyproject: dict[str, Any], session: PythonSession, *, only_pip: bool = False
 ) -> Toolchain:
     requirements = project.matching(REQUIREMENTS)
     checks, checks_reason = session.checks(), session.source

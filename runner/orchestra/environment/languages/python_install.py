@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
-from orchestra.environment.languages.python_session import TEST_NAME, Session
+from orchestra.environment.languages.python_session import TEST_NAME, PythonSession
 from orchestra.environment.project import Project, string, table
 
 REQUIREMENTS = r"((tests?/)?[\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.txt"
@@ -18,7 +18,7 @@ _DEV_NAME = re.compile(r"dev(el(op(ment)?)?)?", re.I)
 def install_commands(
     project: Project,
     pyproject: dict[str, Any],
-    session: Session,
+    session: PythonSession,
     *,
     needs_pytest: bool,
     only_pip: bool = False,
@@ -50,7 +50,7 @@ def dependency_groups(pyproject: dict[str, Any]) -> dict[str, Any]:
 
 
 def _manager(
-    project: Project, pyproject: dict[str, Any], requirements: list[str], session: Session
+    project: Project, pyproject: dict[str, Any], requirements: list[str], session: PythonSession
 ) -> tuple[list[str], str, str] | None:
     """Return the commands of the project's own package manager, the dependencies that they install, and why."""
     if "uv.lock" in project.paths:
@@ -71,7 +71,7 @@ def _chosen(options: dict[str, Any], named: list[str]) -> list[str]:
     return [name for name in dict.fromkeys(named) if name in options] or _for_tests(options)
 
 
-def _pdm(pyproject: dict[str, Any], session: Session) -> tuple[list[str], str]:
+def _pdm(pyproject: dict[str, Any], session: PythonSession) -> tuple[list[str], str]:
     # To PDM an extra is one more group.
     groups = table(pyproject, "project", "optional-dependencies") | dependency_groups(pyproject)
     chosen = _chosen(groups, session.groups + session.extras)
@@ -106,7 +106,7 @@ def group_requirements(groups: dict[str, Any], name: str) -> list[str]:
     return requirements
 
 
-def _uv(pyproject: dict[str, Any], session: Session) -> tuple[list[str], str]:
+def _uv(pyproject: dict[str, Any], session: PythonSession) -> tuple[list[str], str]:
     groups, extras = (
         table(pyproject, "dependency-groups"),
         table(pyproject, "project", "optional-dependencies"),
@@ -123,7 +123,7 @@ def _uv(pyproject: dict[str, Any], session: Session) -> tuple[list[str], str]:
     return [command], f"{declared} {settings.get('dev-dependencies')}"
 
 
-def _poetry(project: Project, pyproject: dict[str, Any], session: Session) -> tuple[list[str], str]:
+def _poetry(project: Project, pyproject: dict[str, Any], session: PythonSession) -> tuple[list[str], str]:
     settings = table(pyproject, "tool", "poetry")
     groups = table(settings, "group")
     optional = [name for name in _chosen(groups, session.groups) if table(groups, name).get("optional")]
@@ -147,7 +147,7 @@ def _has_poetry_package(project: Project, pyproject: dict[str, Any]) -> bool:
 
 
 def _pip(
-    project: Project, pyproject: dict[str, Any], requirements: list[str], session: Session
+    project: Project, pyproject: dict[str, Any], requirements: list[str], session: PythonSession
 ) -> tuple[list[str], str, str]:
     sources = project.present("setup.py")
     builds = "project" in pyproject or "build-system" in pyproject

@@ -15,7 +15,12 @@ from orchestra.environment.languages.python_install import (
     group_requirements,
     pip_arguments,
 )
-from orchestra.environment.languages.python_session import UNKNOWN, Session, split_command, without_launcher
+from orchestra.environment.languages.python_session import (
+    UNKNOWN,
+    PythonSession,
+    split_command,
+    without_launcher,
+)
 from orchestra.environment.project import Project, table
 
 _REWRITES = re.compile(
@@ -54,7 +59,7 @@ _TOOLS = (
 
 
 def python_linters(
-    project: Project, pyproject: dict[str, Any], sessions: Sequence[Session]
+    project: Project, pyproject: dict[str, Any], sessions: Sequence[PythonSession]
 ) -> tuple[tuple[Linter, ...], dict[str, str]]:
     """Return the linters that the project has settings, a hook or a session for, and where each command is from."""
     finder = _Finder(project, pyproject, sessions, read_hooks(project))
@@ -68,7 +73,7 @@ def python_linters(
 class _Finder:
     project: Project
     pyproject: dict[str, Any]
-    sessions: Sequence[Session]
+    sessions: Sequence[PythonSession]
     hooks: list[Hook]
 
     def linter(self, tool: _Tool) -> tuple[Linter, str] | None:
@@ -105,7 +110,7 @@ class _Finder:
         skip = f"SKIP={shlex.quote(','.join(dict.fromkeys(skipped)))} " if skipped else ""
         return [(Linter(f"{skip}pre-commit run --all-files", ("pre-commit install-hooks",)), HOOKS_FILE)]
 
-    def _session(self, tool: _Tool) -> tuple[Session | None, list[str]]:
+    def _session(self, tool: _Tool) -> tuple[PythonSession | None, list[str]]:
         """Return the first session that runs the tool, and the arguments that it gives."""
         for session in self.sessions:
             for words in session.commands if session.folder == "." else ():
@@ -160,7 +165,7 @@ class _Finder:
         packages = self.project.matching(r"(src/)?\w+/__init__\.py")
         return [path.rpartition("/")[0] for path in packages if not _NOT_SOURCE.match(path)] or ["."]
 
-    def _pinned(self, package: str, hook: Hook | None, session: Session | None) -> str:
+    def _pinned(self, package: str, hook: Hook | None, session: PythonSession | None) -> str:
         """Return the requirement for a tool: its hook's version, else the lock file's, else as it is declared."""
         locked = re.search(rf'(?m)^name = "{package}"\nversion = "([\w.]+)"', self._lock)
         if version := (hook.version if hook else "") or (locked[1] if locked else ""):
@@ -185,7 +190,7 @@ class _Finder:
         listed = [line for each in groups for name in each for line in group_requirements(each, name)]
         return "\n".join([*listed, *map(self.project.text, self.project.matching(REQUIREMENTS)[:10])])
 
-    def _companions(self, tool: _Tool, session: Session | None) -> list[str]:
+    def _companions(self, tool: _Tool, session: PythonSession | None) -> list[str]:
         """Return the declared stubs or plugins that the tool would use."""
         if not tool.checks_types and tool.package != "flake8":
             return []

@@ -5,7 +5,7 @@ import shlex
 import warnings
 from collections.abc import Iterable
 
-from orchestra.environment.languages.python_session import MAX_DEPTH, MAX_TEXT, UNKNOWN, Session
+from orchestra.environment.languages.python_session import MAX_DEPTH, MAX_TEXT, UNKNOWN, PythonSession
 from orchestra.environment.project import Project
 
 _MAX_WORDS = 200
@@ -13,7 +13,7 @@ _MAX_STATEMENTS = 5000
 Values = dict[str, list[str]]
 
 
-def nox_sessions(project: Project) -> list[Session]:
+def nox_sessions(project: Project) -> list[PythonSession]:
     """Return the sessions, in the file's order."""
     if "noxfile.py" not in project.paths:
         return []
@@ -31,9 +31,9 @@ class _Reader:
         self._functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
         self._statements = 0
         self._constants: Values = {}
-        self._follow(module.body, self._constants, Session("", ""), MAX_DEPTH)
+        self._follow(module.body, self._constants, PythonSession("", ""), MAX_DEPTH)
 
-    def sessions(self) -> list[Session]:
+    def sessions(self) -> list[PythonSession]:
         found = []
         for function in self._functions.values():
             calls = [each for each in function.decorator_list if isinstance(each, ast.Call)]
@@ -43,14 +43,14 @@ class _Reader:
             named = [word.value for call in calls for word in call.keywords if word.arg == "name"]
             name = "".join(_words(named[0], self._constants)) if named else function.name
             name = function.name if UNKNOWN in name else name
-            session = Session(name, f"noxfile.py, session {name}")
+            session = PythonSession(name, f"noxfile.py, session {name}")
             nox = f"nox --envdir ~/.nox --force-python python3 -s {shlex.quote(name)}"
             session.own_setup, session.own_check = (f"{nox} --install-only",), f"{nox} -R"
             self._follow(function.body, dict(self._constants), session, 0)
             found.append(session)
         return found
 
-    def _follow(self, body: Iterable[ast.stmt], values: Values, session: Session, depth: int) -> None:
+    def _follow(self, body: Iterable[ast.stmt], values: Values, session: PythonSession, depth: int) -> None:
         for node in body:
             self._statements += 1
             if self._statements > _MAX_STATEMENTS:
@@ -79,7 +79,7 @@ class _Reader:
                 case ast.With() | ast.Try() | ast.For():
                     self._follow(node.body, values, session, depth)
 
-    def _call(self, call: ast.Call, values: Values, session: Session, depth: int) -> None:
+    def _call(self, call: ast.Call, values: Values, session: PythonSession, depth: int) -> None:
         name = _last_name(call.func)
         words = [word for argument in call.args for word in _words(argument, values)]
         if isinstance(call.func, ast.Name):

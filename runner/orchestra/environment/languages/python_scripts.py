@@ -4,14 +4,20 @@ import re
 import shlex
 from typing import Any
 
-from orchestra.environment.languages.python_session import MAX_DEPTH, UNKNOWN, Session, split_command, strings
+from orchestra.environment.languages.python_session import (
+    MAX_DEPTH,
+    UNKNOWN,
+    PythonSession,
+    split_command,
+    strings,
+)
 from orchestra.environment.project import Project, string, table
 
 _MAX_STEPS = 100
 _HATCH_TEST = {"dependencies": ["pytest", "pytest-mock"], "scripts": {"run": "pytest{env:ARGS:} {args}"}}
 
 
-def hatch_sessions(project: Project, pyproject: dict[str, Any]) -> list[Session]:
+def hatch_sessions(project: Project, pyproject: dict[str, Any]) -> list[PythonSession]:
     """Return a session for each script of each environment. One called `test` is named after its environment."""
     file = "hatch.toml" if "hatch.toml" in project.paths else "pyproject.toml"
     environments = table(
@@ -23,7 +29,7 @@ def hatch_sessions(project: Project, pyproject: dict[str, Any]) -> list[Session]
         scripts = table(settings, "scripts")
         for script in list(scripts)[:_MAX_STEPS] or [""]:
             label = "test" if name == "hatch-test" and script == "run" else script or name
-            session = Session(label, f"{file}, Hatch's environment {name}")
+            session = PythonSession(label, f"{file}, Hatch's environment {name}")
             for key in ("dependencies", "extra-dependencies"):
                 session.install([_filled(each) for each in strings(settings.get(key))])
             session.extras += strings(settings.get("features"))
@@ -48,7 +54,7 @@ def _inherited(environments: dict[str, Any], name: str) -> dict[str, Any]:
     return settings
 
 
-def pdm_sessions(pyproject: dict[str, Any]) -> list[Session]:
+def pdm_sessions(pyproject: dict[str, Any]) -> list[PythonSession]:
     """Return a session for each script. What it needs is in the project's groups, which it does not name."""
     settings = table(pyproject, "tool", "pdm", "scripts")
     scripts = {}
@@ -58,7 +64,7 @@ def pdm_sessions(pyproject: dict[str, Any]) -> list[Session]:
         scripts[name] = strings(whole or string(script, "shell") or table(script).get("composite") or script)
     sessions = []
     for name in list(scripts)[:_MAX_STEPS]:
-        session = Session(name, "pyproject.toml, [tool.pdm.scripts]")
+        session = PythonSession(name, "pyproject.toml, [tool.pdm.scripts]")
         variables = table(settings, "_", "env") | table(settings, name, "env")
         session.variables = {key: str(value) for key, value in variables.items()}
         session.folder = string(settings, name, "working_dir") or "."
@@ -67,7 +73,7 @@ def pdm_sessions(pyproject: dict[str, Any]) -> list[Session]:
     return sessions
 
 
-def _run(session: Session, scripts: dict[str, list[str]], name: str) -> None:
+def _run(session: PythonSession, scripts: dict[str, list[str]], name: str) -> None:
     """Give the session the commands of a script, in which a command may be another script's name."""
     pending: list[tuple[list[str], tuple[str, ...]]] = [([name], ())] if name else []
     for _ in range(_MAX_STEPS):

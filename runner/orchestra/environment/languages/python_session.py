@@ -27,7 +27,7 @@ _NOT_FOR_TESTS = re.compile(r"(COV|PIP_|UV_|PDM_|TOX_|VIRTUAL)\w*|PATH|HOME|PYTE
 
 
 @dataclass
-class Session:
+class PythonSession:
     """What was read of one environment. Any word in it may hold `UNKNOWN`."""
 
     name: str

@@ -12,7 +12,7 @@ from orchestra.environment.languages.python_session import (
     MAX_TEXT,
     TEST_NAME,
     UNKNOWN,
-    Session,
+    PythonSession,
     names_in,
     split_command,
     strings,
@@ -40,7 +40,7 @@ _CONSTANTS = {
 Sections = dict[str, dict[str, str]]
 
 
-def tox_sessions(project: Project, pyproject: dict[str, Any], python: str) -> list[Session]:
+def tox_sessions(project: Project, pyproject: dict[str, Any], python: str) -> list[PythonSession]:
     """Return the test environment for this version of Python, and then those that have a section of their own."""
     file, sections = _settings(project, pyproject)
     if not sections:
@@ -157,9 +157,9 @@ class _Environment:
         self._own = [*own[:1], "testenv"]
         self._substitutions = 0
 
-    def session(self, file: str) -> Session:
+    def session(self, file: str) -> PythonSession:
         place = f"[{self._own[0]}]" if file.endswith((".ini", ".cfg")) else f"tox's environment {self._name}"
-        session = Session(self._name, f"{file}, {place}")
+        session = PythonSession(self._name, f"{file}, {place}")
         # The image has one Python, which need not be the one in the name.
         name = "-".join("py" if _PYTHON.fullmatch(factor) else factor for factor in self._name.split("-"))
         session.own_setup = (f"tox devenv --recreate -e {shlex.quote(name)} ~/.venv",)

@@ -13,7 +13,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.status import Status
 from orchestra.evals.bench.contenders import Contender
 from orchestra.evals.bench.grader import grader_for
-from orchestra.evals.bench.tasks import Attempt, Task
+from orchestra.evals.bench.tasks import BenchAttempt, BenchTask
 from orchestra.evals.eval_run import EvalRun, prepare_eval_run
 from orchestra.evals.results import total_cost
 from orchestra.evals.shared_budget import Share, routes_of
@@ -29,21 +29,21 @@ TRUE_PATCH, EMPTY_PATCH = "the true patch", "an empty patch"
 class AttemptRunner:
     """Makes one attempt. Awaiting a call to it runs the team, grades the change and sets `attempt`."""
 
-    task: Task
+    task: BenchTask
     grading_run: Prepared
     eval_run: EvalRun
     path: Path
-    attempt: Attempt
-    on_end: Callable[[Attempt], None]
+    attempt: BenchAttempt
+    on_end: Callable[[BenchAttempt], None]
 
     @classmethod
     async def of(
         cls,
-        task: Task,
+        task: BenchTask,
         grading_run: Prepared,
         contender: Contender,
         extensions: Extensions,
-        on_end: Callable[[Attempt], None],
+        on_end: Callable[[BenchAttempt], None],
         *,
         fresh: bool,
     ) -> "AttemptRunner":
@@ -57,9 +57,9 @@ class AttemptRunner:
         models = [route.name for route in await asyncio.to_thread(routes_of, prepared.team, extensions)]
         key = digest(task, contender.name, models, spec.team, spec.guidance, spec.environment, prepared.env)
         path = folder_for("bench", task.repository) / f"attempt-{key}.json"
-        attempt = Attempt(task.id, contender.name, detail="It was not started.")
+        attempt = BenchAttempt(task.id, contender.name, detail="It was not started.")
         with suppress(UsageError):
-            attempt = attempt if fresh else read_stored(Attempt, path)
+            attempt = attempt if fresh else read_stored(BenchAttempt, path)
         repository = await asyncio.to_thread(Repository.open, task.repository, orchestra_home())
         eval_run = EvalRun(prepared, extensions, repository.git_dir, attempt.run_id or "")
         return cls(task, grading_run, eval_run, path, replace(attempt, run_id=eval_run.id), on_end)
@@ -101,9 +101,9 @@ class AttemptRunner:
         )
 
 
-async def grade_control(task: Task, grading_run: Prepared, name: str) -> Attempt:
+async def grade_control(task: BenchTask, grading_run: Prepared, name: str) -> BenchAttempt:
     """Grade the true patch, or an empty one, exactly as a team's change would be."""
     async with grader_for(task, grading_run) as grader:
         commit = await asyncio.to_thread(grader.true_change) if name == TRUE_PATCH else task.base
         failures = await grader.failures_of(commit)
-    return Attempt(task.id, name, "unsolved" if failures else "solved", failures)
+    return BenchAttempt(task.id, name, "unsolved" if failures else "solved", failures)

@@ -12,7 +12,7 @@ from orchestra.evals.bench.attempt import EMPTY_PATCH, TRUE_PATCH, AttemptRunner
 from orchestra.evals.bench.contenders import BASELINE, Contender
 from orchestra.evals.bench.grader import prepare_grading
 from orchestra.evals.bench.scores import Score, score
-from orchestra.evals.bench.tasks import Attempt, Task
+from orchestra.evals.bench.tasks import BenchAttempt, BenchTask
 from orchestra.evals.eval_run import prepare_eval_run
 from orchestra.evals.shared_budget import SharedBudget, require_prices, run_concurrently
 
@@ -22,8 +22,8 @@ class BenchResult:
     """A benchmark's scores, with the tasks and attempts behind them."""
 
     scores: list[Score]
-    tasks: list[Task]
-    attempts: list[Attempt]
+    tasks: list[BenchTask]
+    attempts: list[BenchAttempt]
 
 
 @dataclass
@@ -36,7 +36,9 @@ class Benchmark:
     say: Callable[[str], None]
     _ended: int = field(default=0, init=False)
 
-    async def run(self, tasks: Sequence[Task], budget: float | None, *, fresh: bool = False) -> BenchResult:
+    async def run(
+        self, tasks: Sequence[BenchTask], budget: float | None, *, fresh: bool = False
+    ) -> BenchResult:
         """Make every attempt that is not stored yet. `budget` is for what this call spends."""
         shared = SharedBudget(DEFAULT_BUDGET if budget is None else budget, self.jobs)
         report = partial(self._report_progress, len(tasks) * len(self.contenders))
@@ -65,22 +67,22 @@ class Benchmark:
         ]
         return BenchResult(scores, list(tasks), attempts)
 
-    async def check(self, budget: float | None, task: Task | None = None) -> None:
+    async def check(self, budget: float | None, task: BenchTask | None = None) -> None:
         """Raise `UsageError` for a wrong team or a missing key, before the slow search for tasks."""
         for contender in self.contenders:
             request = contender.request_for(task) if task else replace(contender.own_request, goal="-")
             prepared = await prepare_eval_run(request, self.extensions, contender.change)
             await asyncio.to_thread(require_prices, prepared.team, budget, self.extensions)
 
-    async def controls(self, tasks: Sequence[Task]) -> BenchResult:
+    async def controls(self, tasks: Sequence[BenchTask]) -> BenchResult:
         """Grade the true patch and an empty one on each task, without calling a model.
 
         A sound task counts the first as solved, and the second as not.
         """
         pairs = [(task, name) for task in tasks for name in (TRUE_PATCH, EMPTY_PATCH)]
-        attempts = [Attempt(task.id, name, "unjudged", task.problem) for task, name in pairs]
+        attempts = [BenchAttempt(task.id, name, "unjudged", task.problem) for task, name in pairs]
 
-        async def grade(index: int, task: Task, name: str) -> None:
+        async def grade(index: int, task: BenchTask, name: str) -> None:
             if not task.problem:
                 grading_run = await prepare_grading(task, self.contenders[0].request, self.extensions)
                 attempts[index] = await grade_control(task, grading_run, name)
@@ -91,7 +93,7 @@ class Benchmark:
             [score(name, attempts) for name in (TRUE_PATCH, EMPTY_PATCH)], list(tasks), attempts
         )
 
-    def _report_progress(self, total: int, attempt: Attempt) -> None:
+    def _report_progress(self, total: int, attempt: BenchAttempt) -> None:
         self._ended += 1
         why = f" ({one_line(attempt.detail, 200)})" if attempt.detail else ""
         self.say(f"[{self._ended}/{total}] {attempt.task}, {attempt.contender}: {attempt.outcome}{why}")

@@ -8,7 +8,7 @@ from orchestra.config.engines import variants
 from orchestra.config.resolve import with_account
 from orchestra.config.run_request import RunRequest
 from orchestra.config.schema import Agent, Group, ModelSettings, Team
-from orchestra.evals.bench.tasks import Task
+from orchestra.evals.bench.tasks import BenchTask
 from orchestra.evals.eval_run import on_engine, with_only_model
 from orchestra.tools.registry import DEFAULT_TOOLS
 
@@ -37,7 +37,7 @@ class Contender:
         """The request with this contender's engine."""
         return on_engine(self.request, self.engine, self.model)
 
-    def request_for(self, task: Task) -> RunRequest:
+    def request_for(self, task: BenchTask) -> RunRequest:
         """Return the request for a run of this contender on a task."""
         # The account waits for `change`, since it must suit the contender's model.
         request = self.own_request

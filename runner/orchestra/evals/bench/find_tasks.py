@@ -15,7 +15,7 @@ from orchestra.core.home import orchestra_home
 from orchestra.core.text import count, encodable, one_line
 from orchestra.evals.bench.grader import grader_for, grading_commands, prepare_grading
 from orchestra.evals.bench.instances import InstanceRepositories, read_instances, with_named_tests
-from orchestra.evals.bench.tasks import Task
+from orchestra.evals.bench.tasks import BenchTask
 from orchestra.evals.shared_budget import run_concurrently
 from orchestra.evals.storage import digest, folder_for, read_stored, write_stored
 from orchestra.proof.paths import is_test_file
@@ -37,13 +37,13 @@ class TaskFinder:
     fresh: bool = False
     _said: set[str] = field(default_factory=set, init=False)
 
-    async def in_history(self, wanted: int, commits: int) -> list[Task]:
+    async def in_history(self, wanted: int, commits: int) -> list[BenchTask]:
         """Return up to `wanted` of the newest tasks among the last `commits` commits."""
         repository = await asyncio.to_thread(Repository.open, self.request.repo, orchestra_home())
         self.say(f"Looking for {count(wanted, 'task')} in the last {count(commits, 'commit')}")
         candidates = _candidates(repository, self.request.base or "HEAD", commits)
-        seen: list[Task] = []
-        found: list[Task] = []
+        seen: list[BenchTask] = []
+        found: list[BenchTask] = []
         while batch := await asyncio.to_thread(list, islice(candidates, wanted - len(found))):
             # Oldest first: a sandbox's snapshot serves later commits, but never earlier ones.
             seen += reversed(await self._examine_all(batch[::-1]))
@@ -55,8 +55,8 @@ class TaskFinder:
         return found
 
     async def in_file(
-        self, path: Path, wanted: int | None, check: Callable[[Task], Awaitable[None]]
-    ) -> list[Task]:
+        self, path: Path, wanted: int | None, check: Callable[[BenchTask], Awaitable[None]]
+    ) -> list[BenchTask]:
         """Return a task for each SWE-bench instance, even if its tests cannot judge it here.
 
         `check` is called with the first task before any test is run.
@@ -68,10 +68,10 @@ class TaskFinder:
         await check(tasks[0])
         return list(map(with_named_tests, await self._examine_all(tasks), instances))
 
-    async def _examine_all(self, tasks: Sequence[Task]) -> list[Task]:
-        examined: dict[str, Task] = {}
+    async def _examine_all(self, tasks: Sequence[BenchTask]) -> list[BenchTask]:
+        examined: dict[str, BenchTask] = {}
 
-        async def examine(task: Task) -> None:
+        async def examine(task: BenchTask) -> None:
             examined[task.id] = task = task if task.problem else await self._examine(task)
             fixed = f"a task, with {count(len(task.fail_to_pass), 'test')} to fix"
             self.say(f"{task.id} {one_line(task.goal, 50)}: {task.problem or fixed}")
@@ -79,7 +79,7 @@ class TaskFinder:
         await run_concurrently([partial(examine, task) for task in tasks], self.jobs)
         return [examined[task.id] for task in tasks]
 
-    async def _examine(self, task: Task) -> Task:
+    async def _examine(self, task: BenchTask) -> BenchTask:
         grading_run = await prepare_grading(task, self.request, self.extensions)
         for text in grading_run.warnings:
             self._say_once(f"Warning: {text}")
@@ -90,7 +90,7 @@ class TaskFinder:
         path = folder_for("bench", task.repository) / f"task-{key}.json"
         with suppress(UsageError):
             if not self.fresh:
-                return read_stored(Task, path)
+                return read_stored(BenchTask, path)
         try:
             async with grader_for(task, grading_run, self._say_once) as grader:
                 task = await grader.examine()
@@ -106,17 +106,17 @@ class TaskFinder:
             self.say(text)
 
 
-def _candidates(repository: Repository, tip: str, commits: int) -> Iterator[Task]:
+def _candidates(repository: Repository, tip: str, commits: int) -> Iterator[BenchTask]:
     """Yield the commits that change both tests and code, newest first."""
     for commit in past_commits(repository, repository.resolve(tip), commits):
         paths = changed_paths(repository, commit.parent, commit.id)
         tests = tuple(filter(is_test_file, paths))
         if commit.message and tests and any(not path.endswith(_PROSE) for path in set(paths) - set(tests)):
             goal = encodable(commit.message)
-            yield Task(commit.id[:10], str(repository.root), commit.parent, goal, commit.id, tests)
+            yield BenchTask(commit.id[:10], str(repository.root), commit.parent, goal, commit.id, tests)
 
 
-def _why_none(seen: Sequence[Task], commits: int) -> Problem:
+def _why_none(seen: Sequence[BenchTask], commits: int) -> Problem:
     if not seen:
         cause = f"None of the last {commits} commits changes both tests and code."
         return Problem(cause, "Raise --commits, or in a shallow clone run `git fetch --unshallow`.")

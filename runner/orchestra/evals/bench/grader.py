@@ -16,7 +16,7 @@ from orchestra.core.payload import Payload
 from orchestra.core.secrets import Redactor, secret_values
 from orchestra.core.text import count, one_line
 from orchestra.evals.bench.contenders import baseline_team
-from orchestra.evals.bench.tasks import Task
+from orchestra.evals.bench.tasks import BenchTask
 from orchestra.evals.eval_run import prepare_eval_run
 from orchestra.evals.recordings import RECORDED, with_recorded_model
 from orchestra.journal.store import new_id
@@ -32,7 +32,7 @@ from orchestra.runs.prepare import Prepared
 from orchestra.runs.resources import host_variables, open_workspaces
 
 
-async def prepare_grading(task: Task, request: RunRequest, extensions: Extensions) -> Prepared:
+async def prepare_grading(task: BenchTask, request: RunRequest, extensions: Extensions) -> Prepared:
     """Return a prepared run with the sandbox, setup and checks of the task. It needs no key."""
     request = replace(request, repo=task.repository, base=task.base, goal=task.goal)
     extensions = replace(extensions, models={RECORDED: RecordedModel({})})
@@ -50,7 +50,7 @@ def grading_commands(grading_run: Prepared) -> list[str]:
 
 @asynccontextmanager
 async def grader_for(
-    task: Task, grading_run: Prepared, say: Callable[[str], None] = lambda text: None
+    task: BenchTask, grading_run: Prepared, say: Callable[[str], None] = lambda text: None
 ) -> AsyncIterator["Grader"]:
     """Yield a `Grader` for a task, and clean up after it.
 
@@ -76,7 +76,9 @@ async def grader_for(
 class Grader:
     """Finds the tests that decide a task, and runs them on a change."""
 
-    def __init__(self, task: Task, grading_run: Prepared, checkpoints: CheckpointRepo, note: Note) -> None:
+    def __init__(
+        self, task: BenchTask, grading_run: Prepared, checkpoints: CheckpointRepo, note: Note
+    ) -> None:
         spec, team = grading_run.spec, grading_run.team
         variables = {**spec.environment.env, **host_variables(team), **grading_run.env}
         self._task, self._grading_run, self.checkpoints = task, grading_run, checkpoints
@@ -86,7 +88,7 @@ class Grader:
             checkpoints, environment, kind, team, self._redact, note, orchestra_home()
         )
 
-    async def examine(self) -> Task:
+    async def examine(self) -> BenchTask:
         """Return the task with the tests that tell its solution from its base. Raises `SetupFailed`.
 
         Each side runs twice, and a test whose result changes is left out.

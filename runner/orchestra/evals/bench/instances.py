@@ -16,7 +16,7 @@ from orchestra.config.values import Settings, Word, matching
 from orchestra.core.errors import Problem, UsageError
 from orchestra.core.home import orchestra_home
 from orchestra.core.text import encodable
-from orchestra.evals.bench.tasks import Attempt, Task
+from orchestra.evals.bench.tasks import BenchAttempt, BenchTask
 from orchestra.repo.drafts import with_patch
 from orchestra.repo.find_repo import repository_at
 from orchestra.repo.log import changed_paths
@@ -117,13 +117,15 @@ class InstanceRepositories:
         self._local = None if is_absent else Repository.open(repo, orchestra_home())
         self._clones: dict[str, Repository] = {}
 
-    def task_of(self, instance: Instance) -> Task:
+    def task_of(self, instance: Instance) -> BenchTask:
         """Return the task for an instance, with its patches applied as commits."""
         repository = self._repository(instance)
         base = repository.find(instance.base_commit)
         if base is None:
             raise UsageError(f"{instance.instance_id}: {instance.repo} has no commit {instance.base_commit}.")
-        task = Task(instance.instance_id, str(repository.root), base, instance.problem_statement, base, ())
+        task = BenchTask(
+            instance.instance_id, str(repository.root), base, instance.problem_statement, base, ()
+        )
         if not (instance.patch.strip() and instance.test_patch.strip()):
             return replace(task, problem="it has no `patch` or no `test_patch`")
         try:
@@ -143,7 +145,7 @@ class InstanceRepositories:
         return self._clones[instance.repo]
 
 
-def with_named_tests(task: Task, instance: Instance) -> Task:
+def with_named_tests(task: BenchTask, instance: Instance) -> BenchTask:
     """Return an examined task that is judged only by the tests that the instance names."""
     if task.problem or not instance.fail_to_pass:
         return task
@@ -170,7 +172,7 @@ def _our_spelling(name: str) -> str:
     return f"{match[2].removesuffix(f'.{match[1]}')}.{match[1]}" if match else name
 
 
-def write_predictions(folder: Path, attempts: Sequence[Attempt]) -> list[Path]:
+def write_predictions(folder: Path, attempts: Sequence[BenchAttempt]) -> list[Path]:
     """Write a predictions file for each contender, and return their paths.
 
     SWE-bench's harness takes only one prediction for each instance.

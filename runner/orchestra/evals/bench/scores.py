@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, quantiles
 
-from orchestra.evals.bench.tasks import Attempt
+from orchestra.evals.bench.tasks import BenchAttempt
 
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
@@ -43,7 +43,7 @@ class Score:
     """Those of them that were not solved."""
 
 
-def score(name: str, attempts: Sequence[Attempt], baseline: str | None = None) -> Score:
+def score(name: str, attempts: Sequence[BenchAttempt], baseline: str | None = None) -> Score:
     """Return the score of the contender `name`, compared task by task with `baseline`."""
     own = [attempt for attempt in attempts if attempt.contender == name]
     outcomes = [attempt.outcome for attempt in own]

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Task:
+class BenchTask:
     """A goal on a base commit, with the true solution and the tests that judge it."""
 
     id: str
@@ -23,7 +23,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class BenchAttempt:
     """The result of one contender's work on one task."""
 
     task: str

@@ -11,7 +11,15 @@ from orchestra.core.tool import ToolSpec
 from orchestra.models.adapters.base import PostingAdapter, Reader
 from orchestra.models.adapters.reply_reader import Draft
 from orchestra.models.adapters.wire import Json, encode
-from orchestra.models.gateway.body import Refused, as_object, as_text, parse, redacted, require, require_among
+from orchestra.models.gateway.body import (
+    RequestRefused,
+    as_object,
+    as_text,
+    parse,
+    redacted,
+    require,
+    require_among,
+)
 from orchestra.models.usage import MAX_OUTPUT
 
 BY_REFERENCE = "Files by address or id are not allowed through the gateway. Send their content."
@@ -26,7 +34,7 @@ class Opaque:
 
 
 @dataclass(frozen=True)
-class Answer:
+class HttpResponse:
     """An HTTP response for the program."""
 
     status: int
@@ -41,10 +49,10 @@ class WholeReader(Reader):
     def whole(self, draft: Draft, stop: Stop) -> Json: ...
 
 
-class Api(ABC):
+class ModelApi(ABC):
     """One model API. A request is a body whose history is a list of entries: its messages or items.
 
-    The `check` methods raise `Refused`, and may correct their argument. The others take what has passed them.
+    The `check` methods raise `RequestRefused`, and may correct their argument. The others take what has passed them.
     """
 
     name: ClassVar[str]
@@ -107,14 +115,14 @@ class Api(ABC):
         """Return a reply that has only text and calls, as this API would have given it."""
 
     @abstractmethod
-    def answer(self, whole: Json, request: Json) -> Answer:
+    def answer(self, whole: Json, request: Json) -> HttpResponse:
         """Return a reply as a stream or as one body, as the request asks."""
 
-    def error(self, status: int, text: str, code: str = "gateway_refused") -> Answer:
+    def error(self, status: int, text: str, code: str = "gateway_refused") -> HttpResponse:
         error = {"message": text, "type": "invalid_request_error", "param": None, "code": code}
-        return Answer(status, encode({"error": error}))
+        return HttpResponse(status, encode({"error": error}))
 
-    def overflow(self, request: Json, window: int) -> Answer:
+    def overflow(self, request: Json, window: int) -> HttpResponse:
         """Return the error on which a program shortens its history."""
         text = (
             f"Your input exceeds the context window. This model's maximum context length is {window} tokens."
@@ -127,12 +135,12 @@ class Api(ABC):
         return min(*limits, MAX_OUTPUT) if limits else None
 
 
-def event_stream(events: Iterable[Json], ending: bytes = b"") -> Answer:
+def event_stream(events: Iterable[Json], ending: bytes = b"") -> HttpResponse:
     def lines(event: Json) -> bytes:
         name = f"event: {event['type']}\n".encode() if "type" in event else b""
         return name + b"data: " + encode(event) + b"\n\n"
 
-    return Answer(200, b"".join(map(lines, events)) + ending, "text/event-stream")
+    return HttpResponse(200, b"".join(map(lines, events)) + ending, "text/event-stream")
 
 
 def inline_file(kind: Literal["picture", "document"], url: object) -> Opaque:
@@ -157,7 +165,7 @@ def check_openai_options(body: Json) -> None:
 def tool_call(call_id: object, name: object, arguments: object) -> ToolCall:
     """Return a call whose arguments are an object, its JSON, or other text, which becomes `input`."""
     if isinstance(arguments, str):
-        with suppress(Refused):
+        with suppress(RequestRefused):
             arguments = redacted(parse(arguments or "{}"), str)
     return ToolCall(
         as_text(call_id), as_text(name), arguments if isinstance(arguments, dict) else {"input": arguments}

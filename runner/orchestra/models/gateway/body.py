@@ -14,7 +14,7 @@ MAX_VALUES = 1_000_000
 _VALUE_BYTES = 72
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """The gateway does not forward a request. The text says why."""
 
 
@@ -24,13 +24,13 @@ def words(text: str) -> frozenset[str]:
 
 def require(condition: object, cause: str) -> None:
     if not condition:
-        raise Refused(cause)
+        raise RequestRefused(cause)
 
 
 def require_among(value: object, allowed: Collection[object], what: str) -> None:
     """Refuse a value that is not listed."""
     if isinstance(value, dict | list) or value not in allowed:
-        raise Refused(f"{what} `{one_line(str(value), 80)}` is not allowed through the gateway.")
+        raise RequestRefused(f"{what} `{one_line(str(value), 80)}` is not allowed through the gateway.")
 
 
 def require_fields(holder: object, allowed: Collection[str], what: str = "The field") -> None:
@@ -44,7 +44,7 @@ def as_object(value: object) -> Json:
     if value is None:
         return {}
     if not isinstance(value, dict):
-        raise Refused("The request is malformed: an object was expected.")
+        raise RequestRefused("The request is malformed: an object was expected.")
     return value
 
 
@@ -52,13 +52,13 @@ def as_objects(value: object) -> list[Json]:
     if value is None:
         return []
     if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
-        raise Refused("The request is malformed: a list of objects was expected.")
+        raise RequestRefused("The request is malformed: a list of objects was expected.")
     return value
 
 
 def as_text(value: object) -> str:
     if not isinstance(value, str | None):
-        raise Refused("The request is malformed: text was expected.")
+        raise RequestRefused("The request is malformed: text was expected.")
     return value or ""
 
 
@@ -68,7 +68,7 @@ def memory_for(data: bytes) -> int:
 
 
 def parse(data: bytes | str) -> Json:
-    """Return the JSON object in `data`, or raise `Refused`."""
+    """Return the JSON object in `data`, or raise `RequestRefused`."""
     try:
         text = data.decode("utf-8-sig") if isinstance(data, bytes) else data
         require(sum(map(text.count, "[{,")) <= MAX_VALUES, f"The request has over {MAX_VALUES:,} values.")
@@ -76,7 +76,7 @@ def parse(data: bytes | str) -> Json:
     except RecursionError:
         raise _too_deep() from None
     except ValueError:
-        raise Refused("The request is not JSON.") from None
+        raise RequestRefused("The request is not JSON.") from None
     require(isinstance(value, dict), "The request is not a JSON object.")
     _texts(value)
     return as_object(value)
@@ -125,5 +125,5 @@ def _finite(text: str) -> float:
     return number
 
 
-def _too_deep() -> Refused:
-    return Refused(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+def _too_deep() -> RequestRefused:
+    return RequestRefused(f"The JSON is nested more than {MAX_DEPTH} levels deep.")

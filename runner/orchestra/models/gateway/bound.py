@@ -12,7 +12,7 @@ from orchestra.core.pictures import stated_size
 from orchestra.models.adapters.wire import Json, digest, encode
 from orchestra.models.agent_model import GatewayMemory
 from orchestra.models.estimate import PER_MESSAGE, PER_REQUEST
-from orchestra.models.gateway.api import Api, Opaque
+from orchestra.models.gateway.api import ModelApi, Opaque
 from orchestra.models.media_tokens import CHARACTERS_PER_TOKEN, most_tokens, typical_tokens
 
 # The provider writes the description of its own shell and editor tools.
@@ -31,7 +31,9 @@ class Bound:
     """Names the request in `GatewayMemory.input_tokens`."""
 
 
-def input_bound(api: Api, body: Json, headers: Mapping[str, str], model: str, memory: GatewayMemory) -> Bound:
+def input_bound(
+    api: ModelApi, body: Json, headers: Mapping[str, str], model: str, memory: GatewayMemory
+) -> Bound:
     """Return a token for each byte, except for the start of the history that the provider has counted."""
     entries = body[api.history_field]
     unread = (api.history_field, *api.limit_fields, *_UNREAD_FIELDS)
@@ -51,7 +53,7 @@ def input_bound(api: Api, body: Json, headers: Mapping[str, str], model: str, me
     return Bound(tokens, any(part.kind == "document" for part in parts), running.hexdigest())
 
 
-def typical_input(api: Api, body: Json, window: int) -> int:
+def typical_input(api: ModelApi, body: Json, window: int) -> int:
     """Estimate a request's tokens, for a program that asks how much of the window something takes."""
     parts = [part for entry in body[api.history_field] for part in api.check_entry(entry)]
     pictures = [part.data for part in parts if part.kind == "picture"]

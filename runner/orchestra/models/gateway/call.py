@@ -6,13 +6,13 @@ from itertools import takewhile
 
 from orchestra.core.messages import Reply, Usage
 from orchestra.core.model import Fault, ProviderError
-from orchestra.models.gateway.api import Answer
+from orchestra.models.gateway.api import HttpResponse
 from orchestra.models.gateway.body import redacted
 from orchestra.models.gateway.forwarder import Forwarder
 from orchestra.models.gateway.request import CheckedRequest
 
 
-class Call:
+class GatewayCall:
     """A checked call. The program sees nothing until `answer` or `refuse`."""
 
     def __init__(
@@ -27,7 +27,7 @@ class Call:
         """The tool results and the user's text after the last reply."""
         self.place = next(reversed(list(request.places)), "")
         """Names the end of this request, and the same point in the later requests of its conversation."""
-        self.outcome: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.outcome: asyncio.Future[HttpResponse] = asyncio.get_running_loop().create_future()
         """What the program gets. It is cancelled if the program hangs up."""
         self._request, self._forwarder, self._redact, self._window = request, forwarder, redact, window
 
@@ -60,6 +60,6 @@ class Call:
             # The provider's own words can quote a part of the key, which no redaction would find.
             self._end(api.error(api.refusal_status, f"The call to the model failed: {cause.fault.value}."))
 
-    def _end(self, answer: Answer) -> None:
+    def _end(self, answer: HttpResponse) -> None:
         if not self.outcome.done():
             self.outcome.set_result(answer)

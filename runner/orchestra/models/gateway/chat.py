@@ -13,8 +13,8 @@ from orchestra.models.adapters.reply_reader import Draft
 from orchestra.models.adapters.wire import Json, encode, fresh_id, merge
 from orchestra.models.gateway.api import (
     BY_REFERENCE,
-    Answer,
-    Api,
+    HttpResponse,
+    ModelApi,
     Opaque,
     WholeReader,
     check_openai_options,
@@ -64,7 +64,7 @@ class _Reader(ChatReader, WholeReader):
         return _completion(message, calls, stop) | self._fields
 
 
-class Chat(Api):
+class Chat(ModelApi):
     name = "chat"
     path = "/v1/chat/completions"
     upstream_path = "/chat/completions"
@@ -143,9 +143,9 @@ class Chat(Api):
         }
         return _completion({"content": reply.text}, calls, reply.stop) | {"model": model, "usage": counts}
 
-    def answer(self, whole: Json, request: Json) -> Answer:
+    def answer(self, whole: Json, request: Json) -> HttpResponse:
         if not request.get("stream"):
-            return Answer(200, encode(whole))
+            return HttpResponse(200, encode(whole))
         [choice] = whole["choices"]
         delta = dict(choice["message"])
         if "tool_calls" in delta:

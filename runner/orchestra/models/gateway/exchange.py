@@ -8,14 +8,14 @@ from http import HTTPStatus
 
 import h11
 
-from orchestra.models.gateway.api import Answer
+from orchestra.models.gateway.api import HttpResponse
 
 MAX_HEAD_BYTES = 64 * 2**10
 _CHUNK = 256 * 2**10
 
 
 @dataclass(frozen=True)
-class Head:
+class RequestHead:
     method: str
     path: str
     """Without the query."""
@@ -30,14 +30,14 @@ class Exchange:
         self._reader, self._writer = reader, writer
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
 
-    async def head(self) -> Head:
+    async def head(self) -> RequestHead:
         event = await self._next_event()
         if not isinstance(event, h11.Request):
             raise ConnectionResetError
         headers: dict[str, str] = {}
         for name, value in ((name.decode(), value.decode("latin-1")) for name, value in event.headers):
             headers[name] = f"{headers[name]},{value}" if name in headers else value
-        return Head(event.method.decode(), event.target.decode("latin-1").partition("?")[0], headers)
+        return RequestHead(event.method.decode(), event.target.decode("latin-1").partition("?")[0], headers)
 
     async def body(self) -> AsyncIterator[bytes]:
         if self._parser.they_are_waiting_for_100_continue:
@@ -51,7 +51,7 @@ class Exchange:
             while await self._reader.read(_CHUNK):
                 await asyncio.sleep(0)
 
-    async def respond(self, answer: Answer) -> None:
+    async def respond(self, answer: HttpResponse) -> None:
         """Send the response, then wait for the client to close, so that one still sending can read it."""
         lines = [
             f"HTTP/1.1 {answer.status} {HTTPStatus(answer.status).phrase}",

@@ -12,8 +12,8 @@ from orchestra.core.model import Fault, ProviderError
 from orchestra.models.adapters.base import PostingAdapter
 from orchestra.models.adapters.wire import Json, digest, encode
 from orchestra.models.agent_model import RoutedModel, can_shrink
-from orchestra.models.gateway.api import Api
-from orchestra.models.gateway.body import Refused, redacted
+from orchestra.models.gateway.api import ModelApi
+from orchestra.models.gateway.body import RequestRefused, redacted
 from orchestra.models.gateway.bound import input_bound
 from orchestra.models.gateway.request import CheckedRequest, one_reply
 from orchestra.models.gateway.support import api_for, upstream
@@ -52,9 +52,9 @@ class Forwarder:
 
         return await self._model.call(attempt, request.output, can_shrink(request.messages))
 
-    def learn(self, api: Api, whole: Json, usage: Usage) -> None:
+    def learn(self, api: ModelApi, whole: Json, usage: Usage) -> None:
         """Remember how many tokens a reply's signed reasoning can take when it comes back."""
-        with suppress(Refused):
+        with suppress(RequestRefused):
             for data in _reasoning(api, api.entries_of(whole)):
                 self._memory.reasoning_tokens[digest(data)] = usage.output
 
@@ -86,7 +86,7 @@ class Forwarder:
             self._memory.input_tokens[bound.key] = reply.usage.input
         return reply
 
-    async def _adapter(self, route: ModelRoute, api: Api) -> PostingAdapter:
+    async def _adapter(self, route: ModelRoute, api: ModelApi) -> PostingAdapter:
         try:
             api_for(route, [api.name], f"of {self._model.agent}")
         except UsageError as error:
@@ -96,7 +96,7 @@ class Forwarder:
         assert isinstance(adapter, PostingAdapter)
         return adapter
 
-    def _for_route(self, api: Api, body: Json, name: str) -> Json:
+    def _for_route(self, api: ModelApi, body: Json, name: str) -> Json:
         if refused := self._memory.refused_reasoning:
             entries = body[api.history_field]
             unwanted = {data for data in _reasoning(api, entries) if digest(data) in refused}
@@ -128,7 +128,7 @@ class Forwarder:
             reply = one_reply(message for entry in api.entries_of(whole) for message in api.messages(entry))
             # What cannot be served must not reach the journal, where every resume would find it.
             api.answer(whole, {"stream": True})
-        except (Refused, LookupError, TypeError, ValueError, AttributeError) as error:
+        except (RequestRefused, LookupError, TypeError, ValueError, AttributeError) as error:
             cause = f"the reply could not be read ({type(error).__name__})"
             raise ProviderError(cause, Fault.TRANSIENT, usage=reader.usage, maybe_billed=True) from error
         if stop in (Stop.DONE, Stop.TOOLS):
@@ -138,5 +138,5 @@ class Forwarder:
         return replace(reply, stop=stop, stop_detail=detail, raw=raw, usage=reader.usage)
 
 
-def _reasoning(api: Api, entries: list[Json]) -> list[str]:
+def _reasoning(api: ModelApi, entries: list[Json]) -> list[str]:
     return [part.data for entry in entries for part in api.check_entry(entry) if part.kind == "reasoning"]

@@ -16,19 +16,19 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert
 from orchestra.models.adapters.wire import encode
 from orchestra.models.agent_model import RoutedModel
-from orchestra.models.gateway.api import Answer, Api
-from orchestra.models.gateway.body import Refused, memory_for, require
+from orchestra.models.gateway.api import HttpResponse, ModelApi
+from orchestra.models.gateway.body import RequestRefused, memory_for, require
 from orchestra.models.gateway.bound import typical_input
-from orchestra.models.gateway.call import Call
+from orchestra.models.gateway.call import GatewayCall
 from orchestra.models.gateway.chat import Chat
-from orchestra.models.gateway.exchange import Exchange, Head
+from orchestra.models.gateway.exchange import Exchange, RequestHead
 from orchestra.models.gateway.forwarder import Forwarder
 from orchestra.models.gateway.messages import Messages
 from orchestra.models.gateway.request import check_request
 from orchestra.models.gateway.responses import Responses
 from orchestra.models.gateway.support import apis_of, check_routes, upstream
 
-APIS: dict[str, Api] = {api.name: api for api in (Messages(), Responses(), Chat())}
+APIS: dict[str, ModelApi] = {api.name: api for api in (Messages(), Responses(), Chat())}
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 32 * 2**20
 MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
@@ -69,7 +69,7 @@ class Gateway:
         keys = Redactor(endpoint.api_key or "" for endpoint in endpoints)
         self._redact: Callable[[str], str] = lambda text: keys(redact(text))
         self._routed, self._forwarder = model, Forwarder(model, self._redact)
-        self._calls: deque[Call] = deque()
+        self._calls: deque[GatewayCall] = deque()
         self._arrived, self._parsing = asyncio.Event(), asyncio.Lock()
         self._connections: set[asyncio.Task[None]] = set()
         self._held: Counter[Exchange] = Counter()
@@ -108,7 +108,7 @@ class Gateway:
         task.add_done_callback(lambda _: ours.close())
         return theirs
 
-    async def next_call(self) -> Call:
+    async def next_call(self) -> GatewayCall:
         """Wait for the oldest call whose program still waits for it. Cancelling this loses none."""
         while True:
             while self._calls:
@@ -132,7 +132,7 @@ class Gateway:
         finally:
             writer.transport.abort()
 
-    async def _answer(self, exchange: Exchange) -> Answer | None:
+    async def _answer(self, exchange: Exchange) -> HttpResponse | None:
         deadline = asyncio.get_running_loop().time() + TRANSFER_SECONDS
         async with asyncio.timeout_at(deadline):
             head = await exchange.head()
@@ -154,21 +154,21 @@ class Gateway:
                 window = self._routed.context_window
                 if head.path == api.count_path:
                     tokens = await asyncio.to_thread(typical_input, api, request.body, window)
-                    return Answer(200, encode({"input_tokens": tokens}))
-            return await self._wait(Call(request, self._forwarder, self._redact, window), exchange)
-        except Refused as refusal:
+                    return HttpResponse(200, encode({"input_tokens": tokens}))
+            return await self._wait(GatewayCall(request, self._forwarder, self._redact, window), exchange)
+        except RequestRefused as refusal:
             self._note(str(refusal))
             return api.error(api.refusal_status, str(refusal))
         finally:
             del self._held[exchange]
 
-    def _has_key(self, head: Head) -> bool:
+    def _has_key(self, head: RequestHead) -> bool:
         given = [head.headers.get(name, "") for name in ("x-api-key", "api-key", "authorization")]
         return any(
             secrets.compare_digest(each.rpartition(" ")[2].encode(), self.key.encode()) for each in given
         )
 
-    async def _read_body(self, exchange: Exchange, head: Head) -> bytes:
+    async def _read_body(self, exchange: Exchange, head: RequestHead) -> bytes:
         too_large = f"The request is over {MAX_BODY_BYTES // 2**20} MB."
         require(head.headers.get("content-encoding", "identity") == "identity", "The request is compressed.")
         require(int(head.headers.get("content-length", 0)) <= MAX_BODY_BYTES, too_large)
@@ -180,7 +180,7 @@ class Gateway:
             require(self._held.total() <= MAX_HELD_BYTES, "The requests at the gateway are too large.")
         return bytes(data)
 
-    async def _wait(self, call: Call, exchange: Exchange) -> Answer | None:
+    async def _wait(self, call: GatewayCall, exchange: Exchange) -> HttpResponse | None:
         """Return the runner's answer to a call, or None if the program hangs up first."""
         self._calls.append(call)
         self._arrived.set()

@@ -12,8 +12,8 @@ from orchestra.models.adapters.reply_reader import Draft
 from orchestra.models.adapters.wire import Json, encode, merge
 from orchestra.models.gateway.api import (
     BY_REFERENCE,
-    Answer,
-    Api,
+    HttpResponse,
+    ModelApi,
     Opaque,
     WholeReader,
     event_stream,
@@ -70,7 +70,7 @@ class _Reader(MessagesReader, WholeReader):
         )
 
 
-class Messages(Api):
+class Messages(ModelApi):
     name = "messages"
     path = "/v1/messages"
     upstream_path = "/v1/messages?beta=true"
@@ -187,7 +187,7 @@ class Messages(Api):
             "usage": {"input_tokens": usage.input, "output_tokens": usage.output},
         }
 
-    def answer(self, whole: Json, request: Json) -> Answer:
+    def answer(self, whole: Json, request: Json) -> HttpResponse:
         if request.get("stream"):
             return event_stream(_events(whole))
         # Only a stream can carry the unfinished arguments of a call that was cut off.
@@ -195,13 +195,13 @@ class Messages(Api):
             block | {"input": {}} if isinstance(block.get("input"), str) else block
             for block in whole["content"]
         ]
-        return Answer(200, encode(whole | {"content": content}))
+        return HttpResponse(200, encode(whole | {"content": content}))
 
-    def error(self, status: int, text: str, code: str = "") -> Answer:
+    def error(self, status: int, text: str, code: str = "") -> HttpResponse:
         error = {"type": _ERROR_TYPES.get(status, "invalid_request_error"), "message": text}
-        return Answer(status, encode({"type": "error", "error": error}))
+        return HttpResponse(status, encode({"type": "error", "error": error}))
 
-    def overflow(self, request: Json, window: int) -> Answer:
+    def overflow(self, request: Json, window: int) -> HttpResponse:
         return self.error(400, f"prompt is too long: it exceeds the maximum of {window} tokens")
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from orchestra.core.messages import Message, Reply, ToolResult
 from orchestra.core.tool import ToolSpec
 from orchestra.models.adapters.wire import Json, digest
-from orchestra.models.gateway.api import Api
+from orchestra.models.gateway.api import ModelApi
 from orchestra.models.gateway.body import as_objects, parse, redacted, require, require_among
 
 MAX_ENTRIES = 50_000
@@ -20,7 +20,7 @@ DEFAULT_OUTPUT = 32_000
 class CheckedRequest:
     """A request that the gateway may forward. It holds no secret."""
 
-    api: Api
+    api: ModelApi
     body: Json = field(repr=False)
     headers: Mapping[str, str]
     output: int
@@ -44,7 +44,11 @@ class CheckedRequest:
 
 
 def check_request(
-    api: Api, data: bytes, headers: Mapping[str, str], models: Collection[str], redact: Callable[[str], str]
+    api: ModelApi,
+    data: bytes,
+    headers: Mapping[str, str],
+    models: Collection[str],
+    redact: Callable[[str], str],
 ) -> CheckedRequest:
     """Parse, redact and check a request for one of `models`, or raise `Refused`."""
     body = {name: value for name, value in redacted(parse(data), redact).items() if value is not None}

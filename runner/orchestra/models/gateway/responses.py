@@ -14,8 +14,8 @@ from orchestra.models.adapters.reply_reader import Draft
 from orchestra.models.adapters.wire import Json, encode, merge
 from orchestra.models.gateway.api import (
     BY_REFERENCE,
-    Answer,
-    Api,
+    HttpResponse,
+    ModelApi,
     Opaque,
     WholeReader,
     check_openai_options,
@@ -61,7 +61,7 @@ class _Reader(ResponsesReader, WholeReader):
         return self._response | {"output": self._items, "tools": [], "instructions": None}
 
 
-class Responses(Api):
+class Responses(ModelApi):
     name = "responses"
     path = "/v1/responses"
     upstream_path = "/responses"
@@ -207,14 +207,14 @@ class Responses(Api):
             },
         }
 
-    def answer(self, whole: Json, request: Json) -> Answer:
+    def answer(self, whole: Json, request: Json) -> HttpResponse:
         if not request.get("stream"):
-            return Answer(200, encode(whole))
+            return HttpResponse(200, encode(whole))
         return event_stream(
             event | {"sequence_number": number} for number, event in enumerate(_events(whole))
         )
 
-    def overflow(self, request: Json, window: int) -> Answer:
+    def overflow(self, request: Json, window: int) -> HttpResponse:
         if not request.get("stream"):
             return super().overflow(request, window)
         # OpenAI reports it inside the stream, and Codex knows it only there.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from orchestra.config.sections import MAX_SCREENS, Preview
-from orchestra.core.browsing import App, Browsed, Step
+from orchestra.core.browsing import App, Browsed, BrowserStep
 from orchestra.core.text import one_line
 
 
@@ -14,7 +14,7 @@ class Plan:
     """An app, and the steps after each of which a picture is taken."""
 
     app: App
-    steps: tuple[Step, ...]
+    steps: tuple[BrowserStep, ...]
     whole_pages: bool = False
 
 
@@ -22,7 +22,8 @@ def plan_of(setting: Preview | None, browsed: Sequence[Browsed]) -> Plan | None:
     """Return the plan, or None if nobody has said how to start the app."""
     if setting:
         steps = (
-            Step("open", f"http://localhost:{setting.port}{path}") for path in dict.fromkeys(setting.paths)
+            BrowserStep("open", f"http://localhost:{setting.port}{path}")
+            for path in dict.fromkeys(setting.paths)
         )
         return Plan(App(setting.command, setting.port), tuple(steps), whole_pages=True)
     for index, first in reversed(list(enumerate(browsed))):
@@ -36,7 +37,7 @@ def plan_of(setting: Preview | None, browsed: Sequence[Browsed]) -> Plan | None:
     return None
 
 
-def name_of(step: Step) -> str:
+def name_of(step: BrowserStep) -> str:
     """Return a step in a few words: a page's path, or an action with its element."""
     if step.action == "open":
         return one_line(urlsplit(step.target)._replace(scheme="", netloc="").geturl() or "/", 100)

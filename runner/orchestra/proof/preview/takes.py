@@ -4,9 +4,9 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from orchestra.core.browsing import Browser, Step
+from orchestra.core.browsing import Browser, BrowserStep
 from orchestra.core.errors import RunFailed, ToolError
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.core.workspace import Workspace, Workspaces
 from orchestra.journal.media import MediaStore
 from orchestra.proof.preview.difference import difference
@@ -25,7 +25,7 @@ class Shot:
 
 async def compare(
     plan: Plan, workspaces: Workspaces, media: MediaStore, base: str, commit: str
-) -> tuple[Comparison, ...]:
+) -> tuple[ScreenComparison, ...]:
     """Return the screens before and after. Raises `ToolError` if there is no picture at all.
 
     The takes follow one another, since host sandboxes share their ports. The base's second take comes last, so
@@ -76,7 +76,7 @@ async def _take(plan: Plan, workspace: Workspace, moment: float) -> list[Shot]:
         await workspace.close()
 
 
-async def _shot(browser: Browser, step: Step, whole_page: bool) -> Shot:
+async def _shot(browser: Browser, step: BrowserStep, whole_page: bool) -> Shot:
     try:
         await browser.take(step)
         picture = (await browser.look(whole_page=whole_page)).picture
@@ -85,7 +85,7 @@ async def _shot(browser: Browser, step: Step, whole_page: bool) -> Shot:
     return Shot(picture, "" if picture else "The page shows a secret.")
 
 
-def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -> Comparison:
+def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -> ScreenComparison:
     found = difference(old.picture, new.picture, again.picture) if old.picture and new.picture else None
     pictures = {"before": old.picture, "after": new.picture, "difference": found.picture if found else None}
     before, after, marked = (
@@ -96,4 +96,4 @@ def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -
     else:
         sides = (("On the base", old.problem), ("On the change", new.problem))
         problem = " ".join(f"{side}: {text}" for side, text in sides if text)
-    return Comparison(name, before, after, marked, found.share if found else 0.0, problem)
+    return ScreenComparison(name, before, after, marked, found.share if found else 0.0, problem)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from orchestra.core.effects import Previewed
 from orchestra.core.media import Media
-from orchestra.core.preview import Comparison
+from orchestra.core.preview import ScreenComparison
 from orchestra.core.text import one_line
 
 MAX_SHOWN = 3
@@ -35,7 +35,7 @@ def pictures_for_review(previewed: Previewed | None) -> tuple[str, tuple[Media, 
     return f"\n\n# The app before and after the change, as the runner saw it\n\n{text}", media
 
 
-def _outcome(screen: Comparison) -> str:
+def _outcome(screen: ScreenComparison) -> str:
     if screen.problem:
         return one_line(screen.problem, 500)
     return (

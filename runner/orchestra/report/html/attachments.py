@@ -14,7 +14,7 @@ _BASE64 = re.compile(r"(?:data:image/\w+;base64,)?([A-Za-z0-9+/=\s]+)")
 
 
 @dataclass(frozen=True)
-class Attachment:
+class EmbeddedFile:
     """A saved document or a check's log."""
 
     name: str

@@ -18,7 +18,7 @@ from orchestra.core.status import Status
 from orchestra.core.text import one_line
 from orchestra.report.details import details_of, what_to_try
 from orchestra.report.gaps import Gaps, gaps_of
-from orchestra.report.html.attachments import Attachment
+from orchestra.report.html.attachments import EmbeddedFile
 from orchestra.report.html.diagrams import Diagrams
 from orchestra.report.html.diff import FileDiff, files_of
 from orchestra.report.html.graph import graph_of
@@ -86,10 +86,10 @@ class RunPage:
         return {media.commit: media for media in chain(taken, *(entry.media for entry in self.timeline))}
 
     @cached_property
-    def attachments(self) -> list[Attachment]:
+    def attachments(self) -> list[EmbeddedFile]:
         logs = self.run_state.proof.logs if self.run_state.proof else {}
-        saved = [Attachment(name, text) for name, text in self.run_state.artifacts.items()]
-        return [*saved, *(Attachment(name, text, is_log=True) for name, text in logs.items())]
+        saved = [EmbeddedFile(name, text) for name, text in self.run_state.artifacts.items()]
+        return [*saved, *(EmbeddedFile(name, text, is_log=True) for name, text in logs.items())]
 
     @property
     def pull_request(self) -> str | None:

@@ -17,7 +17,7 @@ MAX_OUTPUT_BYTES = 2**20
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
-class Terminal:
+class AgentTerminal:
     """One command, and the end of its output."""
 
     def __init__(self, sandbox: ProgramHost, line: str, env: Mapping[str, str], limit: int) -> None:
@@ -66,7 +66,7 @@ class Terminals:
 
     def __init__(self, sandbox: ProgramHost) -> None:
         self._sandbox = sandbox
-        self._open: dict[str, Terminal] = {}
+        self._open: dict[str, AgentTerminal] = {}
         self._numbers = itertools.count(1)
 
     def create(
@@ -87,10 +87,10 @@ class Terminals:
         ]
         kept = MAX_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)
         name = f"terminal-{next(self._numbers)}"
-        self._open[name] = Terminal(self._sandbox, "\n".join(steps), env, kept)
+        self._open[name] = AgentTerminal(self._sandbox, "\n".join(steps), env, kept)
         return name
 
-    def find(self, name: str) -> Terminal:
+    def find(self, name: str) -> AgentTerminal:
         if name not in self._open:
             raise RequestError.resource_not_found(name)
         return self._open[name]

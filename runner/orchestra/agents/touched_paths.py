@@ -5,6 +5,7 @@ import re
 
 from orchestra.core.diffs import patched_paths
 from orchestra.core.messages import ToolCall
+from orchestra.core.scripted_calls import scripted_calls
 from orchestra.tools.other_names import with_our_names
 
 _MAX_COMMAND = 2000
@@ -19,6 +20,8 @@ def touched_paths(call: ToolCall) -> list[str]:
 
     After a `cd`, a word counts both in that folder and at the root, since a subshell may have ended.
     """
+    if inner := scripted_calls(call.name, call.arguments):
+        return list(dict.fromkeys(path for each in inner for path in touched_paths(ToolCall("", *each))))
     arguments = with_our_names(call.arguments, ("path", "command", "input"))
     command = str(arguments.get("command", ""))
     paths, folder = patched_paths(f"{command}\n{arguments.get('input', '')}"), ""

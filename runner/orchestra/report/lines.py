@@ -38,6 +38,7 @@ from orchestra.core.notes import (
     WarningNote,
 )
 from orchestra.core.proof import Proof
+from orchestra.core.scripted_calls import scripted_calls
 from orchestra.core.spec import RunSpec
 from orchestra.core.spending import dollars
 from orchestra.core.text import count, one_line
@@ -80,6 +81,8 @@ def log_lines(event: Event, steps: int | None = None) -> Iterator[str]:
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """Return a tool call as its name and its most informative argument."""
+    if inner := scripted_calls(name, arguments):
+        return "; ".join(describe_call(*call) for call in inner)
     if name == "delegate":
         return f"delegate to {arguments.get('agent')}: {arguments.get('task')}"
     if name == "handoff_to_agent":

@@ -8,6 +8,7 @@ import orchestra
 from orchestra.core.effects import ToolUsed
 from tests.support.docker import base_image
 from tests.support.engines import APPENDS, FIX, KILLS, MODELS, assert_paid_once, commands, run_with_kills
+from tests.support.providers import call
 from tests.support.providers.server import KEY
 from tests.support.repos import commit_files, git
 from tests.support.runs import CHECK, serving
@@ -114,3 +115,21 @@ def test_killed_at_each_kind_of_step_it_resumes_to_the_same_files(buggy, engine,
     )
     assert_paid_once(fake, points)
     assert orchestra.block(run.replay()).same
+
+
+def test_a_failed_edit_is_recorded_as_failed_in_plain_words(buggy, engine):
+    patch = "*** Begin Patch\n*** Update File: calc.py\n@@\n-absent\n+new\n*** End Patch"
+    edit = {
+        "claude-code": call("Edit", file_path="/workspace/calc.py", old_string="absent", new_string="new"),
+        "codex": call("exec", input=f"await tools.apply_patch({json.dumps(patch)})"),
+    }
+    # With its default model, Codex reaches its tools through a script.
+    options = options_for(engine) | {"model": MODELS[engine].partition("/")[0], "checks": []}
+    with serving([edit[engine], "I cannot.\nOutcome: blocked"]):
+        run = orchestra.block(orchestra.start("Fix add", repo=buggy, **options))
+        orchestra.block(run.wait())
+    (used,) = ToolUsed.all_in(orchestra.block(run.events()))
+    assert used.result.is_error
+    assert used.result.text.startswith(
+        ("String to replace", "File has not been read", "apply_patch verification")
+    )

@@ -2,11 +2,13 @@
 
 import json
 import shlex
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from orchestra.agents.engines.engine import Engine, Launch
 from orchestra.agents.engines.one_shot import run_once
 from orchestra.core.engines import CLAUDE_CODE
+from orchestra.core.messages import ToolResult
 
 # These would choose another provider, login or folder of settings, or load code into the program.
 _OWN_VARIABLES = ("ANTHROPIC_", "CLAUDE", "BUN_", "NODE_OPTIONS", "MAX_THINKING_TOKENS", "OTEL_")
@@ -62,10 +64,19 @@ async def _run(launch: Launch) -> None:
     await run_once(launch, arguments, variables | _SWITCHES | own)
 
 
+def _read_result(result: ToolResult) -> ToolResult:
+    if not result.is_error:
+        return result
+    return replace(
+        result, text=result.text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    )
+
+
 ENGINE = Engine(
     CLAUDE_CODE,
     _run,
     conversation=lambda agent: ["projects/*/*.jsonl"],
     result_mark='"tool_use_id":"{}"',
     side_requests=["Your task is to create a detailed summary of"],
+    read_result=_read_result,
 )

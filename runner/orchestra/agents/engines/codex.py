@@ -1,11 +1,13 @@
 """Runs Codex in its `exec` mode, with none of the repository's or the user's settings."""
 
 import json
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from orchestra.agents.engines.engine import Engine, Launch
 from orchestra.agents.engines.one_shot import run_once
 from orchestra.core.engines import CODEX
+from orchestra.core.messages import ToolResult
 
 _KEY = "CODEX_GATEWAY_KEY"
 _UUID_LENGTH = 36
@@ -67,9 +69,20 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
+def _read_result(result: ToolResult) -> ToolResult:
+    """The Responses API has no mark for a failed tool, so Codex says it in the text."""
+    if result.text.startswith("Script failed"):
+        output, _, error = result.text.partition("Output:")[2].rpartition("Script error:")
+        return replace(
+            result, text=f"{error.strip()}\n\n{output.strip()}".strip() or result.text, is_error=True
+        )
+    return replace(result, is_error=result.text.startswith("apply_patch verification failed"))
+
+
 ENGINE = Engine(
     CODEX,
     _run,
     conversation=lambda agent: ["sessions/**/rollout-*.jsonl"],
     side_requests=["You are performing a CONTEXT CHECKPOINT COMPACTION"],
+    read_result=_read_result,
 )

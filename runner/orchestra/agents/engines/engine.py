@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from orchestra.config.schema import Agent
 from orchestra.core.engines import EngineInfo
 from orchestra.core.errors import OrchestraError
+from orchestra.core.messages import ToolResult
 from orchestra.core.programs import ProgramHost
 
 
@@ -70,6 +71,8 @@ class Engine:
     """Text that those files hold once a tool's result is in them, with `{}` for the call's id. Saving waits for it."""
     side_requests: Sequence[str] = ()
     """Phrases by which to know a request that is not the conversation's next step, such as one for a summary."""
+    read_result: Callable[[ToolResult], ToolResult] = lambda result: result
+    """Returns a tool's result for the record: without the program's markup, and marked if the tool failed."""
 
 
 def _with_loopback(variables: Mapping[str, str], name: str) -> str:

@@ -121,7 +121,7 @@ class Steps:
         new = [result for result in results if result.call_id in self._history.unanswered]
         # The program does not say how long each took.
         seconds = round((time.monotonic() - self._answered_at) / max(1, len(new)), 3)
-        for result in new:
+        for result in map(self._member.engine.read_result, new):
             text = encodable(clip(result.text, _MAX_RESULT_LENGTH)) or "[No output]"
             used = partial(known, ToolUsed(replace(result, text=text, media=()), seconds))
             await self._scope.effect(TOOL, used, workspace=self._workspace if self._keeps_files else None)

@@ -100,6 +100,8 @@ async def test_the_first_recipe_that_works_is_used_with_those_of_its_linters_tha
         run_state = await detecting(repo)
     assert run_state.verified and "never tried" not in progress(run_state)
     assert [check.command for check in run_state.proof.checks] == ["python -m unittest", "true lint"]
+    # Once in the trial, and once without the linter's setup. The recipe's proof needs no third run.
+    assert progress(run_state).count("`python -m unittest` on the base: started") == 2
     patch = git(repo, "diff", "main", run_state.branch)
     assert "+    return a + b\n" in patch and "\n # a  \n+# b" in patch and ".bak" not in patch
 

@@ -13,6 +13,7 @@ from orchestra.journal.journal import Journal
 from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.recipes.agent import RUN_SHARE, SetupAgent
 from orchestra.recipes.choose import RecipeChooser
+from orchestra.recipes.trial import Trial
 from orchestra.records.stored_settings import environment_of
 from orchestra.report.phrases import unproven_recipe
 from orchestra.runs.preflight import uses_engines
@@ -35,6 +36,7 @@ class RunEnvironment:
         self._journal = journal
         self._workspaces = workspaces
         self._chooser = chooser
+        self._trial: Trial | None = None
         self._proving: asyncio.Task[str] | None = None
 
     async def choose(self, context: Context, models: ReviewerChoice) -> None:
@@ -64,7 +66,8 @@ class RunEnvironment:
         may_ask = spec.setup_only or (team.auto_setup and team.network != "none" and not spec.prove_only)
         share = 1 if spec.setup_only else RUN_SHARE
         ask = SetupAgent(context, chooser, agent, share).ask if agent and may_ask else None
-        recipe = (await chooser.choose(ask, afresh=spec.setup_only)).recipe
+        self._trial = await chooser.choose(ask, afresh=spec.setup_only)
+        recipe = self._trial.recipe
 
         async def chosen() -> EnvironmentChosen:
             return EnvironmentChosen(recipe)
@@ -77,7 +80,9 @@ class RunEnvironment:
         """Begin the last step of the recipe's proof, beside the team's work, if it is still to be done."""
 
         async def prove(recipe: Environment) -> str:
-            if problem := await (await asyncio.to_thread(self._chooser)).finish_proof(recipe):
+            chooser = await asyncio.to_thread(self._chooser)
+            trial = self._trial if self._trial and self._trial.recipe == recipe else None
+            if problem := await chooser.finish_proof(recipe, trial):
                 self._warn(problem)
             return problem
 

@@ -1,13 +1,15 @@
 """Budgets, fallbacks and the manual model, as a whole run shows them."""
 
 import json
+import os
 import signal
 import subprocess
+from unittest import mock
 
 import pytest
 
 from orchestra.report.result import result_of
-from tests.support.providers import call, quota
+from tests.support.providers import FakeProvider, call, quota
 from tests.support.repos import make_repo
 from tests.support.runs import BUGGY, CHECK, FINISH, FIX, command, events_of, orchestra, resume, run, serving
 
@@ -57,3 +59,12 @@ def test_ctrl_c_ends_a_run_that_waits_for_a_typed_reply(repo):
         assert any("reply as" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"), [("wrong", "Check OPENAI_API_KEY."), ("", "It was sent no key: set OPENAI_API_KEY.")]
+)
+async def test_a_refused_key_names_its_variable(buggy, in_memory, key, advice):
+    with FakeProvider() as fake, mock.patch.dict(os.environ, fake.env() | {"OPENAI_API_KEY": key}):
+        run_state = await run(buggy, model="openai/gpt-5.5")
+    assert (run_state.status, advice in run_state.reason) == ("failed", True)

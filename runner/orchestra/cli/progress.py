@@ -137,16 +137,14 @@ def _announce(created: Event) -> None:
 
     spec = RunSpec.of(created)
     say(f"Run {spec.id}: {one_line(spec.goal, 100)}", err=True, bold=True)
-    _say_field(
-        "Team",
-        SETUP_AGENT
-        if spec.setup_only
-        else ", ".join(dict.fromkeys(agent.title for agent in team_of([created]).all_agents())),
-    )
     if spec.engines:
         from orchestra.config.engines import variants
 
+        # Each attempt has a team of its own.
         _say_field("Attempts", ", ".join(map(str, variants(spec.engines, spec.models))))
+    else:
+        titles = dict.fromkeys(agent.title for agent in team_of([created]).all_agents())
+        _say_field("Team", SETUP_AGENT if spec.setup_only else ", ".join(titles))
     if spec.environment.stage != "detected" or not spec.sandbox:
         _announce_environment(spec.sandbox, spec.environment)
 

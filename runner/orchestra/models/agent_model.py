@@ -173,7 +173,10 @@ def can_shrink(messages: Sequence[Message]) -> bool:
 def _final(route: ModelRoute, error: ProviderError, attempts: int) -> ProviderError:
     times = f" {attempts} times" if attempts > 1 else ""
     advice = f" (it asks for a wait of {error.retry_after:.0f} s)" if error.retry_after else ""
-    return ProviderError(f"{route.name} failed{times}{advice}: {_cause(route, error)}", error.fault)
+    remedy = route.key_advice if error.fault is Fault.AUTH else ""
+    return ProviderError(
+        f"{route.name} failed{times}{advice}: {_cause(route, error)} {remedy}".rstrip(), error.fault
+    )
 
 
 def _cause(route: ModelRoute, error: ProviderError) -> str:

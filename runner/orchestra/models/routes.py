@@ -39,6 +39,15 @@ class ModelRoute:
     def is_free(self) -> bool:
         return self.tiered_price is not None and self.tiered_price.is_free
 
+    @property
+    def key_advice(self) -> str:
+        """What to do when its server refuses the key. Empty where no variable holds one."""
+        provider = self.endpoint and find_provider(self.endpoint.provider)
+        names = key_variables(provider, self.account) if provider else ()
+        if used := next(filter(_variable, names), None):
+            return f"Check {used}."
+        return f"It was sent no key: set {' or '.join(names)}." if names else ""
+
 
 class ModelResolver:
     """Turns a `ModelChoice` into routes.

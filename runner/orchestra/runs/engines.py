@@ -68,7 +68,8 @@ def describe(teams: Sequence[Team]) -> str:
     lines = []
     for agent in _engine_agents(teams):
         engine = engine_info(str(agent.engine))
-        source = _package(engine) if engine.program else agent.acp.command if agent.acp else "a plug-in"
+        command = agent.acp and f"`{agent.acp.command}`, which only a run will try"
+        source = _package(engine) if engine.program else command or "a plug-in"
         lines.append(f"{engine.name}: {source}")
     return "\n".join(dict.fromkeys(lines))
 

@@ -55,8 +55,8 @@ def install_toys(folder, monkeypatch):
 
 def shell(asked, command):
     """A call of whichever shell tool the request offers."""
-    if "Bash" in asked.tools:
-        return call("Bash", command=command)
+    if name := next((name for name in ("Bash", "sh") if name in asked.tools), None):
+        return call(name, command=command)
     return call("exec_command", cmd=command, yield_time_ms=30_000)
 
 

@@ -6,24 +6,26 @@ import sys
 
 import pytest
 
+import orchestra
 from tests.support import acp_agent, gptme
 from tests.support.docker import base_image
+from tests.support.engines import APPENDS, KILLS, assert_paid_once, commands, run_with_kills
 from tests.support.providers import call, quota, say
 from tests.support.repos import git
-from tests.support.runs import CHECK, resume, run, serving
+from tests.support.runs import CHECK, MODEL, resume, run, serving
 
 pytestmark = pytest.mark.anyio
 
+SMALL = {"command": shlex.join([sys.executable, acp_agent.__file__]), "state": ".small"}
 FIX = "printf 'def add(a, b):\\n    return a + b\\n' >calc.py"
 DONE = say("`add` subtracted.\n\nOutcome: done\nTitle: Make add add")
 
 
 @pytest.mark.slow
 async def test_an_agent_continues_its_own_session_after_a_resume_and_for_a_repair(buggy):
-    acp = {"command": shlex.join([sys.executable, acp_agent.__file__]), "state": ".small"}
     script = [call("sh", command="echo once >>log; echo noted"), quota(), DONE, call("sh", command=FIX), DONE]
     with serving(script) as fake:
-        stopped = await run(buggy, engine="acp", acp=acp, checks=[CHECK], auto_review=False)
+        stopped = await run(buggy, engine="acp", acp=SMALL, checks=[CHECK], auto_review=False)
         assert stopped.status == "failed"
         run_state = await resume(stopped)
     assert run_state.status == "succeeded", run_state.reason
@@ -31,6 +33,22 @@ async def test_an_agent_continues_its_own_session_after_a_resume_and_for_a_repai
     assert (last.step, last.results[0].text) == (3, "noted\n")
     assert "add is wrong" in last.text
     assert git(buggy, "show", f"{run_state.branch}:log") == "once"
+
+
+def test_an_agent_killed_at_each_kind_of_step_resumes_to_the_same_files(buggy, soak):
+    points = soak(small=("after:tool:1", "before:save:3"), full=KILLS)
+    options = {
+        "engine": "acp",
+        "acp": SMALL,
+        "model": MODEL,
+        "sandbox": "host",
+        "setup": [],
+        "auto_setup": False,
+    }
+    with serving(commands(*APPENDS)) as fake:
+        result = orchestra.block(run_with_kills(buggy, options, points).result())
+    assert git(buggy, "show", f"{result.branch}:log.txt").split() == ["1", "2", "3"]
+    assert_paid_once(fake, points)
 
 
 async def test_gptme_fixes_a_bug_in_docker_and_never_sees_the_key(buggy):

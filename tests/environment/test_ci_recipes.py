@@ -183,6 +183,11 @@ def test_a_build_is_part_of_the_check_so_that_it_is_never_stale():
             "pytest -k fast",
         ),
         (
+            ["python -m pip --quiet --no-cache-dir install . pytest", "poetry -n run pytest -k fast"],
+            ("pip install -e . pytest",),
+            "pytest -k fast",
+        ),
+        (
             ["pipx install poetry", "poetry install", "poetry run ./manage.py test -v 2 --settings=ci"],
             ("poetry install",),
             "python manage.py test -v 2 --settings=ci",

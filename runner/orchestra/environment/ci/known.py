@@ -143,6 +143,10 @@ _GOALS = {"maven": r"clean|test|verify|package|install|[\w.:-]+:[\w-]+|site", "g
 _TAKES_VALUE = r"-(D|P|pl|f|s|p|x)|--(file|projects|settings|tests|define)"
 _UV_SELECTS = ("--group", "--extra", "--only-group", "--no-group", "--package")
 _UV_TAKES_VALUE = (*_UV_SELECTS, "--with", "--python", "-p", "--resolution", "--env-file")
+# Options before a tool's subcommand that change nothing about what it installs or runs.
+_QUIET = re.compile(
+    r"-[qv]+|-n|--(quiet|verbose|no-(input|interaction|ansi|colou?r|progress|cache(-dir)?)|disable-pip-version-check)|\+stable"
+)
 _SHIMMED = re.compile(r"(pip|setuptools|wheel|uv|poetry|pipenv|virtualenv|coveralls|codecov)([<>=~].*)?")
 
 Words = tuple[str, ...]
@@ -183,7 +187,7 @@ def unwrap(words: Words) -> Iterator[Words]:
 
     Python's tools share one virtual environment in the sandbox, so `poetry run pytest` is `pytest` there.
     """
-    for _ in range(5):
+    for _ in range(10):
         match words:
             case ("sudo" | "time" | "exec", *rest):
                 words = _after_options(rest, ())[1]
@@ -201,6 +205,10 @@ def unwrap(words: Words) -> Iterator[Words]:
             case ("gotestsum", *rest):
                 words = ("go", "test", *(rest[rest.index("--") + 1 :] if "--" in rest else ["./..."]))
             case ("python", "-m" | "-Im", "pip" | "uv" | "poetry" as tool, *rest):
+                words = (tool, *rest)
+            case ("pip" | "uv" | "poetry" | "pipenv" | "pdm" | "cargo" as tool, option, *rest) if (
+                _QUIET.fullmatch(option)
+            ):
                 words = (tool, *rest)
             case ("pipx", "install", *rest) | ("uv", "tool", "install", *rest):
                 words = ("pip", "install", *_after_options(rest, ())[1][:1])

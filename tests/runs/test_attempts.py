@@ -158,3 +158,4 @@ def test_the_command_takes_models_with_commas_or_repeated(buggy):
     result = json.loads(done.stdout)
     assert (done.returncode, result["summary"], len(result["kept"])) == (0, "Small", 3)
     assert f"Picked attempt 2 ({MODELS[1]})" in done.stderr
+    assert "lead (attempt 3): " in done.stderr

@@ -1,5 +1,6 @@
 """Formats events as short lines of progress."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -47,11 +48,15 @@ from orchestra.report.phrases import check_line
 from orchestra.report.running_checks import is_worth_logging
 
 _WIDTH = 120
+_ATTEMPT = re.compile(r"attempt-(\d+)#\d+/")
 
 
 def lines_of(event: Event) -> Iterator[str]:
     """Yield the event's lines of progress, indented by the depth of its agent. Many events have none."""
-    prefix = "  " * event.path.count("/") + (f"{event.agent}: " if event.path else "")
+    # Attempts run side by side, with agents of the same names.
+    attempt = _ATTEMPT.match(event.path)
+    speaker = f"{event.agent} (attempt {attempt[1]})" if attempt else event.agent
+    prefix = "  " * event.path.count("/") + (f"{speaker}: " if event.path else "")
     own = _agent_lines(event) if event.path else _runner_lines(event)
     for line in chain(own, _team_lines(event)):
         yield prefix + line

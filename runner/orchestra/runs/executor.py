@@ -235,7 +235,7 @@ async def _catch_up(run: ActiveRun) -> None:
         resumed = "" if is_between_tasks(journal.events) else "The run stopped, and has been resumed. "
         run.workspace.add_notice(resumed + REPLACED)
     if journal.of_kind(ModelCalled.kind) and journal.payloads(RunStarted)[-1].settings.keys() & {*LIMITS}:
-        run.workspace.add_notice("The run has new limits, so earlier warnings about them no longer hold.")
+        run.workspace.add_notice("The run has new limits. Warnings from before it stopped no longer hold.")
     if is_between_tasks(journal.events) and journal.of_kind(Committed.kind):
         await _adopt_users_commits(run)
 

@@ -61,6 +61,7 @@ async def test_gptme_fixes_a_bug_in_docker_and_never_sees_the_key(buggy):
     search = (
         f"echo real=$({count.format(f'{planted[:-1]}[{planted[-1]}]')})"
         f" dummy=$({count.format('$GATEWAY_KEY')}) $(command -v gptme || echo hidden)"
+        " $(timeout 20 python3 -c 'print(6 * 7)')"
     )
     script = [say(f"```shell\n{command}\n```\n") for command in (search, FIX)]
     with serving([*script, DONE], key=planted) as fake:
@@ -69,4 +70,4 @@ async def test_gptme_fixes_a_bug_in_docker_and_never_sees_the_key(buggy):
         )
     assert (run_state.verified, len(fake.requests)) == (True, 3), run_state.reason
     assert run_state.summary == "`add` subtracted."
-    assert re.search(r"real=0 dummy=[1-9]\d* hidden", fake.requests[1].text)
+    assert re.search(r"real=0 dummy=[1-9]\d* hidden 42", fake.requests[1].text)

@@ -17,6 +17,8 @@ from orchestra.core.messages import Reply
         "\r\nOUTCOME: Done.\r\ntitle: Fix `add`\r\nTest changes: none\r\n",
         "**Outcome:** `done`\n\n**Title:** Fix `add`\n\n**Test changes**: N/A",
         "---\n- Title: Fix `add`\n- Outcome: **done**\n- test_changes: None (only added a test)",
+        "## Outcome\n\ndone\nTitle: Fix `add`",
+        "**Outcome:**\r\n`done`\r\nTitle: Fix `add`",
         "```\nOutcome: done\nTitle: Fix `add`\n```",
     ],
 )
@@ -24,7 +26,9 @@ def test_the_lines_are_read_in_any_usual_form(ending):
     assert read_outcome(f"It adds.\n\n{ending}") == Outcome("It adds.", "Fix `add`", outcome="done")
 
 
-@pytest.mark.parametrize("text", ["It adds.", "Outcome: unclear", "Title: A book", "The outcome: done", ""])
+@pytest.mark.parametrize(
+    "text", ["It adds.", "Outcome: unclear", "Title: A book", "The outcome: done", "## Outcome\nFine.", ""]
+)
 def test_a_message_without_an_outcome_is_all_summary(text):
     assert read_outcome(text) == Outcome(text)
 
@@ -32,7 +36,7 @@ def test_a_message_without_an_outcome_is_all_summary(text):
 def test_the_last_outcome_counts_and_its_reason_is_kept():
     outcome = read_outcome("I hoped for\nOutcome: done\nbut no.\nOutcome: blocked - there is no database")
     assert outcome.outcome == "blocked"
-    assert outcome.text == "I hoped for\nOutcome: done\nbut no.\n\nblocked - there is no database"
+    assert outcome.text == "I hoped for\nOutcome: done\nbut no.\n\nthere is no database"
 
 
 def test_a_reason_for_changing_tests_may_take_several_lines():

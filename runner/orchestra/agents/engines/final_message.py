@@ -9,8 +9,13 @@ from orchestra.agents.outcome import OUTCOMES, Outcome
 from orchestra.core.messages import Reply, Stop
 from orchestra.core.proof import TeamOutcome
 
-# Models put these lines in lists, in bold and in code.
+_WORDS = "|".join(name.replace("_", "[ _-]") for name in OUTCOMES)
+_STATED = re.compile(rf"^[*_`\s]*(?:{_WORDS})[*_`]*[-—\u2013:;,.\s]*", re.I)
+# Models put these lines in lists, in bold, in code and under headings.
 _FIELD = re.compile(r"[-*_`#>\s]{0,12}(outcome|title|test[ _-]changes)[*_`\s]{0,6}:(.*)", re.I)
+_HEADING = re.compile(
+    rf"^[#* ]{{0,8}}(outcome)[*: ]{{0,6}}\r?\n\s{{0,8}}(?=[*_`]{{0,3}}(?:{_WORDS})\b)", re.I | re.M
+)
 _DECORATION = "*_` \t"
 _FENCE_OR_RULE = re.compile(r"\s*(```\w*|-{3,}|\*{3,})?\s*")
 _NOTHING = re.compile(r"(none|n/?a|no|not applicable|no test changes|-+|—)?\.?(\s*[(—;].*)?", re.I | re.S)
@@ -19,7 +24,7 @@ _MAX_LINES = 30
 
 def read_outcome(text: str) -> Outcome:
     """Return a final message as an outcome. One that states none is all summary."""
-    lines = text.strip().splitlines()
+    lines = _HEADING.sub(r"\1: ", text.strip()).splitlines()
     names = {index: _field(lines[index]) for index in range(max(0, len(lines) - _MAX_LINES), len(lines))}
     stated = [index for index, (name, value) in names.items() if name == "outcome" and _outcome_in(value)]
     if not stated:
@@ -45,10 +50,10 @@ def read_outcome(text: str) -> Outcome:
     said = names[stated[-1]][1]
     outcome = _outcome_in(said)
     # What follows the word, as in "blocked: there is no database", belongs to the report.
-    remark = [said] if len(said.rstrip(".")) > len(outcome or "") else []
+    remark = _STATED.sub("", said)
     report = "\n".join([*summary, *after]).strip()
     if not report or (remark and outcome in ("partial", "blocked")):
-        report = "\n\n".join(filter(None, [report, said]))
+        report = "\n\n".join(filter(None, [report, remark or said]))
     title, reason = (_unless_nothing(fields.get(name, "")) for name in ("title", "test changes"))
     return Outcome(report, title or None, outcome=outcome, test_changes=reason)
 

@@ -7,6 +7,8 @@ import pytest
 
 from orchestra import find
 from orchestra.core.effects import TaskEnded
+from tests.support import runs
+from tests.support.providers import finish
 from tests.support.puppet import FIX, Puppet, use
 from tests.support.repos import commit_files
 from tests.support.runs import CHECK, orchestra, team_file
@@ -15,6 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_memory")]
 ASK = "You stopped without calling `finish`"
 DONE = use("finish", summary="It adds now.", outcome="done")
 READS = [use("read_file", path="calc.py", limit=number) for number in range(1, 9)]
+GAVE_UP = "I could not finish this."
 
 
 async def ending_of(run):
@@ -33,6 +36,15 @@ async def test_plain_text_a_second_time_ends_the_turn_with_no_outcome(buggy):
     run, result = await Puppet("It subtracts.", "As I said, it subtracts.").run(buggy)
     assert (result.status, result.summary, result.steps) == ("succeeded", "As I said, it subtracts.", 2)
     assert (await ending_of(run)).outcome is None
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_shown"), [([GAVE_UP, GAVE_UP], True), ([finish(GAVE_UP, outcome="done")], False)]
+)
+async def test_the_reviewer_reads_the_last_message_only_if_it_has_no_outcome(buggy, ending, is_shown):
+    with runs.serving([runs.FIX, *ending]) as fake:
+        await runs.run(buggy, checks=[CHECK])
+    assert (GAVE_UP in fake.reviews[0].task) == is_shown
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from orchestra.core.preview import ScreenComparison
 from orchestra.core.status import Status
 from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import name_of, plan_of
+from orchestra.report.verdict import headline
 from orchestra.runs.handle import start_replay
 from tests.support import runs
 from tests.support.providers import call, finish
@@ -27,6 +28,7 @@ RESTLESS = """<!doctype html><style>@keyframes spin { to { rotate: 1turn } }</st
 <p><script>document.write(Math.random(), " ", new Date().toISOString())</script>
 <p style="margin-top: 900px"><script>document.write(crypto.randomUUID())</script>
 """
+MEND = call("edit_file", path="calc.py", old="a + b", new="b + a")
 NOTHING = {"command": "echo cannot start; exit 1", "port": 1}
 
 
@@ -68,6 +70,55 @@ async def test_an_app_that_does_not_start_loses_no_work(buggy):
     assert (
         "exited with 1" in previews(run_state)[0].problem and "cannot start" in previews(run_state)[0].problem
     )
+
+
+SERVER = """\
+import http.server, os
+
+
+class Page(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"Hello")
+
+
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Page).serve_forever()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("200", "500", "Request failed with 500"),
+        ("200", "200 +", "SyntaxError"),
+        ("503", "500", None),
+    ],
+)
+async def test_an_app_that_fails_only_with_the_change_is_sent_back_and_flagged(tmp_path, before, after, said):
+    repo = make_repo(tmp_path / "app", {"app.py": SERVER.replace("200", before)})
+    preview = {"command": "python3 app.py", "port": 8123}
+    with serving([call("edit_file", path="app.py", old=before, new=after), FINISH, FINISH]) as fake:
+        run_state = await run(repo, sandbox=with_chromium(), checks=[], preview=preview)
+    flags = [flag.detail for flag in run_state.proof.flags if flag.kind == "app_broken"]
+    assert (len(flags), len(fake.requests)) == ((1, 3) if said else (0, 2))
+    assert ("the app fails with the change" in headline(run_state)) == bool(said)
+    assert all(said in text and text in fake.requests[-1].text for text in flags)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("repair", "is_verified"), [([], False), ([MEND], True)])
+async def test_a_broken_app_is_verified_only_once_it_is_mended(buggy, monkeypatch, repair, is_verified):
+    breakages = ["It is down.", ""]
+
+    async def compare(plan, workspaces, media, base, commit):
+        return (ScreenComparison("/", before=media.put("before.png", png()), breakage=breakages.pop(0)),)
+
+    monkeypatch.setattr("orchestra.proof.preview.takes.compare", compare)
+    with serving([runs.FIX, runs.FINISH, *repair, runs.FINISH]):
+        run_state = await run(buggy, checks=[runs.CHECK], preview=NOTHING)
+    assert (run_state.status, run_state.verified) == (Status.SUCCEEDED, is_verified)
 
 
 def free_port():

@@ -66,6 +66,10 @@ class Download:
     is_cut: bool = False
 
 
+class AppDidNotStart(ToolError):
+    """The app's command ended, or never opened its port."""
+
+
 class PortTaken(ToolError):
     """The app was not started, since another program listens on its port."""
 

@@ -19,3 +19,5 @@ class ScreenComparison:
     """The share of the pixels that differ, from 0 to 1."""
     problem: str = ""
     """Why a side has no picture."""
+    breakage: str = ""
+    """How the app fails here with the change, if it works without."""

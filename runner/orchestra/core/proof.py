@@ -13,6 +13,7 @@ FlagKind = Literal[
     "flaky",
     "stray_files",
     "left_out",
+    "app_broken",
     "protected_path",
     "secret",
     "redacted",

@@ -8,7 +8,7 @@ from orchestra.core.proof import Flag, Proof, Review, TeamOutcome
 from orchestra.core.status import Status
 from orchestra.report.run_state import is_conclusive, without_flags
 
-DoubtKind = Literal["checks", "weakened", "stray_files", "left_out", "gaps", "unmet"]
+DoubtKind = Literal["checks", "weakened", "stray_files", "left_out", "app_broken", "gaps", "unmet"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Work:
     """Sentences on the team's files that are not in the change."""
     summary: str = ""
     title: str | None = None
+    is_outcome_stated: bool = True
+    """False where `outcome` is only assumed, since the team gave none."""
 
     @property
     def is_unfinished(self) -> bool:
@@ -117,8 +119,8 @@ def _doubts(work: Work) -> Iterator[Doubt]:
         yield Doubt("weakened", tuple(flag.detail for flag in work.weakenings))
     if work.review and work.is_unmet and not work.no_review:
         yield Doubt("unmet", work.review.findings)
-    yield Doubt("stray_files", tuple(flag.detail for flag in proof.flags if flag.kind == "stray_files"))
-    yield Doubt("left_out", tuple(flag.detail for flag in proof.flags if flag.kind == "left_out"))
+    for kind in ("app_broken", "stray_files", "left_out"):
+        yield Doubt(kind, tuple(flag.detail for flag in proof.flags if flag.kind == kind))
     yield Doubt("gaps", tuple(f"{gap.path}:{gap.line}: {gap.why}" for gap in proof.evidence.gaps))
 
 

@@ -115,8 +115,9 @@ def screenshot_items(preview: Previewed | None) -> Iterator[DetailItem]:
     screens = screens_of(preview)
     for screen in screens:
         if not screen.is_unchanged:
-            is_whole = screen.comparison.before and screen.comparison.after
-            yield DetailItem("plain" if is_whole else "warn", screen.name, screen.finding)
+            shown = screen.comparison
+            is_sound = shown.before and shown.after and not shown.breakage
+            yield DetailItem("plain" if is_sound else "warn", screen.name, screen.finding)
     if same := [code(screen.name) for screen in screens if screen.is_unchanged]:
         yield DetailItem("plain", text=f"No difference: {', '.join(same)}.")
 

@@ -33,12 +33,16 @@ class NamedComparison:
     @property
     def is_unchanged(self) -> bool:
         shown = self.comparison
-        return bool(shown.before and shown.after) and not (shown.difference or shown.changed)
+        return bool(shown.before and shown.after) and not (
+            shown.difference or shown.changed or shown.breakage
+        )
 
     @property
     def finding(self) -> str:
         """One sentence on how its two sides compare."""
         shown = self.comparison
+        if shown.breakage:
+            return one_line(f"It fails with the change. {shown.breakage}", 500)
         if not (shown.before and shown.after):
             lacking = " or ".join(side for side in SIDES[:2] if side not in self.pictures)
             return one_line(f"There is no picture {lacking} the change. {shown.problem}", 500)

@@ -65,6 +65,7 @@ _DOUBTS: dict[FlagKind, str] = {
     "secret": "the change adds a secret",
     "redacted": "the change has `[redacted]` in place of a value",
     "protected_path": "the change touches a protected path",
+    "app_broken": "the app fails with the change",
     "tests_weakened": "a test was weakened",
     "checks_weakened": "a check was weakened",
     "tests_prove_nothing": "the tests prove nothing about the change",

@@ -113,6 +113,16 @@ class Delivery:
 
         return proof if current == proof else (await self._scope.effect("left_out", record)).proof
 
+    async def flag_broken_app(self, proof: Proof, flags: Sequence[Flag]) -> Proof:
+        """Return the proof with these as its `app_broken` flags, and record it if that changes it."""
+        if list(flags) == _app_flags(proof):
+            return proof
+
+        async def record() -> Verified:
+            return Verified(replace(proof, flags=(*flags, *without_flags(proof, _app_flags(proof)).flags)))
+
+        return (await self._scope.effect("app_broken", record)).proof
+
     async def _adds_nothing(self) -> bool:
         """Return whether the run started from others' work and the team has not changed it."""
         start = self._spec.start
@@ -304,6 +314,7 @@ class Delivery:
         proof = _with_left_out_flag(
             await self._verifier.verify(Landed.of(landed[-1]).commit, follow_ups), self.left_out
         )
+        proof = replace(proof, flags=(*_app_flags(work.proof), *proof.flags))
         journal.append(Verified(proof))
         confirmed = replace(work, changed=True, proof=self.as_judged(proof))
         if not set(confirmed.weakenings) <= set(work.weakenings):
@@ -362,6 +373,10 @@ def _describe_left_out(main: Workspace, journal: Journal, checkpoints: Checkpoin
         if posixpath.basename(path) not in names_changed_after(seq, note.workspace)
     }
     return describe({**lost, **held}, lost) if lost or held else ""
+
+
+def _app_flags(proof: Proof | None) -> list[Flag]:
+    return [flag for flag in proof.flags if flag.kind == "app_broken"] if proof else []
 
 
 def _with_left_out_flag(proof: Proof, left_out: str) -> Proof:

@@ -22,7 +22,7 @@ from orchestra.core.proof import Proof
 from orchestra.core.spec import RunSpec
 from orchestra.core.status import Status
 from orchestra.core.text import one_line
-from orchestra.proof.preview.previewer import Previewer
+from orchestra.proof.preview.previewer import Previewer, breakages
 from orchestra.proof.review.choose_model import ReviewerChoice
 from orchestra.proof.review.feedback import nothing_changed_task, round_task
 from orchestra.proof.review.reviewer import Reviewer
@@ -296,6 +296,7 @@ class Rounds:
             left_out=self._delivery.left_out,
             summary=ending.text,
             title=ending.title or (last.title if last else None),
+            is_outcome_stated=ending.outcome is not None,
         )
         if work.changed and last and last.changed and work.outcome in ("answered", "not_needed"):
             # That is its reply to the doubts, and not what it says of the goal.
@@ -336,7 +337,10 @@ class Rounds:
             return work
         self.has_finished_work = True
         said = self.messages(("message", "answer", "approve", "reject"))
-        return await self._reviewer.review(work, self._tasks.team, said, await self.preview(work))
+        if (previewed := await self.preview(work)) and work.proof:
+            self._proof = await self._delivery.flag_broken_app(work.proof, breakages(previewed))
+            work = replace(work, proof=self._proof)
+        return await self._reviewer.review(work, self._tasks.team, said, previewed)
 
     async def _repair_only(self, ending: Outcome) -> Work:
         """Run the rounds of version 1, whose stored runs have their steps in this order."""

@@ -4,8 +4,7 @@ import asyncio
 import shlex
 import time
 
-from orchestra.core.browsing import App, PortTaken
-from orchestra.core.errors import ToolError
+from orchestra.core.browsing import App, AppDidNotStart, PortTaken
 from orchestra.core.secrets import Redactor
 from orchestra.core.text import inert, one_line
 from orchestra_sandbox.sandbox import Completed, Sandbox
@@ -50,7 +49,7 @@ class Apps:
                 how = f"exited with {status}" if status is not None else f"ran for {START_SECONDS:g} s"
                 said = await self._sandbox.run(f"tail -c {_LOG_END + self._redact.longest} {log}", timeout=10)
                 end = self._redact((said.head + said.tail).decode(errors="replace"))[-_LOG_END:]
-                raise ToolError(
+                raise AppDidNotStart(
                     f"`{one_line(self._redact(app.command), 200)}` {how}, and nothing listens on port {app.port}."
                     + (f" The end of its log:\n{inert(end).strip()}" if end.strip() else "")
                 )

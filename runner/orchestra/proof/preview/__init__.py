@@ -1,1 +1,1 @@
-"""Pictures of the project's app before and after a change. They inform the review, and never the verdict."""
+"""Pictures of the project's app before and after a change. They can cast doubt on it, and never prove it."""

@@ -9,7 +9,9 @@ from orchestra.core.crash import describe
 from orchestra.core.effects import Previewed
 from orchestra.core.errors import ToolError
 from orchestra.core.notes import ProgressNote
+from orchestra.core.proof import Flag
 from orchestra.core.spec import RunSpec
+from orchestra.core.text import one_line
 from orchestra.proof.preview.plan import Plan, plan_of
 
 MAX_SECONDS = 1200.0
@@ -72,7 +74,22 @@ class Previewer:
             problem = str(error) if isinstance(error, ToolError) else describe(error)
             return Previewed(commit, (), services.redact(problem))
         redact = services.redact
-        return Previewed(
-            commit,
-            tuple(replace(each, name=redact(each.name), problem=redact(each.problem)) for each in found),
+        redacted = (
+            replace(
+                each, name=redact(each.name), problem=redact(each.problem), breakage=redact(each.breakage)
+            )
+            for each in found
         )
+        return Previewed(commit, tuple(redacted))
+
+
+def breakages(previewed: Previewed) -> tuple[Flag, ...]:
+    """Return a flag for each way in which the app fails with the change and not without it."""
+    screens = {each.breakage: each.name for each in reversed(previewed.comparisons) if each.breakage}
+    return tuple(
+        Flag(
+            "app_broken",
+            f"The app works without the change, and fails with it at {name}. {one_line(how, 1000)}",
+        )
+        for how, name in reversed(screens.items())
+    )

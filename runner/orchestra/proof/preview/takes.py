@@ -1,10 +1,11 @@
 """Plays a plan on the base and on a change, each in a fresh sandbox, and compares the pictures."""
 
 import asyncio
+import re
 import time
 from dataclasses import dataclass, field
 
-from orchestra.core.browsing import Browser, BrowserStep
+from orchestra.core.browsing import AppDidNotStart, Browser, BrowserStep
 from orchestra.core.errors import RunFailed, ToolError
 from orchestra.core.preview import ScreenComparison
 from orchestra.core.workspace import Workspace, Workspaces
@@ -13,6 +14,9 @@ from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import Plan, name_of
 
 _WORKSPACE = "preview"
+# Other hosts' errors may come from the sandbox's proxy.
+_SERVER_ERROR = re.compile(r"Request failed with 5\d\d: \w+ http://(localhost|127\.0\.0\.1)[:/]")
+_NO_ANSWER = re.compile(r"Could not open http://(localhost|127\.0\.0\.1)[:/]")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Shot:
 
     picture: bytes | None = field(default=None, repr=False)
     problem: str = ""
+    failure: str = ""
+    """How the app itself failed: it did not start, did not answer, or answered with a server error."""
 
 
 async def compare(
@@ -39,7 +45,7 @@ async def compare(
         before = await _take(plan, sandboxes[0], moment)
         after = await _take(plan, sandboxes[1], moment)
         pairs = list(zip(before, after, strict=True))
-        differs = any(old.picture and new.picture and old != new for old, new in pairs)
+        differs = any(old.picture and (new.picture or new.failure) and old != new for old, new in pairs)
         again = await _take(plan, sandboxes[2], moment) if differs else before
     finally:
         starting.cancel()
@@ -71,7 +77,10 @@ async def _take(plan: Plan, workspace: Workspace, moment: float) -> list[Shot]:
                     shots.append(await _shot(browser, step, plan.whole_pages))
             return shots
     except (ToolError, RunFailed) as error:
-        return [Shot(problem=f"The app did not start. {error}")] * len(plan.steps)
+        problem = f"The app did not start. {error}"
+        return [Shot(problem=problem, failure=problem if isinstance(error, AppDidNotStart) else "")] * len(
+            plan.steps
+        )
     finally:
         await workspace.close()
 
@@ -79,10 +88,11 @@ async def _take(plan: Plan, workspace: Workspace, moment: float) -> list[Shot]:
 async def _shot(browser: Browser, step: BrowserStep, whole_page: bool) -> Shot:
     try:
         await browser.take(step)
-        picture = (await browser.look(whole_page=whole_page)).picture
+        screen = await browser.look(whole_page=whole_page)
     except ToolError as error:
-        return Shot(problem=str(error))
-    return Shot(picture, "" if picture else "The page shows a secret.")
+        return Shot(problem=str(error), failure=str(error) if _NO_ANSWER.match(str(error)) else "")
+    failure = next(filter(_SERVER_ERROR.match, screen.remarks), "")
+    return Shot(screen.picture, "" if screen.picture else "The page shows a secret.", failure)
 
 
 def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -> ScreenComparison:
@@ -96,4 +106,6 @@ def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -
     else:
         sides = (("On the base", old.problem), ("On the change", new.problem))
         problem = " ".join(f"{side}: {text}" for side, text in sides if text)
-    return ScreenComparison(name, before, after, marked, found.share if found else 0.0, problem)
+    base_works = all(shot.picture and not shot.failure for shot in (old, again))
+    share, breakage = found.share if found else 0.0, new.failure if base_works else ""
+    return ScreenComparison(name, before, after, marked, share, problem, breakage)

@@ -32,6 +32,8 @@ def brief(goal: str, messages: Sequence[str], work: Work, diff: str, room: int) 
         sections.append(prompt("review_weakened", points=points, reason=reason))
     elif reason:
         sections.append(f"# The team's reason for changing tests\n\n{reason}")
+    if not work.is_outcome_stated:
+        sections.append(prompt("review_no_outcome", message=clip(work.summary, 4000)))
     sections.append(f"# The change\n\n{shortened(diff, min(MAX_DIFF, room)) or 'No file differs.'}")
     return "\n\n".join(sections)
 

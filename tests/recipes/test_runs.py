@@ -100,6 +100,8 @@ async def test_the_first_recipe_that_works_is_used_with_those_of_its_linters_tha
         run_state = await detecting(repo)
     assert run_state.verified and "never tried" not in progress(run_state)
     assert [check.command for check in run_state.proof.checks] == ["python -m unittest", "true lint"]
+    assert "`false lint` does not work on the base" in progress(run_state)
+    assert "`true mypy` could not be installed" in progress(run_state)
     # Once in the trial, and once without the linter's setup. The recipe's proof needs no third run.
     assert progress(run_state).count("`python -m unittest` on the base: started") == 2
     patch = git(repo, "diff", "main", run_state.branch)

@@ -10,9 +10,8 @@ from orchestra.core.errors import SetupFailed
 from orchestra.core.events import Note
 from orchestra.core.notes import CheckProgress
 from orchestra.core.secrets import Redactor
-from orchestra.core.text import one_line
 from orchestra.core.workspace import Workspace, Workspaces
-from orchestra.proof.commands import with_preparation
+from orchestra.proof.commands import short_name, with_preparation
 from orchestra.proof.results import SANDBOX_DIED, CheckRun
 from orchestra.proof.run_checks import checks_workspace, died_twice, run_check
 
@@ -106,7 +105,7 @@ class CheckRunner:
         started = time.monotonic()
 
         def report(state: str, *, done: bool = False) -> None:
-            text = f"`{one_line(command, 60)}` on {_SIDES[side]}: {state}"
+            text = f"`{short_name(command)}` on {_SIDES[side]}: {state}"
             seconds = round(time.monotonic() - started, 1)
             self.note(CheckProgress(text, command, side.replace("head", "change"), seconds, done))
 

@@ -6,9 +6,12 @@ import shlex
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from orchestra.core.text import one_line
 from orchestra.proof.runners.runner import ReportRequest, TestRunner
 from orchestra.proof.runners.table import RUNNERS
 
+_SHORT_NAME = 60
+_LEADING_VARIABLES = re.compile(r"""^(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*+ +)+""")
 _LINTER = re.compile(
     r"\b(?:\w*lint\w*|ruff|flake8|black|isort|mypy|pyright|tsc|prettier|biome|clippy|\w*fmt|format|vet"
     r"|type-?check|shellcheck|rubocop|pre-commit|compileall|(?:go|cargo|run) (?:build|check)"
@@ -113,3 +116,10 @@ def _add_options(request: ReportRequest, step: re.Match[str]) -> str:
     if runner.select and request.only:
         added.append(runner.select(request.only))
     return " ".join([text[:end], *added]) + text[end:]
+
+
+def short_name(command: str) -> str:
+    """Return a command cut to fit a line of progress. The variables in front of it go first."""
+    if len(command) > _SHORT_NAME:
+        command = _LEADING_VARIABLES.sub("… ", command)
+    return one_line(command, _SHORT_NAME)

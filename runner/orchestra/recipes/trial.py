@@ -15,7 +15,7 @@ from orchestra.core.secrets import Redactor
 from orchestra.core.text import clip, count, one_line
 from orchestra.proof.cache import BaseCache
 from orchestra.proof.check_runner import CheckRunner
-from orchestra.proof.commands import folder_of, runners_in
+from orchestra.proof.commands import folder_of, runners_in, short_name
 from orchestra.proof.results import CheckRun
 from orchestra.proof.runners.table import RUNNERS
 from orchestra.repo.checkpoints import CheckpointRepo
@@ -95,6 +95,16 @@ class Trials:
         for command in recipe.checks:
             if problem := problem_with(runs[command]):
                 return replace(trial, problem=problem, log=clip(runs[command].log, _MAX_LOG))
+        for linter, usable in zip(recipe.linters, working, strict=True):
+            if linter.command and not usable.command:
+                why = (
+                    "could not be installed"
+                    if failures.keys() & {*linter.setup}
+                    else "does not work on the base"
+                )
+                self.note(
+                    ProgressNote(self.redact(f"`{short_name(linter.command)}` {why}, so it is not a check"))
+                )
         if used.setup == tried.setup:
             await asyncio.to_thread(lambda: self._cache(used).save(results))
         return trial

@@ -148,6 +148,7 @@ def test_a_library_that_is_missing_on_the_base_proves_and_fails_nothing(module, 
         assert bool(Comparison(*sides, is_beside_the_goal=relevance.is_beside_the_goal).fixed) is is_proof
     expected = FAILS if is_proof else ("passes", "unchecked")
     assert verdict(lacking, lacking, goal=goal) == expected
+    assert bool(judge([Comparison(lacking, lacking)], relevance).checks[0].still_failing) is is_proof
 
 
 def test_a_test_that_needs_the_network_gives_way_to_one_that_proves_the_goal():

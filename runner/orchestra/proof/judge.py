@@ -154,7 +154,7 @@ class _CheckVerdict:
             head_counts=head.counts,
             fixed=Tests.of(comparison.fixed),
             broken=Tests.of(head.failing - still_failing - self._excused),
-            still_failing=Tests.of(still_failing),
+            still_failing=Tests.of(() if self._never_starts else still_failing),
             excused=Tests.of(self._excused),
             corrected=Tests.of(comparison.corrected),
             new_tests_on_base=_crossing(comparison.new_on_base),

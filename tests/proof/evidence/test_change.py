@@ -83,7 +83,9 @@ def test_lines_that_tests_need_not_reach():
         a(4)
     a(5)  # pragma: no cover
 """
-    assert [piece.first for piece in compared(old, new).pieces if piece.optional] == [3, 5, 8, 9]
+    pieces = compared(old, new).pieces
+    assert [piece.first for piece in pieces if piece.optional] == [3, 8, 9]
+    assert [(piece.first, list(piece.branch)) for piece in pieces if piece.branch] == [(5, [5])]
 
 
 def test_which_mutants_are_made():

@@ -65,6 +65,19 @@ async def test_lines_that_never_run_and_mutants_that_survive_are_gaps(tmp_path, 
     ]
 
 
+async def test_only_the_branch_for_another_platform_is_exempt(tmp_path, no_mutants):
+    old = """import sys
+def add(a, b):
+    if sys.platform == "win32":
+        return a + b
+    else:
+        return a + b
+"""
+    new = old.replace("        return", "        if a > 100:\n            sys.exitt(1)\n        return")
+    evidence = (await measured(tmp_path, FILES | {"calc.py": old}, {"calc.py": new})).evidence([])
+    assert [(gap.line, gap.why) for gap in evidence.gaps] == [(9, "No test runs this line.")]
+
+
 async def test_a_mutant_that_never_ends_is_caught(tmp_path, time_for_mutants):
     files = {"calc.py": "def f(a):\n    while a:\n        pass\n", "test_calc.py": CASE}
     found = await measured(

@@ -15,7 +15,9 @@ class Piece:
     alters_value: bool = False
     """It runs on import, and gives a new value to a name that was there before."""
     optional: bool = False
-    """That no test runs it is no gap, as with a branch for another platform."""
+    """That no test runs it is no gap, as with the fallback for a missing module."""
+    branch: range = range(0)
+    """The lines of its branch, if that is for one platform or version. It is optional where none of them runs."""
     on_def_line: bool = False
     """Its line also runs when its function is defined, so only a run during a test counts."""
 
@@ -53,4 +55,5 @@ class ChangedCode:
     @property
     def watched_lines(self) -> set[int]:
         """All the lines that the tracer has to record."""
-        return self.called_lines.union(*(piece.marker_lines for piece in self.pieces))
+        branches = {piece.branch for piece in self.pieces}
+        return self.called_lines.union(*branches, *(piece.marker_lines for piece in self.pieces))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -122,8 +122,20 @@ class Measurement:
         files = []
         for code in self.change.code:
             doubt = self.problem or self.doubts.get(code.path) or doubt_about(code.path, self.traces)
-            files.append(_File(code, {piece: self._ran(code, piece) for piece in code.pieces}, doubt))
+            not_taken = self._branches_not_taken(code)
+            pieces = (
+                replace(piece, optional=True) if piece.branch in not_taken else piece for piece in code.pieces
+            )
+            files.append(_File(code, {piece: self._ran(code, piece) for piece in pieces}, doubt))
         return files
+
+    def _branches_not_taken(self, code: ChangedCode) -> set[range]:
+        """Return the changed branches that are for another platform or version, going by what ran."""
+        return {
+            lines
+            for lines in {piece.branch for piece in code.pieces if piece.branch}
+            if not self._ran(code, Piece(lines[0], lines[-1], frozenset(lines), on_import=True))
+        }
 
     @cached_property
     def _python_files(self) -> list[ChangedCode]:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 from orchestra.proof.evidence.code import ChangedCode, Piece
@@ -34,7 +35,7 @@ def compare(
                 code.deletes = True
                 code.beside_deletions |= _beside(scope, start)
             for statement in scope.statements[start:end]:
-                piece = _piece(statement, scope, old_lines, old_names)
+                piece = replace(_piece(statement, scope, old_lines, old_names), branch=statement.branch)
                 code.pieces.append(piece)
                 reworded = statement.text not in before and _STRING.sub("", statement.text) in but_for_strings
                 if scope.function and not (piece.optional or reworded):
@@ -57,7 +58,7 @@ def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, 
 
 def _piece(statement: Statement, scope: CodeBlock, old_lines: set[str], old_names: set[str]) -> Piece:
     # Only a pragma that the user had written excuses a line.
-    optional = statement.conditional or not old_lines.isdisjoint(statement.pragmas)
+    optional = statement.is_fallback or not old_lines.isdisjoint(statement.pragmas)
     first, last, node = statement.first, statement.last, statement.node
     if not scope.function:
         alters = not old_names.isdisjoint(_assigned(statement))
@@ -71,7 +72,7 @@ def _piece(statement: Statement, scope: CodeBlock, old_lines: set[str], old_name
         )
     if not body:
         return Piece(first, last, _marker_lines(heading), on_import=True, optional=True)
-    optional = optional or all(inner.conditional for inner in body)
+    optional = optional or all(inner.is_fallback for inner in body)
     marker_lines = frozenset(range(body[0].first, (scope.function.end_lineno or last) + 1))
     return Piece(first, last, marker_lines, optional=optional, on_def_line=body[0].first <= heading.last)
 

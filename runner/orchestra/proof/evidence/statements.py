@@ -29,8 +29,10 @@ class Statement:
     """Equal for statements that do the same in the same kind of block."""
     first: int
     last: int
-    conditional: bool
-    """It is for another platform or version, or for running the file as a program: tests need not reach it."""
+    is_fallback: bool
+    """It stands in for a missing module or a subclass's method, so tests need not reach it."""
+    branch: range
+    """The lines of the branch that holds it, if that is for one platform or version, or for running the file."""
     pragmas: tuple[str, ...]
     """The `pragma: no cover` lines that apply to it."""
 
@@ -58,7 +60,7 @@ class Module:
             self.lines = self.source.split("\n")
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.source)
-            self._add(tree.body, self.scopes[""], "", "", False, ())
+            self._add(tree.body, self.scopes[""], "", "", False, range(0), ())
         except (SyntaxError, RecursionError, MemoryError, LookupError) as error:
             raise ValueError(str(error)) from None
 
@@ -68,21 +70,22 @@ class Module:
         scope: CodeBlock,
         name: str,
         place: str,
-        conditional: bool,
+        is_fallback: bool,
+        branch: range,
         pragmas: tuple[str, ...],
     ) -> None:
         for node in block:
             if _does_nothing(node, scope):
                 continue
             if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
-                self._add(node.orelse, scope, name, place, conditional, pragmas)
+                self._add(node.orelse, scope, name, place, is_fallback, branch, pragmas)
                 continue
             first, last = _own_lines(node)
             marked = (
                 *pragmas,
                 *(line.strip() for line in self.lines[first - 1 : last] if _NO_COVER.search(line)),
             )
-            optional = conditional or _is_fallback(node)
+            optional = is_fallback or _is_fallback(node)
             own_scope, own_name, own_place = scope, name, place
             if isinstance(node, Function | ast.ClassDef):
                 own_name = f"{name}.{node.name}"
@@ -92,12 +95,13 @@ class Module:
                 own_scope = self.scopes[own_name] = CodeBlock(node)
                 own_place = ""
             text = f"{place}:{shape(node)}"
-            own_scope.statements.append(Statement(node, text, first, last, optional, marked))
-            optional = optional or _depends_on_platform(node)
+            own_scope.statements.append(Statement(node, text, first, last, optional, branch, marked))
             label = node.name if isinstance(node, ast.ClassDef) else type(node).__name__
             for part in _BLOCKS:
-                inner = f"{own_place}/{label}.{part}"
-                self._add(getattr(node, part, ()), own_scope, own_name, inner, optional, marked)
+                inner, nodes = f"{own_place}/{label}.{part}", getattr(node, part, [])
+                is_branch = nodes and _depends_on_platform(node)
+                lines = range(nodes[0].lineno, nodes[-1].end_lineno + 1) if is_branch else branch
+                self._add(nodes, own_scope, own_name, inner, optional, lines, marked)
 
 
 def shape(node: object) -> str:

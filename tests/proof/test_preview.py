@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from orchestra.core.browsing import App, Browsed, BrowserStep
+from orchestra.core.effects import Previewed
 from orchestra.core.errors import UsageError
 from orchestra.core.extensions import Extensions
 from orchestra.core.home import orchestra_home
@@ -14,6 +15,7 @@ from orchestra.core.preview import ScreenComparison
 from orchestra.core.status import Status
 from orchestra.proof.preview.difference import difference
 from orchestra.proof.preview.plan import name_of, plan_of
+from orchestra.proof.preview.previewer import breakages
 from orchestra.report.verdict import headline
 from orchestra.runs.handle import start_replay
 from tests.support import runs
@@ -92,6 +94,7 @@ http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Page).serve_forev
     ("before", "after", "said"),
     [
         ("200", "500", "Request failed with 500"),
+        ("200", "404", "Request failed with 404"),
         ("200", "200 +", "SyntaxError"),
         ("503", "500", None),
     ],
@@ -110,15 +113,30 @@ async def test_an_app_that_fails_only_with_the_change_is_sent_back_and_flagged(t
 @pytest.mark.slow
 @pytest.mark.parametrize(("repair", "is_verified"), [([], False), ([MEND], True)])
 async def test_a_broken_app_is_verified_only_once_it_is_mended(buggy, monkeypatch, repair, is_verified):
-    breakages = ["It is down.", ""]
+    failures = ["It is down.", ""]
 
     async def compare(plan, workspaces, media, base, commit):
-        return (ScreenComparison("/", before=media.put("before.png", png()), breakage=breakages.pop(0)),)
+        return (ScreenComparison("/", before=media.put("before.png", png()), breakage=failures.pop(0)),)
 
     monkeypatch.setattr("orchestra.proof.preview.takes.compare", compare)
     with serving([runs.FIX, runs.FINISH, *repair, runs.FINISH]):
         run_state = await run(buggy, checks=[runs.CHECK], preview=NOTHING)
     assert (run_state.status, run_state.verified) == (Status.SUCCEEDED, is_verified)
+
+
+@pytest.mark.parametrize(
+    ("goal", "status", "is_flagged"),
+    [
+        ("Fix the layout", 404, True),
+        ("The /cart page returns 404 after a login", 404, True),
+        ("Remove the old /cart page", 404, False),
+        ("Return 404 for an unknown user", 404, False),
+        ("Remove the old /cart page", 500, True),
+    ],
+)
+def test_a_goal_can_ask_for_a_404_but_not_for_a_server_error(goal, status, is_flagged):
+    screen = ScreenComparison("/cart", breakage=f"Request failed with {status}: GET http://localhost/cart")
+    assert len(breakages(Previewed("", (screen, screen)), goal)) == is_flagged
 
 
 def free_port():

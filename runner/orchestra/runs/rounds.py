@@ -338,7 +338,8 @@ class Rounds:
         self.has_finished_work = True
         said = self.messages(("message", "answer", "approve", "reject"))
         if (previewed := await self.preview(work)) and work.proof:
-            self._proof = await self._delivery.flag_broken_app(work.proof, breakages(previewed))
+            flags = breakages(previewed, "\n".join([self._spec.goal, *said]))
+            self._proof = await self._delivery.flag_broken_app(work.proof, flags)
             work = replace(work, proof=self._proof)
         return await self._reviewer.review(work, self._tasks.team, said, previewed)
 

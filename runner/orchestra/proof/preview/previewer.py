@@ -1,6 +1,7 @@
 """Records the pictures of a run's change, where the run has a plan for them."""
 
 import asyncio
+import re
 from dataclasses import replace
 
 from orchestra.agents.context import Context
@@ -15,6 +16,12 @@ from orchestra.core.text import one_line
 from orchestra.proof.preview.plan import Plan, plan_of
 
 MAX_SECONDS = 1200.0
+_REMOVAL = re.compile(
+    r"\b(?:remove|delete|drop|retire|rename|move)\b[^.\n]{0,60}(?:\b(?:page|route|url|endpoint|view)s?\b| /\w)"
+    r"|\b(?:return|give|answer|respond)(?: with)?(?: an?)? 404\b",
+    re.I,
+)
+"""A goal that may want an address to answer 404."""
 _TIME_SHARE = 0.5
 """Of the run's remaining time, so that the review still fits."""
 
@@ -83,9 +90,13 @@ class Previewer:
         return Previewed(commit, tuple(redacted))
 
 
-def breakages(previewed: Previewed) -> tuple[Flag, ...]:
+def breakages(previewed: Previewed, goal: str) -> tuple[Flag, ...]:
     """Return a flag for each way in which the app fails with the change and not without it."""
     screens = {each.breakage: each.name for each in reversed(previewed.comparisons) if each.breakage}
+    if _REMOVAL.search(goal):
+        screens = {
+            how: name for how, name in screens.items() if not how.startswith("Request failed with 404")
+        }
     return tuple(
         Flag(
             "app_broken",

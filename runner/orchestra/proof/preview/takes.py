@@ -15,8 +15,10 @@ from orchestra.proof.preview.plan import Plan, name_of
 
 _WORKSPACE = "preview"
 # Other hosts' errors may come from the sandbox's proxy.
-_SERVER_ERROR = re.compile(r"Request failed with 5\d\d: \w+ http://(localhost|127\.0\.0\.1)[:/]")
-_NO_ANSWER = re.compile(r"Could not open http://(localhost|127\.0\.0\.1)[:/]")
+_OWN_ADDRESS = r"http://(?:localhost|127\.0\.0\.1)[:/]"
+# An app gives the other 4xx statuses on purpose.
+_FAILED_REQUEST = re.compile(rf"Request failed with (404|5)\d*: (\w+ {_OWN_ADDRESS}[^?#]*)")
+_NO_ANSWER = re.compile(f"Could not open {_OWN_ADDRESS}")
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Shot:
 
     picture: bytes | None = field(default=None, repr=False)
     problem: str = ""
-    failure: str = ""
-    """How the app itself failed: it did not start, did not answer, or answered with a server error."""
+    failures: tuple[str, ...] = ()
+    """How the app itself failed: it did not start, did not answer, or answered with 404 or a server error."""
 
 
 async def compare(
@@ -45,7 +47,7 @@ async def compare(
         before = await _take(plan, sandboxes[0], moment)
         after = await _take(plan, sandboxes[1], moment)
         pairs = list(zip(before, after, strict=True))
-        differs = any(old.picture and (new.picture or new.failure) and old != new for old, new in pairs)
+        differs = any(old.picture and (new.picture or new.failures) and old != new for old, new in pairs)
         again = await _take(plan, sandboxes[2], moment) if differs else before
     finally:
         starting.cancel()
@@ -78,9 +80,8 @@ async def _take(plan: Plan, workspace: Workspace, moment: float) -> list[Shot]:
             return shots
     except (ToolError, RunFailed) as error:
         problem = f"The app did not start. {error}"
-        return [Shot(problem=problem, failure=problem if isinstance(error, AppDidNotStart) else "")] * len(
-            plan.steps
-        )
+        failures = (problem,) if isinstance(error, AppDidNotStart) else ()
+        return [Shot(problem=problem, failures=failures)] * len(plan.steps)
     finally:
         await workspace.close()
 
@@ -90,9 +91,9 @@ async def _shot(browser: Browser, step: BrowserStep, whole_page: bool) -> Shot:
         await browser.take(step)
         screen = await browser.look(whole_page=whole_page)
     except ToolError as error:
-        return Shot(problem=str(error), failure=str(error) if _NO_ANSWER.match(str(error)) else "")
-    failure = next(filter(_SERVER_ERROR.match, screen.remarks), "")
-    return Shot(screen.picture, "" if screen.picture else "The page shows a secret.", failure)
+        return Shot(problem=str(error), failures=(str(error),) if _NO_ANSWER.match(str(error)) else ())
+    failures = tuple(sorted(filter(_FAILED_REQUEST.match, screen.remarks)))
+    return Shot(screen.picture, "" if screen.picture else "The page shows a secret.", failures)
 
 
 def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -> ScreenComparison:
@@ -106,6 +107,17 @@ def _compared(name: str, old: Shot, new: Shot, again: Shot, media: MediaStore) -
     else:
         sides = (("On the base", old.problem), ("On the change", new.problem))
         problem = " ".join(f"{side}: {text}" for side, text in sides if text)
-    base_works = all(shot.picture and not shot.failure for shot in (old, again))
-    share, breakage = found.share if found else 0.0, new.failure if base_works else ""
-    return ScreenComparison(name, before, after, marked, share, problem, breakage)
+    share = found.share if found else 0.0
+    return ScreenComparison(name, before, after, marked, share, problem, _breakage(new, old, again))
+
+
+def _breakage(new: Shot, *on_base: Shot) -> str:
+    """Return the gravest failure that none of the base's takes has, or ""."""
+
+    def kind(failure: str) -> object:
+        return found.groups() if (found := _FAILED_REQUEST.match(failure)) else failure
+
+    if not all(shot.picture for shot in on_base):
+        return ""
+    known = {kind(failure) for shot in on_base for failure in shot.failures}
+    return max((failure for failure in new.failures if kind(failure) not in known), default="")

@@ -1,8 +1,11 @@
+import pytest
+
 from benchmarks.git_processes import git_calls
 
 CEILING = 29
 
 
+@pytest.mark.slow
 def test_the_smallest_run_starts_few_git_processes(tmp_path):
     calls = git_calls(tmp_path)
     assert len(calls) <= CEILING, "\n".join(calls)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.quick
-def test_with_no_engine_the_demo_says_so_and_still_proves_its_fix(tmp_path):
+def test_with_no_docker_the_demo_says_so_and_still_proves_its_fix(tmp_path):
     done = orchestra(
         tmp_path, "demo", env={"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "TMPDIR": str(tmp_path)}
     )

@@ -160,6 +160,7 @@ def test_a_lock_cannot_name_other_files_for_removal(repo):
     assert (repo / "requirements.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_run_stops_for_trust_and_gets_past_it_once_granted(repo):
     def start():
         # With no goal, a run that is allowed stops at the next check, before it starts anything.

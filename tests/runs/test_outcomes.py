@@ -84,6 +84,7 @@ async def test_checks_do_not_see_what_the_agent_left_outside_the_commit(buggy):
     assert run_state.status == "checks_failed"
 
 
+@pytest.mark.slow
 async def test_what_setup_and_checks_create_stays_out_with_no_gitignore(buggy):
     check = f"echo 1 > coverage.out; {CHECK}"
     with serving([FIX, call("shell", command=f"{check}; touch mine.txt"), FINISH]):
@@ -92,6 +93,7 @@ async def test_what_setup_and_checks_create_stays_out_with_no_gitignore(buggy):
     assert changed(buggy, run_state) == ["calc.py", "mine.txt"]
 
 
+@pytest.mark.slow
 async def test_a_file_that_any_writing_tool_made_stays_though_a_check_creates_it_too(buggy):
     async def snap(workspace: Workspace, target: str) -> str:
         """Write a snapshot."""

@@ -78,6 +78,7 @@ async def test_a_real_embedding_model_routes_by_meaning(buggy, goal, least, agen
     assert run_state.summary == agent
 
 
+@pytest.mark.slow
 async def test_a_repair_goes_back_to_the_same_specialist(buggy):
     def coder(asked):
         return [FIX if "did not pass" in asked.task else write("other.txt"), say("Done.")][asked.step]

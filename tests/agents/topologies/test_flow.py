@@ -83,6 +83,7 @@ async def test_a_loop_until_checks_goes_on_while_they_fail_as_on_the_base(buggy)
     assert run_state.verified
 
 
+@pytest.mark.slow
 async def test_a_loop_hears_of_failing_checks_until_they_pass(buggy):
     def coder(asked):
         return [FIX if "add is wrong" in asked.task else write("other.txt"), finish("Done.")][asked.step]

@@ -87,3 +87,8 @@ def assert_paid_once(fake, points):
     assert asked == sorted(asked)
     for step in set(asked):
         assert asked.count(step) <= 1 + sum(point in points for point in lost.get(step, ()))
+
+
+def forgive_stale_reasoning(fake):
+    """A reply that is served again is signed for the conversation before the kill. The gateway cures that."""
+    fake.rejections[:] = [text for text in fake.rejections if "bound to a different conversation" not in text]

@@ -9,7 +9,14 @@ import pytest
 import orchestra
 from tests.support import acp_agent, gptme
 from tests.support.docker import base_image
-from tests.support.engines import APPENDS, KILLS, assert_paid_once, commands, run_with_kills
+from tests.support.engines import (
+    APPENDS,
+    KILLS,
+    assert_paid_once,
+    commands,
+    forgive_stale_reasoning,
+    run_with_kills,
+)
 from tests.support.providers import call, quota, say
 from tests.support.repos import git
 from tests.support.runs import CHECK, MODEL, resume, run, serving
@@ -47,6 +54,7 @@ def test_an_agent_killed_at_each_kind_of_step_resumes_to_the_same_files(buggy, s
     }
     with serving(commands(*APPENDS)) as fake:
         result = orchestra.block(run_with_kills(buggy, options, points).result())
+        forgive_stale_reasoning(fake)
     assert git(buggy, "show", f"{result.branch}:log.txt").split() == ["1", "2", "3"]
     assert_paid_once(fake, points)
 

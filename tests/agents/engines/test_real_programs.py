@@ -7,7 +7,16 @@ import pytest
 import orchestra
 from orchestra.core.effects import ToolUsed
 from tests.support.docker import base_image
-from tests.support.engines import APPENDS, FIX, KILLS, MODELS, assert_paid_once, commands, run_with_kills
+from tests.support.engines import (
+    APPENDS,
+    FIX,
+    KILLS,
+    MODELS,
+    assert_paid_once,
+    commands,
+    forgive_stale_reasoning,
+    run_with_kills,
+)
 from tests.support.providers import call
 from tests.support.providers.server import KEY
 from tests.support.repos import commit_files, git
@@ -67,11 +76,6 @@ def holding(text):
     """A command that counts the files and environments that hold a text, without holding it itself."""
     places = "/proc/[0-9]*/environ /proc/[0-9]*/cmdline /workspace /scratch /home /tmp /etc /run /dev/shm"
     return f"$(grep -rlsaD skip '{text[:-1]}[{text[-1]}]' {places} | wc -l)"
-
-
-def forgive_stale_reasoning(fake):
-    """A reply that is served again is signed for the conversation before the kill. The gateway cures that."""
-    fake.rejections[:] = [text for text in fake.rejections if "bound to a different conversation" not in text]
 
 
 def options_for(engine):

@@ -1,6 +1,7 @@
-# Real test runners for the proof's tests: Go, Cargo and Jest. Django comes with the dev dependencies.
+# Real test runners for the proof's tests: Go, Cargo, Jest, Ruby's and Elixir's, with just and Java's keytool.
+# Django comes with the dev dependencies.
 TOOLS="${TOOLS:-/var/cache/orchestra-ci}"
-export PATH="$PATH:$HOME/.cargo/bin:$TOOLS/go/bin:$TOOLS/jest/bin"
+export PATH="$PATH:$HOME/.cargo/bin:$TOOLS/go/bin:$TOOLS/jest/bin:$TOOLS/just/bin"
 
 command -v go >/dev/null || micromamba create -y -q -p "$TOOLS/go" -c conda-forge go-nocgo
 # The first test would otherwise spend its time compiling the standard library.
@@ -8,6 +9,10 @@ export GOCACHE="$TOOLS/go-cache"
 go build testing testing/internal/testdeps
 command -v cargo >/dev/null || apt-get install -y -qq --no-install-recommends cargo
 command -v node >/dev/null || apt-get install -y -qq --no-install-recommends nodejs
+command -v rspec >/dev/null || apt-get install -y -qq --no-install-recommends ruby ruby-minitest ruby-rspec
+command -v mix >/dev/null || apt-get install -y -qq --no-install-recommends elixir
+command -v keytool >/dev/null || apt-get install -y -qq --no-install-recommends default-jre-headless
+command -v just >/dev/null || micromamba create -y -q -p "$TOOLS/just" -c conda-forge just
 
 # Debian's Jest cannot be installed beside another vendor's Node, so it is unpacked into a folder of its own.
 [ -x "$TOOLS/jest/bin/jest" ] || (

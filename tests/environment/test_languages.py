@@ -23,6 +23,7 @@ from orchestra.proof.commands import may_run_tests, only_lints
 from orchestra_sandbox.launch import PROXY_PORT
 from orchestra_sandbox.spec import ISOLATED_PATHS
 from tests.environment.kit import Tree
+from tests.support.needs import program
 
 
 def package(test=None, scripts=(), **more):
@@ -227,8 +228,8 @@ def test_bun_may_reach_the_hosts_of_npm():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("keytool"), reason="needs a JDK, which CI does not install")
 def test_java_reads_the_trust_store(tmp_path):
+    program("keytool")
     bundle = Path(certifi.where()).read_bytes()
     (tmp_path / "store").write_bytes(jvm.trust_store(bundle))
     command = ["keytool", "-list", "-rfc", "-keystore", tmp_path / "store", "-storepass", "changeit"]

@@ -3,8 +3,6 @@
 The samples have the shape of what each tool printed, except Swift's, which follow its published logs.
 """
 
-import shutil
-
 import pytest
 
 from orchestra.proof.commands import names_test_runner, only_lints, with_reporters
@@ -12,6 +10,7 @@ from orchestra.proof.paths import is_source, is_test_file
 from orchestra.proof.results import OUTSIDE_TESTS, STOPPED_EARLY, gather
 from orchestra.proof.runners.runner import ReportRequest
 from orchestra.proof.runners.table import RUNNERS
+from tests.support.needs import program
 from tests.support.proof import Project
 
 BUN = """bun test v1.3.11 (b165350f)
@@ -200,11 +199,6 @@ def test_test_files_are_told_from_source():
     assert all(map(is_source, ["Sources/App/Latest.swift", "App.Core/Help.cs", "src/jvmMain/Help.kt"]))
 
 
-def needs(name):
-    """CI does not install these toolchains."""
-    return pytest.mark.skipif(not shutil.which(name), reason=f"needs `{name}` on PATH")
-
-
 MINITEST = """require "minitest/autorun"
 describe("sums") { it("good") {}; it("bad") { raise "no" }; it("later") { skip } }
 """
@@ -227,15 +221,14 @@ MIX = {
 @pytest.mark.parametrize(
     ("files", "command", "prefix"),
     [
-        pytest.param({"a.rb": MINITEST}, "ruby a.rb", "sums::", marks=needs("ruby")),
-        pytest.param(
-            {"spec/a_spec.rb": RSPEC}, "rspec --fail-fast", "spec/a_spec.rb::sums ", marks=needs("rspec")
-        ),
-        pytest.param({**MIX, "test/a_test.exs": EXUNIT}, "mix test", "Sums::test ", marks=needs("mix")),
+        ({"a.rb": MINITEST}, "ruby a.rb", "sums::"),
+        ({"spec/a_spec.rb": RSPEC}, "rspec --fail-fast", "spec/a_spec.rb::sums "),
+        ({**MIX, "test/a_test.exs": EXUNIT}, "mix test", "Sums::test "),
     ],
     ids=["Minitest", "RSpec", "ExUnit"],
 )
 async def test_a_hook_records_each_test(tmp_path, files, command, prefix):
+    program(command.split()[0])
     [run] = await Project(tmp_path, files).run(command)
     assert run.tests == {f"{prefix}good": "passed", f"{prefix}bad": "failed", f"{prefix}later": "skipped"}
     assert run.error(f"{prefix}bad").text.endswith(" no")

@@ -1,12 +1,12 @@
 """An old failing test must not vouch for the steps of a script that it kept from running."""
 
-import shutil
 import subprocess
 
 import pytest
 
 from orchestra.proof.wrappers import steps_after_tests
 from orchestra.report.run_state import is_conclusive
+from tests.support.needs import program
 from tests.support.proof import PYTEST, Project, kinds
 
 
@@ -53,8 +53,8 @@ async def test_the_steps_after_a_scripts_tests(tmp_path, script, runner_calls, l
     assert await later_steps(tmp_path, "bash -e ci.sh", files, runner_calls) == later
 
 
-@pytest.mark.skipif(not shutil.which("just"), reason="needs `just` on PATH")
 async def test_the_steps_of_a_just_recipe(tmp_path):
+    program("just")
     files = {"justfile": "all: unit\n    @touch ran && mypy\nunit:\n    pytest\n"}
     assert await later_steps(tmp_path, "just unit", files) == []
     assert await later_steps(tmp_path, "just all", files) == ["mypy"]

@@ -129,6 +129,10 @@ async def test_a_broken_app_is_verified_only_once_it_is_mended(buggy, monkeypatc
     [
         ("Fix the layout", 404, True),
         ("The /cart page returns 404 after a login", 404, True),
+        ("Move the button on the cart page", 404, True),
+        ("Remove the page footer", 404, True),
+        ("Remove the banner from /cart", 404, True),
+        ("Delete the about page.", 404, False),
         ("Remove the old /cart page", 404, False),
         ("Return 404 for an unknown user", 404, False),
         ("Remove the old /cart page", 500, True),

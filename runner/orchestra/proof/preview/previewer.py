@@ -17,7 +17,8 @@ from orchestra.proof.preview.plan import Plan, plan_of
 
 MAX_SECONDS = 1200.0
 _REMOVAL = re.compile(
-    r"\b(?:remove|delete|drop|retire|rename|move)\b[^.\n]{0,60}(?:\b(?:page|route|url|endpoint|view)s?\b| /\w)"
+    r"\b(?:remove|delete|drop|retire|rename|move) (?:(?!(?:on|in|from|to|of|at|for)\b)[^\s.]{1,40} ){0,3}"
+    r"(?:/\w|(?:page|route|url|endpoint|view)s?(?:[.,;\n]|$| (?:/|(?:to|and|at|for|from)\b)))"
     r"|\b(?:return|give|answer|respond)(?: with)?(?: an?)? 404\b",
     re.I,
 )

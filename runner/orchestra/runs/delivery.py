@@ -106,22 +106,20 @@ class Delivery:
         What is left out can change while the commit stays the same, and the checks need not run again for
         that.
         """
-        current = _with_left_out_flag(proof, self.left_out)
+        return await self._amend("left_out", proof, _with_left_out_flag(proof, self.left_out))
+
+    async def flag_broken_app(self, proof: Proof, flags: Sequence[Flag]) -> Proof:
+        """Return the proof with these as its `app_broken` flags, and record it if that changes it."""
+        others = without_flags(proof, _app_flags(proof)).flags
+        return await self._amend("app_broken", proof, replace(proof, flags=(*flags, *others)))
+
+    async def _amend(self, series: str, proof: Proof, current: Proof) -> Proof:
+        """Record and return `current`, if it differs from `proof`."""
 
         async def record() -> Verified:
             return Verified(current)
 
-        return proof if current == proof else (await self._scope.effect("left_out", record)).proof
-
-    async def flag_broken_app(self, proof: Proof, flags: Sequence[Flag]) -> Proof:
-        """Return the proof with these as its `app_broken` flags, and record it if that changes it."""
-        if list(flags) == _app_flags(proof):
-            return proof
-
-        async def record() -> Verified:
-            return Verified(replace(proof, flags=(*flags, *without_flags(proof, _app_flags(proof)).flags)))
-
-        return (await self._scope.effect("app_broken", record)).proof
+        return proof if current == proof else (await self._scope.effect(series, record)).proof
 
     async def _adds_nothing(self) -> bool:
         """Return whether the run started from others' work and the team has not changed it."""

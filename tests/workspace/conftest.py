@@ -1,5 +1,7 @@
 import pytest
 
+from orchestra.workspace.snapshots import prune
+from tests.support.docker import base_image
 from tests.support.repos import make_repo
 from tests.support.workspaces import Project
 
@@ -20,3 +22,10 @@ async def project(home):
     yield open_project
     for opened_project in opened:
         await opened_project.pool.close()
+
+
+@pytest.fixture
+def pruned(home):
+    base_image()
+    yield
+    prune(home, unused_days=0)

@@ -15,13 +15,6 @@ INSTALL = ('pwd > "$PREFIX/where"',)
 
 
 @pytest.fixture
-def pruned(home):
-    base_image()
-    yield
-    prune(home, unused_days=0)
-
-
-@pytest.fixture
 def site():
     """A folder that bubblewrap's user can reach."""
     with tempfile.TemporaryDirectory() as folder:

@@ -10,13 +10,6 @@ SETUP = ("cat deps.txt >> ~/installed; mkdir -p vendor; touch vendor/a; cp app.p
 
 
 @pytest.fixture
-def pruned(home):
-    base_image()
-    yield
-    prune(home, unused_days=0)
-
-
-@pytest.fixture
 def docker(pruned, project, repo):
     options = {"kind": "docker", "image": base_image(), "setup": SETUP, "dependency_files": ("deps.txt",)}
     return lambda **more: project(repo, **options | more)

@@ -22,7 +22,7 @@ from orchestra.core.accounts import Account, Price
 from orchestra.core.home import OrchestraHome
 from orchestra.core.secrets import Redactor
 from orchestra.models.choice import ModelChoice
-from orchestra.models.gateway.gateway import APIS
+from orchestra.models.gateway.gateway import APIS, Gateway
 from orchestra.models.pool import ModelPool
 from orchestra_sandbox.launch import launch
 from orchestra_sandbox.spec import SandboxSpec
@@ -136,7 +136,9 @@ async def through_gateway(api, port, sandbox, home):
     )
     redact = Redactor(f"secret-{number}-{KEY}" for number in range(5))
     async with (
-        pool.gateway(ModelChoice("coder", model="m", account_id="a"), (), [api.name], redact) as gateway,
+        Gateway(
+            pool.for_agent(ModelChoice("coder", model="m", account_id="a")), [api.name], redact
+        ) as gateway,
         asyncio.TaskGroup() as group,
     ):
         driver, ports = group.create_task(drive()), asyncio.Queue()

@@ -13,6 +13,7 @@ from orchestra.core.tool import ToolSpec
 from orchestra.models.available import survey
 from orchestra.models.choice import ModelChoice
 from orchestra.models.gateway.gateway import APIS as GATEWAY_APIS
+from orchestra.models.gateway.gateway import Gateway
 from tests.support import samples
 from tests.support.gateways import body_for, listening
 from tests.support.ollama import WITH_TOOLS, WITHOUT_TOOLS, free_port, ollama_server
@@ -151,7 +152,7 @@ async def test_an_engine_reaches_it_through_the_gateway_on_each_api(home):
         choice = ModelChoice("a", model=f"ollama/{WITH_TOOLS}")
         for name, api in GATEWAY_APIS.items():
             body = body_for(name, "Say hello.", model=WITH_TOOLS, stream=True, **{api.limit_fields[-1]: 16})
-            async with pool.gateway(choice, (), [name], str) as gateway, listening(gateway) as served:
+            async with Gateway(pool.for_agent(choice), [name], str) as gateway, listening(gateway) as served:
                 response = await served.post(body)
             [reply] = served.replies
             assert (response.status_code, reply.cost_usd) == (200, 0)

@@ -10,7 +10,7 @@ from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import OrchestraError
 from orchestra.core.secrets import Redactor
 from orchestra.models.choice import ModelChoice
-from orchestra.models.gateway.gateway import APIS
+from orchestra.models.gateway.gateway import APIS, Gateway
 from tests.support.pools import open_pool
 from tests.support.providers import FakeProvider
 from tests.support.providers.server import KEY
@@ -117,7 +117,7 @@ async def served(
         choice = ModelChoice("coder", None, model, fallback, account_id, context_window=200_000)
         async with (
             open_pool(home, **settings) as (pool, notes),
-            pool.gateway(choice, caps, [api], Redactor(secrets)) as gateway,
+            Gateway(pool.for_agent(choice, caps), [api], Redactor(secrets)) as gateway,
             listening(gateway, drives) as own,
         ):
             own.fake, own.notes = fake, notes

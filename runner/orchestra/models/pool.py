@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from orchestra.core.accounts import Account, Price
 from orchestra.core.errors import Problem, UsageError
@@ -20,9 +19,6 @@ from orchestra.models.pricing import Catalogue, price_advice
 from orchestra.models.registry import BUILT_IN
 from orchestra.models.retry import patience
 from orchestra.models.routes import ModelResolver, ModelRoute
-
-if TYPE_CHECKING:
-    from orchestra.models.gateway.gateway import Gateway
 
 
 class ModelPool:
@@ -90,19 +86,6 @@ class ModelPool:
         key = replace(choice, fallback=tuple(choice.fallback))
         state = self._fallback_states.setdefault(key, FallbackState(list(routes)))
         return RoutedModel(choice.agent, state, caps, self._client)
-
-    def gateway(
-        self,
-        choice: ModelChoice,
-        caps: Sequence[Cap],
-        apis: Sequence[str],
-        redact: Callable[[str], str],
-        model_name: str | None = None,
-    ) -> "Gateway":
-        """Return a gateway, not yet open, through which an engine reaches the agent's models."""
-        from orchestra.models.gateway.gateway import Gateway
-
-        return Gateway(self.for_agent(choice, caps), apis, redact, model_name)
 
     def check_gateway(self, choice: ModelChoice, apis: Sequence[str], engine: str) -> str:
         """Return the API on which an engine can reach the agent's models, or raise `UsageError`. It blocks."""

@@ -15,6 +15,7 @@ from orchestra.core.errors import RunFailed, UsageError
 from orchestra.core.extras import install_command
 from orchestra.core.home import OrchestraHome
 from orchestra.core.ollama_host import is_local, ollama_url
+from orchestra.core.openai_sdk import wait_for_httpx
 from orchestra.core.text import encodable, one_line, suggest
 
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ async def _ask_openai(name: str, url: str, key: str | None, texts: list[str]) ->
     await asyncio.to_thread(import_module, "openai")
     import openai
 
+    wait_for_httpx()
     # Given no key at all, the SDK would send the one in the environment to this other server.
     async with openai.AsyncOpenAI(
         base_url=url,

@@ -13,6 +13,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from orchestra.core.codec import to_data
 from orchestra.core.errors import LimitReached
 from orchestra.core.messages import Reply, Stop, ToolCall, ToolResult, Usage, UserMessage
+from orchestra.core.openai_sdk import wait_for_httpx
 from orchestra.models.gateway import forwarder
 from orchestra.models.gateway.gateway import APIS
 from orchestra.models.gateway.request import DEFAULT_OUTPUT
@@ -91,6 +92,7 @@ def cost(usage):
 @every_api
 @pytest.mark.parametrize("stream", [False, True])
 async def test_an_sdk_holds_a_conversation_with_tools(serve, api, stream):
+    wait_for_httpx()
     async with serve(api, [LOOK, "Done."]) as served:
         body = body_for(api, tools=TOOLS[api])
         if api == "chat":

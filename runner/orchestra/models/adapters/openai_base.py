@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
 from orchestra.core.errors import UsageError
 from orchestra.core.messages import ToolResult, Usage
 from orchestra.core.model import Endpoint, Request
+from orchestra.core.openai_sdk import wait_for_httpx
 from orchestra.core.tool import ToolSpec
 from orchestra.models.adapters import base, stream_limits
 from orchestra.models.adapters.certificates import tls_context
@@ -25,10 +26,7 @@ class OpenAIAdapter(base.PostingAdapter):
         tls = tls_context()
         import openai
 
-        # The SDK uses `httpx` from `sys.modules` even while another thread, such as Gemini's, is importing it.
-        with suppress(ImportError):
-            import httpx  # noqa: F401
-
+        wait_for_httpx()
         super().__init__(endpoint)
         options: dict[str, Any] = {
             "max_retries": 0,
